@@ -1,0 +1,126 @@
+# `make` builds into $(BUILD), which mirrors the installed prefix. CONTRIBUTING.md lists the rest.
+
+BUILD ?= build
+PREFIX ?= /usr/local
+CFLAGS ?= -O2 -g
+
+HOOK := lib/libinquest.so
+BACKTRACER := libexec/inquest/inquest-backtracer
+COMMAND := bin/inquest
+
+# A header that the build needs, and the Debian package that has it.
+BUILD_NEEDS := stdio.h:libc6-dev libunwind-ptrace.h:libunwind-dev elfutils/libdw.h:libdw-dev \
+	libelf.h:libelf-dev bsd/string.h:libbsd-dev yajl/yajl_gen.h:libyajl-dev \
+	libiberty/demangle.h:libiberty-dev isa-l/igzip_lib.h:libisal-dev zlib.h:zlib1g-dev \
+	zstd.h:libzstd-dev lzma.h:liblzma-dev bzlib.h:libbz2-dev
+BUILD_PACKAGES := gcc $(foreach need,$(BUILD_NEEDS),$(lastword $(subst :, ,$(need))))
+LINT_PACKAGES := clang-format clang-tidy flake8 libcmocka-dev
+
+ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine 2>/dev/null || uname -m)))
+ifeq ($(wildcard runtime-hook/crash/arch_$(ARCH).c),)
+$(error Inquest does not support the $(ARCH) CPU)
+endif
+
+WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes \
+	-Wundef -Wvla -Wpointer-arith -Wwrite-strings -Wno-missing-field-initializers
+PROJECT_CFLAGS := -std=c11 -D_GNU_SOURCE -I. $(WARNINGS) $(if $(WERROR),-Werror)
+
+# These follow CFLAGS, because the hook must hold to them whatever a packager asks for: fortify
+# imports symbols that musl lacks, and link-time optimisation would hide the crash path's imports.
+HOOK_CFLAGS := -fPIC -fvisibility=hidden -ftls-model=initial-exec -fno-plt -fno-lto \
+	-fno-stack-protector -U_FORTIFY_SOURCE -fno-sanitize=all -fasynchronous-unwind-tables
+# now: no lazy binding during a crash. initfirst: other libraries' constructors crash too.
+HOOK_LDFLAGS := -shared -fno-sanitize=all -Wl,-z,now,-z,relro,-z,initfirst,-z,nodelete,-z,defs
+
+# Each shared library would add its load time to every crash, so we link archives where Debian has
+# them. libunwind's are not position-independent.
+ARCHIVES := unwind-ptrace unwind-$(ARCH) unwind dw elf bsd yajl_s iberty zstd lzma bz2 z
+TOOL_LDFLAGS := -no-pie -Wl,--gc-sections,--as-needed
+TOOL_LIBS := $(ARCHIVES:%=-l:lib%.a) -lisal
+
+# The C files in the given folders, less those of other CPUs.
+sources = $(sort $(shell find $(1) -name '*.c' \( ! -name 'arch_*' -o -name 'arch_$(ARCH).c' \)))
+tool_objects = $(patsubst %.c,$(BUILD)/obj/tools/%.o,$(1))
+
+HOOK_OBJECTS := $(patsubst %.c,$(BUILD)/obj/hook/%.o,$(call sources,protocol runtime-hook))
+STAGE_OBJECTS := $(call tool_objects,$(filter-out %/main.c,$(call sources,protocol backtracer)))
+STAGES := $(BUILD)/obj/stages.a
+
+.PHONY: all install uninstall lint lint-sources format clean
+.DELETE_ON_ERROR:
+.SECONDARY:
+
+all: $(BUILD)/$(HOOK) $(BUILD)/$(BACKTRACER) $(BUILD)/$(COMMAND)
+
+# Changes when the compiler or its flags do, so that everything is rebuilt.
+CONFIGURATION := $(BUILD)/obj/configuration
+CONFIGURATION_TEXT := $(strip $(CC) $(PROJECT_CFLAGS) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS))
+ifneq ($(file <$(CONFIGURATION)),$(CONFIGURATION_TEXT))
+.PHONY: $(CONFIGURATION)
+endif
+$(CONFIGURATION): Makefile
+	@packaging/check-headers '$(CC) $(CPPFLAGS) $(CFLAGS)' $(BUILD_NEEDS)
+	@mkdir -p $(@D)
+	@printf '%s\n' '$(subst ','\'',$(CONFIGURATION_TEXT))' >$@
+
+$(BUILD)/obj/hook/%.o: %.c $(CONFIGURATION)
+	@mkdir -p $(@D)
+	$(CC) $(PROJECT_CFLAGS) $(CPPFLAGS) $(CFLAGS) $(HOOK_CFLAGS) -MMD -MP -c -o $@ $<
+
+$(BUILD)/obj/tools/%.o: %.c $(CONFIGURATION)
+	@mkdir -p $(@D)
+	$(CC) $(PROJECT_CFLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
+
+$(BUILD)/$(HOOK): $(HOOK_OBJECTS)
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) $(HOOK_LDFLAGS) -o $@ $^
+
+$(STAGES): $(STAGE_OBJECTS)
+	@rm -f $@
+	@$(AR) qcs $@ $^
+
+$(BUILD)/$(BACKTRACER): $(call tool_objects,backtracer/main.c) $(STAGES)
+$(BUILD)/$(COMMAND): $(call tool_objects,backtracer/cli/main.c) $(STAGES)
+$(BUILD)/$(BACKTRACER) $(BUILD)/$(COMMAND):
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) $(TOOL_LDFLAGS) -o $@ $^ $(TOOL_LIBS)
+
+INSTALLED := $(HOOK) $(BACKTRACER) $(COMMAND)
+
+install: all
+	for file in $(INSTALLED); do \
+		install -D -m 755 $(BUILD)/$$file "$(DESTDIR)$(PREFIX)/$$file" || exit; done
+
+uninstall:
+	rm -f $(INSTALLED:%="$(DESTDIR)$(PREFIX)/%")
+	[ ! -d "$(DESTDIR)$(PREFIX)/libexec/inquest" ] || rmdir "$(DESTDIR)$(PREFIX)/libexec/inquest"
+
+# For the targets that run make again once their packages are in.
+SUBMAKE_FLAGS = --no-print-directory --silent $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+
+CODE_FOLDERS := protocol runtime-hook backtracer tests docs
+FORMATTED = $(shell find $(CODE_FOLDERS) -name '*.[ch]' -o -name '*.cc')
+TIDY_STAMPS = $(patsubst %,$(BUILD)/obj/tidy/%.ok,$(call sources,$(CODE_FOLDERS)))
+
+lint:
+	@packaging/need-packages $(BUILD_PACKAGES) $(LINT_PACKAGES)
+	@$(MAKE) $(SUBMAKE_FLAGS) --keep-going lint-sources
+
+lint-sources: $(TIDY_STAMPS)
+	clang-format --dry-run --Werror $(FORMATTED)
+	/usr/bin/python3 -m flake8 tests
+
+$(BUILD)/obj/tidy/%.ok: % .clang-tidy
+	@mkdir -p $(@D)
+	@$(CC) $(PROJECT_CFLAGS) -MM -MP -MT $@ -MF $@.d $<
+	clang-tidy --quiet $< -- $(PROJECT_CFLAGS) -Werror >$@.log 2>&1 || { cat $@.log; exit 1; }
+	@touch $@
+
+format:
+	clang-format -i $(FORMATTED)
+
+clean:
+	rm -rf $(BUILD)
+
+-include tests/tests.mk
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

@@ -1,0 +1,92 @@
+#include "backtracer/report/report.h"
+
+#include <string.h>
+
+#include "backtracer/util/alloc.h"
+
+enum {
+    NOTES_PER_CODE = 8
+};
+
+void report_deinit(struct report *report)
+{
+    for (size_t i = 0; i < report->thread_count; i++)
+        free(report->threads[i]->stack.frames);
+    for (size_t i = 0; i < report->image_count; i++)
+        close_fd_at(&report->images[i]->fd);
+    for (size_t i = 0; i < COUNT_OF(report->sites_by_address); i++)
+        address_table_deinit(&report->sites_by_address[i]);
+    free(report->threads);
+    free(report->images);
+    free(report->sites);
+    arena_deinit(&report->arena);
+}
+
+struct report_thread *report_add_thread(struct report *report, int32_t tid, const char *name)
+{
+    report->threads = alloc_grow(report->threads, &report->thread_capacity,
+                                 report->thread_count + 1, sizeof *report->threads);
+    struct report_thread *thread = arena_alloc(&report->arena, sizeof *thread);
+    thread->tid = tid;
+    thread->name = arena_string(&report->arena, name);
+    report->threads[report->thread_count++] = thread;
+    return thread;
+}
+
+struct report_image *report_add_image(struct report *report, const char *path)
+{
+    report->images = alloc_grow(report->images, &report->image_capacity, report->image_count + 1,
+                                sizeof *report->images);
+    struct report_image *image = arena_alloc(&report->arena, sizeof *image);
+    image->path = arena_string(&report->arena, path);
+    image->index = report->image_count;
+    image->fd = -1;
+    report->images[report->image_count++] = image;
+    return image;
+}
+
+struct site *report_find_site(const struct report *report, uint64_t address, enum site_kind kind)
+{
+    return address_table_get(&report->sites_by_address[kind], address);
+}
+
+struct site *report_add_site(struct report *report, uint64_t address, enum site_kind kind)
+{
+    report->sites = alloc_grow(report->sites, &report->site_capacity, report->site_count + 1,
+                               sizeof *report->sites);
+    struct site *site = arena_alloc(&report->arena, sizeof *site);
+    site->address = address;
+    site->kind = kind;
+    address_table_put(&report->sites_by_address[kind], address, site);
+    report->sites[report->site_count++] = site;
+    return site;
+}
+
+void stack_push(struct stack *stack, struct site *site, enum frame_trust trust)
+{
+    stack->frames =
+        alloc_grow(stack->frames, &stack->capacity, stack->count + 1, sizeof *stack->frames);
+    stack->frames[stack->count++] = (struct frame){.site = site, .trust = trust};
+}
+
+void report_note(struct report *report, const char *code, const char *format, ...)
+{
+    size_t with_code = 0;
+    for (size_t i = 0; i < report->note_count; i++)
+        with_code += strcmp(report->notes[i].code, code) == 0;
+    if (with_code > NOTES_PER_CODE || report->note_count == REPORT_NOTES_MAX)
+        return;
+
+    const char *text = "more notes of this kind are left out";
+    if (with_code < NOTES_PER_CODE) {
+        va_list arguments;
+        va_start(arguments, format);
+        text = arena_vformat(&report->arena, format, arguments);
+        va_end(arguments);
+    }
+    for (size_t i = 0; i < report->note_count; i++) {
+        if (strcmp(report->notes[i].code, code) == 0 && strcmp(report->notes[i].text, text) == 0)
+            return;
+    }
+    report->notes[report->note_count++] = (struct report_note){code, text};
+}

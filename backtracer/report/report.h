@@ -1,0 +1,165 @@
+/*
+ * The report: everything that is known about one crash. The stages fill it in and every format is
+ * rendered from it, so rendering needs no process.
+ *
+ * A report owns all that it points to. Its strings are the target's raw bytes; making them safe
+ * to show is the renderer's job. What is unknown is NULL or zero.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "backtracer/util/address_table.h"
+#include "backtracer/util/arena.h"
+
+/* The exported symbols of an image that has no file, copied from its memory. */
+struct loaded_symbols {
+    const void *symbols; /* Elf64_Sym */
+    size_t count;
+    const char *strings; /* the last byte is a NUL */
+    size_t strings_size;
+};
+
+/* An executable or a library. */
+struct report_image {
+    const char *path;
+    const char *build_id; /* lower-case hex */
+    uint64_t base;
+    size_t index; /* in report.images */
+
+    /* For the symbols stage: the very file that was loaded, or -1 and what memory still has. */
+    int fd;
+    struct loaded_symbols loaded_symbols;
+};
+
+/* A function and a position in it. */
+struct source_call {
+    const char *function;
+    const char *file;
+    uint32_t line;
+    uint32_t column;
+};
+
+enum site_kind {
+    SITE_PC,     /* the instruction that was about to run */
+    SITE_RETURN, /* a return address: the call is the instruction before it */
+};
+
+/* A code address. Frames at the same address share one site, so each is looked up once. */
+struct site {
+    uint64_t address;
+    enum site_kind kind;
+    bool is_signal_return; /* the trampoline between a handler and the code that it interrupted */
+    struct report_image *image;
+    uint64_t offset; /* the address as the image's file numbers it */
+
+    /* Innermost first: all but the last are inlined. Empty until the symbols stage knows more. */
+    const struct source_call *calls;
+    size_t call_count;
+};
+
+/* How a frame was found, from certain to guessed. */
+enum frame_trust {
+    TRUST_CONTEXT,
+    TRUST_CFI,
+    TRUST_FRAME_POINTER,
+    TRUST_SCAN
+};
+
+struct frame {
+    struct site *site;
+    enum frame_trust trust;
+};
+
+/* Innermost first. */
+struct stack {
+    struct frame *frames;
+    size_t count;
+    size_t capacity;
+};
+
+struct report_register {
+    const char *name;
+    uint64_t value;
+};
+
+struct report_thread {
+    int32_t tid;
+    const char *name;
+    bool crashed;
+    struct report_register *registers;
+    size_t register_count;
+    struct stack stack;
+};
+
+struct report_signal {
+    int number;
+    const char *name;
+    const char *code;
+    bool has_address;
+    uint64_t address;
+    bool has_sender;
+    int32_t sender_pid; /* 0 from outside the PID namespace */
+    uint32_t sender_uid;
+};
+
+/* Says what is missing from the report, or doubtful in it, and why. */
+struct report_note {
+    const char *code;
+    const char *text;
+};
+
+enum {
+    REPORT_NOTES_MAX = 64
+};
+
+struct report {
+    const char *timestamp;
+    const char *hostname;
+    const char *architecture;
+    int64_t elapsed_ms;
+    bool incomplete;
+
+    int32_t pid;
+    const char *process_name;
+    const char *executable;
+    struct report_signal signal;
+
+    struct report_thread **threads; /* the crashed one is first */
+    size_t thread_count;
+    struct report_image **images;
+    size_t image_count;
+    struct site **sites;
+    size_t site_count;
+    struct report_note notes[REPORT_NOTES_MAX];
+    size_t note_count;
+
+    struct arena arena;
+    struct address_table sites_by_address[2]; /* by enum site_kind */
+    size_t thread_capacity, image_capacity, site_capacity;
+};
+
+/* A zeroed report is empty and ready. */
+void report_deinit(struct report *report);
+
+struct report_thread *report_add_thread(struct report *report, int32_t tid, const char *name);
+struct report_image *report_add_image(struct report *report, const char *path);
+
+struct site *report_find_site(const struct report *report, uint64_t address, enum site_kind kind);
+struct site *report_add_site(struct report *report, uint64_t address, enum site_kind kind);
+
+void stack_push(struct stack *stack, struct site *site, enum frame_trust trust);
+
+/*
+ * `code` must outlive the report. A repeated note is dropped, and so is one past the eighth of
+ * its code: a thousand threads with the same trouble should not bury the rest.
+ */
+PRINTF_LIKE(3) void report_note(struct report *report, const char *code, const char *format, ...);
+
+/* The offset to look up in the image's tables. */
+static inline uint64_t site_lookup_offset(const struct site *site)
+{
+    return site->offset - (site->kind == SITE_RETURN && !site->is_signal_return);
+}

@@ -1,0 +1,95 @@
+/*
+ * The crash context: what the hook knows at the moment of a crash, laid out for a backtracer
+ * that may come from another release.
+ *
+ * Every structure has a fixed size. A new field takes the place of reserved bytes, which are
+ * always zero, so zero must mean "unknown". Any other change raises WIRE_VERSION.
+ */
+#pragma once
+
+#include <stdint.h>
+
+enum {
+    WIRE_MAGIC = 0x54534e49, /* "INST" in memory */
+    WIRE_VERSION = 1,
+    WIRE_NAME_SIZE = 16,
+    WIRE_HOSTNAME_SIZE = 72,
+    WIRE_REGISTER_COUNT = 36,
+};
+
+/* Opens the hello and the context. Its layout is the same in every version. */
+struct wire_header {
+    uint32_t magic;
+    uint32_t version;
+    uint32_t size;    /* of the structure that this header opens */
+    uint32_t machine; /* an ELF EM_* value */
+};
+
+/* Bytes in the target's memory. */
+struct wire_span {
+    uint64_t address;
+    uint64_t size;
+};
+
+/* A siginfo, with the fields of its unions set side by side. */
+struct wire_signal {
+    int32_t number;
+    int32_t code;
+    uint64_t address;
+    int32_t sender_pid;
+    uint32_t sender_uid;
+    int32_t syscall;
+    uint32_t syscall_abi; /* an AUDIT_ARCH_* value */
+    uint64_t trap;        /* the CPU's exception number */
+    uint64_t trap_detail; /* x86-64: the error code */
+    uint8_t reserved[16];
+};
+
+enum wire_thread_flags {
+    /* The thread took a fatal signal of its own while another was being reported. */
+    WIRE_THREAD_ALSO_CRASHED = 1 << 0,
+};
+
+struct wire_thread {
+    int32_t tid;
+    uint32_t flags;
+    char name[WIRE_NAME_SIZE];
+    uint64_t registers[WIRE_REGISTER_COUNT]; /* by DWARF number; the flags follow the pc */
+    uint8_t reserved[200];
+};
+
+enum wire_context_flags {
+    WIRE_HEADLINE_WRITTEN = 1 << 0, /* the hook has written the first line of a text report */
+    WIRE_THREADS_MISSED = 1 << 1,   /* some thread did not stop */
+    WIRE_THREADS_UNLISTED = 1 << 2, /* no /proc: only threads from pthread_create are known */
+    WIRE_OPTIONS_TOO_LONG = 1 << 3, /* INQUEST was ignored */
+};
+
+struct crash_context {
+    struct wire_header header;
+    uint32_t flags;
+    int32_t pid;
+    int32_t tid;
+    int32_t output_error; /* why `output-to` gave way to stderr, as an errno */
+    struct wire_signal signal;
+    int64_t monotonic_ns; /* the deadline counts from here */
+    int64_t realtime_ns;
+    char process_name[WIRE_NAME_SIZE];
+    char hostname[WIRE_HOSTNAME_SIZE];
+
+    struct wire_span options;         /* INQUEST as it was at load */
+    struct wire_span start_directory; /* what relative paths in it start from */
+
+    /* Enough to find every image where there is no /proc. */
+    struct wire_span program_headers;
+    uint64_t vdso;
+    uint64_t executable_name; /* AT_EXECFN */
+
+    uint64_t hook_code; /* any address in the hook, whose frames a report leaves out */
+    uint8_t reserved[752];
+};
+
+_Static_assert(sizeof(struct wire_header) == 16, "the wire layout is fixed");
+_Static_assert(sizeof(struct wire_signal) == 64, "the wire layout is fixed");
+_Static_assert(sizeof(struct wire_thread) == 512, "the wire layout is fixed");
+_Static_assert(sizeof(struct crash_context) == 1024, "the wire layout is fixed");

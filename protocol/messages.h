@@ -1,0 +1,60 @@
+/*
+ * The messages between the memory server (the crashing thread) and a backtracer.
+ *
+ * The socket is SOCK_SEQPACKET, so a message arrives whole or not at all. The server sends one
+ * hello; from then on the backtracer asks and the server answers. A server answers an operation
+ * that it does not know with ENOSYS, which is how the set can grow.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#include "protocol/crash_context.h"
+
+enum {
+    WIRE_SERVER_FD = 4,
+    WIRE_READ_MAX = 64 * 1024,
+    WIRE_SPANS_MAX = 64,
+    WIRE_THREADS_MAX = 64,
+    WIRE_PATH_MAX = 4096,
+    /* How a backtracer exits when it cannot understand the hook. The same in every version. */
+    WIRE_EXIT_MISMATCH = 76,
+};
+
+/* Carries the report's output as an SCM_RIGHTS descriptor, if there is one. */
+struct wire_hello {
+    struct wire_header header;
+    uint64_t context_address;
+    uint8_t reserved[40];
+};
+
+enum wire_operation {
+    /* Takes up to WIRE_SPANS_MAX spans. Each gets a reply: all of its bytes, or an error. */
+    WIRE_READ = 1,
+    /* Takes a path with its NUL. The reply carries a read-only descriptor. */
+    WIRE_OPEN = 2,
+    /* Replies hold up to WIRE_THREADS_MAX wire_threads each, and an empty one ends the list. */
+    WIRE_THREADS = 3,
+    /* The report is out, so the hook need not write its own. No reply. */
+    WIRE_DONE = 4,
+};
+
+struct wire_request {
+    uint32_t operation;
+    uint32_t reserved;
+    /* Only the part in use is sent. */
+    union {
+        struct wire_span spans[WIRE_SPANS_MAX];
+        char path[WIRE_PATH_MAX];
+    };
+};
+
+/* The payload, if any, follows in the same message. */
+struct wire_reply {
+    int32_t error; /* an errno, or 0 */
+    uint32_t reserved;
+};
+
+_Static_assert(sizeof(struct wire_hello) == 64, "the wire layout is fixed");
+_Static_assert(sizeof(struct wire_request) == 8 + WIRE_PATH_MAX, "the wire layout is fixed");
+_Static_assert(sizeof(struct wire_reply) == 8, "the wire layout is fixed");

@@ -1,0 +1,239 @@
+#include "protocol/option_parser.h"
+
+#include "protocol/signal_names.h"
+
+/* Large enough for any real value, and small enough that milliseconds fit as nanoseconds. */
+#define NUMBER_MAX INT64_C(4000000000)
+
+struct unit {
+    char suffix[4];
+    int64_t scale;
+};
+
+static const struct unit time_units[] = {{"ms", 1}, {"s", 1000}, {"m", 60000}, {"", 0}};
+
+static bool is_space(char c)
+{
+    return c == ' ' || (c >= '\t' && c <= '\r');
+}
+
+static bool is_digit(char c)
+{
+    return c >= '0' && c <= '9';
+}
+
+static const char *skip_spaces(const char *text)
+{
+    while (is_space(*text))
+        text++;
+    return text;
+}
+
+static int fold(char c)
+{
+    if (c == '_')
+        return '-';
+    return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c;
+}
+
+/* What follows `word` at the start of `text`, or NULL if it does not start so. */
+static const char *after_word(const char *text, const char *word)
+{
+    for (; *word; text++, word++) {
+        if (fold(*text) != fold(*word))
+            return NULL;
+    }
+    return text;
+}
+
+static bool is_word(const char *text, const char *word)
+{
+    const char *rest = after_word(skip_spaces(text), word);
+    return rest && !*skip_spaces(rest);
+}
+
+/* Ends the field at `*text` with a NUL, moves past it and returns the character that ended it. */
+static char cut_field(char **text, bool ends_at_equals)
+{
+    char *out = *text;
+    char *end = out;
+    char *in = out;
+    while (is_space(*in))
+        in++;
+    for (; *in && *in != ',' && !(ends_at_equals && *in == '='); in++) {
+        bool escaped = in[0] == '\\' && (in[1] == ',' || in[1] == '\\' || is_space(in[1]));
+        in += escaped;
+        *out++ = *in;
+        if (escaped || !is_space(*in))
+            end = out;
+    }
+    char delimiter = *in;
+    *text = delimiter ? in + 1 : in;
+    *end = '\0';
+    return delimiter;
+}
+
+bool option_next_item(char **text, struct option_item *item)
+{
+    while (**text) {
+        *item = (struct option_item){.key = *text};
+        if (cut_field(text, true) == '=') {
+            item->value = *text;
+            cut_field(text, false);
+        }
+        if (*item->key || item->value) {
+            item->spec = option_find(item->key);
+            return true;
+        }
+    }
+    return false;
+}
+
+const struct option_spec *option_find(const char *key)
+{
+    for (const struct option_spec *spec = option_table; spec->key; spec++) {
+        if (is_word(key, spec->key))
+            return spec;
+    }
+    return NULL;
+}
+
+int option_keyword_index(const struct option_spec *spec, const char *value)
+{
+    if (spec->type == OPTION_KEYWORD) {
+        if (is_word(value, "on") || is_word(value, "true") || is_word(value, "1"))
+            value = "yes";
+        else if (is_word(value, "no") || is_word(value, "false") || is_word(value, "0"))
+            value = "off";
+    }
+    for (int i = 0; i < OPTION_KEYWORDS_MAX && spec->keywords[i]; i++) {
+        const char *keyword = spec->keywords[i];
+        if (is_word(value, keyword) || (is_word(keyword, "no") && is_word(value, "off")))
+            return i;
+    }
+    return -1;
+}
+
+/* Returns what follows the digits, or NULL if there are none or too many. */
+static const char *parse_digits(const char *text, int64_t *number)
+{
+    text = skip_spaces(text);
+    if (!is_digit(*text))
+        return NULL;
+    for (*number = 0; is_digit(*text); text++) {
+        *number = *number * 10 + (*text - '0');
+        if (*number > NUMBER_MAX)
+            return NULL;
+    }
+    return text;
+}
+
+static bool parse_count(const char *text, int64_t *count)
+{
+    text = parse_digits(text, count);
+    return text && !*skip_spaces(text);
+}
+
+/* A number above zero, such as 1.5, and then one of the units. */
+static bool parse_quantity(const char *text, const struct unit *units, int64_t *quantity)
+{
+    int64_t whole = 0;
+    text = parse_digits(text, &whole);
+    if (!text)
+        return false;
+    int64_t thousandths = 0;
+    if (*text == '.') {
+        text++;
+        for (int place = 100; is_digit(*text); text++, place /= 10)
+            thousandths += (*text - '0') * place;
+    }
+    for (const struct unit *unit = units; unit->scale; unit++) {
+        if (is_word(text, unit->suffix)) {
+            *quantity = whole * unit->scale + thousandths * unit->scale / 1000;
+            return *quantity > 0;
+        }
+    }
+    return false;
+}
+
+/* Returns what follows the name, which may lack its "SIG", or NULL. */
+static const char *parse_signal(const char *text, int *number)
+{
+    text = skip_spaces(text);
+    for (*number = 1; *number <= SIGNAL_NAMED_MAX; ++*number) {
+        const char *name = signal_name(*number);
+        const char *rest = after_word(text, name + 3);
+        if (!rest)
+            rest = after_word(text, name);
+        if (rest)
+            return skip_spaces(rest);
+    }
+    return NULL;
+}
+
+static bool parse_signal_set(const char *text, int64_t *set)
+{
+    for (*set = 0;; text++) {
+        int number;
+        text = parse_signal(text, &number);
+        if (!text || !(signal_set_fatal() & SIGNAL_BIT(number)))
+            return false;
+        *set |= (int64_t)SIGNAL_BIT(number);
+        if (*text != '+')
+            return !*text;
+    }
+}
+
+static bool set_value(struct options *options, const struct option_spec *spec, const char *value)
+{
+    void *field = (char *)options + spec->field;
+    int64_t *number = field;
+    const char **text = field;
+    int keyword = option_keyword_index(spec, value);
+
+    if ((spec->type == OPTION_LIMIT || spec->type == OPTION_DURATION) && is_word(value, "none")) {
+        *number = OPTION_UNLIMITED;
+        return true;
+    }
+    switch (spec->type) {
+    case OPTION_KEYWORD:
+        *number = keyword;
+        return keyword >= 0;
+    case OPTION_COUNT:
+        return parse_count(value, number);
+    case OPTION_LIMIT:
+        return parse_count(value, number) && *number > 0;
+    case OPTION_DURATION:
+        return parse_quantity(value, time_units, number) && *number <= NUMBER_MAX;
+    case OPTION_SIGNALS:
+        return parse_signal_set(value, number);
+    case OPTION_PATH:
+        *text = keyword >= 0 ? spec->keywords[keyword] : value;
+        return *value || !*spec->default_value;
+    }
+    return false;
+}
+
+void options_init(struct options *options)
+{
+    for (const struct option_spec *spec = option_table; spec->key; spec++)
+        set_value(options, spec, spec->default_value);
+}
+
+bool options_apply(struct options *options, const struct option_item *item)
+{
+    if (!item->spec)
+        return false;
+    if (item->value && set_value(options, item->spec, item->value))
+        return true;
+    set_value(options, item->spec, item->spec->default_value);
+    return false;
+}
+
+void options_parse(struct options *options, char *text)
+{
+    options_init(options);
+    struct option_item item;
+    while (option_next_item(&text, &item))
+        options_apply(options, &item);
+}

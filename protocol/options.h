@@ -1,0 +1,91 @@
+/*
+ * The options, and the one table that describes them to the hook, the backtracer, the command
+ * and the docs.
+ *
+ * Options travel as text, and each side parses that text for itself, so `struct options` is no
+ * part of the wire format.
+ */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+enum {
+    OPTIONS_TEXT_MAX = 8192, /* the longest INQUEST, with its NUL */
+    OPTION_KEYWORDS_MAX = 4,
+    OPTION_UNLIMITED = -1, /* what `none` gives for a duration or a limit */
+};
+
+/* Each of these lists the keywords of its options in the order of the table. */
+enum option_when {
+    WHEN_NO,
+    WHEN_YES,
+    WHEN_TTY
+};
+enum option_format {
+    FORMAT_TEXT,
+    FORMAT_JSON
+};
+enum option_threads {
+    THREADS_ALL,
+    THREADS_CRASHED
+};
+enum option_registers {
+    REGISTERS_NONE,
+    REGISTERS_CRASHED,
+    REGISTERS_ALL
+};
+enum option_images {
+    IMAGES_NONE,
+    IMAGES_MENTIONED,
+    IMAGES_ALL
+};
+enum option_unwind {
+    UNWIND_AUTO,
+    UNWIND_PRECISE,
+    UNWIND_FAST
+};
+enum option_symbolicate {
+    SYMBOLICATE_FULL,
+    SYMBOLICATE_FAST,
+    SYMBOLICATE_OFF
+};
+
+/* Numbers are all int64_t so that the table can address them alike. Unset text is "". */
+struct options {
+    int64_t enable;  /* enum option_when */
+    int64_t signals; /* a set of SIGNAL_BITs */
+    int64_t deadline_ms;
+    const char *backtracer;
+    const char *output_to;
+    int64_t format;    /* enum option_format */
+    int64_t threads;   /* enum option_threads */
+    int64_t registers; /* enum option_registers */
+    int64_t images;    /* enum option_images */
+    int64_t limit;
+    int64_t top;
+    int64_t unwind;      /* enum option_unwind */
+    int64_t symbolicate; /* enum option_symbolicate */
+    int64_t demangle;
+};
+
+enum option_type {
+    OPTION_KEYWORD, /* where "yes" and "no" are keywords, on/off, true/false and 1/0 work too */
+    OPTION_COUNT,
+    OPTION_LIMIT, /* a count above zero, or `none` */
+    OPTION_DURATION,
+    OPTION_SIGNALS,
+    OPTION_PATH, /* or one of the keywords */
+};
+
+struct option_spec {
+    const char *key;
+    enum option_type type;
+    size_t field; /* its offset in struct options */
+    const char *default_value;
+    const char *keywords[OPTION_KEYWORDS_MAX];
+    const char *help;
+};
+
+/* Ends with an entry whose key is NULL. */
+extern const struct option_spec option_table[];

@@ -1,0 +1,1 @@
+/* The hook's x86-64 code. */
