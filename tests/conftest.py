@@ -1,0 +1,83 @@
+"""Fixtures for tests that crash real processes. The parts that they join are in harness/."""
+
+import os
+import resource
+import shutil
+import signal
+import tempfile
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness import ROOT, Compiler, Inquest, Sandbox, run  # noqa: E402
+
+
+def pytest_addoption(parser):
+    parser.addoption("--build", default=ROOT / "build", help="the build to test")
+    parser.addoption("--sanitized-build", help="a second build, for tests marked `sanitized`")
+
+
+def pytest_configure(config):
+    # Our children inherit both. A shell ignores SIGQUIT in what it runs in the background.
+    resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
+    signal.signal(signal.SIGQUIT, signal.SIG_DFL)
+    os.umask(0o022)
+
+    if not hasattr(config, "workerinput"):
+        directory = tempfile.mkdtemp(prefix="inquest-tests-")
+        os.chmod(directory, 0o755)
+        os.environ["INQUEST_TESTS_SHARED"] = directory
+        config.add_cleanup(lambda: shutil.rmtree(directory))
+
+
+def pytest_generate_tests(metafunc):
+    marked = metafunc.definition.get_closest_marker("sanitized")
+    if marked and metafunc.config.getoption("--sanitized-build"):
+        builds = ["--build", "--sanitized-build"]
+        metafunc.parametrize("inquest", builds, ids=["plain", "sanitized"], indirect=True)
+
+
+@pytest.fixture
+def inquest(request):
+    """The build under test."""
+    return Inquest(request.config.getoption(getattr(request, "param", "--build")))
+
+
+@pytest.fixture(scope="session")
+def shared_directory():
+    """One directory for all xdist workers. Any user can read it, unlike tmp_path."""
+    return Path(os.environ["INQUEST_TESTS_SHARED"]).resolve()
+
+
+@pytest.fixture
+def public_inquest(inquest, shared_directory):
+    """A copy of the build that an unprivileged user can run."""
+    return inquest.copy_to(Path(tempfile.mkdtemp(dir=shared_directory)))
+
+
+@pytest.fixture(scope="session")
+def compiler(shared_directory):
+    return Compiler(shared_directory)
+
+
+@pytest.fixture(scope="session")
+def crasher(compiler):
+    return compiler.build("crasher/*.c")
+
+
+@pytest.fixture
+def crash(inquest, crasher):
+    """crash("on_thread", "null_write", limit=8) runs those steps, by default for a JSON report."""
+    def run_steps(*steps, **options):
+        return run(inquest.wrap(crasher, *steps, **{"format": "json", **options}))
+    return run_steps
+
+
+@pytest.fixture(scope="session")
+def sandbox(shared_directory):
+    sandbox = Sandbox(shared_directory)
+    if reason := sandbox.why_unavailable():
+        pytest.skip(f"bwrap needs unprivileged user namespaces: {reason}")
+    return sandbox

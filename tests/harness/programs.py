@@ -1,0 +1,58 @@
+"""Builds the programs in tests/programs, and finds lines in their source."""
+
+import fcntl
+import hashlib
+import re
+import subprocess
+from functools import cache
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+PROGRAMS = ROOT / "tests/programs"
+
+# With no sibling calls, each call in the source is a frame. Some distributions turn on control
+# flow protection, which puts a marker where a function's first instruction would be.
+C_FLAGS = ["-O2", "-g", "-pthread", "-D_GNU_SOURCE", "-I.", "-fno-optimize-sibling-calls",
+           "-fcf-protection=none"]
+COMPILERS = {
+    ".c": ("gcc", C_FLAGS),
+    ".cc": ("g++", C_FLAGS),
+    ".rs": ("/usr/bin/rustc", ["-g", "-Copt-level=1"]),
+}
+
+
+class Compiler:
+    """Builds each combination once per run, whichever xdist worker asks first."""
+
+    def __init__(self, directory):
+        self.directory = directory
+
+    def build(self, pattern, *flags, cc=None):
+        """`flags` follow the defaults. The result is named for the source, or for its folder."""
+        sources = sorted(path.relative_to(ROOT) for path in PROGRAMS.glob(pattern))
+        default_cc, default_flags = COMPILERS[sources[0].suffix]
+        command = [cc or default_cc, *default_flags, *sources, *flags]
+
+        folder = self.directory / hashlib.sha256(repr(command).encode()).hexdigest()[:12]
+        folder.mkdir(exist_ok=True)
+        program = folder / Path(Path(pattern).parts[0]).stem
+        with open(folder / "lock", "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not program.exists():
+                subprocess.run([*command, "-o", program], cwd=ROOT, check=True, timeout=120)
+        return program
+
+    def build_library(self, pattern, *flags, cc=None):
+        return self.build(pattern, "-shared", "-fPIC", *flags, cc=cc)
+
+
+@cache
+def marker(name):
+    """The file and line of the one comment in tests/programs that reads `@name`."""
+    comment = re.compile(rf"(/\*|//) @{re.escape(name)}( \*/)?$")
+    places = [(path, number)
+              for path in PROGRAMS.rglob("*") if path.suffix in {*COMPILERS, ".h"}
+              for number, line in enumerate(path.read_text().splitlines(), 1)
+              if comment.search(line)]
+    assert len(places) == 1, f"@{name} must mark exactly one line"
+    return places[0]

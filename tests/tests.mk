@@ -1,0 +1,41 @@
+# `make test` and `make demo`. To pick tests: make test PYTEST_ARGS='-k overflow -x'
+
+TEST_PACKAGES := libcmocka-dev python3-pytest python3-pytest-xdist python3-seccomp \
+	binutils bubblewrap g++ gdb python3-dbg rustc util-linux xz-utils
+
+# A second build, whose tools are sanitized. Its hook is not: see HOOK_CFLAGS.
+SANITIZED_BUILD := $(BUILD)/sanitized
+SANITIZED_CFLAGS := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined \
+	-fno-sanitize-recover=all
+
+UNIT_SOURCES := $(wildcard tests/unit/test_*.c)
+UNITS := $(UNIT_SOURCES:tests/unit/%.c=$(BUILD)/obj/unit/%)
+DEMO := $(BUILD)/obj/examples/orders
+
+.PHONY: test test-programs sanitized-test-programs demo
+
+test:
+	@packaging/need-packages $(BUILD_PACKAGES) $(TEST_PACKAGES)
+	@$(MAKE) $(SUBMAKE_FLAGS) test-programs sanitized-test-programs
+	/usr/bin/python3 -m pytest tests -n auto \
+		--build=$(BUILD) --sanitized-build=$(SANITIZED_BUILD) $(PYTEST_ARGS)
+
+test-programs: all $(UNITS)
+
+sanitized-test-programs:
+	@$(MAKE) BUILD=$(SANITIZED_BUILD) CFLAGS='$(SANITIZED_CFLAGS)' test-programs
+
+$(UNITS): $(BUILD)/obj/unit/%: $(BUILD)/obj/tools/tests/unit/%.o $(STAGES)
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) $(TOOL_LDFLAGS) -o $@ $^ $(TOOL_LIBS) -lcmocka
+
+# The shell gives a death by SIGSEGV as status 139.
+demo:
+	@packaging/need-packages $(BUILD_PACKAGES)
+	@$(MAKE) $(SUBMAKE_FLAGS) all $(DEMO)
+	@echo '$$ $(BUILD)/$(COMMAND) run $(DEMO)'
+	@ulimit -c 0; $(BUILD)/$(COMMAND) run $(DEMO); [ $$? = 139 ]
+
+$(BUILD)/obj/examples/%: docs/examples/%.c $(CONFIGURATION)
+	@mkdir -p $(@D)
+	$(CC) $(PROJECT_CFLAGS) -O2 -g -pthread -o $@ $<
