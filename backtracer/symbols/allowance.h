@@ -1,0 +1,21 @@
+/*
+ * The memory that this process, a worker, may still use. Going over a container's limit can get
+ * the crashed program killed, so a worker gives up first.
+ *
+ * What is inflated is counted before it is written. The heap, which libraries also use, is held
+ * to the rest by RLIMIT_DATA. Pages of mapped files are free: the kernel can drop them.
+ * Running out abandons the guarded step, as a failed allocation does.
+ */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* Until this is called, and with UINT64_MAX, there is no limit. */
+void allowance_set(uint64_t bytes);
+
+/* Zeroed address space that costs nothing until it is written. It is never released. */
+void *allowance_reserve(size_t size);
+
+/* Call before writing to `size` more bytes of reserved space. */
+void allowance_spend(uint64_t size);

@@ -1,0 +1,174 @@
+#include "backtracer/symbols/answer.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "backtracer/symbols/reader.h"
+
+enum {
+    RECORD_SIZE_MAX = 16 << 20,
+    FLUSH_SIZE = 32 << 10
+};
+
+enum record_type {
+    RECORD_CALLS,   /* of an address; for each call: line, column, function, file */
+    RECORD_NOTE,    /* of an enum answer_note; its text */
+    RECORD_PROGRESS /* of an enum answer_progress; empty */
+};
+
+struct record_header {
+    uint32_t type;
+    uint32_t subject;
+    uint32_t size; /* of what follows */
+};
+
+static const char *const note_codes[] = {
+    [NOTE_FILE_MISMATCH] = "debug-file-mismatch", [NOTE_FILE_UNREADABLE] = "debug-file-unreadable",
+    [NOTE_INFO_MISSING] = "debug-info-missing",   [NOTE_INFO_CORRUPT] = "debug-info-corrupt",
+    [NOTE_INFO_LIMIT] = "debug-info-limit",
+};
+
+/* A worker has no use once its parent has stopped listening. */
+static void send_all(int fd, const char *bytes, size_t size)
+{
+    for (size_t sent = 0; sent < size;) {
+        ssize_t written = TEMP_FAILURE_RETRY(write(fd, bytes + sent, size - sent));
+        if (written < 0)
+            _exit(1);
+        sent += (size_t)written;
+    }
+}
+
+void answer_flush(struct answer *answer)
+{
+    if (answer->fd < 0)
+        return;
+    send_all(answer->fd, answer->bytes.bytes, answer->bytes.length);
+    buffer_truncate(&answer->bytes, 0);
+}
+
+/* One append, so that a failed allocation never leaves half a record. */
+static void add_record(struct answer *answer, struct buffer *record)
+{
+    uint32_t size = record->length - sizeof(struct record_header);
+    memcpy(record->bytes + offsetof(struct record_header, size), &size, sizeof size);
+    buffer_append(&answer->bytes, record->bytes, record->length);
+    if (answer->bytes.length >= FLUSH_SIZE)
+        answer_flush(answer);
+}
+
+static void add_string(struct buffer *record, const char *text)
+{
+    buffer_add(record, text ? text : "");
+    buffer_append(record, "", 1);
+}
+
+void answer_calls(struct answer *answer, size_t address_index, const struct source_call *calls,
+                  size_t count)
+{
+    AUTO_BUFFER struct buffer record = {0};
+    struct record_header header = {RECORD_CALLS, address_index};
+    buffer_append(&record, &header, sizeof header);
+    for (size_t i = 0; i < count; i++) {
+        buffer_append(&record, &calls[i].line, sizeof calls[i].line);
+        buffer_append(&record, &calls[i].column, sizeof calls[i].column);
+        add_string(&record, calls[i].function);
+        add_string(&record, calls[i].file);
+    }
+    add_record(answer, &record);
+}
+
+void answer_note(struct answer *answer, enum answer_note note, const char *format, ...)
+{
+    char text[2 * PATH_MAX];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+
+    AUTO_BUFFER struct buffer record = {0};
+    struct record_header header = {RECORD_NOTE, note};
+    buffer_append(&record, &header, sizeof header);
+    add_string(&record, text);
+    add_record(answer, &record);
+}
+
+void answer_progress(struct answer *answer, enum answer_progress progress)
+{
+    struct record_header header = {RECORD_PROGRESS, progress};
+    answer_flush(answer);
+    if (answer->fd < 0)
+        buffer_append(&answer->bytes, &header, sizeof header);
+    else
+        send_all(answer->fd, (const char *)&header, sizeof header);
+}
+
+static struct source_call read_call(struct reader *payload)
+{
+    struct source_call call;
+    call.line = reader_number(payload, sizeof call.line);
+    call.column = reader_number(payload, sizeof call.column);
+    call.function = reader_string(payload);
+    call.file = reader_string(payload);
+    return call;
+}
+
+static bool apply_calls(struct arena *arena, struct site *site, struct reader payload)
+{
+    size_t count = 0;
+    struct reader counting = payload;
+    for (; counting.left; count++)
+        read_call(&counting);
+    if (counting.failed)
+        return false;
+
+    struct source_call *calls = arena_alloc(arena, count * sizeof *calls);
+    for (size_t i = 0; i < count; i++) {
+        calls[i] = read_call(&payload);
+        calls[i].function = *calls[i].function ? arena_string(arena, calls[i].function) : NULL;
+        calls[i].file = *calls[i].file ? arena_string(arena, calls[i].file) : NULL;
+    }
+    site->calls = calls;
+    site->call_count = count;
+    return true;
+}
+
+static bool apply_record(struct answer_recipient *recipient, const struct record_header *header,
+                         struct reader payload)
+{
+    uint32_t subject = header->subject;
+    if (header->type == RECORD_CALLS && subject < recipient->site_count)
+        return apply_calls(&recipient->report->arena, recipient->sites[subject], payload);
+    if (header->type == RECORD_NOTE && subject < COUNT_OF(note_codes)) {
+        report_note(recipient->report, note_codes[subject], "%s", reader_string(&payload));
+        return true;
+    }
+    if (header->type == RECORD_PROGRESS && subject <= PROGRESS_FINISHED) {
+        recipient->progress = subject;
+        recipient->has_names |= subject == PROGRESS_NAMED;
+        return true;
+    }
+    return false;
+}
+
+void answer_apply(struct answer *answer, struct answer_recipient *recipient)
+{
+    struct record_header header;
+    struct reader rest = reader_over(answer->bytes.bytes, answer->bytes.length);
+    while (rest.left >= sizeof header) {
+        memcpy(&header, rest.at, sizeof header);
+        if (header.size <= RECORD_SIZE_MAX && header.size > rest.left - sizeof header)
+            break;
+        reader_take(&rest, sizeof header);
+        struct reader payload = reader_take(&rest, header.size);
+        if (payload.failed || !apply_record(recipient, &header, payload)) {
+            recipient->progress = PROGRESS_CRASHED;
+            reader_fail(&rest);
+        }
+    }
+    if (rest.left)
+        memmove(answer->bytes.bytes, rest.at, rest.left);
+    buffer_truncate(&answer->bytes, rest.left);
+}

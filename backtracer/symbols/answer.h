@@ -1,0 +1,60 @@
+/*
+ * The stream in which a worker tells its parent what it has found out about one image.
+ *
+ * Each record stands alone, and a later one about an address replaces an earlier one. So the
+ * stream may end anywhere, and what came before is still true. The parent trusts none of it: the
+ * writer has been parsing the target's files.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+#include "backtracer/report/report.h"
+#include "backtracer/util/buffer.h"
+
+enum answer_note {
+    NOTE_FILE_MISMATCH,
+    NOTE_FILE_UNREADABLE,
+    NOTE_INFO_MISSING,
+    NOTE_INFO_CORRUPT,
+    NOTE_INFO_LIMIT,
+};
+
+/* The last three end the stream. */
+enum answer_progress {
+    PROGRESS_NONE,
+    PROGRESS_NAMED, /* the symbol tables have been read */
+    PROGRESS_OUT_OF_MEMORY,
+    PROGRESS_CRASHED,
+    PROGRESS_FINISHED,
+};
+
+/* Both ends keep the bytes that they have not yet passed on. */
+struct answer {
+    int fd; /* for the writer, -1 collects everything in `bytes` */
+    struct buffer bytes;
+};
+
+void answer_calls(struct answer *answer, size_t address_index, const struct source_call *calls,
+                  size_t count);
+
+PRINTF_LIKE(3)
+void answer_note(struct answer *answer, enum answer_note note, const char *format, ...);
+
+/* Sends what has gathered. */
+void answer_flush(struct answer *answer);
+
+/* Flushes too. It allocates nothing if there is an fd, so it works when memory has run out. */
+void answer_progress(struct answer *answer, enum answer_progress progress);
+
+/* Where the records go. `sites` is parallel to the worker's addresses. */
+struct answer_recipient {
+    struct report *report;
+    struct site **sites;
+    size_t site_count;
+    enum answer_progress progress; /* the latest */
+    bool has_names;                /* it has been PROGRESS_NAMED */
+};
+
+/* Moves the whole records of `answer` into the report. A malformed one counts as a crash. */
+void answer_apply(struct answer *answer, struct answer_recipient *recipient);

@@ -1,0 +1,183 @@
+#include "backtracer/symbols/debug_search.h"
+
+#include <elfutils/libdwelf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <isa-l/crc.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "backtracer/util/alloc.h"
+
+/* One search for one file. */
+struct hunt {
+    const struct debug_search *search;
+    struct elf_file *found;
+
+    const char *build_id; /* "" if there is none to go by */
+    const char *link;     /* the name in .gnu_debuglink, which comes with `crc` */
+    uint32_t crc;
+    const struct elf_file *not_this; /* a debug link may have the name of the image itself */
+
+    char *refusal; /* the first one */
+    enum answer_note refusal_note;
+};
+
+static bool refuse(struct hunt *hunt, enum answer_note note, const char *path, const char *why)
+{
+    if (!hunt->refusal) {
+        hunt->refusal = alloc_format("%s was not used: %s", path, why);
+        hunt->refusal_note = note;
+    }
+    return false;
+}
+
+static bool conclude(struct hunt *hunt, bool found)
+{
+    if (!found && hunt->refusal)
+        answer_note(hunt->search->answer, hunt->refusal_note, "%s", hunt->refusal);
+    free(hunt->refusal);
+    return found;
+}
+
+static bool is_same_file(const struct stat *status, const struct elf_file *file)
+{
+    struct stat other;
+    return file && file->path && fstat(file->fd, &other) == 0 && other.st_dev == status->st_dev &&
+           other.st_ino == status->st_ino;
+}
+
+static bool is_wanted_build(const struct hunt *hunt, const struct elf_file *file)
+{
+    if (*hunt->build_id && *file->build_id)
+        return strcmp(hunt->build_id, file->build_id) == 0;
+    return hunt->link && crc32_gzip_refl(0, file->bytes, file->size) == hunt->crc;
+}
+
+static PRINTF_LIKE(2) bool try_path(struct hunt *hunt, const char *format, ...)
+{
+    char path[PATH_MAX];
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vsnprintf(path, sizeof path, format, arguments);
+    va_end(arguments);
+
+    /* Look first, since merely opening a device can have effects. */
+    struct stat status;
+    if (length >= PATH_MAX || stat(path, &status) != 0 || is_same_file(&status, hunt->not_this))
+        return false;
+    if (!S_ISREG(status.st_mode))
+        return refuse(hunt, NOTE_FILE_UNREADABLE, path, "it is not a regular file");
+
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    const char *problem = fd < 0 ? strerror(errno) : elf_file_open(hunt->found, fd, path);
+    if (problem)
+        return refuse(hunt, NOTE_FILE_UNREADABLE, path, problem);
+    if (is_wanted_build(hunt, hunt->found))
+        return true;
+    elf_file_close(hunt->found);
+    return refuse(hunt, NOTE_FILE_MISMATCH, path, "it is from another build");
+}
+
+/* Tries DIRECTORY/`relative` for each debug directory. */
+static bool try_directories(struct hunt *hunt, const char *relative)
+{
+    for (const char *rest = hunt->search->directories; rest && *rest;) {
+        int length = (int)strcspn(rest, ":");
+        if (length && try_path(hunt, "%.*s/%s", length, rest, relative + (*relative == '/')))
+            return true;
+        rest += length + (rest[length] == ':');
+    }
+    return false;
+}
+
+static bool try_build_id(struct hunt *hunt)
+{
+    /* An ID from a saved report is anybody's text, and must not steer the path. */
+    const char *id = hunt->build_id;
+    if (strlen(id) <= 2 || id[strspn(id, "0123456789abcdef")])
+        return false;
+    AUTO_FREE char *relative = alloc_format(".build-id/%.2s/%s.debug", id, id + 2);
+    return try_directories(hunt, relative);
+}
+
+/* With the last slash. */
+static int directory_length(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? (int)(slash + 1 - path) : 0;
+}
+
+static bool try_debug_link(struct hunt *hunt, const char *image_path)
+{
+    if (!hunt->link)
+        return false;
+    int length = directory_length(image_path);
+    AUTO_FREE char *beside = alloc_format("%.*s%s", length, image_path, hunt->link);
+    return try_path(hunt, "%s", beside) ||
+           try_path(hunt, "%.*s.debug/%s", length, image_path, hunt->link) ||
+           try_directories(hunt, beside) || try_directories(hunt, hunt->link);
+}
+
+bool debug_search_image(const struct debug_search *search, struct elf_file *found)
+{
+    const struct report_image *image = search->image;
+    struct hunt hunt = {.search = search, .found = found, .build_id = image->build_id};
+    if (image->fd < 0) {
+        bool can_check = image->build_id && image->path && image->path[0] == '/';
+        return conclude(&hunt, can_check && try_path(&hunt, "%s", image->path));
+    }
+
+    const char *path = image->path ? image->path : "";
+    int fd = fcntl(image->fd, F_DUPFD_CLOEXEC, 0);
+    const char *problem = fd < 0 ? strerror(errno) : elf_file_open(found, fd, path);
+    return conclude(&hunt, !problem || refuse(&hunt, NOTE_FILE_UNREADABLE, path, problem));
+}
+
+bool debug_search_separate(const struct debug_search *search, const struct elf_file *image_file,
+                           struct elf_file *found)
+{
+    const char *build_id = search->image->build_id;
+    struct hunt hunt = {
+        .search = search,
+        .found = found,
+        .build_id = build_id ? build_id : image_file->build_id,
+        .not_this = image_file,
+    };
+    if (image_file->elf)
+        hunt.link = dwelf_elf_gnu_debuglink(image_file->elf, &hunt.crc);
+    return conclude(&hunt, try_build_id(&hunt) || try_debug_link(&hunt, image_file->path));
+}
+
+static bool try_shared_name(struct hunt *hunt, const char *name, const char *debug_path)
+{
+    /* Packages name it by its installed path, and may have been unpacked somewhere else. */
+    const char *tail = strstr(name, "/.dwz/");
+    if (tail && try_directories(hunt, tail))
+        return true;
+    if (*name == '/')
+        return try_path(hunt, "%s", name);
+    /* The name is relative to the real file, not to a link in .build-id. */
+    AUTO_FREE char *real = realpath(debug_path, NULL);
+    const char *from = real ? real : debug_path;
+    return try_path(hunt, "%.*s%s", directory_length(from), from, name);
+}
+
+bool debug_search_shared(const struct debug_search *search, const struct elf_file *debug_file,
+                         struct elf_file *found)
+{
+    const Elf64_Shdr *section = elf_file_section(debug_file, ".gnu_debugaltlink");
+    if (!section)
+        return false;
+    struct reader link = elf_file_contents(debug_file, section);
+    const char *name = reader_string(&link);
+    char build_id[BUILD_ID_TEXT_SIZE];
+    build_id_format(build_id, link);
+
+    struct hunt hunt = {.search = search, .found = found, .build_id = build_id};
+    return conclude(&hunt, try_build_id(&hunt) || try_shared_name(&hunt, name, debug_file->path) ||
+                               refuse(&hunt, NOTE_INFO_MISSING, name,
+                                      "it was not found, so inlined calls may lack names"));
+}

@@ -1,0 +1,31 @@
+/*
+ * Finds the files that describe an image.
+ *
+ * A path proves nothing: a file counts only if its build ID, or failing that its CRC, is the one
+ * that was asked for. Opening never blocks on a FIFO, and nothing here uses the network. A search
+ * that finds nothing is silent, unless it had to refuse a file: then a note says why.
+ *
+ * Each function leaves `found` closed when it returns false.
+ */
+#pragma once
+
+#include "backtracer/report/report.h"
+#include "backtracer/symbols/answer.h"
+#include "backtracer/symbols/elf_file.h"
+
+struct debug_search {
+    const struct report_image *image;
+    const char *directories; /* joined by ':' */
+    struct answer *answer;   /* takes the notes */
+};
+
+/* The image's own file. */
+bool debug_search_image(const struct debug_search *search, struct elf_file *found);
+
+/* The debug information that was stripped from `image_file`, which may be closed. */
+bool debug_search_separate(const struct debug_search *search, const struct elf_file *image_file,
+                           struct elf_file *found);
+
+/* The file into which dwz moved what `debug_file` shares with others, if it names one. */
+bool debug_search_shared(const struct debug_search *search, const struct elf_file *debug_file,
+                         struct elf_file *found);

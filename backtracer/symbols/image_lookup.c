@@ -1,0 +1,72 @@
+#include "backtracer/symbols/image_lookup.h"
+
+#include "backtracer/symbols/debug_search.h"
+#include "backtracer/symbols/symbol_name.h"
+#include "backtracer/symbols/symbol_table.h"
+#include "backtracer/util/alloc.h"
+#include "backtracer/util/guard.h"
+
+static void answer_from_table(struct image_lookup *lookup, struct loaded_symbols table,
+                              struct symbol_match *matches)
+{
+    if (table.count == 0)
+        return;
+    symbol_table_match(&table, &lookup->addresses, matches);
+    AUTO_BUFFER struct buffer name = {0};
+    for (size_t i = 0; i < lookup->addresses.count; i++) {
+        if (!matches[i].name)
+            continue;
+        buffer_truncate(&name, 0);
+        symbol_name_format(&name, matches[i].name, lookup->demangle);
+        answer_calls(&lookup->answer, i, &(struct source_call){.function = name.bytes}, 1);
+    }
+    answer_flush(&lookup->answer);
+}
+
+static struct loaded_symbols best_table_of(const struct elf_file *file)
+{
+    struct loaded_symbols table = symbol_table_of(file, SHT_SYMTAB);
+    return table.count ? table : symbol_table_of(file, SHT_DYNSYM);
+}
+
+static void open_embedded(struct image_lookup *lookup, const struct elf_file *image_file,
+                          struct elf_file *embedded)
+{
+    const Elf64_Shdr *section = elf_file_section(image_file, ".gnu_debugdata");
+    if (!section)
+        return;
+    const char *problem = elf_file_open_embedded(embedded, elf_file_contents(image_file, section));
+    if (problem)
+        answer_note(&lookup->answer, NOTE_INFO_CORRUPT, "the MiniDebugInfo of %s was not used: %s",
+                    image_file->path, problem);
+}
+
+static void look_up(void *argument)
+{
+    struct image_lookup *lookup = argument;
+    struct debug_search search = {&lookup->image, lookup->debug_directories, &lookup->answer};
+    AUTO_FREE struct symbol_match *matches = alloc_zeroed(lookup->addresses.count, sizeof *matches);
+    CLEANUP(elf_file_close) struct elf_file image_file = {0};
+    CLEANUP(elf_file_close) struct elf_file separate = {0};
+    CLEANUP(elf_file_close) struct elf_file embedded = {0};
+
+    debug_search_image(&search, &image_file);
+    struct loaded_symbols own = best_table_of(&image_file);
+    answer_from_table(lookup, own.count ? own : lookup->image.loaded_symbols, matches);
+
+    bool has_own_dwarf = elf_file_has_dwarf(&image_file);
+    if (!has_own_dwarf && !debug_search_separate(&search, &image_file, &separate))
+        open_embedded(lookup, &image_file, &embedded);
+    answer_from_table(lookup, best_table_of(separate.elf ? &separate : &embedded), matches);
+    answer_progress(&lookup->answer, PROGRESS_NAMED);
+}
+
+void image_lookup_run(struct image_lookup *lookup)
+{
+    static const enum answer_progress progress_after[] = {
+        [GUARD_FINISHED] = PROGRESS_FINISHED,
+        [GUARD_OUT_OF_MEMORY] = PROGRESS_OUT_OF_MEMORY,
+        [GUARD_CRASHED] = PROGRESS_CRASHED,
+    };
+    answer_progress(&lookup->answer, progress_after[guard_run(look_up, lookup)]);
+}

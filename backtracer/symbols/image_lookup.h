@@ -1,0 +1,20 @@
+/*
+ * All the work on one image: find its files, then answer from each source in turn, the cheapest
+ * first, so that a failure costs only what was still to come.
+ */
+#pragma once
+
+#include "backtracer/symbols/address_list.h"
+#include "backtracer/symbols/answer.h"
+
+struct image_lookup {
+    struct report_image image;
+    struct address_list addresses;
+    const char *debug_directories;
+    bool demangle;
+    bool wants_lines; /* only in a worker: what the DWARF takes is released by exiting */
+    struct answer answer;
+};
+
+/* Runs under a guard of its own, and ends the answer with how it went. */
+void image_lookup_run(struct image_lookup *lookup);
