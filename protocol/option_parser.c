@@ -237,3 +237,10 @@ void options_parse(struct options *options, char *text)
     while (option_next_item(&text, &item))
         options_apply(options, &item);
 }
+
+int option_stream(const char *destination)
+{
+    if (is_word(destination, "stdout"))
+        return 1;
+    return is_word(destination, "stderr") ? 2 : -1;
+}

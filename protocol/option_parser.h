@@ -30,3 +30,6 @@ bool options_apply(struct options *options, const struct option_item *item);
 
 /* Defaults, then every good item. Bad ones are passed over. */
 void options_parse(struct options *options, char *text);
+
+/* The descriptor that a destination of "stdout" or "stderr" means, or -1 for a path. */
+int option_stream(const char *destination);

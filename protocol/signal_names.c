@@ -31,3 +31,15 @@ uint64_t signal_set_fatal(void)
         SIGNAL_BIT(SIGCONT) | SIGNAL_BIT(SIGTSTP) | SIGNAL_BIT(SIGTTIN) | SIGNAL_BIT(SIGTTOU);
     return named & ~(uncatchable | ignored | job_control);
 }
+
+uint64_t signal_set_faults(void)
+{
+    return SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGILL) | SIGNAL_BIT(SIGFPE) |
+           SIGNAL_BIT(SIGTRAP) | SIGNAL_BIT(SIGSYS);
+}
+
+bool signal_has_address(int number, int code)
+{
+    return signal_name(number) && (signal_set_faults() & SIGNAL_BIT(number)) && code > 0 &&
+           code != SI_KERNEL;
+}

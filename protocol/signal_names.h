@@ -1,6 +1,7 @@
 /* Signal names and sets, for code that may not call libc. Numbers are Linux's generic ones. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 enum {
@@ -15,3 +16,9 @@ const char *signal_name(int number);
 
 /* The signals that can be caught and that kill by default. */
 uint64_t signal_set_fatal(void);
+
+/* The signals that the kernel raises in the thread whose instruction caused them. */
+uint64_t signal_set_faults(void);
+
+/* Whether a siginfo with this number and si_code has a meaningful si_addr. */
+bool signal_has_address(int number, int code);

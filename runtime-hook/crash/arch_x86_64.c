@@ -1,1 +1,89 @@
-/* The hook's x86-64 code. */
+#include "runtime-hook/crash/arch.h"
+
+#include <elf.h>
+#include <stddef.h>
+
+const uint32_t arch_elf_machine = EM_X86_64;
+const char arch_name[] = "x86_64";
+const int arch_pc_register = 16;
+
+long arch_syscall(long number, long a, long b, long c, long d, long e, long f)
+{
+    register long r10 __asm__("r10") = d;
+    register long r8 __asm__("r8") = e;
+    register long r9 __asm__("r9") = f;
+    __asm__ volatile("syscall"
+                     : "+a"(number)
+                     : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
+                     : "rcx", "r11", "memory");
+    return number;
+}
+
+#define BEGIN(name) ".globl " name "\n.hidden " name "\n.type " name ",@function\n" name ":\n"
+#define END(name) ".size " name ", .-" name "\n"
+
+/* clang-format off */
+__asm__(".pushsection .text\n"
+        BEGIN("arch_clone")
+        "    mov %rdx, %r8\n" /* without the flags that use them, r8 and r9 just reach the child */
+        "    mov %rcx, %r9\n"
+        "    mov $56, %eax\n"
+        "    syscall\n"
+        "    test %rax, %rax\n"
+        "    jz 1f\n"
+        "    ret\n"
+        "1:  xor %ebp, %ebp\n"
+        "    mov %r9, %rdi\n"
+        "    call *%r8\n"
+        "    ud2\n"
+        END("arch_clone")
+
+        BEGIN("arch_call_on_stack")
+        "    .cfi_startproc\n"
+        "    push %rbp\n"
+        "    .cfi_def_cfa_offset 16\n"
+        "    .cfi_offset %rbp, -16\n"
+        "    mov %rsp, %rbp\n"
+        "    .cfi_def_cfa_register %rbp\n"
+        "    mov %rdi, %rsp\n"
+        "    mov %rdx, %rdi\n"
+        "    call *%rsi\n"
+        "    leave\n"
+        "    .cfi_def_cfa %rsp, 8\n"
+        "    ret\n"
+        "    .cfi_endproc\n"
+        END("arch_call_on_stack")
+
+        /*
+         * Unwinders know a signal frame by these very bytes, and gdb by this name as well. The
+         * nop keeps "the instruction before the return address" out of the function above.
+         */
+        "    nop\n"
+        ".globl arch_signal_return\n.hidden arch_signal_return\narch_signal_return:\n"
+        BEGIN("__restore_rt")
+        "    movq $15, %rax\n"
+        "    syscall\n"
+        END("__restore_rt")
+        ".popsection\n");
+/* clang-format on */
+
+void arch_read_registers(const ucontext_t *context, uint64_t registers[WIRE_REGISTER_COUNT])
+{
+    static const uint8_t by_dwarf_number[] = {
+        REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI, REG_RBP, REG_RSP, REG_R8,
+        REG_R9,  REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP, REG_EFL,
+    };
+    for (size_t i = 0; i < sizeof by_dwarf_number; i++)
+        registers[i] = (uint64_t)context->uc_mcontext.gregs[by_dwarf_number[i]];
+}
+
+void arch_read_trap(const ucontext_t *context, struct wire_signal *signal)
+{
+    signal->trap = (uint64_t)context->uc_mcontext.gregs[REG_TRAPNO];
+    signal->trap_detail = (uint64_t)context->uc_mcontext.gregs[REG_ERR];
+}
+
+void arch_set_syscall_result(ucontext_t *context, long result)
+{
+    context->uc_mcontext.gregs[REG_RAX] = result;
+}

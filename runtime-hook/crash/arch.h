@@ -1,0 +1,29 @@
+/* What the hook needs from the CPU. Each one's code is in its own arch_*.c. */
+#pragma once
+
+#include <signal.h>
+#include <stdint.h>
+#include <ucontext.h>
+
+#include "protocol/crash_context.h"
+
+extern const uint32_t arch_elf_machine;
+extern const char arch_name[];
+extern const int arch_pc_register; /* its index in a wire_thread */
+
+/* Returns -errno on failure, and never touches errno. */
+long arch_syscall(long number, long a, long b, long c, long d, long e, long f);
+
+/* clone(2): the child runs `child(argument)` on the given stack, and must not return. */
+long arch_clone(long flags, void *stack_top, void (*child)(void *), void *argument);
+
+void arch_call_on_stack(void *stack_top, void (*function)(void *), void *argument);
+
+/* Where a handler that was installed by a raw system call returns to. */
+void arch_signal_return(void);
+
+void arch_read_registers(const ucontext_t *context, uint64_t registers[WIRE_REGISTER_COUNT]);
+void arch_read_trap(const ucontext_t *context, struct wire_signal *signal);
+
+/* Makes the system call that raised SIGSYS return `result`. */
+void arch_set_syscall_result(ucontext_t *context, long result);

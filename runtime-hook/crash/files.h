@@ -1,0 +1,15 @@
+/* New descriptors for a process that may have run out of them. All are close-on-exec. */
+#pragma once
+
+#include <stddef.h>
+
+/* From now on, a full table is cured by closing some of the program's descriptors. */
+void files_allow_eviction(void);
+
+/* Never blocks on a FIFO and never takes a terminal. A new file has mode 0600. */
+int files_open(const char *path, int flags);
+
+int files_socket_pair(int ends[2]);
+
+/* Reads the start of a small file as a string. Returns its length, or -errno. */
+long files_read(const char *path, char *text, size_t capacity);

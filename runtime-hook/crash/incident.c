@@ -1,0 +1,108 @@
+#include "runtime-hook/crash/incident.h"
+
+#include <fcntl.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "runtime-hook/crash/files.h"
+#include "runtime-hook/crash/line.h"
+#include "runtime-hook/crash/output.h"
+#include "runtime-hook/crash/sys.h"
+#include "runtime-hook/settings.h"
+
+/* The hook has a second after the deadline. The rest of it is for its own last line. */
+#define BACKTRACER_GRACE MILLISECONDS(700)
+
+static struct wire_span span_of(const char *text)
+{
+    struct wire_span span = {.address = (uintptr_t)text};
+    while (text[span.size])
+        span.size++;
+    return span;
+}
+
+void wire_signal_init(struct wire_signal *signal, const siginfo_t *info, const ucontext_t *context)
+{
+    *signal = (struct wire_signal){.number = info->si_signo, .code = info->si_code};
+    if (info->si_code <= 0) {
+        signal->sender_pid = info->si_pid;
+        signal->sender_uid = info->si_uid;
+        return;
+    }
+    signal->address = (uintptr_t)info->si_addr;
+    if (info->si_signo == SIGSYS) {
+        signal->syscall = info->si_syscall;
+        signal->syscall_abi = info->si_arch;
+    }
+    arch_read_trap(context, signal);
+}
+
+void incident_init(struct incident *incident, const siginfo_t *info, const ucontext_t *context)
+{
+    parking_open(&incident->self, context);
+    incident->context = (struct crash_context){
+        .header = {WIRE_MAGIC, WIRE_VERSION, sizeof incident->context, arch_elf_machine},
+        .flags = settings.options_too_long ? WIRE_OPTIONS_TOO_LONG : 0,
+        .pid = sys_getpid(),
+        .tid = incident->self.record.tid,
+        .monotonic_ns = sys_now(),
+        .realtime_ns = sys_clock(CLOCK_REALTIME),
+        .options = span_of(settings.options_text),
+        .start_directory = span_of(settings.start_directory),
+        .program_headers = settings.program_headers,
+        .vdso = settings.vdso,
+        .executable_name = settings.executable_name,
+        .hook_code = (uintptr_t)incident_init,
+    };
+    wire_signal_init(&incident->context.signal, info, context);
+    incident->give_up_at = incident_after_deadline(incident, BACKTRACER_GRACE);
+}
+
+static void read_names(struct incident *incident)
+{
+    struct crash_context *context = &incident->context;
+    char name[WIRE_NAME_SIZE + 1];
+    long length =
+        context->tid == context->pid ? 0 : files_read("/proc/self/comm", name, sizeof name);
+    if (length > 0)
+        name[length - 1] = '\0';
+    struct line line = LINE_IN(context->process_name);
+    if (length > 0 || context->tid == context->pid)
+        line_format(&line, "%s", length > 0 ? name : incident->self.record.name);
+
+    struct utsname host = {0};
+    SYS(uname, &host);
+    line = LINE_IN(context->hostname);
+    line_format(&line, "%s", host.nodename);
+}
+
+void incident_open_files(struct incident *incident)
+{
+    struct crash_context *context = &incident->context;
+    bool is_json = settings.options.format == FORMAT_JSON;
+    read_names(incident);
+
+    /* If stderr is closed, the next descriptor that we open may take its number. */
+    incident->has_stderr = SYS(fcntl, STDERR_FILENO, F_GETFD) >= 0;
+    incident->output =
+        output_open(settings.options.output_to, is_json, context->pid, context->realtime_ns);
+    if (incident->output < 0) {
+        context->output_error = -incident->output;
+        incident->output = incident->has_stderr ? STDERR_FILENO : -1;
+    } else if (incident->output > STDERR_FILENO && !is_json) {
+        output_lock(incident->output, incident_step_limit(SECONDS(1)));
+    }
+}
+
+int64_t incident_after_deadline(const struct incident *incident, int64_t delay)
+{
+    if (settings.options.deadline_ms == OPTION_UNLIMITED)
+        return NEVER;
+    return incident->context.monotonic_ns + MILLISECONDS(settings.options.deadline_ms) + delay;
+}
+
+int64_t incident_step_limit(int64_t longest)
+{
+    int64_t quarter = MILLISECONDS(settings.options.deadline_ms) / 4;
+    return sys_now() + (quarter > 0 && quarter < longest ? quarter : longest);
+}

@@ -1,0 +1,30 @@
+/* One crash while the hook is dealing with it. A process has at most one at a time. */
+#pragma once
+
+#include <signal.h>
+#include <stdbool.h>
+
+#include "protocol/crash_context.h"
+#include "runtime-hook/crash/parking.h"
+
+struct incident {
+    struct crash_context context;
+    struct parked_thread self;
+    int output; /* -1 if there is nowhere to write */
+    bool has_stderr;
+    int64_t give_up_at; /* when to stop waiting for the backtracer */
+};
+
+/* Fills in the context, less the flags that later steps add, and opens the parking list. */
+void incident_init(struct incident *incident, const siginfo_t *info, const ucontext_t *context);
+
+/* The parts that take a descriptor, and so must wait until the other threads have stopped. */
+void incident_open_files(struct incident *incident);
+
+/* The moment `delay` after the deadline, or NEVER. */
+int64_t incident_after_deadline(const struct incident *incident, int64_t delay);
+
+/* How long one preparatory step may wait from now: `longest`, or less under a short deadline. */
+int64_t incident_step_limit(int64_t longest);
+
+void wire_signal_init(struct wire_signal *signal, const siginfo_t *info, const ucontext_t *context);

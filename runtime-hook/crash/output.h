@@ -1,0 +1,22 @@
+/* Where a report goes, and how the hook writes its own few lines there. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "runtime-hook/crash/line.h"
+
+/* Appends a path from the options, made absolute as it would have been at load. */
+void output_resolve_path(struct line *line, const char *path);
+
+/*
+ * Opens "stderr", "stdout", a file, or a new file in a directory, named for the process and the
+ * moment. Returns the descriptor, or -errno.
+ */
+int output_open(const char *destination, bool is_json, int32_t pid, int64_t realtime_ns);
+
+/* Waits its turn, until `until` at most, so that two reports in one file do not interleave. */
+void output_lock(int fd, int64_t until);
+
+/* False if the line is not out by `until`. */
+bool output_write(int fd, const struct line *line, int64_t until);

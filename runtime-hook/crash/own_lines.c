@@ -1,0 +1,89 @@
+#include "runtime-hook/crash/own_lines.h"
+
+#include <unistd.h>
+
+#include "protocol/signal_names.h"
+#include "protocol/version.h"
+#include "runtime-hook/crash/output.h"
+#include "runtime-hook/crash/sys.h"
+#include "runtime-hook/settings.h"
+
+/* If the output is stalled, the backtracer has more time to wait for it than we do. */
+#define HEADLINE_PATIENCE MILLISECONDS(20)
+#define FALLBACK_GRACE MILLISECONDS(850)
+
+static void add_headline(struct line *line, const struct incident *incident)
+{
+    const struct crash_context *context = &incident->context;
+    line_format(line, "*** inquest: %q (pid %d) crashed: %s in thread %d \"%q\" ***\n",
+                *context->process_name ? context->process_name : "process", (int64_t)context->pid,
+                signal_name(context->signal.number), (int64_t)context->tid,
+                incident->self.record.name);
+}
+
+static void add_text(struct line *line, const struct incident *incident, const char *reason)
+{
+    const struct wire_signal *signal = &incident->context.signal;
+    line_format(line, "*** inquest: no backtrace: %q; %s at pc 0x%x", reason,
+                signal_name(signal->number), incident->self.record.registers[arch_pc_register]);
+    if (signal_has_address(signal->number, signal->code))
+        line_format(line, ", address 0x%x", signal->address);
+    line_format(line, " ***\n");
+}
+
+static void add_json(struct line *line, const struct incident *incident, const char *reason)
+{
+    const struct crash_context *context = &incident->context;
+    const struct wire_signal *signal = &context->signal;
+    line->in_json = true;
+    line_format(line,
+                "{\"inquest\":\"" INQUEST_VERSION "\",\"schema\":%d,\"kind\":\"crash\","
+                "\"timestamp\":\"",
+                (int64_t)REPORT_SCHEMA);
+    line_add_time(line, context->realtime_ns, false);
+    line_format(line,
+                "\",\"hostname\":\"%q\",\"architecture\":\"%s\",\"elapsed_ms\":%d,"
+                "\"incomplete\":true,\"process\":{\"pid\":%d",
+                context->hostname, arch_name, (sys_now() - context->monotonic_ns) / MILLISECONDS(1),
+                (int64_t)context->pid);
+    if (*context->process_name)
+        line_format(line, ",\"name\":\"%q\"", context->process_name);
+    line_format(line, "},\"signal\":{\"number\":%d,\"name\":\"%s\"", (int64_t)signal->number,
+                signal_name(signal->number));
+    if (signal_has_address(signal->number, signal->code))
+        line_format(line, ",\"address\":\"0x%x\"", signal->address);
+    line_format(line,
+                "},\"threads\":[{\"tid\":%d,\"name\":\"%q\",\"crashed\":true,\"frames\":["
+                "{\"address\":\"0x%x\",\"kind\":\"pc\",\"trust\":\"context\"}]}],"
+                "\"notes\":[{\"code\":\"no-backtracer\",\"text\":\"%q\"}]}\n",
+                (int64_t)context->tid, incident->self.record.name,
+                incident->self.record.registers[arch_pc_register], reason);
+}
+
+void own_lines_write_headline(struct incident *incident)
+{
+    if (settings.options.format != FORMAT_TEXT)
+        return;
+    char storage[PIPE_BUF];
+    struct line line = LINE_IN(storage);
+    add_headline(&line, incident);
+    if (output_write(incident->output, &line, incident_step_limit(HEADLINE_PATIENCE)))
+        incident->context.flags |= WIRE_HEADLINE_WRITTEN;
+}
+
+void own_lines_write_fallback(const struct incident *incident, const char *reason)
+{
+    char storage[PIPE_BUF];
+    struct line line = LINE_IN(storage);
+    if (settings.options.format == FORMAT_JSON) {
+        add_json(&line, incident, reason);
+    } else {
+        if (!(incident->context.flags & WIRE_HEADLINE_WRITTEN))
+            add_headline(&line, incident);
+        add_text(&line, incident, reason);
+    }
+    int64_t until = incident_after_deadline(incident, FALLBACK_GRACE);
+    if (!output_write(incident->output, &line, until) && incident->has_stderr &&
+        incident->output != STDERR_FILENO)
+        output_write(STDERR_FILENO, &line, until);
+}

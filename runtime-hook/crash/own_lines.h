@@ -1,0 +1,10 @@
+/* The little that the hook says by itself, in the chosen format. */
+#pragma once
+
+#include "runtime-hook/crash/incident.h"
+
+/* The first line of a text report. It goes out before anything that a seccomp filter may kill. */
+void own_lines_write_headline(struct incident *incident);
+
+/* Stands in for a report that the backtracer did not finish, for the given reason. */
+void own_lines_write_fallback(const struct incident *incident, const char *reason);

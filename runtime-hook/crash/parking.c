@@ -1,0 +1,53 @@
+#include "runtime-hook/crash/parking.h"
+
+#include <sys/prctl.h>
+
+#include "runtime-hook/crash/sys.h"
+
+static _Atomic(struct parked_thread *) latest;
+static _Atomic uint32_t parked_count;
+static _Atomic uint32_t awaited_count;
+
+static void describe_self(struct parked_thread *self, const ucontext_t *context, uint32_t flags)
+{
+    *self = (struct parked_thread){.record = {.tid = sys_gettid(), .flags = flags}};
+    SYS(prctl, PR_GET_NAME, self->record.name);
+    arch_read_registers(context, self->record.registers);
+}
+
+void parking_open(struct parked_thread *self, const ucontext_t *context)
+{
+    describe_self(self, context, 0);
+    atomic_store(&parked_count, 1);
+    atomic_store(&latest, self);
+}
+
+void parking_enter(const ucontext_t *context, uint32_t flags)
+{
+    struct parked_thread self;
+    describe_self(&self, context, flags);
+    self.earlier = atomic_load(&latest);
+    while (!atomic_compare_exchange_weak(&latest, &self.earlier, &self))
+        continue;
+    if (atomic_fetch_add(&parked_count, 1) + 1 == atomic_load(&awaited_count))
+        sys_futex_wake(&parked_count);
+    for (;;)
+        sys_sleep(NEVER);
+}
+
+const struct parked_thread *parking_latest(void)
+{
+    return atomic_load(&latest);
+}
+
+uint32_t parking_count(void)
+{
+    return atomic_load(&parked_count);
+}
+
+void parking_wait_for(uint32_t count, int64_t until)
+{
+    atomic_store(&awaited_count, count);
+    for (uint32_t now; (now = parking_count()) < count && sys_now() < until;)
+        sys_futex_wait(&parked_count, now, until);
+}

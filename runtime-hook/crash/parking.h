@@ -1,0 +1,30 @@
+/*
+ * Where stopped threads wait. Each one describes itself in a record on its own stack, links that
+ * into a list and sleeps, so any number can stop without an allocation or a lock.
+ */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdint.h>
+#include <ucontext.h>
+
+#include "protocol/crash_context.h"
+
+struct parked_thread {
+    struct parked_thread *earlier;
+    struct wire_thread record;
+};
+
+/* Empties the list, and enters the calling thread without putting it to sleep. */
+void parking_open(struct parked_thread *self, const ucontext_t *context);
+
+/* Enters the calling thread and sleeps. `flags` are wire_thread_flags. */
+void parking_enter(const ucontext_t *context, uint32_t flags);
+
+/* The list ends with the thread that opened it. */
+const struct parked_thread *parking_latest(void);
+
+uint32_t parking_count(void);
+
+/* Returns when `count` threads are in the list, or at `until`. */
+void parking_wait_for(uint32_t count, int64_t until);

@@ -1,0 +1,128 @@
+#include "runtime-hook/crash/server.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <stddef.h>
+#include <sys/socket.h>
+
+#include "protocol/messages.h"
+#include "runtime-hook/crash/files.h"
+#include "runtime-hook/crash/sys.h"
+
+struct server {
+    int socket;
+    struct incident *incident;
+};
+
+/* Returns 0 or -errno. `fd` is passed along unless it is negative. */
+static long send_message(const struct server *server, struct iovec *parts, size_t count, int fd)
+{
+    struct msghdr message = {.msg_iov = parts, .msg_iovlen = count};
+    union {
+        struct cmsghdr header;
+        char bytes[CMSG_SPACE(sizeof fd)];
+    } control = {0};
+    if (fd >= 0) {
+        control.header.cmsg_len = CMSG_LEN(sizeof fd);
+        control.header.cmsg_level = SOL_SOCKET;
+        control.header.cmsg_type = SCM_RIGHTS;
+        __builtin_memcpy(CMSG_DATA(&control.header), &fd, sizeof fd);
+        message.msg_control = &control;
+        message.msg_controllen = sizeof control;
+    }
+    for (;;) {
+        long sent = SYS(sendmsg, server->socket, &message, MSG_NOSIGNAL | MSG_DONTWAIT);
+        if (sent != -EAGAIN)
+            return sent < 0 ? sent : 0;
+        if (!sys_poll(server->socket, POLLOUT, server->incident->give_up_at))
+            return -ETIMEDOUT;
+    }
+}
+
+static long send_reply(const struct server *server, long error, struct wire_span payload, int fd)
+{
+    struct wire_reply reply = {.error = (int32_t)error};
+    struct iovec parts[] = {{&reply, sizeof reply}, {(void *)payload.address, payload.size}};
+    return send_message(server, parts, 2, fd);
+}
+
+static void send_status(const struct server *server, long error)
+{
+    send_reply(server, error, (struct wire_span){0}, -1);
+}
+
+/* The kernel does the reading, so a bad address is an EFAULT and never a second signal. */
+static void serve_read(const struct server *server, const struct wire_span *spans, size_t count)
+{
+    for (size_t i = 0; i < count && i < WIRE_SPANS_MAX; i++) {
+        long result =
+            spans[i].size > WIRE_READ_MAX ? -EMSGSIZE : send_reply(server, 0, spans[i], -1);
+        if (result < 0)
+            send_status(server, -result);
+    }
+}
+
+static void serve_open(const struct server *server, const char *path, size_t size)
+{
+    int fd = size && !path[size - 1] ? files_open(path, O_RDONLY) : -EINVAL;
+    long result = fd < 0 ? fd : send_reply(server, 0, (struct wire_span){0}, fd);
+    if (result < 0)
+        send_status(server, -result);
+    if (fd >= 0)
+        SYS(close, fd);
+}
+
+static void serve_threads(const struct server *server)
+{
+    struct wire_reply reply = {0};
+    struct iovec parts[1 + WIRE_THREADS_MAX] = {{&reply, sizeof reply}};
+    for (const struct parked_thread *at = parking_latest(); at;) {
+        size_t count = 1;
+        for (; at && count <= WIRE_THREADS_MAX; at = at->earlier)
+            parts[count++] = (struct iovec){(void *)&at->record, sizeof at->record};
+        send_message(server, parts, count, -1);
+    }
+    send_status(server, 0);
+}
+
+static void greet(const struct server *server)
+{
+    struct wire_hello hello = {
+        .header = {WIRE_MAGIC, WIRE_VERSION, sizeof hello, arch_elf_machine},
+        .context_address = (uintptr_t)&server->incident->context,
+    };
+    struct iovec part = {&hello, sizeof hello};
+    send_message(server, &part, 1, server->incident->output);
+}
+
+enum server_outcome server_run(int socket, struct incident *incident)
+{
+    struct server server = {socket, incident};
+    greet(&server);
+    while (sys_now() < incident->give_up_at && sys_poll(socket, POLLIN, incident->give_up_at)) {
+        struct wire_request request;
+        long size = SYS(recvfrom, socket, &request, sizeof request, MSG_DONTWAIT, NULL, NULL);
+        if (size == -EAGAIN)
+            continue;
+        if (size < (long)offsetof(struct wire_request, path))
+            return SERVER_HUNG_UP;
+
+        size_t payload_size = (size_t)size - offsetof(struct wire_request, path);
+        switch (request.operation) {
+        case WIRE_READ:
+            serve_read(&server, request.spans, payload_size / sizeof *request.spans);
+            break;
+        case WIRE_OPEN:
+            serve_open(&server, request.path, payload_size);
+            break;
+        case WIRE_THREADS:
+            serve_threads(&server);
+            break;
+        case WIRE_DONE:
+            return SERVER_REPORTED;
+        default:
+            send_status(&server, ENOSYS);
+        }
+    }
+    return SERVER_TIMED_OUT;
+}

@@ -1,0 +1,13 @@
+/* The memory server: the hook's side of protocol/messages.h. */
+#pragma once
+
+#include "runtime-hook/crash/incident.h"
+
+enum server_outcome {
+    SERVER_REPORTED, /* the backtracer said that the report is out */
+    SERVER_HUNG_UP,  /* it went away without saying so */
+    SERVER_TIMED_OUT,
+};
+
+/* Greets the backtracer on `socket`, and answers it until it is done, gone or late. */
+enum server_outcome server_run(int socket, struct incident *incident);

@@ -1,0 +1,72 @@
+/*
+ * System calls, made directly. libc's wrappers set errno, are cancellation points, refuse signal
+ * 33, and may have been replaced by a sanitizer or by the program. Failure is a negative errno.
+ */
+#pragma once
+
+#include <errno.h>
+#include <signal.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/syscall.h>
+#include <time.h>
+
+#include "runtime-hook/crash/arch.h"
+
+/* SYS(close, fd). A call without arguments takes a 0. */
+#define SYS(name, ...) SYS_PADDED(SYS_##name, __VA_ARGS__, 0, 0, 0, 0, 0, 0)
+#define SYS_PADDED(number, a, b, c, d, e, f, ...)                                                  \
+    arch_syscall(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
+
+#define MILLISECONDS(count) ((int64_t)(count)*1000000)
+#define SECONDS(count) (MILLISECONDS(count) * 1000)
+#define NEVER INT64_MAX
+#define ALL_SIGNALS UINT64_MAX
+
+typedef void signal_handler(int number, siginfo_t *info, void *context);
+
+/* The kernel's struct sigaction. A NULL handler is SIG_DFL. */
+struct sys_action {
+    signal_handler *handler;
+    unsigned long flags;
+    void (*restorer)(void);
+    uint64_t mask;
+};
+
+/* An action that runs `handler` with every signal blocked. */
+struct sys_action sys_action_for(signal_handler *handler, unsigned long flags);
+
+long sys_sigaction(int number, const struct sys_action *action, struct sys_action *previous);
+long sys_sigprocmask(int how, uint64_t mask, uint64_t *previous);
+int32_t sys_getpid(void);
+int32_t sys_gettid(void);
+_Noreturn void sys_exit(int status);
+
+/* Nanoseconds on the given clock. Every `until` below is a time on CLOCK_MONOTONIC, or NEVER. */
+int64_t sys_clock(clockid_t clock);
+int64_t sys_now(void);
+
+/* Waits for poll `events` on `fd`, or for its failure. False if time ran out first. */
+bool sys_poll(int fd, short events, int64_t until);
+
+void sys_sleep(int64_t until);
+
+/* Sleeps while `*word` is `value`. It may return early. */
+void sys_futex_wait(_Atomic uint32_t *word, uint32_t value, int64_t until);
+void sys_futex_wake(_Atomic uint32_t *word);
+
+/* Raises a soft limit to the hard one. Returns the limit that then holds. */
+uint64_t sys_raise_limit(int resource);
+
+/* The first 64 signals of a libc set, which are all that the kernel has. */
+static inline uint64_t sigset_bits(const sigset_t *set)
+{
+    uint64_t bits;
+    __builtin_memcpy(&bits, set, sizeof bits);
+    return bits;
+}
+
+static inline void sigset_set_bits(sigset_t *set, uint64_t bits)
+{
+    __builtin_memcpy(set, &bits, sizeof bits);
+}

@@ -1,0 +1,17 @@
+/* The threads of this process, and what the kernel says about one of them. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* False if /proc could not list them, and only those that the hook saw created were visited. */
+bool thread_list_visit(void (*visit)(int32_t tid, void *argument), void *argument);
+
+enum thread_state {
+    THREAD_UNKNOWN,
+    THREAD_EXITED,
+    THREAD_ASLEEP,
+    THREAD_RUNNING
+};
+
+enum thread_state thread_list_inspect(int32_t tid, uint64_t *blocked_signals);

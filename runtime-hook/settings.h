@@ -1,0 +1,26 @@
+/*
+ * What the hook learns at load. By the time of a crash the program may have changed directory,
+ * cleared its environment or overwritten it, so everything is copied here first and never changes.
+ */
+#pragma once
+
+#include <limits.h>
+#include <stdbool.h>
+
+#include "protocol/crash_context.h"
+#include "protocol/options.h"
+
+struct settings {
+    struct options options;
+    const char *options_text; /* INQUEST, for the backtracer to parse again */
+    bool options_too_long;
+    const char *start_directory; /* "" unless an option needs it */
+    const char *hook_path;       /* the real path of this library */
+    struct wire_span program_headers;
+    uint64_t vdso;
+    uint64_t executable_name;
+};
+
+extern struct settings settings;
+
+void settings_load(char *const *environment);

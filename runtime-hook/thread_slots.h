@@ -1,0 +1,30 @@
+/*
+ * A slot per running thread: its alternate signal stack, without which a stack overflow could
+ * not be reported, and what the crash path wants to know about it.
+ *
+ * Slots come from a pool that only grows. It takes no lock, so it is safe across fork and may be
+ * walked from a signal handler. A stack's pages are untouched until a signal arrives on it.
+ */
+#pragma once
+
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdint.h>
+
+struct thread_slot {
+    _Atomic int32_t tid; /* 0 until the thread runs */
+    void *(*start)(void *);
+    void *argument;
+    int destructor_rounds;
+    stack_t signal_stack;
+    struct slot_slab *slab;
+};
+
+/* `stack_size` is a multiple of `page_size`, and includes a guard page. */
+void thread_slots_init(size_t stack_size, size_t page_size);
+
+/* NULL if there is no memory. */
+struct thread_slot *thread_slot_acquire(void);
+void thread_slot_release(struct thread_slot *slot);
+
+void thread_slots_visit(void (*visit)(int32_t tid, void *argument), void *argument);
