@@ -1,0 +1,27 @@
+/* The subcommands of `inquest`, and what they share. */
+#pragma once
+
+#include "backtracer/util/macros.h"
+
+enum {
+    EXIT_USAGE = 2
+};
+
+struct command {
+    const char *name;
+    const char *arguments; /* for its usage line */
+    const char *summary;   /* for the list of commands */
+    const char *description;
+    /* The keys of the options that it takes, ending with NULL. NULL itself means all of them. */
+    const char *const *option_keys;
+    /* `arguments` are those after its name, ending with NULL. Returns the exit status. */
+    int (*run)(char **arguments);
+};
+
+extern const struct command run_command;
+
+/* Prints "inquest: ..." and a newline on stderr. What is not safe for a terminal is escaped. */
+PRINTF_LIKE(1) void complain(const char *format, ...);
+
+/* The real path of a file in our own installation, such as "lib/libinquest.so". To be freed. */
+char *installed_path(const char *relative);

@@ -1,0 +1,123 @@
+#include "backtracer/cli/flags.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "backtracer/util/option_help.h"
+
+void flags_init(struct flags *flags, const struct command *command)
+{
+    *flags = (struct flags){.command = command};
+    options_init(&flags->options);
+}
+
+void flags_deinit(struct flags *flags)
+{
+    buffer_deinit(&flags->text);
+    arena_deinit(&flags->arena);
+}
+
+void flags_refuse(const struct flags *flags, const char *format, ...)
+{
+    struct arena arena = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    complain("%s", arena_vformat(&arena, format, arguments));
+    va_end(arguments);
+    fprintf(stderr, "Try 'inquest %s --help'.\n", flags->command->name);
+    _exit(EXIT_USAGE);
+}
+
+static bool takes_option(const struct command *command, const struct option_spec *spec)
+{
+    for (const char *const *key = command->option_keys; key && *key; key++) {
+        if (strcmp(*key, spec->key) == 0)
+            return true;
+    }
+    return !command->option_keys;
+}
+
+static _Noreturn void show_help(const struct command *command)
+{
+    printf("Usage: inquest %s %s\n\n%s", command->name, command->arguments, command->description);
+    const char *heading = "\nOptions:\n";
+    for (const struct option_spec *spec = option_table; spec->key; spec++) {
+        if (!takes_option(command, spec))
+            continue;
+        AUTO_BUFFER struct buffer values = {0};
+        option_help_values(&values, spec);
+        printf("%s  --%s=%s", heading, spec->key, values.bytes);
+        if (*spec->default_value)
+            printf("  (default: %s)", spec->default_value);
+        printf("\n        %s\n", spec->help);
+        heading = "";
+    }
+    _exit(fflush(stdout) != 0);
+}
+
+/* A program's children inherit INQUEST, and may start in another directory. */
+static const char *make_absolute(struct flags *flags, const char *path)
+{
+    if (*path == '/' || !*path)
+        return path;
+    AUTO_FREE char *directory = getcwd(NULL, 0);
+    if (!directory)
+        flags_refuse(flags, "cannot resolve '%s': no current directory (%s)", path,
+                     strerror(errno));
+    return arena_format(&flags->arena, "%s/%s", strcmp(directory, "/") ? directory : "", path);
+}
+
+static void add_to_text(struct buffer *text, const struct option_item *item)
+{
+    buffer_format(text, "%s%s=", text->length ? "," : "", item->spec->key);
+    for (const char *at = item->value; *at; at++) {
+        if (*at == ',' || *at == '\\' || isspace((unsigned char)*at))
+            buffer_add(text, "\\");
+        buffer_append(text, at, 1);
+    }
+}
+
+static void apply(struct flags *flags, struct option_item item, const char *origin)
+{
+    if (item.spec && item.value && item.spec->type == OPTION_PATH &&
+        option_keyword_index(item.spec, item.value) < 0)
+        item.value = make_absolute(flags, item.value);
+    if (!options_apply(&flags->options, &item)) {
+        struct buffer problem = {0};
+        option_help_problem(&problem, &item);
+        flags_refuse(flags, "%s%s", origin, problem.bytes);
+    }
+    add_to_text(&flags->text, &item);
+}
+
+void flags_inherit(struct flags *flags)
+{
+    char *text = arena_string(&flags->arena, getenv("INQUEST"));
+    for (struct option_item item; text && option_next_item(&text, &item);)
+        apply(flags, item, "in INQUEST: ");
+}
+
+char **flags_take(struct flags *flags, char **arguments)
+{
+    while (*arguments && (*arguments)[0] == '-' && (*arguments)[1]) {
+        const char *flag = *arguments++;
+        if (strcmp(flag, "--") == 0)
+            break;
+        if (strcmp(flag, "--help") == 0 || strcmp(flag, "-h") == 0)
+            show_help(flags->command);
+        if (flag[1] != '-')
+            flags_refuse(flags, "unknown flag '%s'; options are written --KEY=VALUE", flag);
+
+        char *value = arena_string(&flags->arena, flag + strlen("--"));
+        struct option_item item = {.key = strsep(&value, "=")};
+        item.spec = option_find(item.key);
+        item.value = value || !item.spec || !*arguments ? value : *arguments++;
+        if (item.spec && !takes_option(flags->command, item.spec))
+            flags_refuse(flags, "option '%s' does not apply to 'inquest %s'", item.spec->key,
+                         flags->command->name);
+        apply(flags, item, "");
+    }
+    return arguments;
+}

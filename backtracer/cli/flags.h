@@ -1,0 +1,32 @@
+/*
+ * Options as a command takes them: --KEY=VALUE or --KEY VALUE, for any key in the option table
+ * that the command lists. A flag that is wrong ends the program with status 2.
+ */
+#pragma once
+
+#include "backtracer/cli/command.h"
+#include "backtracer/util/arena.h"
+#include "backtracer/util/buffer.h"
+#include "protocol/option_parser.h"
+
+struct flags {
+    const struct command *command;
+    struct options options; /* with absolute paths */
+    struct buffer text;     /* the same as a value for INQUEST */
+    struct arena arena;
+};
+
+void flags_init(struct flags *flags, const struct command *command);
+void flags_deinit(struct flags *flags);
+
+/* Takes the options in INQUEST, for flags to be laid over. */
+void flags_inherit(struct flags *flags);
+
+/*
+ * Takes flags up to "--" or the first argument that is not one, and returns what is left. With
+ * --help, it prints the command's help and exits.
+ */
+char **flags_take(struct flags *flags, char **arguments);
+
+/* Complains, points to the help and exits with status 2. */
+PRINTF_LIKE(2) _Noreturn void flags_refuse(const struct flags *flags, const char *format, ...);

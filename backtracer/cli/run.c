@@ -1,0 +1,43 @@
+/* inquest run: becomes the program, with the hook preloaded. */
+#include <errno.h>
+#include <string.h>
+
+#include "backtracer/cli/flags.h"
+#include "backtracer/cli/preload.h"
+
+/* As env(1) and the shells have them. */
+enum {
+    EXIT_OUR_FAILURE = 125,
+    EXIT_CANNOT_EXECUTE = 126,
+    EXIT_NOT_FOUND = 127
+};
+
+static int run(char **arguments)
+{
+    CLEANUP(flags_deinit) struct flags flags;
+    flags_init(&flags, &run_command);
+    flags_inherit(&flags);
+    char **program = flags_take(&flags, arguments);
+    if (!*program)
+        flags_refuse(&flags, "no program to run");
+    if (flags.text.length >= OPTIONS_TEXT_MAX)
+        flags_refuse(&flags, "the options are longer than %d bytes", OPTIONS_TEXT_MAX - 1);
+    if (!preload_hook(buffer_text(&flags.text)))
+        return EXIT_OUR_FAILURE;
+
+    execvp(*program, program);
+    int error = errno;
+    complain("cannot run %s: %s", *program, strerror(error));
+    return error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_EXECUTE;
+}
+
+const struct command run_command = {
+    .name = "run",
+    .arguments = "[--KEY=VALUE]... [--] PROGRAM [ARG...]",
+    .summary = "run a program, and report if it crashes",
+    .description =
+        "Runs PROGRAM with the hook preloaded. If it or one of its children crashes, the\n"
+        "cause and every thread's stack go to stderr, and it dies as it would have.\n"
+        "Flags are laid over the options in INQUEST.\n",
+    .run = run,
+};

@@ -1,0 +1,100 @@
+#include "backtracer/util/option_help.h"
+
+#include <ctype.h>
+#include <stdint.h>
+#include <string.h>
+
+enum {
+    WORD_MAX = 32,
+    OPTIONS_MAX = 64
+};
+
+static const struct {
+    const char *placeholder;
+    const char *expectation;
+} type_help[] = {
+    [OPTION_KEYWORD] = {NULL, NULL},
+    [OPTION_COUNT] = {"N", "a whole number"},
+    [OPTION_LIMIT] = {"N|none", "a number above zero, or none"},
+    [OPTION_DURATION] = {"DURATION", "a duration such as 500ms or 5s, or none"},
+    [OPTION_SIGNALS] = {"NAME+NAME...",
+                        "names of fatal signals joined by +, such as SEGV+ABRT+QUIT"},
+    [OPTION_PATH] = {"PATH", "a path"},
+};
+
+static size_t edit_distance(const char *typed, const char *word)
+{
+    size_t length = strnlen(word, WORD_MAX);
+    size_t row[WORD_MAX + 1];
+    for (size_t j = 0; j <= length; j++)
+        row[j] = j;
+    for (size_t i = 0; typed[i]; i++) {
+        size_t diagonal = row[0]++;
+        for (size_t j = 0; j < length; j++) {
+            size_t replaced = diagonal + (tolower((unsigned char)typed[i]) != word[j]);
+            diagonal = row[j + 1];
+            row[j + 1] = MIN(replaced, MIN(row[j], diagonal) + 1);
+        }
+    }
+    return row[length];
+}
+
+const char *nearest_word(const char *typed, const char *const *words, size_t count)
+{
+    const char *nearest = NULL;
+    size_t least = SIZE_MAX;
+    for (size_t i = 0; i < count && words[i]; i++) {
+        /* Someone who types "output" means "output-to", however many edits that takes. */
+        bool is_start = *typed && strncasecmp(typed, words[i], strlen(typed)) == 0;
+        size_t distance = is_start ? 0 : edit_distance(typed, words[i]);
+        if (distance < least) {
+            least = distance;
+            nearest = words[i];
+        }
+    }
+    return nearest;
+}
+
+void option_help_values(struct buffer *into, const struct option_spec *spec)
+{
+    const char *separator = "";
+    for (size_t i = 0; i < OPTION_KEYWORDS_MAX && spec->keywords[i]; i++) {
+        buffer_format(into, "%s%s", separator, spec->keywords[i]);
+        separator = "|";
+    }
+    if (type_help[spec->type].placeholder)
+        buffer_format(into, "%s%s", separator, type_help[spec->type].placeholder);
+}
+
+static void describe_unknown_key(struct buffer *into, const char *key)
+{
+    const char *keys[OPTIONS_MAX] = {0};
+    for (size_t i = 0; i < OPTIONS_MAX && option_table[i].key; i++)
+        keys[i] = option_table[i].key;
+    buffer_format(into, "unknown option '%.64s'; did you mean '%s'?", key,
+                  nearest_word(key, keys, OPTIONS_MAX));
+}
+
+void option_help_problem(struct buffer *into, const struct option_item *item)
+{
+    const struct option_spec *spec = item->spec;
+    if (!spec) {
+        describe_unknown_key(into, item->key);
+        return;
+    }
+    bool has_value = item->value && *item->value;
+    if (has_value)
+        buffer_format(into, "bad value '%.64s' for option '%s': ", item->value, spec->key);
+    else
+        buffer_format(into, "option '%s' needs a value: ", spec->key);
+
+    if (spec->type != OPTION_KEYWORD) {
+        buffer_format(into, "it takes %s", type_help[spec->type].expectation);
+        return;
+    }
+    buffer_add(into, "it takes ");
+    option_help_values(into, spec);
+    if (has_value)
+        buffer_format(into, "; did you mean '%s'?",
+                      nearest_word(item->value, spec->keywords, OPTION_KEYWORDS_MAX));
+}

@@ -1,0 +1,14 @@
+/* Words about options, made from the option table: what one takes, and what is wrong with one. */
+#pragma once
+
+#include "backtracer/util/buffer.h"
+#include "protocol/option_parser.h"
+
+/* Such as "text|json" or "DURATION". */
+void option_help_values(struct buffer *into, const struct option_spec *spec);
+
+/* Why options_apply() refused the item, with the nearest thing that it would have taken. */
+void option_help_problem(struct buffer *into, const struct option_item *item);
+
+/* Of `count` words, the one that takes the fewest edits to reach from `typed`. */
+const char *nearest_word(const char *typed, const char *const *words, size_t count);
