@@ -32,6 +32,7 @@ struct report_image {
     /* For the symbols stage: the very file that was loaded, or -1 and what memory still has. */
     int fd;
     struct loaded_symbols loaded_symbols;
+    bool symbols_were_sought;
 };
 
 /* A function and a position in it. */

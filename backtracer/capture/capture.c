@@ -1,0 +1,63 @@
+#include "backtracer/capture/capture.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "backtracer/report/attempt.h"
+
+static void open_process(void *argument)
+{
+    struct capture *capture = argument;
+    struct process *process = &capture->process;
+    struct report *report = capture->report;
+    process_init(process, process->target);
+    if (process->map_error == EFBIG)
+        report_note(report, "limit", "the memory map is too long; only its start was read");
+    else if (process->map_error)
+        report_note(report, "no-proc",
+                    "cannot read the memory map from /proc (%s); images are "
+                    "from the dynamic linker's list",
+                    strerror(process->map_error));
+
+    const struct image *program = process_program(process);
+    if (program && *program->path)
+        report->executable = arena_string(&report->arena, program->path);
+    capture->hook = process_image_at(process, process->target->context.hook_code);
+}
+
+static void list_threads(void *argument)
+{
+    capture_threads(argument);
+}
+
+static void list_all_images(void *argument)
+{
+    struct capture *capture = argument;
+    process_find_all_images(&capture->process);
+    for (size_t i = 0; i < capture->process.image_count; i++)
+        capture_image(capture, capture->process.images[i]);
+}
+
+void capture_run(struct capture *capture, struct target *target)
+{
+    struct report *report = capture->report;
+    capture->process.target = target;
+    report_attempt(report, "listing the threads", list_threads, capture);
+    report_attempt(report, "reading the memory map", open_process, capture);
+    if (!capture->process.memory)
+        return;
+    capture_stacks(capture);
+    if (capture->options->images == IMAGES_ALL)
+        report_attempt(report, "listing the images", list_all_images, capture);
+    if (capture->process.image_count == PROCESS_IMAGES_MAX)
+        report_note(report, "limit", "only %d images were read", PROCESS_IMAGES_MAX);
+}
+
+void capture_deinit(struct capture *capture)
+{
+    unwinder_destroy(capture->unwinder);
+    address_table_deinit(&capture->reported_images);
+    free(capture->threads);
+    free(capture->records.records);
+    process_deinit(&capture->process);
+}

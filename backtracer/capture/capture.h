@@ -1,0 +1,47 @@
+/*
+ * The capture stage: everything that needs the process. It leaves a report with the signal, the
+ * threads, their stacks as bare sites, and the images that those are in.
+ */
+#pragma once
+
+#include "backtracer/report/report.h"
+#include "backtracer/target/process.h"
+#include "backtracer/unwind/unwinder.h"
+#include "backtracer/util/deadline.h"
+#include "protocol/options.h"
+
+struct captured_thread {
+    struct report_thread *reported;
+    const struct wire_thread *record; /* NULL if it did not stop */
+    struct registers registers;
+};
+
+struct capture {
+    struct report *report;
+    const struct options *options;
+    struct deadline deadline;
+
+    struct process process;
+    struct unwinder *unwinder;
+    const struct image *hook; /* whose frames are left out */
+    struct thread_records records;
+    struct captured_thread *threads; /* in the report's order */
+    size_t thread_count;
+    size_t thread_capacity;
+    struct address_table reported_images; /* by the start of the image */
+    size_t frame_count;
+};
+
+/* Fills in `report`. A part that fails leaves a note, and the rest goes on. */
+void capture_run(struct capture *capture, struct target *target);
+void capture_deinit(struct capture *capture);
+
+/* The parts, each in a file of its name. */
+void capture_facts(struct report *report, const struct crash_context *context);
+void capture_signal(struct report *report, const struct wire_signal *signal);
+void capture_threads(struct capture *capture);
+void capture_stacks(struct capture *capture);
+
+/* The site for a code address, added to the report with its image if it is new. */
+struct site *capture_site(struct capture *capture, uint64_t address, enum site_kind kind);
+struct report_image *capture_image(struct capture *capture, struct image *image);

@@ -1,0 +1,35 @@
+#include "backtracer/capture/hook_options.h"
+
+#include <string.h>
+
+#include "backtracer/util/option_help.h"
+
+/* NULL if the span is unreadable or too long. */
+static char *read_text(struct target *target, struct wire_span span, struct arena *arena)
+{
+    if (span.size >= OPTIONS_TEXT_MAX)
+        return NULL;
+    char *text = arena_alloc(arena, span.size + 1);
+    return target_read(target, span.address, text, span.size) ? text : NULL;
+}
+
+void hook_options_read(struct options *options, struct target *target, struct report *report)
+{
+    const struct crash_context *context = &target->context;
+    char *text = read_text(target, context->options, &report->arena);
+    if (!text || (context->flags & WIRE_OPTIONS_TOO_LONG)) {
+        report_note(report, "bad-option", "INQUEST was ignored: it is %s",
+                    text ? "longer than 8191 bytes" : "unreadable");
+        return;
+    }
+    for (struct option_item item; option_next_item(&text, &item);) {
+        if (options_apply(options, &item))
+            continue;
+        AUTO_BUFFER struct buffer problem = {0};
+        option_help_problem(&problem, &item);
+        report_note(report, "bad-option", "ignored in INQUEST: %s", problem.bytes);
+    }
+    if (context->output_error)
+        report_note(report, "output-failed", "cannot write to %s: %s", options->output_to,
+                    strerror(context->output_error));
+}

@@ -1,0 +1,9 @@
+/* The options that the hook was loaded with, parsed again on our side. */
+#pragma once
+
+#include "backtracer/report/report.h"
+#include "backtracer/target/target.h"
+#include "protocol/options.h"
+
+/* Bad options become notes. The strings live in the report. */
+void hook_options_read(struct options *options, struct target *target, struct report *report);

@@ -1,0 +1,67 @@
+/* Turns code addresses into the report's sites, and the images that they are in into its images. */
+#include "backtracer/capture/capture.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "backtracer/target/image_exports.h"
+#include "backtracer/target/image_file.h"
+
+static const char *format_build_id(struct arena *arena, const struct image *image)
+{
+    if (!image->build_id_size)
+        return NULL;
+    char *text = arena_alloc(arena, 2 * image->build_id_size + 1);
+    for (size_t i = 0; i < image->build_id_size; i++)
+        snprintf(text + 2 * i, 3, "%02x", image->build_id[i]);
+    return text;
+}
+
+struct report_image *capture_image(struct capture *capture, struct image *image)
+{
+    struct report_image *reported = address_table_get(&capture->reported_images, image->start);
+    if (reported)
+        return reported;
+    reported = report_add_image(capture->report, image->path);
+    reported->base = image->start;
+    reported->build_id = format_build_id(&capture->report->arena, image);
+    address_table_put(&capture->reported_images, image->start, reported);
+    return reported;
+}
+
+/* Gives the symbols stage what it needs, since that stage may not touch the process. */
+static void provide_symbols(struct capture *capture, struct image *image,
+                            struct report_image *reported)
+{
+    if (capture->options->symbolicate == SYMBOLICATE_OFF || reported->symbols_were_sought)
+        return;
+    reported->symbols_were_sought = true;
+    int fd = image_file(image, capture->process.target);
+    if (fd >= 0) {
+        reported->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+        return;
+    }
+    image_exports_copy(image, capture->process.memory, &capture->report->arena,
+                       &reported->loaded_symbols);
+    if (strchr(image->path, '/'))
+        report_note(capture->report, "file-changed",
+                    "%s has been deleted or replaced, or cannot be opened; its names can only come "
+                    "from memory, or by build ID",
+                    image->path);
+}
+
+struct site *capture_site(struct capture *capture, uint64_t address, enum site_kind kind)
+{
+    struct site *site = report_find_site(capture->report, address, kind);
+    if (site)
+        return site;
+    site = report_add_site(capture->report, address, kind);
+    struct image *image = process_image_at(&capture->process, address - (kind == SITE_RETURN));
+    if (image) {
+        site->offset = address - image->bias;
+        site->image = capture_image(capture, image);
+        provide_symbols(capture, image, site->image);
+    }
+    return site;
+}

@@ -1,0 +1,180 @@
+#include "backtracer/crash_job.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "backtracer/capture/capture.h"
+#include "backtracer/capture/hook_options.h"
+#include "backtracer/render/json.h"
+#include "backtracer/render/output.h"
+#include "backtracer/render/text.h"
+#include "backtracer/report/attempt.h"
+#include "backtracer/symbols/symbolizer.h"
+#include "protocol/option_parser.h"
+
+/* Each stage may use this much of the time that is left when it starts. */
+enum {
+    CAPTURE_PERCENT = 60,
+    SYMBOLS_PERCENT = 80
+};
+
+/* A finished report is worth waiting for a slow reader, for as long as the hook will wait for us.
+ */
+enum {
+    OUTPUT_GRACE_MS = 600
+};
+
+struct job {
+    struct hook_target *hook;
+    struct options options;
+    struct deadline deadline;
+    struct deadline output_deadline;
+    struct report report;
+    struct view view;
+    struct symbolizer *symbolizer;
+
+    int output;
+    struct buffer rendered;
+    size_t written; /* of `rendered` */
+};
+
+static void read_context(void *argument)
+{
+    struct job *job = argument;
+    hook_options_read(&job->options, &job->hook->target, &job->report);
+    capture_facts(&job->report, &job->hook->target.context);
+}
+
+static void set_deadlines(struct job *job)
+{
+    int64_t start = job->hook->target.context.monotonic_ns;
+    int64_t allowed_ms = job->options.deadline_ms;
+    job->deadline = deadline_after(start, allowed_ms);
+    job->output_deadline =
+        allowed_ms < 0 ? DEADLINE_NEVER : deadline_after(start, allowed_ms + OUTPUT_GRACE_MS);
+    job->hook->deadline = job->output_deadline;
+}
+
+static void start_symbols(void *argument)
+{
+    struct job *job = argument;
+    struct symbol_settings settings = {
+        .depth = (enum option_symbolicate)job->options.symbolicate,
+        .demangle = job->options.demangle,
+        .debug_directories = "/usr/lib/debug",
+        .memory_budget = UINT64_MAX,
+        .deadline = deadline_share(job->deadline, SYMBOLS_PERCENT),
+    };
+    job->symbolizer = symbolizer_create(&job->report, &settings);
+}
+
+static void await_first_thread(void *argument)
+{
+    struct job *job = argument;
+    if (job->symbolizer && job->report.thread_count)
+        symbolizer_wait_for(job->symbolizer, &job->report.threads[0]->stack);
+}
+
+static void await_all(void *argument)
+{
+    struct job *job = argument;
+    if (job->symbolizer)
+        symbolizer_wait_for_all(job->symbolizer);
+}
+
+static void render_headline(void *argument)
+{
+    struct job *job = argument;
+    text_render_headline(&job->view, &job->rendered);
+}
+
+static void render_opening(void *argument)
+{
+    struct job *job = argument;
+    text_render_opening(&job->view, &job->rendered);
+}
+
+static void render_rest(void *argument)
+{
+    struct job *job = argument;
+    job->report.elapsed_ms = (monotonic_ns() - job->hook->target.context.monotonic_ns) / NS_PER_MS;
+    if (job->options.format == FORMAT_JSON)
+        json_render(&job->view, &job->rendered);
+    else
+        text_render_rest(&job->view, &job->rendered);
+}
+
+/* A part that fails is tried again with less in it. No half of a part is ever written. */
+static bool render(struct job *job, void (*part)(void *argument))
+{
+    size_t start = job->rendered.length;
+    for (int attempt = 0; attempt < 2; attempt++) {
+        if (report_attempt(&job->report, "rendering the report", part, job))
+            return true;
+        buffer_truncate(&job->rendered, start);
+        job->options.threads = THREADS_CRASHED;
+    }
+    return false;
+}
+
+/* If the chosen output fails, stderr gets the whole report from its start. */
+static void flush(struct job *job)
+{
+    const char *text = buffer_text(&job->rendered);
+    int error = output_write(job->output, text + job->written, job->rendered.length - job->written,
+                             job->output_deadline);
+    job->written = job->rendered.length;
+    if (!error || job->output == STDERR_FILENO ||
+        option_stream(job->options.output_to) == STDERR_FILENO)
+        return;
+    job->output = STDERR_FILENO;
+    output_write(job->output, text, job->rendered.length, job->output_deadline);
+    report_note(&job->report, "output-failed", "cannot write to %s: %s", job->options.output_to,
+                strerror(error));
+}
+
+static bool write_report(struct job *job)
+{
+    report_attempt(&job->report, "looking up symbols", start_symbols, job);
+    if (job->options.format == FORMAT_TEXT) {
+        render(job, render_headline);
+        if (job->hook->target.context.flags & WIRE_HEADLINE_WRITTEN)
+            job->written = job->rendered.length;
+        report_attempt(&job->report, "looking up symbols", await_first_thread, job);
+        render(job, render_opening);
+        flush(job);
+    }
+    report_attempt(&job->report, "looking up symbols", await_all, job);
+    if (!render(job, render_rest))
+        return false;
+    flush(job);
+    return true;
+}
+
+bool crash_job_run(struct hook_target *hook)
+{
+    struct job job = {.hook = hook, .output = hook->output};
+    job.view = (struct view){&job.report, &job.options};
+    options_init(&job.options);
+    bool reported = report_attempt(&job.report, "reading the crash context", read_context, &job);
+    set_deadlines(&job);
+
+    struct capture capture = {
+        .report = &job.report,
+        .options = &job.options,
+        .deadline = deadline_share(job.deadline, CAPTURE_PERCENT),
+    };
+    if (reported) {
+        capture_run(&capture, &hook->target);
+        reported = write_report(&job);
+    }
+    if (reported)
+        hook_target_finish(hook);
+
+    if (job.symbolizer)
+        symbolizer_destroy(job.symbolizer);
+    capture_deinit(&capture);
+    buffer_deinit(&job.rendered);
+    report_deinit(&job.report);
+    return reported;
+}

@@ -1,0 +1,163 @@
+#include "backtracer/render/json.h"
+
+#include "backtracer/render/json_writer.h"
+#include "backtracer/util/alloc.h"
+#include "protocol/version.h"
+
+const char *const json_site_kinds[SITE_RETURN + 1] = {"pc", "return"};
+const char *const json_trusts[TRUST_SCAN + 1] = {"context", "cfi", "frame-pointer", "scan"};
+
+struct rendering {
+    const struct view *view;
+    struct json_writer *json;
+    const size_t *image_numbers; /* from an image's index in the report to its index in the list */
+};
+
+static void write_process(struct json_writer *json, const struct report *report)
+{
+    json_open_object(json, "process");
+    json_integer(json, "pid", report->pid);
+    json_string(json, "name", report->process_name);
+    json_string(json, "executable", report->executable);
+    json_close_object(json);
+}
+
+static void write_signal(struct json_writer *json, const struct report_signal *signal)
+{
+    json_open_object(json, "signal");
+    json_integer(json, "number", signal->number);
+    json_string(json, "name", signal->name);
+    json_string(json, "code", signal->code);
+    if (signal->has_address)
+        json_address(json, "address", signal->address);
+    if (signal->has_sender) {
+        json_open_object(json, "sender");
+        json_nonzero(json, "pid", signal->sender_pid);
+        json_integer(json, "uid", signal->sender_uid);
+        json_close_object(json);
+    }
+    json_close_object(json);
+}
+
+static void write_frame(const struct rendering *rendering, const char *key,
+                        const struct shown_frame *shown)
+{
+    struct json_writer *json = rendering->json;
+    json_open_object(json, key);
+    if (shown->omitted) {
+        json_integer(json, "omitted", (int64_t)shown->omitted);
+        json_close_object(json);
+        return;
+    }
+    const struct site *site = shown->frame->site;
+    json_address(json, "address", site->address);
+    json_string(json, "kind", json_site_kinds[site->kind]);
+    json_string(json, "trust", json_trusts[shown->frame->trust]);
+    if (site->image) {
+        json_integer(json, "image", (int64_t)rendering->image_numbers[site->image->index]);
+        json_address(json, "offset", site->offset);
+    }
+    json_string(json, "function", shown->call->function);
+    json_string(json, "file", shown->call->file);
+    json_nonzero(json, "line", shown->call->line);
+    json_nonzero(json, "column", shown->call->column);
+    json_flag(json, "inlined", shown->inlined);
+    json_flag(json, "signal_return", site->is_signal_return);
+    json_close_object(json);
+}
+
+static void write_frames(const struct rendering *rendering, const struct stack *stack)
+{
+    json_open_array(rendering->json, "frames");
+    struct frame_walk walk;
+    view_walk(rendering->view, stack, &walk);
+    for (struct shown_frame shown; frame_walk_next(&walk, &shown);)
+        write_frame(rendering, NULL, &shown);
+    json_close_array(rendering->json);
+}
+
+static void write_registers(struct json_writer *json, const struct report_thread *thread)
+{
+    json_open_object(json, "registers");
+    for (size_t i = 0; i < thread->register_count; i++) {
+        json_open_object(json, thread->registers[i].name);
+        json_address(json, "value", thread->registers[i].value);
+        json_close_object(json);
+    }
+    json_close_object(json);
+}
+
+static void write_threads(const struct rendering *rendering)
+{
+    struct json_writer *json = rendering->json;
+    json_open_array(json, "threads");
+    for (size_t i = 0; i < view_thread_count(rendering->view); i++) {
+        const struct report_thread *thread = rendering->view->report->threads[i];
+        json_open_object(json, NULL);
+        json_integer(json, "tid", thread->tid);
+        json_string(json, "name", thread->name);
+        json_flag(json, "crashed", thread->crashed);
+        if (view_shows_registers(rendering->view, thread))
+            write_registers(json, thread);
+        write_frames(rendering, &thread->stack);
+        json_close_object(json);
+    }
+    json_close_array(json);
+}
+
+static void write_images(struct json_writer *json, const struct report *report, const bool *listed)
+{
+    json_open_array(json, "images");
+    for (size_t i = 0; i < report->image_count; i++) {
+        if (!listed[i])
+            continue;
+        json_open_object(json, NULL);
+        json_string(json, "path", report->images[i]->path);
+        json_string(json, "build_id", report->images[i]->build_id);
+        json_address(json, "base", report->images[i]->base);
+        json_close_object(json);
+    }
+    json_close_array(json);
+}
+
+static void write_notes(struct json_writer *json, const struct report *report)
+{
+    if (!report->note_count)
+        return;
+    json_open_array(json, "notes");
+    for (size_t i = 0; i < report->note_count; i++) {
+        json_open_object(json, NULL);
+        json_string(json, "code", report->notes[i].code);
+        json_string(json, "text", report->notes[i].text);
+        json_close_object(json);
+    }
+    json_close_array(json);
+}
+
+void json_render(const struct view *view, struct buffer *into)
+{
+    const struct report *report = view->report;
+    AUTO_FREE bool *listed = view_listed_images(view);
+    AUTO_FREE size_t *image_numbers = alloc_zeroed(report->image_count, sizeof *image_numbers);
+    for (size_t i = 1; i < report->image_count; i++)
+        image_numbers[i] = image_numbers[i - 1] + listed[i - 1];
+
+    CLEANUP(json_writer_deinit) struct json_writer json;
+    json_writer_init(&json, into);
+    json_open_object(&json, NULL);
+    json_string(&json, "inquest", INQUEST_VERSION);
+    json_integer(&json, "schema", REPORT_SCHEMA);
+    json_string(&json, "kind", "crash");
+    json_string(&json, "timestamp", report->timestamp);
+    json_string(&json, "hostname", report->hostname);
+    json_string(&json, "architecture", report->architecture);
+    json_integer(&json, "elapsed_ms", report->elapsed_ms);
+    json_flag(&json, "incomplete", report->incomplete);
+    write_process(&json, report);
+    write_signal(&json, &report->signal);
+    write_threads(&(struct rendering){view, &json, image_numbers});
+    write_images(&json, report, listed);
+    write_notes(&json, report);
+    json_close_object(&json);
+    buffer_add(into, "\n");
+}

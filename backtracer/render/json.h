@@ -1,0 +1,11 @@
+/* The report as one line of JSON. docs/report-format.md describes the fields. */
+#pragma once
+
+#include "backtracer/render/view.h"
+#include "backtracer/util/buffer.h"
+
+/* The spellings of enum site_kind and enum frame_trust. */
+extern const char *const json_site_kinds[SITE_RETURN + 1];
+extern const char *const json_trusts[TRUST_SCAN + 1];
+
+void json_render(const struct view *view, struct buffer *into);

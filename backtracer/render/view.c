@@ -1,0 +1,42 @@
+#include "backtracer/render/view.h"
+
+#include "backtracer/util/alloc.h"
+
+size_t view_thread_count(const struct view *view)
+{
+    size_t count = view->report->thread_count;
+    return view->options->threads == THREADS_CRASHED ? MIN(count, 1) : count;
+}
+
+bool view_shows_registers(const struct view *view, const struct report_thread *thread)
+{
+    int64_t wanted = view->options->registers;
+    return thread->register_count &&
+           (wanted == REGISTERS_ALL || (wanted == REGISTERS_CRASHED && thread->crashed));
+}
+
+void view_walk(const struct view *view, const struct stack *stack, struct frame_walk *walk)
+{
+    frame_walk_init(walk, stack, view->options->limit, view->options->top);
+}
+
+static void mark_mentioned(const struct view *view, const struct stack *stack, bool *listed)
+{
+    struct frame_walk walk;
+    view_walk(view, stack, &walk);
+    for (struct shown_frame shown; frame_walk_next(&walk, &shown);) {
+        if (shown.frame && shown.frame->site->image)
+            listed[shown.frame->site->image->index] = true;
+    }
+}
+
+bool *view_listed_images(const struct view *view)
+{
+    const struct report *report = view->report;
+    bool *listed = alloc_zeroed(report->image_count, sizeof *listed);
+    for (size_t i = 0; i < report->image_count; i++)
+        listed[i] = view->options->images == IMAGES_ALL;
+    for (size_t i = 0; i < view_thread_count(view); i++)
+        mark_mentioned(view, &report->threads[i]->stack, listed);
+    return listed;
+}

@@ -1,0 +1,68 @@
+#include "backtracer/target/image_exports.h"
+
+enum {
+    SYMBOLS_MAX = 500000,
+    STRINGS_MAX = 32 * 1024 * 1024
+};
+
+struct gnu_hash_header {
+    uint32_t bucket_count;
+    uint32_t first_symbol;
+    uint32_t bloom_words;
+    uint32_t bloom_shift;
+};
+
+/* The table does not state its size: it ends with the chain that starts last. */
+static size_t count_by_gnu_hash(struct page_cache *memory, uint64_t table)
+{
+    struct gnu_hash_header header;
+    if (!page_cache_read(memory, table, &header, sizeof header) ||
+        header.bucket_count > SYMBOLS_MAX)
+        return 0;
+    uint64_t buckets = table + sizeof header + header.bloom_words * sizeof(uint64_t);
+    uint32_t entry;
+    uint64_t last = 0;
+    for (size_t i = 0; i < header.bucket_count; i++) {
+        if (!page_cache_read(memory, buckets + i * sizeof entry, &entry, sizeof entry))
+            return 0;
+        last = MAX(last, entry);
+    }
+    uint64_t chains = buckets + header.bucket_count * sizeof entry;
+    for (; last >= header.first_symbol && last < SYMBOLS_MAX; last++) {
+        uint64_t address = chains + (last - header.first_symbol) * sizeof entry;
+        if (!page_cache_read(memory, address, &entry, sizeof entry))
+            return 0;
+        if (entry & 1)
+            return last + 1;
+    }
+    return 0;
+}
+
+static size_t count_symbols(const struct image *image, struct page_cache *memory)
+{
+    uint64_t table = image_dynamic_address(image, memory, DT_HASH);
+    uint32_t counts[2]; /* of buckets, of symbols */
+    if (table && page_cache_read(memory, table, counts, sizeof counts))
+        return counts[1];
+    table = image_dynamic_address(image, memory, DT_GNU_HASH);
+    return table ? count_by_gnu_hash(memory, table) : 0;
+}
+
+bool image_exports_copy(const struct image *image, struct page_cache *memory, struct arena *arena,
+                        struct loaded_symbols *exports)
+{
+    size_t count = count_symbols(image, memory);
+    uint64_t strings_size = image_dynamic_value(image, memory, DT_STRSZ);
+    if (!count || count > SYMBOLS_MAX || strings_size > STRINGS_MAX)
+        return false;
+
+    Elf64_Sym *symbols = arena_alloc(arena, count * sizeof *symbols);
+    char *strings = arena_alloc(arena, strings_size + 1);
+    if (!page_cache_read(memory, image_dynamic_address(image, memory, DT_SYMTAB), symbols,
+                         count * sizeof *symbols) ||
+        !page_cache_read(memory, image_dynamic_address(image, memory, DT_STRTAB), strings,
+                         strings_size))
+        return false;
+    *exports = (struct loaded_symbols){symbols, count, strings, strings_size + 1};
+    return true;
+}

@@ -1,0 +1,36 @@
+/* The target's mappings, from the text of /proc/PID/maps. Empty where there is no /proc. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "backtracer/util/arena.h"
+
+struct mapping {
+    uint64_t start;
+    uint64_t end;
+    uint64_t file_offset;
+    uint64_t inode;   /* 0 unless a file is behind it */
+    const char *path; /* or a label such as "[stack]", or "" */
+    bool readable, writable, executable, shared;
+    bool deleted; /* the path no longer leads to this file */
+};
+
+/* Sorted, and without overlaps. A zeroed map is empty and ready. */
+struct memory_map {
+    struct mapping *mappings;
+    size_t count;
+    size_t capacity;
+    struct arena paths;
+};
+
+/* Rewrites `text`, which is not needed afterwards. Lines that make no sense are passed over. */
+void memory_map_parse(struct memory_map *map, char *text);
+void memory_map_deinit(struct memory_map *map);
+
+/* The index of the first mapping that ends after `address`: `count` if there is none. */
+size_t memory_map_search(const struct memory_map *map, uint64_t address);
+
+/* NULL if nothing is mapped there. */
+const struct mapping *memory_map_find(const struct memory_map *map, uint64_t address);

@@ -1,0 +1,27 @@
+/*
+ * The target's memory, read a page at a time and remembered, unreadable pages included. The cache
+ * has a fixed size and forgets its oldest page first.
+ */
+#pragma once
+
+#include "backtracer/target/target.h"
+
+/* Divides every real page size, so that a page is readable either whole or not at all. */
+enum {
+    CACHE_PAGE_SIZE = 4096
+};
+
+struct page_cache;
+
+struct page_cache *page_cache_create(struct target *target);
+void page_cache_destroy(struct page_cache *cache);
+
+bool page_cache_read(struct page_cache *cache, uint64_t address, void *into, size_t size);
+bool page_cache_read_word(struct page_cache *cache, uint64_t address, uint64_t *word);
+
+/* Copies up to `capacity - 1` bytes of a string. False if it runs into unreadable memory. */
+bool page_cache_read_string(struct page_cache *cache, uint64_t address, char *into,
+                            size_t capacity);
+
+/* Fetches the pages of up to TARGET_BATCH_MAX addresses in one round trip. */
+void page_cache_prefetch(struct page_cache *cache, const uint64_t *addresses, size_t count);

@@ -1,0 +1,42 @@
+/*
+ * The target's address space, as the later stages see it: cached memory, mappings and images.
+ *
+ * Images are found when an address first asks for them, so that a process with a thousand
+ * libraries costs no more than its stacks touch.
+ */
+#pragma once
+
+#include "backtracer/target/image.h"
+
+enum {
+    PROCESS_IMAGES_MAX = 4096
+};
+
+struct process {
+    struct target *target;
+    struct page_cache *memory;
+    struct memory_map map;
+    int map_error; /* why the map is empty or cut short, as an errno */
+
+    struct image **images;
+    size_t image_count;
+    size_t image_capacity;
+    struct image *last_found;
+    bool link_map_walked;
+    struct arena arena;
+};
+
+void process_init(struct process *process, struct target *target);
+void process_deinit(struct process *process);
+
+/* The image that has a segment at `address`, or NULL. */
+struct image *process_image_at(struct process *process, uint64_t address);
+
+/* The main executable, even one that was run through ld.so. NULL if its headers are gone. */
+struct image *process_program(struct process *process);
+
+/* Completes `images`. */
+void process_find_all_images(struct process *process);
+
+/* Where there is no map, only images count. */
+bool process_is_executable(struct process *process, uint64_t address);

@@ -1,0 +1,33 @@
+/* One frame's registers, by DWARF number. Unwinding recovers only some of them. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "protocol/crash_context.h"
+
+struct registers {
+    uint64_t values[WIRE_REGISTER_COUNT];
+    uint64_t known; /* a bit for each */
+};
+
+#define REGISTER_BIT(number) (UINT64_C(1) << (number))
+
+static inline bool registers_has(const struct registers *registers, uint64_t number)
+{
+    return number < WIRE_REGISTER_COUNT && (registers->known & REGISTER_BIT(number));
+}
+
+static inline void registers_set(struct registers *registers, int number, uint64_t value)
+{
+    registers->values[number] = value;
+    registers->known |= REGISTER_BIT(number);
+}
+
+/* What one way of unwinding made of one frame. */
+enum step_result {
+    STEP_FOUND_CALLER,
+    STEP_OUTERMOST,
+    STEP_NOT_COVERED, /* try another way */
+    STEP_FAILED,      /* it applies, and the stack is not as it says */
+};

@@ -1,0 +1,156 @@
+#include "backtracer/unwind/unwinder.h"
+
+#include "backtracer/unwind/arch.h"
+#include "backtracer/unwind/file_cfi.h"
+#include "backtracer/unwind/guess.h"
+#include "backtracer/unwind/memory_cfi.h"
+#include "backtracer/util/alloc.h"
+
+/* Signal frames and coroutines change stacks. A stack that does so more often is a cycle. */
+enum {
+    STACK_SWITCHES_MAX = 32
+};
+
+struct unwinder {
+    struct process *process;
+    enum option_unwind mode;
+    struct memory_cfi *memory_cfi;
+    struct file_cfi file_cfi;
+};
+
+struct unwinder *unwinder_create(struct process *process, enum option_unwind mode)
+{
+    struct unwinder *unwinder = alloc_zeroed(1, sizeof *unwinder);
+    unwinder->process = process;
+    unwinder->mode = mode;
+    unwinder->memory_cfi = memory_cfi_create(process);
+    return unwinder;
+}
+
+void unwinder_destroy(struct unwinder *unwinder)
+{
+    if (!unwinder)
+        return;
+    file_cfi_deinit(&unwinder->file_cfi);
+    memory_cfi_destroy(unwinder->memory_cfi);
+    free(unwinder);
+}
+
+static uint64_t pc_of(const struct unwind_cursor *cursor)
+{
+    return cursor->registers.values[arch.pc];
+}
+
+/* A return address can be the first byte of the next function, so its call is looked up instead. */
+static uint64_t instruction_of(const struct unwind_cursor *cursor)
+{
+    return pc_of(cursor) - (cursor->kind == SITE_RETURN);
+}
+
+static void classify(const struct unwinder *unwinder, struct unwind_cursor *cursor)
+{
+    cursor->is_signal_return = process_is_executable(unwinder->process, pc_of(cursor)) &&
+                               arch.is_signal_return(unwinder->process->memory, pc_of(cursor));
+}
+
+void unwinder_start(struct unwinder *unwinder, const struct registers *registers,
+                    struct unwind_cursor *cursor)
+{
+    *cursor = (struct unwind_cursor){*registers, SITE_PC, TRUST_CONTEXT};
+    classify(unwinder, cursor);
+}
+
+/* A call to a bad address has pushed its return address and nothing more. */
+static enum step_result leave_bad_call(struct process *process, struct registers *registers)
+{
+    bool found = arch.leave_entry(process->memory, registers) &&
+                 guess_is_return_address(process, registers->values[arch.pc]);
+    return found ? STEP_FOUND_CALLER : STEP_FAILED;
+}
+
+static enum step_result step_by_tables(struct unwinder *unwinder, const struct unwind_cursor *frame,
+                                       struct registers *caller)
+{
+    uint64_t instruction = instruction_of(frame);
+    enum step_result result =
+        memory_cfi_step(unwinder->memory_cfi, instruction, &frame->registers, caller);
+    if (result != STEP_NOT_COVERED)
+        return result;
+    return file_cfi_step(&unwinder->file_cfi, unwinder->process, instruction, &frame->registers,
+                         caller);
+}
+
+static enum step_result step_by_guess(struct unwinder *unwinder, const struct unwind_cursor *frame,
+                                      struct unwind_cursor *caller)
+{
+    struct process *process = unwinder->process;
+    caller->trust = TRUST_FRAME_POINTER;
+    if (guess_by_frame_pointer(process, &frame->registers, &caller->registers) == STEP_FOUND_CALLER)
+        return STEP_FOUND_CALLER;
+    /* No call led here: makecontext and its like plant such an address at the root of a stack. */
+    if (frame->kind == SITE_RETURN && !arch.follows_call(process->memory, pc_of(frame)))
+        return STEP_OUTERMOST;
+    /* The frames of generated code are full of stale return addresses. */
+    if (unwinder->mode == UNWIND_FAST || !process_image_at(process, instruction_of(frame)))
+        return STEP_NOT_COVERED;
+    caller->trust = TRUST_SCAN;
+    return guess_by_scan(process, &frame->registers, &caller->registers);
+}
+
+static enum step_result find_caller(struct unwinder *unwinder, const struct unwind_cursor *frame,
+                                    struct unwind_cursor *caller)
+{
+    struct process *process = unwinder->process;
+    caller->kind = SITE_RETURN;
+    caller->trust = TRUST_CFI;
+    if (frame->is_signal_return) {
+        caller->kind = SITE_PC;
+        bool left = arch.leave_signal_frame(process->memory, &caller->registers);
+        return left ? STEP_FOUND_CALLER : STEP_FAILED;
+    }
+    if (frame->kind == SITE_PC && !process_is_executable(process, pc_of(frame)))
+        return leave_bad_call(process, &caller->registers);
+
+    enum step_result result = STEP_NOT_COVERED;
+    if (unwinder->mode != UNWIND_FAST)
+        result = step_by_tables(unwinder, frame, &caller->registers);
+    if (result == STEP_NOT_COVERED && unwinder->mode != UNWIND_PRECISE)
+        result = step_by_guess(unwinder, frame, caller);
+    return result;
+}
+
+static bool moves_outward(const struct process *process, const struct unwind_cursor *frame,
+                          struct unwind_cursor *caller)
+{
+    uint64_t from = frame->registers.values[arch.sp];
+    uint64_t to = caller->registers.values[arch.sp];
+    if (to > from || (to == from && frame->kind == SITE_PC && !frame->is_signal_return))
+        return true;
+    bool changes_stack = frame->is_signal_return ||
+                         memory_map_find(&process->map, from) != memory_map_find(&process->map, to);
+    return changes_stack && ++caller->stack_switches <= STACK_SWITCHES_MAX;
+}
+
+enum unwind_result unwinder_step(struct unwinder *unwinder, struct unwind_cursor *cursor)
+{
+    struct unwind_cursor caller = *cursor;
+    switch (find_caller(unwinder, cursor, &caller)) {
+    case STEP_OUTERMOST:
+        return UNWIND_OUTERMOST;
+    case STEP_NOT_COVERED:
+        return UNWIND_NO_WAY;
+    case STEP_FAILED:
+        return UNWIND_UNREADABLE;
+    case STEP_FOUND_CALLER:
+        break;
+    }
+    classify(unwinder, &caller);
+    if (caller.kind == SITE_RETURN && !caller.is_signal_return &&
+        !process_is_executable(unwinder->process, instruction_of(&caller))) {
+        return UNWIND_BAD_RETURN;
+    }
+    if (!moves_outward(unwinder->process, cursor, &caller))
+        return UNWIND_LOOPED;
+    *cursor = caller;
+    return UNWIND_MOVED;
+}

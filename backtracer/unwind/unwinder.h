@@ -1,0 +1,38 @@
+/*
+ * Walks a stack from frame to caller, by the most trustworthy way that covers each frame. It ends
+ * where it can no longer vouch for the next frame, and says why.
+ */
+#pragma once
+
+#include "backtracer/report/report.h"
+#include "backtracer/target/process.h"
+#include "backtracer/unwind/registers.h"
+#include "protocol/options.h"
+
+struct unwind_cursor {
+    struct registers registers;
+    enum site_kind kind;
+    enum frame_trust trust;
+    bool is_signal_return;
+    int stack_switches;
+};
+
+enum unwind_result {
+    UNWIND_MOVED,
+    UNWIND_OUTERMOST,
+    UNWIND_NO_WAY,     /* nothing that is allowed covers this frame */
+    UNWIND_UNREADABLE, /* the rules lead to memory or registers that we lack */
+    UNWIND_BAD_RETURN, /* the return address is not code */
+    UNWIND_LOOPED,     /* the caller's frame is not further out */
+};
+
+struct unwinder;
+
+struct unwinder *unwinder_create(struct process *process, enum option_unwind mode);
+void unwinder_destroy(struct unwinder *unwinder);
+
+void unwinder_start(struct unwinder *unwinder, const struct registers *registers,
+                    struct unwind_cursor *cursor);
+
+/* Moves the cursor to the caller, or leaves it where it is. */
+enum unwind_result unwinder_step(struct unwinder *unwinder, struct unwind_cursor *cursor);
