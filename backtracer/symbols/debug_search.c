@@ -19,6 +19,7 @@ struct hunt {
     const char *build_id; /* "" if there is none to go by */
     const char *link;     /* the name in .gnu_debuglink, which comes with `crc` */
     uint32_t crc;
+    struct debug_check check;        /* if set, it decides instead */
     const struct elf_file *not_this; /* a debug link may have the name of the image itself */
 
     char *refusal; /* the first one */
@@ -44,13 +45,13 @@ static bool conclude(struct hunt *hunt, bool found)
 
 static bool is_same_file(const struct stat *status, const struct elf_file *file)
 {
-    struct stat other;
-    return file && file->path && fstat(file->fd, &other) == 0 && other.st_dev == status->st_dev &&
-           other.st_ino == status->st_ino;
+    return file && file->path && file->device == status->st_dev && file->inode == status->st_ino;
 }
 
 static bool is_wanted_build(const struct hunt *hunt, const struct elf_file *file)
 {
+    if (hunt->check.accept)
+        return hunt->check.accept(file, hunt->check.argument);
     if (*hunt->build_id && *file->build_id)
         return strcmp(hunt->build_id, file->build_id) == 0;
     return hunt->link && crc32_gzip_refl(0, file->bytes, file->size) == hunt->crc;
@@ -71,7 +72,7 @@ static PRINTF_LIKE(2) bool try_path(struct hunt *hunt, const char *format, ...)
     if (!S_ISREG(status.st_mode))
         return refuse(hunt, NOTE_FILE_UNREADABLE, path, "it is not a regular file");
 
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
     const char *problem = fd < 0 ? strerror(errno) : elf_file_open(hunt->found, fd, path);
     if (problem)
         return refuse(hunt, NOTE_FILE_UNREADABLE, path, problem);
@@ -131,8 +132,7 @@ bool debug_search_image(const struct debug_search *search, struct elf_file *foun
     }
 
     const char *path = image->path ? image->path : "";
-    int fd = fcntl(image->fd, F_DUPFD_CLOEXEC, 0);
-    const char *problem = fd < 0 ? strerror(errno) : elf_file_open(found, fd, path);
+    const char *problem = elf_file_open(found, image->fd, path);
     return conclude(&hunt, !problem || refuse(&hunt, NOTE_FILE_UNREADABLE, path, problem));
 }
 
@@ -180,4 +180,39 @@ bool debug_search_shared(const struct debug_search *search, const struct elf_fil
     return conclude(&hunt, try_build_id(&hunt) || try_shared_name(&hunt, name, debug_file->path) ||
                                refuse(&hunt, NOTE_INFO_MISSING, name,
                                       "it was not found, so inlined calls may lack names"));
+}
+
+static const char *base_name(const char *path)
+{
+    return path + directory_length(path);
+}
+
+bool debug_search_package(const struct debug_search *search, struct debug_check check)
+{
+    if (!search->image->path)
+        return false;
+    struct elf_file found = {0};
+    struct hunt hunt = {.search = search, .found = &found, .check = check};
+    AUTO_FREE char *beside = alloc_format("%s.dwp", search->image->path);
+    return conclude(&hunt, try_path(&hunt, "%s", beside) || try_directories(&hunt, beside) ||
+                               try_directories(&hunt, base_name(beside)));
+}
+
+bool debug_search_split(const struct debug_search *search, const char *compilation_directory,
+                        const char *name, struct debug_check check)
+{
+    struct elf_file found = {0};
+    struct hunt hunt = {.search = search, .found = &found, .check = check};
+    AUTO_FREE char *as_built = *name == '/' || !compilation_directory
+                                   ? alloc_string(name)
+                                   : alloc_format("%s/%s", compilation_directory, name);
+    const char *image = search->image->path ? search->image->path : "";
+    int length = directory_length(image);
+    return conclude(&hunt,
+                    (*as_built == '/' && try_path(&hunt, "%s", as_built)) ||
+                        try_path(&hunt, "%.*s%s", length, image, name) ||
+                        try_path(&hunt, "%.*s%s", length, image, base_name(name)) ||
+                        try_directories(&hunt, name) || try_directories(&hunt, base_name(name)) ||
+                        refuse(&hunt, NOTE_INFO_MISSING, as_built,
+                               "it was not found, so a line may be that of an inlined call"));
 }

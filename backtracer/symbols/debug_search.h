@@ -29,3 +29,19 @@ bool debug_search_separate(const struct debug_search *search, const struct elf_f
 /* The file into which dwz moved what `debug_file` shares with others, if it names one. */
 bool debug_search_shared(const struct debug_search *search, const struct elf_file *debug_file,
                          struct elf_file *found);
+
+/*
+ * Split DWARF has no build ID, so the caller judges each candidate. One that it accepts stays
+ * open for good.
+ */
+struct debug_check {
+    bool (*accept)(const struct elf_file *candidate, void *argument);
+    void *argument;
+};
+
+/* The image's .dwp package. */
+bool debug_search_package(const struct debug_search *search, struct debug_check check);
+
+/* A .dwo file. `compilation_directory` may be NULL. */
+bool debug_search_split(const struct debug_search *search, const char *compilation_directory,
+                        const char *name, struct debug_check check);

@@ -1,8 +1,10 @@
 #include "backtracer/symbols/elf_file.h"
 
 #include <elfutils/libdwelf.h>
+#include <errno.h>
 #include <lzma.h>
 #include <stdio.h>
+#include <sys/stat.h>
 
 #include "backtracer/util/alloc.h"
 #include "backtracer/util/guard.h"
@@ -57,7 +59,10 @@ static const char *finish_opening(struct elf_file *file)
 const char *elf_file_open(struct elf_file *file, int fd, const char *path)
 {
     elf_version(EV_CURRENT);
-    *file = (struct elf_file){.fd = fd, .path = alloc_string(path)};
+    struct stat status;
+    if (fstat(fd, &status) != 0)
+        return strerror(errno);
+    *file = (struct elf_file){.path = alloc_string(path), status.st_dev, status.st_ino};
     file->elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
     if (elf_kind(file->elf) == ELF_K_ELF)
         file->bytes = alloc_check(elf_rawfile(file->elf, &file->size));
@@ -67,7 +72,7 @@ const char *elf_file_open(struct elf_file *file, int fd, const char *path)
 const char *elf_file_open_memory(struct elf_file *file, void *bytes, size_t size)
 {
     elf_version(EV_CURRENT);
-    *file = (struct elf_file){.fd = -1, .bytes = bytes, .size = size};
+    *file = (struct elf_file){.bytes = bytes, .size = size};
     file->elf = elf_memory(bytes, size);
     return finish_opening(file);
 }
@@ -75,9 +80,7 @@ const char *elf_file_open_memory(struct elf_file *file, void *bytes, size_t size
 void elf_file_close(struct elf_file *file)
 {
     elf_end(file->elf);
-    if (file->path)
-        close(file->fd);
-    else
+    if (!file->path)
         free(file->bytes);
     free(file->path);
     *file = (struct elf_file){0};

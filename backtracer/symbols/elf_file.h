@@ -7,6 +7,7 @@
 #include <libelf.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 #include "backtracer/symbols/reader.h"
 
@@ -18,14 +19,15 @@ enum {
 /* A zeroed one is closed, and has no sections. */
 struct elf_file {
     Elf *elf;
-    int fd;     /* -1 for a file in memory */
     char *path; /* NULL for a file in memory */
+    dev_t device;
+    ino_t inode;
     uint8_t *bytes;
     size_t size;
     char build_id[BUILD_ID_TEXT_SIZE]; /* lower-case hex, or "" */
 };
 
-/* These return NULL, or what is wrong with the file. They take over `fd` and malloc's `bytes`. */
+/* These return NULL, or what is wrong with the file. `fd` is not kept; malloc's `bytes` are. */
 const char *elf_file_open(struct elf_file *file, int fd, const char *path);
 const char *elf_file_open_memory(struct elf_file *file, void *bytes, size_t size);
 void elf_file_close(struct elf_file *file);

@@ -1,6 +1,7 @@
 #include "backtracer/symbols/image_lookup.h"
 
 #include "backtracer/symbols/debug_search.h"
+#include "backtracer/symbols/source_lookup.h"
 #include "backtracer/symbols/symbol_name.h"
 #include "backtracer/symbols/symbol_table.h"
 #include "backtracer/util/alloc.h"
@@ -59,6 +60,10 @@ static void look_up(void *argument)
         open_embedded(lookup, &image_file, &embedded);
     answer_from_table(lookup, best_table_of(separate.elf ? &separate : &embedded), matches);
     answer_progress(&lookup->answer, PROGRESS_NAMED);
+
+    const struct elf_file *debug_file = has_own_dwarf ? &image_file : &separate;
+    if (lookup->wants_lines && elf_file_has_dwarf(debug_file))
+        source_lookup_run(&search, debug_file, &lookup->addresses, matches, lookup->demangle);
 }
 
 void image_lookup_run(struct image_lookup *lookup)

@@ -1,0 +1,12 @@
+/* The name to show for a function that DWARF describes. */
+#pragma once
+
+#include "backtracer/symbols/dwarf_file.h"
+#include "backtracer/util/buffer.h"
+
+/*
+ * Appends nothing if the function has no name. `symbol` is what the symbol tables call it, or
+ * NULL, as for an inlined call. The result is final only if it added no wish (see dwarf_file.h).
+ */
+void function_name_format(struct buffer *text, const struct dwarf_entry *function,
+                          const char *symbol, bool demangle);

@@ -1,0 +1,27 @@
+/*
+ * A compressed section, seen through a window that moves forward.
+ *
+ * Nothing is inflated beyond the last window that was asked for, and only that window is kept.
+ * Going back means starting again, so callers ask in ascending order.
+ */
+#pragma once
+
+#include "backtracer/symbols/reader.h"
+
+enum {
+    INFLATER_WINDOW_SIZE = 64 << 10 /* windows start at its multiples */
+};
+
+enum compression {
+    COMPRESSION_ZLIB,
+    COMPRESSION_ZSTD
+};
+
+struct inflater;
+
+/* `packed` must be part of a mapped file: its pages are dropped once they have been read. */
+struct inflater *inflater_create(enum compression compression, struct reader packed);
+void inflater_destroy(struct inflater *inflater);
+
+/* The bytes from `offset` to the end of its window. Failed if the data is corrupt or ends first. */
+struct reader inflater_view(struct inflater *inflater, uint64_t offset);
