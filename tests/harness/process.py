@@ -28,10 +28,11 @@ class Outcome:
         """The one JSON report on stderr."""
         return Report.only_one_in(self.stderr)
 
-    def died_of(self, number):
+    def died_of(self, number, incomplete=False):
         """Checks that both the wait status and the report name the signal. Returns the report."""
         assert self.status == -number, self.stderr
         assert self.report.signal["number"] == number
+        assert bool(self.report.incomplete) == incomplete, self.report.notes
         return self.report
 
 

@@ -35,7 +35,7 @@ class Compiler:
 
         folder = self.directory / hashlib.sha256(repr(command).encode()).hexdigest()[:12]
         folder.mkdir(exist_ok=True)
-        program = folder / Path(Path(pattern).parts[0]).stem
+        program = folder / (sources[0].parent.name if "*" in pattern else sources[0].stem)
         with open(folder / "lock", "w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not program.exists():

@@ -1,0 +1,38 @@
+"""Run inside gdb: prints every thread's stack at the fault as JSON, then lets the hook have it."""
+
+import json
+
+import gdb
+
+
+def describe(frame):
+    place = frame.find_sal()
+    return {"address": hex(frame.pc()), "function": frame.name(), "line": place.line,
+            "file": place.symtab and place.symtab.fullname(),
+            "inlined": frame.type() == gdb.INLINE_FRAME}
+
+
+def stack_of(thread):
+    thread.switch()
+    frames, inlined = [], []
+    frame = gdb.newest_frame()
+    while frame:
+        inlined.append(describe(frame))
+        if frame.type() != gdb.INLINE_FRAME:
+            # gdb infers tail calls from DWARF. They are not on the stack.
+            if frame.type() != gdb.TAILCALL_FRAME:
+                frames += inlined
+            inlined = []
+        frame = frame.older()
+    return frames
+
+
+gdb.execute("set backtrace past-main on")
+gdb.execute("handle SIGUSR1 SIG33 nostop noprint pass")
+gdb.execute("run")
+crashed = gdb.selected_thread()
+stacks = {thread.ptid[1]: stack_of(thread) for thread in gdb.selected_inferior().threads()}
+print("\nstacks", json.dumps(stacks), flush=True)
+crashed.switch()
+gdb.execute("handle SIGSEGV SIGABRT nostop print pass")
+gdb.execute("continue")
