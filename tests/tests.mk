@@ -1,7 +1,7 @@
 # `make test` and `make demo`. To pick tests: make test PYTEST_ARGS='-k overflow -x'
 
 TEST_PACKAGES := libcmocka-dev python3-pytest python3-pytest-xdist python3-seccomp \
-	binutils bubblewrap g++ gdb python3-dbg rustc util-linux xz-utils
+	binutils bubblewrap dwz g++ gdb python3-dbg rustc util-linux xz-utils
 
 # A second build, whose tools are sanitized. Its hook is not: see HOOK_CFLAGS.
 SANITIZED_BUILD := $(BUILD)/sanitized

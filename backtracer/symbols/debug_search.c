@@ -165,18 +165,40 @@ static bool try_shared_name(struct hunt *hunt, const char *name, const char *deb
     return try_path(hunt, "%.*s%s", directory_length(from), from, name);
 }
 
+/* Which shared file is meant. That file's own .debug_sup has the same ID, and no name. */
+struct shared_link {
+    const char *name;
+    char id[BUILD_ID_TEXT_SIZE];
+    bool is_build_id;
+};
+
+static struct shared_link read_shared_link(const struct elf_file *file)
+{
+    const Elf64_Shdr *gnu = elf_file_section(file, ".gnu_debugaltlink");
+    struct reader bytes = elf_file_contents(file, gnu ? gnu : elf_file_section(file, ".debug_sup"));
+    if (!gnu)
+        reader_take(&bytes, 3); /* the version, and a flag */
+    struct shared_link link = {reader_string(&bytes), .is_build_id = gnu != NULL};
+    build_id_format(link.id, gnu ? bytes : reader_take(&bytes, reader_uleb128(&bytes)));
+    return link;
+}
+
+static bool has_shared_id(const struct elf_file *candidate, void *id)
+{
+    struct shared_link its = read_shared_link(candidate);
+    return *its.id && strcmp(its.id, id) == 0;
+}
+
 bool debug_search_shared(const struct debug_search *search, const struct elf_file *debug_file,
                          struct elf_file *found)
 {
-    const Elf64_Shdr *section = elf_file_section(debug_file, ".gnu_debugaltlink");
-    if (!section)
+    struct shared_link link = read_shared_link(debug_file);
+    const char *name = link.name;
+    if (!*name)
         return false;
-    struct reader link = elf_file_contents(debug_file, section);
-    const char *name = reader_string(&link);
-    char build_id[BUILD_ID_TEXT_SIZE];
-    build_id_format(build_id, link);
-
-    struct hunt hunt = {.search = search, .found = found, .build_id = build_id};
+    struct hunt hunt = {.search = search, .found = found, .build_id = link.id};
+    if (!link.is_build_id)
+        hunt.check = (struct debug_check){has_shared_id, link.id};
     return conclude(&hunt, try_build_id(&hunt) || try_shared_name(&hunt, name, debug_file->path) ||
                                refuse(&hunt, NOTE_INFO_MISSING, name,
                                       "it was not found, so inlined calls may lack names"));

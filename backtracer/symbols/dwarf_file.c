@@ -188,6 +188,8 @@ static uint64_t read_offset(const struct dwarf_entry *entry, const Dwarf_Attribu
     dwarf_cu_die(value->cu, &root, &version, NULL, &address_size, &size, NULL, NULL);
     if (value->form == DW_FORM_ref_addr && version == 2)
         size = address_size;
+    else if (value->form == DW_FORM_ref_sup4 || value->form == DW_FORM_ref_sup8)
+        size = value->form == DW_FORM_ref_sup4 ? 4 : 8;
 
     const struct section *info = &entry->file->sections[SECTION_INFO];
     struct reader bytes = reader_over(info->bytes, info->size);
@@ -202,7 +204,7 @@ const char *dwarf_entry_string(struct dwarf_entry *entry, unsigned attribute)
     if (!dwarf_attr(&entry->die, attribute, &value))
         return NULL;
     struct dwarf_file *file = entry->file;
-    if (value.form == DW_FORM_GNU_strp_alt) {
+    if (value.form == DW_FORM_GNU_strp_alt || value.form == DW_FORM_strp_sup) {
         return file->shared ? section_string(&file->shared->sections[SECTION_STR],
                                              read_offset(entry, &value))
                             : NULL;
@@ -239,6 +241,8 @@ bool dwarf_entry_follow(struct dwarf_entry *entry, unsigned attribute, struct dw
     case DW_FORM_ref_addr:
         return entry_in_any_unit(entry->file, read_offset(entry, &value), target);
     case DW_FORM_GNU_ref_alt:
+    case DW_FORM_ref_sup4:
+    case DW_FORM_ref_sup8:
         return entry_in_any_unit(entry->file->shared, read_offset(entry, &value), target);
     case DW_FORM_ref_sig8: /* libdw would search every unit, and no function is defined there */
         return false;

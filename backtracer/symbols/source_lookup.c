@@ -10,7 +10,8 @@
 #include "backtracer/util/alloc.h"
 
 enum {
-    NAMING_ROUNDS_MAX = 16
+    NAMING_ROUNDS_MAX = 16,
+    EMPTY_RANGES_SIZE = 16 /* the pair of zeros that ends a unit's ranges in the index */
 };
 
 static const uint64_t no_unit = UINT64_MAX;
@@ -40,7 +41,8 @@ struct source_lookup {
     struct dwarf_file *file;
     struct split_units split_units;
     struct finding *findings;
-    struct address_table wanted_units; /* the offsets of units that hold an address */
+    struct address_table wanted_units;  /* the offsets of units that hold an address */
+    struct address_table indexed_units; /* filled only if an address is sought */
     size_t sought_count;
     bool is_corrupt;
     struct arena arena;
@@ -59,19 +61,26 @@ static void place(struct source_lookup *lookup, struct address_span span, uint64
     }
 }
 
-/* libdw's reader of this index would need every unit to be there. */
+/*
+ * Reads one unit's part of .debug_aranges: pairs of a start and a size, or nothing if it is of
+ * another form. libdw's reader of this index would need every unit to be there.
+ */
+static struct reader next_in_index(struct reader *index, uint64_t *unit_offset)
+{
+    size_t offset_size;
+    struct reader set = reader_take(index, reader_dwarf_length(index, &offset_size));
+    uint64_t version = reader_number(&set, 2);
+    *unit_offset = reader_number(&set, offset_size);
+    uint64_t address_size = reader_number(&set, 1);
+    reader_take(&set, offset_size == 8 ? 9 : 5); /* the size of a segment, and padding */
+    return version == 2 && address_size == 8 ? set : (struct reader){0};
+}
+
 static void place_by_index(struct source_lookup *lookup, struct reader index)
 {
     while (index.left) {
-        size_t offset_size;
-        struct reader set = reader_take(&index, reader_dwarf_length(&index, &offset_size));
-        uint64_t version = reader_number(&set, 2);
-        uint64_t unit_offset = reader_number(&set, offset_size);
-        uint64_t address_size = reader_number(&set, 1);
-        if (version != 2 || address_size != 8 || unit_offset >= lookup->file->map.info->size)
-            continue;
-        reader_take(&set, offset_size == 8 ? 9 : 5); /* the size of a segment, and padding */
-        while (set.left) {
+        uint64_t unit_offset;
+        for (struct reader set = next_in_index(&index, &unit_offset); set.left;) {
             uint64_t start = reader_number(&set, 8);
             uint64_t end = start + reader_number(&set, 8);
             if (start > 1) /* or the linker dropped the code */
@@ -81,8 +90,9 @@ static void place_by_index(struct source_lookup *lookup, struct reader index)
 }
 
 /*
- * clang leaves its units out of the index, so for an address that is not in it every unit has to
- * be asked. That would be a high price for _start, which ends every main thread and is in none.
+ * clang leaves its units out of the index, so for an address that is not in it, all such units have
+ * to be found and asked. That is too high a price for _start, which ends every main thread and is
+ * in none.
  */
 static void start_placing(struct source_lookup *lookup)
 {
@@ -99,6 +109,11 @@ static void start_placing(struct source_lookup *lookup)
         bool is_start = index.size && symbol->name && symbol->start == entry_point;
         lookup->findings[i].is_sought = lookup->findings[i].unit_offset == no_unit && !is_start;
         lookup->sought_count += lookup->findings[i].is_sought;
+    }
+    for (struct reader rest = section_load_all(&index); lookup->sought_count && rest.left;) {
+        uint64_t unit_offset;
+        if (next_in_index(&rest, &unit_offset).left > EMPTY_RANGES_SIZE)
+            address_table_put(&lookup->indexed_units, unit_offset, lookup);
     }
 }
 
@@ -181,7 +196,8 @@ static void visit_units(struct source_lookup *lookup)
         if (!unit_map_reach(map, i))
             break;
         struct unit *unit = &map->units[i];
-        if (lookup->sought_count && unit->may_have_code)
+        if (lookup->sought_count && unit->may_have_code &&
+            !address_table_get(&lookup->indexed_units, unit->offset))
             place_by_asking(lookup, unit);
         if (address_table_get(&lookup->wanted_units, unit->offset)) {
             visit(lookup, unit);
