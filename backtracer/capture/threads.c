@@ -22,7 +22,7 @@ static int compare_by_tid(const void *left, const void *right)
 
 static const struct wire_thread *find_record(const struct capture *capture, int32_t tid)
 {
-    if (!capture->records.count)
+    if (!capture->records.records)
         return NULL;
     return bsearch(&(struct wire_thread){.tid = tid}, capture->records.records,
                    capture->records.count, sizeof(struct wire_thread), compare_by_tid);
@@ -129,7 +129,7 @@ void capture_threads(struct capture *capture)
     struct target *target = capture->process.target;
     struct thread_records *records = &capture->records;
     target->ops->list_threads(target, records);
-    if (records->count)
+    if (records->records)
         qsort(records->records, records->count, sizeof *records->records, compare_by_tid);
 
     const struct wire_thread *crashed = find_record(capture, target->context.tid);

@@ -81,10 +81,11 @@ static void add_to_text(struct buffer *text, const struct option_item *item)
 
 static void apply(struct flags *flags, struct option_item item, const char *origin)
 {
-    if (item.spec && item.value && item.spec->type == OPTION_PATH &&
+    bool is_whole = item.spec && item.value;
+    if (is_whole && item.spec->type == OPTION_PATH &&
         option_keyword_index(item.spec, item.value) < 0)
         item.value = make_absolute(flags, item.value);
-    if (!options_apply(&flags->options, &item)) {
+    if (!is_whole || !options_apply(&flags->options, &item)) {
         struct buffer problem = {0};
         option_help_problem(&problem, &item);
         flags_refuse(flags, "%s%s", origin, problem.bytes);
