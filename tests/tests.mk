@@ -38,4 +38,4 @@ demo:
 
 $(BUILD)/obj/examples/%: docs/examples/%.c $(CONFIGURATION)
 	@mkdir -p $(@D)
-	$(CC) $(PROJECT_CFLAGS) -O2 -g -pthread -o $@ $<
+	$(CC) $(PROJECT_CFLAGS) -O2 -g -ffile-prefix-map=$(CURDIR)=. -pthread -o $@ $<
