@@ -45,6 +45,13 @@ struct wire_signal {
     uint8_t reserved[16];
 };
 
+/* The last signal that went to a handler of the program's own, and where it interrupted. */
+struct wire_handled_signal {
+    struct wire_signal signal;
+    uint64_t pc;
+    uint64_t sp;
+};
+
 enum wire_thread_flags {
     /* The thread took a fatal signal of its own while another was being reported. */
     WIRE_THREAD_ALSO_CRASHED = 1 << 0,
@@ -55,7 +62,8 @@ struct wire_thread {
     uint32_t flags;
     char name[WIRE_NAME_SIZE];
     uint64_t registers[WIRE_REGISTER_COUNT]; /* by DWARF number; the flags follow the pc */
-    uint8_t reserved[200];
+    struct wire_handled_signal handled;
+    uint8_t reserved[120];
 };
 
 enum wire_context_flags {

@@ -67,6 +67,7 @@ struct options {
     int64_t unwind;      /* enum option_unwind */
     int64_t symbolicate; /* enum option_symbolicate */
     int64_t demangle;
+    int64_t unblock;
 };
 
 enum option_type {

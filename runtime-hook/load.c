@@ -2,7 +2,10 @@
 #include <errno.h>
 #include <unistd.h>
 
-#include "runtime-hook/crash/handler.h"
+#include "protocol/signal_names.h"
+#include "runtime-hook/interpose/dispositions.h"
+#include "runtime-hook/interpose/masks.h"
+#include "runtime-hook/interpose/next.h"
 #include "runtime-hook/interpose/threads.h"
 #include "runtime-hook/settings.h"
 
@@ -23,9 +26,12 @@ __attribute__((constructor)) static void load(int argc, char **argv, char **envi
     (void)argv;
     int saved_errno = errno;
     settings_load(environ ? environ : environment);
+    next_init();
     if (is_enabled()) {
+        uint64_t signals = (uint64_t)settings.options.signals;
         threads_init();
-        handler_install((uint64_t)settings.options.signals);
+        dispositions_init(signals);
+        masks_init(settings.options.unblock ? signals & signal_set_faults() : 0);
     }
     errno = saved_errno;
 }

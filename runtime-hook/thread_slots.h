@@ -11,10 +11,16 @@
 #include <stdatomic.h>
 #include <stdint.h>
 
+#include "runtime-hook/thread_state.h"
+
 struct thread_slot {
     _Atomic int32_t tid; /* 0 until the thread runs */
-    void *(*start)(void *);
+    union {
+        void *(*posix)(void *);
+        int (*c11)(void *);
+    } start;
     void *argument;
+    struct hidden_mask inherited_mask;
     int destructor_rounds;
     stack_t signal_stack;
     struct slot_slab *slab;

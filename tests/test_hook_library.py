@@ -8,7 +8,13 @@ from harness import elf, output_of
 CRASH_PATH_IMPORTS = {
     "memcmp", "memcpy", "memmove", "memset", "strlen", "_GLOBAL_OFFSET_TABLE_",
 }
-EXPORTS = {"pthread_create"}
+EXPORTS = {
+    "pthread_create", "thrd_create",
+    "sigaction", "__sigaction", "signal", "bsd_signal", "ssignal", "sysv_signal", "__sysv_signal",
+    "sigset", "sigaltstack", "sigprocmask", "pthread_sigmask",
+    "execl", "execle", "execlp", "execv", "execve", "execvp", "execvpe", "fexecve",
+    "posix_spawn", "posix_spawnp", "__asan_default_options",
+}
 
 
 def imports_reachable_from(roots, objects):

@@ -5,6 +5,14 @@
 
 #include "backtracer/report/attempt.h"
 
+void capture_attempt(struct capture *capture, const char *activity, void (*step)(void *argument),
+                     void *argument)
+{
+    /* An unwinder that was abandoned may hold libunwind's lock, so it is not used again. */
+    if (!report_attempt(capture->report, activity, step, argument))
+        capture->unwinder = NULL;
+}
+
 static void open_process(void *argument)
 {
     struct capture *capture = argument;
@@ -25,6 +33,16 @@ static void open_process(void *argument)
     capture->hook = process_image_at(process, process->target->context.hook_code);
 }
 
+static void read_records(void *argument)
+{
+    capture_records(argument);
+}
+
+static void find_first_signal(void *argument)
+{
+    capture_first_signal(argument);
+}
+
 static void list_threads(void *argument)
 {
     capture_threads(argument);
@@ -42,8 +60,13 @@ void capture_run(struct capture *capture, struct target *target)
 {
     struct report *report = capture->report;
     capture->process.target = target;
-    report_attempt(report, "listing the threads", list_threads, capture);
+    capture->signal = target->context.signal;
+    capture->crashed_tid = target->context.tid;
+    report_attempt(report, "reading the threads", read_records, capture);
     report_attempt(report, "reading the memory map", open_process, capture);
+    if (capture->process.memory)
+        capture_attempt(capture, "looking for an earlier signal", find_first_signal, capture);
+    report_attempt(report, "listing the threads", list_threads, capture);
     if (!capture->process.memory)
         return;
     capture_stacks(capture);

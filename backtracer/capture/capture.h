@@ -23,9 +23,14 @@ struct capture {
 
     struct process process;
     struct unwinder *unwinder;
-    const struct image *hook; /* whose frames are left out */
-    struct thread_records records;
-    struct captured_thread *threads; /* in the report's order */
+    const struct image *hook;      /* whose frames are left out */
+    struct thread_records records; /* by tid */
+
+    /* The crash itself, which is not the last signal if the program's handler passed it on. */
+    struct wire_signal signal;
+    int32_t crashed_tid;
+    const struct wire_handled_signal *handled; /* if such a handler was running */
+    struct captured_thread *threads;           /* in the report's order */
     size_t thread_count;
     size_t thread_capacity;
     struct address_table reported_images; /* by the start of the image */
@@ -36,11 +41,21 @@ struct capture {
 void capture_run(struct capture *capture, struct target *target);
 void capture_deinit(struct capture *capture);
 
+/* report_attempt(), for a step that may use the unwinder. */
+void capture_attempt(struct capture *capture, const char *activity, void (*step)(void *argument),
+                     void *argument);
+
 /* The parts, each in a file of its name. */
 void capture_facts(struct report *report, const struct crash_context *context);
 void capture_signal(struct report *report, const struct wire_signal *signal);
+void capture_records(struct capture *capture);
+void capture_first_signal(struct capture *capture);
 void capture_threads(struct capture *capture);
 void capture_stacks(struct capture *capture);
+
+struct wire_thread *capture_find_record(const struct capture *capture, int32_t tid);
+void capture_registers(const struct wire_thread *record, struct registers *registers);
+struct unwinder *capture_unwinder(struct capture *capture);
 
 /* The site for a code address, added to the report with its image if it is new. */
 struct site *capture_site(struct capture *capture, uint64_t address, enum site_kind kind);

@@ -20,6 +20,14 @@ struct walk {
     struct captured_thread *thread;
 };
 
+struct unwinder *capture_unwinder(struct capture *capture)
+{
+    if (!capture->unwinder)
+        capture->unwinder =
+            unwinder_create(&capture->process, (enum option_unwind)capture->options->unwind);
+    return capture->unwinder;
+}
+
 static void record_registers(struct capture *capture, struct captured_thread *thread)
 {
     struct report_thread *reported = thread->reported;
@@ -95,12 +103,8 @@ static void walk_stack(void *argument)
     const struct walk *walk = argument;
     struct capture *capture = walk->capture;
     record_registers(capture, walk->thread);
-    if (!capture->unwinder)
-        capture->unwinder =
-            unwinder_create(&capture->process, (enum option_unwind)capture->options->unwind);
-
     struct unwind_cursor cursor;
-    unwinder_start(capture->unwinder, &walk->thread->registers, &cursor);
+    unwinder_start(capture_unwinder(capture), &walk->thread->registers, &cursor);
     enum unwind_result result;
     size_t steps = 0;
     do {
@@ -142,9 +146,7 @@ void capture_stacks(struct capture *capture)
         }
         if (i % THREADS_PER_PREFETCH == 0)
             prefetch_stacks(capture, i);
-        /* An unwinder that was abandoned may hold libunwind's lock, so it is not used again. */
-        if (walk.thread->registers.known &&
-            !report_attempt(capture->report, "unwinding a stack", walk_stack, &walk))
-            capture->unwinder = NULL;
+        if (walk.thread->registers.known)
+            capture_attempt(capture, "unwinding a stack", walk_stack, &walk);
     }
 }

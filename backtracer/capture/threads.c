@@ -20,12 +20,30 @@ static int compare_by_tid(const void *left, const void *right)
                    ((const struct wire_thread *)right)->tid);
 }
 
-static const struct wire_thread *find_record(const struct capture *capture, int32_t tid)
+struct wire_thread *capture_find_record(const struct capture *capture, int32_t tid)
 {
     if (!capture->records.records)
         return NULL;
     return bsearch(&(struct wire_thread){.tid = tid}, capture->records.records,
                    capture->records.count, sizeof(struct wire_thread), compare_by_tid);
+}
+
+void capture_records(struct capture *capture)
+{
+    struct target *target = capture->process.target;
+    struct thread_records *records = &capture->records;
+    target->ops->list_threads(target, records);
+    if (records->records)
+        qsort(records->records, records->count, sizeof *records->records, compare_by_tid);
+}
+
+void capture_registers(const struct wire_thread *record, struct registers *registers)
+{
+    *registers = (struct registers){0};
+    for (size_t i = 0; i < arch.shown_register_count; i++) {
+        int number = arch.shown_registers[i].number;
+        registers_set(registers, number, record->registers[number]);
+    }
 }
 
 static struct captured_thread *add_thread(struct capture *capture, int32_t tid, const char *name)
@@ -45,10 +63,7 @@ static struct captured_thread *add_stopped(struct capture *capture,
     memcpy(name, record->name, WIRE_NAME_SIZE);
     struct captured_thread *thread = add_thread(capture, record->tid, *name ? name : NULL);
     thread->record = record;
-    for (size_t i = 0; i < arch.shown_register_count; i++) {
-        int number = arch.shown_registers[i].number;
-        registers_set(&thread->registers, number, record->registers[number]);
-    }
+    capture_registers(record, &thread->registers);
     if (record->flags & WIRE_THREAD_ALSO_CRASHED)
         report_note(capture->report, "also-crashed", "thread %d crashed too, a moment later",
                     record->tid);
@@ -119,22 +134,18 @@ static void add_all_unstopped(struct capture *capture)
         int32_t tid = (int32_t)strtonum(entry->d_name, 1, INT32_MAX, NULL);
         if (capture->thread_count >= TARGET_THREADS_MAX || deadline_passed(capture->deadline))
             break;
-        if (tid && !find_record(capture, tid))
+        if (tid && !capture_find_record(capture, tid))
             add_unstopped(capture, tid);
     }
 }
 
 void capture_threads(struct capture *capture)
 {
-    struct target *target = capture->process.target;
-    struct thread_records *records = &capture->records;
-    target->ops->list_threads(target, records);
-    if (records->records)
-        qsort(records->records, records->count, sizeof *records->records, compare_by_tid);
-
-    const struct wire_thread *crashed = find_record(capture, target->context.tid);
+    const struct target *target = capture->process.target;
+    const struct thread_records *records = &capture->records;
+    const struct wire_thread *crashed = capture_find_record(capture, capture->crashed_tid);
     struct captured_thread *first =
-        crashed ? add_stopped(capture, crashed) : add_thread(capture, target->context.tid, NULL);
+        crashed ? add_stopped(capture, crashed) : add_thread(capture, capture->crashed_tid, NULL);
     first->reported->crashed = true;
     if (capture->options->threads == THREADS_CRASHED)
         return;

@@ -22,8 +22,13 @@ void arch_call_on_stack(void *stack_top, void (*function)(void *), void *argumen
 /* Where a handler that was installed by a raw system call returns to. */
 void arch_signal_return(void);
 
+uint64_t arch_pc(const ucontext_t *context);
+uint64_t arch_sp(const ucontext_t *context);
 void arch_read_registers(const ucontext_t *context, uint64_t registers[WIRE_REGISTER_COUNT]);
 void arch_read_trap(const ucontext_t *context, struct wire_signal *signal);
 
 /* Makes the system call that raised SIGSYS return `result`. */
 void arch_set_syscall_result(ucontext_t *context, long result);
+
+/* Where the direct call before `return_address` goes, or 0 if there is no such call. */
+uintptr_t arch_call_target(uintptr_t return_address);

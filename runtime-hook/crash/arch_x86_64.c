@@ -67,6 +67,16 @@ __asm__(".pushsection .text\n"
         ".popsection\n");
 /* clang-format on */
 
+uint64_t arch_pc(const ucontext_t *context)
+{
+    return (uint64_t)context->uc_mcontext.gregs[REG_RIP];
+}
+
+uint64_t arch_sp(const ucontext_t *context)
+{
+    return (uint64_t)context->uc_mcontext.gregs[REG_RSP];
+}
+
 void arch_read_registers(const ucontext_t *context, uint64_t registers[WIRE_REGISTER_COUNT])
 {
     static const uint8_t by_dwarf_number[] = {
@@ -86,4 +96,13 @@ void arch_read_trap(const ucontext_t *context, struct wire_signal *signal)
 void arch_set_syscall_result(ucontext_t *context, long result)
 {
     context->uc_mcontext.gregs[REG_RAX] = result;
+}
+
+uintptr_t arch_call_target(uintptr_t return_address)
+{
+    const struct __attribute__((packed)) {
+        uint8_t opcode;
+        int32_t displacement;
+    } *call = (const void *)(return_address - sizeof *call);
+    return call->opcode == 0xe8 ? return_address + (uintptr_t)(intptr_t)call->displacement : 0;
 }

@@ -2,7 +2,6 @@
 
 #include <stdalign.h>
 
-#include "protocol/signal_names.h"
 #include "runtime-hook/crash/backstop.h"
 #include "runtime-hook/crash/death.h"
 #include "runtime-hook/crash/files.h"
@@ -52,12 +51,13 @@ static void report_crash(void *argument)
     death_arrange(arrival->info, arrival->context);
 }
 
-void handler_on_fatal_signal(int number, siginfo_t *info, void *context)
+void handler_on_fatal_signal(siginfo_t *info, ucontext_t *context)
 {
-    (void)number;
     if (death_is_spared(info))
         return;
 
+    /* We may have been called from a handler of the program's, under its mask. */
+    sys_sigprocmask(SIG_SETMASK, ALL_SIGNALS, NULL);
     int32_t pid = sys_getpid();
     if (atomic_exchange(&reporting_pid, pid) == pid) {
         while (atomic_load(&parking_pid) != pid)
@@ -66,15 +66,4 @@ void handler_on_fatal_signal(int number, siginfo_t *info, void *context)
     }
     struct arrival arrival = {info, context};
     arch_call_on_stack(crash_stack + sizeof crash_stack, report_crash, &arrival);
-}
-
-void handler_install(uint64_t signals)
-{
-    struct sys_action ours = sys_action_for(handler_on_fatal_signal, SA_ONSTACK | SA_RESTART);
-    for (int number = 1; number <= SIGNAL_NAMED_MAX; number++) {
-        struct sys_action found = {0};
-        if ((signals & SIGNAL_BIT(number)) && sys_sigaction(number, &ours, &found) == 0 &&
-            found.handler)
-            sys_sigaction(number, &found, NULL);
-    }
 }

@@ -62,7 +62,11 @@ static void add_json(struct line *line, const struct incident *incident, const c
 
 void own_lines_write_headline(struct incident *incident)
 {
-    if (settings.options.format != FORMAT_TEXT)
+    /* A handler that ends with kill(getpid()) may have been running in another thread. */
+    const struct crash_context *context = &incident->context;
+    bool thread_in_doubt = context->signal.code == SI_USER &&
+                           context->signal.sender_pid == context->pid && parking_count() > 1;
+    if (settings.options.format != FORMAT_TEXT || thread_in_doubt)
         return;
     char storage[PIPE_BUF];
     struct line line = LINE_IN(storage);

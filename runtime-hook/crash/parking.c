@@ -3,6 +3,7 @@
 #include <sys/prctl.h>
 
 #include "runtime-hook/crash/sys.h"
+#include "runtime-hook/thread_state.h"
 
 static _Atomic(struct parked_thread *) latest;
 static _Atomic uint32_t parked_count;
@@ -13,6 +14,7 @@ static void describe_self(struct parked_thread *self, const ucontext_t *context,
     *self = (struct parked_thread){.record = {.tid = sys_gettid(), .flags = flags}};
     SYS(prctl, PR_GET_NAME, self->record.name);
     arch_read_registers(context, self->record.registers);
+    self->record.handled = thread_state.handled;
 }
 
 void parking_open(struct parked_thread *self, const ucontext_t *context)

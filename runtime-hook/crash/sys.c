@@ -4,10 +4,6 @@
 #include <poll.h>
 #include <sys/resource.h>
 
-enum {
-    KERNEL_SA_RESTORER = 0x04000000
-};
-
 struct sys_action sys_action_for(signal_handler *handler, unsigned long flags)
 {
     return (struct sys_action){
@@ -102,4 +98,10 @@ uint64_t sys_raise_limit(int resource)
         return limit.rlim_cur;
     struct rlimit raised = {limit.rlim_max, limit.rlim_max};
     return SYS(prlimit64, 0, resource, &raised, NULL) == 0 ? limit.rlim_max : limit.rlim_cur;
+}
+
+/* The kernel copies the set in before it notices that the operation makes no sense. */
+bool sys_is_readable(const void *word)
+{
+    return word && SYS(rt_sigprocmask, -1, word, NULL, sizeof(uint64_t)) == -EINVAL;
 }

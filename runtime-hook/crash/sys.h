@@ -23,6 +23,11 @@
 #define NEVER INT64_MAX
 #define ALL_SIGNALS UINT64_MAX
 
+enum {
+    KERNEL_SA_RESTORER = 0x04000000,
+    SMALLEST_PAGE_SIZE = 4096
+};
+
 typedef void signal_handler(int number, siginfo_t *info, void *context);
 
 /* The kernel's struct sigaction. A NULL handler is SIG_DFL. */
@@ -57,6 +62,9 @@ void sys_futex_wake(_Atomic uint32_t *word);
 
 /* Raises a soft limit to the hard one. Returns the limit that then holds. */
 uint64_t sys_raise_limit(int resource);
+
+/* Whether eight bytes can be read there. */
+bool sys_is_readable(const void *word);
 
 /* The first 64 signals of a libc set, which are all that the kernel has. */
 static inline uint64_t sigset_bits(const sigset_t *set)

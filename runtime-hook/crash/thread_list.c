@@ -67,7 +67,7 @@ static const char *field(const char *text, const char *label)
     return text;
 }
 
-enum thread_state thread_list_inspect(int32_t tid, uint64_t *blocked_signals)
+enum thread_activity thread_list_inspect(int32_t tid, uint64_t *blocked_signals)
 {
     char path[48];
     struct line line = LINE_IN(path);

@@ -7,11 +7,11 @@
 /* False if /proc could not list them, and only those that the hook saw created were visited. */
 bool thread_list_visit(void (*visit)(int32_t tid, void *argument), void *argument);
 
-enum thread_state {
+enum thread_activity {
     THREAD_UNKNOWN,
     THREAD_EXITED,
     THREAD_ASLEEP,
     THREAD_RUNNING
 };
 
-enum thread_state thread_list_inspect(int32_t tid, uint64_t *blocked_signals);
+enum thread_activity thread_list_inspect(int32_t tid, uint64_t *blocked_signals);

@@ -90,7 +90,7 @@ static enum standing send_stop(int32_t pid, int32_t tid)
 static int64_t patience_for(int32_t tid)
 {
     uint64_t blocked;
-    enum thread_state state = thread_list_inspect(tid, &blocked);
+    enum thread_activity state = thread_list_inspect(tid, &blocked);
     if (state == THREAD_EXITED)
         return 0;
     if (state != THREAD_UNKNOWN && !(blocked & SIGNAL_BIT(STOP_SIGNAL)))

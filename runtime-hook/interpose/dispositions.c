@@ -1,0 +1,132 @@
+#include "runtime-hook/interpose/dispositions.h"
+
+#include <stdlib.h>
+
+#include "runtime-hook/crash/dispatch.h"
+#include "runtime-hook/interpose/next.h"
+
+/* The flags that dispatch_handled() needs, or acts on itself. */
+static const unsigned emulated_flags = SA_SIGINFO | SA_RESETHAND;
+
+void dispositions_init(uint64_t signals)
+{
+    dispatch.libc_abort = (uintptr_t)NEXT(abort);
+    dispatch.libc_raise = (uintptr_t)NEXT(raise);
+    dispatch_install(signals);
+}
+
+static bool is_watched(int number)
+{
+    return signal_name(number) && (dispatch.watched & SIGNAL_BIT(number));
+}
+
+/* Notes what the program asks for, and turns it into what the kernel gets. */
+static void disguise(int number, struct sigaction *action)
+{
+    struct program_action *asked = &dispatch.actions[number];
+    uint64_t mask = sigset_bits(&action->sa_mask) & ~(SIGNAL_BIT(SIGKILL) | SIGNAL_BIT(SIGSTOP));
+    /* One of our own was read by a raw system call, and is being put back. */
+    if (action->sa_handler == SIG_IGN || action->sa_sigaction == dispatch_default ||
+        action->sa_sigaction == dispatch_handled)
+        return;
+
+    if (action->sa_handler == SIG_DFL) {
+        asked->default_flags = action->sa_flags | KERNEL_SA_RESTORER;
+        asked->default_mask = mask;
+        action->sa_sigaction = dispatch_default;
+        action->sa_flags = DISPATCH_DEFAULT_FLAGS;
+        sigset_set_bits(&action->sa_mask, ALL_SIGNALS);
+    } else {
+        dispatch.handled |= SIGNAL_BIT(number);
+        asked->handler_flags = action->sa_flags | KERNEL_SA_RESTORER;
+        asked->handler_mask = mask;
+        asked->handler = action->sa_sigaction;
+        action->sa_sigaction = dispatch_handled;
+        action->sa_flags = (int)(((unsigned)action->sa_flags & ~emulated_flags) | SA_SIGINFO);
+    }
+}
+
+/* Turns what the kernel had into what the program had asked for. */
+static void reveal(const struct program_action *asked, struct sigaction *action)
+{
+    if (action->sa_sigaction == dispatch_default) {
+        action->sa_handler = SIG_DFL;
+        action->sa_flags = asked->default_flags;
+        action->sa_restorer = asked->default_flags ? action->sa_restorer : NULL;
+        sigset_set_bits(&action->sa_mask, asked->default_mask);
+    } else if (action->sa_sigaction == dispatch_handled) {
+        action->sa_sigaction = asked->handler;
+        action->sa_flags = (int)(((unsigned)action->sa_flags & ~emulated_flags) |
+                                 ((unsigned)asked->handler_flags & emulated_flags));
+    }
+}
+
+static int change_action(int number, const struct sigaction *action, struct sigaction *previous)
+{
+    if (!is_watched(number))
+        return NEXT(sigaction)(number, action, previous);
+
+    struct program_action asked_before = dispatch.actions[number];
+    struct sigaction disguised;
+    if (action) {
+        disguised = *action;
+        disguise(number, &disguised);
+    }
+    int result = NEXT(sigaction)(number, action ? &disguised : NULL, previous);
+    if (result == 0 && previous)
+        reveal(&asked_before, previous);
+    return result;
+}
+
+static sighandler_t change_handler(int number, sighandler_t handler, unsigned flags, uint64_t mask)
+{
+    if (handler == SIG_ERR) {
+        errno = EINVAL;
+        return SIG_ERR;
+    }
+    struct sigaction action = {.sa_handler = handler, .sa_flags = (int)flags};
+    sigset_set_bits(&action.sa_mask, mask);
+    struct sigaction previous;
+    return change_action(number, &action, &previous) == 0 ? previous.sa_handler : SIG_ERR;
+}
+
+EXPORT int sigaction(int number, const struct sigaction *action, struct sigaction *previous)
+{
+    return change_action(number, action, previous);
+}
+
+EXPORT sighandler_t signal(int number, sighandler_t handler)
+{
+    if (!is_watched(number))
+        return NEXT(signal)(number, handler);
+    return change_handler(number, handler, SA_RESTART, SIGNAL_BIT(number));
+}
+
+/* What signal() means in a program that was compiled as strict ISO C. */
+EXPORT sighandler_t sysv_signal(int number, sighandler_t handler)
+{
+    return change_handler(number, handler, SA_RESETHAND | SA_NODEFER | SA_INTERRUPT, 0);
+}
+
+EXPORT sighandler_t sigset(int number, sighandler_t handler)
+{
+    sigset_t only;
+    sigemptyset(&only);
+    struct sigaction current;
+    if (sigaddset(&only, number) != 0 || change_action(number, NULL, &current) != 0 ||
+        (handler != SIG_HOLD && change_handler(number, handler, 0, 0) == SIG_ERR))
+        return SIG_ERR;
+    sigset_t blocked;
+    sigprocmask(handler == SIG_HOLD ? SIG_BLOCK : SIG_UNBLOCK, &only, &blocked);
+    return sigismember(&blocked, number) ? SIG_HOLD : current.sa_handler;
+}
+
+#define ALIAS(name, target)                                                                        \
+    EXPORT extern __typeof__(target) name __THROW __attribute__((alias(#target)))
+
+/* NOLINTBEGIN(readability-redundant-declaration) */
+ALIAS(__sigaction, sigaction);
+ALIAS(bsd_signal, signal);
+ALIAS(ssignal, signal);
+ALIAS(__sysv_signal, sysv_signal);
+/* NOLINTEND(readability-redundant-declaration) */

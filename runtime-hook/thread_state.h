@@ -1,0 +1,22 @@
+/* What the hook keeps for each thread. Only that thread and its signal handlers touch it. */
+#pragma once
+
+#include <signal.h>
+#include <stdbool.h>
+
+#include "protocol/crash_context.h"
+
+/* See hidden_mask.h. */
+struct hidden_mask {
+    uint64_t hidden;
+    uint64_t witness;
+};
+
+struct thread_state {
+    const stack_t *signal_stack; /* ours, whether or not the program has put its own in its place */
+    struct hidden_mask mask;
+    struct wire_handled_signal handled;
+    bool in_program_handler; /* stays set if the handler leaves by longjmp */
+};
+
+extern _Thread_local struct thread_state thread_state;
