@@ -30,7 +30,9 @@ PROJECT_CFLAGS := -std=c11 -D_GNU_SOURCE -I. $(WARNINGS) $(if $(WERROR),-Werror)
 HOOK_CFLAGS := -fPIC -fvisibility=hidden -ftls-model=initial-exec -fno-plt -fno-lto \
 	-fno-stack-protector -U_FORTIFY_SOURCE -fno-sanitize=all -fasynchronous-unwind-tables
 # now: no lazy binding during a crash. initfirst: other libraries' constructors crash too.
-HOOK_LDFLAGS := -shared -fno-sanitize=all -Wl,-z,now,-z,relro,-z,initfirst,-z,nodelete,-z,defs
+# nostartfiles, noseparate-code: every process pays for each symbol that it looks up and each mapping.
+HOOK_LDFLAGS := -shared -nostartfiles -fno-sanitize=all \
+	-Wl,-z,now,-z,relro,-z,initfirst,-z,nodelete,-z,defs,-z,noseparate-code
 
 # Each shared library would add its load time to every crash, so we link archives where Debian has
 # them. libunwind's are not position-independent.

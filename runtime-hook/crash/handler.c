@@ -28,7 +28,7 @@ static _Atomic int32_t reporting_pid;
 static _Atomic int32_t parking_pid;
 
 /* The stack that the signal came in on may be tiny: Rust gives its threads 8 KiB. */
-static alignas(16) char crash_stack[96 * 1024];
+RARELY_TOUCHED alignas(16) char crash_stack[96 * 1024];
 
 static void report_crash(void *argument)
 {

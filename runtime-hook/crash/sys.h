@@ -28,6 +28,9 @@ enum {
     SMALLEST_PAGE_SIZE = 4096
 };
 
+/* For a large array: the linker puts it last, so that the variables used at load share a page. */
+#define RARELY_TOUCHED __attribute__((common))
+
 typedef void signal_handler(int number, siginfo_t *info, void *context);
 
 /* The kernel's struct sigaction. A NULL handler is SIG_DFL. */

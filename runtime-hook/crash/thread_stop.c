@@ -27,7 +27,7 @@ enum standing {
 };
 
 /* A hash table by thread id. Ids run in sequence, so few of its pages are ever touched. */
-static struct roster_entry {
+RARELY_TOUCHED struct roster_entry {
     uint32_t tid : 30;
     uint32_t standing : 2;
 } roster[ROSTER_SIZE];

@@ -11,6 +11,9 @@
 #include "runtime-hook/interpose/signal_stacks.h"
 #include "runtime-hook/thread_slots.h"
 
+/* A program that never creates a thread is spared the pool's mapping. */
+RARELY_TOUCHED char first_stack_memory[SIGNAL_STACK_SIZE];
+
 static bool active;
 static pthread_once_t pool_once = PTHREAD_ONCE_INIT;
 static pthread_key_t slot_key;
@@ -18,9 +21,7 @@ static bool have_key;
 
 void threads_init(void)
 {
-    /* A program that never creates a thread is spared the pool's mapping. */
-    static char memory[SIGNAL_STACK_SIZE];
-    static const stack_t first_stack = {.ss_sp = memory, .ss_size = sizeof memory};
+    static const stack_t first_stack = {.ss_sp = first_stack_memory, .ss_size = SIGNAL_STACK_SIZE};
     signal_stack_adopt(&first_stack);
     active = true;
 }
