@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "backtracer/cli/flags.h"
+#include "backtracer/cli/obstacle.h"
 #include "backtracer/cli/preload.h"
 
 /* As env(1) and the shells have them. */
@@ -25,6 +26,7 @@ static int run(char **arguments)
     if (!preload_hook(buffer_text(&flags.text)))
         return EXIT_OUR_FAILURE;
 
+    obstacle_warn(*program);
     execvp(*program, program);
     int error = errno;
     complain("cannot run %s: %s", *program, strerror(error));

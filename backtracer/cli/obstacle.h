@@ -1,0 +1,11 @@
+/*
+ * Why the dynamic linker would not load the hook into a program. It says nothing itself, and a
+ * crash with no report is a bad time to find out.
+ */
+#pragma once
+
+/*
+ * Complains if there is such a reason. `name` is looked up as execvp() does it, and a script
+ * stands for its interpreter. What cannot be found or read gets the benefit of the doubt.
+ */
+void obstacle_warn(const char *name);
