@@ -8,6 +8,7 @@
 
 static const struct command *const commands[] = {
     &run_command,
+    &doctor_command,
 };
 
 static void show_usage(FILE *stream)

@@ -1,0 +1,55 @@
+/* inquest doctor: finds out whether a crash right here would get a report. */
+#include <bsd/stdlib.h>
+#include <linux/seccomp.h>
+#include <string.h>
+#include <sys/prctl.h>
+
+#include "backtracer/cli/setup_checks.h"
+#include "backtracer/cli/trial.h"
+#include "backtracer/cli/trial_checks.h"
+#include "protocol/signal_names.h"
+
+static int examine(const struct flags *flags)
+{
+    struct findings findings = {0};
+    bool has_files = setup_check_files(&findings, &flags->options);
+    setup_check_enable(&findings, &flags->options);
+    setup_check_output(&findings, &flags->options);
+    int signal = setup_check_signals(&findings, &flags->options);
+
+    /* A filter that kills on clone leaves no chance to say so afterwards. */
+    if (prctl(PR_GET_SECCOMP) == SECCOMP_MODE_FILTER)
+        findings_add(&findings, FINDING_ADVICE, NULL,
+                     "a seccomp filter is on; if this is the last line, it must allow clone");
+    if (has_files && signal && trial_check_hook(&findings, flags, signal))
+        trial_check_report(&findings, flags, signal);
+    return findings_conclude(&findings);
+}
+
+static int run(char **arguments)
+{
+    if (arguments[0] && arguments[1] && strcmp(arguments[0], TRIAL_CHILD_FLAG) == 0)
+        return trial_be_child((int)strtonum(arguments[1], 1, SIGNAL_NAMED_MAX, NULL));
+
+    CLEANUP(flags_deinit) struct flags flags;
+    flags_init(&flags, &doctor_command);
+    flags_inherit(&flags);
+    char **rest = flags_take(&flags, arguments);
+    if (*rest)
+        flags_refuse(&flags, "unexpected argument '%s'", *rest);
+    if (flags.text.length > OPTIONS_TEXT_MAX - TRIAL_OPTIONS_ROOM)
+        flags_refuse(&flags, "the options are longer than %d bytes",
+                     OPTIONS_TEXT_MAX - TRIAL_OPTIONS_ROOM);
+    return examine(&flags);
+}
+
+const struct command doctor_command = {
+    .name = "doctor",
+    .arguments = "[--KEY=VALUE]...",
+    .summary = "check that a crash right here would get a report",
+    .description =
+        "Crashes a test child under the hook, and says what works, what does not and how to\n"
+        "fix it. Run it where your program runs: same container, user and INQUEST.\n"
+        "It leaves no core and no report. The status is 1 if a crash would not get its report.\n",
+    .run = run,
+};

@@ -1,0 +1,16 @@
+/* What `inquest doctor` can tell without a crash: from files, options and inherited state. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "backtracer/cli/findings.h"
+#include "protocol/options.h"
+
+/* False if the hook or the backtracer is of no use, and so a trial would be of none. */
+bool setup_check_files(struct findings *findings, const struct options *options);
+
+void setup_check_enable(struct findings *findings, const struct options *options);
+void setup_check_output(struct findings *findings, const struct options *options);
+
+/* Returns a signal that would get a report, SIGSEGV for choice, or 0. */
+int setup_check_signals(struct findings *findings, const struct options *options);

@@ -1,0 +1,129 @@
+#include "backtracer/cli/trial.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+#include "backtracer/cli/preload.h"
+#include "backtracer/util/alloc.h"
+#include "backtracer/util/deadline.h"
+
+enum {
+    OUTPUT_MAX = 4 << 20,
+    PATIENCE_MS = 10000 /* beyond the deadline */
+};
+
+/* The options that would send the report elsewhere, or leave out what we look for in it. */
+static const char overrides[] = "enable=yes,output-to=stderr,format=json,threads=all,"
+                                "images=mentioned,limit=none";
+
+static void *stand_by(void *barrier)
+{
+    pthread_barrier_wait(barrier);
+    for (;;)
+        pause();
+    return NULL;
+}
+
+int trial_be_child(int signal)
+{
+    /* The limit alone does not stop a core that is piped to a program. */
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0});
+    prctl(PR_SET_DUMPABLE, 0);
+
+    static pthread_barrier_t started;
+    pthread_barrier_init(&started, NULL, TRIAL_THREAD_COUNT);
+    pthread_t thread;
+    int error = pthread_create(&thread, NULL, stand_by, &started);
+    if (error) {
+        complain("cannot start a thread: %s", strerror(error));
+        return EXIT_FAILURE;
+    }
+    pthread_barrier_wait(&started);
+
+    if (signal == SIGSEGV)
+        *(volatile char *)mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) = 0;
+    raise(signal);
+    complain("%s did not end the process", strsignal(signal));
+    return EXIT_FAILURE;
+}
+
+/* The only code that knows which program the child is, and how the hook gets into it. */
+static _Noreturn void exec_child(const char *options, int signal)
+{
+    const char *self = (const char *)getauxval(AT_EXECFN);
+    if (access(self, X_OK) != 0)
+        self = "/proc/self/exe";
+    if (preload_hook(options)) {
+        execl(self, "inquest", "doctor", TRIAL_CHILD_FLAG, alloc_format("%d", signal), NULL);
+        complain("cannot execute %s: %s", self, strerror(errno));
+    }
+    _exit(EXIT_FAILURE);
+}
+
+static void collect(struct trial *trial, pid_t child, int fd, int64_t deadline_ms)
+{
+    struct deadline deadline = deadline_after(monotonic_ns(), MAX(deadline_ms, 0) + PATIENCE_MS);
+    fcntl(fd, F_SETFL, O_NONBLOCK);
+    int error = EAGAIN;
+    while (error == EAGAIN && deadline_wait(deadline, fd, POLLIN))
+        error = buffer_read(&trial->output, fd, OUTPUT_MAX);
+    trial->timed_out = error == EAGAIN;
+    if (error)
+        kill(child, SIGKILL);
+    TEMP_FAILURE_RETRY(waitpid(child, &trial->status, 0));
+}
+
+static void extract_report(struct trial *trial)
+{
+    char *start = strstr(buffer_text(&trial->output), "{\"inquest\":");
+    if (!start)
+        return;
+    *strchrnul(start, '\n') = '\0';
+    trial->report = yajl_tree_parse(start, NULL, 0);
+    buffer_truncate(&trial->output, (size_t)(start - trial->output.bytes));
+}
+
+void trial_run(struct trial *trial, const struct flags *flags, const char *more_options, int signal)
+{
+    *trial = (struct trial){.signal = signal};
+    AUTO_FREE char *options =
+        alloc_format("%s,%s,%s", buffer_text(&flags->text), overrides, more_options);
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0) {
+        trial->start_error = errno;
+        return;
+    }
+    AUTO_CLOSE int reading_end = ends[0];
+    /* Were it inherited ignored, the kernel would discard the child's status. */
+    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
+    pid_t child = fork();
+    if (child == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        dup2(ends[1], STDERR_FILENO);
+        fcntl(STDERR_FILENO, F_SETFD,
+              0); /* dup2() does nothing if the pipe already has that number */
+        exec_child(options, signal);
+    }
+    trial->start_error = child < 0 ? errno : 0;
+    close(ends[1]);
+    if (child < 0)
+        return;
+    collect(trial, child, reading_end, flags->options.deadline_ms);
+    extract_report(trial);
+}
+
+void trial_deinit(struct trial *trial)
+{
+    yajl_tree_free(trial->report);
+    buffer_deinit(&trial->output);
+}

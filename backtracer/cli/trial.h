@@ -1,0 +1,37 @@
+/*
+ * A trial: one real crash of a test child under the hook, in our own limits and filters.
+ *
+ * The child is this command in a hidden mode. It leaves no core, and its report comes to us as
+ * JSON whatever destinations the options name.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <yajl/yajl_tree.h>
+
+#include "backtracer/cli/flags.h"
+
+/* `inquest doctor TRIAL_CHILD_FLAG SIGNAL` is the child. */
+#define TRIAL_CHILD_FLAG "--be-test-child"
+
+enum {
+    TRIAL_THREAD_COUNT = 2,
+    TRIAL_OPTIONS_ROOM = 256 /* what a trial may add to INQUEST */
+};
+
+struct trial {
+    int signal;
+    int start_error; /* an errno, if there was no child */
+    bool timed_out;
+    int status;           /* from waitpid() */
+    yajl_val report;      /* NULL if none came */
+    struct buffer output; /* of the child and the backtracer, up to the report */
+};
+
+/* `more_options` are laid over those in `flags`. */
+void trial_run(struct trial *trial, const struct flags *flags, const char *more_options,
+               int signal);
+void trial_deinit(struct trial *trial);
+
+/* Returns an exit status only if it failed to die. */
+int trial_be_child(int signal);
