@@ -10,6 +10,7 @@
 struct hidden_mask {
     uint64_t hidden;
     uint64_t witness;
+    int32_t disowned_by; /* a vfork child that shares this record, and no longer goes by it */
 };
 
 struct thread_state {

@@ -2,6 +2,8 @@
 
 TEST_PACKAGES := libcmocka-dev python3-pytest python3-pytest-xdist python3-seccomp \
 	binutils bubblewrap dwz g++ gdb python3-dbg rustc util-linux xz-utils
+TEST_PACKAGES += clang libclang-rt-dev musl-tools nginx-light redis-server strace
+FULL_TEST_PACKAGES := golang-go libpython3.11-testsuite nodejs openjdk-17-jdk-headless
 
 # A second build, whose tools are sanitized. Its hook is not: see HOOK_CFLAGS.
 SANITIZED_BUILD := $(BUILD)/sanitized
@@ -19,6 +21,11 @@ test:
 	@$(MAKE) $(SUBMAKE_FLAGS) test-programs sanitized-test-programs
 	/usr/bin/python3 -m pytest tests -n auto \
 		--build=$(BUILD) --sanitized-build=$(SANITIZED_BUILD) $(PYTEST_ARGS)
+
+.PHONY: test-full
+test-full:
+	@packaging/need-packages $(FULL_TEST_PACKAGES)
+	@$(MAKE) --no-print-directory test PYTEST_ARGS="-m '' $(PYTEST_ARGS)"
 
 test-programs: all $(UNITS)
 

@@ -92,8 +92,11 @@ static void run_abort_handler(signal_handler *handler, siginfo_t *info, ucontext
 
 void dispatch_handled(int number, siginfo_t *info, void *context)
 {
-    /* The kernel would not have run the handler: a sent signal waits, and a fault kills. */
-    if (hidden_mask_holds(number, context)) {
+    /*
+     * The kernel would not have run the handler: a sent signal waits, and a fault kills. But a
+     * record with no witness may be stale, and nobody is killed on its word.
+     */
+    if (hidden_mask_holds(number, context) && (info->si_code <= 0 || thread_state.mask.witness)) {
         dispatch_default(number, info, context);
         return;
     }

@@ -19,10 +19,7 @@ enum {
     DISPATCH_DEFAULT_FLAGS = SA_SIGINFO | SA_ONSTACK | SA_RESTART
 };
 
-/*
- * What the program asked for. A vfork child shares this and usually resets its signals, so
- * choosing SIG_DFL must leave the handler's fields alone: the kernel says which half applies.
- */
+/* What the program asked for. The kernel says which half applies. */
 struct program_action {
     _Atomic(signal_handler *) handler;
     _Atomic int handler_flags;

@@ -7,6 +7,8 @@
 uint64_t hidden_mask_get(uint64_t real_mask)
 {
     const struct hidden_mask *mask = &thread_state.mask;
+    if (mask->disowned_by && mask->disowned_by == sys_gettid())
+        return 0;
     return (real_mask & mask->witness) == mask->witness ? mask->hidden & ~real_mask : 0;
 }
 
@@ -14,7 +16,7 @@ void hidden_mask_set(uint64_t hidden, uint64_t real_mask)
 {
     /* A program may ask to block others too, that libc or the kernel then leave out. */
     uint64_t blockable = signal_set_fatal() & ~signal_set_faults();
-    thread_state.mask = (struct hidden_mask){hidden, real_mask & blockable};
+    thread_state.mask = (struct hidden_mask){.hidden = hidden, .witness = real_mask & blockable};
 }
 
 bool hidden_mask_holds(int number, const ucontext_t *context)

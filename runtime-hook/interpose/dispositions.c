@@ -4,6 +4,7 @@
 
 #include "runtime-hook/crash/dispatch.h"
 #include "runtime-hook/interpose/next.h"
+#include "runtime-hook/interpose/vfork.h"
 
 /* The flags that dispatch_handled() needs, or acts on itself. */
 static const unsigned emulated_flags = SA_SIGINFO | SA_RESETHAND;
@@ -30,15 +31,19 @@ static void disguise(int number, struct sigaction *action)
         action->sa_sigaction == dispatch_handled)
         return;
 
+    bool may_note = !vfork_is_child();
+    int flags = (action->sa_flags & ~SA_INTERRUPT) | KERNEL_SA_RESTORER; /* as the kernel would */
     if (action->sa_handler == SIG_DFL) {
-        asked->default_flags = action->sa_flags | KERNEL_SA_RESTORER;
-        asked->default_mask = mask;
+        if (may_note) {
+            asked->default_flags = flags;
+            asked->default_mask = mask;
+        }
         action->sa_sigaction = dispatch_default;
         action->sa_flags = DISPATCH_DEFAULT_FLAGS;
         sigset_set_bits(&action->sa_mask, ALL_SIGNALS);
-    } else {
+    } else if (may_note) {
         dispatch.handled |= SIGNAL_BIT(number);
-        asked->handler_flags = action->sa_flags | KERNEL_SA_RESTORER;
+        asked->handler_flags = flags;
         asked->handler_mask = mask;
         asked->handler = action->sa_sigaction;
         action->sa_sigaction = dispatch_handled;

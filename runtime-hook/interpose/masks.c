@@ -3,6 +3,7 @@
 #include "runtime-hook/crash/dispatch.h"
 #include "runtime-hook/crash/hidden_mask.h"
 #include "runtime-hook/interpose/next.h"
+#include "runtime-hook/interpose/vfork.h"
 #include "runtime-hook/thread_state.h"
 
 typedef int mask_function(int how, const sigset_t *set, sigset_t *previous);
@@ -49,12 +50,17 @@ static uint64_t apply(int how, uint64_t mask, uint64_t change)
  * A stale record would make a fault fatal that the program's handler could have repaired. So a
  * signal that has a handler is hidden only along with others that can bear witness.
  */
-static uint64_t signals_to_hide(int how, uint64_t asked)
+static uint64_t unsafe_to_hide(uint64_t newly_blocked)
 {
-    if (how == SIG_UNBLOCK)
-        return 0;
-    bool has_witness = asked & signal_set_fatal() & ~signal_set_faults();
-    return asked & hideable & (has_witness ? ALL_SIGNALS : ~dispatch.handled);
+    bool has_witness = newly_blocked & signal_set_fatal() & ~signal_set_faults();
+    return has_witness ? 0 : dispatch.handled;
+}
+
+/* From here on, the real mask of this vfork child is the whole truth. */
+static void disown_record(void)
+{
+    masks_block_hidden();
+    thread_state.mask.disowned_by = sys_gettid();
 }
 
 static int change_mask(mask_function *next, int how, const sigset_t *set, sigset_t *previous)
@@ -65,8 +71,12 @@ static int change_mask(mask_function *next, int how, const sigset_t *set, sigset
         return next(how, set, previous);
     if (!set)
         how = SIG_BLOCK;
+    if (vfork_is_child()) {
+        disown_record();
+        return next(how, set, previous);
+    }
 
-    uint64_t to_hide = signals_to_hide(how, asked);
+    uint64_t to_hide = how == SIG_UNBLOCK ? 0 : asked & hideable;
     sigset_t real_set = {0};
     sigset_set_bits(&real_set, asked & ~to_hide);
     /* A pending signal arrives inside the call, and must find the new state. */
@@ -81,7 +91,8 @@ static int change_mask(mask_function *next, int how, const sigset_t *set, sigset
     uint64_t hidden_before = hidden_mask_get(real_before);
     /* What was really blocked stays so: it may be the kernel's block for a running handler. */
     uint64_t to_keep = to_hide & real_before;
-    if (to_keep && how == SIG_SETMASK)
+    to_keep |= to_hide & ~hidden_before & unsafe_to_hide(asked & ~real_before);
+    if (to_keep)
         sys_sigprocmask(SIG_BLOCK, to_keep, NULL);
     uint64_t real_now = apply(how, real_before, asked & ~to_hide) | to_keep;
     hidden_mask_set(apply(how, hidden_before, asked) & ~real_now & hideable, real_now);

@@ -1,0 +1,38 @@
+"""A healthy program reads back the same state with the hook as without it."""
+
+import os
+from signal import SIGKILL
+
+import pytest
+
+from harness import Process, output_of
+
+SCENARIOS = [
+    "by_sigaction", "by_older_calls", "masks", "pending_signals", "alternate_stacks", "in_thread",
+    "after_fork", "after_vfork", "after_exec", "after_spawn", "after_siglongjmp", "in_sigsuspend",
+]
+
+
+@pytest.mark.parametrize("options", ["", "unblock=no", "enable=no", "signals=SEGV+ABRT+USR1+TERM"])
+@pytest.mark.parametrize("scenario", SCENARIOS)
+def test_signal_state(inquest, compiler, scenario, options):
+    argv = [compiler.build("signal_state.c"), scenario]
+    hooked = output_of(inquest.preload(*argv, options=options))
+    assert hooked.splitlines() == output_of(argv).splitlines()
+
+
+@pytest.mark.parametrize("inheritance", ["--ignore-signal", "--block-signal"])
+def test_inherited_state(inquest, compiler, inheritance):
+    argv = [compiler.build("signal_state.c"), "after_spawn"]
+    hooked = output_of(["env", f"{inheritance}=SEGV,ABRT", *inquest.preload(*argv)])
+    assert hooked == output_of(["env", f"{inheritance}=SEGV,ABRT", *argv]) != output_of(argv)
+
+
+def test_no_thread_and_no_descriptor(inquest, crasher):
+    argv = [crasher, "with_workers=2", "after_blocking_everything", "collect_by_waiting"]
+    with Process(inquest.preload(*argv)) as process:
+        process.wait_for_output()
+        assert len(os.listdir(f"/proc/{process.pid}/task")) == 3
+        assert sorted(os.listdir(f"/proc/{process.pid}/fd")) == ["0", "1", "2"]
+        process.send(SIGKILL)
+        assert process.finish().stderr == ""

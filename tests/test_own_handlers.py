@@ -1,0 +1,125 @@
+"""Programs that handle, ignore or block signals. Each also runs without the hook, to compare."""
+
+import os
+from signal import SIGABRT, SIGBUS, SIGSEGV, SIGTRAP
+
+import pytest
+
+from harness import Process, marker, run
+
+ANY_THREAD = pytest.mark.parametrize("place", [[], ["on_thread"]], ids=["main", "thread"])
+
+
+@pytest.fixture
+def compare(crash, crasher):
+    """As `crash`, having checked that the status and stdout are those of a run with no hook."""
+    def run_both(*steps, **options):
+        bare, hooked = run([crasher, *steps]), crash(*steps, **options)
+        assert (hooked.status, hooked.stdout) == (bare.status, bare.stdout)
+        return hooked
+    return run_both
+
+
+def assert_unharmed(outcome):
+    assert (outcome.status, outcome.stderr) == (0, "")
+    assert outcome.stdout.endswith("survived\n")
+
+
+def assert_shows_null_write(outcome):
+    report = outcome.died_of(SIGSEGV)
+    assert (report.signal.code, report.signal.address) == ("SEGV_MAPERR", "0x10")
+    assert report.crashed.frames[0].place == marker("null_write")
+    return report
+
+
+@ANY_THREAD
+@pytest.mark.parametrize("steps", [
+    "after_repaired_fault",
+    f"after_escaping={SIGSEGV} null_write",
+    f"after_escaping={SIGABRT} call_abort",
+    f"with_returning_handler={SIGABRT} after_raising={SIGABRT} after_raising={SIGABRT}",
+    f"with_returning_handler={SIGTRAP} after_raising={SIGTRAP}",
+    f"after_ignoring={SIGSEGV} after_raising={SIGSEGV}",
+    f"after_blocking_everything after_raising={SIGBUS}",
+    "on_c11_thread",
+    "after_jumping_out_of_a_block after_repaired_fault",
+    "after_repaired_fault after_jumping_out_of_a_block after_repaired_fault",
+])
+def test_a_signal_that_is_dealt_with_gets_no_report(compare, place, steps):
+    assert_unharmed(compare(*place, *steps.split()))
+
+
+@ANY_THREAD
+@pytest.mark.parametrize("handler", [
+    *(f"{kind}={end}" for kind in ("with_logging_handler", "with_nested_logging_handler")
+      for end in ("raise", "kill", "return")),
+    f"with_one_shot_handler={SIGSEGV}",
+])
+def test_a_handler_that_gives_up_leaves_the_first_fault(compare, place, handler):
+    outcome = compare(handler, *place, "null_write")
+    report = assert_shows_null_write(outcome)
+    assert outcome.stdout == "handler ran\n"
+    assert (report.crashed.tid == outcome.pid) == (not place)
+
+
+def test_a_handler_that_aborts(compare):
+    report = compare("with_logging_handler=abort", "null_write").died_of(SIGABRT)
+    assert report.crashed.passes_through("log_and_give_up", "null_write", "main")
+    assert "SIGSEGV at address 0x10" in report.notes_with("program-handler")[0]
+
+
+def test_a_handler_that_exits_keeps_its_status(compare):
+    outcome = compare("with_logging_handler=exit", "null_write")
+    assert (outcome.status, outcome.stderr) == (3, "")
+
+
+@ANY_THREAD
+@pytest.mark.parametrize("handler", ["with_returning_handler", "with_one_shot_handler"])
+def test_a_handler_that_returns_into_abort(compare, place, handler):
+    outcome = compare(f"{handler}={SIGABRT}", *place, "call_abort")
+    assert "call_abort" in outcome.died_of(SIGABRT).crashed.functions
+    assert outcome.stdout == "handler ran\n"
+
+
+@pytest.mark.parametrize("steps", [
+    "after_resetting_signals",
+    "after_repaired_fault",
+    f"after_escaping={SIGSEGV} inlined_write",
+    "after_blocking_everything",
+    "after_blocking_everything on_thread",
+    "after_blocking_everything on_c11_thread",
+])
+def test_the_hook_is_still_there(compare, steps):
+    assert_shows_null_write(compare(*steps.split(), "null_write"))
+
+
+def test_a_blocked_fault_bypasses_the_handler(compare):
+    outcome = compare("with_logging_handler=exit", "after_blocking_everything", "null_write")
+    assert_shows_null_write(outcome)
+
+
+def test_unblock_no_leaves_a_blocked_fault_silent(compare):
+    outcome = compare("after_blocking_everything", "null_write", unblock="no")
+    assert (outcome.status, outcome.stderr) == (-SIGSEGV, "")
+
+
+def test_an_ignored_signal_stays_ignored_across_exec(inquest, crasher):
+    shell = ["sh", "-c", 'trap "" SEGV; exec "$@"', "sh"]
+    assert_unharmed(run(inquest.wrap(*shell, crasher, f"after_raising={SIGSEGV}")))
+
+
+@pytest.mark.parametrize("workers", [0, 3])
+@pytest.mark.parametrize("step", ["collect_pending", "collect_by_waiting"])
+def test_a_sent_signal_can_be_collected(inquest, crasher, step, workers):
+    steps = ["after_blocking_everything", f"with_workers={workers}", f"{step}={SIGSEGV}"]
+    with Process(inquest.wrap(crasher, *steps)) as process:
+        process.wait_for_output()
+        process.send(SIGSEGV)
+        outcome = process.finish()
+    assert_unharmed(outcome)
+    assert f"signal {SIGSEGV} from {os.getpid()}\n" in outcome.stdout
+
+
+def test_overflow_on_a_c11_thread(compare):
+    report = compare("on_c11_thread", "overflow_stack").died_of(SIGSEGV)
+    assert "c11_thread_main" in report.crashed.functions

@@ -1,0 +1,39 @@
+"""People write seccomp filters from the list of system calls in docs/hook.md."""
+
+import re
+from signal import SIGSEGV
+
+import pytest
+
+from harness import ROOT, run
+
+
+def documented(*rows):
+    text = (ROOT / "docs/hook.md").read_text()
+    cells = [re.search(rf"^\| {row} \|(.*)", text, re.MULTILINE)[1] for row in rows]
+    return set(re.findall(r"`(\w+)`", " ".join(cells)))
+
+
+def calls_on_the_crash_path(trace):
+    """From a signal's arrival, or in the hook's child from its start, up to any exec."""
+    if arrival := re.search(r"^--- SIG(SEGV|RT_1) ", trace, re.MULTILINE):
+        trace = trace[arrival.start():]
+    elif '["inquest-backtracer"' not in trace:
+        return set()
+    return set(re.findall(r"^(\w+)\(", "".join(trace.partition("execve(")[:2]), re.MULTILINE))
+
+
+@pytest.mark.parametrize("options", ["", "output-to=."])
+def test_against_strace(inquest, crasher, tmp_path, options):
+    steps = ["with_workers=2", "with_logging_handler=return", "null_write"]
+    argv = inquest.preload(crasher, *steps, options=options)
+    assert run(["strace", "-ff", "-o", "trace", *argv], cwd=tmp_path).status == -SIGSEGV
+    seen = set().union(*(calls_on_the_crash_path(trace.read_text())
+                         for trace in tmp_path.glob("trace.*")))
+    assert documented("Every crash") <= seen <= documented("Every crash", "Some crashes")
+
+
+def test_against_the_source():
+    """For the paths that strace does not see taken."""
+    source = "".join(path.read_text() for path in ROOT.glob("runtime-hook/crash/*.c"))
+    assert set(re.findall(r"\bSYS\((\w+)", source)) <= documented("Every crash", "Some crashes")
