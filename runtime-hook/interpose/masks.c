@@ -110,3 +110,11 @@ EXPORT int pthread_sigmask(int how, const sigset_t *set, sigset_t *previous)
 {
     return change_mask(NEXT(pthread_sigmask), how, set, previous);
 }
+
+/* libc's would unblock the signal behind our back, and leave it hidden. */
+EXPORT int sigrelse(int number)
+{
+    sigset_t only;
+    sigemptyset(&only);
+    return sigaddset(&only, number) == 0 ? sigprocmask(SIG_UNBLOCK, &only, NULL) : -1;
+}

@@ -140,6 +140,9 @@ static void masks(void)
     TRY(change_mask(SIG_BLOCK, 0));
     TRY(change_mask(SIG_UNBLOCK, SIGTERM));
     TRY(change_mask(SIG_UNBLOCK, SIGBUS));
+    TRY(sigrelse(SIGFPE));
+    TRY(sighold(SIGFPE));
+    TRY(sigrelse(NSIG));
     TRY(change_mask(-1, 0));
     TRY(change_mask(SIG_SETMASK, SIGILL));
     TRY(change_mask(SIG_UNBLOCK, 0));
