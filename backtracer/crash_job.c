@@ -42,6 +42,7 @@ static void read_context(void *argument)
 {
     struct job *job = argument;
     hook_options_read(&job->options, &job->hook->target, &job->report);
+    hook_options_adopt_environment(&job->hook->target, &job->report.arena);
     capture_facts(&job->report, &job->hook->target.context);
 }
 
@@ -58,13 +59,8 @@ static void set_deadlines(struct job *job)
 static void start_symbols(void *argument)
 {
     struct job *job = argument;
-    struct symbol_settings settings = {
-        .depth = (enum option_symbolicate)job->options.symbolicate,
-        .demangle = job->options.demangle,
-        .debug_directories = "/usr/lib/debug",
-        .memory_budget = UINT64_MAX,
-        .deadline = deadline_share(job->deadline, SYMBOLS_PERCENT),
-    };
+    struct symbol_settings settings =
+        symbol_settings_for(&job->options, deadline_share(job->deadline, SYMBOLS_PERCENT));
     job->symbolizer = symbolizer_create(&job->report, &settings);
 }
 

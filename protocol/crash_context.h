@@ -93,8 +93,9 @@ struct crash_context {
     uint64_t vdso;
     uint64_t executable_name; /* AT_EXECFN */
 
-    uint64_t hook_code; /* any address in the hook, whose frames a report leaves out */
-    uint8_t reserved[752];
+    uint64_t hook_code;           /* any address in the hook, whose frames a report leaves out */
+    struct wire_span environment; /* the few variables that we obey, each ended by a NUL */
+    uint8_t reserved[736];
 };
 
 _Static_assert(sizeof(struct wire_header) == 16, "the wire layout is fixed");

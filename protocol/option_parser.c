@@ -210,6 +210,9 @@ static bool set_value(struct options *options, const struct option_spec *spec, c
     case OPTION_PATH:
         *text = keyword >= 0 ? spec->keywords[keyword] : value;
         return *value || !*spec->default_value;
+    case OPTION_PATH_LIST:
+        *text = value;
+        return true;
     }
     return false;
 }

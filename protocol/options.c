@@ -32,6 +32,8 @@ const struct option_spec option_table[] = {
      "fast: symbol tables only, so no lines or inlined calls"},
     {"demangle", OPTION_KEYWORD, FIELD(demangle), "yes", {"no", "yes"},
      "show C++ and Rust names as they are written"},
+    {"debug-dir", OPTION_PATH_LIST, FIELD(debug_dir), "/usr/lib/debug", {0},
+     "where to look for debug files and unstripped binaries"},
     {"unblock", OPTION_KEYWORD, FIELD(unblock), "yes", {"no", "yes"},
      "keep fault signals deliverable in threads that block them"},
     {0},

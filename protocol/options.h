@@ -67,6 +67,7 @@ struct options {
     int64_t unwind;      /* enum option_unwind */
     int64_t symbolicate; /* enum option_symbolicate */
     int64_t demangle;
+    const char *debug_dir;
     int64_t unblock;
 };
 
@@ -76,7 +77,8 @@ enum option_type {
     OPTION_LIMIT, /* a count above zero, or `none` */
     OPTION_DURATION,
     OPTION_SIGNALS,
-    OPTION_PATH, /* or one of the keywords */
+    OPTION_PATH,      /* or one of the keywords */
+    OPTION_PATH_LIST, /* joined by ':' */
 };
 
 struct option_spec {

@@ -11,7 +11,7 @@
 struct settings settings;
 
 /* Packed end to end, so that a usual start touches one page of this. */
-static char strings[2 * OPTIONS_TEXT_MAX + 2 * PATH_MAX];
+static char strings[3 * OPTIONS_TEXT_MAX + 2 * PATH_MAX];
 static char *strings_end = strings;
 
 /* Keeps the string that was just written at `strings_end`. */
@@ -28,11 +28,16 @@ static char *keep(const char *text)
     return keep_written();
 }
 
+static bool starts_with(const char *text, const char *start)
+{
+    return *text == *start && strncmp(text, start, strlen(start)) == 0;
+}
+
 /* `name` ends with its '='. */
 static const char *find_variable(char *const *environment, const char *name)
 {
     for (; environment && *environment; environment++) {
-        if (**environment == *name && strncmp(*environment, name, strlen(name)) == 0)
+        if (starts_with(*environment, name))
             return *environment + strlen(name);
     }
     return NULL;
@@ -40,14 +45,29 @@ static const char *find_variable(char *const *environment, const char *name)
 
 static void load_options(char *const *environment)
 {
-    /* Whoever starts a set-uid program must not choose what it executes or writes to. */
-    const char *text = getauxval(AT_SECURE) ? NULL : find_variable(environment, "INQUEST=");
+    const char *text = find_variable(environment, "INQUEST=");
     settings.options_too_long = text && strlen(text) >= OPTIONS_TEXT_MAX;
     if (!text || settings.options_too_long)
         text = "";
     settings.options_text = keep(text);
     options_parse(&settings.options, keep(text));
     settings.start_directory = *text && getcwd(strings_end, PATH_MAX) ? keep_written() : "";
+}
+
+static void keep_obeyed_variables(char *const *environment)
+{
+    static const char obeyed[][16] = {
+        "DEBUGINFOD_", "HOME=", "XDG_CACHE_HOME=", "http_proxy=", "https_proxy=", "no_proxy=",
+    };
+    const char *start = strings_end;
+    for (; environment && *environment; environment++) {
+        for (size_t i = 0; i < sizeof obeyed / sizeof *obeyed; i++) {
+            if (starts_with(*environment, obeyed[i]) &&
+                (size_t)(strings_end - start) + strlen(*environment) + 1 < OPTIONS_TEXT_MAX)
+                keep(*environment);
+        }
+    }
+    settings.environment = (struct wire_span){(uintptr_t)start, (uint64_t)(strings_end - start)};
 }
 
 static const char *find_own_path(void)
@@ -60,7 +80,11 @@ static const char *find_own_path(void)
 
 void settings_load(char *const *environment)
 {
+    /* Whoever starts a set-uid program must not choose what it executes or writes to. */
+    if (getauxval(AT_SECURE))
+        environment = NULL;
     load_options(environment);
+    keep_obeyed_variables(environment);
     settings.hook_path = find_own_path();
     settings.program_headers.address = getauxval(AT_PHDR);
     settings.program_headers.size = getauxval(AT_PHNUM) * getauxval(AT_PHENT);

@@ -16,6 +16,7 @@ struct settings {
     bool options_too_long;
     const char *start_directory; /* "" unless an option needs it */
     const char *hook_path;       /* the real path of this library */
+    struct wire_span environment;
     struct wire_span program_headers;
     uint64_t vdso;
     uint64_t executable_name;

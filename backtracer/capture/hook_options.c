@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "backtracer/util/option_help.h"
+#include "backtracer/util/option_paths.h"
 
 /* NULL if the span is unreadable or too long. */
 static char *read_text(struct target *target, struct wire_span span, struct arena *arena)
@@ -22,7 +23,10 @@ void hook_options_read(struct options *options, struct target *target, struct re
                     text ? "longer than 8191 bytes" : "unreadable");
         return;
     }
+    const char *directory = read_text(target, context->start_directory, &report->arena);
     for (struct option_item item; option_next_item(&text, &item);) {
+        if (directory && *directory && option_has_relative_path(&item))
+            item.value = option_resolve_paths(&report->arena, &item, directory);
         if (options_apply(options, &item))
             continue;
         AUTO_BUFFER struct buffer problem = {0};
@@ -32,4 +36,18 @@ void hook_options_read(struct options *options, struct target *target, struct re
     if (context->output_error)
         report_note(report, "output-failed", "cannot write to %s: %s", options->output_to,
                     strerror(context->output_error));
+}
+
+void hook_options_adopt_environment(struct target *target, struct arena *arena)
+{
+    struct wire_span span = target->context.environment;
+    char *block = read_text(target, span, arena);
+    for (char *variable = block; variable && variable < block + span.size;) {
+        char *value = variable;
+        char *next = variable + strlen(variable) + 1;
+        const char *name = strsep(&value, "=");
+        if (value)
+            setenv(name, value, true);
+        variable = next;
+    }
 }

@@ -12,14 +12,18 @@ struct command {
     const char *arguments; /* for its usage line */
     const char *summary;   /* for the list of commands */
     const char *description;
-    /* The keys of the options that it takes, ending with NULL. NULL itself means all of them. */
-    const char *const *option_keys;
+    /*
+     * The options that it takes, as "key", or as "key=value" where it has a default of its own.
+     * The list ends with NULL. No list at all means every option.
+     */
+    const char *const *options;
     /* `arguments` are those after its name, ending with NULL. Returns the exit status. */
     int (*run)(char **arguments);
 };
 
 extern const struct command run_command;
 extern const struct command doctor_command;
+extern const struct command show_command;
 
 /* Prints "inquest: ..." and a newline on stderr. What is not safe for a terminal is escaped. */
 PRINTF_LIKE(1) void complain(const char *format, ...);

@@ -6,11 +6,26 @@
 #include <string.h>
 
 #include "backtracer/util/option_help.h"
+#include "backtracer/util/option_paths.h"
+
+/* NULL if the command does not take the option. */
+static const char *default_in(const struct command *command, const struct option_spec *spec)
+{
+    size_t length = strlen(spec->key);
+    for (const char *const *entry = command->options; entry && *entry; entry++) {
+        if (strcspn(*entry, "=") == length && strncmp(*entry, spec->key, length) == 0)
+            return (*entry)[length] ? *entry + length + 1 : spec->default_value;
+    }
+    return command->options ? NULL : spec->default_value;
+}
 
 void flags_init(struct flags *flags, const struct command *command)
 {
     *flags = (struct flags){.command = command};
     options_init(&flags->options);
+    for (const struct option_spec *spec = option_table; spec->key; spec++)
+        options_apply(&flags->options,
+                      &(struct option_item){spec->key, default_in(command, spec), spec});
 }
 
 void flags_deinit(struct flags *flags)
@@ -30,27 +45,19 @@ void flags_refuse(const struct flags *flags, const char *format, ...)
     _exit(EXIT_USAGE);
 }
 
-static bool takes_option(const struct command *command, const struct option_spec *spec)
-{
-    for (const char *const *key = command->option_keys; key && *key; key++) {
-        if (strcmp(*key, spec->key) == 0)
-            return true;
-    }
-    return !command->option_keys;
-}
-
 static _Noreturn void show_help(const struct command *command)
 {
     printf("Usage: inquest %s %s\n\n%s", command->name, command->arguments, command->description);
     const char *heading = "\nOptions:\n";
     for (const struct option_spec *spec = option_table; spec->key; spec++) {
-        if (!takes_option(command, spec))
+        const char *default_value = default_in(command, spec);
+        if (!default_value)
             continue;
         AUTO_BUFFER struct buffer values = {0};
         option_help_values(&values, spec);
         printf("%s  --%s=%s", heading, spec->key, values.bytes);
-        if (*spec->default_value)
-            printf("  (default: %s)", spec->default_value);
+        if (*default_value)
+            printf("  (default: %s)", default_value);
         printf("\n        %s\n", spec->help);
         heading = "";
     }
@@ -58,15 +65,13 @@ static _Noreturn void show_help(const struct command *command)
 }
 
 /* A program's children inherit INQUEST, and may start in another directory. */
-static const char *make_absolute(struct flags *flags, const char *path)
+static const char *make_absolute(struct flags *flags, const struct option_item *item)
 {
-    if (*path == '/' || !*path)
-        return path;
     AUTO_FREE char *directory = getcwd(NULL, 0);
     if (!directory)
-        flags_refuse(flags, "cannot resolve '%s': no current directory (%s)", path,
+        flags_refuse(flags, "cannot resolve '%s': no current directory (%s)", item->value,
                      strerror(errno));
-    return arena_format(&flags->arena, "%s/%s", strcmp(directory, "/") ? directory : "", path);
+    return option_resolve_paths(&flags->arena, item, directory);
 }
 
 static void add_to_text(struct buffer *text, const struct option_item *item)
@@ -82,9 +87,8 @@ static void add_to_text(struct buffer *text, const struct option_item *item)
 static void apply(struct flags *flags, struct option_item item, const char *origin)
 {
     bool is_whole = item.spec && item.value;
-    if (is_whole && item.spec->type == OPTION_PATH &&
-        option_keyword_index(item.spec, item.value) < 0)
-        item.value = make_absolute(flags, item.value);
+    if (option_has_relative_path(&item))
+        item.value = make_absolute(flags, &item);
     if (!is_whole || !options_apply(&flags->options, &item)) {
         struct buffer problem = {0};
         option_help_problem(&problem, &item);
@@ -115,10 +119,25 @@ char **flags_take(struct flags *flags, char **arguments)
         struct option_item item = {.key = strsep(&value, "=")};
         item.spec = option_find(item.key);
         item.value = value || !item.spec || !*arguments ? value : *arguments++;
-        if (item.spec && !takes_option(flags->command, item.spec))
+        if (item.spec && !default_in(flags->command, item.spec))
             flags_refuse(flags, "option '%s' does not apply to 'inquest %s'", item.spec->key,
                          flags->command->name);
         apply(flags, item, "");
     }
+    return arguments;
+}
+
+char **flags_take_all(struct flags *flags, char **arguments)
+{
+    size_t count = 0;
+    bool flags_ended = false;
+    for (char **rest = arguments; *rest;) {
+        char **next = flags_ended ? rest : flags_take(flags, rest);
+        flags_ended |= next > rest && strcmp(next[-1], "--") == 0;
+        rest = next;
+        if (*rest)
+            arguments[count++] = *rest++;
+    }
+    arguments[count] = NULL;
     return arguments;
 }

@@ -28,5 +28,8 @@ void flags_inherit(struct flags *flags);
  */
 char **flags_take(struct flags *flags, char **arguments);
 
+/* The same, for a command whose flags may also follow its other arguments. */
+char **flags_take_all(struct flags *flags, char **arguments);
+
 /* Complains, points to the help and exits with status 2. */
 PRINTF_LIKE(2) _Noreturn void flags_refuse(const struct flags *flags, const char *format, ...);

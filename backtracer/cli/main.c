@@ -9,6 +9,7 @@
 static const struct command *const commands[] = {
     &run_command,
     &doctor_command,
+    &show_command,
 };
 
 static void show_usage(FILE *stream)

@@ -1,5 +1,7 @@
 #include "backtracer/render/json.h"
 
+#include <string.h>
+
 #include "backtracer/render/json_writer.h"
 #include "backtracer/util/alloc.h"
 #include "protocol/version.h"
@@ -134,6 +136,22 @@ static void write_notes(struct json_writer *json, const struct report *report)
     json_close_array(json);
 }
 
+/* A report that was read back keeps the fields that the model has no place for. */
+static void write_other_fields(struct json_writer *json, yajl_val source)
+{
+    static const char *const modelled[] = {
+        "inquest",    "schema",  "kind",   "timestamp", "hostname", "architecture", "elapsed_ms",
+        "incomplete", "process", "signal", "threads",   "images",   "notes",
+    };
+    for (size_t i = 0; source && i < source->u.object.len; i++) {
+        size_t known = 0;
+        while (known < COUNT_OF(modelled) && strcmp(modelled[known], source->u.object.keys[i]) != 0)
+            known++;
+        if (known == COUNT_OF(modelled))
+            json_copy(json, source->u.object.keys[i], source->u.object.values[i]);
+    }
+}
+
 void json_render(const struct view *view, struct buffer *into)
 {
     const struct report *report = view->report;
@@ -145,7 +163,7 @@ void json_render(const struct view *view, struct buffer *into)
     CLEANUP(json_writer_deinit) struct json_writer json;
     json_writer_init(&json, into);
     json_open_object(&json, NULL);
-    json_string(&json, "inquest", INQUEST_VERSION);
+    json_string(&json, "inquest", report->release ? report->release : INQUEST_VERSION);
     json_integer(&json, "schema", REPORT_SCHEMA);
     json_string(&json, "kind", "crash");
     json_string(&json, "timestamp", report->timestamp);
@@ -157,6 +175,7 @@ void json_render(const struct view *view, struct buffer *into)
     write_signal(&json, &report->signal);
     write_threads(&(struct rendering){view, &json, image_numbers});
     write_images(&json, report, listed);
+    write_other_fields(&json, report->source);
     write_notes(&json, report);
     json_close_object(&json);
     buffer_add(into, "\n");

@@ -8,6 +8,10 @@
 #include "backtracer/render/escape.h"
 #include "backtracer/util/alloc.h"
 
+enum {
+    COPY_DEPTH_MAX = YAJL_MAX_DEPTH / 2
+};
+
 static void append(void *into, const char *bytes, size_t size)
 {
     buffer_append(into, bytes, size);
@@ -94,4 +98,35 @@ void json_nonzero(struct json_writer *json, const char *key, int64_t value)
 {
     if (value)
         json_integer(json, key, value);
+}
+
+static void copy(struct json_writer *json, yajl_val value, int depth)
+{
+    if (YAJL_IS_STRING(value)) {
+        write_text(json, value->u.string);
+    } else if (YAJL_IS_NUMBER(value)) {
+        yajl_gen_number(json->generator, value->u.number.r, strlen(value->u.number.r));
+    } else if (YAJL_IS_TRUE(value) || YAJL_IS_FALSE(value)) {
+        yajl_gen_bool(json->generator, YAJL_IS_TRUE(value));
+    } else if (YAJL_IS_OBJECT(value) && depth < COPY_DEPTH_MAX) {
+        json_open_object(json, NULL);
+        for (size_t i = 0; i < value->u.object.len; i++) {
+            write_key(json, value->u.object.keys[i]);
+            copy(json, value->u.object.values[i], depth + 1);
+        }
+        json_close_object(json);
+    } else if (YAJL_IS_ARRAY(value) && depth < COPY_DEPTH_MAX) {
+        json_open_array(json, NULL);
+        for (size_t i = 0; i < value->u.array.len; i++)
+            copy(json, value->u.array.values[i], depth + 1);
+        json_close_array(json);
+    } else {
+        yajl_gen_null(json->generator);
+    }
+}
+
+void json_copy(struct json_writer *json, const char *key, yajl_val value)
+{
+    write_key(json, key);
+    copy(json, value, 0);
 }

@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <yajl/yajl_tree.h>
 
 #include "backtracer/util/buffer.h"
 
@@ -26,3 +27,6 @@ void json_address(struct json_writer *json, const char *key, uint64_t address);
 void json_string(struct json_writer *json, const char *key, const char *bytes);
 void json_flag(struct json_writer *json, const char *key, bool value);
 void json_nonzero(struct json_writer *json, const char *key, int64_t value);
+
+/* Writes parsed JSON again. What lies deeper than a reader would follow becomes null. */
+void json_copy(struct json_writer *json, const char *key, yajl_val value);

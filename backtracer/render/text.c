@@ -64,8 +64,9 @@ static void add_registers(struct buffer *into, const struct report_thread *threa
     for (size_t i = 0; i < thread->register_count; i++) {
         const struct report_register *shown = &thread->registers[i];
         bool ends_line = (i + 1) % REGISTERS_PER_LINE == 0 || i + 1 == thread->register_count;
-        buffer_format(into, "  %6s %016" PRIx64 "%s", shown->name, shown->value,
-                      ends_line ? "\n" : "");
+        buffer_format(into, "  %*s", (int)(6 - strnlen(shown->name, 6)), "");
+        escape_for_terminal(into, shown->name);
+        buffer_format(into, " %016" PRIx64 "%s", shown->value, ends_line ? "\n" : "");
     }
 }
 
@@ -122,4 +123,11 @@ void text_render_rest(const struct view *view, struct buffer *into)
     add_notes(into, report);
     buffer_format(into, "*** inquest: end of report%s, %" PRId64 " ms ***\n",
                   report->incomplete ? " (incomplete)" : "", report->elapsed_ms);
+}
+
+void text_render(const struct view *view, struct buffer *into)
+{
+    text_render_headline(view, into);
+    text_render_opening(view, into);
+    text_render_rest(view, into);
 }

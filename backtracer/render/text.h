@@ -15,3 +15,6 @@ void text_render_opening(const struct view *view, struct buffer *into);
 
 /* The other threads, the images, the notes and the last line. */
 void text_render_rest(const struct view *view, struct buffer *into);
+
+/* All of the parts. */
+void text_render(const struct view *view, struct buffer *into);

@@ -8,7 +8,7 @@ static size_t frames_at(const struct frame *frame)
 void frame_walk_init(struct frame_walk *walk, const struct stack *stack, int64_t limit, int64_t top)
 {
     *walk = (struct frame_walk){.stack = stack};
-    int64_t total = 0;
+    int64_t total = (int64_t)stack->gap_size;
     for (size_t i = 0; i < stack->count; i++)
         total += (int64_t)frames_at(&stack->frames[i]);
     if (limit < 0 || total <= limit)
@@ -18,7 +18,7 @@ void frame_walk_init(struct frame_walk *walk, const struct stack *stack, int64_t
         top = (limit - 1) / 2;
     int64_t innermost = MAX(limit - top - 1, 1);
     walk->gap_start = (size_t)innermost;
-    walk->gap_size = (size_t)(total - innermost - top);
+    walk->gap_end = (size_t)(total - top);
 }
 
 static void advance(struct frame_walk *walk)
@@ -30,24 +30,39 @@ static void advance(struct frame_walk *walk)
     }
 }
 
+/* Passes the frames that the limit hides, and those that the stack had lost already. */
+static void skip_omitted(struct frame_walk *walk)
+{
+    for (;;) {
+        if (!walk->passed_stored_gap && walk->frame == walk->stack->gap_index) {
+            walk->passed_stored_gap = true;
+            walk->number += walk->stack->gap_size;
+        }
+        if (walk->frame == walk->stack->count || walk->number < walk->gap_start ||
+            walk->number >= walk->gap_end)
+            return;
+        advance(walk);
+    }
+}
+
 bool frame_walk_next(struct frame_walk *walk, struct shown_frame *shown)
 {
     static const struct source_call unknown;
-    if (walk->frame == walk->stack->count)
-        return false;
-    if (walk->gap_size && walk->number == walk->gap_start) {
-        *shown = (struct shown_frame){.number = walk->number, .omitted = walk->gap_size};
-        for (size_t i = 0; i < walk->gap_size; i++)
-            advance(walk);
+    size_t number = walk->number;
+    skip_omitted(walk);
+    if (walk->number > number) {
+        *shown = (struct shown_frame){.number = number, .omitted = walk->number - number};
         return true;
     }
+    if (walk->frame == walk->stack->count)
+        return false;
 
     const struct frame *frame = &walk->stack->frames[walk->frame];
     *shown = (struct shown_frame){
         .number = walk->number,
         .frame = frame,
         .call = frame->site->call_count ? &frame->site->calls[walk->call] : &unknown,
-        .inlined = walk->call + 1 < frame->site->call_count,
+        .inlined = walk->call + 1 < frame->site->call_count || frame->site->ends_inlined,
     };
     advance(walk);
     return true;

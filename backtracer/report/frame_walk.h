@@ -17,7 +17,8 @@ struct shown_frame {
 struct frame_walk {
     const struct stack *stack;
     size_t gap_start;
-    size_t gap_size;
+    size_t gap_end;
+    bool passed_stored_gap;
     size_t number;
     size_t frame;
     size_t call;

@@ -53,6 +53,7 @@ struct site {
     uint64_t address;
     enum site_kind kind;
     bool is_signal_return; /* the trampoline between a handler and the code that it interrupted */
+    bool ends_inlined;     /* read back from a stack that was cut between its calls */
     struct report_image *image;
     uint64_t offset; /* the address as the image's file numbers it */
 
@@ -79,6 +80,9 @@ struct stack {
     struct frame *frames;
     size_t count;
     size_t capacity;
+    /* A stack that was read back may have lost `gap_size` frames before frames[gap_index]. */
+    size_t gap_index;
+    size_t gap_size;
 };
 
 struct report_register {
@@ -117,6 +121,10 @@ enum {
 };
 
 struct report {
+    /* For a report that was read back: who wrote it, and its JSON, which must outlive it. */
+    const char *release;
+    struct yajl_val_s *source;
+
     const char *timestamp;
     const char *hostname;
     const char *architecture;

@@ -265,6 +265,17 @@ static void wait_for_job(struct symbolizer *symbolizer, const struct job *awaite
     }
 }
 
+struct symbol_settings symbol_settings_for(const struct options *options, struct deadline deadline)
+{
+    return (struct symbol_settings){
+        .depth = (enum option_symbolicate)options->symbolicate,
+        .demangle = options->demangle,
+        .debug_directories = options->debug_dir,
+        .memory_budget = UINT64_MAX,
+        .deadline = deadline,
+    };
+}
+
 struct symbolizer *symbolizer_create(struct report *report, const struct symbol_settings *settings)
 {
     struct symbolizer *symbolizer = alloc_zeroed(1, sizeof *symbolizer);

@@ -22,6 +22,9 @@ struct symbol_settings {
     struct deadline deadline;
 };
 
+/* What the options ask for, with no limit on memory. */
+struct symbol_settings symbol_settings_for(const struct options *options, struct deadline deadline);
+
 struct symbolizer;
 
 /* Starts on every site of the report, the images of its first thread first. */

@@ -20,6 +20,7 @@ static const struct {
     [OPTION_SIGNALS] = {"NAME+NAME...",
                         "names of fatal signals joined by +, such as SEGV+ABRT+QUIT"},
     [OPTION_PATH] = {"PATH", "a path"},
+    [OPTION_PATH_LIST] = {"DIR:DIR...", "directories joined by :"},
 };
 
 static size_t edit_distance(const char *typed, const char *word)

@@ -53,6 +53,7 @@ void incident_init(struct incident *incident, const siginfo_t *info, const ucont
         .vdso = settings.vdso,
         .executable_name = settings.executable_name,
         .hook_code = (uintptr_t)incident_init,
+        .environment = settings.environment,
     };
     wire_signal_init(&incident->context.signal, info, context);
     incident->give_up_at = incident_after_deadline(incident, BACKTRACER_GRACE);

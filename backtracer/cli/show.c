@@ -1,0 +1,147 @@
+/* inquest show: finds JSON reports in a file or a log, adds symbols, and renders them. */
+#include <errno.h>
+#include <string.h>
+
+#include "backtracer/cli/flags.h"
+#include "backtracer/input/log_search.h"
+#include "backtracer/input/report_reader.h"
+#include "backtracer/render/json.h"
+#include "backtracer/render/text.h"
+#include "backtracer/symbols/symbolizer.h"
+
+struct showing {
+    const struct options *options;
+    const char *input_name;
+    size_t reports; /* damaged ones too */
+    bool failed;
+};
+
+static void note_images_without_symbols(struct report *report, const struct options *options)
+{
+    for (size_t i = 0; i < report->site_count; i++) {
+        const struct site *site = report->sites[i];
+        if (!site->image || (site->call_count && site->calls[0].function) ||
+            !strchr(site->image->path, '/') || site->is_signal_return)
+            continue;
+        if (site->image->build_id)
+            report_note(report, "no-symbols",
+                        "some of %s has no names; --debug-dir (now %s) "
+                        "needs a file with symbols and build ID %s",
+                        site->image->path, options->debug_dir, site->image->build_id);
+        else
+            report_note(report, "no-symbols", "%s has no build ID to find its symbols by",
+                        site->image->path);
+    }
+}
+
+/* What an earlier `show` lacked may be here now. */
+static void forget_notes(struct report *report, const char *code)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < report->note_count; i++) {
+        if (strcmp(report->notes[i].code, code) != 0)
+            report->notes[kept++] = report->notes[i];
+    }
+    report->note_count = kept;
+}
+
+static void add_symbols(struct report *report, const struct options *options)
+{
+    if (options->symbolicate == SYMBOLICATE_OFF)
+        return;
+    struct symbol_settings settings =
+        symbol_settings_for(options, deadline_after(monotonic_ns(), options->deadline_ms));
+    struct symbolizer *symbolizer = symbolizer_create(report, &settings);
+    symbolizer_wait_for_all(symbolizer);
+    symbolizer_destroy(symbolizer);
+    forget_notes(report, "no-symbols");
+    note_images_without_symbols(report, options);
+}
+
+static void on_damaged(void *argument, size_t line, const char *problem)
+{
+    struct showing *showing = argument;
+    complain("%s: the report at line %zu %s", showing->input_name, line, problem);
+    showing->reports++;
+    showing->failed = true;
+}
+
+static void on_found(void *argument, size_t line, yajl_val tree)
+{
+    struct showing *showing = argument;
+    CLEANUP(report_deinit) struct report report = {0};
+    const char *problem = report_read(&report, tree);
+    if (problem) {
+        on_damaged(showing, line, problem);
+        return;
+    }
+    add_symbols(&report, showing->options);
+
+    struct view view = {&report, showing->options};
+    AUTO_BUFFER struct buffer rendered = {0};
+    if (showing->options->format == FORMAT_JSON) {
+        json_render(&view, &rendered);
+    } else {
+        buffer_add(&rendered, showing->reports ? "\n" : "");
+        text_render(&view, &rendered);
+    }
+    showing->reports++;
+    if (fputs(rendered.bytes, stdout) < 0 || fflush(stdout) != 0) {
+        complain("cannot write the report: %s", strerror(errno));
+        _exit(EXIT_FAILURE);
+    }
+}
+
+static bool show_file(const char *path, struct showing *showing)
+{
+    bool is_stdin = strcmp(path, "-") == 0;
+    showing->input_name = is_stdin ? "standard input" : path;
+    FILE *input = is_stdin ? stdin : fopen(path, "re");
+    if (!input) {
+        complain("cannot open %s: %s", path, strerror(errno));
+        return false;
+    }
+    size_t before = showing->reports;
+    struct log_search result =
+        log_search(input, &(struct report_listener){on_found, on_damaged, showing});
+    fclose(input);
+
+    if (result.error)
+        complain("cannot read %s: %s", showing->input_name, strerror(result.error));
+    else if (showing->reports == before)
+        complain("no JSON report in %s: %s", showing->input_name,
+                 result.hint ? result.hint : "one starts with {\"inquest\":");
+    return !result.error && showing->reports > before;
+}
+
+static int show(char **arguments)
+{
+    CLEANUP(flags_deinit) struct flags flags;
+    flags_init(&flags, &show_command);
+    char **files = flags_take_all(&flags, arguments);
+    if (!*files && isatty(STDIN_FILENO))
+        flags_refuse(&flags, "no file to read, and standard input is a terminal");
+
+    struct showing showing = {.options = &flags.options};
+    if (!*files)
+        showing.failed |= !show_file("-", &showing);
+    for (; *files; files++) {
+        bool shown = show_file(*files, &showing);
+        showing.failed |= !shown;
+    }
+    return showing.failed ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+const struct command show_command = {
+    .name = "show",
+    .arguments = "[--KEY=VALUE]... [FILE]...",
+    .summary = "find JSON reports in a file or a log, add symbols and render them",
+    .description =
+        "Reads each FILE, or standard input, and shows every JSON report in it. Frames that\n"
+        "lack names or lines gain them, by build ID, from the files on this machine.\n",
+    /* Nobody is down while we work, and a report is cut no further than it was. */
+    .options =
+        (const char *const[]){"deadline=2m", "format", "threads", "registers=all", "images=all",
+                              "limit=none", "top", "symbolicate", "demangle", "debug-dir", NULL},
+    .run = show,
+};

@@ -1,0 +1,44 @@
+#include "backtracer/input/json_tree.h"
+
+yajl_val json_member(yajl_val object, const char *key, yajl_type type)
+{
+    return yajl_tree_get(object, (const char *[]){key, NULL}, type);
+}
+
+size_t json_length(yajl_val array_or_object)
+{
+    if (YAJL_IS_OBJECT(array_or_object))
+        return array_or_object->u.object.len;
+    return YAJL_IS_ARRAY(array_or_object) ? array_or_object->u.array.len : 0;
+}
+
+yajl_val json_element(yajl_val array_or_object, size_t index)
+{
+    if (index >= json_length(array_or_object))
+        return NULL;
+    return YAJL_IS_OBJECT(array_or_object) ? array_or_object->u.object.values[index]
+                                           : array_or_object->u.array.values[index];
+}
+
+const char *json_string_of(yajl_val object, const char *key)
+{
+    yajl_val member = json_member(object, key, yajl_t_string);
+    return member ? member->u.string : NULL;
+}
+
+int64_t json_integer_of(yajl_val object, const char *key)
+{
+    yajl_val member = json_member(object, key, yajl_t_number);
+    return YAJL_IS_INTEGER(member) ? member->u.number.i : 0;
+}
+
+bool json_flag_of(yajl_val object, const char *key)
+{
+    return json_member(object, key, yajl_t_true);
+}
+
+uint64_t json_address_of(yajl_val object, const char *key)
+{
+    const char *text = json_string_of(object, key);
+    return text ? strtoull(text, NULL, 16) : 0;
+}

@@ -1,0 +1,35 @@
+/*
+ * Finds JSON reports among the lines of one stream: after any prefix, several to a line, or spread
+ * over many lines by a pretty-printer. It keeps only the report that it is in the middle of.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <yajl/yajl_tree.h>
+
+#include "backtracer/util/buffer.h"
+
+enum {
+    REPORT_TEXT_MAX = 512 << 20
+};
+
+/* `line` is the number of the line that the report starts on. */
+struct report_listener {
+    void (*found)(void *argument, size_t line, yajl_val report);
+    void (*damaged)(void *argument, size_t line, const char *problem);
+    void *argument;
+};
+
+/* Ready once `listener` is set and the rest is zero. */
+struct report_finder {
+    const struct report_listener *listener;
+    struct yajl_handle_t *parser; /* NULL between reports */
+    struct buffer text;
+    size_t start_line;
+    size_t depth;
+};
+
+void report_finder_add_line(struct report_finder *finder, const char *line, size_t number);
+
+/* Ends the stream, and frees what the finder holds. */
+void report_finder_finish(struct report_finder *finder);

@@ -1,0 +1,106 @@
+#include "backtracer/input/report_reader.h"
+
+#include <string.h>
+
+#include "backtracer/input/json_tree.h"
+#include "backtracer/input/stack_reader.h"
+#include "protocol/version.h"
+
+static void read_signal(struct report_signal *signal, yajl_val object)
+{
+    yajl_val sender = json_member(object, "sender", yajl_t_object);
+    *signal = (struct report_signal){
+        .number = (int)json_integer_of(object, "number"),
+        .name = json_string_of(object, "name"),
+        .code = json_string_of(object, "code"),
+        .has_address = json_string_of(object, "address"),
+        .address = json_address_of(object, "address"),
+        .has_sender = sender,
+        .sender_pid = (int32_t)json_integer_of(sender, "pid"),
+        .sender_uid = (uint32_t)json_integer_of(sender, "uid"),
+    };
+}
+
+/* A build ID becomes part of paths and URLs. */
+static const char *read_build_id(struct report *report, yajl_val object)
+{
+    const char *text = json_string_of(object, "build_id");
+    if (!text || !*text || text[strspn(text, "0123456789abcdefABCDEF")])
+        return NULL;
+    char *lowered = arena_string(&report->arena, text);
+    for (char *at = lowered; *at; at++)
+        *at |= 'a' - 'A';
+    return lowered;
+}
+
+static void read_images(struct report *report, yajl_val list)
+{
+    for (size_t i = 0; i < json_length(list); i++) {
+        yajl_val object = json_element(list, i);
+        const char *path = json_string_of(object, "path");
+        struct report_image *image = report_add_image(report, path ? path : "");
+        image->build_id = read_build_id(report, object);
+        image->base = json_address_of(object, "base");
+    }
+}
+
+static void read_registers(struct report *report, struct report_thread *thread, yajl_val object)
+{
+    thread->register_count = json_length(object);
+    thread->registers =
+        arena_alloc(&report->arena, thread->register_count * sizeof *thread->registers);
+    for (size_t i = 0; i < thread->register_count; i++) {
+        thread->registers[i] = (struct report_register){
+            .name = object->u.object.keys[i],
+            .value = json_address_of(json_element(object, i), "value"),
+        };
+    }
+}
+
+static void read_threads(struct report *report, yajl_val list)
+{
+    for (size_t i = 0; i < json_length(list); i++) {
+        yajl_val object = json_element(list, i);
+        struct report_thread *thread = report_add_thread(
+            report, (int32_t)json_integer_of(object, "tid"), json_string_of(object, "name"));
+        thread->crashed = json_flag_of(object, "crashed");
+        read_registers(report, thread, json_member(object, "registers", yajl_t_object));
+        stack_read(report, &thread->stack, json_member(object, "frames", yajl_t_array));
+    }
+}
+
+static void read_notes(struct report *report, yajl_val list)
+{
+    for (size_t i = 0; i < json_length(list) && report->note_count < REPORT_NOTES_MAX; i++) {
+        struct report_note note = {json_string_of(json_element(list, i), "code"),
+                                   json_string_of(json_element(list, i), "text")};
+        if (note.code && note.text)
+            report->notes[report->note_count++] = note;
+    }
+}
+
+const char *report_read(struct report *report, yajl_val tree)
+{
+    if (json_integer_of(tree, "schema") != REPORT_SCHEMA)
+        return "has a schema that this release does not know; use a later one";
+    yajl_val threads = json_member(tree, "threads", yajl_t_array);
+    if (!threads)
+        return "has no list of threads";
+
+    yajl_val process = json_member(tree, "process", yajl_t_object);
+    report->source = tree;
+    report->release = json_string_of(tree, "inquest");
+    report->timestamp = json_string_of(tree, "timestamp");
+    report->hostname = json_string_of(tree, "hostname");
+    report->architecture = json_string_of(tree, "architecture");
+    report->elapsed_ms = json_integer_of(tree, "elapsed_ms");
+    report->incomplete = json_flag_of(tree, "incomplete");
+    report->pid = (int32_t)json_integer_of(process, "pid");
+    report->process_name = json_string_of(process, "name");
+    report->executable = json_string_of(process, "executable");
+    read_signal(&report->signal, json_member(tree, "signal", yajl_t_object));
+    read_images(report, json_member(tree, "images", yajl_t_array));
+    read_threads(report, threads);
+    read_notes(report, json_member(tree, "notes", yajl_t_array));
+    return NULL;
+}

@@ -1,0 +1,179 @@
+"""`inquest show`: finding reports in logs, and giving them symbols on another machine."""
+
+import json
+import shutil
+from signal import SIGSEGV
+
+import pytest
+
+from harness import Report, elf, marker, output_of, run
+
+pytestmark = pytest.mark.sanitized
+
+TIME = "2026-03-04T05:06:07.123456789Z"
+PIECE = 16 * 1024
+
+
+@pytest.fixture
+def show(inquest, tmp_path):
+    def show_text(text, *flags):
+        log = tmp_path / "input.log"
+        log.write_bytes(text if isinstance(text, bytes) else text.encode())
+        return run([inquest.command, "show", *flags, log])
+    return show_text
+
+
+@pytest.fixture
+def long_line(crash):
+    """A real report that a container runtime would split several times."""
+    outcome = crash("with_workers=60", "null_write")
+    outcome.died_of(SIGSEGV)
+    assert len(outcome.stderr) > 2 * PIECE
+    return outcome.stderr.rstrip("\n")
+
+
+@pytest.fixture
+def production(inquest, crasher, tmp_path):
+    """The report of a stripped binary that is gone by now."""
+    stripped = tmp_path / "service"
+    output_of(["strip", "-o", stripped, crasher])
+    outcome = run(inquest.wrap(stripped, "on_thread", "null_write", format="json", debug_dir=""))
+    assert outcome.died_of(SIGSEGV).crashed.functions[0] is None
+    stripped.unlink()
+    return outcome.stderr
+
+
+def pieces(line):
+    return [line[start:start + PIECE] for start in range(0, len(line), PIECE)]
+
+
+def docker_file(line):
+    def record(text, stream):
+        return json.dumps({"log": text, "stream": stream, "time": TIME}) + "\n"
+    parts = pieces(line)
+    parts[-1] += "\n"
+    return "".join(record(part, "stderr") + record("GET /health\n", "stdout") for part in parts)
+
+
+def cri_file(line):
+    *first, last = pieces(line)
+    return ("".join(f"{TIME} stderr P {part}\n{TIME} stdout F ping\n" for part in first)
+            + f"{TIME} stderr F {last}\n")
+
+
+def pretty(line, **arguments):
+    return json.dumps(json.loads(line), indent=2, **arguments) + "\n"
+
+
+LOG_FORMS = {
+    "bare": lambda line: line,
+    "among others": lambda line: f'up {{\n{{"level":"info"}}\n\xff\n{line}\ndown\n',
+    "timestamp": lambda line: f"Mar 04 05:06:07 web1 orders[12]: {line} (end)\n",
+    "crlf and bom": lambda line: f"\ufeff{line}\r\nbye\r\n",
+    "rotated": lambda line: "\0" * 100 + line + "\n",
+    "docker": docker_file,
+    "docker logs -t": lambda line: "".join(f"{TIME} {part}" for part in pieces(line)) + "\n",
+    "cri": cri_file,
+    "cri crlf": lambda line: cri_file(line).replace("\n", "\r\n"),
+    "journal json": lambda line: json.dumps({"_PID": "12", "MESSAGE": line}) + "\n",
+    "shipper": lambda line: json.dumps({"at": TIME, "event": json.loads(line)}) + "\n",
+    "jq": pretty,
+    "jq sorted crlf": lambda line: pretty(line, sort_keys=True).replace("\n", "\r\n"),
+    "jq slurped": lambda line: pretty(f"[{line}]"),
+}
+
+
+@pytest.mark.parametrize("form", LOG_FORMS)
+def test_a_report_comes_out_of_a_log_unchanged(show, long_line, form):
+    outcome = show(LOG_FORMS[form](long_line), "--format=json", "--symbolicate=off")
+    assert (outcome.status, outcome.stderr) == (0, "")
+    assert Report.only_one_in(outcome.stdout) == json.loads(long_line)
+
+
+def test_a_stripped_report_gains_names_and_lines(show, production, crasher, tmp_path):
+    build_id = elf.build_id(crasher)
+    debug_file = tmp_path / "debug/.build-id" / build_id[:2] / f"{build_id[2:]}.debug"
+    debug_file.parent.mkdir(parents=True)
+    shutil.copy(crasher, debug_file)
+    outcome = show(production, "--format=json", "--debug-dir", tmp_path / "debug")
+    assert outcome.status == 0
+    frame = Report.only_one_in(outcome.stdout).crashed.frames[0]
+    assert (frame.function, frame.place) == ("null_write", marker("null_write"))
+
+
+def test_without_symbols_it_names_the_build_id_that_it_needs(show, production, crasher):
+    outcome = show(production)
+    assert outcome.status == 0
+    assert f"build ID {elf.build_id(crasher)}" in outcome.stdout
+
+
+def test_text_is_as_the_crash_would_have_printed_it(show, crash):
+    def frames(text):
+        return [line.split() for line in text.splitlines() if line.startswith("  #")]
+    direct = crash("null_write", format="text")
+    assert frames(show(crash("null_write").stderr).stdout) == frames(direct.stderr) != []
+
+
+def test_a_shortened_stack_keeps_its_count(show, crash):
+    def total(report):
+        return sum(frame.omitted or 1 for frame in report.crashed.frames)
+    outcome = crash("overflow_stack")
+    shown = Report.only_one_in(show(outcome.stderr, "--format=json", "--limit=9").stdout)
+    assert len(shown.crashed.frames) == 9
+    assert total(shown) == total(outcome.died_of(SIGSEGV))
+
+
+def test_fields_of_a_later_release_are_kept(show, crash):
+    report = {**crash("null_write").report, "inquest": "9.0", "novelty": {"a": [1.5, None, True]}}
+    assert json.loads(show(json.dumps(report), "--format=json").stdout) == report
+
+
+def test_every_report_shows_and_a_cut_one_is_named(show, crash):
+    first, second = crash("null_write"), crash("null_write")
+    cut = first.stderr[:first.stderr.index('"threads":') + len('"threads":')]
+    outcome = show(f"{first.stderr}{cut}\n{second.stderr}", "--format=json")
+    assert [report.process.pid for report in Report.all_in(outcome.stdout)] == \
+        [first.pid, second.pid]
+    assert outcome.status == 1
+    assert "the report at line 2 is cut short" in outcome.stderr
+
+
+@pytest.mark.parametrize("text, cause", [
+    ("", "no JSON report"),
+    ('{"level":"info"}\n', "no JSON report"),
+    ("*** inquest: a (pid 1) crashed ***\n", "use format=json"),
+    ('{"inquest":"0.1.0"}\n'.encode("utf-16"), "UTF-16"),
+    ('{"inquest":"0.1.0","schema":1,"kind":"cra', "cut short"),
+    ('{"inquest":"0.1.0","schema":1,"kiGET /index"nd":1}', "damaged"),
+    ('{"inquest":"9.0","schema":2,"threads":[]}', "schema"),
+    ('{"inquest":"0.1.0","schema":1,"threads":7}', "no list of threads"),
+])
+def test_what_cannot_be_shown_names_its_cause(show, text, cause):
+    outcome = show(text)
+    assert (outcome.status, outcome.stdout) == (1, "")
+    assert cause in outcome.stderr
+
+
+def test_text_from_a_report_stays_text(show):
+    nasty = "\x1b[2J\nx"
+    frame = {"address": "0x1", "image": 0, "function": nasty, "file": nasty}
+    report = {"inquest": "1", "schema": 1, "process": {"name": nasty},
+              "signal": {"name": nasty, "code": nasty},
+              "threads": [{"name": nasty, "registers": {nasty: {}},
+                           "frames": [frame, {"address": "0x2", "image": 9}, 5]}],
+              "images": [{"path": nasty, "build_id": nasty}],
+              "notes": [{"code": nasty, "text": nasty}]}
+    outcome = show(json.dumps(report))
+    assert outcome.status == 0
+    assert "\x1b" not in outcome.stdout and "\nx" not in outcome.stdout
+    assert "\\x1b[2J\\x0ax" in outcome.stdout
+
+
+def test_standard_input_and_missing_files(inquest, crash, tmp_path):
+    (tmp_path / "report").write_text(crash("null_write").stderr)
+    with open(tmp_path / "report") as stream:
+        assert "null_write" in output_of([inquest.command, "show"], stdin=stream)
+    outcome = run([inquest.command, "show", "absent", "report", "--threads=crashed"], cwd=tmp_path)
+    assert outcome.status == 1
+    assert "cannot open absent" in outcome.stderr and "null_write" in outcome.stdout
+    assert run([inquest.command, "show", "--signals=SEGV", "report"]).status == 2
