@@ -78,6 +78,7 @@ LOG_FORMS = {
     "journal json": lambda line: json.dumps({"_PID": "12", "MESSAGE": line}) + "\n",
     "shipper": lambda line: json.dumps({"at": TIME, "event": json.loads(line)}) + "\n",
     "jq": pretty,
+    "numbers as floats": lambda line: json.dumps(json.loads(line, parse_int=float)),
     "jq sorted crlf": lambda line: pretty(line, sort_keys=True).replace("\n", "\r\n"),
     "jq slurped": lambda line: pretty(f"[{line}]"),
 }

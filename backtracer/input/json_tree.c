@@ -29,7 +29,10 @@ const char *json_string_of(yajl_val object, const char *key)
 int64_t json_integer_of(yajl_val object, const char *key)
 {
     yajl_val member = json_member(object, key, yajl_t_number);
-    return YAJL_IS_INTEGER(member) ? member->u.number.i : 0;
+    if (YAJL_IS_INTEGER(member))
+        return member->u.number.i;
+    /* Data frames and spreadsheets write 41 back as 41.0. */
+    return YAJL_IS_DOUBLE(member) ? strtoll(member->u.number.r, NULL, 10) : 0;
 }
 
 bool json_flag_of(yajl_val object, const char *key)

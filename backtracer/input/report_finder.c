@@ -122,7 +122,7 @@ static const char *feed(struct report_finder *finder, const char *text, bool is_
             give_up(finder, "is over 512 MiB long");
         return NULL;
     }
-    bool is_cut = used >= length || (!is_start && used <= 1 + strspn(text, spaces));
+    bool is_cut = used > length || (!is_start && used <= 1 + strspn(text, spaces));
     AUTO_FREE char *problem = alloc_format(
         "is %s after %zu bytes", is_cut ? "cut short" : "damaged or cut short", start + used);
     give_up(finder, problem);

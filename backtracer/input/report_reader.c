@@ -81,6 +81,8 @@ static void read_notes(struct report *report, yajl_val list)
 
 const char *report_read(struct report *report, yajl_val tree)
 {
+    if (!json_member(tree, "schema", yajl_t_number))
+        return "has a schema that is not a number";
     if (json_integer_of(tree, "schema") != REPORT_SCHEMA)
         return "has a schema that this release does not know; use a later one";
     yajl_val threads = json_member(tree, "threads", yajl_t_array);
