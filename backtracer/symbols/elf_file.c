@@ -32,6 +32,9 @@ static const char *inspect(struct elf_file *file)
     if (!header || header->e_ident[EI_DATA] != ELFDATA2LSB)
         return "it is not a 64-bit little-endian ELF file";
 
+    /* libelf hands out pointers into the file, aligned or not. */
+    if (header->e_shoff % _Alignof(Elf64_Shdr))
+        return "its section headers are misaligned";
     /* libelf takes section headers that were cut off for none at all. */
     if (header->e_shoff && !elf_nextscn(file->elf, NULL))
         return "it is truncated";
