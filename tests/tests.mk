@@ -36,6 +36,14 @@ $(UNITS): $(BUILD)/obj/unit/%: $(BUILD)/obj/tools/tests/unit/%.o $(STAGES)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) $(TOOL_LDFLAGS) -o $@ $^ $(TOOL_LIBS) -lcmocka
 
+# A backtracer whose allocations fail on request. A sanitizer has an allocator of its own.
+FAILING_BACKTRACER := $(BUILD)/obj/failing-backtracer
+test-programs: $(if $(findstring -fsanitize,$(CFLAGS)),,$(FAILING_BACKTRACER))
+
+$(FAILING_BACKTRACER): $(call tool_objects,backtracer/main.c tests/programs/failing_malloc.c) \
+		$(STAGES)
+	$(CC) $(CFLAGS) $(LDFLAGS) $(TOOL_LDFLAGS) -o $@ $^ $(TOOL_LIBS)
+
 # The shell gives a death by SIGSEGV as status 139.
 demo:
 	@packaging/need-packages $(BUILD_PACKAGES)
