@@ -1,0 +1,38 @@
+# `make fuzz`: a brief round of each target, from a fixed seed.
+# For a longer one: make fuzz FUZZ_RUNS=10000000 FUZZ_SEED=0 FUZZ_TARGETS=line_table
+
+FUZZ_RUNS ?= 10000
+FUZZ_SEED ?= 1
+FUZZ_TARGETS ?= $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
+FUZZ_PACKAGES := clang libclang-rt-dev binutils python3
+
+# Older clangs lack the macro by which our guards know to leave faults to the sanitizer.
+FUZZ_CFLAGS := -O1 -gline-tables-only -fsanitize=fuzzer-no-link,address,undefined \
+	-fno-sanitize-recover=all -D__SANITIZE_ADDRESS__=1
+FUZZ_OUTPUT := $(BUILD)/obj/fuzz
+FUZZ_ROUNDS := $(FUZZ_TARGETS:%=fuzz-round-%)
+
+# Each of their runs makes a page cache, which is slow under the sanitizer.
+fuzz-round-image fuzz-round-unwind: FUZZ_RUNS = 2000
+
+.PHONY: fuzz $(FUZZ_ROUNDS)
+
+fuzz:
+	@packaging/need-packages $(BUILD_PACKAGES) $(FUZZ_PACKAGES)
+	@$(MAKE) $(SUBMAKE_FLAGS) --keep-going BUILD=$(BUILD)/fuzz CC=clang CFLAGS='$(FUZZ_CFLAGS)' \
+		$(FUZZ_ROUNDS)
+
+$(FUZZ_OUTPUT)/fuzz_%: $(BUILD)/obj/tools/tests/fuzz/fuzz_%.o $(STAGES)
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) -fsanitize=fuzzer $(LDFLAGS) $(TOOL_LDFLAGS) -o $@ $^ $(TOOL_LIBS)
+
+$(FUZZ_OUTPUT)/seeds.ok: tests/fuzz/make-seeds tests/fuzz/seed_library.c
+	tests/fuzz/make-seeds $(@D)/seeds
+	@touch $@
+
+# Each round starts from the seeds alone. An input that fails is kept beside the program.
+$(FUZZ_ROUNDS): fuzz-round-%: $(FUZZ_OUTPUT)/fuzz_% $(FUZZ_OUTPUT)/seeds.ok
+	@rm -rf $<.corpus && mkdir $<.corpus
+	@$< -seed=$(FUZZ_SEED) -runs=$(FUZZ_RUNS) -timeout=10 -artifact_prefix=$<- \
+		$<.corpus $(FUZZ_OUTPUT)/seeds/$* >$<.log 2>&1 || { tail -n 60 $<.log; exit 1; }
+	@echo "fuzz $*: $$(tail -n 1 $<.log)"
