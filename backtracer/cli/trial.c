@@ -50,6 +50,8 @@ int trial_be_child(int signal)
     }
     pthread_barrier_wait(&started);
 
+    /* In a sanitized build, the sanitizer has put a handler of its own before the hook. */
+    sigaction(signal, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
     if (signal == SIGSEGV)
         *(volatile char *)mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) = 0;
     raise(signal);
