@@ -10,6 +10,7 @@
 #include "backtracer/render/text.h"
 #include "backtracer/report/attempt.h"
 #include "backtracer/symbols/symbolizer.h"
+#include "backtracer/util/memory_budget.h"
 #include "protocol/option_parser.h"
 
 /* Each stage may use this much of the time that is left when it starts. */
@@ -29,6 +30,8 @@ struct job {
     struct options options;
     struct deadline deadline;
     struct deadline output_deadline;
+    struct memory_budget memory;
+    uint64_t rendering_reserve; /* of `memory` */
     struct report report;
     struct view view;
     struct symbolizer *symbolizer;
@@ -46,6 +49,12 @@ static void read_context(void *argument)
     capture_facts(&job->report, &job->hook->target.context);
 }
 
+static void set_memory_budget(void *argument)
+{
+    struct job *job = argument;
+    job->memory = memory_budget_for(job->options.max_memory);
+}
+
 static void set_deadlines(struct job *job)
 {
     int64_t start = job->hook->target.context.monotonic_ns;
@@ -61,6 +70,7 @@ static void start_symbols(void *argument)
     struct job *job = argument;
     struct symbol_settings settings =
         symbol_settings_for(&job->options, deadline_share(job->deadline, SYMBOLS_PERCENT));
+    settings.memory_budget = memory_budget_left(job->memory, job->rendering_reserve);
     job->symbolizer = symbolizer_create(&job->report, &settings);
 }
 
@@ -154,14 +164,17 @@ bool crash_job_run(struct hook_target *hook)
     options_init(&job.options);
     bool reported = report_attempt(&job.report, "reading the crash context", read_context, &job);
     set_deadlines(&job);
+    report_attempt(&job.report, "reading the memory limit", set_memory_budget, &job);
 
     struct capture capture = {
         .report = &job.report,
         .options = &job.options,
         .deadline = deadline_share(job.deadline, CAPTURE_PERCENT),
+        .memory_left = memory_budget_left(job.memory, 0) / 2, /* the rest is for symbols */
     };
     if (reported) {
         capture_run(&capture, &hook->target);
+        job.rendering_reserve = capture.rendered_size;
         reported = write_report(&job);
     }
     if (reported)

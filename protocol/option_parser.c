@@ -4,6 +4,7 @@
 
 /* Large enough for any real value, and small enough that milliseconds fit as nanoseconds. */
 #define NUMBER_MAX INT64_C(4000000000)
+#define QUANTITY_MAX (INT64_C(1) << 50)
 
 struct unit {
     char suffix[4];
@@ -11,6 +12,13 @@ struct unit {
 };
 
 static const struct unit time_units[] = {{"ms", 1}, {"s", 1000}, {"m", 60000}, {"", 0}};
+
+/* As in Docker, a megabyte is 2^20 bytes however it is spelled. */
+static const struct unit size_units[] = {
+    {"", 1},          {"b", 1},        {"k", 1 << 10},  {"kb", 1 << 10},  {"ki", 1 << 10},
+    {"kib", 1 << 10}, {"m", 1 << 20},  {"mb", 1 << 20}, {"mi", 1 << 20},  {"mib", 1 << 20},
+    {"g", 1 << 30},   {"gb", 1 << 30}, {"gi", 1 << 30}, {"gib", 1 << 30}, {"", 0},
+};
 
 static bool is_space(char c)
 {
@@ -122,7 +130,7 @@ static const char *parse_digits(const char *text, int64_t *number)
         return NULL;
     for (*number = 0; is_digit(*text); text++) {
         *number = *number * 10 + (*text - '0');
-        if (*number > NUMBER_MAX)
+        if (*number > QUANTITY_MAX)
             return NULL;
     }
     return text;
@@ -131,7 +139,7 @@ static const char *parse_digits(const char *text, int64_t *number)
 static bool parse_count(const char *text, int64_t *count)
 {
     text = parse_digits(text, count);
-    return text && !*skip_spaces(text);
+    return text && !*skip_spaces(text) && *count <= NUMBER_MAX;
 }
 
 /* A number above zero, such as 1.5, and then one of the units. */
@@ -148,7 +156,7 @@ static bool parse_quantity(const char *text, const struct unit *units, int64_t *
             thousandths += (*text - '0') * place;
     }
     for (const struct unit *unit = units; unit->scale; unit++) {
-        if (is_word(text, unit->suffix)) {
+        if (is_word(text, unit->suffix) && whole <= QUANTITY_MAX / unit->scale) {
             *quantity = whole * unit->scale + thousandths * unit->scale / 1000;
             return *quantity > 0;
         }
@@ -191,7 +199,9 @@ static bool set_value(struct options *options, const struct option_spec *spec, c
     const char **text = field;
     int keyword = option_keyword_index(spec, value);
 
-    if ((spec->type == OPTION_LIMIT || spec->type == OPTION_DURATION) && is_word(value, "none")) {
+    bool may_be_none =
+        spec->type == OPTION_LIMIT || spec->type == OPTION_DURATION || spec->type == OPTION_SIZE;
+    if (may_be_none && is_word(value, "none")) {
         *number = OPTION_UNLIMITED;
         return true;
     }
@@ -205,6 +215,9 @@ static bool set_value(struct options *options, const struct option_spec *spec, c
         return parse_count(value, number) && *number > 0;
     case OPTION_DURATION:
         return parse_quantity(value, time_units, number) && *number <= NUMBER_MAX;
+    case OPTION_SIZE:
+        *number = OPTION_AUTO;
+        return keyword >= 0 || parse_quantity(value, size_units, number);
     case OPTION_SIGNALS:
         return parse_signal_set(value, number);
     case OPTION_PATH:

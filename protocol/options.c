@@ -10,6 +10,8 @@ const struct option_spec option_table[] = {
      "the signals that get a report"},
     {"deadline", OPTION_DURATION, FIELD(deadline_ms), "5s", {0},
      "time from the fault to the finished report"},
+    {"max-memory", OPTION_SIZE, FIELD(max_memory), "auto", {"auto"},
+     "memory for the backtracer; auto: what the cgroup has to spare"},
     {"backtracer", OPTION_PATH, FIELD(backtracer), "", {0},
      "the backtracer to run, if not the one installed with the hook"},
     {"output-to", OPTION_PATH, FIELD(output_to), "stderr", {"stderr", "stdout"},

@@ -13,7 +13,8 @@
 enum {
     OPTIONS_TEXT_MAX = 8192, /* the longest INQUEST, with its NUL */
     OPTION_KEYWORDS_MAX = 4,
-    OPTION_UNLIMITED = -1, /* what `none` gives for a duration or a limit */
+    OPTION_UNLIMITED = -1, /* what `none` gives for a duration, a limit or a size */
+    OPTION_AUTO = 0,       /* what `auto` gives for a size */
 };
 
 /* Each of these lists the keywords of its options in the order of the table. */
@@ -56,6 +57,7 @@ struct options {
     int64_t enable;  /* enum option_when */
     int64_t signals; /* a set of SIGNAL_BITs */
     int64_t deadline_ms;
+    int64_t max_memory;
     const char *backtracer;
     const char *output_to;
     int64_t format;    /* enum option_format */
@@ -76,6 +78,7 @@ enum option_type {
     OPTION_COUNT,
     OPTION_LIMIT, /* a count above zero, or `none` */
     OPTION_DURATION,
+    OPTION_SIZE, /* bytes, `none`, or the keyword `auto` if the option has it */
     OPTION_SIGNALS,
     OPTION_PATH,      /* or one of the keywords */
     OPTION_PATH_LIST, /* joined by ':' */

@@ -1,6 +1,7 @@
 #include "backtracer/capture/capture.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <string.h>
 
 #include "backtracer/report/attempt.h"
@@ -56,6 +57,17 @@ static void list_all_images(void *argument)
         capture_image(capture, capture->process.images[i]);
 }
 
+static void note_images_left(void *argument)
+{
+    struct capture *capture = argument;
+    if (capture->process.image_count == PROCESS_IMAGES_MAX)
+        report_note(capture->report, "limit", "only %d images were read", PROCESS_IMAGES_MAX);
+    if (capture->process.refused_image)
+        report_note(capture->report, "limit",
+                    "the image at 0x%" PRIx64 " was not read: it has more than %d segments",
+                    capture->process.refused_image, IMAGE_SEGMENTS_MAX);
+}
+
 void capture_run(struct capture *capture, struct target *target)
 {
     struct report *report = capture->report;
@@ -72,8 +84,7 @@ void capture_run(struct capture *capture, struct target *target)
     capture_stacks(capture);
     if (capture->options->images == IMAGES_ALL)
         report_attempt(report, "listing the images", list_all_images, capture);
-    if (capture->process.image_count == PROCESS_IMAGES_MAX)
-        report_note(report, "limit", "only %d images were read", PROCESS_IMAGES_MAX);
+    report_attempt(report, "adding a note", note_images_left, capture);
 }
 
 void capture_deinit(struct capture *capture)

@@ -20,6 +20,7 @@ struct capture {
     struct report *report;
     const struct options *options;
     struct deadline deadline;
+    uint64_t memory_left; /* for frames, their rendering, and symbols copied from the target */
 
     struct process process;
     struct unwinder *unwinder;
@@ -35,6 +36,7 @@ struct capture {
     size_t thread_capacity;
     struct address_table reported_images; /* by the start of the image */
     size_t frame_count;
+    uint64_t rendered_size; /* an estimate, for the frames that will be shown */
 };
 
 /* Fills in `report`. A part that fails leaves a note, and the rest goes on. */

@@ -18,6 +18,19 @@ static const char *format_build_id(struct arena *arena, const struct image *imag
     return text;
 }
 
+static void note_limits(struct report *report, const struct image *image)
+{
+    if (!image->build_id_size && image->has_too_many_notes)
+        report_note(report, "limit", "%s has no build ID among its first %d notes", image->path,
+                    IMAGE_NOTES_MAX);
+    if (!image->build_id_size && image->has_too_long_build_id)
+        report_note(report, "limit", "the build ID of %s is longer than %d bytes", image->path,
+                    BUILD_ID_MAX);
+    if (image_has_too_many_dynamic_entries(image))
+        report_note(report, "limit", "only the first %d dynamic entries of %s were read",
+                    IMAGE_DYNAMIC_ENTRIES_MAX, image->path);
+}
+
 struct report_image *capture_image(struct capture *capture, struct image *image)
 {
     struct report_image *reported = address_table_get(&capture->reported_images, image->start);
@@ -27,7 +40,22 @@ struct report_image *capture_image(struct capture *capture, struct image *image)
     reported->base = image->start;
     reported->build_id = format_build_id(&capture->report->arena, image);
     address_table_put(&capture->reported_images, image->start, reported);
+    note_limits(capture->report, image);
     return reported;
+}
+
+static void copy_exports(struct capture *capture, const struct image *image,
+                         struct report_image *reported)
+{
+    struct report *report = capture->report;
+    enum exports_outcome outcome =
+        image_exports_copy(image, capture->process.memory, &report->arena, &capture->memory_left,
+                           &reported->loaded_symbols);
+    if (outcome != EXPORTS_PAST_LIMIT && outcome != EXPORTS_PAST_MEMORY)
+        return;
+    report->incomplete = true;
+    report_note(report, outcome == EXPORTS_PAST_LIMIT ? "limit" : "memory",
+                "%s exports too many symbols to copy from memory", image->path);
 }
 
 /* Gives the symbols stage what it needs, since that stage may not touch the process. */
@@ -42,8 +70,7 @@ static void provide_symbols(struct capture *capture, struct image *image,
         reported->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
         return;
     }
-    image_exports_copy(image, capture->process.memory, &capture->report->arena,
-                       &reported->loaded_symbols);
+    copy_exports(capture, image, reported);
     if (strchr(image->path, '/'))
         report_note(capture->report, "file-changed",
                     "%s has been deleted or replaced, or cannot be opened; its names can only come "

@@ -9,6 +9,11 @@
 enum {
     FRAMES_PER_THREAD_MAX = 1 << 20,
     FRAMES_MAX = 1 << 21,
+    /* Bytes: a frame in an array that doubles, and its line of text or JSON. */
+    FRAME_KEPT_COST = 2 * sizeof(struct frame),
+    FRAME_SHOWN_COST = 256,
+    /* A stack that is begun gets this many, however little memory there is. */
+    FRAMES_GUARANTEED = 64,
     FRAMES_PER_CLOCK_CHECK = 256,
     /* A sleeping thread's frames are nearly always in the page of its sp and the next. */
     PAGES_PER_THREAD = 2,
@@ -18,6 +23,7 @@ enum {
 struct walk {
     struct capture *capture;
     struct captured_thread *thread;
+    uint64_t memory_floor; /* what this stack leaves for the later ones */
 };
 
 struct unwinder *capture_unwinder(struct capture *capture)
@@ -56,6 +62,12 @@ static void record_frame(struct capture *capture, struct stack *stack,
     site->is_signal_return = cursor->is_signal_return;
     stack_push(stack, site, cursor->trust);
     capture->frame_count++;
+
+    int64_t limit = capture->options->limit;
+    bool is_shown = limit == OPTION_UNLIMITED || stack->count <= (size_t)limit;
+    uint64_t shown_cost = is_shown ? FRAME_SHOWN_COST : 0;
+    capture->rendered_size += shown_cost;
+    capture->memory_left = less_or_zero(capture->memory_left, FRAME_KEPT_COST + shown_cost);
 }
 
 static void note_early_end(const struct walk *walk, enum unwind_result result,
@@ -85,17 +97,24 @@ static void note_early_end(const struct walk *walk, enum unwind_result result,
                     tid);
 }
 
+static bool stop_walk(const struct walk *walk, size_t steps, const char *code, const char *why)
+{
+    walk->capture->report->incomplete = true;
+    report_note(walk->capture->report, code, "thread %d: unwinding stopped after %zu frames, %s",
+                walk->thread->reported->tid, steps, why);
+    return false;
+}
+
 static bool may_go_on(const struct walk *walk, size_t steps)
 {
-    struct capture *capture = walk->capture;
-    bool too_many = steps >= FRAMES_PER_THREAD_MAX || capture->frame_count >= FRAMES_MAX;
-    if (!too_many && (steps % FRAMES_PER_CLOCK_CHECK || !deadline_passed(capture->deadline)))
-        return true;
-    capture->report->incomplete = true;
-    report_note(capture->report, too_many ? "limit" : "deadline",
-                "thread %d: unwinding stopped after %zu frames, %s", walk->thread->reported->tid,
-                steps, too_many ? "at the limit" : "for lack of time");
-    return false;
+    const struct capture *capture = walk->capture;
+    if (steps >= FRAMES_PER_THREAD_MAX || capture->frame_count >= FRAMES_MAX)
+        return stop_walk(walk, steps, "limit", "at the limit");
+    if (steps >= FRAMES_GUARANTEED && capture->memory_left <= walk->memory_floor)
+        return stop_walk(walk, steps, "memory", "for lack of memory");
+    if (steps % FRAMES_PER_CLOCK_CHECK == 0 && deadline_passed(capture->deadline))
+        return stop_walk(walk, steps, "deadline", "for lack of time");
+    return true;
 }
 
 static void walk_stack(void *argument)
@@ -132,15 +151,17 @@ static void note_threads_left(void *argument)
     const struct walk *walk = argument;
     struct capture *capture = walk->capture;
     capture->report->incomplete = true;
-    report_note(capture->report, "deadline", "there was no time to unwind the last %td threads",
+    report_note(capture->report, capture->memory_left ? "deadline" : "memory",
+                "there was no %s to unwind the last %td threads",
+                capture->memory_left ? "time" : "memory",
                 capture->threads + capture->thread_count - walk->thread);
 }
 
 void capture_stacks(struct capture *capture)
 {
     for (size_t i = 0; i < capture->thread_count; i++) {
-        struct walk walk = {capture, &capture->threads[i]};
-        if (i && deadline_passed(capture->deadline)) {
+        struct walk walk = {capture, &capture->threads[i], capture->memory_left / 2};
+        if (i && (!capture->memory_left || deadline_passed(capture->deadline))) {
             report_attempt(capture->report, "adding a note", note_threads_left, &walk);
             return;
         }

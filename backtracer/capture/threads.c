@@ -109,6 +109,7 @@ static void add_unstopped(struct capture *capture, int32_t tid)
     if (has_exited(capture, tid) || !read_thread_file(capture, tid, "comm", &name))
         return;
     struct captured_thread *thread = add_thread(capture, tid, name.bytes);
+    capture->report->incomplete = true;
     read_sleeping_registers(capture, thread);
     report_note(capture->report, "thread-not-stopped", "thread %d did not stop; %s", tid,
                 thread->registers.known ? "its stack was read while it slept in the kernel"
@@ -121,19 +122,27 @@ static void close_directory_at(DIR **directory)
         closedir(*directory);
 }
 
+/* There may be none: a thread can stop, or exit, just after the hook has given up on it. */
 static void add_all_unstopped(struct capture *capture)
 {
     AUTO_CLOSE int fd = target_open_proc(capture->process.target, "..");
     CLEANUP(close_directory_at) DIR *directory = fdopendir(fd);
     if (!directory) {
+        capture->report->incomplete = true;
         report_note(capture->report, "thread-not-stopped", "some threads did not stop");
         return;
     }
     take_fd(&fd);
     for (const struct dirent *entry; (entry = readdir(directory));) {
         int32_t tid = (int32_t)strtonum(entry->d_name, 1, INT32_MAX, NULL);
-        if (capture->thread_count >= TARGET_THREADS_MAX || deadline_passed(capture->deadline))
+        if (capture->thread_count >= TARGET_THREADS_MAX)
             break;
+        if (deadline_passed(capture->deadline)) {
+            capture->report->incomplete = true;
+            report_note(capture->report, "deadline",
+                        "there was no time to list every thread that did not stop");
+            break;
+        }
         if (tid && !capture_find_record(capture, tid))
             add_unstopped(capture, tid);
     }
@@ -154,14 +163,14 @@ void capture_threads(struct capture *capture)
         if (&records->records[i] != crashed)
             add_stopped(capture, &records->records[i]);
     }
-    if (target->context.flags & WIRE_THREADS_MISSED) {
-        capture->report->incomplete = true;
+    if (target->context.flags & WIRE_THREADS_MISSED)
         add_all_unstopped(capture);
-    }
     if (target->context.flags & WIRE_THREADS_UNLISTED)
         report_note(capture->report, "no-proc",
                     "cannot list the threads from /proc; those that "
                     "the program did not create through libc are missing");
-    if (capture->thread_count >= TARGET_THREADS_MAX)
+    if (capture->thread_count >= TARGET_THREADS_MAX) {
+        capture->report->incomplete = true;
         report_note(capture->report, "limit", "only %d threads are listed", TARGET_THREADS_MAX);
+    }
 }

@@ -15,6 +15,7 @@ struct identity {
     const char *name;
     const char *mangled_name;
     bool has_linkage_name; /* even if the string is not loaded yet */
+    bool is_cut_short;     /* by a cap, on the way to it or to a qualifier */
     struct dwarf_entry declaration;
 };
 
@@ -38,8 +39,9 @@ static struct identity identify(struct dwarf_entry entry)
             identity.name = dwarf_entry_string(&entry, DW_AT_name);
         if (!dwarf_entry_follow(&identity.declaration, DW_AT_abstract_origin, &entry) &&
             !dwarf_entry_follow(&identity.declaration, DW_AT_specification, &entry))
-            break;
+            return identity;
     }
+    identity.is_cut_short = true;
     return identity;
 }
 
@@ -93,8 +95,12 @@ static const char *name_of_unnamed(struct dwarf_entry *entry, const char *member
 static void append_qualifiers(struct buffer *text, struct identity *member, int depth)
 {
     struct dwarf_entry entry;
-    if (depth == QUALIFIERS_MAX || !find_qualifier(&member->declaration, &entry))
+    if (!find_qualifier(&member->declaration, &entry))
         return;
+    if (depth == QUALIFIERS_MAX) {
+        member->is_cut_short = true;
+        return;
+    }
     struct identity qualifier = identify(entry);
     if (qualifier.mangled_name) {
         symbol_name_format(text, qualifier.mangled_name, true);
@@ -103,6 +109,7 @@ static void append_qualifiers(struct buffer *text, struct identity *member, int 
         const char *name = qualifier.name ? qualifier.name : name_of_unnamed(&entry, member->name);
         symbol_name_format(text, name, true);
     }
+    member->is_cut_short |= qualifier.is_cut_short;
     buffer_add(text, "::");
 }
 
@@ -116,7 +123,7 @@ static bool symbol_is_better(const char *symbol, const char *name)
     return obscurity > 0 && symbol_name_obscurity(symbol) <= obscurity;
 }
 
-void function_name_format(struct buffer *text, const struct dwarf_entry *function,
+bool function_name_format(struct buffer *text, const struct dwarf_entry *function,
                           const char *symbol, bool demangle)
 {
     struct identity identity = identify(*function);
@@ -134,4 +141,5 @@ void function_name_format(struct buffer *text, const struct dwarf_entry *functio
         else
             buffer_truncate(text, start);
     }
+    return !identity.is_cut_short;
 }

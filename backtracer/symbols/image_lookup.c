@@ -12,7 +12,11 @@ static void answer_from_table(struct image_lookup *lookup, struct loaded_symbols
 {
     if (table.count == 0)
         return;
-    symbol_table_match(&table, &lookup->addresses, matches);
+    if (!symbol_table_match(&table, &lookup->addresses, matches))
+        answer_note(
+            &lookup->answer, NOTE_INFO_LIMIT,
+            "some functions of %s go by their internal names: too many are split into pieces",
+            lookup->image.path ? lookup->image.path : "an image");
     AUTO_BUFFER struct buffer name = {0};
     for (size_t i = 0; i < lookup->addresses.count; i++) {
         if (!matches[i].name)

@@ -44,6 +44,7 @@ struct source_lookup {
     struct address_table wanted_units;  /* the offsets of units that hold an address */
     struct address_table indexed_units; /* filled only if an address is sought */
     size_t sought_count;
+    bool has_cut_names;
     bool is_corrupt;
     struct arena arena;
 };
@@ -230,8 +231,8 @@ static size_t describe(struct source_lookup *lookup, size_t index, struct source
     for (struct scope *scope = finding->scope;; scope = scope->caller) {
         buffer_truncate(&name, 0);
         if (scope)
-            function_name_format(&name, &scope->entry, scope->caller ? NULL : symbol,
-                                 lookup->demangle);
+            lookup->has_cut_names |= !function_name_format(
+                &name, &scope->entry, scope->caller ? NULL : symbol, lookup->demangle);
         else if (symbol)
             symbol_name_format(&name, symbol, lookup->demangle);
 
@@ -308,6 +309,10 @@ void source_lookup_run(const struct debug_search *search, const struct elf_file 
     /* What came out of a stream before it broke may be garbage too. */
     if (!dwarf_file_is_corrupt(lookup.file))
         answer_all(&lookup);
+    if (lookup.has_cut_names)
+        answer_note(search->answer, NOTE_INFO_LIMIT,
+                    "some names are missing or lack their outer scopes: in %s they nest too deep",
+                    debug_file->path);
     if (lookup.is_corrupt || dwarf_file_is_corrupt(lookup.file))
         answer_note(search->answer, NOTE_INFO_CORRUPT,
                     "lines may be missing: the DWARF in %s is corrupt", debug_file->path);

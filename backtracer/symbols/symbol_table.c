@@ -102,12 +102,13 @@ static void rename_piece(const struct loaded_symbols *table, struct symbol_match
         piece->name = whole.name;
 }
 
-void symbol_table_match(const struct loaded_symbols *table, const struct address_list *addresses,
+bool symbol_table_match(const struct loaded_symbols *table, const struct address_list *addresses,
                         struct symbol_match *matches)
 {
     match_extents(table, addresses, matches);
     const char *piece = NULL;
-    for (size_t i = 0, renamed = 0; i < addresses->count; i++) {
+    size_t renamed = 0;
+    for (size_t i = 0; i < addresses->count; i++) {
         if (i > 0 && piece && matches[i].name == piece) {
             matches[i].name = matches[i - 1].name;
             continue;
@@ -116,4 +117,5 @@ void symbol_table_match(const struct loaded_symbols *table, const struct address
         if (is_piece_of_internal_name(piece) && renamed++ < PIECES_RENAMED_MAX)
             rename_piece(table, &matches[i]);
     }
+    return renamed <= PIECES_RENAMED_MAX;
 }

@@ -22,7 +22,8 @@ struct loaded_symbols symbol_table_of(const struct elf_file *file, uint32_t type
 
 /*
  * Improves `matches`, which is parallel to `addresses`, with what the table knows. The innermost
- * symbol wins, and among aliases the name that a caller would write.
+ * symbol wins, and among aliases the name that a caller would write. False if there were too many
+ * split-off pieces of functions to find that name for each.
  */
-void symbol_table_match(const struct loaded_symbols *table, const struct address_list *addresses,
+bool symbol_table_match(const struct loaded_symbols *table, const struct address_list *addresses,
                         struct symbol_match *matches);

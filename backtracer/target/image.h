@@ -11,6 +11,8 @@
 
 enum {
     IMAGE_SEGMENTS_MAX = 64,
+    IMAGE_NOTES_MAX = 64,
+    IMAGE_DYNAMIC_ENTRIES_MAX = 4096,
     BUILD_ID_MAX = 64
 };
 
@@ -30,6 +32,9 @@ struct image {
     size_t build_id_size;
     uint64_t build_id_file_offset;
 
+    /* The caps that it passes. With too many segments, image_init() fails. */
+    bool has_too_many_segments, has_too_many_notes, has_too_long_build_id;
+
     bool file_was_sought; /* see image_file.h */
     int fd;
 };
@@ -42,6 +47,9 @@ const Elf64_Phdr *image_segment(const struct image *image, uint32_t type);
 
 /* The loaded segment that holds `address`, or NULL. */
 const Elf64_Phdr *image_segment_at(const struct image *image, uint64_t address);
+
+/* Whether the dynamic section is longer than what is searched. */
+bool image_has_too_many_dynamic_entries(const struct image *image);
 
 /* The value of a DT_* entry of the dynamic section, or 0. */
 uint64_t image_dynamic_value(const struct image *image, struct page_cache *memory, int64_t tag);

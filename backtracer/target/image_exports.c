@@ -12,13 +12,15 @@ struct gnu_hash_header {
     uint32_t bloom_shift;
 };
 
-/* The table does not state its size: it ends with the chain that starts last. */
+/* The table does not state its size: it ends with the chain that starts last. SIZE_MAX if too long.
+ */
 static size_t count_by_gnu_hash(struct page_cache *memory, uint64_t table)
 {
     struct gnu_hash_header header;
-    if (!page_cache_read(memory, table, &header, sizeof header) ||
-        header.bucket_count > SYMBOLS_MAX)
+    if (!page_cache_read(memory, table, &header, sizeof header))
         return 0;
+    if (header.bucket_count > SYMBOLS_MAX)
+        return SIZE_MAX;
     uint64_t buckets = table + sizeof header + header.bloom_words * sizeof(uint64_t);
     uint32_t entry;
     uint64_t last = 0;
@@ -35,7 +37,7 @@ static size_t count_by_gnu_hash(struct page_cache *memory, uint64_t table)
         if (entry & 1)
             return last + 1;
     }
-    return 0;
+    return last >= SYMBOLS_MAX ? SIZE_MAX : 0;
 }
 
 static size_t count_symbols(const struct image *image, struct page_cache *memory)
@@ -48,13 +50,20 @@ static size_t count_symbols(const struct image *image, struct page_cache *memory
     return table ? count_by_gnu_hash(memory, table) : 0;
 }
 
-bool image_exports_copy(const struct image *image, struct page_cache *memory, struct arena *arena,
-                        struct loaded_symbols *exports)
+enum exports_outcome image_exports_copy(const struct image *image, struct page_cache *memory,
+                                        struct arena *arena, uint64_t *memory_left,
+                                        struct loaded_symbols *exports)
 {
     size_t count = count_symbols(image, memory);
     uint64_t strings_size = image_dynamic_value(image, memory, DT_STRSZ);
-    if (!count || count > SYMBOLS_MAX || strings_size > STRINGS_MAX)
-        return false;
+    if (!count)
+        return EXPORTS_MISSING;
+    if (count > SYMBOLS_MAX || strings_size > STRINGS_MAX)
+        return EXPORTS_PAST_LIMIT;
+    uint64_t size = count * sizeof(Elf64_Sym) + strings_size;
+    if (size > *memory_left)
+        return EXPORTS_PAST_MEMORY;
+    *memory_left -= size;
 
     Elf64_Sym *symbols = arena_alloc(arena, count * sizeof *symbols);
     char *strings = arena_alloc(arena, strings_size + 1);
@@ -62,7 +71,7 @@ bool image_exports_copy(const struct image *image, struct page_cache *memory, st
                          count * sizeof *symbols) ||
         !page_cache_read(memory, image_dynamic_address(image, memory, DT_STRTAB), strings,
                          strings_size))
-        return false;
+        return EXPORTS_MISSING;
     *exports = (struct loaded_symbols){symbols, count, strings, strings_size + 1};
-    return true;
+    return EXPORTS_COPIED;
 }

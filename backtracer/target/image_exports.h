@@ -4,6 +4,14 @@
 #include "backtracer/report/report.h"
 #include "backtracer/target/image.h"
 
-/* Copies the table into `arena`. False if there is none, or it is past all reason. */
-bool image_exports_copy(const struct image *image, struct page_cache *memory, struct arena *arena,
-                        struct loaded_symbols *exports);
+enum exports_outcome {
+    EXPORTS_COPIED,
+    EXPORTS_MISSING,
+    EXPORTS_PAST_LIMIT,
+    EXPORTS_PAST_MEMORY
+};
+
+/* Copies the table into `arena`, and takes its size off `*memory_left`. */
+enum exports_outcome image_exports_copy(const struct image *image, struct page_cache *memory,
+                                        struct arena *arena, uint64_t *memory_left,
+                                        struct loaded_symbols *exports);

@@ -43,6 +43,14 @@ static struct image *known_image_at(struct process *process, uint64_t address)
     return NULL;
 }
 
+static bool read_image(struct process *process, struct image *image, uint64_t start)
+{
+    bool is_image = image_init(image, process->memory, start);
+    if (image->has_too_many_segments)
+        process->refused_image = start;
+    return is_image;
+}
+
 /* `path` is what the loader called it, which the map's absolute path improves on. */
 static struct image *add_image(struct process *process, const struct image *found, const char *path)
 {
@@ -103,7 +111,7 @@ static struct image *find_through_map(struct process *process, uint64_t address)
         struct image image;
         /* Reading a shared mapping could be reading a device. */
         if (header->inode == inode && !header->file_offset && !header->shared &&
-            image_init(&image, process->memory, header->start) &&
+            read_image(process, &image, header->start) &&
             agrees_with_map(&image, &process->map, inode) && image_segment_at(&image, address))
             return add_image(process, &image, header->path);
         if (!inode)
@@ -116,7 +124,7 @@ static struct image *add_by_header(struct process *process, uint64_t start, uint
 {
     struct image image;
     char name[PATH_MAX];
-    if (!start || !image_init(&image, process->memory, start))
+    if (!start || !read_image(process, &image, start))
         return NULL;
     page_cache_read_string(process->memory, name_address, name, sizeof name);
     return add_image(process, &image, name);

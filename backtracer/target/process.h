@@ -23,6 +23,7 @@ struct process {
     size_t image_capacity;
     struct image *last_found;
     bool link_map_walked;
+    uint64_t refused_image; /* the start of one that has too many segments, or 0 */
     struct arena arena;
 };
 

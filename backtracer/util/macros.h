@@ -1,6 +1,7 @@
 /* Small conveniences that every stage uses. */
 #pragma once
 
+#include <stdint.h>
 #include <stdlib.h>
 #include <sys/param.h> /* MIN, MAX */
 #include <unistd.h>
@@ -16,6 +17,11 @@
 #define CLEANUP(function) __attribute__((cleanup(function)))
 #define AUTO_FREE CLEANUP(free_pointer_at)
 #define AUTO_CLOSE CLEANUP(close_fd_at)
+
+static inline uint64_t less_or_zero(uint64_t amount, uint64_t taken)
+{
+    return amount > taken ? amount - taken : 0;
+}
 
 static inline void free_pointer_at(void *variable)
 {

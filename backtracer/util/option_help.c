@@ -17,6 +17,7 @@ static const struct {
     [OPTION_COUNT] = {"N", "a whole number"},
     [OPTION_LIMIT] = {"N|none", "a number above zero, or none"},
     [OPTION_DURATION] = {"DURATION", "a duration such as 500ms or 5s, or none"},
+    [OPTION_SIZE] = {"SIZE|none", "a size such as 64M or 1.5G, auto, or none"},
     [OPTION_SIGNALS] = {"NAME+NAME...",
                         "names of fatal signals joined by +, such as SEGV+ABRT+QUIT"},
     [OPTION_PATH] = {"PATH", "a path"},

@@ -48,6 +48,25 @@ TEST(every_option_accepts_its_default_and_its_keywords)
     }
 }
 
+TEST(sizes)
+{
+    static const char *const spellings[] = {"64M", "64mb", "64 MiB", "64Mi", "65536k", "67108864"};
+    for (size_t i = 0; i < COUNT_OF(spellings); i++) {
+        struct options options;
+        assert_true(options_apply(
+            &options, &(struct option_item){"", spellings[i], option_find("max-memory")}));
+        assert_int_equal(options.max_memory, 64 << 20);
+    }
+    assert_int_equal(parse("max-memory=1.5g").max_memory, INT64_C(3) << 29);
+    assert_int_equal(parse("max-memory=8589934592").max_memory, INT64_C(8) << 30);
+    assert_int_equal(parse("max-memory=1g,max-memory=Auto").max_memory, OPTION_AUTO);
+    assert_int_equal(parse("max-memory=none").max_memory, OPTION_UNLIMITED);
+
+    static const char *const bad[] = {"", "0", "-1M", "M", "64X", "64MM", "99999999999G"};
+    for (size_t i = 0; i < COUNT_OF(bad); i++)
+        assert_false(accepts("max-memory", bad[i]));
+}
+
 TEST(keywords_match_their_enums)
 {
     assert_int_equal(parse("enable=tty").enable, WHEN_TTY);
@@ -136,6 +155,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(defaults),
         cmocka_unit_test(every_option_accepts_its_default_and_its_keywords),
+        cmocka_unit_test(sizes),
         cmocka_unit_test(keywords_match_their_enums),
         cmocka_unit_test(case_spaces_and_empty_items_do_not_matter),
         cmocka_unit_test(paths_keep_their_case_and_undo_escapes),

@@ -1,0 +1,45 @@
+#include "backtracer/util/memory_budget.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "backtracer/util/cgroup.h"
+#include "backtracer/util/macros.h"
+#include "protocol/options.h"
+
+/* Left for the group's other processes, and for what the kernel spends on ours. */
+enum {
+    MARGIN_BYTES = 1 << 20,
+    MARGIN_DIVISOR = 4
+};
+
+/* Zero without /proc. getrusage() is no help: its peak is inherited from the crashed program. */
+static uint64_t private_size(void)
+{
+    char text[160] = "";
+    uint64_t resident = 0, shared = 0;
+    AUTO_CLOSE int fd = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
+    if (fd >= 0 && read(fd, text, sizeof text - 1) > 0)
+        sscanf(text, "%*s %" SCNu64 " %" SCNu64, &resident, &shared);
+    return less_or_zero(resident, shared) * (uint64_t)getpagesize();
+}
+
+struct memory_budget memory_budget_for(int64_t max_memory)
+{
+    if (max_memory != OPTION_AUTO)
+        return (struct memory_budget){max_memory < 0 ? UINT64_MAX : (uint64_t)max_memory};
+    uint64_t headroom = cgroup_headroom();
+    if (headroom == UINT64_MAX)
+        return (struct memory_budget){UINT64_MAX};
+    /* The group has been charged already for what we use now. */
+    uint64_t margin = MARGIN_BYTES + headroom / MARGIN_DIVISOR;
+    return (struct memory_budget){private_size() + less_or_zero(headroom, margin)};
+}
+
+uint64_t memory_budget_left(struct memory_budget budget, uint64_t reserved)
+{
+    if (budget.ceiling == UINT64_MAX)
+        return UINT64_MAX;
+    return less_or_zero(budget.ceiling, private_size() + reserved);
+}
