@@ -1,7 +1,7 @@
 # `make test` and `make demo`. To pick tests: make test PYTEST_ARGS='-k overflow -x'
 
 TEST_PACKAGES := libcmocka-dev python3-pytest python3-pytest-xdist python3-seccomp \
-	binutils bubblewrap dwz g++ gdb python3-dbg rustc util-linux xz-utils
+	binutils bubblewrap dwz g++ gdb procps python3-dbg rustc util-linux xz-utils
 TEST_PACKAGES += clang libclang-rt-dev musl-tools nginx-light redis-server strace
 FULL_TEST_PACKAGES := golang-go libpython3.11-testsuite nodejs openjdk-17-jdk-headless
 

@@ -65,6 +65,9 @@ class Process:
     def send(self, number):
         os.kill(self.pid, number)
 
+    def children(self):
+        return children_of(self.pid)
+
     def finish(self):
         """Waits for the exit, and for every process that shares the output to close it."""
         while self._awaited:
@@ -97,6 +100,11 @@ class Process:
     def _transcript(self):
         output = b"".join(self._output.values()).decode(errors="backslashreplace")
         return f"$ {' '.join(self.child.args)[:500]}\n{output[:8000]}"
+
+
+def children_of(pid):
+    """Not every kernel has /proc/PID/task/TID/children."""
+    return [int(child) for child in run(["pgrep", "--parent", pid]).stdout.split()]
 
 
 def run(argv, **arguments):

@@ -73,3 +73,12 @@ def compile_filter(rules):
     syscall_filter.export_bpf(program)
     program.seek(0)
     return program
+
+
+def filter_step(directory, action, syscall, *conditions):
+    """A step with which the crasher puts itself, and so the backtracer, under one seccomp rule."""
+    syscall_filter = seccomp.SyscallFilter(seccomp.ALLOW)
+    syscall_filter.add_rule(action, syscall, *conditions)
+    with open(directory / "filter", "wb") as program:
+        syscall_filter.export_bpf(program)
+    return f"with_filter_from={directory / 'filter'}"

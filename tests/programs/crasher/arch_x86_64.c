@@ -16,3 +16,14 @@ STEP(known_registers)
 {
     __asm__ volatile("movq $0x1234abcd, %%r12; movq $-2, %%r15; ud2" ::: "r12", "r15");
 }
+
+STEP(garbage_stack_pointer)
+{
+    __asm__ volatile("movq $0x1230, %rsp; pushq %rax");
+}
+
+/* Faults while registers point at the argument. */
+STEP(fault_pointing_at)
+{
+    __asm__ volatile("ud2" ::"D"(argument), "b"(argument));
+}
