@@ -36,6 +36,8 @@ const struct option_spec option_table[] = {
      "show C++ and Rust names as they are written"},
     {"debug-dir", OPTION_PATH_LIST, FIELD(debug_dir), "/usr/lib/debug", {0},
      "where to look for debug files and unstripped binaries"},
+    {"debuginfod", OPTION_KEYWORD, FIELD(debuginfod), "no", {"no", "yes"},
+     "download missing debug files from the servers in DEBUGINFOD_URLS"},
     {"unblock", OPTION_KEYWORD, FIELD(unblock), "yes", {"no", "yes"},
      "keep fault signals deliverable in threads that block them"},
     {0},

@@ -70,6 +70,7 @@ struct options {
     int64_t symbolicate; /* enum option_symbolicate */
     int64_t demangle;
     const char *debug_dir;
+    int64_t debuginfod;
     int64_t unblock;
 };
 

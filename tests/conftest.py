@@ -12,6 +12,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness import ROOT, Compiler, Inquest, Sandbox, run  # noqa: E402
+from harness.workshop import Workshop  # noqa: E402
 
 
 def pytest_addoption(parser):
@@ -73,6 +74,11 @@ def crash(inquest, crasher):
     def run_steps(*steps, **options):
         return run(inquest.wrap(crasher, *steps, **{"format": "json", **options}))
     return run_steps
+
+
+@pytest.fixture
+def workshop(inquest, tmp_path):
+    return Workshop(inquest, tmp_path)
 
 
 @pytest.fixture(scope="session")

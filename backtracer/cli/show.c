@@ -140,8 +140,8 @@ const struct command show_command = {
         "Reads each FILE, or standard input, and shows every JSON report in it. Frames that\n"
         "lack names or lines gain them, by build ID, from the files on this machine.\n",
     /* Nobody is down while we work, and a report is cut no further than it was. */
-    .options =
-        (const char *const[]){"deadline=2m", "format", "threads", "registers=all", "images=all",
-                              "limit=none", "top", "symbolicate", "demangle", "debug-dir", NULL},
+    .options = (const char *const[]){"deadline=2m", "format", "threads", "registers=all",
+                                     "images=all", "limit=none", "top", "symbolicate", "demangle",
+                                     "debug-dir", "debuginfod", NULL},
     .run = show,
 };

@@ -27,7 +27,7 @@ struct record_header {
 static const char *const note_codes[] = {
     [NOTE_FILE_MISMATCH] = "debug-file-mismatch", [NOTE_FILE_UNREADABLE] = "debug-file-unreadable",
     [NOTE_INFO_MISSING] = "debug-info-missing",   [NOTE_INFO_CORRUPT] = "debug-info-corrupt",
-    [NOTE_INFO_LIMIT] = "debug-info-limit",
+    [NOTE_INFO_LIMIT] = "debug-info-limit",       [NOTE_DEBUGINFOD] = "debuginfod",
 };
 
 /* A worker has no use once its parent has stopped listening. */

@@ -18,6 +18,7 @@ enum answer_note {
     NOTE_INFO_MISSING,
     NOTE_INFO_CORRUPT,
     NOTE_INFO_LIMIT,
+    NOTE_DEBUGINFOD,
 };
 
 /* The last three end the stream. */

@@ -9,6 +9,8 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "backtracer/symbols/debug_crawl.h"
+#include "backtracer/symbols/debug_download.h"
 #include "backtracer/util/alloc.h"
 
 /* One search for one file. */
@@ -21,6 +23,11 @@ struct hunt {
     uint32_t crc;
     struct debug_check check;        /* if set, it decides instead */
     const struct elf_file *not_this; /* a debug link may have the name of the image itself */
+
+    /* For a crawl. Only a file called `namesake`, with or without ".debug", is worth a refusal. */
+    const char *namesake;
+    bool needs_dwarf;  /* a stripped copy has the same build ID */
+    char *second_best; /* the path of a copy that has at least a symbol table */
 
     char *refusal; /* the first one */
     enum answer_note refusal_note;
@@ -40,6 +47,7 @@ static bool conclude(struct hunt *hunt, bool found)
     if (!found && hunt->refusal)
         answer_note(hunt->search->answer, hunt->refusal_note, "%s", hunt->refusal);
     free(hunt->refusal);
+    free(hunt->second_best);
     return found;
 }
 
@@ -82,23 +90,38 @@ static PRINTF_LIKE(2) bool try_path(struct hunt *hunt, const char *format, ...)
     return refuse(hunt, NOTE_FILE_MISMATCH, path, "it is from another build");
 }
 
+/* Steps `rest` through a list joined by ':'. Returns NULL at its end. */
+static char *next_directory(const char **rest)
+{
+    *rest += strspn(*rest, ":");
+    size_t length = strcspn(*rest, ":");
+    *rest += length;
+    return length ? alloc_check(strndup(*rest - length, length)) : NULL;
+}
+
 /* Tries DIRECTORY/`relative` for each debug directory. */
 static bool try_directories(struct hunt *hunt, const char *relative)
 {
-    for (const char *rest = hunt->search->directories; rest && *rest;) {
-        int length = (int)strcspn(rest, ":");
-        if (length && try_path(hunt, "%.*s/%s", length, rest, relative + (*relative == '/')))
+    for (const char *rest = hunt->search->directories; rest;) {
+        AUTO_FREE char *directory = next_directory(&rest);
+        if (!directory)
+            break;
+        if (try_path(hunt, "%s/%s", directory, relative + (*relative == '/')))
             return true;
-        rest += length + (rest[length] == ':');
     }
     return false;
 }
 
+/* An ID from a saved report is anybody's text, and must not steer a path or a URL. */
+static bool is_sound_id(const char *id)
+{
+    return strlen(id) > 2 && !id[strspn(id, "0123456789abcdef")];
+}
+
 static bool try_build_id(struct hunt *hunt)
 {
-    /* An ID from a saved report is anybody's text, and must not steer the path. */
     const char *id = hunt->build_id;
-    if (strlen(id) <= 2 || id[strspn(id, "0123456789abcdef")])
+    if (!is_sound_id(id))
         return false;
     AUTO_FREE char *relative = alloc_format(".build-id/%.2s/%s.debug", id, id + 2);
     return try_directories(hunt, relative);
@@ -109,6 +132,66 @@ static int directory_length(const char *path)
 {
     const char *slash = strrchr(path, '/');
     return slash ? (int)(slash + 1 - path) : 0;
+}
+
+static const char *base_name(const char *path)
+{
+    return path + directory_length(path);
+}
+
+static bool try_crawled_file(const char *path, void *argument)
+{
+    struct hunt *hunt = argument;
+    const char *name = base_name(path);
+    size_t length = strlen(hunt->namesake);
+    bool is_namesake = strncmp(name, hunt->namesake, length) == 0 &&
+                       (!name[length] || strcmp(name + length, ".debug") == 0);
+    if (!*hunt->build_id && !is_namesake)
+        return false;
+
+    struct hunt attempt = *hunt;
+    attempt.refusal = NULL;
+    attempt.link = NULL; /* or each file without a build ID would be read whole */
+    bool matches = try_path(&attempt, "%s", path);
+    if (attempt.refusal && attempt.refusal_note == NOTE_FILE_MISMATCH && is_namesake)
+        refuse(hunt, NOTE_FILE_MISMATCH, path, "it is from another build");
+    free(attempt.refusal);
+    if (!matches || !hunt->needs_dwarf || elf_file_has_dwarf(hunt->found))
+        return matches;
+
+    if (!hunt->second_best && elf_file_section_of_type(hunt->found, SHT_SYMTAB))
+        hunt->second_best = alloc_string(path);
+    elf_file_close(hunt->found);
+    return false;
+}
+
+/* Tries every file in the debug directories, or without a build ID every `namesake`. */
+static bool try_crawling(struct hunt *hunt, const char *namesake)
+{
+    hunt->namesake = base_name(namesake);
+    for (const char *rest = hunt->search->directories; rest;) {
+        AUTO_FREE char *directory = next_directory(&rest);
+        if (!directory)
+            break;
+        enum crawl_outcome outcome = debug_crawl(directory, try_crawled_file, hunt);
+        if (outcome == CRAWL_FOUND)
+            return true;
+        if (outcome == CRAWL_CUT_SHORT)
+            answer_note(hunt->search->answer, NOTE_INFO_LIMIT,
+                        "only %d entries and %d levels of %s were searched; narrow debug-dir",
+                        CRAWL_ENTRIES_MAX, CRAWL_DEPTH_MAX, directory);
+    }
+    return false;
+}
+
+static bool try_debuginfod(struct hunt *hunt)
+{
+    const struct debug_search *search = hunt->search;
+    if (!search->debuginfod.is_allowed || !is_sound_id(hunt->build_id))
+        return false;
+    AUTO_FREE char *path =
+        debug_download(hunt->build_id, search->debuginfod.deadline, search->answer);
+    return path && try_path(hunt, "%s", path);
 }
 
 static bool try_debug_link(struct hunt *hunt, const char *image_path)
@@ -145,10 +228,15 @@ bool debug_search_separate(const struct debug_search *search, const struct elf_f
         .found = found,
         .build_id = build_id ? build_id : image_file->build_id,
         .not_this = image_file,
+        .needs_dwarf = true,
     };
     if (image_file->elf)
         hunt.link = dwelf_elf_gnu_debuglink(image_file->elf, &hunt.crc);
-    return conclude(&hunt, try_build_id(&hunt) || try_debug_link(&hunt, image_file->path));
+    const char *path = search->image->path ? search->image->path : "";
+    return conclude(&hunt, try_build_id(&hunt) || try_debug_link(&hunt, image_file->path) ||
+                               (*hunt.build_id && try_crawling(&hunt, path)) ||
+                               try_debuginfod(&hunt) ||
+                               (hunt.second_best && try_path(&hunt, "%s", hunt.second_best)));
 }
 
 static bool try_shared_name(struct hunt *hunt, const char *name, const char *debug_path)
@@ -200,13 +288,10 @@ bool debug_search_shared(const struct debug_search *search, const struct elf_fil
     if (!link.is_build_id)
         hunt.check = (struct debug_check){has_shared_id, link.id};
     return conclude(&hunt, try_build_id(&hunt) || try_shared_name(&hunt, name, debug_file->path) ||
+                               try_crawling(&hunt, name) ||
+                               (link.is_build_id && try_debuginfod(&hunt)) ||
                                refuse(&hunt, NOTE_INFO_MISSING, name,
                                       "it was not found, so inlined calls may lack names"));
-}
-
-static const char *base_name(const char *path)
-{
-    return path + directory_length(path);
 }
 
 bool debug_search_package(const struct debug_search *search, struct debug_check check)
@@ -214,10 +299,11 @@ bool debug_search_package(const struct debug_search *search, struct debug_check 
     if (!search->image->path)
         return false;
     struct elf_file found = {0};
-    struct hunt hunt = {.search = search, .found = &found, .check = check};
+    struct hunt hunt = {.search = search, .found = &found, .build_id = "", .check = check};
     AUTO_FREE char *beside = alloc_format("%s.dwp", search->image->path);
     return conclude(&hunt, try_path(&hunt, "%s", beside) || try_directories(&hunt, beside) ||
-                               try_directories(&hunt, base_name(beside)));
+                               try_directories(&hunt, base_name(beside)) ||
+                               try_crawling(&hunt, beside));
 }
 
 bool debug_search_split(const struct debug_search *search, const char *compilation_directory,

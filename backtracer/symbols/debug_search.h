@@ -2,8 +2,9 @@
  * Finds the files that describe an image.
  *
  * A path proves nothing: a file counts only if its build ID, or failing that its CRC, is the one
- * that was asked for. Opening never blocks on a FIFO, and nothing here uses the network. A search
- * that finds nothing is silent, unless it had to refuse a file: then a note says why.
+ * that was asked for. Opening never blocks on a FIFO. The usual paths come first, then a crawl,
+ * then debuginfod if it is allowed. A search that finds nothing is silent, unless it had to refuse
+ * a file: then a note says why.
  *
  * Each function leaves `found` closed when it returns false.
  */
@@ -12,11 +13,18 @@
 #include "backtracer/report/report.h"
 #include "backtracer/symbols/answer.h"
 #include "backtracer/symbols/elf_file.h"
+#include "backtracer/util/deadline.h"
+
+struct debuginfod_use {
+    bool is_allowed;
+    struct deadline deadline; /* for downloads */
+};
 
 struct debug_search {
     const struct report_image *image;
     const char *directories; /* joined by ':' */
     struct answer *answer;   /* takes the notes */
+    struct debuginfod_use debuginfod;
 };
 
 /* The image's own file. */

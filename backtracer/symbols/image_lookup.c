@@ -49,7 +49,8 @@ static void open_embedded(struct image_lookup *lookup, const struct elf_file *im
 static void look_up(void *argument)
 {
     struct image_lookup *lookup = argument;
-    struct debug_search search = {&lookup->image, lookup->debug_directories, &lookup->answer};
+    struct debug_search search = {&lookup->image, lookup->debug_directories, &lookup->answer,
+                                  lookup->debuginfod};
     AUTO_FREE struct symbol_match *matches = alloc_zeroed(lookup->addresses.count, sizeof *matches);
     CLEANUP(elf_file_close) struct elf_file image_file = {0};
     CLEANUP(elf_file_close) struct elf_file separate = {0};

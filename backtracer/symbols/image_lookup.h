@@ -6,11 +6,13 @@
 
 #include "backtracer/symbols/address_list.h"
 #include "backtracer/symbols/answer.h"
+#include "backtracer/symbols/debug_search.h"
 
 struct image_lookup {
     struct report_image image;
     struct address_list addresses;
     const char *debug_directories;
+    struct debuginfod_use debuginfod;
     bool demangle;
     bool wants_lines; /* only in a worker: what the DWARF takes is released by exiting */
     struct answer answer;

@@ -162,6 +162,7 @@ static struct image_lookup lookup_for(const struct symbolizer *symbolizer, const
         .image = *job->image,
         .addresses = {job->addresses, job->recipient.site_count},
         .debug_directories = symbolizer->settings.debug_directories,
+        .debuginfod = {symbolizer->settings.debuginfod, symbolizer->hurry},
         .demangle = symbolizer->settings.demangle,
         .answer.fd = -1,
     };
@@ -271,6 +272,7 @@ struct symbol_settings symbol_settings_for(const struct options *options, struct
         .depth = (enum option_symbolicate)options->symbolicate,
         .demangle = options->demangle,
         .debug_directories = options->debug_dir,
+        .debuginfod = options->debuginfod,
         .memory_budget = UINT64_MAX,
         .deadline = deadline,
     };

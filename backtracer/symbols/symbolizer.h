@@ -20,6 +20,7 @@ struct symbol_settings {
     const char *debug_directories; /* absolute, joined by ':' */
     uint64_t memory_budget;        /* bytes for the whole stage; UINT64_MAX for no limit */
     struct deadline deadline;
+    bool debuginfod;
 };
 
 /* What the options ask for, with no limit on memory. */

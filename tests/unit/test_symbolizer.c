@@ -1,4 +1,4 @@
-/* The whole stage, on a library that is built, stripped and damaged in many ways. */
+/* The whole stage, on a library whose files, limits and workers fail in many ways. */
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
@@ -98,36 +98,6 @@ static void assert_build_gives(const char *commands, const char *expected)
     assert_outcome(expected);
 }
 
-TEST(every_form_of_dwarf_gives_the_same_calls)
-{
-    assert_build_gives(BUILD, LINES);
-    assert_build_gives(BUILD "-gdwarf-4 -gz=zlib-gnu", LINES);
-    assert_build_gives(BUILD "-flto -gz", LINES);
-    assert_build_gives(BUILD "&& objcopy --compress-debug-sections=zstd lib", LINES);
-    assert_build_gives(BUILD "-gz && objcopy -R .debug_aranges lib", LINES);
-    assert_build_gives(BUILD "-gsplit-dwarf", LINES);
-    assert_build_gives(BUILD "-gsplit-dwarf -gdwarf-4 && dwp -e lib && rm *.dwo", LINES);
-}
-
-TEST(separate_files_are_found)
-{
-    assert_build_gives(BUILD SPLIT_OFF BY_ID, LINES);
-    assert_build_gives(BUILD SPLIT_OFF LINK, LINES);
-    assert_build_gives(BUILD "-Wl,--build-id=none" SPLIT_OFF LINK, LINES);
-    assert_build_gives(BUILD "&& cp lib twin && dwz -m shared lib twin", LINES);
-    assert_build_gives(BUILD "&& cp lib twin && dwz -5 -m shared lib twin", LINES);
-}
-
-TEST(a_file_of_another_build_is_refused)
-{
-    assert_build_gives(BUILD SPLIT_OFF LINK " && " BUILD "-O1 -o lib.debug",
-                       NAMES "debug-file-mismatch; ");
-    assert_build_gives(BUILD "-Wl,--build-id=none" SPLIT_OFF LINK " && echo >>lib.debug",
-                       NAMES "debug-file-mismatch; ");
-    assert_build_gives(BUILD "-gsplit-dwarf && cp lib-after.dwo lib-shop.dwo",
-                       "shop::pay(int) shop.cc:3; debug-file-mismatch; ");
-}
-
 TEST(a_missing_or_damaged_file_leaves_names_and_a_note)
 {
     assert_build_gives(BUILD SPLIT_OFF LINK " && rm lib.debug && mkfifo lib.debug",
@@ -140,15 +110,6 @@ TEST(a_missing_or_damaged_file_leaves_names_and_a_note)
                        NAMES "debug-info-corrupt; ");
     assert_build_gives(BUILD "-gsplit-dwarf && rm *.dwo",
                        "shop::pay(int) shop.cc:3; debug-info-missing; ");
-}
-
-TEST(a_hidden_function_is_named_only_by_mini_debug_info)
-{
-    assert_build_gives(BUILD "-fvisibility=hidden" SPLIT_OFF, "");
-    shell("strip -g lib.debug && xz lib.debug && "
-          "objcopy --add-section .gnu_debugdata=lib.debug.xz lib");
-    add_library();
-    assert_outcome(NAMES);
 }
 
 static struct report_image *add_library_without_fd(const char *build_id)
@@ -254,11 +215,7 @@ int main(void)
 {
     pthread_atfork(NULL, in_parent, in_worker);
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test_setup(every_form_of_dwarf_gives_the_same_calls, reset),
-        cmocka_unit_test_setup(separate_files_are_found, reset),
-        cmocka_unit_test_setup(a_file_of_another_build_is_refused, reset),
         cmocka_unit_test_setup(a_missing_or_damaged_file_leaves_names_and_a_note, reset),
-        cmocka_unit_test_setup(a_hidden_function_is_named_only_by_mini_debug_info, reset),
         cmocka_unit_test_setup(a_path_counts_only_with_its_build_id, reset),
         cmocka_unit_test_setup(settings_choose_the_depth_and_the_names, reset),
         cmocka_unit_test_setup(memory_is_shared_then_given_whole_then_refused, reset),
