@@ -38,6 +38,8 @@ HOOK_LDFLAGS := -shared -nostartfiles -fno-sanitize=all \
 # them. libunwind's are not position-independent.
 ARCHIVES := unwind-ptrace unwind-$(ARCH) unwind dw elf bsd yajl_s iberty zstd lzma bz2 z
 TOOL_LDFLAGS := -no-pie -Wl,--gc-sections,--as-needed
+# See backtracer/unwind/libunwind_calls.c.
+TOOL_LDFLAGS += $(foreach name,mincore sigprocmask,-Wl,--wrap=$(name),--undefined=__wrap_$(name))
 TOOL_LIBS := $(ARCHIVES:%=-l:lib%.a) -lisal
 
 # The C files in the given folders, less those of other CPUs.

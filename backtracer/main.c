@@ -48,7 +48,7 @@ static void reset_signals(void)
     sigfillset(&blocked);
     for (size_t i = 0; i < COUNT_OF(wanted); i++)
         sigdelset(&blocked, wanted[i]);
-    sigprocmask(SIG_SETMASK, &blocked, NULL);
+    pthread_sigmask(SIG_SETMASK, &blocked, NULL);
     signal(SIGCHLD, SIG_DFL);
 }
 

@@ -4,8 +4,10 @@ import re
 from signal import SIGSEGV
 
 import pytest
+import seccomp
 
 from harness import ROOT, run
+from harness.sandbox import filter_step
 
 
 def documented(*rows):
@@ -37,3 +39,15 @@ def test_against_the_source():
     """For the paths that strace does not see taken."""
     source = "".join(path.read_text() for path in ROOT.glob("runtime-hook/crash/*.c"))
     assert set(re.findall(r"\bSYS\((\w+)", source)) <= documented("Every crash", "Some crashes")
+
+
+def test_a_filter_that_kills_for_mincore(crash, tmp_path):
+    """As systemd's @system-service does. libunwind would call it as it starts."""
+    step = filter_step(tmp_path, seccomp.KILL_PROCESS, "mincore")
+    assert "main" in crash(step, "null_write").died_of(SIGSEGV).crashed.functions
+
+
+def test_the_tools_leave_sigprocmask_to_libunwind():
+    """It is linked to a function that does nothing."""
+    assert [path.name for path in ROOT.glob("backtracer/**/*.[ch]")
+            if re.search(r"\bsigprocmask\(", path.read_text())] == []
