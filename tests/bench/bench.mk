@@ -1,9 +1,13 @@
 # `make bench` runs every benchmark; each is also a target. docs/performance.md has the method.
 
 BENCH := $(BUILD)/obj/bench
-BENCHMARKS := bench-overhead
+BENCHMARKS := bench-overhead bench-peers
+PEER_PACKAGES := binutils bubblewrap elfutils g++ gdb libbackward-cpp-dev libc6-dbg python3 \
+	python3.11-dbg
+PEER_LIBRARIES := $(BENCH)/peer_backward $(BENCH)/peer_libbacktrace
+CEPH_ROOT ?= $(BUILD)/ceph
 
-.PHONY: bench $(BENCHMARKS)
+.PHONY: bench bench-ceph $(BENCHMARKS)
 
 # One at a time, whatever -j says: they would disturb each other.
 bench:
@@ -15,6 +19,40 @@ bench-overhead:
 	@$(BENCH)/overhead $(abspath $(BUILD)/$(HOOK) $(BENCH)/empty.so)
 	@size -A $(BUILD)/$(HOOK) | awk '/^\.text/ { printf "code in the library: %.1f KiB\n", $$2 / 1024 }'
 
+bench-peers:
+	@packaging/need-packages $(BUILD_PACKAGES) $(PEER_PACKAGES)
+	@$(MAKE) $(SUBMAKE_FLAGS) all $(BENCH)/meter $(BENCH)/victim $(BENCH)/peer_attach.so \
+		$(PEER_LIBRARIES:=.so)
+	@/usr/bin/python3 -B tests/bench/peers.py $(BUILD)
+
+# Not part of `make bench`: it downloads half a gigabyte, unless CEPH_ROOT has the packages' files.
+bench-ceph:
+	@packaging/need-packages $(BUILD_PACKAGES) $(PEER_PACKAGES)
+	@$(MAKE) $(SUBMAKE_FLAGS) all $(BENCH)/meter $(PEER_LIBRARIES) $(CEPH_ROOT)/usr/bin/ceph-osd
+	@/usr/bin/python3 -B tests/bench/ceph.py $(BUILD) $(CEPH_ROOT)
+
+$(CEPH_ROOT)/usr/bin/ceph-osd:
+	mkdir -p $(CEPH_ROOT)
+	cd $(CEPH_ROOT) && apt-get download ceph-osd-dbg ceph-osd && \
+		for deb in ceph-osd-dbg_*.deb ceph-osd_*.deb; do dpkg-deb -x $$deb . && rm $$deb || exit; done
+
+# One object makes both a preloaded handler and a program.
+$(BENCH)/peer_%.o: tests/bench/peer_%.c $(CONFIGURATION)
+	@mkdir -p $(@D)
+	$(CC) $(PROJECT_CFLAGS) -O2 -fPIC -c -o $@ $<
+
+$(BENCH)/peer_%.o: tests/bench/peer_%.cc $(CONFIGURATION)
+	@mkdir -p $(@D)
+	$(CXX) -O2 -fPIC -c -o $@ $<
+
+PEER_LIBS := -Wl,--as-needed -lbacktrace -ldw
+
+$(BENCH)/peer_%.so: $(BENCH)/peer_%.o
+	$(CXX) -shared -o $@ $< $(PEER_LIBS)
+
+$(PEER_LIBRARIES): %: %.o
+	$(CXX) -pie -o $@ $< $(PEER_LIBS)
+
 $(BENCH)/%: tests/bench/%.c $(CONFIGURATION)
 	@mkdir -p $(@D)
 	$(CC) $(PROJECT_CFLAGS) -O2 -g -pthread -o $@ $<
@@ -22,3 +60,7 @@ $(BENCH)/%: tests/bench/%.c $(CONFIGURATION)
 $(BENCH)/empty.so: $(CONFIGURATION)
 	@mkdir -p $(@D)
 	$(CC) -shared -o $@ -x c /dev/null
+
+# backtrace.h lies among gcc's own headers, where clang-tidy does not look.
+$(BUILD)/obj/tidy/tests/bench/peer_libbacktrace.c.ok: private \
+	PROJECT_CFLAGS += -idirafter $(shell gcc -print-file-name=include)

@@ -1,0 +1,94 @@
+"""ceph.py BUILD ROOT: looking up 40 addresses in the ceph-osd that is unpacked under ROOT.
+
+The daemon is not run: each contender is given the same addresses, and is timed from start to exit.
+"""
+
+import json
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from contest import (BUILD, PROGRAMS, US, Result, Run, faster, print_results, print_targets,
+                     take_turns)
+
+ADDRESSES = 40
+ROUNDS = 3
+# The tools differ on a few addresses, such as those of a function that many units define.
+AGREEMENT = 0.8
+
+ROOT = Path(sys.argv[2]).resolve()
+DAEMON = ROOT / "usr/bin/ceph-osd"
+DEBUG_FILES = ROOT / "usr/lib/debug"
+INQUEST = BUILD / "bin/inquest"
+CACHED = "Inquest with a cache"
+
+
+def output_of(*command):
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def spread_addresses(debug_file):
+    """The middles of functions at even steps through the symbol table, in the order of address."""
+    symbols = re.findall(r"^(\w+) (\w+) T ", output_of("nm", "-nS", debug_file), re.MULTILINE)
+    chosen = (symbols[(2 * i + 1) * len(symbols) // (2 * ADDRESSES)] for i in range(ADDRESSES))
+    return [hex(int(start, 16) + int(size, 16) // 2) for start, size in chosen]
+
+
+def bare_report(build_id, addresses):
+    frames = [{"address": address, "kind": "pc", "trust": "cfi", "image": 0, "offset": address}
+              for address in addresses]
+    return json.dumps({
+        "inquest": "0", "schema": 1, "kind": "crash", "process": {"pid": 1, "name": DAEMON.name},
+        "signal": {"number": 11, "name": "SIGSEGV"},
+        "threads": [{"tid": 1, "crashed": True, "frames": frames}],
+        "images": [{"path": str(DAEMON), "build_id": build_id, "base": "0x0"}],
+    })
+
+
+def commands_for(folder):
+    build_id = re.search(r"Build ID: (\w+)", output_of("eu-readelf", "-n", DAEMON))[1]
+    debug_file = DEBUG_FILES / ".build-id" / build_id[:2] / f"{build_id[2:]}.debug"
+    addresses = spread_addresses(debug_file)
+    report = folder / "report.json"
+    report.write_text(bare_report(build_id, addresses))
+    show = [INQUEST, "show", "--limit=none", report]
+    return {
+        US: show,
+        "eu-addr2line": ["eu-addr2line", "--pretty-print", "-ifC", "-e", DAEMON, *addresses],
+        "backward-cpp": [PROGRAMS / "peer_backward", DAEMON, *addresses],
+        "libbacktrace": [PROGRAMS / "peer_libbacktrace", DAEMON, *addresses],
+    }
+
+
+def check(runs):
+    expected = set(runs["eu-addr2line"][0].positions())
+    for run in (run for its_runs in runs.values() for run in its_runs):
+        run.require(run.marks["status"] == 0, "failed")
+        agreed = len(expected.intersection(run.positions()))
+        run.require(agreed >= AGREEMENT * max(len(expected), ADDRESSES),
+                    f"shows only {agreed} of eu-addr2line's {len(expected)} lines")
+
+
+def main(folder):
+    commands = commands_for(folder)
+    runs = take_turns(commands, ROUNDS, lambda name: Run(commands[name], "memory", DEBUG_FILES))
+    check(runs)
+    row = {name: Result(statistics.median(run.ms_since("start") for run in its_runs),
+                        statistics.median(run.mb for run in its_runs))
+           for name, its_runs in runs.items()}
+    case = "40 addresses in ceph-osd"
+    print_results({case: row})
+    leanest = min((name for name in row if name != US), key=lambda name: row[name].mb)
+    share = row[US].mb / row[leanest].mb
+    print_targets([
+        faster(case, row, 3),
+        (case, "a quarter of the leanest peer's memory", f"{share:.2f} ({leanest})", share <= 0.25),
+    ])
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(scratch))
