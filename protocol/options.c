@@ -38,6 +38,8 @@ const struct option_spec option_table[] = {
      "where to look for debug files and unstripped binaries"},
     {"debuginfod", OPTION_KEYWORD, FIELD(debuginfod), "no", {"no", "yes"},
      "download missing debug files from the servers in DEBUGINFOD_URLS"},
+    {"cache", OPTION_PATH, FIELD(cache), "no", {"no"},
+     "a directory of symbols that 'inquest index' has prepared"},
     {"unblock", OPTION_KEYWORD, FIELD(unblock), "yes", {"no", "yes"},
      "keep fault signals deliverable in threads that block them"},
     {0},

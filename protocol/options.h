@@ -71,6 +71,7 @@ struct options {
     int64_t demangle;
     const char *debug_dir;
     int64_t debuginfod;
+    const char *cache; /* a directory, or "no" */
     int64_t unblock;
 };
 

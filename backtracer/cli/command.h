@@ -24,6 +24,7 @@ struct command {
 extern const struct command run_command;
 extern const struct command doctor_command;
 extern const struct command show_command;
+extern const struct command index_command;
 
 /* Prints "inquest: ..." and a newline on stderr. What is not safe for a terminal is escaped. */
 PRINTF_LIKE(1) void complain(const char *format, ...);

@@ -10,6 +10,7 @@ static const struct command *const commands[] = {
     &run_command,
     &doctor_command,
     &show_command,
+    &index_command,
 };
 
 static void show_usage(FILE *stream)

@@ -142,6 +142,6 @@ const struct command show_command = {
     /* Nobody is down while we work, and a report is cut no further than it was. */
     .options = (const char *const[]){"deadline=2m", "format", "threads", "registers=all",
                                      "images=all", "limit=none", "top", "symbolicate", "demangle",
-                                     "debug-dir", "debuginfod", NULL},
+                                     "debug-dir", "debuginfod", "cache", NULL},
     .run = show,
 };

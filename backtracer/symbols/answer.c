@@ -28,6 +28,7 @@ static const char *const note_codes[] = {
     [NOTE_FILE_MISMATCH] = "debug-file-mismatch", [NOTE_FILE_UNREADABLE] = "debug-file-unreadable",
     [NOTE_INFO_MISSING] = "debug-info-missing",   [NOTE_INFO_CORRUPT] = "debug-info-corrupt",
     [NOTE_INFO_LIMIT] = "debug-info-limit",       [NOTE_DEBUGINFOD] = "debuginfod",
+    [NOTE_CACHE_IGNORED] = "cache-ignored",
 };
 
 /* A worker has no use once its parent has stopped listening. */

@@ -19,6 +19,7 @@ enum answer_note {
     NOTE_INFO_CORRUPT,
     NOTE_INFO_LIMIT,
     NOTE_DEBUGINFOD,
+    NOTE_CACHE_IGNORED,
 };
 
 /* The last three end the stream. */

@@ -232,6 +232,9 @@ bool debug_search_separate(const struct debug_search *search, const struct elf_f
     };
     if (image_file->elf)
         hunt.link = dwelf_elf_gnu_debuglink(image_file->elf, &hunt.crc);
+    /* To learn whether a cache entry is stale is not worth a crawl or a download. */
+    if (cache_entry_has_members(search->cached))
+        return conclude(&hunt, try_build_id(&hunt) || try_debug_link(&hunt, image_file->path));
     const char *path = search->image->path ? search->image->path : "";
     return conclude(&hunt, try_build_id(&hunt) || try_debug_link(&hunt, image_file->path) ||
                                (*hunt.build_id && try_crawling(&hunt, path)) ||

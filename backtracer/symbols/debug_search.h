@@ -12,6 +12,7 @@
 
 #include "backtracer/report/report.h"
 #include "backtracer/symbols/answer.h"
+#include "backtracer/symbols/cache_entry.h"
 #include "backtracer/symbols/elf_file.h"
 #include "backtracer/util/deadline.h"
 
@@ -25,6 +26,7 @@ struct debug_search {
     const char *directories; /* joined by ':' */
     struct answer *answer;   /* takes the notes */
     struct debuginfod_use debuginfod;
+    const struct cache_entry *cached; /* for callers to ask before they search */
 };
 
 /* The image's own file. */

@@ -80,6 +80,15 @@ const char *elf_file_open_memory(struct elf_file *file, void *bytes, size_t size
     return finish_opening(file);
 }
 
+const char *elf_file_open_part(struct elf_file *file, struct reader part, const char *path)
+{
+    elf_version(EV_CURRENT);
+    *file = (struct elf_file){
+        .path = alloc_string(path), .bytes = (uint8_t *)part.at, .size = part.left};
+    file->elf = elf_memory((char *)file->bytes, file->size);
+    return finish_opening(file);
+}
+
 void elf_file_close(struct elf_file *file)
 {
     elf_end(file->elf);

@@ -30,6 +30,8 @@ struct elf_file {
 /* These return NULL, or what is wrong with the file. `fd` is not kept; malloc's `bytes` are. */
 const char *elf_file_open(struct elf_file *file, int fd, const char *path);
 const char *elf_file_open_memory(struct elf_file *file, void *bytes, size_t size);
+/* A file within another, whose bytes must outlast it. */
+const char *elf_file_open_part(struct elf_file *file, struct reader part, const char *path);
 void elf_file_close(struct elf_file *file);
 
 /* These return NULL unless there is such a section and it has contents. */

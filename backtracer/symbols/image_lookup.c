@@ -50,25 +50,46 @@ static void look_up(void *argument)
 {
     struct image_lookup *lookup = argument;
     struct debug_search search = {&lookup->image, lookup->debug_directories, &lookup->answer,
-                                  lookup->debuginfod};
+                                  lookup->debuginfod, .cached = &lookup->cached};
     AUTO_FREE struct symbol_match *matches = alloc_zeroed(lookup->addresses.count, sizeof *matches);
     CLEANUP(elf_file_close) struct elf_file image_file = {0};
     CLEANUP(elf_file_close) struct elf_file separate = {0};
     CLEANUP(elf_file_close) struct elf_file embedded = {0};
+    CLEANUP(elf_file_close) struct elf_file cached = {0};
 
     debug_search_image(&search, &image_file);
     struct loaded_symbols own = best_table_of(&image_file);
     answer_from_table(lookup, own.count ? own : lookup->image.loaded_symbols, matches);
 
+    cache_entry_open(&lookup->cached, lookup->cache, lookup->image.build_id, &lookup->answer);
     bool has_own_dwarf = elf_file_has_dwarf(&image_file);
-    if (!has_own_dwarf && !debug_search_separate(&search, &image_file, &separate))
+    if (!has_own_dwarf)
+        debug_search_separate(&search, &image_file, &separate);
+    const struct elf_file *debug_file = has_own_dwarf ? &image_file : &separate;
+    if (cache_entry_debug_file(&lookup->cached, debug_file, &cached))
+        debug_file = &cached;
+
+    if (!debug_file->elf)
         open_embedded(lookup, &image_file, &embedded);
-    answer_from_table(lookup, best_table_of(separate.elf ? &separate : &embedded), matches);
+    if (!has_own_dwarf)
+        answer_from_table(lookup, best_table_of(debug_file->elf ? debug_file : &embedded), matches);
     answer_progress(&lookup->answer, PROGRESS_NAMED);
 
-    const struct elf_file *debug_file = has_own_dwarf ? &image_file : &separate;
     if (lookup->wants_lines && elf_file_has_dwarf(debug_file))
         source_lookup_run(&search, debug_file, &lookup->addresses, matches, lookup->demangle);
+}
+
+static void look_up_until_sound(void *argument)
+{
+    struct image_lookup *lookup = argument;
+    enum guard_outcome outcome = guard_run(look_up, lookup);
+    /* What was answered before a bad block came from good ones, and stands. */
+    if (!cache_entry_close(&lookup->cached)) {
+        lookup->cache = NULL;
+        look_up(lookup);
+    } else if (outcome != GUARD_FINISHED) {
+        guard_abandon(outcome);
+    }
 }
 
 void image_lookup_run(struct image_lookup *lookup)
@@ -78,5 +99,5 @@ void image_lookup_run(struct image_lookup *lookup)
         [GUARD_OUT_OF_MEMORY] = PROGRESS_OUT_OF_MEMORY,
         [GUARD_CRASHED] = PROGRESS_CRASHED,
     };
-    answer_progress(&lookup->answer, progress_after[guard_run(look_up, lookup)]);
+    answer_progress(&lookup->answer, progress_after[guard_run(look_up_until_sound, lookup)]);
 }

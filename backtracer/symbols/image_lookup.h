@@ -6,6 +6,7 @@
 
 #include "backtracer/symbols/address_list.h"
 #include "backtracer/symbols/answer.h"
+#include "backtracer/symbols/cache_entry.h"
 #include "backtracer/symbols/debug_search.h"
 
 struct image_lookup {
@@ -13,6 +14,8 @@ struct image_lookup {
     struct address_list addresses;
     const char *debug_directories;
     struct debuginfod_use debuginfod;
+    const char *cache; /* a directory, or NULL */
+    struct cache_entry cached;
     bool demangle;
     bool wants_lines; /* only in a worker: what the DWARF takes is released by exiting */
     struct answer answer;

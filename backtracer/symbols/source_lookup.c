@@ -301,7 +301,8 @@ void source_lookup_run(const struct debug_search *search, const struct elf_file 
     lookup.file = open_dwarf(debug_file);
     lookup.split_units.search = search;
     struct elf_file shared = {0};
-    if (debug_search_shared(search, debug_file, &shared))
+    if (cache_entry_member(search->cached, CACHE_SHARED_FILE, 0, &shared) ||
+        debug_search_shared(search, debug_file, &shared))
         lookup.file->shared = open_dwarf(&shared);
 
     start_placing(&lookup);

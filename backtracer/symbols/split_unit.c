@@ -17,6 +17,7 @@ struct pairing {
     struct dwarf_entry *skeleton;
     uint64_t id;
     struct dwarf_entry found;
+    struct elf_file dwo_file; /* if that is where it was found */
 };
 
 static uint64_t unit_id(struct dwarf_entry *root)
@@ -53,11 +54,15 @@ static bool assemble(struct pairing *pairing, struct section sections[SECTION_CO
     return false;
 }
 
-static bool accept_dwo(const struct elf_file *candidate, void *pairing)
+static bool accept_dwo(const struct elf_file *candidate, void *argument)
 {
+    struct pairing *pairing = argument;
     struct section sections[SECTION_COUNT];
     dwarf_sections_open(sections, candidate, ".dwo");
-    return assemble(pairing, sections);
+    if (!assemble(pairing, sections))
+        return false;
+    pairing->dwo_file = *candidate;
+    return true;
 }
 
 static uint64_t cell(struct reader table, uint64_t index, size_t size)
@@ -121,10 +126,19 @@ static bool accept_package(const struct elf_file *candidate, void *argument)
     struct split_units *units = argument;
     struct section index = section_open(candidate, "cu_index");
     if (index.size) {
+        units->package_file = *candidate;
         units->package_index = index;
         dwarf_sections_open(units->package, candidate, ".dwo");
     }
     return index.size != 0;
+}
+
+static bool find_in_cache(const struct split_units *units, enum cache_role role, uint64_t id,
+                          struct debug_check check)
+{
+    struct elf_file member;
+    return cache_entry_member(units->search->cached, role, id, &member) &&
+           check.accept(&member, check.argument);
 }
 
 void split_units_resolve(struct split_units *units, struct scope_tree *tree)
@@ -137,14 +151,19 @@ void split_units_resolve(struct split_units *units, struct scope_tree *tree)
     section_load_all(&root->file->sections[SECTION_STR]);
     const char *name = dwarf_entry_string(root, name_attribute);
 
-    if (!units->has_sought_package)
-        debug_search_package(units->search, (struct debug_check){accept_package, units});
+    struct debug_check is_package = {accept_package, units};
+    if (!units->has_sought_package && !find_in_cache(units, CACHE_PACKAGE, 0, is_package))
+        debug_search_package(units->search, is_package);
     units->has_sought_package = true;
 
     struct pairing pairing = {root, unit_id(root)};
+    struct debug_check is_dwo = {accept_dwo, &pairing};
     if (find_in_package(units, &pairing) ||
+        find_in_cache(units, CACHE_SPLIT_FILE, pairing.id, is_dwo) ||
         debug_search_split(units->search, dwarf_entry_string(root, DW_AT_comp_dir),
-                           name ? name : "", (struct debug_check){accept_dwo, &pairing})) {
+                           name ? name : "", is_dwo)) {
+        units->dwo_file = pairing.dwo_file;
+        units->dwo_id = pairing.id;
         Dwarf_Addr base = 0;
         dwarf_lowpc(&root->die, &base);
         *tree = (struct scope_tree){pairing.found, base};

@@ -16,6 +16,10 @@ struct split_units {
     bool has_sought_package;
     struct section package_index;
     struct section package[SECTION_COUNT];
+
+    /* For `inquest index`: the package, and the latest .dwo file with its unit's ID. */
+    struct elf_file package_file, dwo_file;
+    uint64_t dwo_id;
 };
 
 /* If the tree is a skeleton, replaces it with the whole unit, or else notes why it cannot. */

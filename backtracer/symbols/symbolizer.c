@@ -163,6 +163,7 @@ static struct image_lookup lookup_for(const struct symbolizer *symbolizer, const
         .addresses = {job->addresses, job->recipient.site_count},
         .debug_directories = symbolizer->settings.debug_directories,
         .debuginfod = {symbolizer->settings.debuginfod, symbolizer->hurry},
+        .cache = symbolizer->settings.cache,
         .demangle = symbolizer->settings.demangle,
         .answer.fd = -1,
     };
@@ -273,6 +274,7 @@ struct symbol_settings symbol_settings_for(const struct options *options, struct
         .demangle = options->demangle,
         .debug_directories = options->debug_dir,
         .debuginfod = options->debuginfod,
+        .cache = strcmp(options->cache, "no") == 0 ? NULL : options->cache,
         .memory_budget = UINT64_MAX,
         .deadline = deadline,
     };

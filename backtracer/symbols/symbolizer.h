@@ -18,6 +18,7 @@ struct symbol_settings {
     enum option_symbolicate depth;
     bool demangle;
     const char *debug_directories; /* absolute, joined by ':' */
+    const char *cache;             /* a directory, or NULL */
     uint64_t memory_budget;        /* bytes for the whole stage; UINT64_MAX for no limit */
     struct deadline deadline;
     bool debuginfod;

@@ -1,0 +1,280 @@
+"""`inquest index` and the option `cache`."""
+
+import json
+import os
+import random
+import re
+import shutil
+import struct
+import zlib
+from pathlib import Path
+from signal import SIGSEGV
+
+import pytest
+
+from harness import PROGRAMS, Report, elf, marker, output_of, run
+
+pytestmark = pytest.mark.sanitized
+
+LIBC = Path("/lib/x86_64-linux-gnu/libc.so.6")
+BLOCK = 64 * 1024
+HEADER = struct.Struct("<8sQQQ136s")
+MEMBER = struct.Struct("<QQQQ")
+
+
+class Cache:
+    def __init__(self, inquest, folder):
+        self.inquest, self.folder, self.directory = inquest, folder, folder / "var/cache"
+
+    def index(self, *arguments, **how):
+        return run([self.inquest.command, "index", f"--cache={self.directory}", *arguments], **how)
+
+    def fill(self, program):
+        outcome = self.index(program)
+        assert (outcome.status, outcome.stderr) == (0, "")
+        return self.entry_of(program)
+
+    def entry_of(self, program):
+        return self.directory / f"{elf.build_id(program)}.inquest"
+
+    def show(self, log, *flags, cached=True):
+        cache = self.directory if cached else "no"
+        command = [self.inquest.command, "show", "--format=json", f"--cache={cache}", *flags, log]
+        return Report.only_one_in(output_of(command))
+
+    def log_of(self, program, count=1000):
+        """A report whose frames are spread over the program's code."""
+        text = re.search(r"\.text +\w+ +(\w+) \w+ (\w+)", output_of(["readelf", "-SW", program]))
+        start, size = int(text[1], 16), int(text[2], 16)
+        offsets = random.Random(1).sample(range(start, start + size), min(count, size))
+        frames = [dict(address=hex(offset), offset=hex(offset), kind="pc", trust="cfi", image=0)
+                  for offset in offsets]
+        log = self.folder / "report.json"
+        log.write_text(json.dumps(dict(
+            inquest="1", schema=1, kind="crash", threads=[dict(tid=1, crashed=True, frames=frames)],
+            images=[dict(path=str(program), build_id=elf.build_id(program), base="0x0")])))
+        return log
+
+
+@pytest.fixture
+def cache(inquest, tmp_path):
+    return Cache(inquest, tmp_path)
+
+
+def has_inlined_lines(report):
+    return any(frame.inlined and frame.function and frame.line for frame in report.crashed.frames)
+
+
+def separate(program, *flags):
+    debug_file = program.with_suffix(".debug")
+    output_of(["objcopy", "--only-keep-debug", *flags, program, debug_file])
+    output_of(["objcopy", "--strip-all", f"--add-gnu-debuglink={debug_file}", program])
+    return debug_file
+
+
+@pytest.fixture
+def service(crasher, tmp_path):
+    """A stripped program, with its debug file beside it."""
+    program = Path(shutil.copy(crasher, tmp_path / "service"))
+    separate(program, "--compress-debug-sections=zlib")
+    return program
+
+
+def share_by_dwz(program):
+    twin = shutil.copy(program, program.with_name("twin"))
+    output_of(["dwz", "-m", program.with_name("shared.debug"), program, twin])
+
+
+def pack(program):
+    output_of(["dwp", "-e", program])
+    for path in program.parent.glob("*.dwo"):
+        path.unlink()
+
+
+LAYOUTS = {
+    "unstripped": (["-g"], None, []),
+    "zstd": (["-g"], None, ["--compress-debug-sections=zstd"]),
+    "zdebug": (["-g"], None, ["--compress-debug-sections=zlib-gnu"]),
+    "dwz": (["-g"], share_by_dwz, ["--compress-debug-sections=zlib"]),
+    "dwo": (["-g", "-gsplit-dwarf"], None, ["--compress-debug-sections=zlib"]),
+    "dwp": (["-gdwarf-4", "-gsplit-dwarf"], pack, []),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_the_output_is_the_same_once_the_debug_files_are_gone(cache, tmp_path, layout):
+    compiler_flags, rearrange, objcopy_flags = LAYOUTS[layout]
+    program = tmp_path / "shapes"
+    output_of(["g++", "-O2", *compiler_flags, PROGRAMS / "shapes.cc", "-o", program], cwd=tmp_path)
+    if rearrange:
+        rearrange(program)
+    if objcopy_flags:
+        separate(program, *objcopy_flags)
+    log = cache.log_of(program)
+    settings = ["--demangle=yes", "--demangle=no", "--symbolicate=fast"]
+    expected = [cache.show(log, flag, cached=False) for flag in settings]
+    assert has_inlined_lines(expected[0]) and expected[0] != expected[1] != expected[2]
+
+    cache.fill(program)
+    assert cache.show(log) == expected[0]
+    output_of(["strip", program])
+    for path in tmp_path.iterdir():
+        if path.suffix in (".debug", ".dwo", ".dwp"):
+            path.unlink()
+    assert not has_inlined_lines(cache.show(log, cached=False))
+    assert [cache.show(log, flag) for flag in settings] == expected
+
+
+def test_thousands_of_addresses_in_libc(cache):
+    log = cache.log_of(LIBC, 4000)
+    expected = cache.show(log, cached=False)
+    assert has_inlined_lines(expected), "libc6-dbg is needed"
+    cache.fill(LIBC)
+    found = cache.show(log, "--debug-dir=/usr/lib/debug"), cache.show(log, "--debug-dir=")
+    assert found[0] == expected and found[1].threads == expected.threads
+
+
+def test_a_crash_reads_the_cache_and_never_writes_it(inquest, cache, service):
+    entry = cache.fill(service)
+    service.with_suffix(".debug").unlink()
+    before = entry.stat().st_mtime_ns, cache.directory.stat().st_mtime_ns
+    outcome = run(inquest.wrap(service, "null_write", format="json", cache=cache.directory))
+    report = outcome.died_of(SIGSEGV)
+    assert report.crashed.frames[0].place == marker("null_write") and not report.notes
+    assert (entry.stat().st_mtime_ns, cache.directory.stat().st_mtime_ns) == before
+
+
+def sealed(contents):
+    blocks = (contents[start:start + BLOCK] for start in range(0, len(contents), BLOCK))
+    return contents + b"".join(struct.pack("<I", zlib.crc32(block)) for block in blocks)
+
+
+def version_1(build_id, member, path):
+    """The released format, made without the product's help. This must never change."""
+    directory = MEMBER.pack(1, 0, 168, len(member)) + bytes(path) + b"\0"
+    end = 168 + len(member)
+    header = HEADER.pack(b"INQCACHE", 1, end + len(directory), end, build_id.encode())
+    return sealed(header + member + directory)
+
+
+def test_version_1_is_read(cache, crasher, service):
+    log = cache.log_of(service)
+    expected = cache.show(log, cached=False)
+    service.with_suffix(".debug").unlink()
+    cache.directory.mkdir(parents=True)
+    cache.entry_of(service).write_bytes(
+        version_1(elf.build_id(service), crasher.read_bytes(), crasher))
+    assert cache.show(log) == expected and has_inlined_lines(expected)
+
+
+def test_version_1_is_written_byte_for_byte(cache, service):
+    written = cache.fill(service).read_bytes()
+    member = written[HEADER.size:HEADER.unpack_from(written)[3]]
+    assert written == version_1(elf.build_id(service), member, service.with_suffix(".debug"))
+    assert cache.fill(service).read_bytes() == written
+
+
+def flipped(data, offset):
+    return data[:offset] + bytes([data[offset] ^ 1]) + data[offset + 1:]
+
+
+@pytest.mark.parametrize("damage, why", [
+    (lambda data: b"", "it is truncated"),
+    (lambda data: data[:100], "it is truncated"),
+    (lambda data: data[:-1], "it is truncated"),
+    (lambda data: data + b"\0", "it is corrupt"),
+    (lambda data: b"#!/bin/sh\n", "it is not a cache entry"),
+    (lambda data: flipped(data, 9), "it is of a version that this release cannot read"),
+    (lambda data: flipped(data, 24), "it is corrupt"),
+    (lambda data: flipped(data, 32), "it is from another build"),
+    (lambda data: data.replace(b"null_write", b"full_write"), "it is corrupt"),
+    (lambda data: flipped(data, len(data) - 1), "it is corrupt"),
+])
+def test_a_bad_entry_is_ignored_with_a_note(cache, service, damage, why):
+    log, entry = cache.log_of(service), cache.fill(service)
+    entry.write_bytes(damage(entry.read_bytes()))
+    report = cache.show(log)
+    assert report.notes_with("cache-ignored") == [f"{entry} was not used: {why}"]
+    assert report.threads == cache.show(log, cached=False).threads
+
+
+def test_damage_that_is_met_halfway_through_the_lookup(cache):
+    log, entry = cache.log_of(LIBC), cache.fill(LIBC)
+    data = entry.read_bytes()
+    entry.write_bytes(data[:16 * BLOCK] + bytes(16 * BLOCK) + data[32 * BLOCK:])
+    assert not cache.show(log, "--symbolicate=fast").notes_with("cache-ignored")
+    report = cache.show(log)
+    assert report.notes_with("cache-ignored") == [f"{entry} was not used: it is corrupt"]
+    assert report.threads == cache.show(log, cached=False).threads and not report.incomplete
+
+
+def test_an_entry_from_a_poorer_file_is_stale(cache, crasher, tmp_path):
+    poorer = tmp_path / "poorer"
+    output_of(["objcopy", "--strip-all", "--keep-section=.debug_*", crasher, poorer])
+    log, entry = cache.log_of(crasher), cache.fill(poorer)
+    report = cache.show(log)
+    assert report.notes_with("cache-ignored") == [
+        f"{entry} was not used: it is stale, since {crasher} holds more"]
+    assert report.threads == cache.show(log, cached=False).threads
+    cache.fill(crasher)
+    assert not cache.show(log).notes_with("cache-ignored")
+
+
+def test_a_missing_cache_gets_a_note_and_a_missing_entry_none(cache, service):
+    log = cache.log_of(service)
+    assert cache.show(log).notes_with("cache-ignored") == [
+        f"the cache {cache.directory} is not a directory that can be read"]
+    cache.directory.mkdir(parents=True)
+    assert cache.show(log) == cache.show(log, cached=False)
+
+
+def test_any_user_can_read_what_a_strict_umask_made(cache, service):
+    assert cache.index(service, umask=0o077).status == 0
+    made = cache.directory.parent, cache.directory, cache.entry_of(service)
+    assert [path.stat().st_mode & 0o777 for path in made] == [0o755, 0o755, 0o644]
+
+
+def test_index_names_each_problem_and_carries_on(cache, compiler, crasher, tmp_path):
+    bare, fifo, cut = tmp_path / "bare", tmp_path / "fifo", tmp_path / "cut"
+    output_of(["strip", "-o", bare, crasher])
+    os.mkfifo(fifo)
+    cut.write_bytes(crasher.read_bytes()[:5000])
+    problems = {
+        tmp_path / "absent": "No such file", tmp_path: "it is a directory",
+        fifo: "it is not a regular file", cut: "it is truncated",
+        PROGRAMS / "plugin.c": "it is not a 64-bit little-endian ELF file",
+        compiler.build_library("plugin.c", "-Wl,--build-id=none"): "it has no build ID",
+        bare: "it has no debug info",
+    }
+    outcome = cache.index(*problems, crasher)
+    assert (outcome.status, outcome.stdout) == (1, f"{crasher} -> {cache.entry_of(crasher)}\n")
+    for line, (path, problem) in zip(outcome.stderr.splitlines(), problems.items(), strict=True):
+        assert line.startswith(f"inquest: cannot index {path}: {problem}")
+    assert list(cache.directory.iterdir()) == [cache.entry_of(crasher)]
+
+
+def test_a_failed_write_keeps_the_old_entry(inquest, cache, service):
+    entry = cache.fill(service)
+    before = entry.read_bytes()
+    outcome = run(["prlimit", "--fsize=9000", inquest.command, "index", "--cache", cache.directory,
+                   service])
+    assert outcome.status == 1 and "cannot write its entry: File too large" in outcome.stderr
+    assert list(cache.directory.iterdir()) == [entry] and entry.read_bytes() == before
+
+
+def test_a_cache_that_cannot_be_written(cache, crasher):
+    cache.directory.parent.touch()
+    outcome = cache.index(crasher)
+    assert outcome.status == 1
+    assert f"cannot write to the cache {cache.directory}: Not a directory" in outcome.stderr
+
+
+def test_the_cache_and_debug_dir_may_come_from_the_environment(inquest, cache, service, tmp_path):
+    outcome = run([inquest.command, "index", service])
+    assert outcome.status == 2 and "give --cache=DIR, or set cache=DIR in INQUEST" in outcome.stderr
+
+    (tmp_path / "debug").mkdir()
+    shutil.move(service.with_suffix(".debug"), tmp_path / "debug")
+    options = "format=json, cache=var/cache, debug-dir=debug"
+    output_of([inquest.command, "index", service], env={"INQUEST": options}, cwd=tmp_path)
+    assert cache.entry_of(service).exists()
