@@ -4,6 +4,9 @@ BUILD ?= build
 PREFIX ?= /usr/local
 CFLAGS ?= -O2 -g
 
+# Only some shells expand a tilde after the = of an argument.
+override PREFIX := $(patsubst ~/%,$(HOME)/%,$(PREFIX))
+
 HOOK := lib/libinquest.so
 BACKTRACER := libexec/inquest/inquest-backtracer
 COMMAND := bin/inquest
@@ -60,10 +63,12 @@ all: $(BUILD)/$(HOOK) $(BUILD)/$(BACKTRACER) $(BUILD)/$(COMMAND)
 CONFIGURATION := $(BUILD)/obj/configuration
 CONFIGURATION_TEXT := $(strip $(CC) $(PROJECT_CFLAGS) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS))
 ifneq ($(file <$(CONFIGURATION)),$(CONFIGURATION_TEXT))
+ifneq ($(MAKECMDGOALS),install) # which installs what was built, however that was
 .PHONY: $(CONFIGURATION)
 endif
+endif
 $(CONFIGURATION): Makefile
-	@packaging/check-headers '$(CC) $(CPPFLAGS) $(CFLAGS)' $(BUILD_NEEDS)
+	@packaging/check-headers '$(CC) $(PROJECT_CFLAGS) $(CPPFLAGS) $(CFLAGS)' $(BUILD_NEEDS)
 	@mkdir -p $(@D)
 	@printf '%s\n' '$(subst ','\'',$(CONFIGURATION_TEXT))' >$@
 

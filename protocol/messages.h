@@ -19,6 +19,7 @@ enum {
     WIRE_PATH_MAX = 4096,
     /* How a backtracer exits when it cannot understand the hook. The same in every version. */
     WIRE_EXIT_MISMATCH = 76,
+    WIRE_EXIT_OUT_OF_MEMORY = 71,
 };
 
 /* Carries the report's output as an SCM_RIGHTS descriptor, if there is one. */

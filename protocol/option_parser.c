@@ -66,9 +66,9 @@ static char cut_field(char **text, bool ends_at_equals)
     char *out = *text;
     char *end = out;
     char *in = out;
-    while (is_space(*in))
+    while (is_space(*in) && *in != '\n')
         in++;
-    for (; *in && *in != ',' && !(ends_at_equals && *in == '='); in++) {
+    for (; *in && *in != ',' && *in != '\n' && !(ends_at_equals && *in == '='); in++) {
         bool escaped = in[0] == '\\' && (in[1] == ',' || in[1] == '\\' || is_space(in[1]));
         in += escaped;
         *out++ = *in;
@@ -106,17 +106,30 @@ const struct option_spec *option_find(const char *key)
     return NULL;
 }
 
+/* The first of the words that mean the same as `word`, which is itself if there are none. */
+static const char *plainest(const char *word)
+{
+    static const char synonyms[][5][6] = {
+        {"no", "off", "none", "false", "0"},
+        {"yes", "on", "true", "1", "yes"},
+    };
+    for (size_t i = 0; i < sizeof synonyms / sizeof *synonyms; i++) {
+        for (size_t j = 0; j < sizeof *synonyms / sizeof **synonyms; j++) {
+            if (is_word(word, synonyms[i][j]))
+                return synonyms[i][0];
+        }
+    }
+    return word;
+}
+
 int option_keyword_index(const struct option_spec *spec, const char *value)
 {
-    if (spec->type == OPTION_KEYWORD) {
-        if (is_word(value, "on") || is_word(value, "true") || is_word(value, "1"))
-            value = "yes";
-        else if (is_word(value, "no") || is_word(value, "false") || is_word(value, "0"))
-            value = "off";
+    for (int i = 0; i < OPTION_KEYWORDS_MAX && spec->keywords[i]; i++) {
+        if (is_word(value, spec->keywords[i]))
+            return i;
     }
     for (int i = 0; i < OPTION_KEYWORDS_MAX && spec->keywords[i]; i++) {
-        const char *keyword = spec->keywords[i];
-        if (is_word(value, keyword) || (is_word(keyword, "no") && is_word(value, "off")))
+        if (plainest(value) == plainest(spec->keywords[i]))
             return i;
     }
     return -1;

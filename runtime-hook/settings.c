@@ -4,9 +4,11 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "protocol/option_parser.h"
+#include "runtime-hook/crash/sys.h"
 
 struct settings settings;
 
@@ -78,6 +80,13 @@ static const char *find_own_path(void)
     return keep_written();
 }
 
+static void identify_stream(int fd)
+{
+    struct stat status;
+    if (SYS(fstat, fd, &status) == 0)
+        settings.stream_inodes[fd] = status.st_ino;
+}
+
 void settings_load(char *const *environment)
 {
     /* Whoever starts a set-uid program must not choose what it executes or writes to. */
@@ -85,6 +94,9 @@ void settings_load(char *const *environment)
         environment = NULL;
     load_options(environment);
     keep_obeyed_variables(environment);
+    identify_stream(STDERR_FILENO);
+    if (option_stream(settings.options.output_to) == STDOUT_FILENO)
+        identify_stream(STDOUT_FILENO);
     settings.hook_path = find_own_path();
     settings.program_headers.address = getauxval(AT_PHDR);
     settings.program_headers.size = getauxval(AT_PHNUM) * getauxval(AT_PHENT);

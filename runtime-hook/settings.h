@@ -6,6 +6,7 @@
 
 #include <limits.h>
 #include <stdbool.h>
+#include <unistd.h>
 
 #include "protocol/crash_context.h"
 #include "protocol/options.h"
@@ -17,6 +18,7 @@ struct settings {
     const char *start_directory; /* "" unless an option needs it */
     const char *hook_path;       /* the real path of this library */
     struct wire_span environment;
+    uint64_t stream_inodes[STDERR_FILENO + 1]; /* of stderr, and of stdout if it is the output */
     struct wire_span program_headers;
     uint64_t vdso;
     uint64_t executable_name;

@@ -1,13 +1,10 @@
 #include "runtime-hook/thread_slots.h"
 
-#include <sys/mman.h>
-
-#include "runtime-hook/crash/sys.h"
+#include "runtime-hook/stack_memory.h"
 
 enum {
-    SLOTS_PER_SLAB = 16,
+    SLOTS_PER_SLAB = 8,
     ALL_TAKEN = (1 << SLOTS_PER_SLAB) - 1,
-    MADVISE_GUARD_INSTALL = 102, /* Linux 6.13: a guard page that needs no mapping of its own */
 };
 
 /* Sits above its slots' stacks, in the same mapping, where an overflow cannot reach it. */
@@ -18,13 +15,11 @@ struct slot_slab {
 };
 
 static _Atomic(struct slot_slab *) slabs;
-static size_t slot_stack_size;
-static size_t guard_size;
+static size_t page_size;
 
-void thread_slots_init(size_t stack_size, size_t page_size)
+void thread_slots_init(size_t system_page_size)
 {
-    slot_stack_size = stack_size;
-    guard_size = page_size;
+    page_size = system_page_size;
 }
 
 static struct thread_slot *take_from(struct slot_slab *slab)
@@ -37,10 +32,9 @@ static struct thread_slot *take_from(struct slot_slab *slab)
 
         struct thread_slot *slot = &slab->slots[index];
         if (!slot->slab) {
-            char *bottom = (char *)slab - (size_t)(index + 1) * slot_stack_size;
-            SYS(madvise, bottom, guard_size, MADVISE_GUARD_INSTALL);
-            slot->signal_stack.ss_sp = bottom + guard_size;
-            slot->signal_stack.ss_size = slot_stack_size - guard_size;
+            char *bottom = (char *)slab - (size_t)(index + 1) * SIGNAL_STACK_SPAN;
+            stack_memory_guard(bottom, page_size);
+            slot->signal_stack = stack_memory_span(bottom, page_size);
             slot->slab = slab;
         }
         return slot;
@@ -50,12 +44,11 @@ static struct thread_slot *take_from(struct slot_slab *slab)
 
 static struct thread_slot *take_from_new_slab(void)
 {
-    size_t stacks_size = SLOTS_PER_SLAB * slot_stack_size;
-    long mapping = SYS(mmap, NULL, stacks_size + sizeof(struct slot_slab), PROT_READ | PROT_WRITE,
-                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
-    if (mapping < 0)
+    size_t stacks_size = (size_t)SLOTS_PER_SLAB * SIGNAL_STACK_SPAN;
+    char *mapping = stack_memory_map(stacks_size + sizeof(struct slot_slab), page_size);
+    if (!mapping)
         return NULL;
-    struct slot_slab *slab = (struct slot_slab *)((char *)mapping + stacks_size);
+    struct slot_slab *slab = (struct slot_slab *)(mapping + stacks_size);
     struct thread_slot *slot = take_from(slab);
     slab->next = atomic_load(&slabs);
     while (!atomic_compare_exchange_weak(&slabs, &slab->next, slab))

@@ -26,8 +26,7 @@ struct thread_slot {
     struct slot_slab *slab;
 };
 
-/* `stack_size` is a multiple of `page_size`, and includes a guard page. */
-void thread_slots_init(size_t stack_size, size_t page_size);
+void thread_slots_init(size_t system_page_size);
 
 /* NULL if there is no memory. */
 struct thread_slot *thread_slot_acquire(void);

@@ -31,8 +31,11 @@ static bool find_interrupted_frame(struct capture *capture, const struct wire_th
             return true;
         }
         if (unwinder_step(unwinder, &cursor) != UNWIND_MOVED)
-            break;
+            return false;
     }
+    report_note(capture->report, "limit",
+                "only %d frames of thread %d were searched for an earlier signal",
+                HANDLER_FRAMES_MAX, record->tid);
     return false;
 }
 

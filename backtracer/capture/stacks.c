@@ -1,8 +1,6 @@
 /* Unwinds each thread into the report, and notes every stack that ends before it should. */
 #include "backtracer/capture/capture.h"
 
-#include <inttypes.h>
-
 #include "backtracer/report/attempt.h"
 #include "backtracer/unwind/arch.h"
 
@@ -50,13 +48,18 @@ static void record_registers(struct capture *capture, struct captured_thread *th
     }
 }
 
+static bool is_in_hook(const struct capture *capture, uint64_t address)
+{
+    return capture->hook && address >= capture->hook->start && address < capture->hook->end;
+}
+
 static void record_frame(struct capture *capture, struct stack *stack,
                          const struct unwind_cursor *cursor)
 {
-    /* Without the hook, its interposers' frames would not be there. One that is running stays. */
+    /* Without the hook, its interposers' frames would not be there. Those that are running stay. */
     uint64_t address = cursor->registers.values[arch.pc];
-    if (cursor->kind == SITE_RETURN && !cursor->is_signal_return && capture->hook &&
-        address >= capture->hook->start && address < capture->hook->end)
+    if (cursor->kind == SITE_RETURN && !cursor->is_signal_return && is_in_hook(capture, address) &&
+        !is_in_hook(capture, stack->frames[stack->count - 1].site->address))
         return;
     struct site *site = capture_site(capture, address, cursor->kind);
     site->is_signal_return = cursor->is_signal_return;
@@ -70,31 +73,22 @@ static void record_frame(struct capture *capture, struct stack *stack,
     capture->memory_left = less_or_zero(capture->memory_left, FRAME_KEPT_COST + shown_cost);
 }
 
-static void note_early_end(const struct walk *walk, enum unwind_result result,
-                           const struct unwind_cursor *cursor)
+static void note_early_end(const struct walk *walk, enum unwind_result result)
 {
+    static const char *const places[] = {
+        [UNWIND_NO_WAY] = "in code that has no unwind information",
+        [UNWIND_UNREADABLE] = "where no caller can be read; the stack pointer may be garbage",
+        [UNWIND_BAD_RETURN] = "at a return address that is not code; it was probably overwritten",
+        [UNWIND_LOOPED] = "where its frames turn back on themselves",
+    };
     struct report *report = walk->capture->report;
-    int32_t tid = walk->thread->reported->tid;
-    if (result == UNWIND_BAD_RETURN)
-        report_note(report, "stack-corrupt",
-                    "thread %d: the stack ends early, at a return address "
-                    "that is not code; it has probably been overwritten",
-                    tid);
-    else if (result == UNWIND_LOOPED)
-        report_note(report, "stack-corrupt",
-                    "thread %d: the stack ends early, where its frames "
-                    "turn back on themselves",
-                    tid);
-    else if (result == UNWIND_UNREADABLE)
-        report_note(report, "stack-corrupt",
-                    "thread %d: the stack ends early; there is no caller "
-                    "to be read at sp 0x%" PRIx64,
-                    tid, cursor->registers.values[arch.sp]);
-    else if (result == UNWIND_NO_WAY && walk->capture->options->unwind != UNWIND_FAST)
+    if (result == UNWIND_NO_WAY && walk->capture->options->unwind == UNWIND_FAST)
         report_note(report, "no-unwind-info",
-                    "thread %d: the stack ends early, in code that has "
-                    "no unwind information",
-                    tid);
+                    "with unwind=fast, a stack ends where frame pointers do");
+    else if (result != UNWIND_OUTERMOST)
+        report_note(report, result == UNWIND_NO_WAY ? "no-unwind-info" : "stack-corrupt",
+                    "thread %d: the stack ends early, %s", walk->thread->reported->tid,
+                    places[result]);
 }
 
 static bool stop_walk(const struct walk *walk, size_t steps, const char *code, const char *why)
@@ -131,7 +125,7 @@ static void walk_stack(void *argument)
         if (!may_go_on(walk, ++steps))
             return;
     } while ((result = unwinder_step(capture->unwinder, &cursor)) == UNWIND_MOVED);
-    note_early_end(walk, result, &cursor);
+    note_early_end(walk, result);
 }
 
 static void prefetch_stacks(struct capture *capture, size_t first)

@@ -23,10 +23,10 @@ void complain(const char *format, ...)
 
 char *installed_path(const char *relative)
 {
-    /* AT_EXECFN needs no /proc, and holds as long as we have not changed directory. */
+    /* AT_EXECFN needs no /proc, but names the script if we are its interpreter. */
     char prefix[PATH_MAX] = "";
-    if (!realpath((const char *)getauxval(AT_EXECFN), prefix) &&
-        !realpath("/proc/self/exe", prefix))
+    if (!realpath("/proc/self/exe", prefix) &&
+        !realpath((const char *)getauxval(AT_EXECFN), prefix))
         *prefix = '\0';
     for (int level = 0; level < 2 && strrchr(prefix, '/'); level++)
         *strrchr(prefix, '/') = '\0';

@@ -55,7 +55,7 @@ int main(int argc, char **argv)
         return dispatch(argv[2], (char *[]){(char[]){"--help"}, NULL});
     if (wants_help)
         show_usage(stdout);
-    else if (strcmp(argv[1], "--version") == 0)
+    else if (strcmp(argv[1], "--version") == 0 || strcmp(argv[1], "version") == 0)
         puts("inquest " INQUEST_VERSION);
     else
         return dispatch(argv[1], argv + 2);

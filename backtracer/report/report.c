@@ -78,7 +78,10 @@ void report_note(struct report *report, const char *code, const char *format, ..
         return;
 
     const char *text = "more notes of this kind are left out";
-    if (with_code < NOTES_PER_CODE) {
+    if (report->note_count == REPORT_NOTES_MAX - 1) {
+        code = "limit";
+        text = "further notes are left out";
+    } else if (with_code < NOTES_PER_CODE) {
         va_list arguments;
         va_start(arguments, format);
         text = arena_vformat(&report->arena, format, arguments);

@@ -128,7 +128,9 @@ static bool moves_outward(const struct process *process, const struct unwind_cur
         return true;
     bool changes_stack = frame->is_signal_return ||
                          memory_map_find(&process->map, from) != memory_map_find(&process->map, to);
-    return changes_stack && ++caller->stack_switches <= STACK_SWITCHES_MAX;
+    caller->switched_to = to;
+    return changes_stack && to != frame->switched_to &&
+           ++caller->stack_switches <= STACK_SWITCHES_MAX;
 }
 
 enum unwind_result unwinder_step(struct unwinder *unwinder, struct unwind_cursor *cursor)
@@ -144,6 +146,9 @@ enum unwind_result unwinder_step(struct unwinder *unwinder, struct unwind_cursor
     case STEP_FOUND_CALLER:
         break;
     }
+    /* If a scanned frame is stale, so are its callers, however soundly they follow from it. */
+    if (cursor->trust == TRUST_SCAN)
+        caller.trust = TRUST_SCAN;
     classify(unwinder, &caller);
     if (caller.kind == SITE_RETURN && !caller.is_signal_return &&
         !process_is_executable(unwinder->process, instruction_of(&caller))) {

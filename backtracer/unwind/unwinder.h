@@ -15,6 +15,7 @@ struct unwind_cursor {
     enum frame_trust trust;
     bool is_signal_return;
     int stack_switches;
+    uint64_t switched_to; /* the stack pointer after the latest */
 };
 
 enum unwind_result {

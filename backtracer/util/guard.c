@@ -20,6 +20,7 @@ static const int fault_signals[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT};
 
 static sigjmp_buf *innermost;
 static bool catching;
+static enum guard_outcome last_failure;
 
 static void on_fault(int number)
 {
@@ -62,7 +63,14 @@ enum guard_outcome guard_run(void (*step)(void *argument), void *argument)
         outcome = GUARD_CRASHED;
     }
     innermost = outer;
+    if (outcome != GUARD_FINISHED)
+        last_failure = outcome;
     return outcome;
+}
+
+enum guard_outcome guard_last_failure(void)
+{
+    return last_failure;
 }
 
 void guard_abandon(enum guard_outcome outcome)

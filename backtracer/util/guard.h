@@ -18,6 +18,9 @@ enum guard_outcome guard_run(void (*step)(void *argument), void *argument);
 /* Leaves the innermost guard. Outside any, it prints the reason and exits with status 1. */
 _Noreturn void guard_abandon(enum guard_outcome outcome);
 
+/* How the latest step that failed did so. */
+enum guard_outcome guard_last_failure(void);
+
 /* For a forked child, which must not jump back into its parent's work. */
 void guard_forget_all(void);
 

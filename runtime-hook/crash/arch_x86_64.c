@@ -27,7 +27,7 @@ __asm__(".pushsection .text\n"
         BEGIN("arch_clone")
         "    mov %rdx, %r8\n" /* without the flags that use them, r8 and r9 just reach the child */
         "    mov %rcx, %r9\n"
-        "    mov $56, %eax\n"
+        "    mov $56, %eax\n" /* SYS_clone */
         "    syscall\n"
         "    test %rax, %rax\n"
         "    jz 1f\n"

@@ -9,17 +9,25 @@ enum {
     REPEAT_MICROSECONDS = 20000
 };
 
-#define LAST_MOMENT MILLISECONDS(100)
+#define LAST_MOMENT MILLISECONDS(240)
 
-static volatile sig_atomic_t exit_status;
+static volatile struct {
+    int64_t at;
+    int number;
+} forced_death;
 
+/* A wild write may have reached our own variables, and left us in a loop that makes no call. */
 static void on_alarm(int number, siginfo_t *info, void *context)
 {
-    (void)number;
     (void)info;
     (void)context;
-    if (exit_status)
-        sys_exit(exit_status);
+    if (sys_now() < forced_death.at)
+        return;
+    number = forced_death.number;
+    sys_sigaction(number, &(struct sys_action){0}, NULL);
+    sys_sigprocmask(SIG_UNBLOCK, SIGNAL_BIT(number), NULL);
+    SYS(tgkill, sys_getpid(), sys_gettid(), number);
+    sys_exit(SHELL_SIGNAL_STATUS + number);
 }
 
 static void on_trapped_syscall(int number, siginfo_t *info, void *context)
@@ -50,9 +58,10 @@ static void set_alarm(int64_t when)
     SYS(setitimer, ITIMER_REAL, &timer, NULL);
 }
 
-void backstop_interrupt_from(int64_t when)
+void backstop_interrupt_from(int64_t when, int fatal_signal)
 {
-    exit_status = 0;
+    forced_death.at = when == NEVER ? NEVER : when + LAST_MOMENT;
+    forced_death.number = fatal_signal;
     take_over(SIGSYS, on_trapped_syscall);
     take_over(SIGALRM, on_alarm);
     set_alarm(when);
@@ -64,9 +73,8 @@ void backstop_kill_self_at(int64_t when)
     set_alarm(when);
 }
 
-void backstop_exit_soon(int status)
+void backstop_die_soon(void)
 {
-    /* A tick of the old timer must not find the status set. */
-    set_alarm(sys_now() + LAST_MOMENT);
-    exit_status = status;
+    forced_death.at = sys_now() + LAST_MOMENT;
+    set_alarm(forced_death.at);
 }

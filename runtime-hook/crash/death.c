@@ -5,8 +5,7 @@
 #include "runtime-hook/crash/sys.h"
 
 enum {
-    INIT_PID = 1,
-    SHELL_SIGNAL_STATUS = 128
+    INIT_PID = 1
 };
 
 static bool is_fault(const siginfo_t *info)
@@ -23,11 +22,10 @@ bool death_is_spared(const siginfo_t *info)
 /* The kernel drops every signal that PID 1 queues for itself, so only a fault can kill it. */
 static void arrange_for_init(const siginfo_t *info, ucontext_t *context)
 {
-    int status = SHELL_SIGNAL_STATUS + info->si_signo;
     bool will_recur = is_fault(info) && info->si_signo != SIGTRAP && info->si_signo != SIGSYS;
     if (!will_recur)
-        sys_exit(status);
-    backstop_exit_soon(status);
+        sys_exit(SHELL_SIGNAL_STATUS + info->si_signo);
+    backstop_die_soon();
     sigset_set_bits(&context->uc_sigmask, ~(SIGNAL_BIT(info->si_signo) | SIGNAL_BIT(SIGALRM)));
 }
 

@@ -36,7 +36,7 @@ static void report_crash(void *argument)
     struct incident incident;
     incident_init(&incident, arrival->info, arrival->context);
     atomic_store(&parking_pid, incident.context.pid);
-    backstop_interrupt_from(incident.give_up_at);
+    backstop_interrupt_from(incident.give_up_at, arrival->info->si_signo);
     files_allow_eviction();
 
     /* First of all, because a thread that runs on may call exit() and hide the crash. */

@@ -84,7 +84,7 @@ void incident_open_files(struct incident *incident)
     read_names(incident);
 
     /* If stderr is closed, the next descriptor that we open may take its number. */
-    incident->has_stderr = SYS(fcntl, STDERR_FILENO, F_GETFD) >= 0;
+    incident->has_stderr = output_is_still_stream(STDERR_FILENO);
     incident->output =
         output_open(settings.options.output_to, is_json, context->pid, context->realtime_ns);
     if (incident->output < 0) {

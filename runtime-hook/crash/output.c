@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "protocol/option_parser.h"
@@ -39,11 +40,25 @@ static int create_in_directory(struct line *path, bool is_json, int32_t pid, int
     return fd;
 }
 
+bool output_is_still_stream(int fd)
+{
+    struct stat status = {0};
+    long descriptor_flags = SYS(fcntl, fd, F_GETFD);
+    if (descriptor_flags < 0)
+        return false;
+    if (SYS(fstat, fd, &status) < 0 || status.st_ino == settings.stream_inodes[fd])
+        return true;
+    /* dup2 clears close-on-exec, and a log is opened for writing alone, or to append. */
+    bool is_data_file =
+        S_ISREG(status.st_mode) && (SYS(fcntl, fd, F_GETFL) & (O_ACCMODE | O_APPEND)) == O_RDWR;
+    return !is_data_file && !(descriptor_flags & FD_CLOEXEC);
+}
+
 int output_open(const char *destination, bool is_json, int32_t pid, int64_t realtime_ns)
 {
     int stream = option_stream(destination);
     if (stream >= 0)
-        return SYS(fcntl, stream, F_GETFD) < 0 ? -EBADF : stream;
+        return output_is_still_stream(stream) ? stream : -EBADF;
 
     /* One byte more than the kernel takes, so that a path that was cut short is refused. */
     char storage[PATH_MAX + 1];

@@ -10,6 +10,12 @@
 void output_resolve_path(struct line *line, const char *path);
 
 /*
+ * False if the program closed stdout or stderr, also where the number has since gone to what looks
+ * like a database or a connection: a report must not be written into those.
+ */
+bool output_is_still_stream(int fd);
+
+/*
  * Opens "stderr", "stdout", a file, or a new file in a directory, named for the process and the
  * moment. Returns the descriptor, or -errno.
  */

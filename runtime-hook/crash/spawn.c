@@ -46,14 +46,14 @@ static void find_backtracer(struct line *path)
 }
 
 /* Leaves the child stderr, for its own failures, and the server. */
-static void arrange_descriptors(int socket, uint64_t limit)
+static void arrange_descriptors(int socket, bool has_stderr, uint64_t limit)
 {
     if (socket == WIRE_SERVER_FD)
         SYS(fcntl, socket, F_SETFD, 0);
     else
         SYS(dup3, socket, WIRE_SERVER_FD, 0);
     for (int fd = 0; fd < WIRE_SERVER_FD; fd++) {
-        if (fd != STDERR_FILENO)
+        if (fd != STDERR_FILENO || !has_stderr)
             SYS(close, fd);
     }
     if (SYS(close_range, WIRE_SERVER_FD + 1, UINT32_MAX, 0) == 0)
@@ -74,7 +74,7 @@ static void run_child(void *argument)
     SYS(prlimit64, 0, RLIMIT_CORE, &(struct rlimit){0}, NULL);
     sys_raise_limit(RLIMIT_AS);
     sys_raise_limit(RLIMIT_DATA);
-    arrange_descriptors(launch->socket, sys_raise_limit(RLIMIT_NOFILE));
+    arrange_descriptors(launch->socket, incident->has_stderr, sys_raise_limit(RLIMIT_NOFILE));
 
     char address[24];
     struct line line = LINE_IN(address);
@@ -140,6 +140,10 @@ static void explain_end(struct line *reason, const struct launch *launch, bool l
         line_format(reason, "ended early");
     else if (WIFSIGNALED(status) && signal_name(WTERMSIG(status)))
         line_format(reason, "was killed by %s", signal_name(WTERMSIG(status)));
+    else if (WIFSIGNALED(status))
+        line_format(reason, "was killed by signal %d", (int64_t)WTERMSIG(status));
+    else if (WEXITSTATUS(status) == WIRE_EXIT_OUT_OF_MEMORY)
+        line_format(reason, "ran out of memory");
     else if (WEXITSTATUS(status) == WIRE_EXIT_MISMATCH)
         line_format(reason, "speaks another version of the protocol");
     else

@@ -52,8 +52,8 @@ static void on_stop_signal(int number, siginfo_t *info, void *context)
 /* NULL if the roster is full. */
 static struct roster_entry *roster_entry_for(int32_t tid)
 {
-    for (uint32_t i = (uint32_t)tid;; i++) {
-        struct roster_entry *entry = &roster[i % ROSTER_SIZE];
+    for (uint32_t i = 0; i < ROSTER_SIZE; i++) {
+        struct roster_entry *entry = &roster[((uint32_t)tid + i) % ROSTER_SIZE];
         if (entry->tid == tid)
             return entry;
         if (entry->tid)
@@ -64,6 +64,7 @@ static struct roster_entry *roster_entry_for(int32_t tid)
         entry->tid = (uint32_t)tid;
         return entry;
     }
+    return NULL;
 }
 
 static void settle_parked(void)
@@ -125,8 +126,7 @@ uint32_t thread_stop_all(int64_t until)
     struct sys_action action = sys_action_for(on_stop_signal, SA_ONSTACK | SA_RESTART);
     sys_sigaction(STOP_SIGNAL, &action, NULL);
 
-    /* A thread may create another until it stops, so only a pass that finds all stopped is final.
-     */
+    /* A running thread may create another, so only a pass that finds all stopped is final. */
     int64_t last_progress = sys_now();
     for (bool stalled = false;;) {
         uint32_t parked = parking_count();

@@ -7,14 +7,6 @@
 #include <signal.h>
 #include <stdbool.h>
 
-/*
- * We need little of this. But a program's SA_ONSTACK handler runs here too, in a thread where the
- * program set no stack and expected the use of the thread's own.
- */
-enum {
-    SIGNAL_STACK_SIZE = 128 * 1024
-};
-
 /* Makes `stack` ours for the calling thread. It must last until it is given up. */
 void signal_stack_adopt(const stack_t *stack);
 

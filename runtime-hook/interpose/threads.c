@@ -3,26 +3,30 @@
 #include <limits.h>
 #include <pthread.h>
 #include <sys/auxv.h>
-#include <sys/param.h>
 #include <threads.h>
 
 #include "runtime-hook/crash/sys.h"
 #include "runtime-hook/interpose/next.h"
 #include "runtime-hook/interpose/signal_stacks.h"
+#include "runtime-hook/stack_memory.h"
 #include "runtime-hook/thread_slots.h"
 
-/* A program that never creates a thread is spared the pool's mapping. */
-RARELY_TOUCHED char first_stack_memory[SIGNAL_STACK_SIZE];
-
 static bool active;
-static pthread_once_t pool_once = PTHREAD_ONCE_INIT;
+static pthread_once_t key_once = PTHREAD_ONCE_INIT;
 static pthread_key_t slot_key;
 static bool have_key;
 
 void threads_init(void)
 {
-    static const stack_t first_stack = {.ss_sp = first_stack_memory, .ss_size = SIGNAL_STACK_SIZE};
-    signal_stack_adopt(&first_stack);
+    /* A program that never creates a thread is spared the pool. */
+    static stack_t first_stack;
+    size_t page_size = getauxval(AT_PAGESZ);
+    char *bottom = stack_memory_map(SIGNAL_STACK_SPAN, page_size);
+    if (bottom) {
+        first_stack = stack_memory_span(bottom, page_size);
+        signal_stack_adopt(&first_stack);
+    }
+    thread_slots_init(page_size);
     active = true;
 }
 
@@ -37,17 +41,15 @@ static void on_thread_exit(void *value)
         thread_slot_release(slot);
 }
 
-static void prepare_pool(void)
+static void create_key(void)
 {
-    size_t page_size = getauxval(AT_PAGESZ);
-    thread_slots_init(roundup(SIGNAL_STACK_SIZE, page_size) + page_size, page_size);
     have_key = pthread_key_create(&slot_key, on_thread_exit) == 0;
 }
 
 /* NULL if the new thread must do without. */
 static struct thread_slot *prepare_slot(void *argument)
 {
-    if (!active || pthread_once(&pool_once, prepare_pool) != 0 || !have_key)
+    if (!active || pthread_once(&key_once, create_key) != 0 || !have_key)
         return NULL;
     struct thread_slot *slot = thread_slot_acquire();
     if (slot) {
