@@ -63,7 +63,9 @@ struct wire_thread {
     char name[WIRE_NAME_SIZE];
     uint64_t registers[WIRE_REGISTER_COUNT]; /* by DWARF number; the flags follow the pc */
     struct wire_handled_signal handled;
-    uint8_t reserved[120];
+    uint64_t started_by; /* the return address of the call that created it */
+    uint64_t thread_pointer;
+    uint8_t reserved[104];
 };
 
 enum wire_context_flags {

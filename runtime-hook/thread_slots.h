@@ -20,6 +20,7 @@ struct thread_slot {
         int (*c11)(void *);
     } start;
     void *argument;
+    void *started_by;
     struct hidden_mask inherited_mask;
     int destructor_rounds;
     stack_t signal_stack;

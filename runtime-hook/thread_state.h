@@ -16,6 +16,7 @@ struct hidden_mask {
 struct thread_state {
     const stack_t *signal_stack; /* ours, whether or not the program has put its own in its place */
     struct hidden_mask mask;
+    void *started_by;
     struct wire_handled_signal handled;
     bool in_program_handler; /* stays set if the handler leaves by longjmp */
 };

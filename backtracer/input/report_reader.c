@@ -15,10 +15,26 @@ static void read_signal(struct report_signal *signal, yajl_val object)
         .code = json_string_of(object, "code"),
         .has_address = json_string_of(object, "address"),
         .address = json_address_of(object, "address"),
+        .access = json_string_of(object, "access"),
+        .syscall = json_string_of(object, "syscall"),
         .has_sender = sender,
         .sender_pid = (int32_t)json_integer_of(sender, "pid"),
         .sender_uid = (uint32_t)json_integer_of(sender, "uid"),
+        .sender_name = json_string_of(sender, "name"),
     };
+}
+
+static void read_diagnosis(struct report *report, yajl_val tree)
+{
+    yajl_val cause = json_member(tree, "cause", yajl_t_object);
+    yajl_val exception = json_member(tree, "exception", yajl_t_object);
+    report->cause.kind = json_string_of(cause, "kind");
+    report->cause.summary = json_string_of(cause, "summary");
+    report->abort_message = json_string_of(tree, "abort_message");
+    report->exception.type = json_string_of(exception, "type");
+    report->exception.what = json_string_of(exception, "what");
+    report->fingerprint = json_string_of(tree, "fingerprint");
+    report->fingerprint_basis = json_string_of(tree, "fingerprint_basis");
 }
 
 /* A build ID becomes part of paths and URLs. */
@@ -53,6 +69,8 @@ static void read_registers(struct report *report, struct report_thread *thread, 
         thread->registers[i] = (struct report_register){
             .name = object->u.object.keys[i],
             .value = json_address_of(json_element(object, i), "value"),
+            .points_to = json_string_of(json_element(object, i), "points_to"),
+            .memory = json_string_of(json_element(object, i), "memory"),
         };
     }
 }
@@ -64,6 +82,8 @@ static void read_threads(struct report *report, yajl_val list)
         struct report_thread *thread = report_add_thread(
             report, (int32_t)json_integer_of(object, "tid"), json_string_of(object, "name"));
         thread->crashed = json_flag_of(object, "crashed");
+        yajl_val started_by = json_member(object, "started_by", yajl_t_object);
+        thread->started_by = started_by ? site_read(report, &started_by, 1) : NULL;
         read_registers(report, thread, json_member(object, "registers", yajl_t_object));
         stack_read(report, &thread->stack, json_member(object, "frames", yajl_t_array));
     }
@@ -101,6 +121,7 @@ const char *report_read(struct report *report, yajl_val tree)
     report->process_name = json_string_of(process, "name");
     report->executable = json_string_of(process, "executable");
     read_signal(&report->signal, json_member(tree, "signal", yajl_t_object));
+    read_diagnosis(report, tree);
     read_images(report, json_member(tree, "images", yajl_t_array));
     read_threads(report, threads);
     read_notes(report, json_member(tree, "notes", yajl_t_array));

@@ -32,13 +32,35 @@ static void write_signal(struct json_writer *json, const struct report_signal *s
     json_string(json, "code", signal->code);
     if (signal->has_address)
         json_address(json, "address", signal->address);
+    json_string(json, "access", signal->access);
+    json_string(json, "syscall", signal->syscall);
     if (signal->has_sender) {
         json_open_object(json, "sender");
         json_nonzero(json, "pid", signal->sender_pid);
         json_integer(json, "uid", signal->sender_uid);
+        json_string(json, "name", signal->sender_name);
         json_close_object(json);
     }
     json_close_object(json);
+}
+
+static void write_diagnosis(struct json_writer *json, const struct report *report)
+{
+    if (report->cause.kind) {
+        json_open_object(json, "cause");
+        json_string(json, "kind", report->cause.kind);
+        json_string(json, "summary", report->cause.summary);
+        json_close_object(json);
+    }
+    json_string(json, "abort_message", report->abort_message);
+    if (report->exception.type) {
+        json_open_object(json, "exception");
+        json_string(json, "type", report->exception.type);
+        json_string(json, "what", report->exception.what);
+        json_close_object(json);
+    }
+    json_string(json, "fingerprint", report->fingerprint);
+    json_string(json, "fingerprint_basis", report->fingerprint_basis);
 }
 
 static void write_frame(const struct rendering *rendering, const char *key,
@@ -84,6 +106,8 @@ static void write_registers(struct json_writer *json, const struct report_thread
     for (size_t i = 0; i < thread->register_count; i++) {
         json_open_object(json, thread->registers[i].name);
         json_address(json, "value", thread->registers[i].value);
+        json_string(json, "points_to", thread->registers[i].points_to);
+        json_string(json, "memory", thread->registers[i].memory);
         json_close_object(json);
     }
     json_close_object(json);
@@ -99,6 +123,11 @@ static void write_threads(const struct rendering *rendering)
         json_integer(json, "tid", thread->tid);
         json_string(json, "name", thread->name);
         json_flag(json, "crashed", thread->crashed);
+        if (thread->started_by) {
+            struct frame call = {thread->started_by, TRUST_CONTEXT};
+            struct shown_frame shown = frame_walk_innermost(&call);
+            write_frame(rendering, "started_by", &shown);
+        }
         if (view_shows_registers(rendering->view, thread))
             write_registers(json, thread);
         write_frames(rendering, &thread->stack);
@@ -140,8 +169,12 @@ static void write_notes(struct json_writer *json, const struct report *report)
 static void write_other_fields(struct json_writer *json, yajl_val source)
 {
     static const char *const modelled[] = {
-        "inquest",    "schema",  "kind",   "timestamp", "hostname", "architecture", "elapsed_ms",
-        "incomplete", "process", "signal", "threads",   "images",   "notes",
+        "inquest",    "schema",      "kind",
+        "timestamp",  "hostname",    "architecture",
+        "elapsed_ms", "incomplete",  "process",
+        "signal",     "threads",     "images",
+        "notes",      "cause",       "abort_message",
+        "exception",  "fingerprint", "fingerprint_basis",
     };
     for (size_t i = 0; source && i < source->u.object.len; i++) {
         size_t known = 0;
@@ -173,6 +206,7 @@ void json_render(const struct view *view, struct buffer *into)
     json_flag(&json, "incomplete", report->incomplete);
     write_process(&json, report);
     write_signal(&json, &report->signal);
+    write_diagnosis(&json, report);
     write_threads(&(struct rendering){view, &json, image_numbers});
     write_images(&json, report, listed);
     write_other_fields(&json, report->source);

@@ -36,7 +36,11 @@ bool *view_listed_images(const struct view *view)
     bool *listed = alloc_zeroed(report->image_count, sizeof *listed);
     for (size_t i = 0; i < report->image_count; i++)
         listed[i] = view->options->images == IMAGES_ALL;
-    for (size_t i = 0; i < view_thread_count(view); i++)
-        mark_mentioned(view, &report->threads[i]->stack, listed);
+    for (size_t i = 0; i < view_thread_count(view); i++) {
+        const struct report_thread *thread = report->threads[i];
+        mark_mentioned(view, &thread->stack, listed);
+        if (thread->started_by && thread->started_by->image)
+            listed[thread->started_by->image->index] = true;
+    }
     return listed;
 }

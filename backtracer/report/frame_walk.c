@@ -1,5 +1,7 @@
 #include "backtracer/report/frame_walk.h"
 
+static const struct source_call unknown;
+
 static size_t frames_at(const struct frame *frame)
 {
     return MAX(frame->site->call_count, 1);
@@ -47,7 +49,6 @@ static void skip_omitted(struct frame_walk *walk)
 
 bool frame_walk_next(struct frame_walk *walk, struct shown_frame *shown)
 {
-    static const struct source_call unknown;
     size_t number = walk->number;
     skip_omitted(walk);
     if (walk->number > number) {
@@ -66,4 +67,10 @@ bool frame_walk_next(struct frame_walk *walk, struct shown_frame *shown)
     };
     advance(walk);
     return true;
+}
+
+struct shown_frame frame_walk_innermost(const struct frame *frame)
+{
+    const struct site *site = frame->site;
+    return (struct shown_frame){.frame = frame, .call = site->call_count ? site->calls : &unknown};
 }

@@ -29,3 +29,6 @@ void frame_walk_init(struct frame_walk *walk, const struct stack *stack, int64_t
                      int64_t top);
 
 bool frame_walk_next(struct frame_walk *walk, struct shown_frame *shown);
+
+/* The innermost call of a frame that stands alone, and so is not shown as inlined. */
+struct shown_frame frame_walk_innermost(const struct frame *frame);

@@ -88,12 +88,15 @@ struct stack {
 struct report_register {
     const char *name;
     uint64_t value;
+    const char *points_to; /* such as "stack of thread 7" or "counters+0x8" */
+    const char *memory;    /* the bytes from there on, in hex */
 };
 
 struct report_thread {
     int32_t tid;
     const char *name;
     bool crashed;
+    struct site *started_by; /* the call that created it */
     struct report_register *registers;
     size_t register_count;
     struct stack stack;
@@ -105,9 +108,22 @@ struct report_signal {
     const char *code;
     bool has_address;
     uint64_t address;
+    const char *access; /* "read", "write" or "execute" */
+    const char *syscall;
     bool has_sender;
     int32_t sender_pid; /* 0 from outside the PID namespace */
     uint32_t sender_uid;
+    const char *sender_name;
+};
+
+struct report_cause {
+    const char *kind;    /* docs/diagnosis.md lists them */
+    const char *summary; /* one line that stands alone */
+};
+
+struct report_exception {
+    const char *type;
+    const char *what;
 };
 
 /* Says what is missing from the report, or doubtful in it, and why. */
@@ -135,6 +151,11 @@ struct report {
     const char *process_name;
     const char *executable;
     struct report_signal signal;
+    struct report_cause cause;
+    const char *abort_message; /* may have several lines */
+    struct report_exception exception;
+    const char *fingerprint;
+    const char *fingerprint_basis;
 
     struct report_thread **threads; /* the crashed one is first */
     size_t thread_count;

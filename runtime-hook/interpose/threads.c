@@ -47,13 +47,14 @@ static void create_key(void)
 }
 
 /* NULL if the new thread must do without. */
-static struct thread_slot *prepare_slot(void *argument)
+static struct thread_slot *prepare_slot(void *argument, void *started_by)
 {
     if (!active || pthread_once(&key_once, create_key) != 0 || !have_key)
         return NULL;
     struct thread_slot *slot = thread_slot_acquire();
     if (slot) {
         slot->argument = argument;
+        slot->started_by = started_by;
         slot->inherited_mask = thread_state.mask;
         slot->destructor_rounds = 0;
     }
@@ -63,6 +64,7 @@ static struct thread_slot *prepare_slot(void *argument)
 static void move_into(struct thread_slot *slot)
 {
     thread_state.mask = slot->inherited_mask;
+    thread_state.started_by = slot->started_by;
     atomic_store(&slot->tid, sys_gettid());
     signal_stack_adopt(&slot->signal_stack);
     pthread_setspecific(slot_key, slot);
@@ -85,7 +87,7 @@ static int start_c11_thread(void *value)
 EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
                           void *(*start)(void *), void *argument)
 {
-    struct thread_slot *slot = prepare_slot(argument);
+    struct thread_slot *slot = prepare_slot(argument, __builtin_return_address(0));
     if (!slot)
         return NEXT(pthread_create)(thread, attributes, start, argument);
     slot->start.posix = start;
@@ -98,7 +100,7 @@ EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
 /* libc's does not go through the pthread_create that we stand in for. */
 EXPORT int thrd_create(thrd_t *thread, thrd_start_t start, void *argument)
 {
-    struct thread_slot *slot = prepare_slot(argument);
+    struct thread_slot *slot = prepare_slot(argument, __builtin_return_address(0));
     if (!slot)
         return NEXT(thrd_create)(thread, start, argument);
     slot->start.c11 = start;
