@@ -14,8 +14,6 @@ import pytest
 from harness import Process, Report, output_of, run, wait_until
 from harness.workshop import SPLIT_OFF, build, calls_in, expected_calls, own_frames
 
-pytestmark = pytest.mark.sanitized
-
 NAMES = ["settle", "pay", "main"]
 # The shared file's recorded path leads nowhere, as on any machine but the builder's.
 DWZ = "cp app twin && dwz -m shared -M /nonexistent/shared app twin"
@@ -36,6 +34,7 @@ def show_elsewhere(workshop, *flags, env=None):
     return Report.only_one_in(output_of(command, env=env))
 
 
+@pytest.mark.sanitized
 def test_a_directory_may_hold_anything_under_any_name(workshop):
     workshop.shell(build("-O1"), "mkdir -p debug/v2/x86 store", "mv app debug/app",
                    build(), DWZ, "cp app store/artifact-7", "mv shared debug/v2/common",
@@ -49,13 +48,17 @@ def test_a_directory_may_hold_anything_under_any_name(workshop):
     assert not crashed.notes
 
 
+@pytest.mark.sanitized
 def test_a_copy_with_only_a_symbol_table_gives_names(workshop):
     workshop.shell(build(), "mkdir debug", "strip -g -o debug/copy app", "strip app")
     assert functions_in(workshop.crash()) == NAMES
 
 
-def test_a_package_is_found_in_a_subdirectory(workshop):
-    workshop.shell(build("-O2 -gsplit-dwarf -gdwarf-4"), "dwp -e app", "rm *.dwo",
+@pytest.mark.sanitized
+def test_the_right_package_is_found_in_a_subdirectory(workshop):
+    workshop.shell(build("-O1 -gsplit-dwarf -gdwarf-4"), "dwp -e app", "mkdir debug",
+                   "mv app.dwp debug",
+                   build("-O2 -gsplit-dwarf -gdwarf-4"), "dwp -e app", "rm *.dwo",
                    "mkdir -p debug/v2", "cp app debug/v2", "mv app.dwp debug/v2", "strip app")
     assert calls_in(workshop.crash()) == expected_calls()
 
@@ -75,8 +78,7 @@ def test_by_default_nothing_is_crawled_or_downloaded(workshop, silent_server):
     workshop.shell(build(), "strip app")
     log = workshop.directory / "calls"
     strace = ["strace", "-f", "-o", log, "-e", "trace=openat,socket"]
-    environment = {**client_of(workshop, silent_server.getsockname()[1]),
-                   "ASAN_OPTIONS": "detect_leaks=0"}  # the leak checker cannot run under strace
+    environment = client_of(workshop, silent_server.getsockname()[1])
     run([*strace, *workshop.inquest.wrap(workshop.app, format="json")],
         env=environment).died_of(SIGSEGV)
     calls = log.read_text()
@@ -124,6 +126,7 @@ def debuginfod(compiler, folder):
         yield port
 
 
+@pytest.mark.sanitized
 def test_debuginfod_serves_a_crash_and_show(workshop, compiler):
     workshop.shell(build(), DWZ, SPLIT_OFF, "mkdir served", "mv app.debug shared served")
     with debuginfod(compiler, workshop.directory / "served") as port:
@@ -140,6 +143,7 @@ def test_debuginfod_serves_a_crash_and_show(workshop, compiler):
         assert calls_in(shown) == expected_calls()
 
 
+@pytest.mark.sanitized
 def test_a_silent_server_leaves_names_on_time(workshop, silent_server):
     workshop.shell(build(), "strip -g app")
     report = workshop.crash(env=client_of(workshop, silent_server.getsockname()[1]),
@@ -157,6 +161,7 @@ def test_a_silent_server_leaves_names_on_time(workshop, silent_server):
     ({"DEBUGINFOD_CACHE_PATH": None, "HOME": "/nonexistent/home"}, "cannot be written"),
     ({}, "Connection refused"),
 ])
+@pytest.mark.sanitized
 def test_what_debuginfod_lacks_is_named(workshop, change, cause):
     workshop.shell(build(), "strip -g app")
     with socket.socket() as closed:
@@ -169,6 +174,7 @@ def test_what_debuginfod_lacks_is_named(workshop, change, cause):
     assert cause in note
 
 
+@pytest.mark.sanitized
 def test_an_unusable_libdebuginfod_is_named(workshop, silent_server):
     workshop.shell(build(), "strip app", "touch libdebuginfod.so.1")
     client = client_of(workshop, silent_server.getsockname()[1])

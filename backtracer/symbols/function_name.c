@@ -14,8 +14,9 @@ enum {
 struct identity {
     const char *name;
     const char *mangled_name;
-    bool has_linkage_name; /* even if the string is not loaded yet */
-    bool is_cut_short;     /* by a cap, on the way to it or to a qualifier */
+    const char *plain_linkage_name; /* as by #[export_name], or an asm label in C */
+    bool has_linkage_name;          /* even if the string is not loaded yet */
+    bool is_cut_short;              /* by a cap, on the way to it or to a qualifier */
     struct dwarf_entry declaration;
 };
 
@@ -34,6 +35,7 @@ static struct identity identify(struct dwarf_entry entry)
                 identity.mangled_name = name;
                 return identity;
             }
+            identity.plain_linkage_name = name;
         }
         if (!identity.name)
             identity.name = dwarf_entry_string(&entry, DW_AT_name);
@@ -113,8 +115,15 @@ static void append_qualifiers(struct buffer *text, struct identity *member, int 
     buffer_add(text, "::");
 }
 
-static bool symbol_is_better(const char *symbol, const char *name)
+static bool symbol_is_better(const char *symbol, struct identity *identity)
 {
+    /* Rust's own backtraces say rust_begin_unwind. In C, such a label is a header's trick. */
+    Dwarf_Die root;
+    if (identity->plain_linkage_name && strcmp(symbol, identity->plain_linkage_name) == 0 &&
+        dwarf_diecu(&identity->declaration.die, &root, NULL, NULL) &&
+        dwarf_srclang(&root) == DW_LANG_Rust)
+        return true;
+    const char *name = identity->name;
     /* gcc gives no linkage name to what is local to a file, but its symbol has all of it. */
     if (!name || symbol_name_is_mangled(symbol))
         return true;
@@ -129,7 +138,7 @@ bool function_name_format(struct buffer *text, const struct dwarf_entry *functio
     struct identity identity = identify(*function);
     if (identity.mangled_name) {
         symbol_name_format(text, identity.mangled_name, demangle);
-    } else if (symbol && symbol_is_better(symbol, identity.name)) {
+    } else if (symbol && symbol_is_better(symbol, &identity)) {
         symbol_name_format(text, symbol, demangle);
     } else {
         /* Also while the name is still missing, so that all the strings are wished for at once. */

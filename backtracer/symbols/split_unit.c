@@ -120,17 +120,23 @@ static bool find_in_package(struct split_units *units, struct pairing *pairing)
     return assemble(pairing, sections);
 }
 
-/* A package has no identity of its own: each unit in it is checked by its ID. */
+struct package_hunt {
+    struct split_units *units;
+    struct pairing pairing;
+};
+
+/* A package has no identity of its own, so it is known by the first unit that is needed. */
 static bool accept_package(const struct elf_file *candidate, void *argument)
 {
-    struct split_units *units = argument;
-    struct section index = section_open(candidate, "cu_index");
-    if (index.size) {
-        units->package_file = *candidate;
-        units->package_index = index;
-        dwarf_sections_open(units->package, candidate, ".dwo");
-    }
-    return index.size != 0;
+    struct package_hunt *hunt = argument;
+    struct split_units units = *hunt->units;
+    units.package_file = *candidate;
+    units.package_index = section_open(candidate, "cu_index");
+    dwarf_sections_open(units.package, candidate, ".dwo");
+    if (!find_in_package(&units, &hunt->pairing))
+        return false;
+    *hunt->units = units;
+    return true;
 }
 
 static bool find_in_cache(const struct split_units *units, enum cache_role role, uint64_t id,
@@ -151,12 +157,13 @@ void split_units_resolve(struct split_units *units, struct scope_tree *tree)
     section_load_all(&root->file->sections[SECTION_STR]);
     const char *name = dwarf_entry_string(root, name_attribute);
 
-    struct debug_check is_package = {accept_package, units};
+    struct pairing pairing = {root, unit_id(root)};
+    struct package_hunt hunt = {units, pairing};
+    struct debug_check is_package = {accept_package, &hunt};
     if (!units->has_sought_package && !find_in_cache(units, CACHE_PACKAGE, 0, is_package))
         debug_search_package(units->search, is_package);
     units->has_sought_package = true;
 
-    struct pairing pairing = {root, unit_id(root)};
     struct debug_check is_dwo = {accept_dwo, &pairing};
     if (find_in_package(units, &pairing) ||
         find_in_cache(units, CACHE_SPLIT_FILE, pairing.id, is_dwo) ||
