@@ -62,7 +62,8 @@ def cache(inquest, tmp_path):
 
 
 def has_inlined_lines(report):
-    return any(frame.inlined and frame.function and frame.line for frame in report.crashed.frames)
+    innermost = {frame.offset: frame for frame in reversed(report.crashed.frames)}
+    return any(frame.inlined and frame.function and frame.line for frame in innermost.values())
 
 
 def separate(program, *flags):
@@ -125,6 +126,15 @@ def test_the_output_is_the_same_once_the_debug_files_are_gone(cache, tmp_path, l
     assert [cache.show(log, flag) for flag in settings] == expected
 
 
+@pytest.mark.parametrize("source, cc", [("shapes.cc", "clang++"), ("ledger.rs", None)])
+def test_functions_within_namespaces(cache, compiler, source, cc):
+    program = compiler.build(source, cc=cc)
+    log = cache.log_of(program, 2000)
+    cache.fill(program)
+    expected = cache.show(log, cached=False)
+    assert cache.show(log) == expected and has_inlined_lines(expected)
+
+
 def test_thousands_of_addresses_in_libc(cache):
     log = cache.log_of(LIBC, 4000)
     expected = cache.show(log, cached=False)
@@ -149,12 +159,26 @@ def sealed(contents):
     return contents + b"".join(struct.pack("<I", zlib.crc32(block)) for block in blocks)
 
 
-def version_1(build_id, member, path):
+def version_1(build_id, members):
     """The released format, made without the product's help. This must never change."""
-    directory = MEMBER.pack(1, 0, 168, len(member)) + bytes(path) + b"\0"
-    end = 168 + len(member)
+    body = directory = b""
+    for role, (contents, path) in members.items():
+        directory += MEMBER.pack(role, 0, 168 + len(body), len(contents)) + path + b"\0"
+        body += contents
+    end = 168 + len(body)
     header = HEADER.pack(b"INQCACHE", 1, end + len(directory), end, build_id.encode())
-    return sealed(header + member + directory)
+    return sealed(header + body + directory)
+
+
+def members_of(entry):
+    _, _, end, at, _ = HEADER.unpack_from(entry)
+    members = {}
+    while at < end:
+        role, _, offset, size = MEMBER.unpack_from(entry, at)
+        path = entry[at + MEMBER.size:].partition(b"\0")[0]
+        members[role] = entry[offset:offset + size], path
+        at += MEMBER.size + len(path) + 1
+    return members
 
 
 def test_version_1_is_read(cache, crasher, service):
@@ -163,15 +187,38 @@ def test_version_1_is_read(cache, crasher, service):
     service.with_suffix(".debug").unlink()
     cache.directory.mkdir(parents=True)
     cache.entry_of(service).write_bytes(
-        version_1(elf.build_id(service), crasher.read_bytes(), crasher))
+        version_1(elf.build_id(service), {1: (crasher.read_bytes(), b"/gone"), 99: (b"new", b"")}))
     assert cache.show(log) == expected and has_inlined_lines(expected)
 
 
 def test_version_1_is_written_byte_for_byte(cache, service):
     written = cache.fill(service).read_bytes()
-    member = written[HEADER.size:HEADER.unpack_from(written)[3]]
-    assert written == version_1(elf.build_id(service), member, service.with_suffix(".debug"))
+    members = members_of(written)
+    assert list(members) == [1, 5, 6] and members[1][1] == bytes(service.with_suffix(".debug"))
+    assert written == version_1(elf.build_id(service), members)
     assert cache.fill(service).read_bytes() == written
+
+
+def test_the_tables_of_version_1_say_what_readelf_does(cache, crasher):
+    members = members_of(cache.fill(crasher).read_bytes())
+    main = elf.symbols(crasher)["main"]
+    (branch,), (sequence,) = ([row for row in struct.iter_unpack("<5Q", members[role][0])
+                               if row[1] <= main < row[2]] for role in (5, 6))
+    dump = output_of(["readelf", "--debug-dump=info,decodedline", "--wide", crasher])
+    assert re.search(rf"Compilation Unit @ offset (0x)?{branch[0]:x}:", dump)
+    assert re.search(rf"<1><{branch[3]:x}>.*subprogram.*\n(.*\n)?.*DW_AT_name.*: main\n", dump)
+    assert sequence[0] == branch[0] and re.search(rf" - +{sequence[2]:#x}\b", dump)
+
+
+@pytest.mark.parametrize("role", [5, 6])
+def test_a_lookup_reads_only_what_the_tables_list(cache, crasher, role):
+    log, entry = cache.log_of(crasher), cache.fill(crasher)
+    assert has_inlined_lines(cache.show(log))
+    members = members_of(entry.read_bytes())
+    units = (row[0] for row in struct.iter_unpack("<5Q", members[role][0]))
+    members[role] = b"".join(struct.pack("<5Q", unit, 0, 0, 0, 0) for unit in units), b""
+    entry.write_bytes(version_1(elf.build_id(crasher), members))
+    assert not has_inlined_lines(cache.show(log))
 
 
 def flipped(data, offset):

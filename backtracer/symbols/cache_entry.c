@@ -90,21 +90,30 @@ bool cache_entry_close(struct cache_entry *entry)
     return is_sound;
 }
 
-bool cache_entry_member(const struct cache_entry *entry, enum cache_role role, uint64_t unit_id,
-                        struct elf_file *found)
+/* Empty if there is no such member. */
+static struct reader find_member(const struct cache_entry *entry, enum cache_role role,
+                                 uint64_t unit_id, const char **path)
 {
     struct cache_member member;
     for (struct reader rest = entry->directory; rest.left > sizeof member;) {
         memcpy(&member, rest.at, sizeof member);
         reader_take(&rest, sizeof member);
-        const char *path = reader_string(&rest);
+        *path = reader_string(&rest);
         if (member.role != role || member.unit_id != unit_id || member.offset % CACHE_ALIGNMENT)
             continue;
         struct reader contents = entry->contents;
         reader_take(&contents, member.offset);
-        return !elf_file_open_part(found, reader_take(&contents, member.size), path);
+        return reader_take(&contents, member.size);
     }
-    return false;
+    return (struct reader){0};
+}
+
+bool cache_entry_member(const struct cache_entry *entry, enum cache_role role, uint64_t unit_id,
+                        struct elf_file *found)
+{
+    const char *path = "";
+    struct reader member = find_member(entry, role, unit_id, &path);
+    return member.left && !elf_file_open_part(found, member, path);
 }
 
 /* One build can come with more or less: without its symbol table, or with its lines alone. */
@@ -126,6 +135,10 @@ bool cache_entry_debug_file(struct cache_entry *entry, const struct elf_file *at
         AUTO_FREE char *why = alloc_format("it is stale, since %s holds more", at_hand->path);
         ignore(entry, why);
         elf_file_close(found);
+    } else {
+        const char *no_path;
+        entry->branches = find_member(entry, CACHE_BRANCHES, 0, &no_path);
+        entry->sequences = find_member(entry, CACHE_SEQUENCES, 0, &no_path);
     }
     return found->elf != NULL;
 }

@@ -3,7 +3,7 @@
  * releases must go on reading it.
  *
  * An entry is a header, its members, a directory of them, and the checksums of checked_map.h.
- * A member is an ELF file with nothing compressed. Numbers are little-endian.
+ * A member is a table, or an ELF file with nothing compressed. Numbers are little-endian.
  */
 #pragma once
 
@@ -31,7 +31,9 @@ enum cache_role {
     CACHE_DEBUG_FILE = 1,
     CACHE_SHARED_FILE = 2, /* of dwz */
     CACHE_PACKAGE = 3,     /* .dwp */
-    CACHE_SPLIT_FILE = 4   /* .dwo */
+    CACHE_SPLIT_FILE = 4,  /* .dwo */
+    CACHE_BRANCHES = 5,    /* these two are optional tables of shortcut.h, about the debug file */
+    CACHE_SEQUENCES = 6
 };
 
 /* In the directory, each is followed by the path that the member came from, and a NUL. */

@@ -2,10 +2,12 @@
 
 #include <bsd/string.h>
 #include <errno.h>
+#include <sys/mman.h>
 
 #include "backtracer/symbols/cache_format.h"
 #include "backtracer/symbols/checked_map.h"
 #include "backtracer/symbols/elf_copy.h"
+#include "backtracer/symbols/shortcut.h"
 #include "backtracer/symbols/split_unit.h"
 #include "backtracer/util/alloc.h"
 
@@ -15,19 +17,53 @@ struct writer {
     char *problem; /* the first one */
 };
 
-static void add_member(struct writer *writer, enum cache_role role, uint64_t unit_id,
-                       const struct elf_file *file)
+/* Lists what has been written from the member's offset on. */
+static void end_member(struct writer *writer, struct cache_member member, const char *path)
 {
-    if (writer->problem)
-        return;
-    struct cache_member member = {role, unit_id, elf_copy_align(writer->output)};
-    if (!elf_copy_write(writer->output, file))
-        writer->problem = alloc_format("the DWARF in %s is corrupt", file->path);
-    else if (ferror(writer->output))
+    if (!writer->problem && (fflush(writer->output) != 0 || ferror(writer->output)))
         writer->problem = alloc_format("cannot write its entry: %s", strerror(errno));
     member.size = ftello(writer->output) - member.offset;
     buffer_append(&writer->directory, &member, sizeof member);
-    buffer_append(&writer->directory, file->path, strlen(file->path) + 1);
+    buffer_append(&writer->directory, path, strlen(path) + 1);
+}
+
+static void add_member(struct writer *writer, enum cache_role role, uint64_t unit_id,
+                       const struct elf_file *file)
+{
+    struct cache_member member = {role, unit_id, elf_copy_align(writer->output)};
+    if (!writer->problem && !elf_copy_write(writer->output, file))
+        writer->problem = alloc_format("the DWARF in %s is corrupt", file->path);
+    end_member(writer, member, file->path);
+}
+
+static void add_table(struct writer *writer, enum cache_role role, const struct buffer *table)
+{
+    struct cache_member member = {role, 0, elf_copy_align(writer->output)};
+    fwrite(buffer_text(table), 1, table->length, writer->output);
+    end_member(writer, member, "");
+}
+
+/* Reads the debug file's copy, the only member so far: the original would be inflated whole. */
+static void add_shortcuts(struct writer *writer)
+{
+    if (writer->problem)
+        return;
+    size_t size = ftello(writer->output);
+    void *written = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fileno(writer->output), 0);
+    struct reader member = reader_over(written, size);
+    reader_take(&member, sizeof(struct cache_header));
+    struct elf_file copy;
+    const char *problem =
+        written == MAP_FAILED ? strerror(errno) : elf_file_open_part(&copy, member, "");
+    if (problem) {
+        writer->problem = alloc_format("cannot read its entry back: %s", problem);
+        return;
+    }
+    AUTO_BUFFER struct buffer branches = {0};
+    AUTO_BUFFER struct buffer sequences = {0};
+    shortcut_make_tables(&copy, &branches, &sequences);
+    add_table(writer, CACHE_BRANCHES, &branches);
+    add_table(writer, CACHE_SEQUENCES, &sequences);
 }
 
 /* Resolves every skeleton as a lookup would, and keeps the files that this turns up. */
@@ -76,6 +112,7 @@ char *cache_writer_run(FILE *output, const struct debug_search *search,
     struct writer writer = {output};
     fwrite(&(struct cache_header){0}, sizeof(struct cache_header), 1, output);
     add_member(&writer, CACHE_DEBUG_FILE, 0, debug_file);
+    add_shortcuts(&writer);
     struct elf_file shared = {0};
     if (debug_search_shared(search, debug_file, &shared))
         add_member(&writer, CACHE_SHARED_FILE, 0, &shared);

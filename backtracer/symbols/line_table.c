@@ -240,6 +240,22 @@ static void run_standard_opcode(struct line_machine *machine, unsigned opcode)
     }
 }
 
+static inline void step(struct line_machine *machine)
+{
+    const struct line_table *table = machine->table;
+    unsigned opcode = reader_number(&machine->program, 1);
+    if (opcode == 0) {
+        run_extended_opcode(machine);
+    } else if (opcode < table->opcode_base) {
+        run_standard_opcode(machine, opcode);
+    } else {
+        int special = (int)opcode - table->opcode_base;
+        machine->row.address += special / table->line_range * table->instruction_size;
+        machine->row.position.line += table->line_base + special % table->line_range;
+        emit_row(machine);
+    }
+}
+
 bool line_table_locate(const struct line_table *table, const struct address_list *addresses,
                        struct line_position *positions)
 {
@@ -251,20 +267,29 @@ bool line_table_locate(const struct line_table *table, const struct address_list
         .positions = positions,
         .unknown_count = addresses->count,
     };
-    while (machine.program.left && machine.unknown_count) {
-        unsigned opcode = reader_number(&machine.program, 1);
-        if (opcode == 0) {
-            run_extended_opcode(&machine);
-        } else if (opcode < table->opcode_base) {
-            run_standard_opcode(&machine, opcode);
-        } else {
-            int special = (int)opcode - table->opcode_base;
-            machine.row.address += special / table->line_range * table->instruction_size;
-            machine.row.position.line += table->line_base + special % table->line_range;
-            emit_row(&machine);
+    while (machine.program.left && machine.unknown_count)
+        step(&machine);
+    return !machine.program.failed;
+}
+
+void line_table_skip_sequence(struct line_table *table, uint64_t *start, uint64_t *end)
+{
+    struct line_machine machine = {table, table->program, initial_row,
+                                   .addresses = &(struct address_list){0}};
+    *start = UINT64_MAX;
+    *end = 0;
+    for (bool has_ended = false; machine.program.left && !has_ended;) {
+        bool had_rows = machine.previous.position.is_known;
+        uint64_t address = machine.row.address; /* the end of a sequence resets it */
+        step(&machine);
+        has_ended = had_rows && !machine.previous.position.is_known;
+        if (had_rows || machine.previous.position.is_known) {
+            address = has_ended ? address : machine.previous.address;
+            *start = MIN(*start, address);
+            *end = MAX(*end, address);
         }
     }
-    return !machine.program.failed;
+    table->program = machine.program;
 }
 
 static void join(struct buffer *path, const char *part)

@@ -96,15 +96,33 @@ static void walk_children(struct walk *walk, Dwarf_Die *parent, struct scope *sc
         walk->outcome = SCOPE_CORRUPT;
 }
 
+static void walk_tree(struct walk *walk)
+{
+    Dwarf_Die root = walk->tree->root.die;
+    const struct wish_list *branches = walk->tree->branches;
+    if (!branches) {
+        walk_children(walk, &root, NULL, 0);
+        return;
+    }
+    for (size_t i = 0; i < branches->count && walk->unclaimed && walk->outcome == SCOPE_SOUND;
+         i++) {
+        Dwarf_Die die;
+        struct scope *scope = NULL;
+        if (!dwarf_offdie(dwarf_cu_getdwarf(root.cu), branches->offsets[i], &die))
+            walk->outcome = SCOPE_CORRUPT;
+        else if (enter(walk, &die, &scope))
+            walk_children(walk, &die, scope, 1);
+    }
+}
+
 enum scope_outcome scope_find(const struct scope_tree *tree, const struct address_list *addresses,
                               struct scope **scopes, struct arena *arena)
 {
     struct walk walk = {tree, addresses, scopes, arena, .unclaimed = addresses->count};
-    Dwarf_Die root = tree->root.die;
-    walk_children(&walk, &root, NULL, 0);
+    walk_tree(&walk);
     if (walk.unclaimed && walk.outcome == SCOPE_SOUND) {
         walk.is_thorough = true;
-        walk_children(&walk, &root, NULL, 0);
+        walk_tree(&walk);
     }
     return walk.outcome;
 }

@@ -4,6 +4,7 @@
 
 #include "backtracer/symbols/function_name.h"
 #include "backtracer/symbols/line_table.h"
+#include "backtracer/symbols/shortcut.h"
 #include "backtracer/symbols/split_unit.h"
 #include "backtracer/symbols/symbol_name.h"
 #include "backtracer/util/address_table.h"
@@ -131,7 +132,8 @@ static void place_by_asking(struct source_lookup *lookup, struct unit *unit)
     lookup->is_corrupt |= ranges.is_corrupt;
 }
 
-static bool find_positions(struct unit_source *source, const struct address_list *addresses,
+static bool find_positions(const struct source_lookup *lookup, const struct unit *unit,
+                           struct unit_source *source, const struct address_list *addresses,
                            struct line_position *positions)
 {
     if (!dwarf_hasattr(&source->root.die, DW_AT_stmt_list))
@@ -141,7 +143,8 @@ static bool find_positions(struct unit_source *source, const struct address_list
                                           &sections[SECTION_STR]};
     uint64_t offset = dwarf_entry_number(&source->root, DW_AT_stmt_list, UINT32_MAX);
     return line_table_init(&source->lines, line_sections, offset) &&
-           line_table_locate(&source->lines, addresses, positions);
+           shortcut_locate_lines(lookup->search->cached->sequences, unit->offset, &source->lines,
+                                 addresses, positions);
 }
 
 /* Half a chain of calls would put a line into the wrong function, so a unit gives all or none. */
@@ -151,10 +154,15 @@ static bool read_unit(struct source_lookup *lookup, struct unit *unit, struct un
 {
     enum scope_outcome outcome = SCOPE_CORRUPT;
     if (dwarf_file_root(lookup->file, unit, UNIT_WHOLE, &source->root) &&
-        find_positions(source, addresses, positions)) {
+        find_positions(lookup, unit, source, addresses, positions)) {
         struct scope_tree tree = {source->root};
+        struct wish_list branches = {0};
+        if (shortcut_find_branches(lookup->search->cached->branches, unit->offset, addresses,
+                                   &branches))
+            tree.branches = &branches;
         split_units_resolve(&lookup->split_units, &tree);
         outcome = scope_find(&tree, addresses, scopes, &lookup->arena);
+        free(branches.offsets);
     }
     if (outcome == SCOPE_TOO_DEEP)
         answer_note(lookup->search->answer, NOTE_INFO_LIMIT,
