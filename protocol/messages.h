@@ -38,6 +38,21 @@ enum wire_operation {
     WIRE_THREADS = 3,
     /* The report is out, so the hook need not write its own. No reply. */
     WIRE_DONE = 4,
+    /* Takes an enum wire_sink. The reply carries its descriptor. */
+    WIRE_OPEN_SINK = 5,
+    /*
+     * The report is out, and a person may want to look around. Takes the pid that may start a
+     * debugger. Under `interactive` the deadline stops, and the reply carries the terminal.
+     */
+    WIRE_PAUSE = 6,
+};
+
+/* The hook finds each in its own options: no path comes from the backtracer. */
+enum wire_sink {
+    WIRE_SINK_JSON,             /* `json-to`, to append to */
+    WIRE_SINK_SUMMARY,          /* `summary-to`, emptied */
+    WIRE_SINK_OUTPUT_DIRECTORY, /* `output-to`, for `keep` to prune */
+    WIRE_SINK_JSON_DIRECTORY,   /* `json-to`, likewise */
 };
 
 struct wire_request {
@@ -47,6 +62,7 @@ struct wire_request {
     union {
         struct wire_span spans[WIRE_SPANS_MAX];
         char path[WIRE_PATH_MAX];
+        uint32_t number;
     };
 };
 

@@ -226,6 +226,9 @@ static bool set_value(struct options *options, const struct option_spec *spec, c
         return parse_count(value, number);
     case OPTION_LIMIT:
         return parse_count(value, number) && *number > 0;
+    case OPTION_QUOTA:
+        *number = OPTION_UNLIMITED;
+        return keyword >= 0 || (parse_count(value, number) && *number > 0);
     case OPTION_DURATION:
         return parse_quantity(value, time_units, number) && *number <= NUMBER_MAX;
     case OPTION_SIZE:
@@ -235,6 +238,8 @@ static bool set_value(struct options *options, const struct option_spec *spec, c
         return parse_signal_set(value, number);
     case OPTION_PATH:
         *text = keyword >= 0 ? spec->keywords[keyword] : value;
+        if (keyword >= 0 && is_word(*text, "none"))
+            *text = "";
         return *value || !*spec->default_value;
     case OPTION_PATH_LIST:
         *text = value;

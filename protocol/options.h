@@ -60,6 +60,9 @@ struct options {
     int64_t max_memory;
     const char *backtracer;
     const char *output_to;
+    const char *json_to;
+    const char *summary_to;
+    int64_t keep;
     int64_t format;    /* enum option_format */
     int64_t threads;   /* enum option_threads */
     int64_t registers; /* enum option_registers */
@@ -71,7 +74,9 @@ struct options {
     int64_t demangle;
     const char *debug_dir;
     int64_t debuginfod;
-    const char *cache; /* a directory, or "no" */
+    const char *cache;   /* a directory, or "no" */
+    int64_t interactive; /* enum option_when */
+    int64_t prompt_timeout_ms;
     int64_t unblock;
 };
 
@@ -79,10 +84,11 @@ enum option_type {
     OPTION_KEYWORD, /* where "yes" and "no" are keywords, on/off, true/false and 1/0 work too */
     OPTION_COUNT,
     OPTION_LIMIT, /* a count above zero, or `none` */
+    OPTION_QUOTA, /* a count above zero, or the keyword `all` */
     OPTION_DURATION,
     OPTION_SIZE, /* bytes, `none`, or the keyword `auto` if the option has it */
     OPTION_SIGNALS,
-    OPTION_PATH,      /* or one of the keywords */
+    OPTION_PATH,      /* or one of the keywords, of which `none` leaves it unset */
     OPTION_PATH_LIST, /* joined by ':' */
 };
 

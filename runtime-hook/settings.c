@@ -95,7 +95,7 @@ void settings_load(char *const *environment)
     load_options(environment);
     keep_obeyed_variables(environment);
     identify_stream(STDERR_FILENO);
-    if (option_stream(settings.options.output_to) == STDOUT_FILENO)
+    if (*settings.options_text) /* only an option can send anything to stdout */
         identify_stream(STDOUT_FILENO);
     settings.hook_path = find_own_path();
     settings.program_headers.address = getauxval(AT_PHDR);

@@ -24,7 +24,8 @@ enum {
 
 /* The options that would send the report elsewhere, or leave out what we look for in it. */
 static const char overrides[] = "enable=yes,output-to=stderr,format=json,threads=all,"
-                                "images=mentioned,limit=none";
+                                "images=mentioned,limit=none,json-to=none,summary-to=none,"
+                                "keep=all,interactive=no";
 
 static void *stand_by(void *barrier)
 {

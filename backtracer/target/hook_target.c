@@ -96,17 +96,22 @@ static void list_threads(struct target *target, struct thread_records *threads)
     }
 }
 
-static int open_file(struct target *target, const char *path)
+static int request_descriptor(struct hook_target *hook, enum wire_operation operation,
+                              const void *payload, size_t size)
 {
-    struct hook_target *hook = (struct hook_target *)target;
-    if (strlen(path) >= WIRE_PATH_MAX)
-        return -ENAMETOOLONG;
-    send_request(hook, WIRE_OPEN, path, strlen(path) + 1);
+    send_request(hook, operation, payload, size);
     AUTO_CLOSE int fd = -1;
     ssize_t result = receive_reply(hook, NULL, 0, &fd);
     if (result < 0)
         return (int)result;
     return fd >= 0 ? take_fd(&fd) : -EMFILE;
+}
+
+static int open_file(struct target *target, const char *path)
+{
+    if (strlen(path) >= WIRE_PATH_MAX)
+        return -ENAMETOOLONG;
+    return request_descriptor((struct hook_target *)target, WIRE_OPEN, path, strlen(path) + 1);
 }
 
 static bool header_matches(const struct wire_header *header, const char *what, size_t size,
@@ -170,6 +175,23 @@ enum hook_greeting hook_target_init(struct hook_target *hook, int socket, struct
 void hook_target_deinit(struct hook_target *hook)
 {
     close_fd_at(&hook->output);
+}
+
+int hook_target_open_sink(struct hook_target *hook, enum wire_sink sink)
+{
+    uint32_t number = sink;
+    return request_descriptor(hook, WIRE_OPEN_SINK, &number, sizeof number);
+}
+
+int hook_target_pause(struct hook_target *hook)
+{
+    uint32_t pid = (uint32_t)getpid();
+    int terminal = request_descriptor(hook, WIRE_PAUSE, &pid, sizeof pid);
+    if (terminal >= 0) {
+        hook->deadline = DEADLINE_NEVER;
+        alarm(0); /* the hook set it before it executed us */
+    }
+    return terminal;
 }
 
 void hook_target_finish(struct hook_target *hook)

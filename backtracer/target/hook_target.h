@@ -3,6 +3,7 @@
 
 #include "backtracer/target/target.h"
 #include "backtracer/util/deadline.h"
+#include "protocol/messages.h"
 
 struct hook_target {
     struct target target;
@@ -22,6 +23,10 @@ enum hook_greeting {
 /* Reads the hello and the crash context. On failure, `problem` says what was wrong. */
 enum hook_greeting hook_target_init(struct hook_target *hook, int socket, struct buffer *problem);
 void hook_target_deinit(struct hook_target *hook);
+
+/* Each returns a descriptor or -errno. A pause stops the deadline, and gives the terminal. */
+int hook_target_open_sink(struct hook_target *hook, enum wire_sink sink);
+int hook_target_pause(struct hook_target *hook);
 
 /* Tells the hook that the report is out. The process is about to die. */
 void hook_target_finish(struct hook_target *hook);

@@ -16,6 +16,7 @@ static const struct {
     [OPTION_KEYWORD] = {NULL, NULL},
     [OPTION_COUNT] = {"N", "a whole number"},
     [OPTION_LIMIT] = {"N|none", "a number above zero, or none"},
+    [OPTION_QUOTA] = {"N", "a number above zero, or all"},
     [OPTION_DURATION] = {"DURATION", "a duration such as 500ms or 5s, or none"},
     [OPTION_SIZE] = {"SIZE|none", "a size such as 64M or 1.5G, auto, or none"},
     [OPTION_SIGNALS] = {"NAME+NAME...",

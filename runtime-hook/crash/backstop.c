@@ -46,8 +46,6 @@ static void take_over(int number, signal_handler *handler)
 
 static void set_alarm(int64_t when)
 {
-    if (when == NEVER)
-        return;
     int64_t microseconds = (when - sys_now()) / 1000;
     if (microseconds < 1)
         microseconds = 1;
@@ -55,6 +53,8 @@ static void set_alarm(int64_t when)
         .it_value = {microseconds / 1000000, microseconds % 1000000},
         .it_interval = {0, REPEAT_MICROSECONDS},
     };
+    if (when == NEVER)
+        timer = (struct itimerval){0};
     SYS(setitimer, ITIMER_REAL, &timer, NULL);
 }
 

@@ -56,6 +56,7 @@ void incident_init(struct incident *incident, const siginfo_t *info, const ucont
         .environment = settings.environment,
     };
     wire_signal_init(&incident->context.signal, info, context);
+    incident->sinks_handed_over = 0;
     incident->give_up_at = incident_after_deadline(incident, BACKTRACER_GRACE);
 }
 

@@ -12,7 +12,8 @@ struct incident {
     struct parked_thread self;
     int output; /* -1 if there is nowhere to write */
     bool has_stderr;
-    int64_t give_up_at; /* when to stop waiting for the backtracer */
+    uint32_t sinks_handed_over; /* a bit per enum wire_sink: the backtracer had a report for it */
+    int64_t give_up_at;         /* when to stop waiting for the backtracer */
 };
 
 /* Fills in the context, less the flags that later steps add, and opens the parking list. */

@@ -2,9 +2,11 @@
 
 #include <unistd.h>
 
+#include "protocol/messages.h"
 #include "protocol/signal_names.h"
 #include "protocol/version.h"
 #include "runtime-hook/crash/output.h"
+#include "runtime-hook/crash/sinks.h"
 #include "runtime-hook/crash/sys.h"
 #include "runtime-hook/settings.h"
 
@@ -75,8 +77,27 @@ void own_lines_write_headline(struct incident *incident)
         incident->context.flags |= WIRE_HEADLINE_WRITTEN;
 }
 
+static void write_to_sink(const struct incident *incident, enum wire_sink sink, const char *reason)
+{
+    char storage[PIPE_BUF];
+    struct line line = LINE_IN(storage);
+    if (sink == WIRE_SINK_JSON) {
+        add_json(&line, incident, reason);
+    } else {
+        add_headline(&line, incident);
+        add_text(&line, incident, reason);
+    }
+    int fd = sinks_open(incident, sink);
+    output_write(fd, &line, incident_step_limit(HEADLINE_PATIENCE));
+    sinks_close(fd);
+}
+
 void own_lines_write_fallback(const struct incident *incident, const char *reason)
 {
+    for (enum wire_sink sink = WIRE_SINK_JSON; sink <= WIRE_SINK_SUMMARY; sink++) {
+        if (!(incident->sinks_handed_over & 1U << sink))
+            write_to_sink(incident, sink, reason);
+    }
     char storage[PIPE_BUF];
     struct line line = LINE_IN(storage);
     if (settings.options.format == FORMAT_JSON) {

@@ -3,15 +3,22 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <stddef.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 
 #include "protocol/messages.h"
+#include "runtime-hook/crash/backstop.h"
 #include "runtime-hook/crash/files.h"
+#include "runtime-hook/crash/sinks.h"
 #include "runtime-hook/crash/sys.h"
+#include "runtime-hook/settings.h"
+
+#define EXIT_PATIENCE MILLISECONDS(500)
 
 struct server {
     int socket;
     struct incident *incident;
+    bool paused;
 };
 
 /* Returns 0 or -errno. `fd` is passed along unless it is negative. */
@@ -62,14 +69,48 @@ static void serve_read(const struct server *server, const struct wire_span *span
     }
 }
 
-static void serve_open(const struct server *server, const char *path, size_t size)
+/* `fd` may be -errno. */
+static void send_descriptor(const struct server *server, int fd)
 {
-    int fd = size && !path[size - 1] ? files_open(path, O_RDONLY) : -EINVAL;
     long result = fd < 0 ? fd : send_reply(server, 0, (struct wire_span){0}, fd);
     if (result < 0)
         send_status(server, -result);
+}
+
+static void serve_open(const struct server *server, const char *path, size_t size)
+{
+    int fd = size && !path[size - 1] ? files_open(path, O_RDONLY) : -EINVAL;
+    send_descriptor(server, fd);
     if (fd >= 0)
         SYS(close, fd);
+}
+
+static void serve_sink(const struct server *server, uint32_t sink)
+{
+    int fd = sinks_open(server->incident, sink);
+    if (fd >= 0)
+        server->incident->sinks_handed_over |= 1U << sink;
+    send_descriptor(server, fd);
+    sinks_close(fd);
+}
+
+static void move_deadline(struct incident *incident, int64_t when)
+{
+    incident->give_up_at = when;
+    backstop_interrupt_from(when, incident->context.signal.number);
+}
+
+static void serve_pause(struct server *server, uint32_t debugger_ancestor)
+{
+    int terminal = settings.options.interactive ? files_open("/dev/tty", O_RDWR) : -EPERM;
+    if (terminal >= 0) {
+        server->paused = true;
+        move_deadline(server->incident, NEVER);
+        /* Yama lets a process be traced only by its ancestors, unless it names another. */
+        SYS(prctl, PR_SET_PTRACER, debugger_ancestor);
+    }
+    send_descriptor(server, terminal);
+    sinks_close(terminal);
 }
 
 static void serve_threads(const struct server *server)
@@ -95,12 +136,13 @@ static void greet(const struct server *server)
     send_message(server, &part, 1, server->incident->output);
 }
 
-enum server_outcome server_run(int socket, struct incident *incident)
+static enum server_outcome serve(struct server *server)
 {
-    struct server server = {socket, incident};
-    greet(&server);
+    int socket = server->socket;
+    const struct incident *incident = server->incident;
     while (sys_now() < incident->give_up_at && sys_poll(socket, POLLIN, incident->give_up_at)) {
         struct wire_request request;
+        request.number = 0;
         long size = SYS(recvfrom, socket, &request, sizeof request, MSG_DONTWAIT, NULL, NULL);
         if (size == -EAGAIN)
             continue;
@@ -110,19 +152,36 @@ enum server_outcome server_run(int socket, struct incident *incident)
         size_t payload_size = (size_t)size - offsetof(struct wire_request, path);
         switch (request.operation) {
         case WIRE_READ:
-            serve_read(&server, request.spans, payload_size / sizeof *request.spans);
+            serve_read(server, request.spans, payload_size / sizeof *request.spans);
             break;
         case WIRE_OPEN:
-            serve_open(&server, request.path, payload_size);
+            serve_open(server, request.path, payload_size);
             break;
         case WIRE_THREADS:
-            serve_threads(&server);
+            serve_threads(server);
+            break;
+        case WIRE_OPEN_SINK:
+            serve_sink(server, request.number);
+            break;
+        case WIRE_PAUSE:
+            serve_pause(server, request.number);
             break;
         case WIRE_DONE:
             return SERVER_REPORTED;
         default:
-            send_status(&server, ENOSYS);
+            send_status(server, ENOSYS);
         }
     }
     return SERVER_TIMED_OUT;
+}
+
+enum server_outcome server_run(int socket, struct incident *incident)
+{
+    struct server server = {socket, incident};
+    greet(&server);
+    enum server_outcome outcome = serve(&server);
+    if (!server.paused)
+        return outcome;
+    move_deadline(incident, sys_now() + EXIT_PATIENCE);
+    return SERVER_REPORTED;
 }

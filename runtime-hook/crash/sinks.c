@@ -1,0 +1,64 @@
+#include "runtime-hook/crash/sinks.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "protocol/messages.h"
+#include "runtime-hook/crash/files.h"
+#include "runtime-hook/crash/output.h"
+#include "runtime-hook/crash/sys.h"
+#include "runtime-hook/settings.h"
+
+static bool is_same_file(int fd, int other)
+{
+    struct stat first = {0};
+    struct stat second = {0};
+    SYS(fstat, fd, &first);
+    SYS(fstat, other, &second);
+    return fd != other && first.st_ino == second.st_ino && first.st_dev == second.st_dev;
+}
+
+/* A path such as /dev/stderr may lead to a log, which is not ours to empty. */
+static void empty_unless_log(const struct incident *incident, int fd)
+{
+    if (fd <= STDERR_FILENO || is_same_file(fd, STDOUT_FILENO) || is_same_file(fd, STDERR_FILENO) ||
+        is_same_file(fd, incident->output))
+        return;
+    output_lock(fd, incident_step_limit(MILLISECONDS(100)));
+    SYS(ftruncate, fd, 0);
+}
+
+static int open_directory(const char *destination)
+{
+    char storage[PATH_MAX + 1];
+    struct line path = LINE_IN(storage);
+    output_resolve_path(&path, destination);
+    return files_open(path.bytes, O_RDONLY | O_DIRECTORY);
+}
+
+int sinks_open(const struct incident *incident, uint32_t sink)
+{
+    const struct options *options = &settings.options;
+    if (sink > WIRE_SINK_JSON_DIRECTORY)
+        return -EINVAL;
+    const char *destination = sink == WIRE_SINK_SUMMARY            ? options->summary_to
+                              : sink == WIRE_SINK_OUTPUT_DIRECTORY ? options->output_to
+                                                                   : options->json_to;
+    if (!*destination)
+        return -ENOENT;
+    if (sink >= WIRE_SINK_OUTPUT_DIRECTORY)
+        return options->keep == OPTION_UNLIMITED ? -ENOENT : open_directory(destination);
+
+    int fd = output_open(destination, sink == WIRE_SINK_JSON, incident->context.pid,
+                         incident->context.realtime_ns);
+    if (sink == WIRE_SINK_SUMMARY)
+        empty_unless_log(incident, fd);
+    return fd;
+}
+
+void sinks_close(int fd)
+{
+    if (fd > STDERR_FILENO)
+        SYS(close, fd);
+}
