@@ -44,8 +44,8 @@ static int reset(__attribute__((unused)) void **state)
 {
     static char directories[sizeof workshop + 32];
     snprintf(directories, sizeof directories, "/nonexistent::%s/debug", workshop);
-    settings =
-        (struct symbol_settings){SYMBOLICATE_FULL, true, directories, UINT64_MAX, DEADLINE_NEVER};
+    settings = (struct symbol_settings){SYMBOLICATE_FULL, true, directories,
+                                        .memory_budget = UINT64_MAX, .deadline = DEADLINE_NEVER};
     return 0;
 }
 
