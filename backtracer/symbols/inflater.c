@@ -5,29 +5,36 @@
 #include <zstd.h>
 #include <zstd_errors.h>
 
+#include "backtracer/symbols/read_ahead.h"
 #include "backtracer/util/alloc.h"
 #include "backtracer/util/guard.h"
 
 enum {
-    DROP_SIZE = 1 << 20 /* a multiple of every page size */
+    DROP_SIZE = 1 << 20,         /* a multiple of every page size */
+    THREAD_WORTHY_SIZE = 8 << 20 /* compressed; below it the thread's memory outweighs the gain */
 };
+_Static_assert(READ_AHEAD_PIECE_SIZE % INFLATER_WINDOW_SIZE == 0, "a piece serves as a window");
 
 struct inflater {
     enum compression compression;
     struct reader packed;
-    size_t consumed; /* of `packed` */
     uint64_t window_start;
-    size_t window_length;
+    struct reader window;
+    struct read_ahead *ahead; /* while there is one, the fields below are its thread's */
+
+    size_t consumed; /* of `packed` */
     ZSTD_DCtx *zstd;
     struct inflate_state zlib;
-    uint8_t window[INFLATER_WINDOW_SIZE];
+    uint8_t own_window[INFLATER_WINDOW_SIZE];
 };
 
 static void restart(struct inflater *inflater)
 {
+    read_ahead_stop(inflater->ahead);
+    inflater->ahead = NULL;
     inflater->consumed = 0;
     inflater->window_start = 0;
-    inflater->window_length = 0;
+    inflater->window = (struct reader){0};
     if (inflater->compression == COMPRESSION_ZSTD) {
         ZSTD_DCtx_reset(inflater->zstd, ZSTD_reset_session_only);
     } else {
@@ -42,6 +49,7 @@ struct inflater *inflater_create(enum compression compression, struct reader pac
     struct inflater *inflater = alloc_check(malloc(sizeof *inflater));
     inflater->compression = compression;
     inflater->packed = packed;
+    inflater->ahead = NULL;
     inflater->zstd = compression == COMPRESSION_ZSTD ? alloc_check(ZSTD_createDCtx()) : NULL;
     restart(inflater);
     return inflater;
@@ -49,29 +57,31 @@ struct inflater *inflater_create(enum compression compression, struct reader pac
 
 void inflater_destroy(struct inflater *inflater)
 {
-    if (inflater)
-        ZSTD_freeDCtx(inflater->zstd);
+    if (!inflater)
+        return;
+    read_ahead_stop(inflater->ahead);
+    ZSTD_freeDCtx(inflater->zstd);
     free(inflater);
 }
 
-/* These two return the length of the new window: 0 at the end and for corrupt data. */
-static size_t fill_from_zlib(struct inflater *inflater)
+/* These two return how much they wrote: 0 at the end and for corrupt data. */
+static size_t fill_from_zlib(struct inflater *inflater, uint8_t *into, size_t capacity)
 {
     struct inflate_state *state = &inflater->zlib;
     state->next_in = (uint8_t *)inflater->packed.at + inflater->consumed;
     state->avail_in = MIN(inflater->packed.left - inflater->consumed, INT32_MAX);
-    state->next_out = inflater->window;
-    state->avail_out = sizeof inflater->window;
+    state->next_out = into;
+    state->avail_out = capacity;
     if (isal_inflate(state) != ISAL_DECOMP_OK)
         return 0;
     inflater->consumed = state->next_in - inflater->packed.at;
-    return sizeof inflater->window - state->avail_out;
+    return capacity - state->avail_out;
 }
 
-static size_t fill_from_zstd(struct inflater *inflater)
+static size_t fill_from_zstd(struct inflater *inflater, void *into, size_t capacity)
 {
     ZSTD_inBuffer in = {inflater->packed.at, inflater->packed.left, inflater->consumed};
-    ZSTD_outBuffer out = {inflater->window, sizeof inflater->window, 0};
+    ZSTD_outBuffer out = {into, capacity, 0};
     /* A call stops at the end of a frame, and linkers write many. */
     do {
         size_t result = ZSTD_decompressStream(inflater->zstd, &out, &in);
@@ -93,27 +103,48 @@ static void drop_input(const struct inflater *inflater, size_t consumed_before)
         madvise((void *)(end - DROP_SIZE), DROP_SIZE, MADV_DONTNEED);
 }
 
+static size_t fill(void *source, uint8_t *into, size_t capacity)
+{
+    struct inflater *inflater = source;
+    size_t before = inflater->consumed;
+    size_t length = inflater->compression == COMPRESSION_ZSTD
+                        ? fill_from_zstd(inflater, into, capacity)
+                        : fill_from_zlib(inflater, into, capacity);
+    drop_input(inflater, before);
+    return length;
+}
+
+/* zstd allocates as it goes, which the thread may not. */
+static bool deserves_thread(const struct inflater *inflater)
+{
+    return inflater->compression == COMPRESSION_ZLIB && inflater->packed.left >= THREAD_WORTHY_SIZE;
+}
+
 static bool advance(struct inflater *inflater)
 {
     /* Only the last window is short. */
-    if (inflater->window_length % INFLATER_WINDOW_SIZE)
+    if (inflater->window.left % INFLATER_WINDOW_SIZE)
         return false;
-    size_t before = inflater->consumed;
-    inflater->window_start += inflater->window_length;
-    inflater->window_length = inflater->compression == COMPRESSION_ZSTD ? fill_from_zstd(inflater)
-                                                                        : fill_from_zlib(inflater);
-    drop_input(inflater, before);
-    return inflater->window_length > 0;
+    inflater->window_start += inflater->window.left;
+    if (inflater->window_start == INFLATER_WINDOW_SIZE && !inflater->ahead &&
+        deserves_thread(inflater))
+        inflater->ahead = read_ahead_start(fill, inflater);
+    uint8_t *own = inflater->own_window;
+    inflater->window = inflater->ahead
+                           ? read_ahead_next(inflater->ahead)
+                           : reader_over(own, fill(inflater, own, INFLATER_WINDOW_SIZE));
+    return inflater->window.left > 0;
 }
 
 struct reader inflater_view(struct inflater *inflater, uint64_t offset)
 {
     if (offset < inflater->window_start)
         restart(inflater);
-    while (offset - inflater->window_start >= inflater->window_length) {
+    while (offset - inflater->window_start >= inflater->window.left) {
         if (!advance(inflater))
             return (struct reader){.failed = true};
     }
-    size_t skipped = offset - inflater->window_start;
-    return reader_over(inflater->window + skipped, inflater->window_length - skipped);
+    struct reader rest = inflater->window;
+    reader_take(&rest, offset - inflater->window_start);
+    return rest;
 }

@@ -1,8 +1,9 @@
 /*
  * A compressed section, seen through a window that moves forward.
  *
- * Nothing is inflated beyond the last window that was asked for, and only that window is kept.
- * Going back means starting again, so callers ask in ascending order.
+ * Only the last window that was asked for is kept. Nothing is inflated beyond it, but for the few
+ * megabytes by which a thread runs ahead in a large section. Going back means starting again, so
+ * callers ask in ascending order.
  */
 #pragma once
 

@@ -83,6 +83,12 @@ struct section section_open(const struct elf_file *file, const char *name)
     return section_over(stored);
 }
 
+void section_stop_inflating(struct section *section)
+{
+    inflater_destroy(section->inflater);
+    section->inflater = NULL;
+}
+
 /* The inflated bytes from `offset` on, which must all lie in one block. */
 static struct reader inflate(struct section *section, uint64_t offset, size_t size)
 {
@@ -93,6 +99,8 @@ static struct reader inflate(struct section *section, uint64_t offset, size_t si
     struct reader window = inflater_view(section->inflater, offset);
     struct reader part = reader_take(&window, size);
     section->is_corrupt = part.failed;
+    if (part.failed)
+        section_stop_inflating(section);
     return part;
 }
 
@@ -130,10 +138,8 @@ struct reader section_load(struct section *section, uint64_t offset, uint64_t si
         if (first == section->loaded_prefix)
             section->loaded_prefix = MAX(first, end);
         /* The next section's inflater can then have these pages, which are already faulted in. */
-        if (section->loaded_prefix * BLOCK_SIZE >= section->size) {
-            inflater_destroy(section->inflater);
-            section->inflater = NULL;
-        }
+        if (section->loaded_prefix * BLOCK_SIZE >= section->size)
+            section_stop_inflating(section);
     }
     return reader_over(section->bytes + offset, size);
 }

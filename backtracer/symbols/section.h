@@ -57,6 +57,9 @@ static inline struct reader section_load_all(struct section *section)
 /* The same for a few bytes that need not be kept. The result lasts until the next call. */
 struct reader section_peek(struct section *section, uint64_t offset, size_t size);
 
+/* Must precede the closing of a file whose section is partly loaded: a thread may be reading it. */
+void section_stop_inflating(struct section *section);
+
 /* NULL if the string is invalid, or not loaded yet: then it is added to `wished_strings`. */
 const char *section_string(struct section *section, uint64_t offset);
 void section_load_wished_strings(struct section *section);

@@ -325,4 +325,6 @@ void source_lookup_run(const struct debug_search *search, const struct elf_file 
     if (lookup.is_corrupt || dwarf_file_is_corrupt(lookup.file))
         answer_note(search->answer, NOTE_INFO_CORRUPT,
                     "lines may be missing: the DWARF in %s is corrupt", debug_file->path);
+    for (size_t i = 0; i < SECTION_COUNT; i++)
+        section_stop_inflating(&lookup.file->sections[i]);
 }
