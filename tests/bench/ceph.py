@@ -55,8 +55,15 @@ def commands_for(folder):
     report = folder / "report.json"
     report.write_text(bare_report(build_id, addresses))
     show = [INQUEST, "show", "--limit=none", report]
+    cache = f"--cache={folder}/cache"
+    index = Run([INQUEST, "index", cache, DAEMON], "memory", DEBUG_FILES)
+    index.require(index.marks["status"] == 0, "failed")
+    size = sum(path.stat().st_size for path in (folder / "cache").rglob("*"))
+    print(f"`inquest index`: {Result(index.ms_since('start'), index.mb)}; "
+          f"{size / 1e6:.0f} MB on disk\n")
     return {
         US: show,
+        CACHED: [*show, cache],
         "eu-addr2line": ["eu-addr2line", "--pretty-print", "-ifC", "-e", DAEMON, *addresses],
         "backward-cpp": [PROGRAMS / "peer_backward", DAEMON, *addresses],
         "libbacktrace": [PROGRAMS / "peer_libbacktrace", DAEMON, *addresses],
@@ -64,6 +71,8 @@ def commands_for(folder):
 
 
 def check(runs):
+    for run in runs[CACHED]:
+        run.require(run.positions() == runs[US][0].positions(), "differs from the uncached output")
     expected = set(runs["eu-addr2line"][0].positions())
     for run in (run for its_runs in runs.values() for run in its_runs):
         run.require(run.marks["status"] == 0, "failed")
@@ -81,11 +90,13 @@ def main(folder):
            for name, its_runs in runs.items()}
     case = "40 addresses in ceph-osd"
     print_results({case: row})
+    cached = row.pop(CACHED)
     leanest = min((name for name in row if name != US), key=lambda name: row[name].mb)
     share = row[US].mb / row[leanest].mb
     print_targets([
         faster(case, row, 3),
         (case, "a quarter of the leanest peer's memory", f"{share:.2f} ({leanest})", share <= 0.25),
+        faster("the same with a cache", {**row, US: cached}, 40),
     ])
 
 
