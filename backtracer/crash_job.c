@@ -65,6 +65,12 @@ static void set_deadlines(struct job *job)
     job->hook->deadline = job->output_deadline;
 }
 
+/* Before the workers are forked, or each would inherit it. */
+static void end_capture(void *capture)
+{
+    capture_deinit(capture);
+}
+
 static void start_symbols(void *argument)
 {
     struct job *job = argument;
@@ -175,6 +181,7 @@ bool crash_job_run(struct hook_target *hook)
     if (reported) {
         capture_run(&capture, &hook->target);
         job.rendering_reserve = capture.rendered_size;
+        report_attempt(&job.report, "letting go of the process", end_capture, &capture);
         reported = write_report(&job);
     }
     if (reported)
@@ -182,7 +189,6 @@ bool crash_job_run(struct hook_target *hook)
 
     if (job.symbolizer)
         symbolizer_destroy(job.symbolizer);
-    capture_deinit(&capture);
     buffer_deinit(&job.rendered);
     report_deinit(&job.report);
     return reported;
