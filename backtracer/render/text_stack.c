@@ -85,7 +85,7 @@ static void add_frame(struct buffer *into, const struct shown_frame *shown, cons
         if (length)
             text_end = into->length;
         if (length || widths[i])
-            buffer_format(into, "%*s", (int)(MAX(widths[i], length) - length + COLUMN_GAP), "");
+            buffer_pad(into, MAX(widths[i], length) - length + COLUMN_GAP);
     }
     buffer_truncate(into, text_end);
     buffer_add(into, "\n");

@@ -48,6 +48,12 @@ void buffer_add(struct buffer *buffer, const char *text)
     buffer_append(buffer, text, strlen(text));
 }
 
+void buffer_pad(struct buffer *buffer, size_t spaces)
+{
+    memset(reserve(buffer, spaces), ' ', spaces);
+    buffer_truncate(buffer, buffer->length + spaces);
+}
+
 void buffer_format(struct buffer *buffer, const char *format, ...)
 {
     for (size_t room = FORMAT_GUESS;;) {

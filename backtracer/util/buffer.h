@@ -21,6 +21,7 @@ const char *buffer_text(const struct buffer *buffer);
 void buffer_truncate(struct buffer *buffer, size_t length);
 void buffer_append(struct buffer *buffer, const void *bytes, size_t size);
 void buffer_add(struct buffer *buffer, const char *text);
+void buffer_pad(struct buffer *buffer, size_t spaces);
 PRINTF_LIKE(2) void buffer_format(struct buffer *buffer, const char *format, ...);
 
 /* Appends what `fd` holds, up to `limit` bytes. Returns 0, EFBIG past the limit, or an errno. */
