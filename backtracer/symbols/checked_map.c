@@ -85,7 +85,7 @@ uint8_t *checked_map_open(int fd, uint64_t size)
     sigaction(SIGSEGV, &action, &map.previous);
     /* The mask is inherited from the crashed program, and a blocked fault kills. */
     sigaddset(&action.sa_mask, SIGSEGV);
-    sigprocmask(SIG_UNBLOCK, &action.sa_mask, NULL);
+    pthread_sigmask(SIG_UNBLOCK, &action.sa_mask, NULL);
     return contents;
 }
 
