@@ -1,6 +1,5 @@
 #include "backtracer/render/text_stack.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -16,7 +15,7 @@ typedef void column_writer(struct buffer *into, const struct shown_frame *shown)
 
 static void add_number(struct buffer *into, const struct shown_frame *shown)
 {
-    buffer_format(into, "  #%zu", shown->number);
+    buffer_add_number(into, "  #", shown->number, 10);
 }
 
 static void add_function(struct buffer *into, const struct shown_frame *shown)
@@ -41,9 +40,9 @@ static void add_position(struct buffer *into, const struct shown_frame *shown)
     buffer_add(into, "at ");
     escape_for_terminal(into, call->file);
     if (call->line)
-        buffer_format(into, ":%u", call->line);
+        buffer_add_number(into, ":", call->line, 10);
     if (call->line && call->column)
-        buffer_format(into, ":%u", call->column);
+        buffer_add_number(into, ":", call->column, 10);
 }
 
 static void add_address(struct buffer *into, const struct shown_frame *shown)
@@ -55,7 +54,7 @@ static void add_address(struct buffer *into, const struct shown_frame *shown)
         escape_for_terminal(into, basename(site->image->path));
         buffer_add(into, "+");
     }
-    buffer_format(into, "0x%" PRIx64, site->image ? site->offset : site->address);
+    buffer_add_number(into, "0x", site->image ? site->offset : site->address, 16);
 }
 
 static column_writer *const columns[] = {add_number, add_function, add_position, add_address};

@@ -54,6 +54,17 @@ void buffer_pad(struct buffer *buffer, size_t spaces)
     buffer_truncate(buffer, buffer->length + spaces);
 }
 
+void buffer_add_number(struct buffer *buffer, const char *prefix, uint64_t number, unsigned base)
+{
+    char digits[64];
+    size_t first = sizeof digits;
+    do
+        digits[--first] = "0123456789abcdef"[number % base];
+    while (number /= base);
+    buffer_add(buffer, prefix);
+    buffer_append(buffer, digits + first, sizeof digits - first);
+}
+
 void buffer_format(struct buffer *buffer, const char *format, ...)
 {
     for (size_t room = FORMAT_GUESS;;) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stddef.h>
+#include <stdint.h>
 
 #include "backtracer/util/macros.h"
 
@@ -21,8 +22,11 @@ const char *buffer_text(const struct buffer *buffer);
 void buffer_truncate(struct buffer *buffer, size_t length);
 void buffer_append(struct buffer *buffer, const void *bytes, size_t size);
 void buffer_add(struct buffer *buffer, const char *text);
-void buffer_pad(struct buffer *buffer, size_t spaces);
 PRINTF_LIKE(2) void buffer_format(struct buffer *buffer, const char *format, ...);
+
+/* For what is done once for each frame, where printf would cost more than the unwinding. */
+void buffer_pad(struct buffer *buffer, size_t spaces);
+void buffer_add_number(struct buffer *buffer, const char *prefix, uint64_t number, unsigned base);
 
 /* Appends what `fd` holds, up to `limit` bytes. Returns 0, EFBIG past the limit, or an errno. */
 int buffer_read(struct buffer *buffer, int fd, size_t limit);
