@@ -27,7 +27,7 @@ enum {
 
 struct job {
     struct hook_target *hook;
-    struct options options;
+    struct options options; /* as given; a view has them resolved */
     struct deadline deadline;
     struct deadline output_deadline;
     struct memory_budget memory;
@@ -124,7 +124,7 @@ static bool render(struct job *job, void (*part)(void *argument))
         if (report_attempt(&job->report, "rendering the report", part, job))
             return true;
         buffer_truncate(&job->rendered, start);
-        job->options.threads = THREADS_CRASHED;
+        job->view.options.threads = THREADS_CRASHED;
     }
     return false;
 }
@@ -166,15 +166,15 @@ static bool write_report(struct job *job)
 bool crash_job_run(struct hook_target *hook)
 {
     struct job job = {.hook = hook, .output = hook->output};
-    job.view = (struct view){&job.report, &job.options};
     options_init(&job.options);
     bool reported = report_attempt(&job.report, "reading the crash context", read_context, &job);
+    job.view = view_for(&job.report, &job.options, job.options.format, job.output);
     set_deadlines(&job);
     report_attempt(&job.report, "reading the memory limit", set_memory_budget, &job);
 
     struct capture capture = {
         .report = &job.report,
-        .options = &job.options,
+        .options = &job.view.options,
         .deadline = deadline_share(job.deadline, CAPTURE_PERCENT),
         .memory_left = memory_budget_left(job.memory, 0) / 2, /* the rest is for symbols */
     };

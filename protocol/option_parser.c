@@ -205,6 +205,15 @@ static bool parse_signal_set(const char *text, int64_t *set)
     }
 }
 
+static bool fits_label(const char *text)
+{
+    for (size_t i = 0; i <= OPTION_LABEL_MAX; i++) {
+        if (!text[i])
+            return true;
+    }
+    return false;
+}
+
 static bool set_value(struct options *options, const struct option_spec *spec, const char *value)
 {
     void *field = (char *)options + spec->field;
@@ -236,6 +245,9 @@ static bool set_value(struct options *options, const struct option_spec *spec, c
         return keyword >= 0 || parse_quantity(value, size_units, number);
     case OPTION_SIGNALS:
         return parse_signal_set(value, number);
+    case OPTION_LABEL:
+        *text = value;
+        return fits_label(value);
     case OPTION_PATH:
         *text = keyword >= 0 ? spec->keywords[keyword] : value;
         if (keyword >= 0 && is_word(*text, "none"))

@@ -13,6 +13,7 @@
 enum {
     OPTIONS_TEXT_MAX = 8192, /* the longest INQUEST, with its NUL */
     OPTION_KEYWORDS_MAX = 4,
+    OPTION_LABEL_MAX = 200,
     OPTION_UNLIMITED = -1, /* what `none` gives for a duration, a limit or a size */
     OPTION_AUTO = 0,       /* what `auto` gives for a size */
 };
@@ -27,19 +28,33 @@ enum option_format {
     FORMAT_TEXT,
     FORMAT_JSON
 };
+enum option_preset {
+    PRESET_AUTO,
+    PRESET_FRIENDLY,
+    PRESET_MEDIUM,
+    PRESET_FULL
+};
 enum option_threads {
     THREADS_ALL,
-    THREADS_CRASHED
+    THREADS_CRASHED,
+    THREADS_PRESET
 };
 enum option_registers {
     REGISTERS_NONE,
     REGISTERS_CRASHED,
-    REGISTERS_ALL
+    REGISTERS_ALL,
+    REGISTERS_PRESET
 };
 enum option_images {
     IMAGES_NONE,
     IMAGES_MENTIONED,
-    IMAGES_ALL
+    IMAGES_ALL,
+    IMAGES_PRESET
+};
+enum option_source {
+    SOURCE_NO,
+    SOURCE_YES,
+    SOURCE_PRESET
 };
 enum option_unwind {
     UNWIND_AUTO,
@@ -63,10 +78,15 @@ struct options {
     const char *json_to;
     const char *summary_to;
     int64_t keep;
-    int64_t format;    /* enum option_format */
+    int64_t format; /* enum option_format */
+    const char *prefix;
+    int64_t preset;    /* enum option_preset */
     int64_t threads;   /* enum option_threads */
     int64_t registers; /* enum option_registers */
     int64_t images;    /* enum option_images */
+    int64_t source;    /* enum option_source */
+    int64_t color;     /* enum option_when */
+    int64_t sanitize;
     int64_t limit;
     int64_t top;
     int64_t unwind;      /* enum option_unwind */
@@ -88,6 +108,7 @@ enum option_type {
     OPTION_DURATION,
     OPTION_SIZE, /* bytes, `none`, or the keyword `auto` if the option has it */
     OPTION_SIGNALS,
+    OPTION_LABEL,     /* any text of up to OPTION_LABEL_MAX bytes */
     OPTION_PATH,      /* or one of the keywords, of which `none` leaves it unset */
     OPTION_PATH_LIST, /* joined by ':' */
 };

@@ -59,7 +59,8 @@ static void load_options(char *const *environment)
 static void keep_obeyed_variables(char *const *environment)
 {
     static const char obeyed[][16] = {
-        "DEBUGINFOD_", "HOME=", "XDG_CACHE_HOME=", "http_proxy=", "https_proxy=", "no_proxy=",
+        "DEBUGINFOD_", "HOME=",     "XDG_CACHE_HOME=", "http_proxy=", "https_proxy=",
+        "no_proxy=",   "NO_COLOR=", "TERM=",           "USER=",
     };
     const char *start = strings_end;
     for (; environment && *environment; environment++) {

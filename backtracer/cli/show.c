@@ -77,7 +77,7 @@ static void on_found(void *argument, size_t line, yajl_val tree)
     }
     add_symbols(&report, showing->options);
 
-    struct view view = {&report, showing->options};
+    struct view view = view_for(&report, showing->options, showing->options->format, STDOUT_FILENO);
     AUTO_BUFFER struct buffer rendered = {0};
     if (showing->options->format == FORMAT_JSON) {
         json_render(&view, &rendered);
@@ -114,6 +114,17 @@ static bool show_file(const char *path, struct showing *showing)
     return !result.error && showing->reports > before;
 }
 
+/* JSON that passes through loses nothing, unless a flag says so. */
+static void keep_everything(struct options *options)
+{
+    if (options->format != FORMAT_JSON || options->preset != PRESET_AUTO)
+        return;
+    if (options->registers == REGISTERS_PRESET)
+        options->registers = REGISTERS_ALL;
+    if (options->images == IMAGES_PRESET)
+        options->images = IMAGES_ALL;
+}
+
 static int show(char **arguments)
 {
     CLEANUP(flags_deinit) struct flags flags;
@@ -122,6 +133,7 @@ static int show(char **arguments)
     if (!*files && isatty(STDIN_FILENO))
         flags_refuse(&flags, "no file to read, and standard input is a terminal");
 
+    keep_everything(&flags.options);
     struct showing showing = {.options = &flags.options};
     if (!*files)
         showing.failed |= !show_file("-", &showing);
@@ -140,8 +152,9 @@ const struct command show_command = {
         "Reads each FILE, or standard input, and shows every JSON report in it. Frames that\n"
         "lack names or lines gain them, by build ID, from the files on this machine.\n",
     /* Nobody is down while we work, and a report is cut no further than it was. */
-    .options = (const char *const[]){"deadline=2m", "format", "threads", "registers=all",
-                                     "images=all", "limit=none", "top", "symbolicate", "demangle",
-                                     "debug-dir", "debuginfod", "cache", NULL},
+    .options =
+        (const char *const[]){"deadline=2m", "format", "prefix", "preset", "threads", "registers",
+                              "images", "source", "color", "sanitize", "limit=none", "top",
+                              "symbolicate", "demangle", "debug-dir", "debuginfod", "cache", NULL},
     .run = show,
 };

@@ -195,6 +195,7 @@ void json_render(const struct view *view, struct buffer *into)
 
     CLEANUP(json_writer_deinit) struct json_writer json;
     json_writer_init(&json, into);
+    json.sanitizes = view->options.sanitize;
     json_open_object(&json, NULL);
     json_string(&json, "inquest", report->release ? report->release : INQUEST_VERSION);
     json_integer(&json, "schema", REPORT_SCHEMA);

@@ -6,6 +6,7 @@
 #include <yajl/yajl_gen.h>
 
 #include "backtracer/render/escape.h"
+#include "backtracer/render/sanitize.h"
 #include "backtracer/util/alloc.h"
 
 enum {
@@ -31,6 +32,11 @@ void json_writer_deinit(struct json_writer *json)
 
 static void write_text(struct json_writer *json, const char *bytes)
 {
+    AUTO_BUFFER struct buffer sanitized = {0};
+    if (json->sanitizes) {
+        sanitize_paths(&sanitized, bytes);
+        bytes = buffer_text(&sanitized);
+    }
     buffer_truncate(&json->escaped, 0);
     escape_for_json(&json->escaped, bytes);
     yajl_gen_string(json->generator, (const unsigned char *)json->escaped.bytes,

@@ -9,6 +9,7 @@
 
 struct json_writer {
     struct yajl_gen_t *generator;
+    bool sanitizes; /* see sanitize.h */
     struct buffer escaped;
 };
 

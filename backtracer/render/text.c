@@ -3,126 +3,109 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "backtracer/render/escape.h"
-#include "backtracer/render/text_stack.h"
-
-enum {
-    REGISTERS_PER_LINE = 3
-};
-
-static void add_thread_name(struct buffer *into, const struct report_thread *thread)
-{
-    buffer_format(into, "%d", thread->tid);
-    if (!thread->name)
-        return;
-    buffer_add(into, " \"");
-    escape_for_terminal(into, thread->name);
-    buffer_add(into, "\"");
-}
-
-static void add_signal_name(struct buffer *into, const struct report_signal *signal)
-{
-    if (signal->name)
-        escape_for_terminal(into, signal->name);
-    else
-        buffer_format(into, "signal %d", signal->number);
-}
+#include "backtracer/render/text_cause.h"
+#include "backtracer/render/text_registers.h"
+#include "backtracer/render/text_style.h"
+#include "backtracer/render/text_threads.h"
 
 void text_render_headline(const struct view *view, struct buffer *into)
 {
     const struct report *report = view->report;
+    size_t start = into->length;
     buffer_add(into, "*** inquest: ");
-    escape_for_terminal(into, report->process_name ? report->process_name : "process");
+    text_add(into, view, report->process_name ? report->process_name : "process");
     buffer_format(into, " (pid %d) crashed: ", report->pid);
-    add_signal_name(into, &report->signal);
+    text_cause_add_signal_name(into, view);
     if (report->thread_count) {
         buffer_add(into, " in thread ");
-        add_thread_name(into, report->threads[0]);
+        text_threads_add_name(into, view, report->threads[0]);
     }
     buffer_add(into, " ***\n");
-}
-
-static void add_signal(struct buffer *into, const struct report_signal *signal)
-{
-    buffer_add(into, "Signal: ");
-    add_signal_name(into, signal);
-    if (signal->code) {
-        buffer_add(into, " (");
-        escape_for_terminal(into, signal->code);
-        buffer_add(into, ")");
-    }
-    if (signal->has_address)
-        buffer_format(into, " at address 0x%" PRIx64, signal->address);
-    if (signal->has_sender && signal->sender_pid)
-        buffer_format(into, ", sent by pid %d (uid %u)", signal->sender_pid, signal->sender_uid);
-    buffer_add(into, "\n");
-}
-
-static void add_registers(struct buffer *into, const struct report_thread *thread)
-{
-    buffer_format(into, "\nRegisters of thread %d\n", thread->tid);
-    for (size_t i = 0; i < thread->register_count; i++) {
-        const struct report_register *shown = &thread->registers[i];
-        bool ends_line = (i + 1) % REGISTERS_PER_LINE == 0 || i + 1 == thread->register_count;
-        buffer_format(into, "  %*s", (int)(6 - strnlen(shown->name, 6)), "");
-        escape_for_terminal(into, shown->name);
-        buffer_format(into, " %016" PRIx64 "%s", shown->value, ends_line ? "\n" : "");
-    }
-}
-
-static void add_thread(struct buffer *into, const struct view *view,
-                       const struct report_thread *thread)
-{
-    buffer_add(into, "\nThread ");
-    add_thread_name(into, thread);
-    buffer_add(into, thread->crashed ? " (crashed)\n" : "\n");
-    text_stack_render(view, &thread->stack, into);
-    if (view_shows_registers(view, thread))
-        add_registers(into, thread);
+    text_prefix_lines(into, view, start);
 }
 
 void text_render_opening(const struct view *view, struct buffer *into)
 {
-    add_signal(into, &view->report->signal);
-    if (view->report->thread_count)
-        add_thread(into, view, view->report->threads[0]);
+    size_t start = into->length;
+    text_cause_add(into, view);
+    if (view->report->thread_count) {
+        buffer_add(into, "\n");
+        text_threads_add_one(into, view, view->report->threads[0]);
+    }
+    text_prefix_lines(into, view, start);
 }
 
-static void add_images(struct buffer *into, const struct view *view)
+static void add_image(struct buffer *into, const struct view *view,
+                      const struct report_image *image)
+{
+    AUTO_BUFFER struct buffer path = {0};
+    text_add(&path, view, image->path);
+    buffer_format(into, "  0x%012" PRIx64 "  ", image->base);
+    size_t id_column = text_column(into);
+    size_t path_column = id_column + strlen("0123456789abcdef0123456789abcdef01234567  ");
+    const char *build_id = image->build_id ? image->build_id : "(no build ID)";
+
+    if (view->width && path_column + text_width(buffer_text(&path)) > text_room(view)) {
+        buffer_format(into, "%s\n%*s", buffer_text(&path), (int)id_column, "");
+        text_add_styled(into, view, STYLE_FAINT, build_id);
+    } else {
+        text_add_styled(into, view, STYLE_FAINT, build_id);
+        text_pad_to(into, path_column - 1);
+        buffer_format(into, " %s", buffer_text(&path));
+    }
+    buffer_add(into, "\n");
+}
+
+/* `separator` goes before the heading, if there is an image to list. */
+static void add_images(struct buffer *into, const struct view *view, const char *separator)
 {
     AUTO_FREE bool *listed = view_listed_images(view);
-    const char *heading = "\nImages\n";
-    for (size_t i = 0; i < view->report->image_count; i++) {
-        const struct report_image *image = view->report->images[i];
+    for (size_t i = 0, count = 0; i < view->report->image_count; i++) {
         if (!listed[i])
             continue;
-        buffer_format(into, "%s  0x%012" PRIx64 "  %-40s  ", heading, image->base,
-                      image->build_id ? image->build_id : "(no build ID)");
-        escape_for_terminal(into, image->path);
-        buffer_add(into, "\n");
-        heading = "";
+        if (!count++) {
+            buffer_add(into, separator);
+            text_add_styled(into, view, STYLE_STRONG, "Images");
+            buffer_add(into, "\n");
+        }
+        add_image(into, view, view->report->images[i]);
     }
 }
 
-static void add_notes(struct buffer *into, const struct report *report)
+static void add_notes(struct buffer *into, const struct view *view)
 {
-    for (size_t i = 0; i < report->note_count; i++) {
-        buffer_add(into, i ? "Note: " : "\nNote: ");
-        escape_for_terminal(into, report->notes[i].text);
+    for (size_t i = 0; i < view->report->note_count; i++) {
+        buffer_add(into, i ? "" : "\n");
+        text_add_styled(into, view, STYLE_DOUBT, "Note: ");
+        text_add(into, view, view->report->notes[i].text);
         buffer_add(into, "\n");
     }
+}
+
+static void add_last_line(struct buffer *into, const struct view *view)
+{
+    const struct report *report = view->report;
+    buffer_add(into, "*** inquest: end of report");
+    if (report->fingerprint) {
+        buffer_add(into, " ");
+        text_add(into, view, report->fingerprint);
+        const char *basis = report->fingerprint_basis;
+        if (basis && strncmp(basis, "offsets", strlen("offsets")) == 0)
+            buffer_add(into, " (by offsets)");
+    }
+    buffer_format(into, "%s, %" PRId64 " ms ***\n", report->incomplete ? " (incomplete)" : "",
+                  report->elapsed_ms);
 }
 
 void text_render_rest(const struct view *view, struct buffer *into)
 {
-    const struct report *report = view->report;
-    for (size_t i = 1; i < view_thread_count(view); i++)
-        add_thread(into, view, report->threads[i]);
-    if (view->options->images != IMAGES_NONE)
-        add_images(into, view);
-    add_notes(into, report);
-    buffer_format(into, "*** inquest: end of report%s, %" PRId64 " ms ***\n",
-                  report->incomplete ? " (incomplete)" : "", report->elapsed_ms);
+    size_t start = into->length;
+    text_threads_add_others(into, view);
+    if (view->options.images != IMAGES_NONE)
+        add_images(into, view, "\n");
+    add_notes(into, view);
+    add_last_line(into, view);
+    text_prefix_lines(into, view, start);
 }
 
 void text_render(const struct view *view, struct buffer *into)
@@ -130,4 +113,27 @@ void text_render(const struct view *view, struct buffer *into)
     text_render_headline(view, into);
     text_render_opening(view, into);
     text_render_rest(view, into);
+}
+
+void text_render_thread(const struct view *view, const struct report_thread *thread,
+                        struct buffer *into)
+{
+    size_t start = into->length;
+    text_threads_add_one(into, view, thread);
+    text_prefix_lines(into, view, start);
+}
+
+void text_render_registers(const struct view *view, const struct report_thread *thread,
+                           struct buffer *into)
+{
+    size_t start = into->length;
+    text_registers_add(into, view, thread);
+    text_prefix_lines(into, view, start);
+}
+
+void text_render_images(const struct view *view, struct buffer *into)
+{
+    size_t start = into->length;
+    add_images(into, view, "");
+    text_prefix_lines(into, view, start);
 }

@@ -1,7 +1,15 @@
-/* One stack as text: a line per frame, in columns. */
+/*
+ * One stack as text: a line per frame, in columns. On a terminal, a frame that is too wide loses
+ * the start of its path, and then takes a second line. Anywhere else it stays whole, for grep.
+ */
 #pragma once
 
 #include "backtracer/render/view.h"
 #include "backtracer/util/buffer.h"
 
-void text_stack_render(const struct view *view, const struct stack *stack, struct buffer *into);
+/* `in_focus` marks the program's own innermost frame, and adds source if the view has it. */
+void text_stack_render(const struct view *view, const struct stack *stack, bool in_focus,
+                       struct buffer *into);
+
+/* "function at file:line", or what is known of that, with no line end. */
+void text_site_render(const struct view *view, struct site *site, struct buffer *into);

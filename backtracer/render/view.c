@@ -1,23 +1,41 @@
 #include "backtracer/render/view.h"
 
+#include <sys/ioctl.h>
+
+#include "backtracer/render/preset.h"
 #include "backtracer/util/alloc.h"
+
+enum {
+    USUAL_TERMINAL_WIDTH = 80
+};
+
+struct view view_for(const struct report *report, const struct options *options,
+                     enum option_format format, int output)
+{
+    struct winsize window;
+    bool to_terminal = ioctl(output, TIOCGWINSZ, &window) == 0;
+    struct view view = {report, preset_resolve(options, format, to_terminal)};
+    if (to_terminal)
+        view.width = window.ws_col ? window.ws_col : USUAL_TERMINAL_WIDTH;
+    return view;
+}
 
 size_t view_thread_count(const struct view *view)
 {
     size_t count = view->report->thread_count;
-    return view->options->threads == THREADS_CRASHED ? MIN(count, 1) : count;
+    return view->options.threads == THREADS_CRASHED ? MIN(count, 1) : count;
 }
 
 bool view_shows_registers(const struct view *view, const struct report_thread *thread)
 {
-    int64_t wanted = view->options->registers;
+    int64_t wanted = view->options.registers;
     return thread->register_count &&
            (wanted == REGISTERS_ALL || (wanted == REGISTERS_CRASHED && thread->crashed));
 }
 
 void view_walk(const struct view *view, const struct stack *stack, struct frame_walk *walk)
 {
-    frame_walk_init(walk, stack, view->options->limit, view->options->top);
+    frame_walk_init(walk, stack, view->options.limit, view->options.top);
 }
 
 static void mark_mentioned(const struct view *view, const struct stack *stack, bool *listed)
@@ -35,7 +53,7 @@ bool *view_listed_images(const struct view *view)
     const struct report *report = view->report;
     bool *listed = alloc_zeroed(report->image_count, sizeof *listed);
     for (size_t i = 0; i < report->image_count; i++)
-        listed[i] = view->options->images == IMAGES_ALL;
+        listed[i] = view->options.images == IMAGES_ALL;
     for (size_t i = 0; i < view_thread_count(view); i++) {
         const struct report_thread *thread = report->threads[i];
         mark_mentioned(view, &thread->stack, listed);

@@ -6,8 +6,13 @@
 
 struct view {
     const struct report *report;
-    const struct options *options;
+    struct options options; /* resolved: see preset.h */
+    size_t width;           /* of the terminal, or 0 if the output is not one */
 };
+
+/* The view for `format` on the descriptor `output`, which may be -1 for "not a terminal". */
+struct view view_for(const struct report *report, const struct options *options,
+                     enum option_format format, int output);
 
 size_t view_thread_count(const struct view *view);
 bool view_shows_registers(const struct view *view, const struct report_thread *thread);

@@ -21,6 +21,7 @@ static const struct {
     [OPTION_SIZE] = {"SIZE|none", "a size such as 64M or 1.5G, auto, or none"},
     [OPTION_SIGNALS] = {"NAME+NAME...",
                         "names of fatal signals joined by +, such as SEGV+ABRT+QUIT"},
+    [OPTION_LABEL] = {"TEXT", "text of up to 200 bytes"},
     [OPTION_PATH] = {"PATH", "a path"},
     [OPTION_PATH_LIST] = {"DIR:DIR...", "directories joined by :"},
 };

@@ -17,17 +17,18 @@
 static void add_headline(struct line *line, const struct incident *incident)
 {
     const struct crash_context *context = &incident->context;
-    line_format(line, "*** inquest: %q (pid %d) crashed: %s in thread %d \"%q\" ***\n",
-                *context->process_name ? context->process_name : "process", (int64_t)context->pid,
-                signal_name(context->signal.number), (int64_t)context->tid,
+    line_format(line, "%q*** inquest: %q (pid %d) crashed: %s in thread %d \"%q\" ***\n",
+                settings.options.prefix, *context->process_name ? context->process_name : "process",
+                (int64_t)context->pid, signal_name(context->signal.number), (int64_t)context->tid,
                 incident->self.record.name);
 }
 
 static void add_text(struct line *line, const struct incident *incident, const char *reason)
 {
     const struct wire_signal *signal = &incident->context.signal;
-    line_format(line, "*** inquest: no backtrace: %q; %s at pc 0x%x", reason,
-                signal_name(signal->number), incident->self.record.registers[arch_pc_register]);
+    line_format(line, "%q*** inquest: no backtrace: %q; %s at pc 0x%x", settings.options.prefix,
+                reason, signal_name(signal->number),
+                incident->self.record.registers[arch_pc_register]);
     if (signal_has_address(signal->number, signal->code))
         line_format(line, ", address 0x%x", signal->address);
     line_format(line, " ***\n");

@@ -45,7 +45,7 @@ static size_t render_with(const char *text)
 
     struct options options;
     options_init(&options);
-    struct view view = {&report, &options};
+    struct view view = view_for(&report, &options, FORMAT_TEXT, -1);
     AUTO_BUFFER struct buffer output = {0};
     json_render(&view, &output);
     REQUIRE(count_lines(&output, false) == 1);

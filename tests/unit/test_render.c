@@ -35,7 +35,7 @@ static void render(const struct report *report, struct buffer *text, struct buff
 {
     struct options options;
     options_init(&options);
-    const struct view view = {.report = report, .options = &options};
+    const struct view view = view_for(report, &options, FORMAT_TEXT, -1);
     text_render_headline(&view, text);
     text_render_opening(&view, text);
     text_render_rest(&view, text);
