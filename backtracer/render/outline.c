@@ -107,6 +107,7 @@ struct cycle {
     size_t first_row;
     size_t second_turn;
     size_t end;
+    size_t further_turns;
     enum frame_trust trust;
 };
 
@@ -119,7 +120,7 @@ static struct cycle cycle_at(const struct stack *stack, const struct shown_frame
     if (recursion.repeats < FOLDED_TURNS_MIN)
         return (struct cycle){0};
 
-    struct cycle cycle = {row, shown->number, shown->number};
+    struct cycle cycle = {row, shown->number, shown->number, recursion.repeats - 1};
     for (size_t i = 0; i < recursion.period * recursion.repeats; i++) {
         cycle.end += MAX(shown->frame[i].site->call_count, 1);
         cycle.trust = MAX(cycle.trust, shown->frame[i].trust);
@@ -138,8 +139,9 @@ static void add_rows(struct outline *outline, const struct view *view, const str
     for (struct shown_frame shown; frame_walk_next(&walk, &shown);) {
         if (next == cycle.second_turn && next < cycle.end) {
             size_t period = outline->count - cycle.first_row;
-            add_row(outline, (struct outline_row){ROW_REPEATS, .count = cycle.end - next,
-                                                  .period = period, .trust = cycle.trust});
+            add_row(outline,
+                    (struct outline_row){ROW_REPEATS, .count = cycle.further_turns * period,
+                                         .period = period, .trust = cycle.trust});
             next = cycle.end;
         }
         size_t end = shown.number + MAX(shown.omitted, 1);
@@ -157,19 +159,26 @@ static void add_rows(struct outline *outline, const struct view *view, const str
     }
 }
 
-static void fold(struct outline *outline, size_t first, size_t end, enum row_kind kind)
+/* Moves rows [first, end) to the end of the `kept` ones, as one row if that saves enough. */
+static void keep_folded(struct outline *kept, size_t first, size_t end, enum row_kind kind)
 {
-    if (end < first + FOLDED_FRAMES_MIN)
+    struct outline_row *rows = kept->rows;
+    if (end - first < FOLDED_FRAMES_MIN) {
+        memmove(rows + kept->count, rows + first, (end - first) * sizeof *rows);
+        kept->count += end - first;
         return;
-    struct outline_row *rows = outline->rows;
-    struct outline_row folded = {kind};
-    for (size_t i = first; i < end; i++) {
-        folded.count += rows[i].count;
-        folded.trust = MAX(folded.trust, rows[i].trust);
     }
-    rows[first] = folded;
-    memmove(rows + first + 1, rows + end, (outline->count - end) * sizeof *rows);
-    outline->count -= end - first - 1;
+    struct outline_row folded = {kind, .count = end - first};
+    for (size_t i = first; i < end; i++)
+        folded.trust = MAX(folded.trust, rows[i].trust);
+    rows[kept->count++] = folded;
+}
+
+/* The function that the program called stays: it tells a failed free() from a throw. */
+static bool is_inside_runtime(const struct outline_row *row)
+{
+    return row[0].is_runtime && row[1].is_runtime && !row[0].site->is_signal_return &&
+           !row[1].site->is_signal_return;
 }
 
 static void fold_runtime(struct outline *outline, bool is_aborting)
@@ -177,18 +186,22 @@ static void fold_runtime(struct outline *outline, bool is_aborting)
     size_t own = outline_first_own(outline);
     if (own == outline->count)
         return;
+    struct outline_row *rows = outline->rows;
     size_t base = outline->count;
-    while (is_start_up(&outline->rows[base - 1]))
+    while (is_start_up(&rows[base - 1]))
         base--;
-    fold(outline, base, outline->count, ROW_START_UP);
 
-    /* The function that the program called stays: it tells a failed free() from a throw. */
-    size_t inside = 0;
-    while (inside + 1 < own && outline->rows[inside].is_runtime &&
-           outline->rows[inside + 1].is_runtime && !outline->rows[inside].site->is_signal_return)
-        inside++;
-    if (is_aborting)
-        fold(outline, 0, inside, ROW_ABORTING);
+    struct outline kept = {rows, .capacity = outline->capacity};
+    for (size_t first = 0, end = 0; first < base; first = ++end) {
+        /* Where a fault is inside the runtime, every frame down to it matters. */
+        while (end + 1 < base && (first > own || (!first && is_aborting)) &&
+               is_inside_runtime(&rows[end]))
+            end++;
+        keep_folded(&kept, first, end, first ? ROW_RUNTIME : ROW_ABORTING);
+        rows[kept.count++] = rows[end];
+    }
+    keep_folded(&kept, base, outline->count, ROW_START_UP);
+    *outline = kept;
 }
 
 void outline_init(struct outline *outline, const struct view *view, const struct stack *stack)

@@ -12,6 +12,7 @@ enum row_kind {
     ROW_OMITTED,
     ROW_REPEATS,  /* further turns of the `period` rows above */
     ROW_ABORTING, /* the runtime on its way from the program's call to SIGABRT */
+    ROW_RUNTIME,  /* between a call of the program's and a call back into it */
     ROW_START_UP,
 };
 

@@ -1,5 +1,6 @@
 #include "backtracer/render/shorten.h"
 
+#include <ctype.h>
 #include <stdbool.h>
 #include <string.h>
 
@@ -61,6 +62,17 @@ static bool opens_arguments(const char *name, const char *at)
     return *at == '<' && at > name && !strchr("<(&", at[-1]) && !starts_with(at, "<impl ");
 }
 
+/* What follows the scopes, such as "std::vec::", that start at `at`. */
+static const char *skip_scopes(const char *at)
+{
+    for (const char *end = at;; end++) {
+        if (end > at && starts_with(end, "::") && (isalpha((unsigned char)end[2]) || end[2] == '_'))
+            at = ++end + 1;
+        else if (!isalnum((unsigned char)*end) && *end != '_')
+            return at;
+    }
+}
+
 /* False if the brackets do not match. */
 static bool collapse(struct buffer *into, const char *name, struct detail detail)
 {
@@ -68,6 +80,8 @@ static bool collapse(struct buffer *into, const char *name, struct detail detail
     size_t depth = 0;
     size_t hidden_depth = 0; /* of the bracket whose contents are being left out */
     for (const char *at = name; *at;) {
+        if (depth && strchr("<( &", at[-1]))
+            at = skip_scopes(at);
         size_t length = token_length(at);
         if (length == 1 && strchr(">)", *at)) {
             if (!depth)
@@ -95,7 +109,8 @@ static bool collapse(struct buffer *into, const char *name, struct detail detail
 
 void shorten_name(struct buffer *into, const char *name, size_t room)
 {
-    static const struct detail details[] = {{2, true}, {1, true}, {0, true}, {0, false}};
+    static const struct detail details[] = {
+        {NESTING_MAX, true}, {2, true}, {1, true}, {0, true}, {0, false}};
     if (!strpbrk(name, "<(")) {
         buffer_add(into, name);
         return;

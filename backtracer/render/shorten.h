@@ -1,11 +1,11 @@
-/* Makes names and paths easier to read. What is left out is marked with "...". */
+/* Makes names and paths easier to read. */
 #pragma once
 
 #include "backtracer/util/buffer.h"
 
 /*
- * A C++ or Rust name in `room` bytes if it can be: it loses template arguments, innermost first,
- * and then parameters. The names of its scopes always stay.
+ * A C++ or Rust name in `room` bytes if it can be. It loses the scopes of the names in its
+ * brackets, then template arguments, innermost first, and then parameters. Its own scopes stay.
  */
 void shorten_name(struct buffer *into, const char *name, size_t room);
 

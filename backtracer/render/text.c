@@ -35,23 +35,25 @@ void text_render_opening(const struct view *view, struct buffer *into)
     text_prefix_lines(into, view, start);
 }
 
+enum {
+    BUILD_ID_COLUMN = 18,
+    PATH_COLUMN = 60
+};
+
 static void add_image(struct buffer *into, const struct view *view,
                       const struct report_image *image)
 {
-    AUTO_BUFFER struct buffer path = {0};
-    text_add(&path, view, image->path);
-    buffer_format(into, "  0x%012" PRIx64 "  ", image->base);
-    size_t id_column = text_column(into);
-    size_t path_column = id_column + strlen("0123456789abcdef0123456789abcdef01234567  ");
     const char *build_id = image->build_id ? image->build_id : "(no build ID)";
-
-    if (view->width && path_column + text_width(buffer_text(&path)) > text_room(view)) {
-        buffer_format(into, "%s\n%*s", buffer_text(&path), (int)id_column, "");
+    buffer_format(into, "  0x%012" PRIx64 "  ", image->base);
+    if (text_room(view) < 2 * (size_t)PATH_COLUMN) {
+        text_add(into, view, image->path);
+        buffer_add(into, "\n");
+        text_pad_to(into, BUILD_ID_COLUMN);
         text_add_styled(into, view, STYLE_FAINT, build_id);
     } else {
         text_add_styled(into, view, STYLE_FAINT, build_id);
-        text_pad_to(into, path_column - 1);
-        buffer_format(into, " %s", buffer_text(&path));
+        text_pad_to(into, MAX(PATH_COLUMN, text_column(into) + 1));
+        text_add(into, view, image->path);
     }
     buffer_add(into, "\n");
 }

@@ -99,7 +99,7 @@ static void add_position(struct buffer *into, const struct table *table,
 
 static bool has_address_column(const struct table *table, const struct outline_row *row)
 {
-    return table->view->options.preset == PRESET_FULL && !row->inlined;
+    return table->view->options.preset == PRESET_FULL && row->call.file && !row->inlined;
 }
 
 static void widen(size_t *width, struct buffer *cell, size_t most)
@@ -152,11 +152,15 @@ static bool add_place(struct buffer *into, const struct table *table, const stru
     bool has_address = has_address_column(table, row);
     if (row->call.file) {
         move_to(into, column);
-        size_t reserved = table->address_width ? table->address_width + GAP : 0;
+        size_t reserved = has_address ? table->address_width + GAP : 0;
         add_position(into, table, row, less_or_zero(room, text_column(into) + reserved));
+    } else if (!row->inlined) {
+        move_to(into, column);
+        text_add_styled(into, view, STYLE_FAINT, row->site->image ? "in " : "at ");
+        add_address(into, view, row->site);
     }
-    if (has_address || (!row->call.file && !row->inlined)) {
-        move_to(into, has_address ? table->address_column : column);
+    if (has_address) {
+        move_to(into, table->address_column);
         add_address(into, view, row->site);
     }
     return !view->width || text_column(into) <= room;
@@ -189,6 +193,8 @@ static void add_fold(struct buffer *into, const struct view *view, const struct 
         buffer_format(into, "%zu frame%s omitted", row->count, row->count == 1 ? "" : "s");
     else if (row->kind == ROW_ABORTING)
         buffer_format(into, "%zu runtime frames that end in the abort", row->count);
+    else if (row->kind == ROW_RUNTIME)
+        buffer_format(into, "%zu runtime frames", row->count);
     else if (row->kind == ROW_START_UP)
         buffer_format(into, "%zu start-up frames", row->count);
     else if (row->period == 1)
@@ -199,6 +205,12 @@ static void add_fold(struct buffer *into, const struct view *view, const struct 
     text_set_style(into, view, STYLE_PLAIN);
     add_guess(into, view, row->trust);
     buffer_add(into, "\n");
+}
+
+static bool have_one_position(const struct outline_row *one, const struct outline_row *other)
+{
+    return one->call.file && one->call.line == other->call.line &&
+           one->call.column == other->call.column && strcmp(one->call.file, other->call.file) == 0;
 }
 
 /* Someone at a terminal knows where they are; the reader of a log does not. */
@@ -229,7 +241,8 @@ void text_stack_render(const struct view *view, const struct stack *stack, bool 
             continue;
         }
         add_frame(into, &table, row, in_focus && i == own && i > 0);
-        if (!sources_left || row->is_runtime || !row->call.file)
+        if (!sources_left || row->is_runtime || !row->call.file ||
+            (i > own && have_one_position(row - 1, row)))
             continue;
         struct source_excerpt excerpt = {&row->call, row->site->image, table.name_column,
                                          i == own ? SOURCE_CONTEXT_LINES : 0};
