@@ -180,6 +180,7 @@ bool crash_job_run(struct hook_target *hook)
     };
     if (reported) {
         capture_run(&capture, &hook->target);
+        job.view.has_unlisted_threads = capture.records.count > job.report.thread_count;
         job.rendering_reserve = capture.rendered_size;
         report_attempt(&job.report, "letting go of the process", end_capture, &capture);
         reported = write_report(&job);

@@ -55,6 +55,7 @@ def parts_of(text):
 def test_presets_and_what_overrides_them(inquest, crasher, options, parts):
     text = text_of(inquest.wrap(crasher, "with_workers=1", "null_write", **options))
     assert parts_of(text) == parts and "\033" not in text
+    assert ("threads=all" in text) == ("preset" in options and "threads" not in parts)
 
 
 @pytest.mark.parametrize("options, env, colored", [
@@ -170,6 +171,11 @@ def test_sanitize_hides_the_home_directory_everywhere(inquest, fault_in, format)
     text = text_of(inquest.preload(program, options=options), env={"HOME": str(source.parent)})
     assert "~/fault.c" in text and "/home/<user>/x" in text
     assert "/ada" not in text and "grace" not in text
+
+
+def test_sanitize_holds_when_the_hook_reports_alone(inquest, crasher):
+    text = text_of(inquest.wrap(crasher, "null_write", sanitize="yes", backtracer="/home/ada/x"))
+    assert "cannot run" in text and "ada" not in text
 
 
 @pytest.mark.parametrize("backtracer", ["", shutil.which("false")], ids=["report", "hook-alone"])

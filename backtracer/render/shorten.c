@@ -121,7 +121,8 @@ void shorten_name(struct buffer *into, const char *name, size_t room)
     buffer_add(into, buffer_text(&whole));
     for (size_t i = 0; i < COUNT_OF(details) && into->length - start > room; i++) {
         AUTO_BUFFER struct buffer shorter = {0};
-        if (!collapse(&shorter, whole.bytes, details[i]) || shorter.length >= into->length - start)
+        if (!collapse(&shorter, buffer_text(&whole), details[i]) ||
+            shorter.length >= into->length - start)
             continue;
         buffer_truncate(into, start);
         buffer_add(into, buffer_text(&shorter));

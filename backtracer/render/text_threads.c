@@ -128,4 +128,11 @@ void text_threads_add_others(struct buffer *into, const struct view *view)
             add_group_heading(into, view, &members[i]);
         add_body(into, view, members[i].thread, false);
     }
+    bool hides_some =
+        view->has_unlisted_threads || view_thread_count(view) < view->report->thread_count;
+    if (hides_some && view->options.preset != PRESET_FULL) {
+        buffer_add(into, "\n");
+        text_add_styled(into, view, STYLE_FAINT, "For the other threads, set threads=all.");
+        buffer_add(into, "\n");
+    }
 }

@@ -6,8 +6,9 @@
 
 struct view {
     const struct report *report;
-    struct options options; /* resolved: see preset.h */
-    size_t width;           /* of the terminal, or 0 if the output is not one */
+    struct options options;    /* resolved: see preset.h */
+    size_t width;              /* of the terminal, or 0 if the output is not one */
+    bool has_unlisted_threads; /* the process had more than were captured */
 };
 
 /* The view for `format` on the descriptor `output`, which may be -1 for "not a terminal". */

@@ -129,7 +129,8 @@ static void add_error(struct line *reason, long error)
 static void explain_end(struct line *reason, const struct launch *launch, bool late, int status)
 {
     if (launch->exec_error) {
-        line_format(reason, "cannot run %s", launch->path);
+        line_format(reason, "cannot run %s",
+                    settings.options.sanitize ? "the backtracer" : launch->path);
         add_error(reason, launch->exec_error);
         return;
     }
