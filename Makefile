@@ -26,7 +26,7 @@ endif
 
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes \
 	-Wundef -Wvla -Wpointer-arith -Wwrite-strings -Wno-missing-field-initializers
-PROJECT_CFLAGS := -std=c11 -D_GNU_SOURCE -I. $(WARNINGS) $(if $(WERROR),-Werror)
+PROJECT_CFLAGS := -std=c11 -D_GNU_SOURCE -I. -I$(BUILD)/obj/include $(WARNINGS) $(if $(WERROR),-Werror)
 
 # These follow CFLAGS, because the hook must hold to them whatever a packager asks for: fortify
 # imports symbols that musl lacks, and link-time optimisation would hide the crash path's imports.
@@ -72,11 +72,17 @@ $(CONFIGURATION): Makefile
 	@mkdir -p $(@D)
 	@printf '%s\n' '$(subst ','\'',$(CONFIGURATION_TEXT))' >$@
 
+SYSCALL_LIST := $(BUILD)/obj/include/syscall_list.h
+$(SYSCALL_LIST): $(CONFIGURATION)
+	@mkdir -p $(@D)
+	@echo '#include <asm/unistd.h>' | $(CC) $(CPPFLAGS) -dM -E - | sort | \
+		sed -n '/_syscalls \|_specific_syscall /d; s/^#define __NR_\([a-z0-9_]*\) .*/SYSCALL(\1)/p' >$@
+
 $(BUILD)/obj/hook/%.o: %.c $(CONFIGURATION)
 	@mkdir -p $(@D)
 	$(CC) $(PROJECT_CFLAGS) $(CPPFLAGS) $(CFLAGS) $(HOOK_CFLAGS) -MMD -MP -c -o $@ $<
 
-$(BUILD)/obj/tools/%.o: %.c $(CONFIGURATION)
+$(BUILD)/obj/tools/%.o: %.c $(CONFIGURATION) $(SYSCALL_LIST)
 	@mkdir -p $(@D)
 	$(CC) $(PROJECT_CFLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
 
@@ -119,7 +125,7 @@ lint-sources: $(TIDY_STAMPS)
 	clang-format --dry-run --Werror $(FORMATTED)
 	/usr/bin/python3 -m flake8 tests
 
-$(BUILD)/obj/tidy/%.ok: % .clang-tidy
+$(BUILD)/obj/tidy/%.ok: % .clang-tidy | $(SYSCALL_LIST)
 	@mkdir -p $(@D)
 	@$(CC) $(PROJECT_CFLAGS) -MM -MP -MT $@ -MF $@.d $<
 	clang-tidy --quiet $< -- $(PROJECT_CFLAGS) -Werror >$@.log 2>&1 || { cat $@.log; exit 1; }

@@ -5,6 +5,7 @@
 
 #include "backtracer/capture/capture.h"
 #include "backtracer/capture/hook_options.h"
+#include "backtracer/diagnosis/diagnosis.h"
 #include "backtracer/render/json.h"
 #include "backtracer/render/output.h"
 #include "backtracer/render/text.h"
@@ -65,10 +66,10 @@ static void set_deadlines(struct job *job)
     job->hook->deadline = job->output_deadline;
 }
 
-/* Before the workers are forked, or each would inherit it. */
-static void end_capture(void *capture)
+/* Before the workers are forked, or each would inherit the caches. */
+static void shrink_capture(void *capture)
 {
-    capture_deinit(capture);
+    capture_shrink(capture);
 }
 
 static void start_symbols(void *argument)
@@ -78,6 +79,16 @@ static void start_symbols(void *argument)
         symbol_settings_for(&job->options, deadline_share(job->deadline, SYMBOLS_PERCENT));
     settings.memory_budget = memory_budget_left(job->memory, job->rendering_reserve);
     job->symbolizer = symbolizer_create(&job->report, &settings);
+}
+
+static void describe_registers(void *argument)
+{
+    diagnosis_describe_registers(argument);
+}
+
+static void diagnose(void *argument)
+{
+    diagnosis_run(argument);
 }
 
 static void await_first_thread(void *argument)
@@ -145,14 +156,16 @@ static void flush(struct job *job)
                 strerror(error));
 }
 
-static bool write_report(struct job *job)
+static bool write_report(struct job *job, struct capture *capture)
 {
     report_attempt(&job->report, "looking up symbols", start_symbols, job);
+    report_attempt(&job->report, "describing the registers", describe_registers, capture);
+    report_attempt(&job->report, "looking up symbols", await_first_thread, job);
+    capture_attempt(capture, "finding the cause", diagnose, capture);
     if (job->options.format == FORMAT_TEXT) {
         render(job, render_headline);
         if (job->hook->target.context.flags & WIRE_HEADLINE_WRITTEN)
             job->written = job->rendered.length;
-        report_attempt(&job->report, "looking up symbols", await_first_thread, job);
         render(job, render_opening);
         flush(job);
     }
@@ -182,14 +195,15 @@ bool crash_job_run(struct hook_target *hook)
         capture_run(&capture, &hook->target);
         job.view.has_unlisted_threads = capture.records.count > job.report.thread_count;
         job.rendering_reserve = capture.rendered_size;
-        report_attempt(&job.report, "letting go of the process", end_capture, &capture);
-        reported = write_report(&job);
+        report_attempt(&job.report, "freeing the caches", shrink_capture, &capture);
+        reported = write_report(&job, &capture);
     }
     if (reported)
         hook_target_finish(hook);
 
     if (job.symbolizer)
         symbolizer_destroy(job.symbolizer);
+    capture_deinit(&capture);
     buffer_deinit(&job.rendered);
     report_deinit(&job.report);
     return reported;

@@ -60,6 +60,8 @@ const struct option_spec option_table[] = {
      "offer a prompt after the report; tty: only if the report went to a terminal"},
     {"prompt-timeout", OPTION_DURATION, FIELD(prompt_timeout_ms), "30s", {0},
      "how long the prompt is on offer"},
+    {"memory", OPTION_KEYWORD, FIELD(memory), "no", {"no", "yes"},
+     "show the bytes that registers point to, which may be secrets"},
     {"unblock", OPTION_KEYWORD, FIELD(unblock), "yes", {"no", "yes"},
      "keep fault signals deliverable in threads that block them"},
     {0},

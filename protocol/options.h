@@ -97,6 +97,7 @@ struct options {
     const char *cache;   /* a directory, or "no" */
     int64_t interactive; /* enum option_when */
     int64_t prompt_timeout_ms;
+    int64_t memory;
     int64_t unblock;
 };
 

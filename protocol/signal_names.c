@@ -43,3 +43,8 @@ bool signal_has_address(int number, int code)
     return signal_name(number) && (signal_set_faults() & SIGNAL_BIT(number)) && code > 0 &&
            code != SI_KERNEL;
 }
+
+bool signal_has_sender(int code)
+{
+    return code == SI_USER || code == SI_TKILL || code == SI_QUEUE;
+}

@@ -22,3 +22,6 @@ uint64_t signal_set_faults(void);
 
 /* Whether a siginfo with this number and si_code has a meaningful si_addr. */
 bool signal_has_address(int number, int code);
+
+/* Whether a siginfo with this si_code says who sent it. */
+bool signal_has_sender(int code);

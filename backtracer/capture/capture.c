@@ -2,9 +2,11 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <string.h>
 
 #include "backtracer/report/attempt.h"
+#include "backtracer/util/alloc.h"
 
 void capture_attempt(struct capture *capture, const char *activity, void (*step)(void *argument),
                      void *argument)
@@ -44,6 +46,22 @@ static void find_first_signal(void *argument)
     capture_first_signal(argument);
 }
 
+/* A sender such as kill(1) is often gone by now. */
+static void name_sender(void *argument)
+{
+    struct capture *capture = argument;
+    struct report_signal *signal = &capture->report->signal;
+    struct target *target = capture->process.target;
+    if (!signal->has_sender || signal->sender_pid <= 0 ||
+        (target->context.flags & WIRE_THREADS_UNLISTED))
+        return;
+    AUTO_FREE char *path = alloc_format("/proc/%d/comm", signal->sender_pid);
+    AUTO_CLOSE int fd = target->ops->open(target, path);
+    AUTO_BUFFER struct buffer name = {0};
+    if (fd >= 0 && buffer_read(&name, fd, PIPE_BUF) == 0 && name.length)
+        signal->sender_name = arena_substring(&capture->report->arena, name.bytes, name.length - 1);
+}
+
 static void list_threads(void *argument)
 {
     capture_threads(argument);
@@ -78,6 +96,7 @@ void capture_run(struct capture *capture, struct target *target)
     report_attempt(report, "reading the memory map", open_process, capture);
     if (capture->process.memory)
         capture_attempt(capture, "looking for an earlier signal", find_first_signal, capture);
+    report_attempt(report, "naming the sender", name_sender, capture);
     report_attempt(report, "listing the threads", list_threads, capture);
     if (!capture->process.memory)
         return;
@@ -85,6 +104,15 @@ void capture_run(struct capture *capture, struct target *target)
     if (capture->options->images == IMAGES_ALL)
         report_attempt(report, "listing the images", list_all_images, capture);
     report_attempt(report, "adding a note", note_images_left, capture);
+}
+
+void capture_shrink(struct capture *capture)
+{
+    unwinder_destroy(capture->unwinder);
+    capture->unwinder = NULL;
+    struct page_cache *empty = page_cache_create(capture->process.target);
+    page_cache_destroy(capture->process.memory);
+    capture->process.memory = empty;
 }
 
 void capture_deinit(struct capture *capture)

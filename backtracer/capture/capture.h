@@ -31,6 +31,7 @@ struct capture {
     struct wire_signal signal;
     int32_t crashed_tid;
     const struct wire_handled_signal *handled; /* if such a handler was running */
+    struct registers handled_registers;        /* of the code that it interrupted */
     struct captured_thread *threads;           /* in the report's order */
     size_t thread_count;
     size_t thread_capacity;
@@ -42,6 +43,9 @@ struct capture {
 /* Fills in `report`. A part that fails leaves a note, and the rest goes on. */
 void capture_run(struct capture *capture, struct target *target);
 void capture_deinit(struct capture *capture);
+
+/* Empties its caches. It stays usable. */
+void capture_shrink(struct capture *capture);
 
 /* report_attempt(), for a step that may use the unwinder. */
 void capture_attempt(struct capture *capture, const char *activity, void (*step)(void *argument),

@@ -55,8 +55,8 @@ void capture_signal(struct report *report, const struct wire_signal *signal)
         .code = code_name(signal),
         .has_address = signal_has_address(signal->number, signal->code),
         .address = signal->address,
-        .has_sender =
-            signal->code == SI_USER || signal->code == SI_TKILL || signal->code == SI_QUEUE,
+        .access = arch.access_of(signal),
+        .has_sender = signal_has_sender(signal->code),
         .sender_pid = signal->sender_pid,
         .sender_uid = signal->sender_uid,
     };

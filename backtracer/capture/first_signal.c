@@ -58,6 +58,7 @@ static bool consider(struct capture *capture, struct wire_thread *record)
         return false;
 
     capture->handled = &record->handled;
+    capture->handled_registers = registers;
     if (!is_same_signal) {
         note_other_signal(capture->report, first);
         return true;

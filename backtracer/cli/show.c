@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "backtracer/cli/flags.h"
+#include "backtracer/diagnosis/fingerprint.h"
 #include "backtracer/input/log_search.h"
 #include "backtracer/input/report_reader.h"
 #include "backtracer/render/json.h"
@@ -56,6 +57,8 @@ static void add_symbols(struct report *report, const struct options *options)
     symbolizer_destroy(symbolizer);
     forget_notes(report, "no-symbols");
     note_images_without_symbols(report, options);
+    if (report->fingerprint_basis && strcmp(report->fingerprint_basis, FINGERPRINT_BY_OFFSETS) == 0)
+        fingerprint_compute(report);
 }
 
 static void on_damaged(void *argument, size_t line, const char *problem)

@@ -1,5 +1,7 @@
 #include "backtracer/target/image_exports.h"
 
+#include <string.h>
+
 enum {
     SYMBOLS_MAX = 500000,
     STRINGS_MAX = 32 * 1024 * 1024
@@ -74,4 +76,18 @@ enum exports_outcome image_exports_copy(const struct image *image, struct page_c
         return EXPORTS_MISSING;
     *exports = (struct loaded_symbols){symbols, count, strings, strings_size + 1};
     return EXPORTS_COPIED;
+}
+
+uint64_t image_exports_find(const struct image *image, struct page_cache *memory, const char *name)
+{
+    CLEANUP(arena_deinit) struct arena arena = {0};
+    struct loaded_symbols exports = {0};
+    image_exports_copy(image, memory, &arena, &(uint64_t){UINT64_MAX}, &exports);
+    const Elf64_Sym *symbols = exports.symbols;
+    for (size_t i = 0; i < exports.count; i++) {
+        if (symbols[i].st_shndx != SHN_UNDEF && symbols[i].st_name < exports.strings_size &&
+            strcmp(exports.strings + symbols[i].st_name, name) == 0)
+            return image->bias + symbols[i].st_value;
+    }
+    return 0;
 }

@@ -15,3 +15,6 @@ enum exports_outcome {
 enum exports_outcome image_exports_copy(const struct image *image, struct page_cache *memory,
                                         struct arena *arena, uint64_t *memory_left,
                                         struct loaded_symbols *exports);
+
+/* The address of what the image exports under `name`, or 0. */
+uint64_t image_exports_find(const struct image *image, struct page_cache *memory, const char *name);

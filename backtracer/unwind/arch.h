@@ -11,6 +11,16 @@ struct register_name {
     int number;
 };
 
+/* Why the CPU refused an instruction, where the kernel does not say. */
+enum protection_fault {
+    PROTECTION_UNEXPLAINED,
+    PROTECTION_WILD_ACCESS,
+    PROTECTION_WILD_JUMP,
+    PROTECTION_WILD_RETURN,
+    PROTECTION_MISALIGNED,
+    PROTECTION_PRIVILEGED,
+};
+
 struct arch {
     const char *name;
     uint32_t elf_machine;
@@ -31,6 +41,24 @@ struct arch {
 
     /* From the first instruction of a function to its caller. */
     bool (*leave_entry)(struct page_cache *memory, struct registers *registers);
+
+    /* From the thread pointer to the pointer to the table of its thread-local blocks. */
+    uint64_t tls_table_offset;
+
+    /* "read", "write", "execute", or NULL if the signal does not say. */
+    const char *(*access_of)(const struct wire_signal *signal);
+    bool (*is_canonical)(uint64_t address);
+
+    /* These look at the instruction that faulted. */
+    enum protection_fault (*explain_protection_fault)(struct page_cache *memory,
+                                                      const struct registers *registers,
+                                                      uint64_t *address);
+    bool (*division_overflowed)(struct page_cache *memory, const struct registers *registers);
+    bool (*is_planted_trap)(struct page_cache *memory, uint64_t pc);
+
+    /* What a method would return, if all it does is load from its object or name a constant. */
+    bool (*evaluate_getter)(struct page_cache *memory, uint64_t function, uint64_t object,
+                            uint64_t *result);
 };
 
 extern const struct arch arch;

@@ -1,6 +1,7 @@
 #include "backtracer/unwind/arch.h"
 
 #include <elf.h>
+#include <signal.h>
 #include <string.h>
 #include <ucontext.h>
 
@@ -100,6 +101,235 @@ static bool leave_entry(struct page_cache *memory, struct registers *registers)
     return true;
 }
 
+static const char *access_of(const struct wire_signal *signal)
+{
+    enum {
+        PAGE_FAULT = 14,
+        ERROR_WRITE = 1 << 1,
+        ERROR_FETCH = 1 << 4
+    };
+    if (signal->code <= 0 || signal->code == SI_KERNEL || signal->trap != PAGE_FAULT ||
+        (signal->number != SIGSEGV && signal->number != SIGBUS))
+        return NULL;
+    if (signal->trap_detail & ERROR_FETCH)
+        return "execute";
+    return signal->trap_detail & ERROR_WRITE ? "write" : "read";
+}
+
+static bool is_canonical(uint64_t address)
+{
+    return address >> 47 == 0 || address >> 47 == 0x1ffff;
+}
+
+enum {
+    REX_B = 1,
+    REX_X = 2,
+    REX_R = 4,
+    REX_W = 8,
+    TWO_BYTE = 0x0f00,
+    INSTRUCTION_MAX = 15
+};
+
+/* An instruction, read on the assumption that it has a ModRM byte. */
+struct instruction {
+    unsigned opcode; /* with TWO_BYTE for any of the extended maps */
+    unsigned rex;
+    unsigned reg; /* the ModRM field that is a register or more of the opcode */
+    bool is_16_bit;
+    bool in_memory;
+    bool is_understood; /* whether `operand` is right */
+    uint64_t operand;   /* its address, or the value of its register */
+    size_t size;        /* without any immediate */
+};
+
+static const int by_encoding[] = {RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI,
+                                  R8,  R9,  R10, R11, R12, R13, R14, R15};
+
+/* Returns where the ModRM byte would be. */
+static const unsigned char *decode_opcode(const unsigned char *code, struct instruction *decoded)
+{
+    static const char prefixes[] = "\x66\x67\x64\x65\x26\x2e\x36\x3e\xf0\xf2\xf3";
+    for (int i = 0; i < INSTRUCTION_MAX && *code && strchr(prefixes, *code); i++, code++) {
+        decoded->is_16_bit |= *code == 0x66;
+        decoded->is_understood &= *code != 0x67 && *code != 0x64 && *code != 0x65;
+    }
+    if ((*code & 0xf0) == 0x40)
+        decoded->rex = *code++;
+    size_t escape_size = 0;
+    if (*code == 0xc4 || *code == 0x62) { /* VEX and EVEX keep the REX bits inverted */
+        decoded->rex = ~(unsigned)code[1] >> 5 & (REX_R | REX_X | REX_B);
+        escape_size = *code == 0xc4 ? 3 : 4;
+    } else if (*code == 0xc5 || *code == 0x0f) {
+        escape_size = *code == 0xc5 || code[1] == 0x38 || code[1] == 0x3a ? 2 : 1;
+    }
+    decoded->opcode = code[escape_size] | (escape_size ? TWO_BYTE : 0);
+    return code + escape_size + 1;
+}
+
+static struct instruction decode(struct page_cache *memory, const struct registers *registers)
+{
+    unsigned char bytes[2 * INSTRUCTION_MAX] = {0};
+    for (size_t i = 0; i < INSTRUCTION_MAX; i++)
+        page_cache_read(memory, registers->values[RIP] + i, &bytes[i], 1);
+    struct instruction decoded = {.is_understood = true};
+    const unsigned char *code = decode_opcode(bytes, &decoded);
+
+    unsigned mode = *code >> 6;
+    unsigned base = *code & 7;
+    decoded.reg = *code++ >> 3 & 7;
+    decoded.in_memory = mode != 3;
+    bool has_sib = decoded.in_memory && base == 4;
+    if (has_sib) {
+        unsigned index = (*code >> 3 & 7) | (decoded.rex & REX_X ? 8 : 0);
+        decoded.operand = index == 4 ? 0 : registers->values[by_encoding[index]] << (*code >> 6);
+        base = *code++ & 7;
+    }
+    bool has_no_base = mode == 0 && base == 5;
+    if (!has_no_base)
+        decoded.operand += registers->values[by_encoding[base | (decoded.rex & REX_B ? 8 : 0)]];
+    int32_t displacement = mode == 1 ? (int8_t)*code++ : 0;
+    if (mode == 2 || has_no_base) {
+        memcpy(&displacement, code, sizeof displacement);
+        code += sizeof displacement;
+    }
+    decoded.size = (size_t)(code - bytes);
+    decoded.operand += (uint64_t)(int64_t)displacement;
+    if (has_no_base && !has_sib)
+        decoded.operand += registers->values[RIP] + decoded.size;
+    return decoded;
+}
+
+static bool read_operand(struct page_cache *memory, const struct instruction *decoded, size_t size,
+                         uint64_t *value)
+{
+    *value = 0;
+    if (decoded->in_memory)
+        return decoded->is_understood && page_cache_read(memory, decoded->operand, value, size);
+    memcpy(value, &decoded->operand, size);
+    return true;
+}
+
+/* hlt, which musl crashes with, and port and interrupt instructions. */
+static bool is_privileged(unsigned opcode)
+{
+    static const char opcodes[] =
+        "\x6c\x6d\x6e\x6f\xcd\xe4\xe5\xe6\xe7\xec\xed\xee\xef\xf4\xfa\xfb";
+    return opcode && !(opcode & TWO_BYTE) && strchr(opcodes, (char)opcode);
+}
+
+static enum protection_fault explain_protection_fault(struct page_cache *memory,
+                                                      const struct registers *registers,
+                                                      uint64_t *address)
+{
+    enum {
+        RET = 0xc3,
+        LEAVE = 0xc9,
+        STRING_FIRST = 0xa4,
+        STRING_LAST = 0xaf,
+        CALL = 2,
+        JUMP = 4
+    };
+    struct instruction decoded = decode(memory, registers);
+    const uint64_t *values = registers->values;
+    if (decoded.opcode == RET && page_cache_read_word(memory, values[RSP], address))
+        return is_canonical(*address) ? PROTECTION_UNEXPLAINED : PROTECTION_WILD_RETURN;
+
+    bool is_branch =
+        decoded.opcode == CALL_INDIRECT && (decoded.reg == CALL || decoded.reg == JUMP);
+    if (is_branch && read_operand(memory, &decoded, sizeof *address, address) &&
+        !is_canonical(*address))
+        return PROTECTION_WILD_JUMP;
+
+    *address = decoded.in_memory && decoded.is_understood ? decoded.operand : 0;
+    if (!is_canonical(values[RSP]) || decoded.opcode == LEAVE)
+        *address = values[is_canonical(values[RSP]) ? RBP : RSP];
+    else if (decoded.opcode >= STRING_FIRST && decoded.opcode <= STRING_LAST)
+        *address = values[is_canonical(values[RDI]) ? RSI : RDI];
+    else if (is_privileged(decoded.opcode))
+        return PROTECTION_PRIVILEGED;
+    if (!is_canonical(*address))
+        return PROTECTION_WILD_ACCESS;
+    return (decoded.opcode & TWO_BYTE) && *address % 16 ? PROTECTION_MISALIGNED
+                                                        : PROTECTION_UNEXPLAINED;
+}
+
+/* The CPU raises one exception for a divisor of zero and for a quotient that does not fit. */
+static bool division_overflowed(struct page_cache *memory, const struct registers *registers)
+{
+    enum {
+        DIVIDE_WORD = 0xf7
+    };
+    struct instruction decoded = decode(memory, registers);
+    size_t size = decoded.rex & REX_W ? 8 : 4 >> decoded.is_16_bit;
+    uint64_t divisor;
+    return decoded.opcode == DIVIDE_WORD && read_operand(memory, &decoded, size, &divisor) &&
+           divisor;
+}
+
+static bool is_planted_trap(struct page_cache *memory, uint64_t pc)
+{
+    struct instruction decoded = decode(memory, &(struct registers){.values[RIP] = pc});
+    return decoded.opcode == (TWO_BYTE | 0x0b) ||
+           decoded.opcode == (TWO_BYTE | 0xb9); /* ud2, ud1 */
+}
+
+/* The size of an instruction there that only sets up or undoes a frame, or 0. */
+static size_t frame_keeping_size(struct page_cache *memory, uint64_t pc)
+{
+    static const char *const encodings[] = {
+        "\xf3\x0f\x1e\xfa", /* endbr64 */
+        "\x55",             /* push %rbp */
+        "\x48\x89\xe5",     /* mov %rsp, %rbp */
+        "\x48\x89\x7d\xf8", /* mov %rdi, -8(%rbp) */
+        "\x5d",             /* pop %rbp */
+    };
+    for (size_t i = 0; i < COUNT_OF(encodings); i++) {
+        char code[4];
+        size_t size = strlen(encodings[i]);
+        if (page_cache_read(memory, pc, code, size) && memcmp(code, encodings[i], size) == 0)
+            return size;
+    }
+    return 0;
+}
+
+static bool evaluate_getter(struct page_cache *memory, uint64_t function, uint64_t object,
+                            uint64_t *result)
+{
+    enum {
+        STEPS_MAX = 12,
+        LOAD = 0x8b,
+        LOAD_ADDRESS = 0x8d,
+        SET_EAX = 0xb8,
+        RET = 0xc3
+    };
+    /* Every other register is zero, so what is loaded through one is unreadable. */
+    struct registers state = {.values = {[RIP] = function, [RDI] = object}};
+    uint64_t *rax = &state.values[RAX];
+    for (int step = 0; step < STEPS_MAX; step++) {
+        struct instruction decoded = decode(memory, &state);
+        size_t size = frame_keeping_size(memory, state.values[RIP]);
+        bool sets_rax =
+            (decoded.rex & (REX_W | REX_R)) == REX_W && !decoded.reg && decoded.in_memory;
+        if (size) {
+            decoded.size = size;
+        } else if (decoded.opcode == SET_EAX && !decoded.rex) {
+            *rax = 0;
+            decoded.size = 1 + sizeof(uint32_t);
+            page_cache_read(memory, state.values[RIP] + 1, rax, sizeof(uint32_t));
+        } else if (sets_rax && decoded.opcode == LOAD_ADDRESS) {
+            *rax = decoded.operand;
+        } else if (sets_rax && decoded.opcode == LOAD && decoded.operand == (uint64_t)-8) {
+            *rax = object; /* back from -8(%rbp) */
+        } else if (!sets_rax || decoded.opcode != LOAD ||
+                   !read_operand(memory, &decoded, sizeof *rax, rax)) {
+            *result = *rax;
+            return decoded.opcode == RET && *rax;
+        }
+        state.values[RIP] += decoded.size;
+    }
+    return false;
+}
+
 const struct arch arch = {
     .name = "x86_64",
     .elf_machine = EM_X86_64,
@@ -114,4 +344,11 @@ const struct arch arch = {
     .is_signal_return = is_signal_return,
     .leave_signal_frame = leave_signal_frame,
     .leave_entry = leave_entry,
+    .tls_table_offset = sizeof(uint64_t),
+    .access_of = access_of,
+    .is_canonical = is_canonical,
+    .explain_protection_fault = explain_protection_fault,
+    .division_overflowed = division_overflowed,
+    .is_planted_trap = is_planted_trap,
+    .evaluate_getter = evaluate_getter,
 };

@@ -1,0 +1,13 @@
+/*
+ * The diagnosis stage: why the process died, from the siginfo, the memory map, the faulting
+ * instruction and the stack. Where the evidence does not settle it, the cause is "unknown".
+ */
+#pragma once
+
+#include "backtracer/capture/capture.h"
+
+/* Sets the cause and the fingerprint. The crashed thread should have its names by now. */
+void diagnosis_run(struct capture *capture);
+
+/* Says what each of the report's registers points to. */
+void diagnosis_describe_registers(struct capture *capture);

@@ -1,0 +1,14 @@
+/*
+ * The fingerprint: a hash that is the same for the same bug, for a fleet's log search to group by.
+ * It needs only the report, so `inquest show` can compute it anew once there are names.
+ *
+ * People store fingerprints. A change to what goes in needs a new name for the basis.
+ */
+#pragma once
+
+#include "backtracer/report/report.h"
+
+#define FINGERPRINT_BY_NAMES "names-1"
+#define FINGERPRINT_BY_OFFSETS "offsets-1"
+
+void fingerprint_compute(struct report *report);

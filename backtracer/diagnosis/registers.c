@@ -1,0 +1,64 @@
+/* What each register points to, and on request the bytes that are there. */
+#include "backtracer/diagnosis/diagnosis.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "backtracer/diagnosis/address_names.h"
+#include "backtracer/diagnosis/place.h"
+#include "backtracer/util/alloc.h"
+
+enum {
+    MEMORY_SHOWN = 64
+};
+
+static const char *read_memory(struct capture *capture, uint64_t address)
+{
+    char text[2 * MEMORY_SHOWN + 1] = "";
+    unsigned char byte;
+    for (size_t i = 0;
+         i < MEMORY_SHOWN && page_cache_read(capture->process.memory, address + i, &byte, 1); i++)
+        snprintf(text + 2 * i, 3, "%02x", byte);
+    return *text ? arena_string(&capture->report->arena, text) : NULL;
+}
+
+static const char *describe_mapping(struct capture *capture, const struct mapping *mapping,
+                                    struct address_table *known)
+{
+    const char *place = address_table_get(known, mapping->start);
+    if (place)
+        return place;
+    place = place_of_mapping(capture, mapping);
+    /* In a list, the article is noise. */
+    if (strncmp(place, "the ", 4) == 0 || strncmp(place, "an ", 3) == 0)
+        place = strchr(place, ' ') + 1;
+    address_table_put(known, mapping->start, (void *)place);
+    return place;
+}
+
+void diagnosis_describe_registers(struct capture *capture)
+{
+    struct report *report = capture->report;
+    struct process *process = &capture->process;
+    CLEANUP(address_table_deinit) struct address_table places = {0};
+    AUTO_FREE struct named_address *in_images = NULL;
+    size_t count = 0;
+    size_t capacity = 0;
+    for (size_t i = 0; i < report->thread_count && process->memory; i++) {
+        const struct report_thread *thread = report->threads[i];
+        for (size_t j = 0; j < thread->register_count; j++) {
+            struct report_register *shown = &thread->registers[j];
+            const struct mapping *mapping = memory_map_find(&process->map, shown->value);
+            if (!mapping)
+                continue;
+            shown->points_to = describe_mapping(capture, mapping, &places);
+            /* Reading a device can have effects. */
+            if (capture->options->memory && strncmp(mapping->path, "/dev/", 5) != 0)
+                shown->memory = read_memory(capture, shown->value);
+            in_images = alloc_grow(in_images, &capacity, count + 1, sizeof *in_images);
+            in_images[count++] = (struct named_address){shown->value, &shown->points_to};
+        }
+    }
+    if (capture->options->symbolicate != SYMBOLICATE_OFF)
+        address_names_find(process, in_images, count, capture->options->demangle, &report->arena);
+}

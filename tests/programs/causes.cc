@@ -1,0 +1,179 @@
+// causes KIND [ARGUMENT]: one crash for each thing that the diagnosis can say.
+#include <cassert>
+#include <climits>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <exception>
+#include <filesystem>
+#include <map>
+#include <stdexcept>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define OPAQUE extern "C" __attribute__((noipa))
+
+namespace shop
+{
+struct Tagged {
+    virtual ~Tagged() = default;
+    long tag = 7;
+};
+
+struct OutOfStock : Tagged, virtual std::runtime_error {
+    OutOfStock() : std::runtime_error("no more widgets")
+    {
+    }
+};
+
+struct Refused : std::exception {
+    std::string reason = "card refused by the issuing bank";
+    const char *what() const noexcept override
+    {
+        return reason.c_str();
+    }
+};
+} // namespace shop
+
+long counters[4];
+static volatile int zero;
+
+OPAQUE void store(void *where)
+{
+    *static_cast<volatile char *>(where) = 1;
+}
+
+OPAQUE int load(const void *where)
+{
+    return *static_cast<const volatile char *>(where);
+}
+
+OPAQUE void call(void *where)
+{
+    reinterpret_cast<void (*)()>(where)();
+}
+
+OPAQUE int divide(int dividend, int divisor)
+{
+    return dividend / divisor;
+}
+
+OPAQUE void check(int value)
+{
+    assert(value != 1);
+    assert(value != 2);
+}
+
+OPAQUE void overrun(size_t size)
+{
+    char buffer[16];
+    memset(buffer, 'A', size);
+    load(buffer);
+}
+
+OPAQUE void pong(int depth);
+
+OPAQUE void ping(int depth)
+{
+    char text[32];
+    snprintf(text, sizeof text, "%d", depth);
+    pong(depth + 1);
+}
+
+OPAQUE void pong(int depth)
+{
+    if (!zero)
+        ping(depth + 1);
+}
+
+OPAQUE void descend(int depth)
+{
+    depth ? descend(depth - 1) : store(nullptr);
+}
+
+OPAQUE void hold(long *global, char *on_stack, char *on_heap, void (*function)(void *))
+{
+    __asm__ volatile("movb $1, 0"
+                     :
+                     : "D"(global), "S"(on_stack), "d"(on_heap), "c"(function)
+                     : "memory");
+}
+
+static char *map_pages(int protection, int fd = -1)
+{
+    return static_cast<char *>(
+        mmap(nullptr, 3 * 4096, protection, MAP_PRIVATE | (fd < 0 ? MAP_ANONYMOUS : 0), fd, 0));
+}
+
+static void read_truncated(const char *path, bool deleted)
+{
+    int fd = open(path, O_RDWR | O_CREAT, 0600);
+    char *pages = map_pages(PROT_READ, fd);
+    if (ftruncate(fd, 100) == 0 && (!deleted || unlink(path) == 0))
+        load(pages + 5000);
+}
+
+static void throw_after_catching()
+{
+    try {
+        throw std::length_error("long gone");
+    } catch (const std::exception &) {
+    }
+    throw 42;
+}
+
+using Argument = const char *;
+static void *const wild = reinterpret_cast<void *>(0xdeadbeefdeadbeef);
+
+// clang-format off
+static const std::map<std::string, void (*)(Argument)> kinds = {
+    {"null_read", [](Argument) { load(reinterpret_cast<void *>(0x28)); }},
+    {"null_write", [](Argument) { store(reinterpret_cast<void *>(0x10)); }},
+    {"null_call", [](Argument) { call(nullptr); }},
+    {"data_call", [](Argument) { call(counters); }},
+    {"past_end", [](Argument) { char *pages = map_pages(PROT_READ); munmap(pages + 4096, 8192); load(pages + 4104); }},
+    {"read_only", [](Argument) { store(const_cast<char *>("literal")); }},
+    {"guard", [](Argument) { char *pages = map_pages(PROT_READ); mprotect(pages + 4096, 8192, PROT_NONE); load(pages + 4096); }},
+    {"wild_read", [](Argument) { load(wild); }},
+    {"wild_string", [](Argument) { zero = int(strlen(static_cast<char *>(wild) + zero)); }},
+    {"wild_call", [](Argument) { call(wild); }},
+    {"misaligned", [](Argument) { __asm__ volatile("movaps (%0), %%xmm0" : : "r"(reinterpret_cast<char *>(counters) + 1) : "xmm0"); }},
+    {"truncated", [](Argument path) { read_truncated(path, false); }},
+    {"truncated_deleted", [](Argument path) { read_truncated(path, true); }},
+    {"divide", [](Argument) { divide(1, 0); }},
+    {"divide_overflow", [](Argument) { divide(INT_MIN, -1); }},
+    {"builtin_trap", [](Argument) { __builtin_trap(); }},
+    {"halt", [](Argument) { __asm__ volatile("hlt"); }},
+    {"breakpoint", [](Argument) { __asm__ volatile("int3"); }},
+    {"assert", [](Argument value) { check(atoi(value)); }},
+    {"double_free", [](Argument) { void *volatile block = malloc(8); free(block); free(block); }},
+    {"overrun", [](Argument) { overrun(64); }},
+    {"abort", [](Argument) { abort(); }},
+    {"abort_in_catch", [](Argument) { try { throw 1; } catch (int) { abort(); } }},
+    {"terminate", [](Argument) { std::terminate(); }},
+    {"out_of_range", [](Argument) { std::vector<int>(zero + 1).at(5); }},
+    {"bad_alloc", [](Argument) { throw std::bad_alloc(); }},
+    {"derived", [](Argument) { throw shop::OutOfStock(); }},
+    {"own_what", [](Argument) { throw shop::Refused(); }},
+    {"filesystem", [](Argument) { zero = int(std::filesystem::file_size("/nonexistent")); }},
+    {"rethrown", [](Argument) { std::rethrow_exception(std::make_exception_ptr(std::logic_error("again"))); }},
+    {"thrown_in_thread", [](Argument) { std::thread([] { throw std::logic_error("in thread"); }).join(); }},
+    {"not_standard", [](Argument) { throw_after_catching(); }},
+    {"overflow", [](Argument) { ping(0); }},
+    {"overflow_in_thread", [](Argument) { std::thread(ping, 0).join(); }},
+    {"huge_frame", [](Argument) { store(alloca(size_t(zero + 64) << 20)); }},
+    {"at_depth", [](Argument depth) { descend(atoi(depth)); }},
+    {"syscall", [](Argument) { sync(); }},
+    {"registers", [](Argument) { char local[8]; hold(&counters[1], local, strdup("hunter2"), store); }},
+};
+// clang-format on
+
+int main(int argc, char **argv)
+{
+    kinds.at(argv[1])(argc > 2 ? argv[2] : "");
+}

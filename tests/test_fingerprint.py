@@ -1,0 +1,68 @@
+"""A fingerprint is the same for the same bug, and different for different ones."""
+
+import shutil
+from signal import SIGSEGV
+
+import pytest
+
+from harness import ROOT, Report, output_of, run
+
+
+@pytest.fixture
+def program(compiler):
+    return compiler.build("causes.cc", "-std=c++17")
+
+
+@pytest.fixture
+def fingerprint(inquest, program):
+    def of(*arguments, program=program, **options):
+        outcome = run(inquest.wrap(program, *arguments, format="json", **options))
+        assert outcome.status == -outcome.report.signal.number
+        return outcome.report.fingerprint
+    return of
+
+
+def test_different_bugs_differ(fingerprint):
+    bugs = [["null_read"], ["null_write"], ["at_depth", "3"], ["assert", "1"], ["assert", "2"],
+            ["out_of_range"], ["bad_alloc"], ["overflow"], ["double_free"], ["abort"]]
+    assert len({fingerprint(*bug) for bug in bugs}) == len(bugs)
+
+
+def test_depth_and_thread_do_not_count(fingerprint):
+    assert len({fingerprint("at_depth", depth) for depth in ("0", "1", "7", "30", "500")}) == 1
+    # The stack runs out at another spot each time, since its start is randomised.
+    assert len({fingerprint(kind) for kind in ["overflow", "overflow_in_thread"] * 3}) == 1
+
+
+def test_libc_symbols_do_not_count(fingerprint):
+    assert fingerprint("double_free") == fingerprint("double_free", debug_dir="")
+
+
+def test_a_rebuild_that_moves_lines_does_not_count(fingerprint, tmp_path):
+    source = "\n" * 9 + "int padding(int x) { return x * 3; }\n"
+    (tmp_path / "moved.cc").write_text(source + (ROOT / "tests/programs/causes.cc").read_text())
+    output_of(["g++", "-O2", "-g", "-std=c++17", "-fno-optimize-sibling-calls", "-pthread",
+               "-o", "moved", "moved.cc"], cwd=tmp_path)
+    for bug in ["assert", "1"], ["null_write"]:
+        assert fingerprint(*bug, program=tmp_path / "moved") == fingerprint(*bug)
+
+
+@pytest.mark.parametrize("kind", ["null_write", "overflow"])
+def test_it_rests_on_offsets_until_show(inquest, program, fingerprint, tmp_path, kind):
+    output_of(["strip", "-o", tmp_path / "stripped", program])
+    outcome = run(inquest.wrap(tmp_path / "stripped", kind, format="json"))
+    report = outcome.died_of(SIGSEGV)
+    assert report.fingerprint_basis == "offsets-1"
+    assert report.fingerprint == fingerprint(kind, program=tmp_path / "stripped")
+
+    (tmp_path / "builds").mkdir()
+    shutil.copy(program, tmp_path / "builds")
+    (tmp_path / "report").write_text(outcome.stderr)
+    shown = Report.only_one_in(output_of(
+        [inquest.command, "show", "--format=json", "--debug-dir=builds", "report"], cwd=tmp_path))
+    assert (shown.fingerprint_basis, shown.fingerprint) == ("names-1", fingerprint(kind))
+
+
+def test_the_hash_itself_is_stable(crash):
+    """People store fingerprints, so a change here needs a new basis."""
+    assert crash("null_write").died_of(SIGSEGV).fingerprint == "8e4e58d850d17031"
