@@ -2,6 +2,7 @@
 
 import json
 
+from . import schema
 from .programs import ROOT
 
 REPORT_START = '{"inquest":'
@@ -46,7 +47,10 @@ class Report(Record):
     def all_in(cls, text):
         lines = [line for line in text.split("\n") if line.startswith(REPORT_START)]
         # Encoding fails on bytes that were not valid UTF-8.
-        return [cls(json.loads(line.encode(), object_hook=Record)) for line in lines]
+        reports = [cls(json.loads(line.encode(), object_hook=Record)) for line in lines]
+        for report in reports:
+            schema.check(report)
+        return reports
 
     @classmethod
     def only_one_in(cls, text):
