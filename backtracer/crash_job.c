@@ -1,14 +1,10 @@
 #include "backtracer/crash_job.h"
 
-#include <errno.h>
-#include <string.h>
-
 #include "backtracer/capture/capture.h"
 #include "backtracer/capture/hook_options.h"
+#include "backtracer/deliver/delivery.h"
 #include "backtracer/diagnosis/diagnosis.h"
-#include "backtracer/render/json.h"
-#include "backtracer/render/output.h"
-#include "backtracer/render/text.h"
+#include "backtracer/prompt/prompt.h"
 #include "backtracer/report/attempt.h"
 #include "backtracer/symbols/symbolizer.h"
 #include "backtracer/util/memory_budget.h"
@@ -34,12 +30,8 @@ struct job {
     struct memory_budget memory;
     uint64_t rendering_reserve; /* of `memory` */
     struct report report;
-    struct view view;
     struct symbolizer *symbolizer;
-
-    int output;
-    struct buffer rendered;
-    size_t written; /* of `rendered` */
+    struct delivery delivery;
 };
 
 static void read_context(void *argument)
@@ -105,55 +97,25 @@ static void await_all(void *argument)
         symbolizer_wait_for_all(job->symbolizer);
 }
 
-static void render_headline(void *argument)
+static int open_sink(void *hook, enum wire_sink sink)
 {
-    struct job *job = argument;
-    text_render_headline(&job->view, &job->rendered);
+    return hook_target_open_sink(hook, sink);
 }
 
-static void render_opening(void *argument)
+static void prepare_delivery(struct job *job)
 {
-    struct job *job = argument;
-    text_render_opening(&job->view, &job->rendered);
-}
-
-static void render_rest(void *argument)
-{
-    struct job *job = argument;
-    job->report.elapsed_ms = (monotonic_ns() - job->hook->target.context.monotonic_ns) / NS_PER_MS;
-    if (job->options.format == FORMAT_JSON)
-        json_render(&job->view, &job->rendered);
-    else
-        text_render_rest(&job->view, &job->rendered);
-}
-
-/* A part that fails is tried again with less in it. No half of a part is ever written. */
-static bool render(struct job *job, void (*part)(void *argument))
-{
-    size_t start = job->rendered.length;
-    for (int attempt = 0; attempt < 2; attempt++) {
-        if (report_attempt(&job->report, "rendering the report", part, job))
-            return true;
-        buffer_truncate(&job->rendered, start);
-        job->view.options.threads = THREADS_CRASHED;
-    }
-    return false;
-}
-
-/* If the chosen output fails, stderr gets the whole report from its start. */
-static void flush(struct job *job)
-{
-    const char *text = buffer_text(&job->rendered);
-    int error = output_write(job->output, text + job->written, job->rendered.length - job->written,
-                             job->output_deadline);
-    job->written = job->rendered.length;
-    if (!error || job->output == STDERR_FILENO ||
-        option_stream(job->options.output_to) == STDERR_FILENO)
-        return;
-    job->output = STDERR_FILENO;
-    output_write(job->output, text, job->rendered.length, job->output_deadline);
-    report_note(&job->report, "output-failed", "cannot write to %s: %s", job->options.output_to,
-                strerror(error));
+    const struct crash_context *context = &job->hook->target.context;
+    job->delivery = (struct delivery){
+        .report = &job->report,
+        .options = &job->options,
+        .output = job->hook->output,
+        .headline_is_out = context->flags & WIRE_HEADLINE_WRITTEN,
+        .started_ns = context->monotonic_ns,
+        .deadline = job->output_deadline,
+        .open_sink = open_sink,
+        .owner = job->hook,
+    };
+    delivery_init(&job->delivery);
 }
 
 static bool write_report(struct job *job, struct capture *capture)
@@ -162,49 +124,53 @@ static bool write_report(struct job *job, struct capture *capture)
     report_attempt(&job->report, "describing the registers", describe_registers, capture);
     report_attempt(&job->report, "looking up symbols", await_first_thread, job);
     capture_attempt(capture, "finding the cause", diagnose, capture);
-    if (job->options.format == FORMAT_TEXT) {
-        render(job, render_headline);
-        if (job->hook->target.context.flags & WIRE_HEADLINE_WRITTEN)
-            job->written = job->rendered.length;
-        render(job, render_opening);
-        flush(job);
-    }
+    delivery_begin(&job->delivery);
     report_attempt(&job->report, "looking up symbols", await_all, job);
-    if (!render(job, render_rest))
-        return false;
-    flush(job);
-    return true;
+    return delivery_finish(&job->delivery);
+}
+
+static void offer_prompt(struct job *job)
+{
+    AUTO_CLOSE int terminal = hook_target_pause(job->hook);
+    if (terminal >= 0)
+        prompt_offer(terminal, &job->hook->target, &job->report, &job->options);
 }
 
 bool crash_job_run(struct hook_target *hook)
 {
-    struct job job = {.hook = hook, .output = hook->output};
+    struct job job = {.hook = hook};
     options_init(&job.options);
     bool reported = report_attempt(&job.report, "reading the crash context", read_context, &job);
-    job.view = view_for(&job.report, &job.options, job.options.format, job.output);
     set_deadlines(&job);
     report_attempt(&job.report, "reading the memory limit", set_memory_budget, &job);
 
+    prepare_delivery(&job);
+    struct options needs = delivery_needs(&job.delivery);
+    bool has_prompt = prompt_is_wanted(&job.options, hook->output);
+    if (has_prompt)
+        prompt_add_needs(&needs);
     struct capture capture = {
         .report = &job.report,
-        .options = &job.view.options,
+        .options = &needs,
         .deadline = deadline_share(job.deadline, CAPTURE_PERCENT),
         .memory_left = memory_budget_left(job.memory, 0) / 2, /* the rest is for symbols */
     };
     if (reported) {
         capture_run(&capture, &hook->target);
-        job.view.has_unlisted_threads = capture.records.count > job.report.thread_count;
+        job.delivery.view.has_unlisted_threads = capture.records.count > job.report.thread_count;
         job.rendering_reserve = capture.rendered_size;
         report_attempt(&job.report, "freeing the caches", shrink_capture, &capture);
         reported = write_report(&job, &capture);
     }
+    if (reported && has_prompt)
+        offer_prompt(&job);
     if (reported)
         hook_target_finish(hook);
 
     if (job.symbolizer)
         symbolizer_destroy(job.symbolizer);
     capture_deinit(&capture);
-    buffer_deinit(&job.rendered);
+    delivery_deinit(&job.delivery);
     report_deinit(&job.report);
     return reported;
 }

@@ -5,6 +5,7 @@
 #include "backtracer/cli/flags.h"
 #include "backtracer/cli/obstacle.h"
 #include "backtracer/cli/preload.h"
+#include "backtracer/cli/setup_checks.h"
 
 /* As env(1) and the shells have them. */
 enum {
@@ -26,6 +27,7 @@ static int run(char **arguments)
     if (!preload_hook(buffer_text(&flags.text)))
         return EXIT_OUR_FAILURE;
 
+    setup_warn(&flags.options);
     obstacle_warn(*program);
     execvp(*program, program);
     int error = errno;

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 
 #include "backtracer/cli/command.h"
+#include "backtracer/render/sanitize.h"
 #include "backtracer/util/alloc.h"
 #include "backtracer/util/buffer.h"
 #include "protocol/option_parser.h"
@@ -89,16 +90,62 @@ static int why_unwritable(const char *destination)
     return eaccess(dirname(copy), W_OK | X_OK) ? errno : 0;
 }
 
+static void check_destination(struct findings *findings, const char *what, const char *destination,
+                              const char *fix)
+{
+    if (!*destination)
+        return;
+    int error = why_unwritable(destination);
+    if (error)
+        findings_add(findings, FINDING_FAILURE, fix, "cannot write %s to %s: %s", what, destination,
+                     strerror(error));
+    else
+        findings_add(findings, FINDING_OK, NULL, "%s can go to %s", what, destination);
+}
+
+static bool is_directory(const char *path)
+{
+    struct stat status;
+    return option_stream(path) < 0 && stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
 void setup_check_output(struct findings *findings, const struct options *options)
 {
-    int error = why_unwritable(options->output_to);
-    if (error)
-        findings_add(findings, FINDING_FAILURE,
-                     "point output-to at a place that this user can write; until then, "
-                     "reports go to stderr if it is open",
-                     "cannot write reports to %s: %s", options->output_to, strerror(error));
-    else
-        findings_add(findings, FINDING_OK, NULL, "reports can go to %s", options->output_to);
+    check_destination(findings, "reports", options->output_to,
+                      "point output-to at a place that this user can write; until then, "
+                      "reports go to stderr if it is open");
+    check_destination(findings, "JSON copies", options->json_to,
+                      "point json-to at a place that this user can write");
+    check_destination(findings, "summaries", options->summary_to,
+                      "point summary-to at a file that this user can write");
+    if (options->keep != OPTION_UNLIMITED && !is_directory(options->output_to) &&
+        !is_directory(options->json_to))
+        findings_add(findings, FINDING_WARNING, "point output-to or json-to at a directory",
+                     "keep= has no directory to prune, so reports will pile up");
+}
+
+static void warn_of_path(const struct options *options, const char *problem, const char *path)
+{
+    AUTO_BUFFER struct buffer sanitized = {0};
+    sanitize_paths(&sanitized, path);
+    complain("warning: %s: %s", problem, options->sanitize ? buffer_text(&sanitized) : path);
+}
+
+/* Only absence: the program may change its user, or a mode, before it crashes. */
+void setup_warn(const struct options *options)
+{
+    if (options->enable == WHEN_NO)
+        return;
+    AUTO_FREE char *installed = installed_path("libexec/inquest/inquest-backtracer");
+    const char *backtracer = *options->backtracer ? options->backtracer : installed;
+    if (access(backtracer, F_OK) != 0)
+        warn_of_path(options, "cannot find the backtracer", backtracer);
+    const char *destinations[] = {options->output_to, options->json_to, options->summary_to};
+    for (size_t i = 0; i < COUNT_OF(destinations); i++) {
+        int error = *destinations[i] ? why_unwritable(destinations[i]) : 0;
+        if (error == ENOENT || error == ENOTDIR)
+            warn_of_path(options, "a destination's directory does not exist", destinations[i]);
+    }
 }
 
 static const char *name_signals(struct buffer *names, uint64_t set)

@@ -12,5 +12,8 @@ bool setup_check_files(struct findings *findings, const struct options *options)
 void setup_check_enable(struct findings *findings, const struct options *options);
 void setup_check_output(struct findings *findings, const struct options *options);
 
+/* For `inquest run`: says on stderr if the backtracer or a destination's directory is missing. */
+void setup_warn(const struct options *options);
+
 /* Returns a signal that would get a report, SIGSEGV for choice, or 0. */
 int setup_check_signals(struct findings *findings, const struct options *options);

@@ -1,6 +1,7 @@
 /*
  * Writes rendered text to a descriptor that others may share, and that may be full, non-blocking
- * or broken. Each write is whole lines, and no more than a pipe keeps in one piece.
+ * or broken. Each write is whole lines, and no more than a pipe keeps in one piece. A longer line
+ * is safe from other backtracers, which take turns, but not from other writers.
  */
 #pragma once
 
@@ -9,5 +10,8 @@
 #include "backtracer/util/buffer.h"
 #include "backtracer/util/deadline.h"
 
-/* Returns 0, ETIMEDOUT or the error of write(). SIGPIPE must be blocked or ignored. */
-int output_write(int fd, const char *text, size_t size, struct deadline deadline);
+/*
+ * Writes `text` from `*written` on, and moves that forward. Returns 0, ETIMEDOUT or the error of
+ * write(). SIGPIPE must be blocked or ignored.
+ */
+int output_write(int fd, const struct buffer *text, size_t *written, struct deadline deadline);

@@ -38,8 +38,10 @@ __asm__(".pushsection .text\n"
         "    ud2\n"
         END("arch_clone")
 
+        /* Only at a signal frame will gdb follow a stack to a lower address. */
         BEGIN("arch_call_on_stack")
         "    .cfi_startproc\n"
+        "    .cfi_signal_frame\n"
         "    push %rbp\n"
         "    .cfi_def_cfa_offset 16\n"
         "    .cfi_offset %rbp, -16\n"

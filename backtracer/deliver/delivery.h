@@ -1,0 +1,41 @@
+/*
+ * Takes a report of any kind to the places that the options name: the main output, `json-to` and
+ * `summary-to`. It opens no path itself. A place that fails becomes a note and costs no other its
+ * report, and stderr stands in for the main output.
+ */
+#pragma once
+
+#include "backtracer/render/view.h"
+#include "backtracer/util/buffer.h"
+#include "backtracer/util/deadline.h"
+#include "protocol/messages.h"
+
+struct delivery {
+    /* Set by the caller, who zeroes the rest. */
+    struct report *report;
+    const struct options *options; /* as given */
+    int output;
+    bool headline_is_out;
+    int64_t started_ns; /* what the report's elapsed time counts from */
+    struct deadline deadline;
+    /* Returns a descriptor for us to close, or -errno. */
+    int (*open_sink)(void *owner, enum wire_sink sink);
+    void *owner;
+
+    struct view view;
+    struct buffer rendered;
+    size_t written; /* of `rendered` */
+    int error;      /* of `output` */
+};
+
+void delivery_init(struct delivery *delivery);
+void delivery_deinit(struct delivery *delivery);
+
+/* Options that ask for all that any of the places will show. */
+struct options delivery_needs(const struct delivery *delivery);
+
+/* Text only: sends the cause and the first thread, while the others may still lack symbols. */
+void delivery_begin(struct delivery *delivery);
+
+/* Sends the rest. False if it could not be rendered. */
+bool delivery_finish(struct delivery *delivery);

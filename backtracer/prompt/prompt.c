@@ -1,0 +1,115 @@
+#include "backtracer/prompt/prompt.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+
+#include "backtracer/prompt/commands.h"
+#include "backtracer/util/guard.h"
+
+enum {
+    MS_PER_SECOND = 1000
+};
+
+enum choice {
+    CHOICE_NONE,
+    CHOICE_PROMPT,
+    CHOICE_DEBUGGER,
+    CHOICE_QUIT
+};
+
+bool prompt_is_wanted(const struct options *options, int output)
+{
+    return options->interactive == WHEN_YES || (options->interactive == WHEN_TTY && isatty(output));
+}
+
+void prompt_add_needs(struct options *needs)
+{
+    needs->threads = THREADS_ALL;
+    needs->registers = REGISTERS_ALL;
+    needs->images = IMAGES_ALL;
+}
+
+static void send_answer(struct session *session, struct deadline deadline)
+{
+    terminal_write(&session->terminal, &session->answer, deadline);
+    buffer_truncate(&session->answer, 0);
+}
+
+static enum choice choice_of(int key)
+{
+    switch (key < 0 ? key : tolower(key)) {
+    case '\n':
+    case ' ':
+        return CHOICE_PROMPT;
+    case 'd':
+        return CHOICE_DEBUGGER;
+    case 'q':
+    case KEY_GONE:
+    case KEY_INTERRUPT:
+    case KEY_END:
+    case KEY_QUIT:
+        return CHOICE_QUIT;
+    default:
+        return CHOICE_NONE;
+    }
+}
+
+static enum choice count_down(struct session *session)
+{
+    struct deadline end = deadline_after(monotonic_ns(), session->options.prompt_timeout_ms);
+    terminal_set_mode(&session->terminal, TERMINAL_KEYS);
+    enum choice choice = CHOICE_NONE;
+    while (choice == CHOICE_NONE && !deadline_passed(end)) {
+        struct deadline tick = end;
+        buffer_add(&session->answer, "\rPress Enter to look around, D for gdb, or Q to quit");
+        if (session->options.prompt_timeout_ms != OPTION_UNLIMITED) {
+            int64_t whole_seconds = (end.at_ns - monotonic_ns()) / NS_PER_SECOND;
+            tick.at_ns -= whole_seconds * NS_PER_SECOND;
+            buffer_format(&session->answer, " (%" PRId64 " s) ", whole_seconds + 1);
+        }
+        send_answer(session, end);
+        choice = choice_of(terminal_read_key(&session->terminal, tick));
+    }
+    buffer_add(&session->answer, "\n");
+    send_answer(session, deadline_after(monotonic_ns(), MS_PER_SECOND));
+    return choice == CHOICE_NONE ? CHOICE_QUIT : choice;
+}
+
+static void run_line(void *argument)
+{
+    commands_run(argument);
+}
+
+static void converse(void *argument)
+{
+    struct session *session = argument;
+    enum choice choice = count_down(session);
+    if (choice == CHOICE_QUIT)
+        return;
+    terminal_set_mode(&session->terminal, TERMINAL_LINES);
+    if (choice == CHOICE_DEBUGGER)
+        buffer_add(&session->line, "debug");
+    else
+        buffer_add(&session->answer, "Type 'help' for the commands.\n");
+    do {
+        enum guard_outcome outcome = guard_run(run_line, session);
+        if (session->is_over)
+            return;
+        if (outcome != GUARD_FINISHED)
+            buffer_format(&session->answer, "\nThe command %s.\n", guard_outcome_text(outcome));
+        buffer_add(&session->answer, "(inquest) ");
+        send_answer(session, DEADLINE_NEVER);
+    } while (terminal_read_line(&session->terminal, &session->line));
+}
+
+void prompt_offer(int terminal, struct target *target, struct report *report,
+                  const struct options *options)
+{
+    struct session session = {.report = report, .options = *options};
+    if (!report->thread_count || !terminal_borrow(&session.terminal, terminal, target))
+        return;
+    guard_run(converse, &session);
+    terminal_give_back(&session.terminal);
+    buffer_deinit(&session.line);
+    buffer_deinit(&session.answer);
+}

@@ -1,0 +1,16 @@
+/* `interactive`: the countdown after a report, and the prompt that it offers. */
+#pragma once
+
+#include "backtracer/report/report.h"
+#include "backtracer/target/target.h"
+#include "protocol/options.h"
+
+/* `output` is where the report goes. */
+bool prompt_is_wanted(const struct options *options, int output);
+
+/* Widens `needs` to all that the prompt can show. */
+void prompt_add_needs(struct options *needs);
+
+/* Returns at once unless our job has `terminal` in the foreground. */
+void prompt_offer(int terminal, struct target *target, struct report *report,
+                  const struct options *options);
