@@ -96,7 +96,8 @@ def test_stderr_is_full_and_never_read(inquest, crasher, form, blocking):
 @both_formats
 def test_stderr_is_full_and_read_late(inquest, crasher, form):
     reader, writer = full_pipe(blocking=False)
-    argv = inquest.wrap(crasher, "at_depth=200", "null_write", format=form, limit="none")
+    argv = inquest.wrap(crasher, "with_workers=20", "at_depth=200", "null_write", format=form,
+                        limit="none", registers="all")
     with reader, writer, Process(argv, stderr=writer) as process:
         writer.close()
         wait_until(process.children)
@@ -107,7 +108,8 @@ def test_stderr_is_full_and_read_late(inquest, crasher, form):
         assert Report.only_one_in(text).crashed.functions.count("descend") == 200
     else:
         assert text.count("crashed: SIGSEGV") == text.count("end of report") == 1
-        assert text.count(" descend ") == 200
+        assert text.count(" descend ") == 2 and "repeats 198 more times" in text
+        assert text.count("\nRegisters of thread ") == text.count(" rflags ") == 21
 
 
 def test_the_backtracer_dies_with_a_target_that_is_killed(inquest, crasher):
