@@ -1,5 +1,6 @@
 """The prompt, on a pseudo-terminal."""
 
+import errno
 import os
 import re
 import select
@@ -7,7 +8,7 @@ import termios
 import time
 import tty
 from contextlib import ExitStack
-from signal import SIGABRT, SIGSEGV, SIGTERM
+from signal import SIGABRT, SIGKILL, SIGSEGV, SIGTERM
 
 import pytest
 import seccomp
@@ -147,6 +148,25 @@ def test_the_wait_can_be_ended_from_outside(start, screen, how):
     assert process.finish().status == -SIGSEGV
 
 
+def test_the_process_dies_if_the_prompt_does(start, screen):
+    process = start("call_abort")
+    screen.enter()
+    [backtracer] = process.children()
+    os.kill(backtracer, SIGKILL)
+    assert process.finish().status == -SIGABRT
+
+
+def test_two_crashes_in_one_job_do_not_share_the_terminal(start, screen):
+    script = 'for each in 1 2; do ("$@"; echo "status $?.") & done; wait'
+    process = start("null_write", prompt_timeout="none", shell=["sh", "-c", script, "sh"])
+    if OFFER not in screen.until(f"status {128 + SIGSEGV}."):
+        screen.until(OFFER)
+    screen.ask("")
+    screen.type("quit\r")
+    screen.until(f"status {128 + SIGSEGV}.")
+    assert process.finish().status == 0
+
+
 @pytest.mark.parametrize("when", ["yes", "tty"])
 def test_no_terminal_no_wait(crash, when):
     outcome = crash("null_write", interactive=when, prompt_timeout="none")
@@ -200,4 +220,20 @@ def test_gdb_is_missing(start, screen):
     screen.enter()
     assert "not on the program's PATH" in screen.ask("gdb")
     screen.type("quit\r")
+    assert process.finish().status == -SIGSEGV
+
+
+def test_only_the_hooks_own_options_stop_the_deadline(start, screen, tmp_path):
+    backtracer = tmp_path / "asks-for-a-pause"
+    backtracer.write_text("""#!/usr/bin/python3 -IS
+import os, signal, struct
+signal.alarm(0)
+hello = os.read(4, 64)
+os.write(4, struct.pack("III", 6, 0, os.getpid()))
+os.write(2, b"errno %d." % os.read(4, 8)[0])
+signal.pause()
+""")
+    backtracer.chmod(0o755)
+    process = start("null_write", interactive="no", backtracer=backtracer, deadline="1s")
+    assert f"errno {errno.EPERM}." in screen.until("missed the deadline")
     assert process.finish().status == -SIGSEGV

@@ -1,6 +1,7 @@
 #include "backtracer/target/hook_target.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -190,6 +191,8 @@ int hook_target_pause(struct hook_target *hook)
     if (terminal >= 0) {
         hook->deadline = DEADLINE_NEVER;
         alarm(0); /* the hook set it before it executed us */
+        /* A debugger that held the socket would hide our death from the hook. */
+        fcntl(hook->socket, F_SETFD, FD_CLOEXEC);
     }
     return terminal;
 }
