@@ -12,6 +12,7 @@ pytestmark = pytest.mark.sanitized
 
 TIME = "2026-03-04T05:06:07.123456789Z"
 PIECE = 16 * 1024
+DEEP = "[" * 500_000 + "]" * 500_000
 
 
 @pytest.fixture
@@ -76,6 +77,9 @@ LOG_FORMS = {
     "cri": cri_file,
     "cri crlf": lambda line: cri_file(line).replace("\n", "\r\n"),
     "journal json": lambda line: json.dumps({"_PID": "12", "MESSAGE": line}) + "\n",
+    "cloud export": lambda line: pretty(json.dumps([{"text": "up"}, {"text": line}])),
+    "after many objects": lambda line: "{}" * 500_000 + json.dumps({"text": line}),
+    "after a deep record": lambda line: f'{{"log":{DEEP}}}\n{line}',
     "shipper": lambda line: json.dumps({"at": TIME, "event": json.loads(line)}) + "\n",
     "jq": pretty,
     "numbers as floats": lambda line: json.dumps(json.loads(line, parse_int=float)),
@@ -139,6 +143,14 @@ def test_every_report_shows_and_a_cut_one_is_named(show, crash):
     assert "the report at line 2 is cut short" in outcome.stderr
 
 
+@pytest.mark.parametrize("wrap", [list, lambda items: {"events": items}], ids=["list", "object"])
+def test_every_report_in_one_record_shows(show, crash, wrap):
+    crashes = crash("null_write"), crash("null_write")
+    export = json.dumps(wrap([{"message": each.stderr} for each in crashes]))
+    shown = Report.all_in(show(export, "--format=json").stdout)
+    assert [report.process.pid for report in shown] == [each.pid for each in crashes]
+
+
 @pytest.mark.parametrize("text, cause", [
     ("", "no JSON report"),
     ('{"level":"info"}\n', "no JSON report"),
@@ -148,6 +160,8 @@ def test_every_report_shows_and_a_cut_one_is_named(show, crash):
     ('{"inquest":"0.1.0","schema":1,"kiGET /index"nd":1}', "damaged"),
     ('{"inquest":"9.0","schema":2,"threads":[]}', "schema"),
     ('{"inquest":"0.1.0","schema":1,"threads":7}', "no list of threads"),
+    pytest.param(f'{{"inquest":"0.1.0","schema":1,"threads":{DEEP}}}', "256 deep", id="deep"),
+    (json.dumps({"MESSAGE": '{"inquest":"0.1.0","sch'}), "cut short"),
 ])
 def test_what_cannot_be_shown_names_its_cause(show, text, cause):
     outcome = show(text)

@@ -1,5 +1,41 @@
 #include "backtracer/input/json_tree.h"
 
+#include <string.h>
+
+#include "backtracer/util/alloc.h"
+
+static int on_open(void *depth)
+{
+    return ++*(size_t *)depth <= JSON_DEPTH_MAX;
+}
+
+static int on_close(void *depth)
+{
+    return --*(size_t *)depth > 0;
+}
+
+yajl_handle json_scanner_create(size_t *depth)
+{
+    static const yajl_callbacks callbacks = {
+        .yajl_start_map = on_open,
+        .yajl_end_map = on_close,
+        .yajl_start_array = on_open,
+        .yajl_end_array = on_close,
+    };
+    *depth = 0;
+    return alloc_check(yajl_alloc(&callbacks, NULL, depth));
+}
+
+yajl_val json_tree_parse(const char *text)
+{
+    size_t depth;
+    yajl_handle scanner = json_scanner_create(&depth);
+    yajl_status status = yajl_parse(scanner, (const unsigned char *)text, strlen(text));
+    yajl_free(scanner);
+    bool is_whole = status == yajl_status_client_canceled && depth == 0;
+    return is_whole ? yajl_tree_parse(text, NULL, 0) : NULL;
+}
+
 yajl_val json_member(yajl_val object, const char *key, yajl_type type)
 {
     return yajl_tree_get(object, (const char *[]){key, NULL}, type);

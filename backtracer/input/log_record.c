@@ -45,11 +45,15 @@ static bool unwrap_cri(struct log_record *record, const char *line)
 }
 
 /* Docker's json-file: {"log":"text\n","stream":"stderr"}, where a piece lacks the newline. */
-static bool unwrap_docker(struct log_record *record, yajl_val wrapper)
+static bool unwrap_docker(struct log_record *record, const char *line)
 {
+    const char *start = strchr(line, '{');
+    if (!start || !strstr(start, "\"log\""))
+        return false;
+    AUTO_JSON yajl_val wrapper = json_tree_parse(start);
     const char *text = json_string_of(wrapper, "log");
     const char *stream = json_string_of(wrapper, "stream");
-    if (!text || !stream)
+    if (!text || !stream || json_member(wrapper, "inquest", yajl_t_any))
         return false;
     size_t length = strlen(text);
     /* Shippers that keep these two fields drop the newline, but join the pieces first. */
@@ -58,33 +62,6 @@ static bool unwrap_docker(struct log_record *record, yajl_val wrapper)
     record->stream = stream_named(stream);
     buffer_append(&record->text, text, length - ends_line);
     return true;
-}
-
-/* journalctl -o json and the like: some string in the record holds the program's line. */
-static const char *find_quoted_report(yajl_val value)
-{
-    if (YAJL_IS_STRING(value))
-        return strstr(value->u.string, "\"inquest\"") ? value->u.string : NULL;
-    const char *found = NULL;
-    for (size_t i = 0; !found && i < json_length(value); i++)
-        found = find_quoted_report(json_element(value, i));
-    return found;
-}
-
-static bool unwrap_json(struct log_record *record, const char *line)
-{
-    const char *start = strchr(line, '{');
-    if (!start || (!strstr(start, "\"log\"") && !strstr(start, "\\\"inquest\\\"")))
-        return false;
-    AUTO_JSON yajl_val wrapper = yajl_tree_parse(start, NULL, 0);
-    if (json_member(wrapper, "inquest", yajl_t_any))
-        return false;
-    if (unwrap_docker(record, wrapper))
-        return true;
-    const char *quoted = find_quoted_report(wrapper);
-    if (quoted)
-        buffer_add(&record->text, quoted);
-    return quoted;
 }
 
 /* `docker logs --timestamps` joins the pieces of a line, and leaves a time before each. */
@@ -105,6 +82,6 @@ void log_record_unwrap(struct log_record *record, const char *line)
     buffer_truncate(&record->text, 0);
     record->stream = LOG_STDOUT;
     record->is_partial = false;
-    if (!unwrap_cri(record, line) && !unwrap_json(record, line))
+    if (!unwrap_cri(record, line) && !unwrap_docker(record, line))
         drop_timestamps(record, line);
 }

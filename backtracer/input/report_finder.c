@@ -1,13 +1,13 @@
 #include "backtracer/input/report_finder.h"
 
 #include <string.h>
-#include <yajl/yajl_parse.h>
 
 #include "backtracer/input/json_tree.h"
 #include "backtracer/util/alloc.h"
 
 static const char spaces[] = " \t\r";
 static const char report_key[] = "\"inquest\"";
+static const char escaped_report_key[] = "\\\"inquest\\\"";
 
 static bool opens_with_key(const char *brace, const char *quoted_key)
 {
@@ -26,43 +26,11 @@ static const char *find_sure_start(const char *text)
     return brace;
 }
 
-/*
- * A pretty-printer leaves the brace alone at the end of a line, and one that sorts keys moves ours
- * from the front. Such an object shows only later whether it is a report.
- */
-static const char *find_start(const char *text)
+/* A pretty-printer leaves the brace alone at the end of a line. */
+static const char *find_trailing_brace(const char *text)
 {
-    const char *brace = find_sure_start(text);
-    if (brace)
-        return brace;
-    brace = strrchr(text, '{');
-    if (brace && !brace[1 + strspn(brace + 1, spaces)])
-        return brace;
-    return strstr(text, report_key) ? strchr(text, '{') : NULL;
-}
-
-static int on_object_start(void *argument)
-{
-    struct report_finder *finder = argument;
-    finder->depth++;
-    return true;
-}
-
-/* Cancels the parse at the end of the outermost object, which is how we learn where that is. */
-static int on_object_end(void *argument)
-{
-    struct report_finder *finder = argument;
-    return --finder->depth > 0;
-}
-
-static void begin(struct report_finder *finder, size_t line)
-{
-    static const yajl_callbacks callbacks = {.yajl_start_map = on_object_start,
-                                             .yajl_end_map = on_object_end};
-    finder->parser = alloc_check(yajl_alloc(&callbacks, NULL, finder));
-    finder->start_line = line;
-    finder->depth = 0;
-    buffer_truncate(&finder->text, 0);
+    const char *brace = strrchr(text, '{');
+    return brace && !brace[1 + strspn(brace + 1, spaces)] ? brace : NULL;
 }
 
 static void end(struct report_finder *finder)
@@ -80,12 +48,22 @@ static void give_up(struct report_finder *finder, const char *problem)
     end(finder);
 }
 
+/* journalctl -o json and the like: a string in the record holds the program's line. */
+static void search_string(const struct report_finder *finder, const char *text)
+{
+    struct report_finder inner = {finder->listener, .is_in_string = true};
+    report_finder_add_line(&inner, text, finder->start_line);
+    report_finder_finish(&inner);
+}
+
 static void deliver_within(const struct report_finder *finder, yajl_val value)
 {
     if (json_string_of(value, "inquest") && json_member(value, "schema", yajl_t_any)) {
         finder->listener->found(finder->listener->argument, finder->start_line, value);
         return;
     }
+    if (YAJL_IS_STRING(value) && !finder->is_in_string && strstr(value->u.string, report_key))
+        search_string(finder, value->u.string);
     for (size_t i = 0; i < json_length(value); i++)
         deliver_within(finder, json_element(value, i));
 }
@@ -101,32 +79,61 @@ static void deliver(struct report_finder *finder)
     end(finder);
 }
 
-/* Returns where to look for the next report, or NULL once the line is used up. */
-static const char *feed(struct report_finder *finder, const char *text, bool is_start)
-{
-    size_t start = finder->text.length;
-    size_t length = strlen(text);
-    buffer_append(&finder->text, text, length);
-    buffer_add(&finder->text, "\n");
-    yajl_status status =
-        yajl_parse(finder->parser, (const unsigned char *)finder->text.bytes + start, length + 1);
-    size_t used = yajl_get_bytes_consumed(finder->parser);
+/* What is left of a line. */
+struct rest {
+    const char *at, *end;
+};
 
-    if (status == yajl_status_client_canceled) {
-        buffer_truncate(&finder->text, start + used);
-        deliver(finder);
-        return text + used;
-    }
-    if (status == yajl_status_ok) {
-        if (finder->text.length > REPORT_TEXT_MAX)
-            give_up(finder, "is over 512 MiB long");
-        return NULL;
-    }
-    bool is_cut = used > length || (!is_start && used <= 1 + strspn(text, spaces));
-    AUTO_FREE char *problem = alloc_format(
-        "is %s after %zu bytes", is_cut ? "cut short" : "damaged or cut short", start + used);
+static void fail(struct report_finder *finder, const char *text, size_t used, bool is_cut)
+{
+    AUTO_FREE char *problem =
+        finder->depth > JSON_DEPTH_MAX
+            ? alloc_format("nests more than %d deep", JSON_DEPTH_MAX)
+            : alloc_format("is %s after %zu bytes", is_cut ? "cut short" : "damaged or cut short",
+                           finder->text.length + used);
+    /* With sorted keys, ours may come after the damage. */
+    const char *next = *text ? find_sure_start(text + 1) : NULL;
+    buffer_append(&finder->text, text, next ? (size_t)(next - text) : strlen(text));
     give_up(finder, problem);
-    return text + is_start;
+}
+
+/* Moves `rest` past the end of the object, or of the line. False, with no move, if it is broken. */
+static bool feed(struct report_finder *finder, struct rest *rest)
+{
+    const char *text = rest->at;
+    size_t length = (size_t)(rest->end - text);
+    yajl_status status = yajl_parse(finder->parser, (const unsigned char *)text, length);
+    size_t used = yajl_get_bytes_consumed(finder->parser);
+    bool has_ended = status == yajl_status_client_canceled && finder->depth == 0;
+    if (!has_ended && status != yajl_status_ok) {
+        fail(finder, text, used, finder->text.length && used <= 1 + strspn(text, spaces));
+        return false;
+    }
+    if (!has_ended &&
+        yajl_parse(finder->parser, (const unsigned char *)"\n", 1) != yajl_status_ok) {
+        fail(finder, text, length, true);
+        return false;
+    }
+
+    rest->at += has_ended ? used : length;
+    buffer_append(&finder->text, text, (size_t)(rest->at - text));
+    buffer_add(&finder->text, "\n");
+    if (finder->text.length > REPORT_TEXT_MAX)
+        give_up(finder, "is over 512 MiB long");
+    else if (has_ended)
+        deliver(finder);
+    return true;
+}
+
+static bool begin(struct report_finder *finder, struct rest *rest, const char *brace, size_t line)
+{
+    finder->parser = json_scanner_create(&finder->depth);
+    finder->start_line = line;
+    buffer_truncate(&finder->text, 0);
+    rest->at = brace;
+    bool is_sound = feed(finder, rest);
+    rest->at += !is_sound;
+    return is_sound;
 }
 
 void report_finder_add_line(struct report_finder *finder, const char *line, size_t number)
@@ -134,13 +141,24 @@ void report_finder_add_line(struct report_finder *finder, const char *line, size
     /* A report that was cut after a colon would swallow the next one as a value. */
     if (finder->parser && find_sure_start(line))
         give_up(finder, "is cut short");
-    const char *rest = finder->parser ? feed(finder, line, false) : line;
-    for (const char *(*find)(const char *) = find_start; rest && (rest = find(rest));) {
-        begin(finder, number);
-        const char *start = rest;
-        rest = feed(finder, start, true);
-        /* After a failure, trying every brace of the line would take quadratic time. */
-        find = rest == start + 1 ? find_sure_start : find_start;
+    struct rest rest = {line, line + strlen(line)};
+    if (finder->parser)
+        feed(finder, &rest);
+
+    bool is_sound = true;
+    const char *brace;
+    while ((brace = find_sure_start(rest.at)))
+        is_sound = begin(finder, &rest, brace, number);
+
+    /*
+     * Other objects show only later whether they hold a report. After a failure, trying every
+     * brace of the line would take quadratic time.
+     */
+    if (is_sound && (brace = find_trailing_brace(rest.at)))
+        begin(finder, &rest, brace, number);
+    if (strstr(rest.at, report_key) || strstr(rest.at, escaped_report_key)) {
+        while (is_sound && (brace = strchr(rest.at, '{')))
+            is_sound = begin(finder, &rest, brace, number);
     }
 }
 

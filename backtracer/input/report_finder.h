@@ -27,6 +27,7 @@ struct report_finder {
     struct buffer text;
     size_t start_line;
     size_t depth;
+    bool is_in_string; /* of another record. Strings in that are not searched in turn */
 };
 
 void report_finder_add_line(struct report_finder *finder, const char *line, size_t number);
