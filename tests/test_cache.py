@@ -144,6 +144,12 @@ def test_thousands_of_addresses_in_libc(cache):
     assert found[0] == expected and found[1].threads == expected.threads
 
 
+def test_index_searches_the_default_debug_dir_too(inquest, tmp_path):
+    index = [inquest.command, "index", f"--cache={tmp_path}", LIBC]
+    assert run([*index, "--debug-dir="]).status == 1
+    assert run([*index, "--debug-dir=/nonexistent"]).status == 0
+
+
 def test_a_crash_reads_the_cache_and_never_writes_it(inquest, cache, service):
     entry = cache.fill(service)
     service.with_suffix(".debug").unlink()

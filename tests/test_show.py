@@ -106,6 +106,13 @@ def test_a_stripped_report_gains_names_and_lines(show, production, crasher, tmp_
     assert (frame.function, frame.place) == ("null_write", marker("null_write"))
 
 
+@pytest.mark.parametrize("directory, has_lines", [("/nonexistent", True), ("", False)])
+def test_the_default_debug_dir_follows_the_given_ones(show, production, directory, has_lines):
+    outcome = show(production, "--format=json", f"--debug-dir={directory}")
+    frames = Report.only_one_in(outcome.stdout).crashed.frames
+    assert any(frame.function == "start_thread" and frame.line for frame in frames) == has_lines
+
+
 def test_without_symbols_it_names_the_build_id_that_it_needs(show, production, crasher):
     outcome = show(production)
     assert outcome.status == 0

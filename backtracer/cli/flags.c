@@ -141,3 +141,16 @@ char **flags_take_all(struct flags *flags, char **arguments)
     arguments[count] = NULL;
     return arguments;
 }
+
+void flags_add_default_debug_dir(struct flags *flags)
+{
+    const char *given = flags->options.debug_dir;
+    const char *standard = option_find("debug-dir")->default_value;
+    char *rest = arena_string(&flags->arena, given);
+    for (const char *directory; (directory = strsep(&rest, ":"));) {
+        if (strcmp(directory, standard) == 0)
+            return;
+    }
+    if (*given)
+        flags->options.debug_dir = arena_format(&flags->arena, "%s:%s", given, standard);
+}

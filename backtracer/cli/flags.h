@@ -31,5 +31,8 @@ char **flags_take(struct flags *flags, char **arguments);
 /* The same, for a command whose flags may also follow its other arguments. */
 char **flags_take_all(struct flags *flags, char **arguments);
 
+/* Puts the default debug-dir after the given ones, unless the value is empty. */
+void flags_add_default_debug_dir(struct flags *flags);
+
 /* Complains, points to the help and exits with status 2. */
 PRINTF_LIKE(2) _Noreturn void flags_refuse(const struct flags *flags, const char *format, ...);

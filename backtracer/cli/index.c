@@ -140,6 +140,7 @@ static int run(char **arguments)
     flags_init(&flags, &index_command);
     flags_inherit(&flags);
     char **files = flags_take_all(&flags, arguments);
+    flags_add_default_debug_dir(&flags);
     struct symbol_settings settings = symbol_settings_for(&flags.options, (struct deadline){0});
     if (!settings.cache)
         flags_refuse(&flags, "no cache to fill: give --cache=DIR, or set cache=DIR in INQUEST");

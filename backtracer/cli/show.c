@@ -136,6 +136,7 @@ static int show(char **arguments)
     if (!*files && isatty(STDIN_FILENO))
         flags_refuse(&flags, "no file to read, and standard input is a terminal");
 
+    flags_add_default_debug_dir(&flags);
     keep_everything(&flags.options);
     struct showing showing = {.options = &flags.options};
     if (!*files)
