@@ -113,6 +113,13 @@ def test_the_default_debug_dir_follows_the_given_ones(show, production, director
     assert any(frame.function == "start_thread" and frame.line for frame in frames) == has_lines
 
 
+def test_max_memory_limits_the_lookup(show, production):
+    def notes(size):
+        outcome = show(production, "--format=json", f"--max-memory={size}")
+        return Report.only_one_in(outcome.stdout).notes_with("symbols-memory")
+    assert notes("1") and not notes("none")
+
+
 def test_without_symbols_it_names_the_build_id_that_it_needs(show, production, crasher):
     outcome = show(production)
     assert outcome.status == 0
@@ -195,6 +202,8 @@ def test_standard_input_and_missing_files(inquest, crash, tmp_path):
     (tmp_path / "report").write_text(crash("null_write").stderr)
     with open(tmp_path / "report") as stream:
         assert "null_write" in output_of([inquest.command, "show"], stdin=stream)
+        twice = run([inquest.command, "show", "-", "-"], stdin=stream)
+        assert twice.stderr.count("no JSON report in standard input") == 2
     outcome = run([inquest.command, "show", "absent", "report", "--threads=crashed"], cwd=tmp_path)
     assert outcome.status == 1
     assert "cannot open absent" in outcome.stderr and "null_write" in outcome.stdout

@@ -9,6 +9,7 @@
 #include "backtracer/render/json.h"
 #include "backtracer/render/text.h"
 #include "backtracer/symbols/symbolizer.h"
+#include "backtracer/util/memory_budget.h"
 
 struct showing {
     const struct options *options;
@@ -52,6 +53,7 @@ static void add_symbols(struct report *report, const struct options *options)
         return;
     struct symbol_settings settings =
         symbol_settings_for(options, deadline_after(monotonic_ns(), options->deadline_ms));
+    settings.memory_budget = memory_budget_left(memory_budget_for(options->max_memory), 0);
     struct symbolizer *symbolizer = symbolizer_create(report, &settings);
     symbolizer_wait_for_all(symbolizer);
     symbolizer_destroy(symbolizer);
@@ -107,7 +109,8 @@ static bool show_file(const char *path, struct showing *showing)
     size_t before = showing->reports;
     struct log_search result =
         log_search(input, &(struct report_listener){on_found, on_damaged, showing});
-    fclose(input);
+    if (!is_stdin)
+        fclose(input);
 
     if (result.error)
         complain("cannot read %s: %s", showing->input_name, strerror(result.error));
@@ -156,9 +159,9 @@ const struct command show_command = {
         "Reads each FILE, or standard input, and shows every JSON report in it. Frames that\n"
         "lack names or lines gain them, by build ID, from the files on this machine.\n",
     /* Nobody is down while we work, and a report is cut no further than it was. */
-    .options =
-        (const char *const[]){"deadline=2m", "format", "prefix", "preset", "threads", "registers",
-                              "images", "source", "color", "sanitize", "limit=none", "top",
-                              "symbolicate", "demangle", "debug-dir", "debuginfod", "cache", NULL},
+    .options = (const char *const[]){"deadline=2m", "max-memory", "format", "prefix", "preset",
+                                     "threads", "registers", "images", "source", "color",
+                                     "sanitize", "limit=none", "top", "symbolicate", "demangle",
+                                     "debug-dir", "debuginfod", "cache", NULL},
     .run = show,
 };
