@@ -83,6 +83,20 @@ def test_backtracer_not_executable(public_inquest):
     expect(doctor(public_inquest), "FAILED", "cannot execute the backtracer", "chmod")
 
 
+@pytest.mark.parametrize("entry", ["/nonexistent/libinquest.so", "libinquest-absent.so"])
+def test_inherited_preload_is_missing(inquest, entry):
+    outcome = doctor(inquest, env={"LD_PRELOAD": f"libm.so.6 {entry}"})
+    expect(outcome, "FAILED", f"LD_PRELOAD names {entry}", "full path")
+
+
+def test_inherited_preload_is_there(inquest):
+    expect(doctor(inquest, env={"LD_PRELOAD": str(inquest.hook)}), "ok", "every thread")
+
+
+def test_max_memory_too_small(inquest):
+    expect(doctor(inquest, "--max-memory=1"), "warning", "symbols-memory", "max-memory=")
+
+
 def test_bad_option(inquest):
     outcome = doctor(inquest, env={"INQUEST": "treads=all"})
     assert outcome.status == 2 and re.search("INQUEST.*treads.*threads", outcome.stderr)

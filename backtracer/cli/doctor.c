@@ -13,6 +13,7 @@ static int examine(const struct flags *flags)
 {
     struct findings findings = {0};
     bool has_files = setup_check_files(&findings, &flags->options);
+    setup_check_preload(&findings);
     setup_check_enable(&findings, &flags->options);
     setup_check_output(&findings, &flags->options);
     int signal = setup_check_signals(&findings, &flags->options);

@@ -1,5 +1,6 @@
 #include "backtracer/cli/setup_checks.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
@@ -60,6 +61,21 @@ bool setup_check_files(struct findings *findings, const struct options *options)
     const char *backtracer = *options->backtracer ? options->backtracer : installed;
     bool has_hook = check_file(findings, "hook", hook, R_OK);
     return check_file(findings, "backtracer", backtracer, X_OK) && has_hook;
+}
+
+/* The trial preloads our own hook, but a program started from here gets the inherited one. */
+void setup_check_preload(struct findings *findings)
+{
+    const char *inherited = getenv("LD_PRELOAD");
+    AUTO_FREE char *copy = alloc_string(inherited ? inherited : "");
+    char *rest = copy;
+    for (const char *entry; (entry = strsep(&rest, ": "));) {
+        const char *slash = strrchr(entry, '/');
+        /* If the dynamic linker could find it, then it is in this process too. */
+        if (strstr(slash ? slash : entry, "libinquest") && !dlopen(entry, RTLD_LAZY | RTLD_NOLOAD))
+            findings_add(findings, FINDING_FAILURE, "put the hook's full path in LD_PRELOAD",
+                         "LD_PRELOAD names %s, which is missing or cannot be loaded", entry);
+    }
 }
 
 void setup_check_enable(struct findings *findings, const struct options *options)

@@ -9,6 +9,7 @@
 /* False if the hook or the backtracer is of no use, and so a trial would be of none. */
 bool setup_check_files(struct findings *findings, const struct options *options);
 
+void setup_check_preload(struct findings *findings);
 void setup_check_enable(struct findings *findings, const struct options *options);
 void setup_check_output(struct findings *findings, const struct options *options);
 

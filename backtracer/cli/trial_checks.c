@@ -121,14 +121,15 @@ static yajl_val find_note(yajl_val report, const char *code)
     return note;
 }
 
-static void check_notes(struct findings *findings, yajl_val report)
+static void check_notes(struct findings *findings, const struct options *options, yajl_val report)
 {
     yajl_val note;
     for (size_t i = 0; (note = element(report, "notes", i)); i++) {
         const char *code = text_of(note, "code");
+        bool is_by_option = options->max_memory > 0 && strstr(code, "memory");
+        const char *fix = is_by_option ? "raise max-memory=, or take it out" : remedy_for(code);
         if (note == find_note(report, code))
-            findings_add(findings, FINDING_WARNING, remedy_for(code), "%s (%s)",
-                         text_of(note, "text"), code);
+            findings_add(findings, FINDING_WARNING, fix, "%s (%s)", text_of(note, "text"), code);
     }
 }
 
@@ -176,7 +177,7 @@ void trial_check_report(struct findings *findings, const struct flags *flags, in
         return;
     }
     check_version(findings, &trial, "backtracer");
-    check_notes(findings, trial.report);
+    check_notes(findings, &flags->options, trial.report);
     check_stacks(findings, trial.report);
     if (flags->options.symbolicate == SYMBOLICATE_FULL &&
         !member(trial.report, "incomplete", yajl_t_true))
