@@ -52,6 +52,7 @@ class Cache:
         log = self.folder / "report.json"
         log.write_text(json.dumps(dict(
             inquest="1", schema=1, kind="crash", threads=[dict(tid=1, crashed=True, frames=frames)],
+            signal=dict(number=11, name="SIGSEGV", code="SEGV_MAPERR"), process=dict(pid=1),
             images=[dict(path=str(program), build_id=elf.build_id(program), base="0x0")])))
         return log
 
