@@ -39,6 +39,7 @@ def ask_inquest(inquest, path, addresses, folder):
     frames = [{"address": hex(address), "kind": "pc", "image": 0, "offset": hex(address)}
               for address in addresses]
     report = {"inquest": "0", "schema": 1, "kind": "dump", "threads": [{"frames": frames}],
+              "signal": {"number": 3, "name": "SIGQUIT", "code": "SI_USER"}, "process": {"pid": 1},
               "images": [{"path": str(path), "build_id": elf.build_id(path)}]}
     (folder / "report").write_text(json.dumps(report))
     shown = Report.only_one_in(output_of(
