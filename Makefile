@@ -30,7 +30,8 @@ PROJECT_CFLAGS := -std=c11 -D_GNU_SOURCE -I. -I$(BUILD)/obj/include $(WARNINGS) 
 
 # These follow CFLAGS, because the hook must hold to them whatever a packager asks for: fortify
 # imports symbols that musl lacks, and link-time optimisation would hide the crash path's imports.
-HOOK_CFLAGS := -fPIC -fvisibility=hidden -ftls-model=initial-exec -fno-plt -fno-lto \
+# Every process maps it and few ever run it, so it is built for size.
+HOOK_CFLAGS := -Os -fPIC -fvisibility=hidden -ftls-model=initial-exec -fno-plt -fno-lto \
 	-fno-stack-protector -U_FORTIFY_SOURCE -fno-sanitize=all -fasynchronous-unwind-tables
 # now: no lazy binding during a crash. initfirst: other libraries' constructors crash too.
 # nostartfiles, noseparate-code: every process pays for each symbol that it looks up and each mapping.

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#include "backtracer/crash_job.h"
+#include "backtracer/job/hook_job.h"
 #include "backtracer/util/guard.h"
 #include "protocol/messages.h"
 #include "protocol/version.h"
@@ -88,7 +88,7 @@ int main(int argc, char **argv)
         fprintf(stderr, "inquest-backtracer: %s\n", problem.bytes);
         return greeting == HOOK_MISMATCHED ? WIRE_EXIT_MISMATCH : EXIT_FAILURE;
     }
-    if (crash_job_run(&hook))
+    if (hook_job_run(&hook))
         return EXIT_SUCCESS;
     return guard_last_failure() == GUARD_OUT_OF_MEMORY ? WIRE_EXIT_OUT_OF_MEMORY : EXIT_FAILURE;
 }

@@ -68,11 +68,23 @@ struct wire_thread {
     uint8_t reserved[104];
 };
 
+/* What is to be reported, and what the context's `subject` then is. */
+enum wire_kind {
+    WIRE_KIND_CRASH,
+    WIRE_KIND_DUMP,    /* a wire_dump_request, if WIRE_FOR_REQUESTER */
+    WIRE_KIND_STALL,   /* a wire_stall */
+    WIRE_KIND_SYMBOLS, /* return addresses, of 8 bytes each. No thread is stopped */
+    WIRE_KIND_JOURNAL, /* a wire_journal. No thread is stopped */
+};
+
 enum wire_context_flags {
     WIRE_HEADLINE_WRITTEN = 1 << 0, /* the hook has written the first line of a text report */
     WIRE_THREADS_MISSED = 1 << 1,   /* some thread did not stop */
     WIRE_THREADS_UNLISTED = 1 << 2, /* no /proc: only threads from pthread_create are known */
     WIRE_OPTIONS_TOO_LONG = 1 << 3, /* INQUEST was ignored */
+    WIRE_FOR_REQUESTER = 1 << 4,    /* the output takes the records of dump_request.h */
+    WIRE_BY_CALL = 1 << 5,          /* thread `tid` called the API, and waits for the exit status */
+    WIRE_TO_CALLER = 1 << 6, /* the output is the caller's own descriptor, and not `output-to` */
 };
 
 struct crash_context {
@@ -97,7 +109,12 @@ struct crash_context {
 
     uint64_t hook_code;           /* any address in the hook, whose frames a report leaves out */
     struct wire_span environment; /* the few variables that we obey, each ended by a NUL */
-    uint8_t reserved[736];
+
+    uint32_t kind;        /* enum wire_kind. But for a crash, `signal` is zero */
+    int32_t selected_tid; /* the thread that stalled, or the only one that is wanted */
+    struct wire_span subject;
+    int64_t deadline_ms; /* if not zero, in place of the option */
+    uint8_t reserved[704];
 };
 
 _Static_assert(sizeof(struct wire_header) == 16, "the wire layout is fixed");

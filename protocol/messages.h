@@ -36,7 +36,10 @@ enum wire_operation {
     WIRE_OPEN = 2,
     /* Replies hold up to WIRE_THREADS_MAX wire_threads each, and an empty one ends the list. */
     WIRE_THREADS = 3,
-    /* The report is out, so the hook need not write its own. No reply. */
+    /*
+     * After a crash: the report is out, so the hook need not write its own. Otherwise: we have read
+     * what we need, and the threads may resume. No reply.
+     */
     WIRE_DONE = 4,
     /* Takes an enum wire_sink. The reply carries its descriptor. */
     WIRE_OPEN_SINK = 5,

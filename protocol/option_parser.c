@@ -214,6 +214,17 @@ static bool fits_label(const char *text)
     return false;
 }
 
+static bool parse_spare_signal(const char *text, int64_t *signal)
+{
+    int number = 0;
+    *signal = 0;
+    if (plainest(text) == plainest("none"))
+        return true;
+    text = parse_signal(text, &number);
+    *signal = number;
+    return text && !*text && (signal_set_spare() & SIGNAL_BIT(number));
+}
+
 static bool set_value(struct options *options, const struct option_spec *spec, const char *value)
 {
     void *field = (char *)options + spec->field;
@@ -245,6 +256,8 @@ static bool set_value(struct options *options, const struct option_spec *spec, c
         return keyword >= 0 || parse_quantity(value, size_units, number);
     case OPTION_SIGNALS:
         return parse_signal_set(value, number);
+    case OPTION_SIGNAL:
+        return parse_spare_signal(value, number);
     case OPTION_LABEL:
         *text = value;
         return fits_label(value);

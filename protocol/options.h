@@ -98,6 +98,8 @@ struct options {
     int64_t interactive; /* enum option_when */
     int64_t prompt_timeout_ms;
     int64_t memory;
+    int64_t dump;
+    int64_t dump_signal; /* its number, or 0 */
     int64_t unblock;
 };
 
@@ -109,6 +111,7 @@ enum option_type {
     OPTION_DURATION,
     OPTION_SIZE, /* bytes, `none`, or the keyword `auto` if the option has it */
     OPTION_SIGNALS,
+    OPTION_SIGNAL,    /* one that is no crash, or `none` */
     OPTION_LABEL,     /* any text of up to OPTION_LABEL_MAX bytes */
     OPTION_PATH,      /* or one of the keywords, of which `none` leaves it unset */
     OPTION_PATH_LIST, /* joined by ':' */

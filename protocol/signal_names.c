@@ -48,3 +48,9 @@ bool signal_has_sender(int code)
 {
     return code == SI_USER || code == SI_TKILL || code == SI_QUEUE;
 }
+
+uint64_t signal_set_spare(void)
+{
+    return (signal_set_fatal() | SIGNAL_BIT(SIGWINCH) | SIGNAL_BIT(SIGURG)) &
+           ~(signal_set_faults() | SIGNAL_BIT(SIGABRT));
+}

@@ -25,3 +25,6 @@ bool signal_has_address(int number, int code);
 
 /* Whether a siginfo with this si_code says who sent it. */
 bool signal_has_sender(int code);
+
+/* The signals that can be given another meaning: no crash, and no part of job control. */
+uint64_t signal_set_spare(void);

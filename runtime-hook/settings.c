@@ -9,6 +9,7 @@
 
 #include "protocol/option_parser.h"
 #include "runtime-hook/crash/sys.h"
+#include "runtime-hook/interpose/next.h"
 
 struct settings settings;
 
@@ -53,7 +54,8 @@ static void load_options(char *const *environment)
         text = "";
     settings.options_text = keep(text);
     options_parse(&settings.options, keep(text));
-    settings.start_directory = *text && getcwd(strings_end, PATH_MAX) ? keep_written() : "";
+    settings.start_directory =
+        *text && SYS(getcwd, strings_end, PATH_MAX) > 0 ? keep_written() : "";
 }
 
 static void keep_obeyed_variables(char *const *environment)
@@ -73,10 +75,11 @@ static void keep_obeyed_variables(char *const *environment)
     settings.environment = (struct wire_span){(uintptr_t)start, (uint64_t)(strings_end - start)};
 }
 
+/* Not the program's realpath: a sanitizer that is linked in has one, and is not ready yet. */
 static const char *find_own_path(void)
 {
     Dl_info library;
-    if (!dladdr(&settings, &library) || !realpath(library.dli_fname, strings_end))
+    if (!dladdr(&settings, &library) || !NEXT(realpath)(library.dli_fname, strings_end))
         return "";
     return keep_written();
 }
@@ -88,6 +91,14 @@ static void identify_stream(int fd)
         settings.stream_inodes[fd] = status.st_ino;
 }
 
+static bool preloads_valgrind(char *const *environment)
+{
+    const char *at = find_variable(environment, "LD_PRELOAD=");
+    while (at && *at && !starts_with(at, "/vgpreload_core"))
+        at++;
+    return at && *at;
+}
+
 void settings_load(char *const *environment)
 {
     /* Whoever starts a set-uid program must not choose what it executes or writes to. */
@@ -95,6 +106,7 @@ void settings_load(char *const *environment)
         environment = NULL;
     load_options(environment);
     keep_obeyed_variables(environment);
+    settings.under_valgrind = preloads_valgrind(environment);
     identify_stream(STDERR_FILENO);
     if (*settings.options_text) /* only an option can send anything to stdout */
         identify_stream(STDOUT_FILENO);

@@ -15,6 +15,7 @@ struct settings {
     struct options options;
     const char *options_text; /* INQUEST, for the backtracer to parse again */
     bool options_too_long;
+    bool under_valgrind;
     const char *start_directory; /* "" unless an option needs it */
     const char *hook_path;       /* the real path of this library */
     struct wire_span environment;

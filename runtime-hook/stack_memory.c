@@ -25,9 +25,9 @@ char *stack_memory_map(size_t size, size_t page_size)
     return NULL;
 }
 
-stack_t stack_memory_span(char *bottom, size_t page_size)
+stack_t stack_memory_span(char *bottom, size_t span, size_t page_size)
 {
-    return (stack_t){.ss_sp = bottom + page_size, .ss_size = SIGNAL_STACK_SPAN - page_size};
+    return (stack_t){.ss_sp = bottom + page_size, .ss_size = span - page_size};
 }
 
 void stack_memory_guard(char *bottom, size_t page_size)

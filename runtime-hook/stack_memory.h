@@ -9,7 +9,8 @@
  * program set no stack and expected the use of the thread's own. The lowest page is a guard.
  */
 enum {
-    SIGNAL_STACK_SPAN = 1024 * 1024
+    SIGNAL_STACK_SPAN = 1024 * 1024,
+    SIGNAL_STACK_SPAN_SMALL = 32 * 1024, /* where address space is rationed */
 };
 
 /* One or more spans, of which the first has its guard. NULL on failure. */
@@ -18,4 +19,4 @@ char *stack_memory_map(size_t size, size_t page_size);
 /* Gives a further span its guard, where the kernel can do so without another mapping. */
 void stack_memory_guard(char *bottom, size_t page_size);
 
-stack_t stack_memory_span(char *bottom, size_t page_size);
+stack_t stack_memory_span(char *bottom, size_t span, size_t page_size);

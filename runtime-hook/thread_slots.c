@@ -15,10 +15,12 @@ struct slot_slab {
 };
 
 static _Atomic(struct slot_slab *) slabs;
+static size_t span;
 static size_t page_size;
 
-void thread_slots_init(size_t system_page_size)
+void thread_slots_init(size_t stack_span, size_t system_page_size)
 {
+    span = stack_span;
     page_size = system_page_size;
 }
 
@@ -32,9 +34,9 @@ static struct thread_slot *take_from(struct slot_slab *slab)
 
         struct thread_slot *slot = &slab->slots[index];
         if (!slot->slab) {
-            char *bottom = (char *)slab - (size_t)(index + 1) * SIGNAL_STACK_SPAN;
+            char *bottom = (char *)slab - (size_t)(index + 1) * span;
             stack_memory_guard(bottom, page_size);
-            slot->signal_stack = stack_memory_span(bottom, page_size);
+            slot->signal_stack = stack_memory_span(bottom, span, page_size);
             slot->slab = slab;
         }
         return slot;
@@ -44,7 +46,7 @@ static struct thread_slot *take_from(struct slot_slab *slab)
 
 static struct thread_slot *take_from_new_slab(void)
 {
-    size_t stacks_size = (size_t)SLOTS_PER_SLAB * SIGNAL_STACK_SPAN;
+    size_t stacks_size = (size_t)SLOTS_PER_SLAB * span;
     char *mapping = stack_memory_map(stacks_size + sizeof(struct slot_slab), page_size);
     if (!mapping)
         return NULL;

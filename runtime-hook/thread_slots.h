@@ -27,7 +27,7 @@ struct thread_slot {
     struct slot_slab *slab;
 };
 
-void thread_slots_init(size_t system_page_size);
+void thread_slots_init(size_t stack_span, size_t system_page_size);
 
 /* NULL if there is no memory. */
 struct thread_slot *thread_slot_acquire(void);

@@ -15,6 +15,7 @@ struct hidden_mask {
 
 struct thread_state {
     const stack_t *signal_stack; /* ours, whether or not the program has put its own in its place */
+    stack_t shown_stack; /* the program's, where that was too small to use and ours stayed */
     struct hidden_mask mask;
     void *started_by;
     struct wire_handled_signal handled;

@@ -11,7 +11,7 @@ CRASH_PATH_IMPORTS = {
 EXPORTS = {
     "pthread_create", "thrd_create",
     "sigaction", "__sigaction", "signal", "bsd_signal", "ssignal", "sysv_signal", "__sysv_signal",
-    "sigset", "sigrelse", "sigaltstack", "sigprocmask", "pthread_sigmask",
+    "sigset", "sigsuspend", "sigrelse", "sigaltstack", "sigprocmask", "pthread_sigmask",
     "execl", "execle", "execlp", "execv", "execve", "execvp", "execvpe", "fexecve",
     "posix_spawn", "posix_spawnp", "__asan_default_options",
 }

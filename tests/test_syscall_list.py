@@ -38,7 +38,8 @@ def test_against_strace(inquest, crasher, tmp_path, options):
 def test_against_the_source():
     """For the paths that strace does not see taken."""
     source = "".join(path.read_text() for path in ROOT.glob("runtime-hook/crash/*.c"))
-    assert set(re.findall(r"\bSYS\((\w+)", source)) <= documented("Every crash", "Some crashes")
+    assert set(re.findall(r"\bSYS\((\w+)", source)) <= documented(
+        "Every crash", "Some crashes", "A live dump, besides")
 
 
 def test_a_filter_that_kills_for_mincore(crash, tmp_path):

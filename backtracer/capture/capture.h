@@ -20,6 +20,7 @@ struct capture {
     struct report *report;
     const struct options *options;
     struct deadline deadline;
+    const char *selector; /* of a dump's threads: an id, a name or "main". NULL for all */
     uint64_t memory_left; /* for frames, their rendering, and symbols copied from the target */
 
     struct process process;

@@ -77,8 +77,11 @@ void capture_facts(struct report *report, const struct crash_context *context)
 {
     struct arena *arena = &report->arena;
     report->pid = context->pid;
+    if (context->kind != WIRE_KIND_CRASH)
+        report->kind = context->kind == WIRE_KIND_STALL ? REPORT_STALL : REPORT_DUMP;
     report->architecture = arch.name;
-    capture_signal(report, &context->signal);
+    if (report->kind == REPORT_CRASH)
+        capture_signal(report, &context->signal);
     report->timestamp = format_timestamp(arena, context->realtime_ns);
     if (*context->process_name)
         report->process_name = arena_substring(arena, context->process_name, WIRE_NAME_SIZE);

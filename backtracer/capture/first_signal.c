@@ -76,7 +76,7 @@ static bool consider(struct capture *capture, struct wire_thread *record)
 void capture_first_signal(struct capture *capture)
 {
     const struct wire_signal *last = &capture->signal;
-    if (last->code > 0 || last->sender_pid != capture->report->pid)
+    if (!last->number || last->code > 0 || last->sender_pid != capture->report->pid)
         return;
     struct wire_thread *crashed = capture_find_record(capture, capture->crashed_tid);
     if ((crashed && consider(capture, crashed)) || last->code == SI_TKILL)

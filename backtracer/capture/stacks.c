@@ -53,13 +53,26 @@ static bool is_in_hook(const struct capture *capture, uint64_t address)
     return capture->hook && address >= capture->hook->start && address < capture->hook->end;
 }
 
-static void record_frame(struct capture *capture, struct stack *stack,
+/* Without the hook, its frames would not be there. Those that were found running stay. */
+static bool is_hidden(const struct capture *capture, const struct report_thread *thread,
+                      const struct unwind_cursor *cursor)
+{
+    const struct crash_context *context = &capture->process.target->context;
+    const struct stack *stack = &thread->stack;
+    if (cursor->is_signal_return || !is_in_hook(capture, cursor->registers.values[arch.pc]))
+        return false;
+    if (!stack->count)
+        return (context->flags & WIRE_BY_CALL) && thread->tid == context->tid;
+    return cursor->kind == SITE_RETURN &&
+           !is_in_hook(capture, stack->frames[stack->count - 1].site->address);
+}
+
+static void record_frame(struct capture *capture, struct report_thread *thread,
                          const struct unwind_cursor *cursor)
 {
-    /* Without the hook, its interposers' frames would not be there. Those that are running stay. */
+    struct stack *stack = &thread->stack;
     uint64_t address = cursor->registers.values[arch.pc];
-    if (cursor->kind == SITE_RETURN && !cursor->is_signal_return && is_in_hook(capture, address) &&
-        !is_in_hook(capture, stack->frames[stack->count - 1].site->address))
+    if (is_hidden(capture, thread, cursor))
         return;
     struct site *site = capture_site(capture, address, cursor->kind);
     site->is_signal_return = cursor->is_signal_return;
@@ -124,7 +137,7 @@ static void walk_stack(void *argument)
     enum unwind_result result;
     size_t steps = 0;
     do {
-        record_frame(capture, &walk->thread->reported->stack, &cursor);
+        record_frame(capture, walk->thread->reported, &cursor);
         if (!may_go_on(walk, ++steps))
             return;
     } while ((result = unwinder_step(capture->unwinder, &cursor)) == UNWIND_MOVED);

@@ -46,6 +46,20 @@ void capture_registers(const struct wire_thread *record, struct registers *regis
     }
 }
 
+static bool is_wanted(const struct capture *capture, int32_t tid, const char *name)
+{
+    const struct crash_context *context = &capture->process.target->context;
+    const char *selector = capture->selector;
+    if (context->kind == WIRE_KIND_STALL)
+        return tid != context->tid; /* the watchdog's own */
+    if (!selector)
+        return !context->selected_tid || tid == context->selected_tid;
+    /* The kernel keeps the start of a longer name. */
+    return strncasecmp(selector, name, WIRE_NAME_SIZE - 1) == 0 ||
+           tid == (strcasecmp(selector, "main") == 0 ? context->pid
+                                                     : strtonum(selector, 1, INT32_MAX, NULL));
+}
+
 static struct captured_thread *add_thread(struct capture *capture, int32_t tid, const char *name)
 {
     capture->threads = alloc_grow(capture->threads, &capture->thread_capacity,
@@ -103,17 +117,19 @@ static bool has_exited(struct capture *capture, int32_t tid)
     return !name_end || strncmp(name_end, ") Z", 3) == 0 || strncmp(name_end, ") X", 3) == 0;
 }
 
-static void add_unstopped(struct capture *capture, int32_t tid)
+static bool add_unstopped(struct capture *capture, int32_t tid)
 {
     AUTO_BUFFER struct buffer name = {0};
-    if (has_exited(capture, tid) || !read_thread_file(capture, tid, "comm", &name))
-        return;
+    if (has_exited(capture, tid) || !read_thread_file(capture, tid, "comm", &name) ||
+        !is_wanted(capture, tid, name.bytes))
+        return false;
     struct captured_thread *thread = add_thread(capture, tid, name.bytes);
     capture->report->incomplete = true;
     read_sleeping_registers(capture, thread);
     report_note(capture->report, "thread-not-stopped", "thread %d did not stop; %s", tid,
                 thread->registers.known ? "its stack was read while it slept in the kernel"
                                         : "its stack is unknown");
+    return true;
 }
 
 static void close_directory_at(DIR **directory)
@@ -143,25 +159,43 @@ static void add_all_unstopped(struct capture *capture)
                         "there was no time to list every thread that did not stop");
             break;
         }
-        if (tid && !capture_find_record(capture, tid))
+        bool is_listed = capture->thread_count && capture->threads[0].reported->tid == tid;
+        if (tid && !is_listed && !capture_find_record(capture, tid))
             add_unstopped(capture, tid);
     }
+}
+
+/* The thread that crashed or stalled, or in a dump the main one. Returns its record. */
+static const struct wire_thread *add_first(struct capture *capture)
+{
+    const struct crash_context *context = &capture->process.target->context;
+    enum report_kind kind = capture->report->kind;
+    int32_t tid = capture->crashed_tid;
+    if (kind != REPORT_CRASH)
+        tid = kind == REPORT_STALL ? context->selected_tid : context->pid;
+
+    const struct wire_thread *record = capture_find_record(capture, tid);
+    if (record && (kind != REPORT_DUMP || is_wanted(capture, tid, record->name)))
+        add_stopped(capture, record);
+    else if (kind != REPORT_DUMP && !add_unstopped(capture, tid))
+        add_thread(capture, tid, NULL);
+    if (kind == REPORT_CRASH)
+        capture->threads[0].reported->crashed = true;
+    return record;
 }
 
 void capture_threads(struct capture *capture)
 {
     const struct target *target = capture->process.target;
     const struct thread_records *records = &capture->records;
-    const struct wire_thread *crashed = capture_find_record(capture, capture->crashed_tid);
-    struct captured_thread *first =
-        crashed ? add_stopped(capture, crashed) : add_thread(capture, capture->crashed_tid, NULL);
-    first->reported->crashed = true;
+    const struct wire_thread *first = add_first(capture);
     if (capture->options->threads == THREADS_CRASHED)
         return;
 
     for (size_t i = 0; i < records->count; i++) {
-        if (&records->records[i] != crashed)
-            add_stopped(capture, &records->records[i]);
+        const struct wire_thread *record = &records->records[i];
+        if (record != first && is_wanted(capture, record->tid, record->name))
+            add_stopped(capture, record);
     }
     if (target->context.flags & WIRE_THREADS_MISSED)
         add_all_unstopped(capture);

@@ -11,3 +11,6 @@ void diagnosis_run(struct capture *capture);
 
 /* Says what each of the report's registers points to. */
 void diagnosis_describe_registers(struct capture *capture);
+
+/* Names the holders of the mutexes that threads sleep on. A circle of them is a deadlock. */
+void diagnosis_find_waits(struct capture *capture);

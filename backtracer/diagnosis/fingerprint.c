@@ -161,9 +161,9 @@ static const char *after_line_number(const char *message)
 
 void fingerprint_compute(struct report *report)
 {
-    if (!report->thread_count || !report->cause.kind)
+    const char *kind = report->cause.kind ? report->cause.kind : report->stall.name;
+    if (!report->thread_count || !kind)
         return;
-    const char *kind = report->cause.kind;
     struct marks marks = {0};
     bool is_overflow = strcmp(kind, "stack-overflow") == 0;
     collect_marks(report, is_overflow, &marks);

@@ -4,6 +4,7 @@
 
 #include "backtracer/input/json_tree.h"
 #include "backtracer/input/stack_reader.h"
+#include "backtracer/render/json.h"
 #include "protocol/version.h"
 
 static void read_signal(struct report_signal *signal, yajl_val object)
@@ -35,6 +36,9 @@ static void read_diagnosis(struct report *report, yajl_val tree)
     report->exception.what = json_string_of(exception, "what");
     report->fingerprint = json_string_of(tree, "fingerprint");
     report->fingerprint_basis = json_string_of(tree, "fingerprint_basis");
+    yajl_val stall = json_member(tree, "stall", yajl_t_object);
+    report->stall =
+        (struct report_stall){json_string_of(stall, "name"), json_integer_of(stall, "ms")};
 }
 
 /* A build ID becomes part of paths and URLs. */
@@ -82,6 +86,7 @@ static void read_threads(struct report *report, yajl_val list)
         struct report_thread *thread = report_add_thread(
             report, (int32_t)json_integer_of(object, "tid"), json_string_of(object, "name"));
         thread->crashed = json_flag_of(object, "crashed");
+        thread->waits_for = (int32_t)json_integer_of(object, "waits_for");
         yajl_val started_by = json_member(object, "started_by", yajl_t_object);
         thread->started_by = started_by ? site_read(report, &started_by, 1) : NULL;
         read_registers(report, thread, json_member(object, "registers", yajl_t_object));
@@ -111,6 +116,11 @@ const char *report_read(struct report *report, yajl_val tree)
 
     yajl_val process = json_member(tree, "process", yajl_t_object);
     report->source = tree;
+    const char *kind = json_string_of(tree, "kind");
+    for (enum report_kind known = 0; kind && known < COUNT_OF(json_report_kinds); known++) {
+        if (strcmp(kind, json_report_kinds[known]) == 0)
+            report->kind = known;
+    }
     report->release = json_string_of(tree, "inquest");
     report->timestamp = json_string_of(tree, "timestamp");
     report->hostname = json_string_of(tree, "hostname");

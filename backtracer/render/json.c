@@ -6,6 +6,7 @@
 #include "backtracer/util/alloc.h"
 #include "protocol/version.h"
 
+const char *const json_report_kinds[REPORT_STALL + 1] = {"crash", "dump", "stall"};
 const char *const json_site_kinds[SITE_RETURN + 1] = {"pc", "return"};
 const char *const json_trusts[TRUST_SCAN + 1] = {"context", "cfi", "frame-pointer", "scan"};
 
@@ -26,6 +27,8 @@ static void write_process(struct json_writer *json, const struct report *report)
 
 static void write_signal(struct json_writer *json, const struct report_signal *signal)
 {
+    if (!signal->number)
+        return;
     json_open_object(json, "signal");
     json_integer(json, "number", signal->number);
     json_string(json, "name", signal->name);
@@ -61,6 +64,12 @@ static void write_diagnosis(struct json_writer *json, const struct report *repor
     }
     json_string(json, "fingerprint", report->fingerprint);
     json_string(json, "fingerprint_basis", report->fingerprint_basis);
+    if (report->stall.name) {
+        json_open_object(json, "stall");
+        json_string(json, "name", report->stall.name);
+        json_integer(json, "ms", report->stall.ms);
+        json_close_object(json);
+    }
 }
 
 static void write_frame(const struct rendering *rendering, const char *key,
@@ -123,6 +132,7 @@ static void write_threads(const struct rendering *rendering)
         json_integer(json, "tid", thread->tid);
         json_string(json, "name", thread->name);
         json_flag(json, "crashed", thread->crashed);
+        json_nonzero(json, "waits_for", thread->waits_for);
         if (thread->started_by) {
             struct frame call = {thread->started_by, TRUST_CONTEXT};
             struct shown_frame shown = frame_walk_innermost(&call);
@@ -175,6 +185,7 @@ static void write_other_fields(struct json_writer *json, yajl_val source)
         "signal",     "threads",     "images",
         "notes",      "cause",       "abort_message",
         "exception",  "fingerprint", "fingerprint_basis",
+        "stall",
     };
     for (size_t i = 0; source && i < source->u.object.len; i++) {
         size_t known = 0;
@@ -199,7 +210,7 @@ void json_render(const struct view *view, struct buffer *into)
     json_open_object(&json, NULL);
     json_string(&json, "inquest", report->release ? report->release : INQUEST_VERSION);
     json_integer(&json, "schema", REPORT_SCHEMA);
-    json_string(&json, "kind", "crash");
+    json_string(&json, "kind", json_report_kinds[report->kind]);
     json_string(&json, "timestamp", report->timestamp);
     json_string(&json, "hostname", report->hostname);
     json_string(&json, "architecture", report->architecture);

@@ -4,7 +4,8 @@
 #include "backtracer/render/view.h"
 #include "backtracer/util/buffer.h"
 
-/* The spellings of enum site_kind and enum frame_trust. */
+/* The spellings of enum report_kind, enum site_kind and enum frame_trust. */
+extern const char *const json_report_kinds[REPORT_STALL + 1];
 extern const char *const json_site_kinds[SITE_RETURN + 1];
 extern const char *const json_trusts[TRUST_SCAN + 1];
 

@@ -8,15 +8,31 @@
 #include "backtracer/render/text_style.h"
 #include "backtracer/render/text_threads.h"
 
+static void add_event(struct buffer *into, const struct view *view)
+{
+    const struct report *report = view->report;
+    if (report->kind == REPORT_CRASH) {
+        buffer_add(into, "crashed: ");
+        text_cause_add_signal_name(into, view);
+    } else if (report->kind == REPORT_STALL) {
+        buffer_add(into, "stalled: ");
+        text_add(into, view, report->stall.name ? report->stall.name : "watchdog");
+        buffer_format(into, " has not beaten for %" PRId64 " ms", report->stall.ms);
+    } else {
+        buffer_format(into, "dumped: %zu thread%s", report->thread_count,
+                      report->thread_count == 1 ? "" : "s");
+    }
+}
+
 void text_render_headline(const struct view *view, struct buffer *into)
 {
     const struct report *report = view->report;
     size_t start = into->length;
     buffer_add(into, "*** inquest: ");
     text_add(into, view, report->process_name ? report->process_name : "process");
-    buffer_format(into, " (pid %d) crashed: ", report->pid);
-    text_cause_add_signal_name(into, view);
-    if (report->thread_count) {
+    buffer_format(into, " (pid %d) ", report->pid);
+    add_event(into, view);
+    if (report->thread_count && report->kind != REPORT_DUMP) {
         buffer_add(into, " in thread ");
         text_threads_add_name(into, view, report->threads[0]);
     }

@@ -34,6 +34,20 @@ static void add_heading(struct buffer *into, const struct view *view,
     text_set_style(into, view, STYLE_PLAIN);
     if (thread->crashed)
         text_add_styled(into, view, STYLE_ALARM, " (crashed)");
+    if (view->report->kind == REPORT_STALL && thread == view->report->threads[0])
+        text_add_styled(into, view, STYLE_ALARM, " (stalled)");
+}
+
+static void add_holder(struct buffer *into, const struct view *view, int32_t tid)
+{
+    text_set_style(into, view, STYLE_DOUBT);
+    buffer_format(into, "  waiting for a mutex held by thread %d", tid);
+    for (size_t i = 0; i < view->report->thread_count; i++) {
+        if (view->report->threads[i]->tid == tid)
+            add_quoted(into, view, view->report->threads[i]->name);
+    }
+    text_set_style(into, view, STYLE_PLAIN);
+    buffer_add(into, "\n");
 }
 
 /* Ends the heading, and adds all that is under it. */
@@ -48,6 +62,8 @@ static void add_body(struct buffer *into, const struct view *view,
         text_add_wrapped(into, view, origin.bytes);
     }
     buffer_add(into, "\n");
+    if (thread->waits_for)
+        add_holder(into, view, thread->waits_for);
     text_stack_render(view, &thread->stack, in_focus, into);
     if (view_shows_registers(view, thread)) {
         buffer_add(into, "\n");

@@ -16,7 +16,8 @@ static uint64_t mix(uint64_t hash, uint64_t value)
 static uint64_t hash_of(const struct report_thread *thread)
 {
     const struct stack *stack = &thread->stack;
-    uint64_t hash = mix(mix(1, origin_of(thread)), stack->gap_size);
+    uint64_t hash =
+        mix(mix(mix(1, origin_of(thread)), stack->gap_size), (uint64_t)thread->waits_for);
     for (size_t i = 0; i < stack->count; i++)
         hash = mix(mix(hash, stack->frames[i].site->address), stack->frames[i].trust);
     return hash;
@@ -27,7 +28,7 @@ static bool are_alike(const struct report_thread *one, const struct report_threa
 {
     const struct stack *a = &one->stack, *b = &other->stack;
     if (origin_of(one) != origin_of(other) || a->count != b->count || a->gap_size != b->gap_size ||
-        a->gap_index != b->gap_index)
+        a->gap_index != b->gap_index || one->waits_for != other->waits_for)
         return false;
     for (size_t i = 0; i < a->count; i++) {
         if (a->frames[i].site->address != b->frames[i].site->address ||

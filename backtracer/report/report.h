@@ -97,6 +97,7 @@ struct report_thread {
     const char *name;
     bool crashed;
     struct site *started_by; /* the call that created it */
+    int32_t waits_for;       /* the thread that holds the mutex that it sleeps on */
     struct report_register *registers;
     size_t register_count;
     struct stack stack;
@@ -136,11 +137,23 @@ enum {
     REPORT_NOTES_MAX = 64
 };
 
+enum report_kind {
+    REPORT_CRASH,
+    REPORT_DUMP,
+    REPORT_STALL
+};
+
+struct report_stall {
+    const char *name; /* the watchdog's */
+    int64_t ms;
+};
+
 struct report {
     /* For a report that was read back: who wrote it, and its JSON, which must outlive it. */
     const char *release;
     struct yajl_val_s *source;
 
+    enum report_kind kind;
     const char *timestamp;
     const char *hostname;
     const char *architecture;
@@ -156,8 +169,9 @@ struct report {
     struct report_exception exception;
     const char *fingerprint;
     const char *fingerprint_basis;
+    struct report_stall stall;
 
-    struct report_thread **threads; /* the crashed one is first */
+    struct report_thread **threads; /* the crashed or stalled one is first */
     size_t thread_count;
     struct report_image **images;
     size_t image_count;

@@ -56,6 +56,10 @@ struct arch {
     bool (*division_overflowed)(struct page_cache *memory, const struct registers *registers);
     bool (*is_planted_trap)(struct page_cache *memory, uint64_t pc);
 
+    /* The first four arguments of the futex call that a stopped thread seems to be sleeping in. */
+    bool (*futex_arguments)(struct page_cache *memory, const struct registers *registers,
+                            uint64_t arguments[4]);
+
     /* What a method would return, if all it does is load from its object or name a constant. */
     bool (*evaluate_getter)(struct page_cache *memory, uint64_t function, uint64_t object,
                             uint64_t *result);

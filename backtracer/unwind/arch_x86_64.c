@@ -1,6 +1,7 @@
 #include "backtracer/unwind/arch.h"
 
 #include <elf.h>
+#include <errno.h>
 #include <signal.h>
 #include <string.h>
 #include <ucontext.h>
@@ -273,6 +274,28 @@ static bool is_planted_trap(struct page_cache *memory, uint64_t pc)
            decoded.opcode == (TWO_BYTE | 0xb9); /* ud2, ud1 */
 }
 
+static bool futex_arguments(struct page_cache *memory, const struct registers *registers,
+                            uint64_t arguments[4])
+{
+    enum {
+        SYSCALL = 0x050f,
+        FUTEX = 202,
+        RESTART_FIRST = 512,
+        RESTART_LAST = 516
+    };
+    /* A call that will be restarted is rewound. One that was interrupted has lost its number. */
+    const uint64_t *values = registers->values;
+    uint64_t error = -values[RAX];
+    bool was_interrupted = error == EINTR || (error >= RESTART_FIRST && error <= RESTART_LAST);
+    uint16_t code;
+    memcpy(arguments, (uint64_t[]){values[RDI], values[RSI], values[RDX], values[R10]},
+           4 * sizeof *arguments);
+    return (was_interrupted || values[RAX] == FUTEX) &&
+           page_cache_read(memory, values[RIP] - (was_interrupted ? sizeof code : 0), &code,
+                           sizeof code) &&
+           code == SYSCALL;
+}
+
 /* The size of an instruction there that only sets up or undoes a frame, or 0. */
 static size_t frame_keeping_size(struct page_cache *memory, uint64_t pc)
 {
@@ -350,5 +373,6 @@ const struct arch arch = {
     .explain_protection_fault = explain_protection_fault,
     .division_overflowed = division_overflowed,
     .is_planted_trap = is_planted_trap,
+    .futex_arguments = futex_arguments,
     .evaluate_getter = evaluate_getter,
 };

@@ -22,6 +22,9 @@ void arch_call_on_stack(void *stack_top, void (*function)(void *), void *argumen
 /* Where a handler that was installed by a raw system call returns to. */
 void arch_signal_return(void);
 
+/* Saves as much of the caller as unwinding needs. It holds while the caller has not returned. */
+void arch_capture_context(ucontext_t *context);
+
 uint64_t arch_pc(const ucontext_t *context);
 uint64_t arch_sp(const ucontext_t *context);
 void arch_read_registers(const ucontext_t *context, uint64_t registers[WIRE_REGISTER_COUNT]);

@@ -56,6 +56,22 @@ __asm__(".pushsection .text\n"
         "    .cfi_endproc\n"
         END("arch_call_on_stack")
 
+        BEGIN("arch_capture_context") /* the offsets are asserted below */
+        "    .cfi_startproc\n"
+        "    mov %r12, 72(%rdi)\n"
+        "    mov %r13, 80(%rdi)\n"
+        "    mov %r14, 88(%rdi)\n"
+        "    mov %r15, 96(%rdi)\n"
+        "    mov %rbp, 120(%rdi)\n"
+        "    mov %rbx, 128(%rdi)\n"
+        "    lea 8(%rsp), %rax\n"
+        "    mov %rax, 160(%rdi)\n"
+        "    mov (%rsp), %rax\n"
+        "    mov %rax, 168(%rdi)\n"
+        "    ret\n"
+        "    .cfi_endproc\n"
+        END("arch_capture_context")
+
         /*
          * Unwinders know a signal frame by these very bytes, and gdb by this name as well. The
          * nop keeps "the instruction before the return address" out of the function above.
@@ -68,6 +84,10 @@ __asm__(".pushsection .text\n"
         END("__restore_rt")
         ".popsection\n");
 /* clang-format on */
+
+_Static_assert(offsetof(ucontext_t, uc_mcontext.gregs[REG_R12]) == 72 &&
+                   offsetof(ucontext_t, uc_mcontext.gregs[REG_RIP]) == 168,
+               "the kernel's layout");
 
 uint64_t arch_pc(const ucontext_t *context)
 {

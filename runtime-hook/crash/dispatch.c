@@ -1,8 +1,10 @@
 #include "runtime-hook/crash/dispatch.h"
 
+#include "runtime-hook/crash/bell.h"
 #include "runtime-hook/crash/handler.h"
 #include "runtime-hook/crash/hidden_mask.h"
 #include "runtime-hook/crash/incident.h"
+#include "runtime-hook/settings.h"
 #include "runtime-hook/thread_state.h"
 
 enum {
@@ -35,9 +37,13 @@ void dispatch_install(uint64_t signals)
 
 void dispatch_default(int number, siginfo_t *info, void *context)
 {
-    if (info->si_code <= 0 && hidden_mask_holds(number, context))
+    if (number == SIGURG && bell_answer(info, context))
+        return;
+    if (number == settings.options.dump_signal)
+        bell_dump_to_output(context);
+    else if (info->si_code <= 0 && hidden_mask_holds(number, context))
         hidden_mask_defer(info, context);
-    else
+    else if (number != SIGURG)
         handler_on_fatal_signal(info, context);
 }
 
@@ -59,9 +65,13 @@ static void remember(const siginfo_t *info, const ucontext_t *context)
     handled->sp = arch_sp(context);
 }
 
-/* Looks just above the interrupted frame for the return address of abort's call to raise. */
+/*
+ * Looks just above the interrupted frame for the return address of abort's call to raise. An abort
+ * that was left by longjmp leaves a stale one about, so once we know its place we look only there.
+ */
 static bool comes_from_abort(const siginfo_t *info, const ucontext_t *context)
 {
+    static atomic_int known_depth = -1;
     if (info->si_code != SI_TKILL || !is_self_sent(info) || !dispatch.libc_abort)
         return false;
     const uintptr_t *words = (const uintptr_t *)arch_sp(context);
@@ -69,9 +79,12 @@ static bool comes_from_abort(const siginfo_t *info, const ucontext_t *context)
         bool starts_page = i == 0 || (uintptr_t)&words[i] % SMALLEST_PAGE_SIZE == 0;
         if (starts_page && !sys_is_readable(&words[i]))
             break;
-        if (words[i] - dispatch.libc_abort < ABORT_SIZE_MAX &&
-            arch_call_target(words[i]) == dispatch.libc_raise)
+        if ((known_depth < 0 || known_depth == i) &&
+            words[i] - dispatch.libc_abort < ABORT_SIZE_MAX &&
+            arch_call_target(words[i]) == dispatch.libc_raise) {
+            known_depth = i;
             return true;
+        }
     }
     return false;
 }
@@ -82,9 +95,7 @@ static bool comes_from_abort(const siginfo_t *info, const ucontext_t *context)
  */
 static void run_abort_handler(signal_handler *handler, siginfo_t *info, ucontext_t *context)
 {
-    /* An abort that was left by longjmp leaves its return address about, to mislead us. */
-    static atomic_int aborts_entered;
-    bool is_abort = comes_from_abort(info, context) && atomic_fetch_add(&aborts_entered, 1) == 0;
+    bool is_abort = comes_from_abort(info, context);
     handler(SIGABRT, info, context);
     if (is_abort)
         handler_on_fatal_signal(info, context);
@@ -101,6 +112,11 @@ void dispatch_handled(int number, siginfo_t *info, void *context)
         return;
     }
 
+    if (number == SIGURG && bell_answer(info, context))
+        return;
+    if (number == settings.options.dump_signal)
+        bell_dump_to_output(context);
+
     struct program_action *action = &dispatch.actions[number];
     signal_handler *handler = action->handler;
     if ((unsigned)action->handler_flags & SA_RESETHAND) {
@@ -108,7 +124,8 @@ void dispatch_handled(int number, siginfo_t *info, void *context)
         action->default_mask = action->handler_mask;
         install_default(number, NULL);
     }
-    remember(info, context);
+    if ((uint64_t)settings.options.signals & SIGNAL_BIT(number))
+        remember(info, context);
 
     struct hidden_mask interrupted_mask = thread_state.mask;
     bool was_in_handler = thread_state.in_program_handler;

@@ -14,9 +14,9 @@ enum {
 
 static bool may_evict;
 
-void files_allow_eviction(void)
+void files_allow_eviction(bool allowed)
 {
-    may_evict = true;
+    may_evict = allowed;
 }
 
 /* Closing a descriptor can drop a lock or end a connection early, so it is the last resort. */

@@ -1,10 +1,11 @@
 /* New descriptors for a process that may have run out of them. All are close-on-exec. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 
-/* From now on, a full table is cured by closing some of the program's descriptors. */
-void files_allow_eviction(void);
+/* Whether a full table may be cured by closing some of the program's descriptors. */
+void files_allow_eviction(bool allowed);
 
 /* Never blocks on a FIFO and never takes a terminal. A new file has mode 0600. */
 int files_open(const char *path, int flags);

@@ -4,6 +4,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include "protocol/option_parser.h"
 #include "runtime-hook/crash/files.h"
 #include "runtime-hook/crash/line.h"
 #include "runtime-hook/crash/output.h"
@@ -37,7 +38,7 @@ void wire_signal_init(struct wire_signal *signal, const siginfo_t *info, const u
     arch_read_trap(context, signal);
 }
 
-void incident_init(struct incident *incident, const siginfo_t *info, const ucontext_t *context)
+void incident_init(struct incident *incident, const ucontext_t *context)
 {
     parking_open(&incident->self, context);
     incident->context = (struct crash_context){
@@ -55,12 +56,20 @@ void incident_init(struct incident *incident, const siginfo_t *info, const ucont
         .hook_code = (uintptr_t)incident_init,
         .environment = settings.environment,
     };
-    wire_signal_init(&incident->context.signal, info, context);
     incident->sinks_handed_over = 0;
+    incident->owns_output = false;
+    /* If stderr is closed, the next descriptor that we open may take its number. */
+    incident->has_stderr = output_is_still_stream(STDERR_FILENO);
+    incident_set_deadline(incident, settings.options.deadline_ms);
+}
+
+void incident_set_deadline(struct incident *incident, int64_t deadline_ms)
+{
+    incident->context.deadline_ms = deadline_ms;
     incident->give_up_at = incident_after_deadline(incident, BACKTRACER_GRACE);
 }
 
-static void read_names(struct incident *incident)
+void incident_read_names(struct incident *incident)
 {
     struct crash_context *context = &incident->context;
     char name[WIRE_NAME_SIZE + 1];
@@ -78,29 +87,27 @@ static void read_names(struct incident *incident)
     line_format(&line, "%s", host.nodename);
 }
 
-void incident_open_files(struct incident *incident)
+void incident_open_output(struct incident *incident)
 {
     struct crash_context *context = &incident->context;
+    const char *destination = settings.options.output_to;
     bool is_json = settings.options.format == FORMAT_JSON;
-    read_names(incident);
-
-    /* If stderr is closed, the next descriptor that we open may take its number. */
-    incident->has_stderr = output_is_still_stream(STDERR_FILENO);
-    incident->output =
-        output_open(settings.options.output_to, is_json, context->pid, context->realtime_ns);
+    incident->output = output_open(destination, is_json, context->pid, context->realtime_ns);
+    incident->owns_output = incident->output >= 0 && option_stream(destination) < 0;
     if (incident->output < 0) {
         context->output_error = -incident->output;
         incident->output = incident->has_stderr ? STDERR_FILENO : -1;
-    } else if (incident->output > STDERR_FILENO && !is_json) {
+    } else if (incident->owns_output && !is_json && context->kind == WIRE_KIND_CRASH) {
         output_lock(incident->output, incident_step_limit(SECONDS(1)));
     }
 }
 
 int64_t incident_after_deadline(const struct incident *incident, int64_t delay)
 {
-    if (settings.options.deadline_ms == OPTION_UNLIMITED)
+    const struct crash_context *context = &incident->context;
+    if (context->deadline_ms == OPTION_UNLIMITED)
         return NEVER;
-    return incident->context.monotonic_ns + MILLISECONDS(settings.options.deadline_ms) + delay;
+    return context->monotonic_ns + MILLISECONDS(context->deadline_ms) + delay;
 }
 
 int64_t incident_step_limit(int64_t longest)

@@ -1,4 +1,5 @@
-/* One crash while the hook is dealing with it. A process has at most one at a time. */
+/* One crash or live report while the hook is dealing with it. A process has at most one at a time.
+ */
 #pragma once
 
 #include <signal.h>
@@ -11,16 +12,21 @@ struct incident {
     struct crash_context context;
     struct parked_thread self;
     int output; /* -1 if there is nowhere to write */
+    bool owns_output;
     bool has_stderr;
     uint32_t sinks_handed_over; /* a bit per enum wire_sink: the backtracer had a report for it */
     int64_t give_up_at;         /* when to stop waiting for the backtracer */
 };
 
-/* Fills in the context, less the flags that later steps add, and opens the parking list. */
-void incident_init(struct incident *incident, const siginfo_t *info, const ucontext_t *context);
+/* Fills in the context, less the signal and what later steps add, and opens the parking list. */
+void incident_init(struct incident *incident, const ucontext_t *context);
 
-/* The parts that take a descriptor, and so must wait until the other threads have stopped. */
-void incident_open_files(struct incident *incident);
+/* In place of the option's. It may be OPTION_UNLIMITED. */
+void incident_set_deadline(struct incident *incident, int64_t deadline_ms);
+
+/* These take descriptors, and so wait until the other threads have stopped. */
+void incident_read_names(struct incident *incident);
+void incident_open_output(struct incident *incident);
 
 /* The moment `delay` after the deadline, or NEVER. */
 int64_t incident_after_deadline(const struct incident *incident, int64_t delay);

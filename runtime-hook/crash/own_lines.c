@@ -1,7 +1,9 @@
 #include "runtime-hook/crash/own_lines.h"
 
+#include <sys/socket.h>
 #include <unistd.h>
 
+#include "protocol/dump_request.h"
 #include "protocol/messages.h"
 #include "protocol/signal_names.h"
 #include "protocol/version.h"
@@ -112,4 +114,37 @@ void own_lines_write_fallback(const struct incident *incident, const char *reaso
     if (!output_write(incident->output, &line, until) && incident->has_stderr &&
         incident->output != STDERR_FILENO)
         output_write(STDERR_FILENO, &line, until);
+}
+
+void own_lines_write_refusal(const struct incident *incident, const char *reason)
+{
+    const struct crash_context *context = &incident->context;
+    if (context->flags & WIRE_FOR_REQUESTER) {
+        own_lines_send_record(incident->output, DUMP_RECORD_ERROR, reason);
+        return;
+    }
+    char storage[PIPE_BUF];
+    struct line line = LINE_IN(storage);
+    const char *kind = context->kind == WIRE_KIND_STALL ? "stall" : "dump";
+    line.in_json = settings.options.format == FORMAT_JSON;
+    if (line.in_json)
+        line_format(&line,
+                    "{\"inquest\":\"" INQUEST_VERSION "\",\"schema\":%d,\"kind\":\"%s\","
+                    "\"incomplete\":true,\"process\":{\"pid\":%d},\"threads\":[],"
+                    "\"notes\":[{\"code\":\"no-backtracer\",\"text\":\"%q\"}]}\n",
+                    (int64_t)REPORT_SCHEMA, kind, (int64_t)context->pid, reason);
+    else
+        line_format(&line, "%q*** inquest: no %s report for pid %d: %q ***\n",
+                    settings.options.prefix, kind, (int64_t)context->pid, reason);
+    output_write(incident->output, &line, 0);
+}
+
+void own_lines_send_record(int fd, char type, const char *text)
+{
+    size_t length = 0;
+    while (text[length])
+        length++;
+    struct iovec parts[] = {{&type, 1}, {(void *)text, length}};
+    SYS(sendmsg, fd, &((struct msghdr){.msg_iov = parts, .msg_iovlen = 2}),
+        MSG_NOSIGNAL | MSG_DONTWAIT);
 }

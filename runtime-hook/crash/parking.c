@@ -5,7 +5,7 @@
 #include "runtime-hook/crash/sys.h"
 #include "runtime-hook/thread_state.h"
 
-static _Atomic(struct parked_thread *) latest;
+static _Atomic(struct parked_thread *) latest; /* NULL while the list is closed */
 static _Atomic uint32_t parked_count;
 static _Atomic uint32_t awaited_count;
 
@@ -26,17 +26,30 @@ void parking_open(struct parked_thread *self, const ucontext_t *context)
     atomic_store(&latest, self);
 }
 
-void parking_enter(const ucontext_t *context, uint32_t flags)
+void parking_close(bool release)
+{
+    struct parked_thread *at = atomic_exchange(&latest, NULL);
+    /* A record is gone as soon as its thread is released. The last one is the caller's own. */
+    for (struct parked_thread *earlier; release && (earlier = at->earlier); at = earlier) {
+        atomic_store(&at->released, true);
+        sys_futex_wake(&at->released);
+    }
+}
+
+bool parking_enter(const ucontext_t *context, uint32_t flags)
 {
     struct parked_thread self;
     describe_self(&self, context, flags);
     self.earlier = atomic_load(&latest);
-    while (!atomic_compare_exchange_weak(&latest, &self.earlier, &self))
-        continue;
+    do {
+        if (!self.earlier)
+            return false;
+    } while (!atomic_compare_exchange_weak(&latest, &self.earlier, &self));
     if (atomic_fetch_add(&parked_count, 1) + 1 == atomic_load(&awaited_count))
         sys_futex_wake(&parked_count);
-    for (;;)
-        sys_sleep(NEVER);
+    while (!atomic_load(&self.released))
+        sys_futex_wait(&self.released, false, NEVER);
+    return true;
 }
 
 const struct parked_thread *parking_latest(void)

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <ucontext.h>
 
@@ -12,14 +13,18 @@
 
 struct parked_thread {
     struct parked_thread *earlier;
+    _Atomic uint32_t released;
     struct wire_thread record;
 };
 
 /* Empties the list, and enters the calling thread without putting it to sleep. */
 void parking_open(struct parked_thread *self, const ucontext_t *context);
 
-/* Enters the calling thread and sleeps. `flags` are wire_thread_flags. */
-void parking_enter(const ucontext_t *context, uint32_t flags);
+/* Takes no more threads, and wakes those that it has if `release` says so. */
+void parking_close(bool release);
+
+/* Enters the calling thread and sleeps. False if the list is closed. `flags`: wire_thread_flags. */
+bool parking_enter(const ucontext_t *context, uint32_t flags);
 
 /* The list ends with the thread that opened it. */
 const struct parked_thread *parking_latest(void);

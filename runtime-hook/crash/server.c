@@ -102,7 +102,9 @@ static void move_deadline(struct incident *incident, int64_t when)
 
 static void serve_pause(struct server *server, uint32_t debugger_ancestor)
 {
-    int terminal = settings.options.interactive ? files_open("/dev/tty", O_RDWR) : -EPERM;
+    bool may_pause =
+        settings.options.interactive && server->incident->context.kind == WIRE_KIND_CRASH;
+    int terminal = may_pause ? files_open("/dev/tty", O_RDWR) : -EPERM;
     if (terminal >= 0) {
         server->paused = true;
         move_deadline(server->incident, NEVER);
@@ -136,11 +138,20 @@ static void greet(const struct server *server)
     send_message(server, &part, 1, server->incident->output);
 }
 
+/* A requester that hangs up, perhaps by being killed, frees the process at once. */
+static bool await_request(const struct server *server)
+{
+    const struct incident *incident = server->incident;
+    struct pollfd watches[] = {{server->socket, POLLIN}, {incident->output, 0}};
+    unsigned count = incident->context.flags & WIRE_FOR_REQUESTER ? 2 : 1;
+    return sys_now() < incident->give_up_at && sys_poll_all(watches, count, incident->give_up_at) &&
+           !watches[1].revents;
+}
+
 static enum server_outcome serve(struct server *server)
 {
     int socket = server->socket;
-    const struct incident *incident = server->incident;
-    while (sys_now() < incident->give_up_at && sys_poll(socket, POLLIN, incident->give_up_at)) {
+    while (await_request(server)) {
         struct wire_request request;
         request.number = 0;
         long size = SYS(recvfrom, socket, &request, sizeof request, MSG_DONTWAIT, NULL, NULL);

@@ -1,7 +1,6 @@
 #include "runtime-hook/crash/sys.h"
 
 #include <linux/futex.h>
-#include <poll.h>
 #include <sys/resource.h>
 
 struct sys_action sys_action_for(signal_handler *handler, unsigned long flags)
@@ -64,20 +63,24 @@ static struct timespec *timeout_until(int64_t until, struct timespec *storage)
     return storage;
 }
 
-bool sys_poll(int fd, short events, int64_t until)
+bool sys_poll_all(struct pollfd *watches, unsigned count, int64_t until)
 {
-    struct pollfd watch = {.fd = fd, .events = events};
     struct timespec storage;
     long ready;
     do
-        ready = SYS(ppoll, &watch, fd >= 0, timeout_until(until, &storage), NULL, 0);
+        ready = SYS(ppoll, watches, count, timeout_until(until, &storage), NULL, 0);
     while (ready == -EINTR);
     return ready > 0;
 }
 
+bool sys_poll(int fd, short events, int64_t until)
+{
+    return sys_poll_all(&(struct pollfd){.fd = fd, .events = events}, 1, until);
+}
+
 void sys_sleep(int64_t until)
 {
-    sys_poll(-1, 0, until);
+    sys_poll_all(NULL, 0, until);
 }
 
 void sys_futex_wait(_Atomic uint32_t *word, uint32_t value, int64_t until)

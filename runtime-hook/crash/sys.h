@@ -5,6 +5,7 @@
 #pragma once
 
 #include <errno.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -56,6 +57,7 @@ int64_t sys_now(void);
 
 /* Waits for poll `events` on `fd`, or for its failure. False if time ran out first. */
 bool sys_poll(int fd, short events, int64_t until);
+bool sys_poll_all(struct pollfd *watches, unsigned count, int64_t until);
 
 void sys_sleep(int64_t until);
 

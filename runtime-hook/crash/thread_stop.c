@@ -1,8 +1,11 @@
 #include "runtime-hook/crash/thread_stop.h"
 
 #include <stddef.h>
+#include <sys/param.h>
 
 #include "protocol/signal_names.h"
+#include "runtime-hook/crash/bell.h"
+#include "runtime-hook/crash/keeper.h"
 #include "runtime-hook/crash/parking.h"
 #include "runtime-hook/crash/sys.h"
 #include "runtime-hook/crash/thread_list.h"
@@ -32,6 +35,10 @@ RARELY_TOUCHED struct roster_entry {
     uint32_t standing : 2;
 } roster[ROSTER_SIZE];
 static size_t roster_count;
+static uint32_t roster_lowest; /* the part that is in use */
+static uint32_t roster_highest;
+
+static _Atomic(signal_handler *) libc_handler;
 
 /* One pass over the threads. */
 struct census {
@@ -44,9 +51,34 @@ struct census {
 
 static void on_stop_signal(int number, siginfo_t *info, void *context)
 {
-    (void)number;
-    (void)info;
-    parking_enter(context, 0);
+    signal_handler *theirs = atomic_load(&libc_handler);
+    if (info->si_code == SI_QUEUE && info->si_errno == STOP_TAG)
+        parking_enter(context, 0);
+    else if (info->si_code > 0)
+        keeper_reap();
+    else if (!bell_answer(info, context) && theirs)
+        theirs(number, info, context);
+}
+
+void thread_stop_install(void)
+{
+    struct sys_action found = {0};
+    sys_sigaction(STOP_SIGNAL, NULL, &found);
+    if (found.handler == on_stop_signal)
+        return;
+    atomic_store(&libc_handler,
+                 (uintptr_t)found.handler > (uintptr_t)SIG_IGN ? found.handler : NULL);
+    struct sys_action action = sys_action_for(on_stop_signal, SA_ONSTACK | SA_RESTART);
+    sys_sigaction(STOP_SIGNAL, &action, NULL);
+}
+
+static void clear_roster(void)
+{
+    for (uint32_t i = roster_lowest; roster_count && i <= roster_highest && i < ROSTER_SIZE; i++)
+        roster[i] = (struct roster_entry){0};
+    roster_count = 0;
+    roster_lowest = ROSTER_SIZE;
+    roster_highest = 0;
 }
 
 /* NULL if the roster is full. */
@@ -61,6 +93,8 @@ static struct roster_entry *roster_entry_for(int32_t tid)
         if (roster_count == ROSTER_MAX)
             return NULL;
         roster_count++;
+        roster_lowest = MIN(roster_lowest, (uint32_t)(entry - roster));
+        roster_highest = MAX(roster_highest, (uint32_t)(entry - roster));
         entry->tid = (uint32_t)tid;
         return entry;
     }
@@ -78,9 +112,8 @@ static void settle_parked(void)
 
 static enum standing send_stop(int32_t pid, int32_t tid)
 {
-    siginfo_t info = {.si_signo = STOP_SIGNAL, .si_code = SI_QUEUE};
+    siginfo_t info = {.si_signo = STOP_SIGNAL, .si_errno = STOP_TAG, .si_code = SI_QUEUE};
     info.si_pid = pid;
-    info.si_value.sival_int = STOP_TAG;
     long result = SYS(rt_tgsigqueueinfo, pid, tid, STOP_SIGNAL, &info);
     if (result == -ESRCH)
         return SETTLED;
@@ -106,7 +139,8 @@ static void count_thread(int32_t tid, void *argument)
     int64_t patience = PATIENCE_DELIVERABLE;
     if (entry && entry->standing == UNSEEN) {
         entry->standing = send_stop(census->pid, tid);
-    } else if (entry && entry->standing == SIGNALLED && census->stalled) {
+    } else if (entry && entry->standing == SIGNALLED && census->stalled &&
+               census->patience < PATIENCE_DELIVERABLE) {
         patience = patience_for(tid);
         if (!patience)
             entry->standing = SETTLED;
@@ -121,10 +155,20 @@ static void count_thread(int32_t tid, void *argument)
     }
 }
 
+/* Counting thousands of threads again would only take the CPU from those that are on their way. */
+static void wait_while_arriving(uint32_t count, int64_t until)
+{
+    uint32_t before;
+    do {
+        before = parking_count();
+        parking_wait_for(count, sys_now() + CENSUS_INTERVAL);
+    } while (parking_count() > before && parking_count() < count && sys_now() < until);
+}
+
 uint32_t thread_stop_all(int64_t until)
 {
-    struct sys_action action = sys_action_for(on_stop_signal, SA_ONSTACK | SA_RESTART);
-    sys_sigaction(STOP_SIGNAL, &action, NULL);
+    thread_stop_install();
+    clear_roster();
 
     /* A running thread may create another, so only a pass that finds all stopped is final. */
     int64_t last_progress = sys_now();
@@ -143,7 +187,7 @@ uint32_t thread_stop_all(int64_t until)
                    (listed ? 0 : WIRE_THREADS_UNLISTED);
         }
 
-        parking_wait_for(parked + census.awaited, now + CENSUS_INTERVAL);
+        wait_while_arriving(parked + census.awaited, until);
         stalled = parking_count() == parked;
         if (!stalled)
             last_progress = sys_now();

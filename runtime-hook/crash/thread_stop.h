@@ -13,6 +13,12 @@ enum {
 };
 
 /*
+ * Puts our handler in front of whatever libc has for the signal: glibc changes ids with it, from
+ * its first pthread_create on, and musl cancels threads.
+ */
+void thread_stop_install(void);
+
+/*
  * Returns when all have stopped, when the rest seem unlikely to, or at `until`. The result holds
  * WIRE_THREADS_MISSED and WIRE_THREADS_UNLISTED where they apply.
  */

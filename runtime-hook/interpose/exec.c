@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <unistd.h>
 
+#include "runtime-hook/crash/live.h"
 #include "runtime-hook/interpose/masks.h"
 #include "runtime-hook/interpose/next.h"
 
@@ -15,33 +16,47 @@ static void unblock_at(const uint64_t *hidden)
 #define BLOCK_HIDDEN_UNTIL_RETURN                                                                  \
     __attribute__((cleanup(unblock_at), unused)) uint64_t hidden = masks_block_hidden()
 
+static uint64_t begin_exec(void)
+{
+    live_before_exec();
+    return masks_block_hidden();
+}
+
+static void undo_exec(const uint64_t *hidden)
+{
+    masks_unblock_hidden(*hidden);
+    live_after_exec();
+}
+
+#define PREPARE_FOR_EXEC __attribute__((cleanup(undo_exec), unused)) uint64_t hidden = begin_exec()
+
 EXPORT int execve(const char *path, char *const arguments[], char *const environment[])
 {
-    BLOCK_HIDDEN_UNTIL_RETURN;
+    PREPARE_FOR_EXEC;
     return NEXT(execve)(path, arguments, environment);
 }
 
 EXPORT int execv(const char *path, char *const arguments[])
 {
-    BLOCK_HIDDEN_UNTIL_RETURN;
+    PREPARE_FOR_EXEC;
     return NEXT(execv)(path, arguments);
 }
 
 EXPORT int execvp(const char *file, char *const arguments[])
 {
-    BLOCK_HIDDEN_UNTIL_RETURN;
+    PREPARE_FOR_EXEC;
     return NEXT(execvp)(file, arguments);
 }
 
 EXPORT int execvpe(const char *file, char *const arguments[], char *const environment[])
 {
-    BLOCK_HIDDEN_UNTIL_RETURN;
+    PREPARE_FOR_EXEC;
     return NEXT(execvpe)(file, arguments, environment);
 }
 
 EXPORT int fexecve(int fd, char *const arguments[], char *const environment[])
 {
-    BLOCK_HIDDEN_UNTIL_RETURN;
+    PREPARE_FOR_EXEC;
     return NEXT(fexecve)(fd, arguments, environment);
 }
 
@@ -66,7 +81,7 @@ static int exec_list(enum list_form form, const char *path, const char *first, v
     for (size_t i = 1; i <= count; i++)
         arguments[i] = va_arg(rest, char *);
 
-    BLOCK_HIDDEN_UNTIL_RETURN;
+    PREPARE_FOR_EXEC;
     if (form == LIST_WITH_ENVIRONMENT)
         return NEXT(execve)(path, arguments, va_arg(rest, char *const *));
     return form == LIST_PLAIN ? NEXT(execv)(path, arguments) : NEXT(execvp)(path, arguments);

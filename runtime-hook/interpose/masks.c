@@ -118,3 +118,12 @@ EXPORT int sigrelse(int number)
     sigemptyset(&only);
     return sigaddset(&only, number) == 0 ? sigprocmask(SIG_UNBLOCK, &only, NULL) : -1;
 }
+
+/* The kernel then swaps the whole mask, and restores it, as the program expects. */
+EXPORT int sigsuspend(const sigset_t *mask)
+{
+    uint64_t hidden = masks_block_hidden();
+    int result = NEXT(sigsuspend)(mask);
+    masks_unblock_hidden(hidden);
+    return result;
+}

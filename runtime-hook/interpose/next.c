@@ -10,7 +10,7 @@ static _Atomic(void *) addresses[NEXT_FUNCTION_COUNT];
 
 void next_init(void)
 {
-    for (enum next_function function = 0; function < NEXT_pthread_create; function++)
+    for (enum next_function function = 0; function < NEXT_FUNCTION_COUNT; function++)
         next_function(function);
 }
 

@@ -6,9 +6,8 @@
 /* clang-format off */
 #define NEXT_FUNCTIONS(X) \
     X(sigaction) X(signal) X(sigaltstack) X(sigprocmask) X(pthread_sigmask) \
-    X(execve) X(execv) X(execvp) X(execvpe) X(fexecve) X(abort) X(raise) \
-    /* The rest are never called from a signal handler, and are found on first use. */ \
-    X(pthread_create) X(thrd_create) X(posix_spawn) X(posix_spawnp)
+    X(sigsuspend) X(execve) X(execv) X(execvp) X(execvpe) X(fexecve) X(posix_spawn) \
+    X(posix_spawnp) X(pthread_create) X(thrd_create) X(abort) X(raise) X(realpath)
 /* clang-format on */
 
 #define NEXT_ENUMERATOR(name) NEXT_##name,
@@ -16,7 +15,7 @@ enum next_function {
     NEXT_FUNCTIONS(NEXT_ENUMERATOR) NEXT_FUNCTION_COUNT
 };
 
-/* dlsym is not async-signal-safe, so those that a handler may need are found at load. */
+/* Finds them all at load: dlsym is not signal-safe, takes the loader's lock and clears dlerror. */
 void next_init(void);
 
 void *next_function(enum next_function function);

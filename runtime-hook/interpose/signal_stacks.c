@@ -1,8 +1,14 @@
 #include "runtime-hook/interpose/signal_stacks.h"
 
+#include <sys/auxv.h>
+
 #include "runtime-hook/crash/sys.h"
 #include "runtime-hook/interpose/next.h"
 #include "runtime-hook/thread_state.h"
+
+enum {
+    OUR_FRAMES_SIZE = 2048
+};
 
 static const stack_t no_stack = {.ss_flags = SS_DISABLE};
 
@@ -31,13 +37,26 @@ bool signal_stack_give_up(void)
     return true;
 }
 
+/* The old MINSIGSTKSZ cannot hold a modern CPU's state. Any signal on it would become a SIGSEGV. */
+static bool is_too_small(const stack_t *stack)
+{
+    return !(stack->ss_flags & SS_DISABLE) &&
+           stack->ss_size < getauxval(AT_MINSIGSTKSZ) + OUR_FRAMES_SIZE;
+}
+
 EXPORT int sigaltstack(const stack_t *stack, stack_t *previous)
 {
     const stack_t *ours = thread_state.signal_stack;
-    if (ours && stack && stack->ss_flags == SS_DISABLE)
-        stack = ours;
+    stack_t asked = stack ? *stack : no_stack;
     int result = NEXT(sigaltstack)(stack, previous);
-    if (result == 0 && ours && previous && previous->ss_sp == ours->ss_sp)
-        *previous = no_stack;
-    return result;
+    if (result != 0 || !ours)
+        return result;
+    if (previous && previous->ss_sp == ours->ss_sp)
+        *previous = thread_state.shown_stack.ss_size ? thread_state.shown_stack : no_stack;
+    if (stack) {
+        thread_state.shown_stack = is_too_small(&asked) ? asked : no_stack;
+        if ((asked.ss_flags & SS_DISABLE) || is_too_small(&asked))
+            SYS(sigaltstack, ours, NULL);
+    }
+    return 0;
 }

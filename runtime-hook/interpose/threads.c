@@ -3,16 +3,20 @@
 #include <limits.h>
 #include <pthread.h>
 #include <sys/auxv.h>
+#include <sys/param.h>
+#include <sys/resource.h>
 #include <threads.h>
 
 #include "runtime-hook/crash/sys.h"
+#include "runtime-hook/crash/thread_stop.h"
 #include "runtime-hook/interpose/next.h"
 #include "runtime-hook/interpose/signal_stacks.h"
+#include "runtime-hook/settings.h"
 #include "runtime-hook/stack_memory.h"
 #include "runtime-hook/thread_slots.h"
 
 static bool active;
-static pthread_once_t key_once = PTHREAD_ONCE_INIT;
+static pthread_once_t pool_once = PTHREAD_ONCE_INIT;
 static pthread_key_t slot_key;
 static bool have_key;
 
@@ -23,10 +27,9 @@ void threads_init(void)
     size_t page_size = getauxval(AT_PAGESZ);
     char *bottom = stack_memory_map(SIGNAL_STACK_SPAN, page_size);
     if (bottom) {
-        first_stack = stack_memory_span(bottom, page_size);
+        first_stack = stack_memory_span(bottom, SIGNAL_STACK_SPAN, page_size);
         signal_stack_adopt(&first_stack);
     }
-    thread_slots_init(page_size);
     active = true;
 }
 
@@ -41,15 +44,26 @@ static void on_thread_exit(void *value)
         thread_slot_release(slot);
 }
 
-static void create_key(void)
+static bool is_limited(int resource)
 {
+    struct rlimit limit = {RLIM_INFINITY};
+    SYS(prlimit64, 0, resource, NULL, &limit);
+    return limit.rlim_cur != RLIM_INFINITY;
+}
+
+static void prepare_pool(void)
+{
+    size_t page_size = getauxval(AT_PAGESZ);
+    bool is_scarce = is_limited(RLIMIT_AS) || is_limited(RLIMIT_DATA);
+    thread_slots_init(is_scarce ? MAX(SIGNAL_STACK_SPAN_SMALL, 2 * page_size) : SIGNAL_STACK_SPAN,
+                      page_size);
     have_key = pthread_key_create(&slot_key, on_thread_exit) == 0;
 }
 
 /* NULL if the new thread must do without. */
 static struct thread_slot *prepare_slot(void *argument, void *started_by)
 {
-    if (!active || pthread_once(&key_once, create_key) != 0 || !have_key)
+    if (!active || pthread_once(&pool_once, prepare_pool) != 0 || !have_key)
         return NULL;
     struct thread_slot *slot = thread_slot_acquire();
     if (slot) {
@@ -68,6 +82,17 @@ static void move_into(struct thread_slot *slot)
     atomic_store(&slot->tid, sys_gettid());
     signal_stack_adopt(&slot->signal_stack);
     pthread_setspecific(slot_key, slot);
+}
+
+/* glibc puts its own handler on the stop signal as it creates its first thread. */
+static void after_creation(void)
+{
+    static atomic_bool is_done;
+    if (!atomic_load(&is_done)) {
+        if (settings.options.dump)
+            thread_stop_install();
+        atomic_store(&is_done, true);
+    }
 }
 
 static void *start_posix_thread(void *value)
@@ -92,6 +117,7 @@ EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
         return NEXT(pthread_create)(thread, attributes, start, argument);
     slot->start.posix = start;
     int error = NEXT(pthread_create)(thread, attributes, start_posix_thread, slot);
+    after_creation();
     if (error)
         thread_slot_release(slot);
     return error;
@@ -105,6 +131,7 @@ EXPORT int thrd_create(thrd_t *thread, thrd_start_t start, void *argument)
         return NEXT(thrd_create)(thread, start, argument);
     slot->start.c11 = start;
     int result = NEXT(thrd_create)(thread, start_c11_thread, slot);
+    after_creation();
     if (result != thrd_success)
         thread_slot_release(slot);
     return result;

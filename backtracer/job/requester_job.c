@@ -1,0 +1,72 @@
+/*
+ * A dump that `inquest dump` asked for. The requester chooses how much it sees of the stacks, and
+ * nothing else: no memory contents, and no path for us to open with the process's rights.
+ */
+#include "backtracer/job/hook_job.h"
+
+#include <string.h>
+
+#include "backtracer/job/requester.h"
+#include "backtracer/render/json.h"
+#include "backtracer/report/attempt.h"
+#include "protocol/option_parser.h"
+
+static const char *const requesters_options[] = {
+    "threads", "registers", "images", "limit", "top", "unwind", "symbolicate", "demangle",
+};
+
+static void obey_requester(struct options *options, char *text)
+{
+    for (size_t i = 0; i < COUNT_OF(requesters_options); i++) {
+        const struct option_spec *spec = option_find(requesters_options[i]);
+        options_apply(options, &(struct option_item){spec->key, spec->default_value, spec});
+    }
+    for (struct option_item item; option_next_item(&text, &item);) {
+        for (size_t i = 0; item.spec && i < COUNT_OF(requesters_options); i++) {
+            if (strcmp(item.spec->key, requesters_options[i]) == 0)
+                options_apply(options, &item);
+        }
+    }
+    options->format = FORMAT_JSON;
+    options->preset = PRESET_FULL;
+    options->memory = false;
+    options->json_to = "";
+}
+
+static void render(void *argument)
+{
+    struct delivery *delivery = argument;
+    delivery->report->elapsed_ms = (monotonic_ns() - delivery->started_ns) / NS_PER_MS;
+    json_render(&delivery->view, &delivery->rendered);
+}
+
+static bool send_text(const struct hook_job *work, enum dump_record type, const char *text)
+{
+    return requester_send(work->hook->output, type, text, strlen(text), work->hook->deadline);
+}
+
+bool requester_job_run(struct hook_job *work)
+{
+    struct job *job = &work->job;
+    struct wire_dump_request request;
+    if (!target_read(job->target, job->target->context.subject.address, &request, sizeof request))
+        return false;
+    request.thread[sizeof request.thread - 1] = '\0';
+    request.options[sizeof request.options - 1] = '\0';
+    obey_requester(&job->options, request.options);
+    job->capture.selector = *request.thread ? request.thread : NULL;
+
+    hook_job_prepare(work);
+    job_capture(job);
+    job_describe_registers(job);
+    hook_target_finish(work->hook);
+    if (!job->report.thread_count)
+        return send_text(work, DUMP_RECORD_ERROR, "it has no such thread");
+
+    job_start_symbols(job);
+    job_await_symbols(job);
+    if (!report_attempt(&job->report, "rendering the report", render, &work->delivery))
+        return send_text(work, DUMP_RECORD_ERROR, "its backtracer could not render the report");
+    return send_text(work, DUMP_RECORD_DATA, work->delivery.rendered.bytes) &&
+           send_text(work, DUMP_RECORD_END, "");
+}

@@ -1,0 +1,42 @@
+/*
+ * How `inquest dump` reaches a hook, which has no thread and no descriptor to listen with.
+ *
+ * The command listens on an abstract SOCK_SEQPACKET socket and rings: it queues a signal whose
+ * si_errno is BELL_TAG and whose value is the nonce in the socket's name. The hook connects, checks
+ * who listens, and reads one request. Then it runs its own backtracer, which sends the report as
+ * records. The requester never meets the memory server.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#include "protocol/crash_context.h"
+
+/* Followed by the nonce in lower-case hex, and no NUL. */
+#define BELL_SOCKET_PREFIX "inquest-dump-"
+
+enum {
+    BELL_TAG = WIRE_MAGIC + 1,
+    /* For a process that blocks or ignores SIGURG. It kills one that has no handler for it. */
+    BELL_SPARE_SIGNAL = 33,
+    DUMP_RECORD_MAX = 32 * 1024, /* with its type */
+};
+
+struct wire_dump_request {
+    struct wire_header header;
+    uint32_t kind;        /* WIRE_KIND_DUMP */
+    uint32_t deadline_ms; /* 0 for none */
+    char thread[32];      /* "", an id, a name or "main" */
+    char options[512];    /* as in INQUEST. Only those that shape the report are obeyed */
+    uint8_t reserved[456];
+};
+
+/* The first byte of each message from the process. */
+enum dump_record {
+    DUMP_RECORD_DATA = 'd',  /* a piece of the report, which is JSON */
+    DUMP_RECORD_END = 'z',   /* the report is whole */
+    DUMP_RECORD_ERROR = 'e', /* there will be none; the text says why */
+    DUMP_RECORD_BUSY = 'b',  /* ring again in a moment */
+};
+
+_Static_assert(sizeof(struct wire_dump_request) == 1024, "the wire layout is fixed");

@@ -1,0 +1,111 @@
+#include "runtime-hook/crash/bell.h"
+
+#include <poll.h>
+#include <stddef.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include "protocol/dump_request.h"
+#include "runtime-hook/crash/line.h"
+#include "runtime-hook/crash/live.h"
+#include "runtime-hook/crash/own_lines.h"
+#include "runtime-hook/crash/sys.h"
+#include "runtime-hook/crash/turn.h"
+#include "runtime-hook/settings.h"
+
+#define REQUEST_PATIENCE MILLISECONDS(500)
+
+/* It goes with the turn. The stack that we are rung on may be small. */
+RARELY_TOUCHED struct wire_dump_request bell_request;
+
+static int connect_to(uint64_t nonce)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    struct line name = line_init(address.sun_path + 1, sizeof address.sun_path - 1);
+    line_format(&name, BELL_SOCKET_PREFIX "%x", nonce);
+    long fd = SYS(socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd >= 0 &&
+        SYS(connect, fd, &address, offsetof(struct sockaddr_un, sun_path) + 1 + name.length) < 0) {
+        SYS(close, fd);
+        return -1;
+    }
+    return (int)fd;
+}
+
+/* A sender can put any uid in a siginfo, but not in a socket. Returns NULL, or why not. */
+static const char *check_peer(int fd)
+{
+    struct ucred peer = {.uid = UINT32_MAX};
+    socklen_t size = sizeof peer;
+    SYS(getsockopt, fd, SOL_SOCKET, SO_PEERCRED, &peer, &size);
+    if (peer.uid == 0)
+        return NULL;
+    if (SYS(prctl, PR_GET_DUMPABLE) != 1)
+        return "it is not dumpable, and so answers only root";
+    bool is_own_user = peer.uid == SYS(geteuid, 0) && peer.uid == SYS(getuid, 0);
+    return is_own_user ? NULL : "it answers only root and its own user";
+}
+
+static const char *read_request(int fd)
+{
+    const struct wire_header *header = &bell_request.header;
+    if (!sys_poll(fd, POLLIN, sys_now() + REQUEST_PATIENCE))
+        return "the request did not come in time";
+    long size = SYS(recvfrom, fd, &bell_request, sizeof bell_request, MSG_TRUNC, NULL, NULL);
+    if (size != sizeof bell_request || header->magic != WIRE_MAGIC ||
+        header->version != WIRE_VERSION || bell_request.kind != WIRE_KIND_DUMP)
+        return "its hook is of another release, and does not know this request";
+    return NULL;
+}
+
+static void answer(int fd, const ucontext_t *context)
+{
+    const char *refusal = check_peer(fd);
+    if (!refusal)
+        refusal = read_request(fd);
+    if (refusal) {
+        own_lines_send_record(fd, DUMP_RECORD_ERROR, refusal);
+        return;
+    }
+    struct live_request request = {
+        .kind = bell_request.kind,
+        .flags = WIRE_FOR_REQUESTER,
+        .output = fd,
+        .subject = {(uintptr_t)&bell_request, sizeof bell_request},
+        .deadline_ms =
+            bell_request.deadline_ms ? (int64_t)bell_request.deadline_ms : OPTION_UNLIMITED,
+    };
+    if (live_report_from_handler(&request, context) == -EBUSY)
+        own_lines_send_record(fd, DUMP_RECORD_BUSY, "");
+}
+
+bool bell_answer(const siginfo_t *info, const ucontext_t *context)
+{
+    if (info->si_code != SI_QUEUE || info->si_errno != BELL_TAG)
+        return false;
+    /* The return from the handler restores the mask. */
+    sys_sigprocmask(SIG_SETMASK, ALL_SIGNALS, NULL);
+    if (!settings.options.dump || !turn_try(TURN_LIVE))
+        return true;
+    int fd = connect_to((uintptr_t)info->si_value.sival_ptr);
+    if (fd >= 0) {
+        answer(fd, context);
+        SYS(close, fd);
+    }
+    turn_end();
+    return true;
+}
+
+void bell_dump_to_output(const ucontext_t *context)
+{
+    uint64_t mask;
+    sys_sigprocmask(SIG_SETMASK, ALL_SIGNALS, &mask);
+    if (turn_try(TURN_LIVE)) {
+        live_report_from_handler(&(struct live_request){WIRE_KIND_DUMP, .output = LIVE_TO_OUTPUT},
+                                 context);
+        turn_end();
+    }
+    /* The program's own handler may be next. */
+    sys_sigprocmask(SIG_SETMASK, mask, NULL);
+}

@@ -1,0 +1,31 @@
+/*
+ * A backtracer for a process that lives on must not be its child: exec would make its end a
+ * SIGCHLD. So a keeper stands between them, which shares our memory, never execs, and is invisible
+ * to wait(). It ends with its backtracer, which may be long after the threads have resumed.
+ */
+#pragma once
+
+#include "runtime-hook/crash/launch.h"
+
+struct keeper;
+
+/* With the turn held. NULL if too many reports are unfinished. Release it, or start it. */
+struct keeper *keeper_claim(void);
+void keeper_release(struct keeper *keeper);
+
+struct launch *keeper_launch(struct keeper *keeper);
+
+/*
+ * Starts the launch, and releases the keeper if that fails. An awaited keeper must be passed to
+ * keeper_await(). Any other sends the stop signal as it ends, whose handler must call
+ * keeper_reap().
+ */
+bool keeper_start(struct keeper *keeper, bool is_awaited);
+
+/* Returns whether the backtracer succeeded. */
+bool keeper_await(struct keeper *keeper);
+
+void keeper_reap(void);
+
+/* Before an exec: the new program could not know what to do with them. */
+void keeper_end_all(void);

@@ -1,0 +1,156 @@
+#include "runtime-hook/crash/launch.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <stdalign.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "protocol/messages.h"
+#include "protocol/signal_names.h"
+#include "runtime-hook/crash/backstop.h"
+#include "runtime-hook/crash/files.h"
+#include "runtime-hook/crash/output.h"
+#include "runtime-hook/crash/sys.h"
+#include "runtime-hook/settings.h"
+
+enum {
+    EXIT_CANNOT_EXEC = 127,
+    CLOSE_LOOP_MAX = 64 * 1024,
+};
+
+static void find_backtracer(struct line *path)
+{
+    if (*settings.options.backtracer) {
+        output_resolve_path(path, settings.options.backtracer);
+        return;
+    }
+    line_format(path, "%s", settings.hook_path);
+    for (int slashes = 0; path->length && slashes < 2;)
+        slashes += path->bytes[--path->length] == '/';
+    line_format(path, "/libexec/inquest/inquest-backtracer");
+}
+
+bool launch_init(struct launch *launch, const struct incident *incident)
+{
+    launch->context = &incident->context;
+    launch->kill_at = incident->give_up_at;
+    launch->has_stderr = incident->has_stderr;
+    launch->clone_error = launch->exec_error = 0;
+    struct line path = LINE_IN(launch->path);
+    find_backtracer(&path);
+    launch->socket_error = files_socket_pair(launch->ends);
+    return !launch->socket_error;
+}
+
+void launch_close_from(int first)
+{
+    uint64_t limit = sys_raise_limit(RLIMIT_NOFILE);
+    if (SYS(close_range, first, UINT32_MAX, 0) == 0)
+        return;
+    for (uint64_t fd = (uint64_t)first; fd < limit && fd < CLOSE_LOOP_MAX; fd++)
+        SYS(close, fd);
+}
+
+/* Leaves the child stderr, for its own failures, and the server. */
+static void arrange_descriptors(const struct launch *launch)
+{
+    if (launch->ends[1] == WIRE_SERVER_FD)
+        SYS(fcntl, WIRE_SERVER_FD, F_SETFD, 0);
+    else
+        SYS(dup3, launch->ends[1], WIRE_SERVER_FD, 0);
+    for (int fd = 0; fd < WIRE_SERVER_FD; fd++) {
+        if (fd != STDERR_FILENO || !launch->has_stderr)
+            SYS(close, fd);
+    }
+    launch_close_from(WIRE_SERVER_FD + 1);
+}
+
+static void run_child(void *argument)
+{
+    struct launch *launch = argument;
+    SYS(prctl, PR_SET_PDEATHSIG, SIGKILL);
+    /* While we have not exec'd, the parent cannot act: an exec that hangs must end itself. */
+    backstop_kill_self_at(launch->kill_at);
+    /* A core of the backtracer would take the place of the program's. */
+    SYS(prlimit64, 0, RLIMIT_CORE, &(struct rlimit){0}, NULL);
+    sys_raise_limit(RLIMIT_AS);
+    sys_raise_limit(RLIMIT_DATA);
+    arrange_descriptors(launch);
+
+    char address[24];
+    struct line line = LINE_IN(address);
+    line_format(&line, "%x", (uintptr_t)launch->context);
+    const char *arguments[] = {"inquest-backtracer", address, NULL};
+    const char *environment[] = {NULL};
+    launch->exec_error = SYS(execve, launch->path, arguments, environment);
+    sys_exit(EXIT_CANNOT_EXEC);
+}
+
+/* Not fork: it copies page tables for a tenth of a second in a large process, and takes locks. */
+long launch_start(struct launch *launch)
+{
+    alignas(16) char stack[16 * 1024];
+    sys_raise_limit(RLIMIT_NPROC);
+    long child =
+        arch_clone(CLONE_VM | CLONE_VFORK | SIGCHLD, stack + sizeof stack, run_child, launch);
+    launch->clone_error = child < 0 ? child : 0;
+    return child;
+}
+
+static void add_error(struct line *reason, long error)
+{
+    static const struct {
+        uint8_t number;
+        char text[31];
+    } texts[] = {
+        {ENOENT, "no such file"},       {EACCES, "permission denied"},
+        {EPERM, "not permitted"},       {ENOSYS, "system call refused"},
+        {ENOEXEC, "not an executable"}, {EAGAIN, "process limit reached"},
+        {ENOMEM, "out of memory"},      {EMFILE, "too many open files"},
+    };
+    for (size_t i = 0; i < sizeof texts / sizeof *texts; i++) {
+        if (texts[i].number == -error) {
+            line_format(reason, ": %s", texts[i].text);
+            return;
+        }
+    }
+    line_format(reason, ": error %d", -error);
+}
+
+static void explain_status(struct line *reason, bool late, int status)
+{
+    line_format(reason, "the backtracer ");
+    if (late)
+        line_format(reason, "missed the deadline");
+    else if (status == STATUS_UNKNOWN)
+        line_format(reason, "ended early");
+    else if (WIFSIGNALED(status) && signal_name(WTERMSIG(status)))
+        line_format(reason, "was killed by %s", signal_name(WTERMSIG(status)));
+    else if (WIFSIGNALED(status))
+        line_format(reason, "was killed by signal %d", (int64_t)WTERMSIG(status));
+    else if (WEXITSTATUS(status) == WIRE_EXIT_OUT_OF_MEMORY)
+        line_format(reason, "ran out of memory");
+    else if (WEXITSTATUS(status) == WIRE_EXIT_MISMATCH)
+        line_format(reason, "speaks another version of the protocol");
+    else
+        line_format(reason, "exited with status %d", (int64_t)WEXITSTATUS(status));
+}
+
+void launch_explain(const struct launch *launch, int status, struct line *reason)
+{
+    if (launch->socket_error) {
+        line_format(reason, "cannot make a socket for the backtracer");
+        add_error(reason, launch->socket_error);
+    } else if (launch->clone_error) {
+        line_format(reason, "cannot make a process for the backtracer");
+        add_error(reason, launch->clone_error);
+    } else if (launch->exec_error) {
+        line_format(reason, "cannot run %s", launch->path);
+        add_error(reason, launch->exec_error);
+    } else {
+        explain_status(reason, sys_now() >= launch->kill_at, status);
+    }
+}

@@ -1,0 +1,37 @@
+/* Starts the backtracer as a child process, with nothing of the program's but stderr. */
+#pragma once
+
+#include <limits.h>
+#include <stdbool.h>
+
+#include "runtime-hook/crash/incident.h"
+#include "runtime-hook/crash/line.h"
+
+enum {
+    REASON_MAX = 512,
+    STATUS_UNKNOWN = -1
+};
+
+/* Shared with the child until it execs. */
+struct launch {
+    const struct crash_context *context;
+    int64_t kill_at;
+    bool has_stderr;
+    int ends[2]; /* of the memory server's socket: ours and the child's */
+    long socket_error;
+    long clone_error;
+    long exec_error;
+    char path[PATH_MAX + 1];
+};
+
+/* False if there is no socket to be had. */
+bool launch_init(struct launch *launch, const struct incident *incident);
+
+/* Returns the child's pid once it has exec'd or failed to, or -errno. */
+long launch_start(struct launch *launch);
+
+/* Closes every descriptor from `first` on. For a child, which has a table of its own. */
+void launch_close_from(int first);
+
+/* Why there is no report, given the child's wait status. */
+void launch_explain(const struct launch *launch, int status, struct line *reason);

@@ -1,0 +1,166 @@
+#include "runtime-hook/crash/live.h"
+
+#include "runtime-hook/crash/files.h"
+#include "runtime-hook/crash/keeper.h"
+#include "runtime-hook/crash/own_lines.h"
+#include "runtime-hook/crash/server.h"
+#include "runtime-hook/crash/sys.h"
+#include "runtime-hook/crash/thread_stop.h"
+#include "runtime-hook/crash/turn.h"
+
+#define RETRY_INTERVAL (MILLISECONDS(1) / 2)
+
+struct session {
+    const struct live_request *request;
+    const ucontext_t *context;
+    bool is_awaited;
+    struct keeper *keeper; /* once it has started */
+    int error;
+};
+
+/* Each side sets its own and then reads the other's. They are pids, since a vfork child shares
+ * them. */
+static _Atomic int32_t stopping_pid;
+static _Atomic int32_t execing_pid;
+
+void live_before_exec(void)
+{
+    int32_t pid = sys_getpid();
+    atomic_store(&execing_pid, pid);
+    while (atomic_load(&stopping_pid) == pid)
+        sys_sleep(sys_now() + RETRY_INTERVAL);
+    keeper_end_all();
+}
+
+void live_after_exec(void)
+{
+    atomic_store(&execing_pid, 0);
+}
+
+static bool has_crashed_meanwhile(void)
+{
+    for (const struct parked_thread *at = parking_latest(); at; at = at->earlier) {
+        if (at->record.flags & WIRE_THREAD_ALSO_CRASHED)
+            return true;
+    }
+    return false;
+}
+
+/* Returns 0, or an errno for why there is to be no report. */
+static int stop_threads(const struct live_request *request, struct incident *incident)
+{
+    if (request->kind == WIRE_KIND_SYMBOLS || request->kind == WIRE_KIND_JOURNAL)
+        return 0;
+    if (atomic_load(&execing_pid) == incident->context.pid)
+        return EBUSY;
+    incident->context.flags |= thread_stop_all(incident_step_limit(SECONDS(2)));
+    if (has_crashed_meanwhile())
+        return EBUSY;
+    return request->condition && atomic_load(request->condition) != request->expected ? ECANCELED
+                                                                                      : 0;
+}
+
+static int serve(struct session *session, struct keeper *keeper, struct incident *incident)
+{
+    struct launch *launch = keeper_launch(keeper);
+    bool served = false;
+    if (launch_init(launch, incident)) {
+        bool started = keeper_start(keeper, session->is_awaited);
+        session->keeper = started ? keeper : NULL;
+        SYS(close, launch->ends[1]);
+        served = started && server_run(launch->ends[0], incident) == SERVER_REPORTED;
+        SYS(close, launch->ends[0]);
+    } else {
+        keeper_release(keeper);
+    }
+    if (served)
+        return 0;
+
+    char storage[REASON_MAX];
+    struct line reason = LINE_IN(storage);
+    launch_explain(launch, STATUS_UNKNOWN, &reason);
+    if (session->request->output == LIVE_TO_OUTPUT ||
+        (incident->context.flags & WIRE_FOR_REQUESTER))
+        own_lines_write_refusal(incident, reason.bytes);
+    long error = launch->socket_error + launch->clone_error + launch->exec_error;
+    return error ? (int)-error : EIO;
+}
+
+static void describe(struct incident *incident, const struct live_request *request)
+{
+    struct crash_context *context = &incident->context;
+    context->kind = request->kind;
+    context->flags |= request->flags;
+    context->selected_tid = request->selected_tid;
+    context->subject = request->subject;
+    if (request->deadline_ms)
+        incident_set_deadline(incident, request->deadline_ms);
+}
+
+static void run_session(void *argument)
+{
+    struct session *session = argument;
+    const struct live_request *request = session->request;
+    struct keeper *keeper = keeper_claim();
+    if (!keeper) {
+        session->error = EBUSY;
+        return;
+    }
+    struct incident incident;
+    incident_init(&incident, session->context);
+    describe(&incident, request);
+    files_allow_eviction(false);
+    atomic_store(&stopping_pid, incident.context.pid);
+
+    session->error = stop_threads(request, &incident);
+    if (session->error) {
+        keeper_release(keeper);
+    } else {
+        incident_read_names(&incident);
+        incident.output = request->output;
+        if (request->output == LIVE_TO_OUTPUT)
+            incident_open_output(&incident);
+        session->error = serve(session, keeper, &incident);
+        if (incident.owns_output)
+            SYS(close, incident.output);
+    }
+    parking_close(true);
+    atomic_store(&stopping_pid, 0);
+}
+
+int live_report_from_handler(const struct live_request *request, const ucontext_t *context)
+{
+    struct session session = {request, context};
+    turn_call(run_session, &session);
+    return -session.error;
+}
+
+static void try_session(struct session *session)
+{
+    uint64_t mask;
+    sys_sigprocmask(SIG_SETMASK, ALL_SIGNALS, &mask);
+    session->error = EBUSY;
+    if (turn_try(TURN_LIVE)) {
+        turn_call(run_session, session);
+        turn_end();
+    }
+    sys_sigprocmask(SIG_SETMASK, mask, NULL);
+}
+
+int live_report_and_wait(const struct live_request *request)
+{
+    struct live_request called = *request;
+    called.flags |= WIRE_BY_CALL;
+    ucontext_t context = {0};
+    arch_capture_context(&context);
+    struct session session = {&called, &context, true};
+    /* Between tries our signals are unblocked, so whoever has the turn can stop us. */
+    for (int64_t until = sys_now() + SECONDS(60);; sys_sleep(sys_now() + RETRY_INTERVAL)) {
+        try_session(&session);
+        if (session.error != EBUSY || sys_now() >= until)
+            break;
+    }
+    if (session.keeper && !keeper_await(session.keeper) && !session.error)
+        return -EIO;
+    return -session.error;
+}

@@ -1,0 +1,38 @@
+/*
+ * A report on a process that goes on living. Its threads stop only until the backtracer has read
+ * their stacks; symbols and rendering come after. Unlike a crash, it leaves nothing changed.
+ */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <ucontext.h>
+
+#include "protocol/crash_context.h"
+
+enum {
+    LIVE_TO_OUTPUT = -1
+};
+
+struct live_request {
+    enum wire_kind kind;
+    uint32_t flags;       /* wire_context_flags */
+    int output;           /* a descriptor that stays the caller's, or LIVE_TO_OUTPUT: `output-to` */
+    int32_t selected_tid; /* 0 for all threads */
+    struct wire_span subject; /* see enum wire_kind */
+    int64_t deadline_ms;      /* 0 for that of the options */
+    /* If set, there is a report only if this still holds `expected` once the threads have stopped.
+     */
+    const _Atomic uint64_t *condition;
+    uint64_t expected;
+};
+
+/* From a signal handler that holds the turn. Returns before the report is written: 0 or -errno. */
+int live_report_from_handler(const struct live_request *request, const ucontext_t *context);
+
+/* From anywhere else. Returns 0 once the report is written, or -errno: ECANCELED by `condition`. */
+int live_report_and_wait(const struct live_request *request);
+
+/* Around an exec, which a stop signal that was still on its way would kill. */
+void live_before_exec(void);
+void live_after_exec(void);
