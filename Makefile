@@ -10,6 +10,9 @@ override PREFIX := $(patsubst ~/%,$(HOME)/%,$(PREFIX))
 HOOK := lib/libinquest.so
 BACKTRACER := libexec/inquest/inquest-backtracer
 COMMAND := bin/inquest
+SONAME := libinquest.so.1
+HEADER := include/inquest.h
+PKG_CONFIG_FILE := lib/pkgconfig/inquest.pc
 
 # A header that the build needs, and the Debian package that has it.
 BUILD_NEEDS := stdio.h:libc6-dev libunwind-ptrace.h:libunwind-dev elfutils/libdw.h:libdw-dev \
@@ -37,6 +40,8 @@ HOOK_CFLAGS := -Os -fPIC -fvisibility=hidden -ftls-model=initial-exec -fno-plt -
 # nostartfiles, noseparate-code: every process pays for each symbol that it looks up and each mapping.
 HOOK_LDFLAGS := -shared -nostartfiles -fno-sanitize=all \
 	-Wl,-z,now,-z,relro,-z,initfirst,-z,nodelete,-z,defs,-z,noseparate-code
+VERSION_SCRIPT := runtime-hook/api/versions.map
+HOOK_LDFLAGS += -Wl,-soname,$(SONAME),--version-script,$(VERSION_SCRIPT)
 
 # Each shared library would add its load time to every crash, so we link archives where Debian has
 # them. libunwind's are not position-independent.
@@ -58,7 +63,11 @@ STAGES := $(BUILD)/obj/stages.a
 .DELETE_ON_ERROR:
 .SECONDARY:
 
-all: $(BUILD)/$(HOOK) $(BUILD)/$(BACKTRACER) $(BUILD)/$(COMMAND)
+PROGRAMS := $(HOOK) $(BACKTRACER) $(COMMAND)
+DATA_FILES := $(HEADER) $(PKG_CONFIG_FILE)
+INSTALLED := $(PROGRAMS) $(DATA_FILES) lib/$(SONAME)
+
+all: $(INSTALLED:%=$(BUILD)/%)
 
 # Changes when the compiler or its flags do, so that everything is rebuilt.
 CONFIGURATION := $(BUILD)/obj/configuration
@@ -87,9 +96,20 @@ $(BUILD)/obj/tools/%.o: %.c $(CONFIGURATION) $(SYSCALL_LIST)
 	@mkdir -p $(@D)
 	$(CC) $(PROJECT_CFLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
 
-$(BUILD)/$(HOOK): $(HOOK_OBJECTS)
+$(BUILD)/$(HOOK): $(HOOK_OBJECTS) $(VERSION_SCRIPT)
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(LDFLAGS) $(HOOK_LDFLAGS) -o $@ $^
+	$(CC) $(CFLAGS) $(LDFLAGS) $(HOOK_LDFLAGS) -o $@ $(HOOK_OBJECTS)
+
+# The soname is the link, so that the one file which people preload can be copied by itself.
+$(BUILD)/lib/$(SONAME): | $(BUILD)/$(HOOK)
+	ln -sf $(notdir $(HOOK)) $@
+
+$(BUILD)/$(HEADER): runtime-hook/api/inquest.h
+	install -D -m 644 $< $@
+
+$(BUILD)/$(PKG_CONFIG_FILE): packaging/inquest.pc.in protocol/version.h
+	@mkdir -p $(@D)
+	sed "s/@VERSION@/$$(sed -n 's/.*INQUEST_VERSION "\(.*\)"/\1/p' protocol/version.h)/" $< >$@
 
 $(STAGES): $(STAGE_OBJECTS)
 	@rm -f $@
@@ -101,11 +121,12 @@ $(BUILD)/$(BACKTRACER) $(BUILD)/$(COMMAND):
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) $(TOOL_LDFLAGS) -o $@ $^ $(TOOL_LIBS)
 
-INSTALLED := $(HOOK) $(BACKTRACER) $(COMMAND)
-
 install: all
-	for file in $(INSTALLED); do \
+	for file in $(PROGRAMS); do \
 		install -D -m 755 $(BUILD)/$$file "$(DESTDIR)$(PREFIX)/$$file" || exit; done
+	for file in $(DATA_FILES); do \
+		install -D -m 644 $(BUILD)/$$file "$(DESTDIR)$(PREFIX)/$$file" || exit; done
+	ln -sf $(notdir $(HOOK)) "$(DESTDIR)$(PREFIX)/lib/$(SONAME)"
 
 uninstall:
 	rm -f $(INSTALLED:%="$(DESTDIR)$(PREFIX)/%")
@@ -126,6 +147,8 @@ lint-sources: $(TIDY_STAMPS)
 	clang-format --dry-run --Werror $(FORMATTED)
 	/usr/bin/python3 -m flake8 tests
 
+# Examples and test programs include <inquest.h> as a user does.
+$(BUILD)/obj/tidy/%.ok: private PROJECT_CFLAGS += -Iruntime-hook/api
 $(BUILD)/obj/tidy/%.ok: % .clang-tidy | $(SYSCALL_LIST)
 	@mkdir -p $(@D)
 	@$(CC) $(PROJECT_CFLAGS) -MM -MP -MT $@ -MF $@.d $<

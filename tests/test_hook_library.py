@@ -41,7 +41,11 @@ def test_the_crash_path_imports_only_what_is_signal_safe(inquest):
 
 
 def test_exports(inquest):
-    assert set(elf.symbols(inquest.hook, "--dynamic", "--defined-only")) == EXPORTS
+    """The API has a version. The interposers have none, or they would interpose nothing."""
+    listing = output_of(["nm", "--dynamic", "--defined-only", "-j", inquest.hook])
+    exported = set(listing.split()) - {"INQUEST_1"}
+    declared = re.findall(r"(inquest_\w+)\(", (inquest.prefix / "include/inquest.h").read_text())
+    assert exported - {f"{name}@@INQUEST_1" for name in declared} == EXPORTS
 
 
 def test_it_needs_only_libc_and_is_bound_at_load(inquest):

@@ -1,0 +1,127 @@
+/*
+ * Inquest: stacks from a program that has not crashed. For C and C++.
+ *
+ * Link with -linquest (pkg-config: inquest). That also turns on crash reports, as preloading does;
+ * with INQUEST=enable=no they are off, and these functions still work.
+ *
+ * Unless a function says otherwise:
+ * - an int result is 0, or -1 with errno set;
+ * - any number of threads may call it at once, and so may the child of a fork;
+ * - it is not safe in a signal handler;
+ * - it keeps no pointer that it is given, and closes no descriptor.
+ */
+#ifndef INQUEST_H
+#define INQUEST_H
+
+#include <stddef.h>
+#include <sys/types.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#pragma GCC visibility push(default)
+
+/* Captures */
+
+/*
+ * Stores the calling thread's return addresses in `frames`, innermost first, and returns how many.
+ * Frame 0 is in the caller. The first `skip` are left out and at most `max` are stored, so the
+ * result is exactly that slice of the whole stack; 0 if the stack ends before it. Nothing past the
+ * result is written, and `frames` may be NULL if `max` is 0. Inquest's own frames never count.
+ *
+ * It follows unwind tables, so it needs no frame pointers, and it passes through signal frames.
+ * The cost grows with skip + max, and not with the depth of the stack.
+ *
+ * The first call loads libunwind.so.8, privately. If that fails, every call returns 0 with errno
+ * ELIBACC; otherwise errno is kept. Not for a signal handler that may have interrupted malloc, the
+ * dynamic loader or another capture, nor for the child of a fork that may have.
+ */
+size_t inquest_capture(void **frames, size_t skip, size_t max);
+
+/*
+ * The same, from frame pointers: several times faster, with no library, and async-signal-safe.
+ * It keeps errno.
+ *
+ * Frame 0 is always right, and the rest as far as the code has -fno-omit-frame-pointer. From the
+ * first function without, frames may be missing or wrong, but it does not fault. A function that a
+ * signal interrupted is missing, since it has made no call. On an alternate signal stack or a
+ * coroutine's it costs a system call for each page of stack that it reads.
+ */
+size_t inquest_capture_fast(void **frames, size_t skip, size_t max);
+
+/*
+ * Returns `count` captured frames as text, a line for each frame and inlined call, for the caller
+ * to free(); or NULL with errno. With `count` 0 the text is empty and `frames` may be NULL.
+ *
+ * The frames may come from any thread and any earlier time, if their libraries are still loaded.
+ * The work is done in another process and takes milliseconds; no other thread is stopped.
+ *
+ * EINVAL: `frames` is NULL. E2BIG: over 65536 frames. Otherwise as inquest_dump().
+ */
+char *inquest_symbolize(void *const *frames, size_t count);
+
+/* Dumps */
+
+/*
+ * Writes a report with the stack of thread `tid` (as from gettid), or of all threads if it is 0,
+ * to `fd`, and returns once it is written. INQUEST sets its format and deadline.
+ *
+ * The other threads stop while the stacks are read, and a sleep, poll or timed wait in one of them
+ * may fail with EINTR. Calls from several threads take turns.
+ *
+ * ESRCH: this process has no such thread. EBADF: `fd` is not open for writing. With either, nothing
+ * was stopped. EIO: the report could not be made or written. EBUSY: no turn came in a minute.
+ * Any other is from starting the backtracer, such as ENOENT, EMFILE or EAGAIN.
+ */
+int inquest_dump(pid_t tid, int fd);
+
+/* Annotations */
+
+/* Sets a key and value that every report will show. Both are copied. A NULL `value` removes it. */
+int inquest_annotate(const char *key, const char *value);
+
+/* Journals */
+
+/*
+ * A journal follows one task from thread to thread. A report shows the journals that its crashed,
+ * stalled or selected threads hold.
+ */
+typedef struct inquest_journal inquest_journal;
+
+/* Records the first entry, "open". NULL with errno on failure. */
+inquest_journal *inquest_journal_open(const char *name);
+
+/* Records `label`, the calling thread and its stack. That thread now holds the task. */
+void inquest_journal_mark(inquest_journal *journal, const char *label);
+
+/* Writes the entries to `fd`, with symbols. */
+int inquest_journal_print(const inquest_journal *journal, int fd);
+
+/* Frees it. */
+void inquest_journal_close(inquest_journal *journal);
+
+/* Watchdogs */
+
+/* A watchdog reports the stack of a thread that has stopped beating, once for each stall. */
+typedef struct inquest_watchdog inquest_watchdog;
+
+/* Watches the calling thread. NULL with errno on failure. A forked child has no watchdogs. */
+inquest_watchdog *inquest_watchdog_start(const char *name, unsigned stall_ms);
+
+/* Says that the thread is making progress. It makes no system call. */
+void inquest_watchdog_beat(inquest_watchdog *watchdog);
+
+/* The thread is not watched until its next beat. */
+void inquest_watchdog_idle(inquest_watchdog *watchdog);
+
+/* Frees it. */
+void inquest_watchdog_stop(inquest_watchdog *watchdog);
+
+#pragma GCC visibility pop
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
