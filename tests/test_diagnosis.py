@@ -45,6 +45,8 @@ def cause(inquest, compiler):
     ("abort", SIGABRT, "abort", "aborted itself"),
     ("abort_in_catch", SIGABRT, "abort", "aborted itself"),
     ("terminate", SIGABRT, "abort", "no exception"),
+    ("pure_virtual", SIGABRT, "abort", "pure virtual"),
+    ("unjoined_in_catch", SIGABRT, "abort", "without join"),
     ("overflow", SIGSEGV, "stack-overflow", r"of 8\.0 MiB in \d+ turns of p[io]ng -> p[io]ng$"),
     ("overflow_in_thread", SIGSEGV, "stack-overflow", r"of 8\.0 MiB in \d+ turns"),
     ("huge_frame", SIGSEGV, "stack-overflow", "needs 64 MiB more for one frame"),
@@ -110,6 +112,12 @@ def test_an_exception_agrees_with_what_the_runtime_prints(cause, kind, name, fla
 def test_a_rust_panic(inquest, compiler):
     program = compiler.build("panics.rs", "-Cpanic=abort")
     assert run(inquest.wrap(program, format="json")).died_of(SIGABRT).cause.kind == "panic"
+
+
+@pytest.mark.parametrize("demangle", ["yes", "no"])
+def test_a_rust_abort_is_no_panic(inquest, compiler, demangle):
+    outcome = run(inquest.wrap(compiler.build("ledger.rs"), format="json", demangle=demangle))
+    assert outcome.died_of(SIGABRT).cause.kind == "abort"
 
 
 def test_a_refused_system_call_is_named(public_inquest, compiler, sandbox):

@@ -37,7 +37,14 @@ static const char *const terminate_functions[] = {
     "_call_terminate",   "__cxa_throw",       "__cxa_rethrow",
     "__gxx_personality", "rethrow_exception", NULL,
 };
-static const char *const panic_functions[] = {"rust_panic", "panicking::", "9panicking", NULL};
+/* Not all of std::panicking: its catch_unwind is at the base of every Rust thread. */
+static const char *const panic_functions[] = {
+    "rust_panic",        "rust_begin_unwind", "panic_with_hook",
+    "core::panicking::", "4core9panicking",   NULL,
+};
+static const char *const thread_destructors[] = {
+    "std::thread::~thread", "std::__1::thread::~thread", "_ZNSt6threadD", "_ZNSt3__16threadD", NULL,
+};
 
 /* glibc keeps its last words for debuggers, after their size. */
 static const char *read_abort_message(const struct evidence *evidence)
@@ -102,6 +109,11 @@ static void diagnose_message(const struct evidence *evidence, const char *messag
 
 static void diagnose_terminate(const struct evidence *evidence)
 {
+    /* An exception that is being handled just then is a bystander. */
+    if (evidence_stack_mentions(evidence, thread_destructors)) {
+        evidence_conclude(evidence, "abort", "a std::thread was destroyed without join or detach");
+        return;
+    }
     struct report *report = evidence->report;
     const struct wire_thread *record = evidence->capture->threads[0].record;
     if (record)
@@ -136,10 +148,10 @@ void diagnose_abort(const struct evidence *evidence)
         diagnose_message(evidence, message);
     else if (diagnose_panic(evidence))
         return;
-    else if (evidence_stack_mentions(evidence, terminate_functions))
-        diagnose_terminate(evidence);
     else if (evidence_stack_mentions(evidence, (const char *[]){"__cxa_pure_virtual", NULL}))
         evidence_conclude(evidence, "abort", "a pure virtual function was called");
+    else if (evidence_stack_mentions(evidence, terminate_functions))
+        diagnose_terminate(evidence);
     else
         evidence_conclude(evidence, "abort", "the program aborted itself");
 }

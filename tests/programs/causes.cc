@@ -38,6 +38,21 @@ struct Refused : std::exception {
         return reason.c_str();
     }
 };
+
+struct Abstract {
+    Abstract()
+    {
+        Abstract *volatile self = this;
+        self->price();
+    }
+    virtual void price() = 0;
+};
+
+struct Concrete : Abstract {
+    void price() override
+    {
+    }
+};
 } // namespace shop
 
 long counters[4];
@@ -156,6 +171,8 @@ static const std::map<std::string, void (*)(Argument)> kinds = {
     {"abort", [](Argument) { abort(); }},
     {"abort_in_catch", [](Argument) { try { throw 1; } catch (int) { abort(); } }},
     {"terminate", [](Argument) { std::terminate(); }},
+    {"pure_virtual", [](Argument) { shop::Concrete(); }},
+    {"unjoined_in_catch", [](Argument) { try { throw 1; } catch (int) { std::thread unjoined(pause); } }},
     {"out_of_range", [](Argument) { std::vector<int>(zero + 1).at(5); }},
     {"bad_alloc", [](Argument) { throw std::bad_alloc(); }},
     {"derived", [](Argument) { throw shop::OutOfStock(); }},
