@@ -36,6 +36,7 @@ def cause(inquest, compiler):
     ("wild_call", SIGSEGV, "wild-pointer", "call to 0xdeadbeefdeadbeef"),
     ("overrun", SIGSEGV, "wild-pointer", "return address on the stack was overwritten"),
     ("misaligned", SIGSEGV, "unknown", "is not aligned"),
+    ("closed_file", SIGBUS, "unknown", "too short, or its storage is full"),
     ("divide", SIGFPE, "divide-by-zero", "integer division by zero"),
     ("divide_overflow", SIGFPE, "unknown", "overflowed"),
     ("builtin_trap", SIGILL, "illegal-instruction", "__builtin_trap"),

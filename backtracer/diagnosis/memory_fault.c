@@ -185,8 +185,9 @@ static void diagnose_mapped_file(const struct evidence *evidence, const struct m
     const char *where = arena_format(&evidence->report->arena, "%s, at offset %" PRIu64 " of %s",
                                      describe_access(evidence), offset, mapping->path);
     if (size < 0)
-        evidence_conclude(evidence, "truncated-file",
-                          "truncated file: %s, which no longer supplies it", where);
+        evidence_conclude(evidence, "unknown",
+                          "%s failed: the file is too short, or its storage is full or failing",
+                          where);
     else if ((uint64_t)size <= offset)
         evidence_conclude(evidence, "truncated-file", "truncated file: %s, which is now %s long",
                           where, bytes_text(evidence, (uint64_t)size));

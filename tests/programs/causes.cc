@@ -133,6 +133,14 @@ static void read_truncated(const char *path, bool deleted)
         load(pages + 5000);
 }
 
+static void read_closed_file()
+{
+    int fd = memfd_create("table", 0);
+    char *pages = map_pages(PROT_READ, fd);
+    close(fd);
+    load(pages);
+}
+
 static void throw_after_catching()
 {
     try {
@@ -160,6 +168,7 @@ static const std::map<std::string, void (*)(Argument)> kinds = {
     {"misaligned", [](Argument) { __asm__ volatile("movaps (%0), %%xmm0" : : "r"(reinterpret_cast<char *>(counters) + 1) : "xmm0"); }},
     {"truncated", [](Argument path) { read_truncated(path, false); }},
     {"truncated_deleted", [](Argument path) { read_truncated(path, true); }},
+    {"closed_file", [](Argument) { read_closed_file(); }},
     {"divide", [](Argument) { divide(1, 0); }},
     {"divide_overflow", [](Argument) { divide(INT_MIN, -1); }},
     {"builtin_trap", [](Argument) { __builtin_trap(); }},
