@@ -39,6 +39,8 @@ def cause(inquest, compiler):
     ("closed_file", SIGBUS, "unknown", "too short, or its storage is full"),
     ("divide", SIGFPE, "divide-by-zero", "integer division by zero"),
     ("divide_overflow", SIGFPE, "unknown", "overflowed"),
+    ("byte_overflow", SIGFPE, "unknown", "overflowed"),
+    ("byte_by_zero", SIGFPE, "divide-by-zero", "integer division by zero"),
     ("builtin_trap", SIGILL, "illegal-instruction", "__builtin_trap"),
     ("halt", SIGSEGV, "illegal-instruction", "only the kernel"),
     ("breakpoint", SIGTRAP, "trap", "breakpoint"),

@@ -135,7 +135,8 @@ enum {
 struct instruction {
     unsigned opcode; /* with TWO_BYTE for any of the extended maps */
     unsigned rex;
-    unsigned reg; /* the ModRM field that is a register or more of the opcode */
+    unsigned reg;  /* the ModRM field that is a register or more of the opcode */
+    unsigned base; /* the ModRM field that is the operand's register */
     bool is_16_bit;
     bool in_memory;
     bool is_understood; /* whether `operand` is right */
@@ -177,6 +178,7 @@ static struct instruction decode(struct page_cache *memory, const struct registe
 
     unsigned mode = *code >> 6;
     unsigned base = *code & 7;
+    decoded.base = base;
     decoded.reg = *code++ >> 3 & 7;
     decoded.in_memory = mode != 3;
     bool has_sib = decoded.in_memory && base == 4;
@@ -258,13 +260,18 @@ static enum protection_fault explain_protection_fault(struct page_cache *memory,
 static bool division_overflowed(struct page_cache *memory, const struct registers *registers)
 {
     enum {
+        DIVIDE_BYTE = 0xf6,
         DIVIDE_WORD = 0xf7
     };
     struct instruction decoded = decode(memory, registers);
     size_t size = decoded.rex & REX_W ? 8 : 4 >> decoded.is_16_bit;
+    bool is_byte = decoded.opcode == DIVIDE_BYTE;
+    /* Without REX, these four encodings are the second bytes of the first four registers. */
+    if (is_byte && !decoded.in_memory && !decoded.rex && decoded.base >= 4)
+        decoded.operand = registers->values[by_encoding[decoded.base - 4]] >> 8;
     uint64_t divisor;
-    return decoded.opcode == DIVIDE_WORD && read_operand(memory, &decoded, size, &divisor) &&
-           divisor;
+    return (is_byte || decoded.opcode == DIVIDE_WORD) &&
+           read_operand(memory, &decoded, is_byte ? 1 : size, &divisor) && divisor;
 }
 
 static bool is_planted_trap(struct page_cache *memory, uint64_t pc)

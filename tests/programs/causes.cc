@@ -171,6 +171,8 @@ static const std::map<std::string, void (*)(Argument)> kinds = {
     {"closed_file", [](Argument) { read_closed_file(); }},
     {"divide", [](Argument) { divide(1, 0); }},
     {"divide_overflow", [](Argument) { divide(INT_MIN, -1); }},
+    {"byte_overflow", [](Argument) { __asm__ volatile("idivb %%cl" : : "a"(-128), "c"(0x00ff)); }},
+    {"byte_by_zero", [](Argument) { __asm__ volatile("idivb %%ch" : : "a"(-128), "c"(0x00ff)); }},
     {"builtin_trap", [](Argument) { __builtin_trap(); }},
     {"halt", [](Argument) { __asm__ volatile("hlt"); }},
     {"breakpoint", [](Argument) { __asm__ volatile("int3"); }},
