@@ -1,5 +1,6 @@
 """The text report as people see it: presets, colour, folding, source, prefix and sanitize."""
 
+import json
 import os
 import pty
 import re
@@ -185,3 +186,13 @@ def test_every_line_has_the_prefix(inquest, crasher, backtracer):
     lines = text.splitlines()
     assert len(lines) >= 2 and ("no backtrace" in text) == bool(backtracer)
     assert all(line.startswith(r"a, %s\x09 ") and line.count("%s") == 1 for line in lines)
+
+
+def test_the_mark_skips_the_panic_runtime_of_a_recent_rust(inquest, tmp_path):
+    frames = [{"address": hex(number), "trust": "cfi", "function": function} for number, function
+              in enumerate(["std::process::abort", "__rustc::__rust_start_panic", "shop::pay"], 1)]
+    (tmp_path / "report").write_text(json.dumps(
+        {"inquest": "1", "schema": 1, "signal": {"name": "SIGABRT"},
+         "threads": [{"crashed": True, "frames": frames}]}))
+    text = run([inquest.command, "show", tmp_path / "report"]).stdout
+    assert re.findall(r"^> #\d+ +(\S+)", text, re.MULTILINE) == ["shop::pay"]

@@ -34,6 +34,7 @@ static bool is_in_libc(const struct outline_row *row)
     return MATCHES(image_name(row), "libc.so*", "libpthread.so*", "ld-linux*", "ld-musl*");
 }
 
+/* Free to change, unlike the lists in fingerprint.c: people store what those decide. */
 static bool is_runtime(const struct outline_row *row, const struct outline_row *callee)
 {
     /* The entry points that the toolchain links into the program have no source. */
@@ -45,7 +46,7 @@ static bool is_runtime(const struct outline_row *row, const struct outline_row *
                    "libinquest.so*") ||
            MATCHES(row->call.function, "std::*", "__gnu_cxx::*", "__cxxabiv1::*", "__cxa_*",
                    "core::panicking::*", "panic_abort::*", "rust_panic", "rust_begin_unwind",
-                   "__rust_*") ||
+                   "__rust_*", "__rustc::*") ||
            MATCHES(row->call.file, "*/include/c++/*", "*library/std/src/*", "*library/core/src/*",
                    "*library/alloc/src/*");
 }
