@@ -1,5 +1,6 @@
 """A fingerprint is the same for the same bug, and different for different ones."""
 
+import json
 import shutil
 from signal import SIGSEGV
 
@@ -66,3 +67,26 @@ def test_it_rests_on_offsets_until_show(inquest, program, fingerprint, tmp_path,
 def test_the_hash_itself_is_stable(crash):
     """People store fingerprints, so a change here needs a new basis."""
     assert crash("null_write").died_of(SIGSEGV).fingerprint == "8e4e58d850d17031"
+
+
+def test_what_counts_as_the_runtime_is_stable(inquest, tmp_path):
+    """A change here needs a new basis too."""
+    def under(image, function):
+        frames = [{"address": hex(index + 1), "trust": "cfi", "image": index, "function": name,
+                   "file": "a.c"} for index, name in enumerate([function, "pay", "main", "_start"])]
+        (tmp_path / "report").write_text(json.dumps({
+            "inquest": "1", "schema": 1, "signal": {"name": "SIGABRT"}, "cause": {"kind": "abort"},
+            "fingerprint_basis": "offsets-1", "threads": [{"frames": frames}],
+            "images": [{"path": path} for path in [image, "shop", "shop", "shop"]]}))
+        shown = output_of([inquest.command, "show", "--format=json", tmp_path / "report"])
+        return json.loads(shown)["fingerprint"]
+
+    images = """libc.so.6 libc-2.31.so libpthread.so.0 ld-musl-x86_64.so.1 libstdc++.so.6
+        libc++abi.so.1 libgcc_s.so.1 libinquest.so [vdso] libstd-1f.so""".split()
+    functions = """std::f __gnu_cxx::f __cxxabiv1::f __cxa_throw _Unwind_Resume core::f alloc::f
+        __clang_call_terminate <std::T>::f <core::T>::f <alloc::T>::f panic_abort::f rust_panic
+        rust_begin_unwind __rustc::f""".split()
+    skipped = {under(image, "f") for image in images} | {under("shop", name) for name in functions}
+    assert len(skipped) == 1
+    assert not skipped & {under("libm.so.6", "f"), under("libcurl.so.4", "f"),
+                          under("shop", "boost::f"), under("shop", "__f")}

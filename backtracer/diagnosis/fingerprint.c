@@ -15,7 +15,10 @@ enum {
 #define FNV_OFFSET UINT64_C(0xcbf29ce484222325)
 #define FNV_PRIME UINT64_C(0x100000001b3)
 
-/* Their frames depend on the CPU, the inliner and the debug packages, and are seldom the bug. */
+/*
+ * Their frames depend on the CPU, the inliner and the debug packages, and are seldom the bug.
+ * A change to either list changes stored fingerprints, and so needs a new basis.
+ */
 static const char *const runtime_images[] = {
     "libc.so",  "libc-2.",    "libpthread", "ld-",     "libstdc++", "libc++",
     "libgcc_s", "libinquest", "[vdso]",     "libstd-", NULL,
