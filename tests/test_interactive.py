@@ -237,3 +237,20 @@ signal.pause()
     process = start("null_write", interactive="no", backtracer=backtracer, deadline="1s")
     assert f"errno {errno.EPERM}." in screen.until("missed the deadline")
     assert process.finish().status == -SIGSEGV
+
+
+def test_the_list_of_threads_skips_libc(start, screen):
+    start("call_abort")
+    screen.enter()
+    assert "(crashed) in call_abort" in screen.ask("threads")
+
+
+def test_sanitize_holds_at_the_prompt(inquest, screen):
+    script = "printf /home/ada/x >/proc/self/comm; kill -SEGV $$"
+    argv = inquest.wrap("sh", "-c", script, interactive="yes", sanitize="yes")
+    with Process([*ON_TERMINAL, os.ttyname(screen.slave), *argv]) as process:
+        screen.enter()
+        assert '"/home/<user>/x"' in screen.ask("threads")
+        assert "'/home/<user>/y'" in screen.ask("thread /home/ada/y")
+        screen.type("q\r")
+        assert process.finish().status == -SIGSEGV

@@ -8,8 +8,8 @@
 
 #include "backtracer/prompt/debugger.h"
 #include "backtracer/prompt/listings.h"
-#include "backtracer/render/escape.h"
 #include "backtracer/render/text.h"
+#include "backtracer/render/text_style.h"
 #include "backtracer/util/option_help.h"
 
 enum {
@@ -21,16 +21,6 @@ enum {
 /* The options that still matter once the report has been made. */
 static const char *const settable[] = {"preset", "limit", "top", "source", "color"};
 
-PRINTF_LIKE(2) static void refuse(struct session *session, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    escape_for_terminal(&session->answer,
-                        arena_vformat(&session->report->arena, format, arguments));
-    va_end(arguments);
-    buffer_add(&session->answer, "\n");
-}
-
 static struct view view_of(const struct session *session)
 {
     struct view view =
@@ -39,6 +29,16 @@ static struct view view_of(const struct session *session)
     view.options.registers = REGISTERS_NONE;
     view.options.images = IMAGES_ALL;
     return view;
+}
+
+PRINTF_LIKE(2) static void refuse(struct session *session, const char *format, ...)
+{
+    struct view view = view_of(session);
+    va_list arguments;
+    va_start(arguments, format);
+    text_add(&session->answer, &view, arena_vformat(&session->report->arena, format, arguments));
+    va_end(arguments);
+    buffer_add(&session->answer, "\n");
 }
 
 static const struct report_thread *selected_thread(const struct session *session)
@@ -63,7 +63,8 @@ static void backtrace(struct session *session, char **words)
 static void threads(struct session *session, char **words)
 {
     (void)words;
-    listing_of_threads(session->report, session->selected, &session->answer);
+    struct view view = view_of(session);
+    listing_of_threads(&view, session->selected, &session->answer);
 }
 
 /* A number in the list wins over a thread id, which in a container may be as small. */

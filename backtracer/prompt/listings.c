@@ -3,32 +3,37 @@
 #include <ctype.h>
 #include <inttypes.h>
 
-#include "backtracer/render/escape.h"
+#include "backtracer/render/outline.h"
+#include "backtracer/render/text_style.h"
 
 enum {
     BYTES_PER_ROW = 16
 };
 
-static void add_thread(const struct report *report, size_t index, struct buffer *into)
+/* The innermost frame would say the same of every thread that waits. */
+static void add_own_function(const struct view *view, const struct stack *stack,
+                             struct buffer *into)
 {
-    const struct report_thread *thread = report->threads[index];
-    buffer_format(into, "%zu: thread %d \"", index + 1, thread->tid);
-    escape_for_terminal(into, thread->name ? thread->name : "");
-    buffer_add(into, thread->crashed ? "\" (crashed)" : "\"");
+    CLEANUP(outline_deinit) struct outline outline;
+    outline_init(&outline, view, stack);
+    size_t own = outline_first_own(&outline);
+    const char *function = own < outline.count ? outline.rows[own].call.function : NULL;
+    if (!function && stack->count)
+        function = frame_walk_innermost(stack->frames).call->function;
+    if (function) {
+        buffer_add(into, " in ");
+        text_add(into, view, function);
+    }
 }
 
-void listing_of_threads(const struct report *report, size_t selected, struct buffer *into)
+void listing_of_threads(const struct view *view, size_t selected, struct buffer *into)
 {
-    for (size_t i = 0; i < report->thread_count; i++) {
-        buffer_add(into, i == selected ? "* " : "  ");
-        add_thread(report, i, into);
-        const struct stack *stack = &report->threads[i]->stack;
-        const char *function =
-            stack->count ? frame_walk_innermost(stack->frames).call->function : NULL;
-        if (function) {
-            buffer_add(into, " in ");
-            escape_for_terminal(into, function);
-        }
+    for (size_t i = 0; i < view->report->thread_count; i++) {
+        const struct report_thread *thread = view->report->threads[i];
+        buffer_format(into, "%c %zu: thread %d \"", i == selected ? '*' : ' ', i + 1, thread->tid);
+        text_add(into, view, thread->name ? thread->name : "");
+        buffer_add(into, thread->crashed ? "\" (crashed)" : "\"");
+        add_own_function(view, &thread->stack, into);
         buffer_add(into, "\n");
     }
 }

@@ -4,7 +4,7 @@
 #include "backtracer/render/view.h"
 #include "backtracer/target/target.h"
 
-void listing_of_threads(const struct report *report, size_t selected, struct buffer *into);
+void listing_of_threads(const struct view *view, size_t selected, struct buffer *into);
 
 /* Stops at the first byte that cannot be read, and says so. */
 void listing_of_memory(struct target *target, uint64_t address, size_t size, struct buffer *into);
