@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 
 #include "backtracer/cli/trial.h"
+#include "backtracer/input/json_tree.h"
 #include "backtracer/util/alloc.h"
 #include "protocol/version.h"
 
@@ -43,22 +44,15 @@ static const char *remedy_for(const char *message)
     return NULL;
 }
 
-static yajl_val member(yajl_val object, const char *key, yajl_type type)
-{
-    return yajl_tree_get(object, (const char *[]){key, NULL}, type);
-}
-
 static const char *text_of(yajl_val object, const char *key)
 {
-    yajl_val text = member(object, key, yajl_t_string);
-    return text ? text->u.string : "";
+    const char *text = json_string_of(object, key);
+    return text ? text : "";
 }
 
-/* NULL past the end of the array, or if there is none. */
 static yajl_val element(yajl_val object, const char *key, size_t index)
 {
-    yajl_val array = member(object, key, yajl_t_array);
-    return array && index < array->u.array.len ? array->u.array.values[index] : NULL;
+    return json_element(json_member(object, key, yajl_t_array), index);
 }
 
 /* Adds the first line that the child or the backtracer printed, which often has the cause. */
@@ -152,7 +146,7 @@ static void check_libc_lines(struct findings *findings, yajl_val report)
 {
     yajl_val frame, crashed = element(report, "threads", 0);
     for (size_t i = 0; (frame = element(crashed, "frames", i)); i++) {
-        yajl_val index = member(frame, "image", yajl_t_number);
+        yajl_val index = json_member(frame, "image", yajl_t_number);
         yajl_val image = index ? element(report, "images", (size_t)index->u.number.i) : NULL;
         if (!strstr(text_of(image, "path"), "/libc.so"))
             continue;
@@ -179,7 +173,6 @@ void trial_check_report(struct findings *findings, const struct flags *flags, in
     check_version(findings, &trial, "backtracer");
     check_notes(findings, &flags->options, trial.report);
     check_stacks(findings, trial.report);
-    if (flags->options.symbolicate == SYMBOLICATE_FULL &&
-        !member(trial.report, "incomplete", yajl_t_true))
+    if (flags->options.symbolicate == SYMBOLICATE_FULL && !json_flag_of(trial.report, "incomplete"))
         check_libc_lines(findings, trial.report);
 }
