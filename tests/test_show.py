@@ -81,6 +81,8 @@ LOG_FORMS = {
     "after many objects": lambda line: "{}" * 500_000 + json.dumps({"text": line}),
     "after a deep record": lambda line: f'{{"log":{DEEP}}}\n{line}',
     "shipper": lambda line: json.dumps({"at": TIME, "event": json.loads(line)}) + "\n",
+    "logfmt": lambda line: f'time="{TIME}" level=error msg={json.dumps(line)} pod="a b"\n',
+    "logfmt with braces": lambda line: f'a={{}} b={{c}} d="{{\\"" msg={json.dumps(line)}\n',
     "jq": pretty,
     "numbers as floats": lambda line: json.dumps(json.loads(line, parse_int=float)),
     "jq sorted crlf": lambda line: pretty(line, sort_keys=True).replace("\n", "\r\n"),
@@ -176,6 +178,7 @@ def test_every_report_in_one_record_shows(show, crash, wrap):
     ('{"inquest":"0.1.0","schema":1,"threads":7}', "no list of threads"),
     pytest.param(f'{{"inquest":"0.1.0","schema":1,"threads":{DEEP}}}', "256 deep", id="deep"),
     (json.dumps({"MESSAGE": '{"inquest":"0.1.0","sch'}), "cut short"),
+    ('msg="{\\"inquest\\":\\"0.1.0\\",\\', "cut short"),
 ])
 def test_what_cannot_be_shown_names_its_cause(show, text, cause):
     outcome = show(text)

@@ -49,10 +49,10 @@ static void give_up(struct report_finder *finder, const char *problem)
 }
 
 /* journalctl -o json and the like: a string in the record holds the program's line. */
-static void search_string(const struct report_finder *finder, const char *text)
+static void search_string(const struct report_finder *finder, const char *text, size_t line)
 {
     struct report_finder inner = {finder->listener, .is_in_string = true};
-    report_finder_add_line(&inner, text, finder->start_line);
+    report_finder_add_line(&inner, text, line);
     report_finder_finish(&inner);
 }
 
@@ -63,7 +63,7 @@ static void deliver_within(const struct report_finder *finder, yajl_val value)
         return;
     }
     if (YAJL_IS_STRING(value) && !finder->is_in_string && strstr(value->u.string, report_key))
-        search_string(finder, value->u.string);
+        search_string(finder, value->u.string, finder->start_line);
     for (size_t i = 0; i < json_length(value); i++)
         deliver_within(finder, json_element(value, i));
 }
@@ -136,6 +136,36 @@ static bool begin(struct report_finder *finder, struct rest *rest, const char *b
     return is_sound;
 }
 
+/* The length of a quoted value up to its closing quote, or to the end if it was cut. */
+static size_t quoted_length(const char *value)
+{
+    size_t length = 0;
+    for (size_t step; value[length] && value[length] != '"'; length += step) {
+        step = value[length] != '\\' ? 1 : 2;
+        if (!value[length + step - 1])
+            break;
+    }
+    return length;
+}
+
+/* logfmt quotes a value as JSON does: msg="{\"inquest\":...}". */
+static void search_logfmt(const struct report_finder *finder, const char *text, size_t line)
+{
+    static const char opening[] = "=\"";
+    while ((text = strstr(text, opening))) {
+        text += strlen(opening);
+        size_t length = quoted_length(text);
+        AUTO_BUFFER struct buffer quoted = {0};
+        buffer_add(&quoted, "\"");
+        buffer_append(&quoted, text, length);
+        buffer_add(&quoted, "\"");
+        AUTO_JSON yajl_val value = yajl_tree_parse(quoted.bytes, NULL, 0);
+        if (YAJL_IS_STRING(value))
+            search_string(finder, value->u.string, line);
+        text += length;
+    }
+}
+
 void report_finder_add_line(struct report_finder *finder, const char *line, size_t number)
 {
     /* A report that was cut after a colon would swallow the next one as a value. */
@@ -157,8 +187,13 @@ void report_finder_add_line(struct report_finder *finder, const char *line, size
     if (is_sound && (brace = find_trailing_brace(rest.at)))
         begin(finder, &rest, brace, number);
     if (strstr(rest.at, report_key) || strstr(rest.at, escaped_report_key)) {
-        while (is_sound && (brace = strchr(rest.at, '{')))
+        const char *unread = rest.at;
+        while (is_sound && (brace = strchr(rest.at, '{'))) {
+            unread = rest.at;
             is_sound = begin(finder, &rest, brace, number);
+        }
+        if (!is_sound && !finder->is_in_string)
+            search_logfmt(finder, unread, number);
     }
 }
 
