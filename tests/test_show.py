@@ -122,6 +122,26 @@ def test_max_memory_limits_the_lookup(show, production):
     assert notes("1") and not notes("none")
 
 
+@pytest.mark.parametrize("also_cut", [False, True])
+def test_notes_go_once_the_lines_are_there(show, production, crasher, tmp_path, also_cut):
+    def state(text, *flags):
+        report = json.loads(show(text, "--format=json", *flags).stdout)
+        return {note["code"] for note in report.get("notes", [])}, report.get("incomplete", False)
+
+    (tmp_path / "old").mkdir()
+    shutil.copy("/bin/true", tmp_path / "old/service")
+    report = json.loads(show(production, "--format=json", f"--debug-dir={tmp_path}/old").stdout)
+    rest = {"thread-not-stopped"} if also_cut else set()
+    report["notes"] += [{"code": code, "text": "thread 7 did not stop"} for code in rest]
+    report["notes"].append({"code": "symbols-deadline",
+                            "text": f"{tmp_path}/service may lack lines: time ran out"})
+    text = json.dumps({**report, "incomplete": True})
+
+    codes, incomplete = state(text)
+    assert codes >= {"symbols-deadline", "debug-file-mismatch"} and incomplete
+    assert state(text, f"--debug-dir={crasher.parent}") == (rest, also_cut)
+
+
 def test_without_symbols_it_names_the_build_id_that_it_needs(show, production, crasher):
     outcome = show(production)
     assert outcome.status == 0

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "backtracer/cli/flags.h"
+#include "backtracer/cli/symbol_notes.h"
 #include "backtracer/diagnosis/fingerprint.h"
 #include "backtracer/input/log_search.h"
 #include "backtracer/input/report_reader.h"
@@ -18,35 +19,6 @@ struct showing {
     bool failed;
 };
 
-static void note_images_without_symbols(struct report *report, const struct options *options)
-{
-    for (size_t i = 0; i < report->site_count; i++) {
-        const struct site *site = report->sites[i];
-        if (!site->image || (site->call_count && site->calls[0].function) ||
-            !strchr(site->image->path, '/') || site->is_signal_return)
-            continue;
-        if (site->image->build_id)
-            report_note(report, "no-symbols",
-                        "some of %s has no names; --debug-dir (now %s) "
-                        "needs a file with symbols and build ID %s",
-                        site->image->path, options->debug_dir, site->image->build_id);
-        else
-            report_note(report, "no-symbols", "%s has no build ID to find its symbols by",
-                        site->image->path);
-    }
-}
-
-/* What an earlier `show` lacked may be here now. */
-static void forget_notes(struct report *report, const char *code)
-{
-    size_t kept = 0;
-    for (size_t i = 0; i < report->note_count; i++) {
-        if (strcmp(report->notes[i].code, code) != 0)
-            report->notes[kept++] = report->notes[i];
-    }
-    report->note_count = kept;
-}
-
 static void add_symbols(struct report *report, const struct options *options)
 {
     if (options->symbolicate == SYMBOLICATE_OFF)
@@ -54,11 +26,18 @@ static void add_symbols(struct report *report, const struct options *options)
     struct symbol_settings settings =
         symbol_settings_for(options, deadline_after(monotonic_ns(), options->deadline_ms));
     settings.memory_budget = memory_budget_left(memory_budget_for(options->max_memory), 0);
+    size_t old_notes = report->note_count;
+    bool was_incomplete = report->incomplete;
+    report->incomplete = false;
     struct symbolizer *symbolizer = symbolizer_create(report, &settings);
     symbolizer_wait_for_all(symbolizer);
     symbolizer_destroy(symbolizer);
-    forget_notes(report, "no-symbols");
-    note_images_without_symbols(report, options);
+    /* If this lookup was cut short too, an old note may be true again. */
+    if (!report->incomplete) {
+        report->incomplete = was_incomplete;
+        symbol_notes_drop_outdated(report, old_notes);
+    }
+    symbol_notes_list_missing(report, options->debug_dir);
     if (report->fingerprint_basis && strcmp(report->fingerprint_basis, FINGERPRINT_BY_OFFSETS) == 0)
         fingerprint_compute(report);
 }
