@@ -43,6 +43,7 @@ def cause(inquest, compiler):
     ("byte_by_zero", SIGFPE, "divide-by-zero", "integer division by zero"),
     ("builtin_trap", SIGILL, "illegal-instruction", "__builtin_trap"),
     ("halt", SIGSEGV, "illegal-instruction", "only the kernel"),
+    ("read_msr", SIGSEGV, "illegal-instruction", "only the kernel"),
     ("breakpoint", SIGTRAP, "trap", "breakpoint"),
     ("double_free", SIGABRT, "heap-corruption", "double free detected"),
     ("abort", SIGABRT, "abort", "aborted itself"),

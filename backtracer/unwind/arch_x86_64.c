@@ -135,8 +135,9 @@ enum {
 struct instruction {
     unsigned opcode; /* with TWO_BYTE for any of the extended maps */
     unsigned rex;
-    unsigned reg;  /* the ModRM field that is a register or more of the opcode */
-    unsigned base; /* the ModRM field that is the operand's register */
+    unsigned reg;         /* the ModRM field that is a register or more of the opcode */
+    unsigned base;        /* the ModRM field that is the operand's register */
+    bool is_in_later_map; /* than the one that 0x0f alone opens */
     bool is_16_bit;
     bool in_memory;
     bool is_understood; /* whether `operand` is right */
@@ -164,6 +165,7 @@ static const unsigned char *decode_opcode(const unsigned char *code, struct inst
     } else if (*code == 0xc5 || *code == 0x0f) {
         escape_size = *code == 0xc5 || code[1] == 0x38 || code[1] == 0x3a ? 2 : 1;
     }
+    decoded->is_in_later_map = escape_size > 1;
     decoded->opcode = code[escape_size] | (escape_size ? TWO_BYTE : 0);
     return code + escape_size + 1;
 }
@@ -212,12 +214,15 @@ static bool read_operand(struct page_cache *memory, const struct instruction *de
     return true;
 }
 
-/* hlt, which musl crashes with, and port and interrupt instructions. */
-static bool is_privileged(unsigned opcode)
+/* hlt, which musl crashes with, and port, interrupt, cache and counter instructions. */
+static bool is_privileged(const struct instruction *decoded)
 {
     static const char opcodes[] =
         "\x6c\x6d\x6e\x6f\xcd\xe4\xe5\xe6\xe7\xec\xed\xee\xef\xf4\xfa\xfb";
-    return opcode && !(opcode & TWO_BYTE) && strchr(opcodes, (char)opcode);
+    static const char two_byte_opcodes[] = "\x06\x07\x08\x09\x30\x31\x32\x33\x35";
+    char last = (char)decoded->opcode;
+    return last && !decoded->is_in_later_map &&
+           strchr(decoded->opcode & TWO_BYTE ? two_byte_opcodes : opcodes, last);
 }
 
 static enum protection_fault explain_protection_fault(struct page_cache *memory,
@@ -248,7 +253,7 @@ static enum protection_fault explain_protection_fault(struct page_cache *memory,
         *address = values[is_canonical(values[RSP]) ? RBP : RSP];
     else if (decoded.opcode >= STRING_FIRST && decoded.opcode <= STRING_LAST)
         *address = values[is_canonical(values[RDI]) ? RSI : RDI];
-    else if (is_privileged(decoded.opcode))
+    else if (is_privileged(&decoded))
         return PROTECTION_PRIVILEGED;
     if (!is_canonical(*address))
         return PROTECTION_WILD_ACCESS;

@@ -175,6 +175,7 @@ static const std::map<std::string, void (*)(Argument)> kinds = {
     {"byte_by_zero", [](Argument) { __asm__ volatile("idivb %%ch" : : "a"(-128), "c"(0x00ff)); }},
     {"builtin_trap", [](Argument) { __builtin_trap(); }},
     {"halt", [](Argument) { __asm__ volatile("hlt"); }},
+    {"read_msr", [](Argument) { __asm__ volatile("rdmsr; .byte 0" : : "a"(wild)); }},
     {"breakpoint", [](Argument) { __asm__ volatile("int3"); }},
     {"assert", [](Argument value) { check(atoi(value)); }},
     {"double_free", [](Argument) { void *volatile block = malloc(8); free(block); free(block); }},
