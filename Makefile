@@ -92,6 +92,11 @@ $(BUILD)/obj/hook/%.o: %.c $(CONFIGURATION)
 	@mkdir -p $(@D)
 	$(CC) $(PROJECT_CFLAGS) $(CPPFLAGS) $(CFLAGS) $(HOOK_CFLAGS) -MMD -MP -c -o $@ $<
 
+# A capture is the one thing that a healthy program may run often. The fast one follows frame
+# pointers, also through the dispatcher that calls the program's signal handlers.
+$(BUILD)/obj/hook/runtime-hook/api/capture%o: private HOOK_CFLAGS += -O2
+$(BUILD)/obj/hook/runtime-hook/crash/dispatch.o: private HOOK_CFLAGS += -fno-omit-frame-pointer
+
 $(BUILD)/obj/tools/%.o: %.c $(CONFIGURATION) $(SYSCALL_LIST)
 	@mkdir -p $(@D)
 	$(CC) $(PROJECT_CFLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<

@@ -15,6 +15,7 @@ enum {
     WIRE_NAME_SIZE = 16,
     WIRE_HOSTNAME_SIZE = 72,
     WIRE_REGISTER_COUNT = 36,
+    WIRE_SYMBOLS_MAX = 1 << 16, /* addresses in a subject of WIRE_KIND_SYMBOLS */
 };
 
 /* Opens the hello and the context. Its layout is the same in every version. */

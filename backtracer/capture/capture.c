@@ -36,6 +36,13 @@ static void open_process(void *argument)
     capture->hook = process_image_at(process, process->target->context.hook_code);
 }
 
+bool capture_open(struct capture *capture, struct target *target)
+{
+    capture->process.target = target;
+    report_attempt(capture->report, "reading the memory map", open_process, capture);
+    return capture->process.memory;
+}
+
 static void read_records(void *argument)
 {
     capture_records(argument);
@@ -93,8 +100,7 @@ void capture_run(struct capture *capture, struct target *target)
     capture->signal = target->context.signal;
     capture->crashed_tid = target->context.tid;
     report_attempt(report, "reading the threads", read_records, capture);
-    report_attempt(report, "reading the memory map", open_process, capture);
-    if (capture->process.memory)
+    if (capture_open(capture, target))
         capture_attempt(capture, "looking for an earlier signal", find_first_signal, capture);
     report_attempt(report, "naming the sender", name_sender, capture);
     report_attempt(report, "listing the threads", list_threads, capture);

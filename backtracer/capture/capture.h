@@ -45,6 +45,9 @@ struct capture {
 void capture_run(struct capture *capture, struct target *target);
 void capture_deinit(struct capture *capture);
 
+/* In place of capture_run(): just enough for capture_site(). False if even that fails. */
+bool capture_open(struct capture *capture, struct target *target);
+
 /* Empties its caches. It stays usable. */
 void capture_shrink(struct capture *capture);
 

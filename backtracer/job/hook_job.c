@@ -54,6 +54,8 @@ static bool run_kind(struct hook_job *work)
     case WIRE_KIND_DUMP:
     case WIRE_KIND_STALL:
         return live_job_run(work);
+    case WIRE_KIND_SYMBOLS:
+        return symbols_job_run(work);
     default:
         return false;
     }

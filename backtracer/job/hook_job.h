@@ -22,3 +22,4 @@ void hook_job_prepare(struct hook_job *work);
 bool crash_job_run(struct hook_job *work);
 bool live_job_run(struct hook_job *work);
 bool requester_job_run(struct hook_job *work);
+bool symbols_job_run(struct hook_job *work);

@@ -34,8 +34,10 @@ extern "C" {
  * The cost grows with skip + max, and not with the depth of the stack.
  *
  * The first call loads libunwind.so.8, privately. If that fails, every call returns 0 with errno
- * ELIBACC; otherwise errno is kept. Not for a signal handler that may have interrupted malloc, the
- * dynamic loader or another capture, nor for the child of a fork that may have.
+ * ELIBACC; otherwise errno is kept. libunwind keeps a close-on-exec pipe, so a program that closes
+ * every descriptor must do so before it first captures. Not for a signal handler that may have
+ * interrupted malloc, the dynamic loader or another capture, nor for the child of a fork that may
+ * have. malloc itself may call it, and gets no frames for what the first call allocates.
  */
 size_t inquest_capture(void **frames, size_t skip, size_t max);
 
@@ -51,8 +53,9 @@ size_t inquest_capture(void **frames, size_t skip, size_t max);
 size_t inquest_capture_fast(void **frames, size_t skip, size_t max);
 
 /*
- * Returns `count` captured frames as text, a line for each frame and inlined call, for the caller
- * to free(); or NULL with errno. With `count` 0 the text is empty and `frames` may be NULL.
+ * Returns `count` captured frames as text, a line for each frame and inlined call with recursion
+ * folded, for the caller to free(); or NULL with errno. With `count` 0 the text is empty and
+ * `frames` may be NULL.
  *
  * The frames may come from any thread and any earlier time, if their libraries are still loaded.
  * The work is done in another process and takes milliseconds; no other thread is stopped.

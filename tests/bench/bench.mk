@@ -1,7 +1,7 @@
 # `make bench` runs every benchmark; each is also a target. docs/performance.md has the method.
 
 BENCH := $(BUILD)/obj/bench
-BENCHMARKS := bench-overhead bench-peers
+BENCHMARKS := bench-overhead bench-capture bench-peers
 PEER_PACKAGES := binutils bubblewrap elfutils g++ gdb libbackward-cpp-dev libc6-dbg python3 \
 	python3.11-dbg
 PEER_LIBRARIES := $(BENCH)/peer_backward $(BENCH)/peer_libbacktrace
@@ -18,6 +18,16 @@ bench-overhead:
 	@$(MAKE) $(SUBMAKE_FLAGS) all $(BENCH)/overhead $(BENCH)/empty.so
 	@$(BENCH)/overhead $(abspath $(BUILD)/$(HOOK) $(BENCH)/empty.so)
 	@size -A $(BUILD)/$(HOOK) | awk '/^\.text/ { printf "code in the library: %.1f KiB\n", $$2 / 1024 }'
+
+bench-capture:
+	@packaging/need-packages $(BUILD_PACKAGES)
+	@$(MAKE) $(SUBMAKE_FLAGS) all $(BENCH)/capture
+	@LD_LIBRARY_PATH=$(BUILD)/lib $(BENCH)/capture
+
+$(BENCH)/capture: tests/bench/capture.c $(BUILD)/$(HEADER) $(BUILD)/$(HOOK)
+	@mkdir -p $(@D)
+	$(CC) $(PROJECT_CFLAGS) -O2 -fno-omit-frame-pointer -I$(BUILD)/include -o $@ $< \
+		-L$(BUILD)/lib -linquest
 
 bench-peers:
 	@packaging/need-packages $(BUILD_PACKAGES) $(PEER_PACKAGES)

@@ -1,0 +1,68 @@
+/* Addresses that the process captured itself. It is let go once their images are known. */
+#include "backtracer/job/hook_job.h"
+
+#include "backtracer/render/output.h"
+#include "backtracer/render/text_stack.h"
+#include "backtracer/report/attempt.h"
+#include "backtracer/unwind/arch.h"
+
+struct listing {
+    struct hook_job *work;
+    struct stack *stack;
+    bool is_whole;
+};
+
+static void read_frames(void *argument)
+{
+    struct listing *listing = argument;
+    struct job *job = &listing->work->job;
+    struct process *process = &job->capture.process;
+    struct wire_span subject = job->target->context.subject;
+    listing->stack = &report_add_thread(&job->report, job->target->context.tid, "")->stack;
+
+    enum site_kind kind = SITE_RETURN;
+    for (uint64_t at = 0, address; at < subject.size; at += sizeof address) {
+        if (listing->stack->count == WIRE_SYMBOLS_MAX ||
+            !page_cache_read_word(process->memory, subject.address + at, &address))
+            return;
+        struct site *site = capture_site(&job->capture, address, kind);
+        site->is_signal_return = process_is_executable(process, address) &&
+                                 arch.is_signal_return(process->memory, address);
+        stack_push(listing->stack, site, TRUST_CFI);
+        /* What a signal interrupted has made no call, so its address is not one past it. */
+        kind = site->is_signal_return ? SITE_PC : SITE_RETURN;
+    }
+    listing->is_whole = true;
+}
+
+static void render(void *argument)
+{
+    const struct listing *listing = argument;
+    struct delivery *delivery = &listing->work->delivery;
+    text_stack_render(&delivery->view, listing->stack, false, &delivery->rendered);
+}
+
+bool symbols_job_run(struct hook_job *work)
+{
+    struct job *job = &work->job;
+    job->options.format = FORMAT_TEXT;
+    job->options.preset = PRESET_FULL;
+    job->options.color = WHEN_NO;
+    job->options.limit = OPTION_UNLIMITED;
+    hook_job_prepare(work);
+
+    struct listing listing = {work};
+    job->capture.memory_left = memory_budget_left(job->memory, 0) / 2;
+    if (!capture_open(&job->capture, job->target) ||
+        !report_attempt(&job->report, "reading the frames", read_frames, &listing))
+        return false;
+    hook_target_finish(work->hook);
+    if (!listing.is_whole)
+        return false;
+
+    job_start_symbols(job);
+    job_await_symbols(job);
+    return report_attempt(&job->report, "rendering the frames", render, &listing) &&
+           output_write(work->hook->output, &work->delivery.rendered, &(size_t){0},
+                        work->hook->deadline) == 0;
+}

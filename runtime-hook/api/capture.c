@@ -1,0 +1,99 @@
+/* inquest_capture(): libunwind's cached walk, taken no further than the slice needs. */
+#include <dlfcn.h>
+#include <stdatomic.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+
+#include "runtime-hook/api/inquest.h"
+#include "runtime-hook/api/slice.h"
+#include "runtime-hook/crash/sys.h"
+
+enum {
+    FRAMES_ON_STACK = 256,
+    /* Ends the walk of a corrupt stack that turns back on itself. */
+    FRAMES_MAX = 1 << 24,
+    GROWTH = 4,
+};
+
+typedef int unwinder(void **frames, int max);
+
+static _Atomic(unwinder *) loaded_unwinder;
+
+/*
+ * RTLD_LOCAL: libunwind also exports _Unwind_* and backtrace(), which would take over the program's
+ * exceptions. Threads may race here, and all get the same answer.
+ */
+__attribute__((cold)) static unwinder *load_unwinder(void)
+{
+    static atomic_bool is_missing;
+    static _Thread_local volatile bool is_loading; /* dlopen calls malloc, which may capture */
+    if (is_loading)
+        return NULL;
+    unwinder *unwind = NULL;
+    if (!is_missing) {
+        is_loading = true;
+        void *library = dlopen("libunwind.so.8", RTLD_NOW | RTLD_LOCAL);
+        unwind = library ? (unwinder *)dlsym(library, "unw_backtrace") : NULL;
+        is_loading = false;
+    }
+    if (unwind)
+        loaded_unwinder = unwind;
+    else
+        is_missing = true;
+    return unwind;
+}
+
+/* Looks at `depth` frames, our own included. True if to look further would add nothing. */
+__attribute__((always_inline)) static inline bool walk(unwinder *unwind, void **scratch,
+                                                       size_t depth, struct slice *slice)
+{
+    int found = unwind(scratch, (int)depth);
+    for (int i = 1; i < found && slice->count < slice->max; i++)
+        slice_offer(slice, scratch[i]);
+    return slice->count == slice->max || found < (int)depth;
+}
+
+/*
+ * libunwind cannot resume a walk, so each starts again. They grow geometrically, and so cost in all
+ * a small multiple of the last. The memory is mapped because the caller may be an allocator.
+ */
+__attribute__((noinline)) static size_t walk_further(unwinder *unwind, size_t depth,
+                                                     struct slice wanted, size_t count)
+{
+    void *on_stack[FRAMES_ON_STACK];
+    for (bool is_done = false; !is_done && depth < FRAMES_MAX;) {
+        depth = MIN(depth * GROWTH, FRAMES_MAX);
+        size_t size = depth * sizeof(void *);
+        long scratch = size <= sizeof on_stack ? (long)on_stack
+                                               : SYS(mmap, NULL, size, PROT_READ | PROT_WRITE,
+                                                     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        if (scratch < 0)
+            break;
+        struct slice slice = wanted;
+        is_done = walk(unwind, (void **)scratch, depth, &slice);
+        count = slice.count;
+        if (size > sizeof on_stack)
+            SYS(munmap, scratch, size);
+    }
+    return count;
+}
+
+size_t inquest_capture(void **frames, size_t skip, size_t max)
+{
+    if (!max)
+        return 0;
+    int saved_errno = errno;
+    unwinder *unwind = atomic_load_explicit(&loaded_unwinder, memory_order_acquire);
+    if (!unwind && !(unwind = load_unwinder())) {
+        errno = ELIBACC;
+        return 0;
+    }
+    /* Usually this function's frame is the only one of ours, and one walk is enough. */
+    void *scratch[FRAMES_ON_STACK];
+    size_t depth = MIN(1 + MIN(skip, FRAMES_MAX) + MIN(max, FRAMES_MAX), FRAMES_ON_STACK);
+    struct slice slice = {frames, skip, max};
+    if (!walk(unwind, scratch, depth, &slice))
+        slice.count = walk_further(unwind, depth, (struct slice){frames, skip, max}, slice.count);
+    errno = saved_errno;
+    return slice.count;
+}

@@ -1,0 +1,33 @@
+/*
+ * The part of a stack that a caller asked for. Both kinds of capture offer it every frame that they
+ * find, innermost first, so they count alike.
+ */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "runtime-hook/crash/arch.h"
+
+/* The linker marks the start of this library and the end of its code. */
+__attribute__((visibility("hidden"))) extern const char __ehdr_start[], _etext[];
+
+struct slice {
+    void **frames;
+    size_t skip; /* still to be left out */
+    size_t max;
+    size_t count;
+};
+
+/* Our signal trampoline counts: without us, libc's would be in its place. The slice has room. */
+static inline void slice_offer(struct slice *slice, void *frame)
+{
+    uintptr_t offset = (uintptr_t)frame - (uintptr_t)__ehdr_start;
+    if (__builtin_expect(offset < (uintptr_t)_etext - (uintptr_t)__ehdr_start, 0) &&
+        (uintptr_t)frame != (uintptr_t)arch_signal_return)
+        return;
+    if (__builtin_expect(slice->skip != 0, 0))
+        slice->skip--;
+    else
+        slice->frames[slice->count++] = frame;
+}

@@ -1,0 +1,51 @@
+/* inquest_symbolize(): the backtracer writes the text to a memfd, which unlike a pipe never fills.
+ */
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "runtime-hook/api/inquest.h"
+#include "runtime-hook/crash/live.h"
+#include "runtime-hook/crash/sys.h"
+
+static char *fail(long negative_errno)
+{
+    errno = (int)-negative_errno;
+    return NULL;
+}
+
+static char *read_text(int file)
+{
+    long size = SYS(lseek, file, 0, SEEK_END);
+    if (size < 0)
+        return fail(size);
+    char *text = malloc((size_t)size + 1);
+    if (!text)
+        return NULL;
+    if (SYS(pread64, file, text, size, 0) != size) {
+        free(text);
+        return fail(-EIO);
+    }
+    text[size] = '\0';
+    return text;
+}
+
+char *inquest_symbolize(void *const *frames, size_t count)
+{
+    if (count && !frames)
+        return fail(-EINVAL);
+    if (count > WIRE_SYMBOLS_MAX)
+        return fail(-E2BIG);
+    int file = (int)SYS(memfd_create, "inquest", MFD_CLOEXEC);
+    if (file < 0)
+        return fail(file);
+    struct live_request request = {
+        .kind = WIRE_KIND_SYMBOLS,
+        .flags = WIRE_TO_CALLER,
+        .output = file,
+        .subject = {(uintptr_t)frames, count * sizeof *frames},
+    };
+    int result = count ? live_report_and_wait(&request) : 0;
+    char *text = result < 0 ? fail(result) : read_text(file);
+    SYS(close, file);
+    return text;
+}
