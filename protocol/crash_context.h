@@ -66,7 +66,8 @@ struct wire_thread {
     struct wire_handled_signal handled;
     uint64_t started_by; /* the return address of the call that created it */
     uint64_t thread_pointer;
-    uint8_t reserved[104];
+    uint64_t signal_stack; /* an address in the hook's alternate stack for it */
+    uint8_t reserved[96];
 };
 
 /* What is to be reported, and what the context's `subject` then is. */
@@ -76,6 +77,7 @@ enum wire_kind {
     WIRE_KIND_STALL,   /* a wire_stall */
     WIRE_KIND_SYMBOLS, /* return addresses, of 8 bytes each. No thread is stopped */
     WIRE_KIND_JOURNAL, /* a wire_journal. No thread is stopped */
+    WIRE_KIND_HEAP,    /* a wire_dump_request */
 };
 
 enum wire_context_flags {
@@ -114,8 +116,9 @@ struct crash_context {
     uint32_t kind;        /* enum wire_kind. But for a crash, `signal` is zero */
     int32_t selected_tid; /* the thread that stalled, or the only one that is wanted */
     struct wire_span subject;
-    int64_t deadline_ms; /* if not zero, in place of the option */
-    uint8_t reserved[704];
+    int64_t deadline_ms;   /* if not zero, in place of the option */
+    uint64_t errno_offset; /* from a thread pointer, which places libc's thread-local variables */
+    uint8_t reserved[696];
 };
 
 _Static_assert(sizeof(struct wire_header) == 16, "the wire layout is fixed");

@@ -22,21 +22,30 @@ enum {
     DUMP_RECORD_MAX = 32 * 1024, /* with its type */
 };
 
+enum heap_request_flags {
+    HEAP_WITH_GRAPH = 1 << 0, /* every object and pointer, besides the answers */
+    HEAP_LAST_TRY = 1 << 1,   /* report damage, in place of DUMP_RECORD_AGAIN */
+};
+
 struct wire_dump_request {
     struct wire_header header;
-    uint32_t kind;        /* WIRE_KIND_DUMP */
+    uint32_t kind;        /* WIRE_KIND_DUMP or WIRE_KIND_HEAP */
     uint32_t deadline_ms; /* 0 for none */
     char thread[32];      /* "", an id, a name or "main" */
     char options[512];    /* as in INQUEST. Only those that shape the report are obeyed */
-    uint8_t reserved[456];
+    uint64_t holders_of;  /* an address in the object to explain, or 0 */
+    uint32_t heap_flags;
+    uint8_t reserved[444];
 };
 
 /* The first byte of each message from the process. */
 enum dump_record {
-    DUMP_RECORD_DATA = 'd',  /* a piece of the report, which is JSON */
-    DUMP_RECORD_END = 'z',   /* the report is whole */
-    DUMP_RECORD_ERROR = 'e', /* there will be none; the text says why */
-    DUMP_RECORD_BUSY = 'b',  /* ring again in a moment */
+    DUMP_RECORD_DATA = 'd',     /* a piece of the report, which is JSON */
+    DUMP_RECORD_END = 'z',      /* the report is whole */
+    DUMP_RECORD_ERROR = 'e',    /* there will be none; the text says why */
+    DUMP_RECORD_BUSY = 'b',     /* ring again in a moment */
+    DUMP_RECORD_PROGRESS = 'p', /* a few words on how far it has got */
+    DUMP_RECORD_AGAIN = 'a',    /* the heap may only have been caught changing: ask anew */
 };
 
 _Static_assert(sizeof(struct wire_dump_request) == 1024, "the wire layout is fixed");

@@ -62,6 +62,8 @@ const struct option_spec option_table[] = {
      "how long the prompt is on offer"},
     {"memory", OPTION_KEYWORD, FIELD(memory), "no", {"no", "yes"},
      "show the bytes that registers point to, which may be secrets"},
+    {"heap", OPTION_KEYWORD, FIELD(heap), "no", {"no", "yes"},
+     "add what is on the heap, and what holds it, to a crash report"},
     {"dump", OPTION_KEYWORD, FIELD(dump), "yes", {"no", "yes"},
      "whether to answer 'inquest dump'"},
     {"dump-signal", OPTION_SIGNAL, FIELD(dump_signal), "none", {0},

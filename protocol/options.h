@@ -98,6 +98,7 @@ struct options {
     int64_t interactive; /* enum option_when */
     int64_t prompt_timeout_ms;
     int64_t memory;
+    int64_t heap;
     int64_t dump;
     int64_t dump_signal; /* its number, or 0 */
     int64_t unblock;

@@ -115,4 +115,5 @@ void settings_load(char *const *environment)
     settings.program_headers.size = getauxval(AT_PHNUM) * getauxval(AT_PHENT);
     settings.vdso = getauxval(AT_SYSINFO_EHDR);
     settings.executable_name = getauxval(AT_EXECFN);
+    settings.errno_offset = (uintptr_t)&errno - (uintptr_t)__builtin_thread_pointer();
 }

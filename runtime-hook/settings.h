@@ -23,6 +23,7 @@ struct settings {
     struct wire_span program_headers;
     uint64_t vdso;
     uint64_t executable_name;
+    uint64_t errno_offset;
 };
 
 extern struct settings settings;

@@ -1,6 +1,7 @@
 #include "backtracer/diagnosis/exception.h"
 
 #include "backtracer/target/rtti.h"
+#include "backtracer/target/tls.h"
 #include "backtracer/unwind/arch.h"
 
 enum {
@@ -10,9 +11,7 @@ enum {
     /* In both runtimes, counting back from the thrown object. */
     TYPE_BEFORE_OBJECT = 112,
     CLASS_BEFORE_OBJECT = 32,
-    MODULES_MAX = 256,
-    DYNAMIC_BLOCK_SCAN = 256,
-    STATIC_BLOCKS_SCAN_MAX = 1024 * 1024,
+    BLOCK_START_SCAN = 256,
 };
 
 /* The Itanium ABI's exception header, as each runtime lays it out. */
@@ -61,34 +60,20 @@ static uint64_t scan_block(struct process *process, uint64_t start, uint64_t siz
 
 /*
  * The runtime keeps the exception in a thread-local variable that has no symbol. A stack is full
- * of pointers to exceptions that are long gone, but thread-local storage has only this one. glibc's
- * table of a thread's blocks has two words an entry, and its length in the entry before the first.
+ * of pointers to exceptions that are long gone, but thread-local storage has only this one.
  */
 static uint64_t find_thrown_object(struct process *process, uint64_t thread_pointer)
 {
-    uint64_t table;
-    uint64_t count;
-    if (!page_cache_read_word(process->memory, thread_pointer + arch.tls_table_offset, &table) ||
-        !page_cache_read_word(process->memory, table - 2 * WORD, &count))
-        return 0;
-    uint64_t lowest = thread_pointer;
-    uint64_t highest = thread_pointer;
-    for (uint64_t module = 1; module <= MIN(count, MODULES_MAX); module++) {
-        uint64_t block;
-        if (!page_cache_read_word(process->memory, table + module * 2 * WORD, &block) || !block ||
-            block == UINT64_MAX)
-            continue;
-        uint64_t object = scan_block(process, block, DYNAMIC_BLOCK_SCAN);
+    uint64_t blocks[TLS_MODULES_MAX];
+    size_t count = tls_blocks(process->memory, thread_pointer, blocks);
+    for (size_t i = 0; i < count; i++) {
+        uint64_t object = scan_block(process, blocks[i], BLOCK_START_SCAN);
         if (object)
             return object;
-        /* The program's own block can be large, and holds the runtime's if that was linked in. */
-        if (module <= 2 && block + STATIC_BLOCKS_SCAN_MAX > thread_pointer &&
-            block < thread_pointer + STATIC_BLOCKS_SCAN_MAX) {
-            lowest = MIN(lowest, block);
-            highest = MAX(highest, block);
-        }
     }
-    return scan_block(process, lowest, highest - lowest);
+    /* The program's own block can be large, and holds the runtime's if that was linked in. */
+    struct wire_span span = tls_static_span(process->memory, thread_pointer);
+    return scan_block(process, span.address, span.size);
 }
 
 /* Most what() functions only return a field or a literal, which can be worked out from here. */

@@ -132,6 +132,8 @@ const char *report_read(struct report *report, yajl_val tree)
     report->executable = json_string_of(process, "executable");
     read_signal(&report->signal, json_member(tree, "signal", yajl_t_object));
     read_diagnosis(report, tree);
+    report->heap_summary =
+        json_member(json_member(tree, "heap", yajl_t_object), "summary", yajl_t_object);
     read_images(report, json_member(tree, "images", yajl_t_array));
     read_threads(report, threads);
     read_notes(report, json_member(tree, "notes", yajl_t_array));

@@ -2,6 +2,7 @@
 #include "backtracer/job/hook_job.h"
 
 #include "backtracer/diagnosis/diagnosis.h"
+#include "backtracer/job/heap_job.h"
 #include "backtracer/prompt/prompt.h"
 
 static void diagnose(void *capture)
@@ -33,6 +34,8 @@ bool crash_job_run(struct hook_job *work)
     capture_attempt(&job->capture, "finding the cause", diagnose, &job->capture);
     delivery_begin(&work->delivery);
     job_await_symbols(job);
+    if (job->options.heap)
+        heap_job_add_to_crash(job);
     if (!delivery_finish(&work->delivery))
         return false;
 

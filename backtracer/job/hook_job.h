@@ -23,3 +23,6 @@ bool crash_job_run(struct hook_job *work);
 bool live_job_run(struct hook_job *work);
 bool requester_job_run(struct hook_job *work);
 bool symbols_job_run(struct hook_job *work);
+
+/* The end of a requester's job, once the process has resumed: symbols, and the report. */
+bool requester_job_send_report(struct hook_job *work);

@@ -6,6 +6,7 @@
 
 #include <string.h>
 
+#include "backtracer/job/heap_job.h"
 #include "backtracer/job/requester.h"
 #include "backtracer/render/json.h"
 #include "backtracer/report/attempt.h"
@@ -45,6 +46,17 @@ static bool send_text(const struct hook_job *work, enum dump_record type, const 
     return requester_send(work->hook->output, type, text, strlen(text), work->hook->deadline);
 }
 
+bool requester_job_send_report(struct hook_job *work)
+{
+    struct job *job = &work->job;
+    job_start_symbols(job);
+    job_await_symbols(job);
+    if (!report_attempt(&job->report, "rendering the report", render, &work->delivery))
+        return send_text(work, DUMP_RECORD_ERROR, "its backtracer could not render the report");
+    return send_text(work, DUMP_RECORD_DATA, work->delivery.rendered.bytes) &&
+           send_text(work, DUMP_RECORD_END, "");
+}
+
 bool requester_job_run(struct hook_job *work)
 {
     struct job *job = &work->job;
@@ -59,14 +71,11 @@ bool requester_job_run(struct hook_job *work)
     hook_job_prepare(work);
     job_capture(job);
     job_describe_registers(job);
+    if (request.kind == WIRE_KIND_HEAP)
+        return heap_job_answer(work, &request);
     hook_target_finish(work->hook);
     if (!job->report.thread_count)
         return send_text(work, DUMP_RECORD_ERROR, "it has no such thread");
 
-    job_start_symbols(job);
-    job_await_symbols(job);
-    if (!report_attempt(&job->report, "rendering the report", render, &work->delivery))
-        return send_text(work, DUMP_RECORD_ERROR, "its backtracer could not render the report");
-    return send_text(work, DUMP_RECORD_DATA, work->delivery.rendered.bytes) &&
-           send_text(work, DUMP_RECORD_END, "");
+    return requester_job_send_report(work);
 }

@@ -196,6 +196,18 @@ static void write_other_fields(struct json_writer *json, yajl_val source)
     }
 }
 
+/* In a report that was read back, it is one of the other fields, graph and all. */
+static void write_heap(struct json_writer *json, const struct view *view)
+{
+    if (!view->report->heap_summary || view->report->source)
+        return;
+    json_open_object(json, "heap");
+    json_copy(json, "summary", view->report->heap_summary);
+    if (view->write_heap_graph)
+        view->write_heap_graph(json, view->heap_graph);
+    json_close_object(json);
+}
+
 void json_render(const struct view *view, struct buffer *into)
 {
     const struct report *report = view->report;
@@ -221,6 +233,7 @@ void json_render(const struct view *view, struct buffer *into)
     write_diagnosis(&json, report);
     write_threads(&(struct rendering){view, &json, image_numbers});
     write_images(&json, report, listed);
+    write_heap(&json, view);
     write_other_fields(&json, report->source);
     write_notes(&json, report);
     json_close_object(&json);

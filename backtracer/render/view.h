@@ -4,11 +4,16 @@
 #include "backtracer/report/frame_walk.h"
 #include "protocol/options.h"
 
+struct json_writer;
+
 struct view {
     const struct report *report;
     struct options options;    /* resolved: see preset.h */
     size_t width;              /* of the terminal, or 0 if the output is not one */
     bool has_unlisted_threads; /* the process had more than were captured */
+    /* If set, adds the whole graph to the `heap` of a JSON report. */
+    void (*write_heap_graph)(struct json_writer *json, void *heap_graph);
+    void *heap_graph;
 };
 
 /* The view for `format` on the descriptor `output`, which may be -1 for "not a terminal". */

@@ -1,6 +1,7 @@
 #include "backtracer/report/report.h"
 
 #include <string.h>
+#include <yajl/yajl_tree.h>
 
 #include "backtracer/util/alloc.h"
 
@@ -16,6 +17,7 @@ void report_deinit(struct report *report)
         close_fd_at(&report->images[i]->fd);
     for (size_t i = 0; i < COUNT_OF(report->sites_by_address); i++)
         address_table_deinit(&report->sites_by_address[i]);
+    yajl_tree_free(report->owned_json);
     free(report->threads);
     free(report->images);
     free(report->sites);

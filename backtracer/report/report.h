@@ -170,6 +170,8 @@ struct report {
     const char *fingerprint;
     const char *fingerprint_basis;
     struct report_stall stall;
+    /* The answers about the heap have no model but their JSON, which every format is made from. */
+    struct yajl_val_s *heap_summary;
 
     struct report_thread **threads; /* the crashed or stalled one is first */
     size_t thread_count;
@@ -180,6 +182,7 @@ struct report {
     struct report_note notes[REPORT_NOTES_MAX];
     size_t note_count;
 
+    struct yajl_val_s *owned_json;
     struct arena arena;
     struct address_table sites_by_address[2]; /* by enum site_kind */
     size_t thread_capacity, image_capacity, site_capacity;

@@ -54,7 +54,8 @@ static const char *read_request(int fd)
         return "the request did not come in time";
     long size = SYS(recvfrom, fd, &bell_request, sizeof bell_request, MSG_TRUNC, NULL, NULL);
     if (size != sizeof bell_request || header->magic != WIRE_MAGIC ||
-        header->version != WIRE_VERSION || bell_request.kind != WIRE_KIND_DUMP)
+        header->version != WIRE_VERSION ||
+        (bell_request.kind != WIRE_KIND_DUMP && bell_request.kind != WIRE_KIND_HEAP))
         return "its hook is of another release, and does not know this request";
     return NULL;
 }

@@ -53,6 +53,7 @@ void incident_init(struct incident *incident, const ucontext_t *context)
         .program_headers = settings.program_headers,
         .vdso = settings.vdso,
         .executable_name = settings.executable_name,
+        .errno_offset = settings.errno_offset,
         .hook_code = (uintptr_t)incident_init,
         .environment = settings.environment,
     };

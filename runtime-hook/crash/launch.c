@@ -148,7 +148,8 @@ void launch_explain(const struct launch *launch, int status, struct line *reason
         line_format(reason, "cannot make a process for the backtracer");
         add_error(reason, launch->clone_error);
     } else if (launch->exec_error) {
-        line_format(reason, "cannot run %s", launch->path);
+        line_format(reason, "cannot run %s",
+                    settings.options.sanitize ? "the backtracer" : launch->path);
         add_error(reason, launch->exec_error);
     } else {
         explain_status(reason, sys_now() >= launch->kill_at, status);

@@ -1,0 +1,356 @@
+#include "backtracer/heap/answers.h"
+
+#include "backtracer/heap/islands.h"
+#include "backtracer/heap/ranking.h"
+#include "backtracer/util/alloc.h"
+
+enum {
+    WORD = sizeof(uint64_t),
+    PATH_END_STEPS = 6, /* kept at each end of a long path */
+    LISTED_MAX = 16,    /* of an object's holders, or a cycle's pointers */
+    CHAIN_SEARCH = 8,
+    NODES_PER_FLUSH = 256,
+};
+
+struct answers {
+    const struct heap *heap;
+    struct json_writer *json;
+    struct reach reach;
+    struct ranking lost;
+    struct ranking cycles;
+    int64_t lost_count;
+    int64_t cycle_count;
+};
+
+static void write_node(const struct heap *heap, struct json_writer *json, uint32_t node)
+{
+    if (node >= heap->object_count) {
+        json_string(json, "root", heap->roots[node - heap->object_count].name);
+        return;
+    }
+    json_address(json, "address", heap->objects[node].address);
+    json_integer(json, "size", (int64_t)heap_size_of(heap, node));
+    json_string(json, "type", heap->types[heap->objects[node].type]);
+}
+
+/* Objects of one type are alike, and so are those of one size that have none. */
+static uint64_t class_of(const struct heap *heap, uint32_t node)
+{
+    const struct heap_object *object = &heap->objects[node];
+    return object->type ? (uint64_t)object->type << 32 : object->words;
+}
+
+static void write_totals(const struct answers *answers, bool only_unreachable)
+{
+    const struct heap *heap = answers->heap;
+    CLEANUP(address_table_deinit) struct address_table by_class = {0};
+    AUTO_FREE struct ranked *classes = NULL;
+    size_t count = 0;
+    size_t capacity = 0;
+    struct ranked all = {0};
+    for (uint32_t node = 0; node < heap->object_count; node++) {
+        if (only_unreachable && answers->reach.via[node] != NO_NODE)
+            continue;
+        uintptr_t number = (uintptr_t)address_table_get(&by_class, class_of(heap, node));
+        if (!number) {
+            classes = alloc_grow(classes, &capacity, count + 1, sizeof *classes);
+            classes[count] = (struct ranked){.node = node};
+            address_table_put(&by_class, class_of(heap, node), (void *)(number = ++count));
+        }
+        struct ranked *sums[] = {&classes[number - 1], &all};
+        for (size_t i = 0; i < COUNT_OF(sums); i++) {
+            sums[i]->objects++;
+            sums[i]->bytes += heap_size_of(heap, node);
+        }
+    }
+    struct ranking ranking = {0};
+    for (size_t i = 0; i < count; i++)
+        ranking_offer(&ranking, classes[i]);
+
+    struct json_writer *json = answers->json;
+    json_integer(json, "objects", all.objects);
+    json_integer(json, "bytes", (int64_t)all.bytes);
+    json_open_array(json, "totals");
+    for (const struct ranked *at = ranking.entries; at < ranking.entries + ranking.count; at++) {
+        json_open_object(json, NULL);
+        json_string(json, "type", heap->types[heap->objects[at->node].type]);
+        if (!heap->objects[at->node].type)
+            json_integer(json, "size", (int64_t)heap_size_of(heap, at->node));
+        json_integer(json, "objects", at->objects);
+        json_integer(json, "bytes", (int64_t)at->bytes);
+        json_close_object(json);
+    }
+    json_close_array(json);
+}
+
+/* A node, and where in it the pointer is that leads on. */
+static void write_pointer(const struct answers *answers, uint32_t from, uint32_t edge)
+{
+    const struct heap *heap = answers->heap;
+    json_open_object(answers->json, NULL);
+    write_node(heap, answers->json, from);
+    json_integer(answers->json, "offset", (int64_t)heap->edges[edge].word * WORD);
+        json_address(answers->json, "to", heap->objects[heap->edges[edge].to].address);
+    json_close_object(answers->json);
+}
+
+static void write_step(const struct answers *answers, uint32_t to)
+{
+    uint32_t from = answers->reach.via[to];
+    uint32_t edge = answers->heap->first_edge[from];
+    while (answers->heap->edges[edge].to != to)
+        edge++;
+    write_pointer(answers, from, edge);
+}
+
+static void write_path(const struct answers *answers, uint32_t node)
+{
+    const uint32_t *via = answers->reach.via;
+    size_t length = 0;
+    for (uint32_t at = node; via[at] != NO_NODE && via[at] != at; at = via[at])
+        length++;
+    size_t omitted = length > 2 * PATH_END_STEPS + 1 ? length - 2 * PATH_END_STEPS : 0;
+    uint32_t targets[2 * PATH_END_STEPS + 1];
+    size_t kept = 0;
+    for (uint32_t at = node, step = 0; step < length; at = via[at], step++) {
+        if (step < PATH_END_STEPS || step >= PATH_END_STEPS + omitted)
+            targets[kept++] = at;
+    }
+    json_open_array(answers->json, "path");
+    while (kept--) {
+        write_step(answers, targets[kept]);
+        if (omitted && kept == PATH_END_STEPS) {
+            json_open_object(answers->json, NULL);
+            json_integer(answers->json, "omitted", (int64_t)omitted);
+            json_close_object(answers->json);
+        }
+    }
+    json_close_array(answers->json);
+}
+
+static void write_retainer(const struct answers *answers, uint32_t node)
+{
+    write_node(answers->heap, answers->json, node);
+    json_integer(answers->json, "retained_objects", answers->reach.retained_objects[node]);
+    json_integer(answers->json, "retained_bytes", (int64_t)answers->reach.retained_bytes[node]);
+    write_path(answers, node);
+}
+
+/* The second link of a list, or the root of a lone object, would only say the same again. */
+static bool repeats_another(const struct answers *answers, uint32_t node)
+{
+    const struct heap *heap = answers->heap;
+    const struct reach *reach = &answers->reach;
+    if (node >= heap->object_count) {
+        for (uint32_t i = heap->first_edge[node]; i < heap->first_edge[node + 1]; i++) {
+            uint32_t to = heap->edges[i].to;
+            if (reach->dominator[to] == node && reach->retained_bytes[to] == reach->retained_bytes[node])
+                return true;
+        }
+        return false;
+    }
+    uint32_t above = reach->dominator[node];
+    for (int i = 0; i < CHAIN_SEARCH && above < heap->object_count; i++, above = reach->dominator[above]) {
+        if (class_of(heap, above) == class_of(heap, node))
+            return true;
+    }
+    return false;
+}
+
+static void write_retainers(const struct answers *answers)
+{
+    const uint64_t *bytes = answers->reach.retained_bytes;
+    struct ranking ranking = {0};
+    for (uint32_t node = 0; node < heap_node_count(answers->heap); node++) {
+        if (bytes[node] > ranking.entries[RANKING_SIZE - 1].bytes && !repeats_another(answers, node))
+            ranking_offer(&ranking, (struct ranked){bytes[node], node});
+    }
+    json_open_array(answers->json, "retainers");
+    for (size_t i = 0; i < ranking.count; i++) {
+        json_open_object(answers->json, NULL);
+        write_retainer(answers, ranking.entries[i].node);
+        json_close_object(answers->json);
+    }
+    json_close_array(answers->json);
+}
+
+static void rank_island(void *argument, const struct island *island)
+{
+    struct answers *answers = argument;
+    *(island->is_cycle ? &answers->cycle_count : &answers->lost_count) += 1;
+    ranking_offer(island->is_cycle ? &answers->cycles : &answers->lost,
+                  (struct ranked){island->bytes, island->first, island->objects, island->members});
+}
+
+/* The pointers among a cycle's members, from those nearest to the first. */
+static void write_cycle_pointers(const struct answers *answers, uint32_t first, const uint32_t *components)
+{
+    const struct heap *heap = answers->heap;
+    uint32_t members[LISTED_MAX + 1] = {first};
+    size_t member_count = 1;
+    size_t written = 0;
+    json_open_array(answers->json, "pointers");
+    for (size_t m = 0; m < member_count; m++) {
+        for (uint32_t i = heap->first_edge[members[m]]; i < heap->first_edge[members[m] + 1] && written < LISTED_MAX; i++) {
+            uint32_t to = heap->edges[i].to;
+            if (components[to] != components[first] || to == members[m])
+                continue;
+            write_pointer(answers, members[m], i);
+            written++;
+            size_t seen = 0;
+            while (seen < member_count && members[seen] != to)
+                seen++;
+            if (seen == member_count)
+                members[member_count++] = to;
+        }
+    }
+    json_close_array(answers->json);
+}
+
+static void write_islands(const struct answers *answers, const char *key, const struct ranking *ranking,
+                          const uint32_t *components)
+{
+    struct json_writer *json = answers->json;
+    json_open_array(json, key);
+    for (const struct ranked *at = ranking->entries; at < ranking->entries + ranking->count; at++) {
+        json_open_object(json, NULL);
+        write_node(answers->heap, json, at->node);
+        json_integer(json, "retained_objects", at->objects);
+        json_integer(json, "retained_bytes", (int64_t)at->bytes);
+        if (at->members > 1) {
+            json_integer(json, "members", at->members);
+            write_cycle_pointers(answers, at->node, components);
+        }
+        json_close_object(json);
+    }
+    json_close_array(json);
+}
+
+static void write_unreachable(struct answers *answers)
+{
+    AUTO_FREE uint32_t *components = NULL;
+    islands_visit(answers->heap, &answers->reach, &components, rank_island, answers);
+    json_open_object(answers->json, "unreachable");
+    write_totals(answers, true);
+    json_integer(answers->json, "lost_count", answers->lost_count);
+    write_islands(answers, "lost", &answers->lost, components);
+    json_integer(answers->json, "cycle_count", answers->cycle_count);
+    write_islands(answers, "cycles", &answers->cycles, components);
+    json_close_object(answers->json);
+}
+
+static void write_holders(const struct answers *answers, uint32_t asked)
+{
+    const struct heap *heap = answers->heap;
+    struct json_writer *json = answers->json;
+    json_open_object(json, "holders");
+    write_retainer(answers, asked);
+    if (answers->reach.dominator[asked] != NO_NODE) {
+        json_open_object(json, "dominator");
+        write_node(heap, json, answers->reach.dominator[asked]);
+        json_close_object(json);
+    }
+    int64_t count = 0;
+    json_open_array(json, "pointers");
+    /* Backwards, so that the roots come first. */
+    for (uint32_t from = (uint32_t)heap_node_count(heap); from-- > 0;) {
+        for (uint32_t i = heap->first_edge[from]; i < heap->first_edge[from + 1]; i++) {
+            if (heap->edges[i].to == asked && from != asked && count++ < LISTED_MAX)
+                write_pointer(answers, from, i);
+        }
+    }
+    json_close_array(json);
+    json_integer(json, "pointer_count", count);
+    json_close_object(json);
+}
+
+static void write_damage(const struct heap *heap, struct json_writer *json)
+{
+    if (heap->bad_chunk) {
+        json_open_object(json, "corruption");
+        json_address(json, "chunk", heap->bad_chunk);
+        if (heap->before_bad_chunk.address) {
+            json_open_object(json, "before");
+            json_address(json, "address", heap->before_bad_chunk.address);
+            json_integer(json, "size", (int64_t)heap->before_bad_chunk.words * WORD);
+            json_close_object(json);
+        }
+        json_close_object(json);
+    }
+    json_open_array(json, "dangling");
+    for (const struct heap_watch *at = heap->watches; at < heap->watches + heap->watch_count; at++) {
+        if (!at->block || !at->name)
+            continue;
+        json_open_object(json, NULL);
+        json_string(json, "register", at->name);
+        json_address(json, "address", at->block);
+        json_integer(json, "size", (int64_t)at->block_size);
+        json_integer(json, "offset", (int64_t)(at->address - at->block));
+        json_close_object(json);
+    }
+    json_close_array(json);
+}
+
+void answers_add_to_report(const struct heap *heap, uint32_t asked, struct report *report)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    CLEANUP(json_writer_deinit) struct json_writer json;
+    json_writer_init(&json, &text);
+    struct answers answers = {heap, &json};
+    reach_init(&answers.reach, heap);
+
+    json_open_object(&json, NULL);
+    json_string(&json, "allocator", heap->allocator);
+    json_flag(&json, "partial", heap->is_partial);
+    json_integer(&json, "arenas", (int64_t)heap->arena_count);
+    json_integer(&json, "free_bytes", (int64_t)heap->free_bytes);
+    json_integer(&json, "pointers", (int64_t)heap->edge_count);
+    write_totals(&answers, false);
+    write_damage(heap, &json);
+    write_retainers(&answers);
+    if (asked != NO_NODE)
+        write_holders(&answers, asked);
+    if (!heap->is_partial)
+        write_unreachable(&answers);
+    json_close_object(&json);
+    reach_deinit(&answers.reach);
+    report->heap_summary = report->owned_json = alloc_check(yajl_tree_parse(text.bytes, NULL, 0));
+}
+
+static void write_edges(const struct heap *heap, struct json_writer *json, size_t first, size_t end,
+                        void (*flush)(void *), void *argument)
+{
+    for (size_t from = first; from < end; from++) {
+        for (uint32_t i = heap->first_edge[from]; i < heap->first_edge[from + 1]; i++) {
+            json_open_object(json, NULL);
+            if (from < heap->object_count)
+                json_address(json, "from", heap->objects[from].address);
+            else
+                json_string(json, "name", heap->roots[from - heap->object_count].name);
+            json_integer(json, "offset", (int64_t)heap->edges[i].word * WORD);
+            json_address(json, "to", heap->objects[heap->edges[i].to].address);
+            json_close_object(json);
+            if (i % NODES_PER_FLUSH == 0)
+                flush(argument);
+        }
+    }
+}
+
+void answers_write_graph(const struct heap *heap, struct json_writer *json, void (*flush)(void *), void *argument)
+{
+    json_open_array(json, "objects");
+    for (uint32_t node = 0; node < heap->object_count; node++) {
+        json_open_object(json, NULL);
+        write_node(heap, json, node);
+        json_close_object(json);
+        if (node % NODES_PER_FLUSH == 0)
+            flush(argument);
+    }
+    json_close_array(json);
+    json_open_array(json, "edges");
+    write_edges(heap, json, 0, heap->object_count, flush, argument);
+    json_close_array(json);
+    json_open_array(json, "roots");
+    write_edges(heap, json, heap->object_count, heap_node_count(heap), flush, argument);
+    json_close_array(json);
+}

@@ -1,0 +1,39 @@
+/*
+ * glibc's malloc, from 2.32 to 2.41 on 64-bit CPUs, read without its debug symbols. Every structure
+ * is checked before it is believed, and a layout that we do not know gets a note and no graph.
+ */
+#pragma once
+
+#include "backtracer/heap/heap.h"
+
+enum { GLIBC_ARENAS_MAX = 4096, CHUNK_HEADER_SIZE = 16, CHUNK_SIZE_MIN = 32, FASTBIN_COUNT = 10 };
+
+struct malloc_state {
+    uint32_t mutex;
+    uint32_t flags;
+    uint32_t have_fastchunks;
+    uint64_t fastbins[FASTBIN_COUNT];
+    uint64_t top;
+    uint64_t last_remainder;
+    uint64_t bins[254];
+    uint32_t binmap[4];
+    uint64_t next;
+    uint64_t next_free;
+    uint64_t attached_threads;
+    uint64_t system_mem;
+    uint64_t max_system_mem;
+};
+
+struct glibc {
+    const struct image *image;
+    uint64_t *arenas; /* the main one first; as many as the heap's arena_count */
+};
+
+/* Adds the arenas' segments to the heap. */
+bool glibc_find_arenas(struct heap *heap, struct glibc *glibc);
+
+/* Adds the chunks that are mappings of their own, and then the live objects of every segment. */
+void glibc_walk(struct heap *heap, const struct glibc *glibc);
+
+/* Takes out the chunks that only look live: those in a fastbin or in a thread's cache. */
+void glibc_remove_cached(struct heap *heap, const struct glibc *glibc);

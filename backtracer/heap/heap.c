@@ -1,0 +1,157 @@
+#include "backtracer/heap/heap.h"
+
+#include "backtracer/heap/edges.h"
+#include "backtracer/heap/glibc.h"
+#include "backtracer/heap/reader.h"
+#include "backtracer/heap/roots.h"
+#include "backtracer/util/alloc.h"
+
+enum {
+    GRANULE_SIZE = 512,
+    /* With what the analysis will need. */
+    COST_PER_OBJECT = 64,
+    COST_PER_EDGE = 12,
+};
+
+bool heap_read(struct heap *heap)
+{
+    heap->reader = heap_reader_create(heap->capture->process.target);
+    struct glibc glibc;
+    if (!glibc_find_arenas(heap, &glibc))
+        return false;
+    glibc_walk(heap, &glibc);
+    edges_scan_objects(heap);
+    roots_scan(heap, &glibc);
+    heap_reader_destroy(heap->reader);
+    heap->reader = NULL;
+    return true;
+}
+
+void heap_deinit(struct heap *heap)
+{
+    heap_reader_destroy(heap->reader);
+    for (size_t i = 0; i < heap->segment_count; i++)
+        free(heap->segments[i].index);
+    free(heap->segments);
+    free(heap->objects);
+    free(heap->roots);
+    free(heap->first_edge);
+    free(heap->edges);
+    free(heap->types);
+    arena_deinit(&heap->arena);
+}
+
+void heap_add_segment(struct heap *heap, struct heap_segment segment)
+{
+    heap->segments = alloc_grow(heap->segments, &heap->segment_capacity, heap->segment_count + 1, sizeof segment);
+    heap->segments[heap->segment_count++] = segment;
+}
+
+static int compare_segments(const void *left, const void *right)
+{
+    return COMPARE(((const struct heap_segment *)left)->start, ((const struct heap_segment *)right)->start);
+}
+
+/* A corrupt heap can claim the same memory twice. */
+void heap_sort_segments(struct heap *heap)
+{
+    if (!heap->segments)
+        return;
+    qsort(heap->segments, heap->segment_count, sizeof *heap->segments, compare_segments);
+    size_t kept = 0;
+    for (size_t i = 0; i < heap->segment_count; i++) {
+        if (!kept || heap->segments[i].start >= heap->segments[kept - 1].end)
+            heap->segments[kept++] = heap->segments[i];
+    }
+    heap->segment_count = kept;
+}
+
+const struct heap_segment *heap_segment_at(const struct heap *heap, uint64_t address)
+{
+    for (size_t low = 0, high = heap->segment_count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (address < heap->segments[middle].start)
+            high = middle;
+        else if (address >= heap->segments[middle].end)
+            low = middle + 1;
+        else
+            return &heap->segments[middle];
+    }
+    return NULL;
+}
+
+static uint64_t end_of(const struct heap_object *object)
+{
+    return object->address + object->words * sizeof(uint64_t);
+}
+
+static void index_segment(const struct heap *heap, struct heap_segment *segment)
+{
+    size_t granules = (segment->end - segment->start) / GRANULE_SIZE + 1;
+    if (!segment->index)
+        segment->index = alloc_zeroed(granules, sizeof *segment->index);
+    uint32_t object = segment->first_object;
+    for (size_t i = 0; i < granules; i++) {
+        while (object < segment->end_object && end_of(&heap->objects[object]) <= segment->start + i * GRANULE_SIZE)
+            object++;
+        segment->index[i] = object;
+    }
+}
+
+void heap_index_objects(struct heap *heap)
+{
+    uint32_t kept = 0;
+    for (struct heap_segment *at = heap->segments; at < heap->segments + heap->segment_count; at++) {
+        uint32_t first = kept;
+        for (uint32_t i = at->first_object; i < at->end_object; i++) {
+            if (heap->objects[i].words)
+                heap->objects[kept++] = heap->objects[i];
+        }
+        at->first_object = first;
+        at->end_object = kept;
+        if (kept - first > 1 || at->index)
+            index_segment(heap, at);
+    }
+    heap->object_count = kept;
+}
+
+uint32_t heap_find(const struct heap *heap, uint64_t address)
+{
+    const struct heap_segment *segment = heap_segment_at(heap, address);
+    if (!segment)
+        return NO_NODE;
+    uint32_t object = segment->index ? segment->index[(address - segment->start) / GRANULE_SIZE]
+                                     : segment->first_object;
+    while (object < segment->end_object && end_of(&heap->objects[object]) <= address)
+        object++;
+    return object < segment->end_object && heap->objects[object].address <= address ? object : NO_NODE;
+}
+
+void heap_count_free(struct heap *heap, uint64_t address, uint64_t size)
+{
+    heap->free_bytes += size;
+    for (struct heap_watch *watch = heap->watches; watch < heap->watches + heap->watch_count; watch++) {
+        if (watch->address - address < size) {
+            watch->block = address;
+            watch->block_size = size;
+        }
+    }
+}
+
+bool heap_may_go_on(struct heap *heap, const char *activity, size_t done, size_t total)
+{
+    if (heap->progress)
+        heap->progress(heap->progress_argument, activity, done, total);
+    const char *shortage = NULL;
+    if (heap->object_count >= HEAP_OBJECTS_MAX || heap->edge_count >= HEAP_EDGES_MAX)
+        shortage = "the limit of 50 million objects or 400 million pointers was reached";
+    else if (heap->object_count * COST_PER_OBJECT + heap->edge_count * COST_PER_EDGE > heap->memory_budget)
+        shortage = "it would take more than max-memory allows";
+    else if (deadline_passed(heap->deadline))
+        shortage = "time ran out";
+    if (!shortage)
+        return true;
+    heap->is_partial = heap->capture->report->incomplete = true;
+    report_note(heap->capture->report, "heap-partial", "the heap was read only in part: %s", shortage);
+    return false;
+}

@@ -1,0 +1,222 @@
+#include "backtracer/heap/roots.h"
+
+#include <string.h>
+
+#include "backtracer/diagnosis/address_names.h"
+#include "backtracer/heap/edges.h"
+#include "backtracer/target/tls.h"
+#include "backtracer/unwind/arch.h"
+#include "backtracer/util/alloc.h"
+
+enum {
+    WORD = sizeof(uint64_t),
+    RED_ZONE = 128,
+    CONTROL_BLOCK_ALIGNMENT = 64
+};
+
+/* Memory that the scan of the remaining mappings must pass over. */
+struct range {
+    uint64_t start;
+    uint64_t end;
+};
+
+struct scan {
+    struct heap *heap;
+    struct range *covered;
+    size_t covered_count, covered_capacity;
+};
+
+static void cover(struct scan *scan, uint64_t start, uint64_t end)
+{
+    scan->covered = alloc_grow(scan->covered, &scan->covered_capacity, scan->covered_count + 1,
+                               sizeof *scan->covered);
+    scan->covered[scan->covered_count++] = (struct range){start, end};
+}
+
+/* Makes a root of the edges from `first_edge` on, if there are any. */
+static void add_root(struct heap *heap, size_t first_edge, enum root_kind kind, const char *name)
+{
+    if (first_edge == heap->edge_count)
+        return;
+    edges_begin_node(heap, heap_node_count(heap));
+    heap->first_edge[heap_node_count(heap)] = (uint32_t)first_edge;
+    heap->roots =
+        alloc_grow(heap->roots, &heap->root_capacity, heap->root_count + 1, sizeof *heap->roots);
+    heap->roots[heap->root_count++] = (struct heap_root){name, kind};
+}
+
+static void scan_thread_range(struct scan *scan, struct range range, enum root_kind kind,
+                              int32_t tid)
+{
+    struct heap *heap = scan->heap;
+    size_t first = heap->edge_count;
+    edges_scan_range(heap, range.start, range.start, range.end, false);
+    add_root(
+        heap, first, kind,
+        arena_format(&heap->arena, "%s of thread %d", kind == ROOT_TLS ? "TLS" : "stack", tid));
+    cover(scan, range.start, range.end);
+}
+
+static void scan_thread(struct scan *scan, const struct wire_thread *record)
+{
+    struct heap *heap = scan->heap;
+    struct process *process = &heap->capture->process;
+    struct wire_span storage = tls_static_span(process->memory, record->thread_pointer);
+    if (!heap_segment_at(heap, record->thread_pointer))
+        scan_thread_range(scan, (struct range){storage.address, storage.address + storage.size},
+                          ROOT_TLS, record->tid);
+
+    /* A stack that came from malloc is scanned as the object that it is. */
+    uint64_t sp = record->registers[arch.sp];
+    size_t index = memory_map_search(&process->map, sp);
+    index += index < process->map.count && !process->map.mappings[index].readable; /* overflowed */
+    if (index < process->map.count && !heap_segment_at(heap, sp)) {
+        const struct mapping *stack = &process->map.mappings[index];
+        bool holds_storage = storage.address > sp && storage.address < stack->end;
+        uint64_t start = MAX(stack->start, sp - RED_ZONE);
+        if (holds_storage || strcmp(stack->path, "[stack]") == 0) {
+            scan_thread_range(scan,
+                              (struct range){start, holds_storage ? storage.address : stack->end},
+                              ROOT_STACK, record->tid);
+            /* Below the stack pointer lie dead frames, if the mapping is all stack. */
+            if (!holds_storage || (index && stack[-1].end == stack->start && !stack[-1].readable))
+                cover(scan, stack->start, start);
+        }
+    }
+    /* The hook's alternate stacks hold only copies of registers, some of them from earlier dumps.
+     */
+    const struct mapping *ours = memory_map_find(&process->map, record->signal_stack);
+    if (ours && (sp < ours->start || sp >= ours->end))
+        cover(scan, ours->start, ours->end);
+
+    for (size_t i = 0; i < arch.shown_register_count; i++) {
+        size_t first = heap->edge_count;
+        edges_consider(heap, record->registers[arch.shown_registers[i].number], 0);
+        if (first < heap->edge_count)
+            add_root(heap, first, ROOT_REGISTER,
+                     arena_format(&heap->arena, "%s of thread %d", arch.shown_registers[i].name,
+                                  record->tid));
+    }
+}
+
+/* libc keeps the stacks of threads that have ended. Only the control block at the top still counts.
+ */
+static void cover_if_dead_stack(struct scan *scan, const struct mapping *mapping)
+{
+    struct process *process = &scan->heap->capture->process;
+    if (*mapping->path || mapping == process->map.mappings || mapping[-1].end != mapping->start ||
+        mapping[-1].readable)
+        return;
+    uint64_t word;
+    for (uint64_t at = mapping->end - CACHE_PAGE_SIZE; at < mapping->end;
+         at += CONTROL_BLOCK_ALIGNMENT) {
+        if (page_cache_read_word(process->memory, at, &word) && word == at)
+            cover(scan, mapping->start, at);
+    }
+}
+
+/* Splits the edges from `first` on, which count from `base`, into a root per variable. */
+static void add_global_roots(struct heap *heap, size_t first, uint64_t base)
+{
+    size_t count = heap->edge_count - first;
+    AUTO_FREE const char **names = alloc_zeroed(count, sizeof *names);
+    AUTO_FREE struct named_address *wanted = alloc_zeroed(count, sizeof *wanted);
+    CLEANUP(arena_deinit) struct arena scratch = {0};
+    for (size_t i = 0; i < count; i++)
+        wanted[i] =
+            (struct named_address){base + (uint64_t)heap->edges[first + i].word * WORD, &names[i]};
+    address_names_find(&heap->capture->process, wanted, count, heap->capture->options->demangle,
+                       &scratch);
+
+    const char *current = NULL;
+    for (size_t i = 0; i < count; i++) {
+        const char *name = names[i] ? names[i] : "?";
+        const char *offset = strrchr(name, '+');
+        size_t length =
+            offset && strncmp(offset, "+0x", 3) == 0 ? (size_t)(offset - name) : strlen(name);
+        heap->edges[first + i].word =
+            (uint32_t)(name[length] ? strtoull(name + length + 1, NULL, 16) / WORD : 0);
+        if (current && strlen(current) == length && memcmp(current, name, length) == 0)
+            continue;
+        current = arena_substring(&heap->arena, name, length);
+        add_root(heap, first + i, ROOT_GLOBAL, current);
+    }
+}
+
+static void scan_uncovered(struct heap *heap, const struct mapping *mapping, uint64_t start,
+                           uint64_t end)
+{
+    while (start < end) {
+        /* An image's variables can run on into an anonymous mapping, and others can join that. */
+        const struct image *image = process_image_at(&heap->capture->process, start);
+        if (!image && mapping->inode)
+            image = process_image_at(&heap->capture->process, end - 1);
+        uint64_t part_end = image && image->end > start ? MIN(end, roundup(image->end, WORD)) : end;
+        size_t first = heap->edge_count;
+        edges_scan_range(heap, start, start, part_end, !mapping->inode);
+        if (image)
+            add_global_roots(heap, first, start);
+        else
+            add_root(heap, first, ROOT_MAPPING,
+                     arena_format(&heap->arena, "%s at 0x%jx",
+                                  *mapping->path ? mapping->path : "anonymous mapping",
+                                  (uintmax_t)start));
+        start = part_end;
+    }
+}
+
+static int compare_ranges(const void *left, const void *right)
+{
+    return COMPARE(((const struct range *)left)->start, ((const struct range *)right)->start);
+}
+
+static void scan_the_rest(struct scan *scan)
+{
+    const struct memory_map *map = &scan->heap->capture->process.map;
+    cover(scan, UINT64_MAX, UINT64_MAX);
+    qsort(scan->covered, scan->covered_count, sizeof *scan->covered, compare_ranges);
+    const struct range *next = scan->covered;
+    uint64_t at = 0;
+    for (const struct mapping *mapping = map->mappings; mapping < map->mappings + map->count;
+         mapping++) {
+        if (!mapping->writable || mapping->shared ||
+            strncmp(mapping->path, "/dev/", strlen("/dev/")) == 0)
+            continue;
+        for (at = MAX(at, mapping->start); at < mapping->end;) {
+            uint64_t end = MIN(next->start, mapping->end);
+            scan_uncovered(scan->heap, mapping, at, end);
+            at = end < mapping->end ? MAX(at, (next++)->end) : end;
+        }
+    }
+}
+
+void roots_scan(struct heap *heap, const struct glibc *glibc)
+{
+    struct capture *capture = heap->capture;
+    struct scan scan = {heap};
+    for (size_t i = 0; i < capture->records.count; i++)
+        scan_thread(&scan, &capture->records.records[i]);
+    for (size_t i = 0; i < capture->process.map.count; i++)
+        cover_if_dead_stack(&scan, &capture->process.map.mappings[i]);
+    /* malloc's pointers to the headers of free chunks lie inside the objects before those. */
+    for (size_t i = 0; i < heap->arena_count; i++)
+        cover(&scan, glibc->arenas[i], glibc->arenas[i] + sizeof(struct malloc_state));
+    for (size_t i = 0; i < heap->segment_count; i++)
+        cover(&scan, heap->segments[i].start, heap->segments[i].end);
+    /* Beyond a heap's present size lies what it once held. */
+    for (size_t i = 0; i < heap->segment_count; i++) {
+        const struct mapping *last =
+            memory_map_find(&capture->process.map, heap->segments[i].end - 1);
+        if (last && heap->segments[i].top && !*last->path)
+            cover(&scan, heap->segments[i].end, last->end);
+    }
+    scan_the_rest(&scan);
+    edges_begin_node(heap, heap_node_count(heap));
+    free(scan.covered);
+
+    if (capture->process.target->context.flags & WIRE_THREADS_MISSED) {
+        heap->is_partial = capture->report->incomplete = true;
+        report_note(capture->report, "heap-partial",
+                    "some threads did not stop, so the heap may have changed as it was read");
+    }
+}
