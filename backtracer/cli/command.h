@@ -17,6 +17,7 @@ struct command {
      * The list ends with NULL. No list at all means every option.
      */
     const char *const *options;
+    const char *own_flag; /* the key of one more flag, which is no option */
     /* `arguments` are those after its name, ending with NULL. Returns the exit status. */
     int (*run)(char **arguments);
 };
@@ -24,6 +25,7 @@ struct command {
 extern const struct command run_command;
 extern const struct command doctor_command;
 extern const struct command show_command;
+extern const struct command dump_command;
 extern const struct command index_command;
 
 /* Prints "inquest: ..." and a newline on stderr. What is not safe for a terminal is escaped. */

@@ -117,6 +117,12 @@ char **flags_take(struct flags *flags, char **arguments)
 
         char *value = arena_string(&flags->arena, flag + strlen("--"));
         struct option_item item = {.key = strsep(&value, "=")};
+        if (flags->command->own_flag && strcasecmp(item.key, flags->command->own_flag) == 0) {
+            flags->own_value = value || !*arguments ? value : *arguments++;
+            if (!flags->own_value || !*flags->own_value)
+                flags_refuse(flags, "--%s needs a value", item.key);
+            continue;
+        }
         item.spec = option_find(item.key);
         item.value = value || !item.spec || !*arguments ? value : *arguments++;
         if (item.spec && !default_in(flags->command, item.spec))

@@ -13,6 +13,7 @@ struct flags {
     const struct command *command;
     struct options options; /* with absolute paths */
     struct buffer text;     /* the same as a value for INQUEST */
+    const char *own_value;  /* of the command's own flag, or NULL */
     struct arena arena;
 };
 

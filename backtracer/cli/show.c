@@ -2,15 +2,10 @@
 #include <errno.h>
 #include <string.h>
 
+#include "backtracer/cli/display.h"
 #include "backtracer/cli/flags.h"
-#include "backtracer/cli/symbol_notes.h"
-#include "backtracer/diagnosis/fingerprint.h"
 #include "backtracer/input/log_search.h"
 #include "backtracer/input/report_reader.h"
-#include "backtracer/render/json.h"
-#include "backtracer/render/text.h"
-#include "backtracer/symbols/symbolizer.h"
-#include "backtracer/util/memory_budget.h"
 
 struct showing {
     const struct options *options;
@@ -18,29 +13,6 @@ struct showing {
     size_t reports; /* damaged ones too */
     bool failed;
 };
-
-static void add_symbols(struct report *report, const struct options *options)
-{
-    if (options->symbolicate == SYMBOLICATE_OFF)
-        return;
-    struct symbol_settings settings =
-        symbol_settings_for(options, deadline_after(monotonic_ns(), options->deadline_ms));
-    settings.memory_budget = memory_budget_left(memory_budget_for(options->max_memory), 0);
-    size_t old_notes = report->note_count;
-    bool was_incomplete = report->incomplete;
-    report->incomplete = false;
-    struct symbolizer *symbolizer = symbolizer_create(report, &settings);
-    symbolizer_wait_for_all(symbolizer);
-    symbolizer_destroy(symbolizer);
-    /* If this lookup was cut short too, an old note may be true again. */
-    if (!report->incomplete) {
-        report->incomplete = was_incomplete;
-        symbol_notes_drop_outdated(report, old_notes);
-    }
-    symbol_notes_list_missing(report, options->debug_dir);
-    if (report->fingerprint_basis && strcmp(report->fingerprint_basis, FINGERPRINT_BY_OFFSETS) == 0)
-        fingerprint_compute(report);
-}
 
 static void on_damaged(void *argument, size_t line, const char *problem)
 {
@@ -59,21 +31,8 @@ static void on_found(void *argument, size_t line, yajl_val tree)
         on_damaged(showing, line, problem);
         return;
     }
-    add_symbols(&report, showing->options);
-
-    struct view view = view_for(&report, showing->options, showing->options->format, STDOUT_FILENO);
-    AUTO_BUFFER struct buffer rendered = {0};
-    if (showing->options->format == FORMAT_JSON) {
-        json_render(&view, &rendered);
-    } else {
-        buffer_add(&rendered, showing->reports ? "\n" : "");
-        text_render(&view, &rendered);
-    }
-    showing->reports++;
-    if (fputs(rendered.bytes, stdout) < 0 || fflush(stdout) != 0) {
-        complain("cannot write the report: %s", strerror(errno));
-        _exit(EXIT_FAILURE);
-    }
+    display_add_symbols(&report, showing->options);
+    display_report(&report, showing->options, showing->reports++ > 0);
 }
 
 static bool show_file(const char *path, struct showing *showing)

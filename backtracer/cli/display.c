@@ -1,0 +1,52 @@
+#include "backtracer/cli/display.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "backtracer/cli/command.h"
+#include "backtracer/cli/symbol_notes.h"
+#include "backtracer/diagnosis/fingerprint.h"
+#include "backtracer/render/json.h"
+#include "backtracer/render/text.h"
+#include "backtracer/symbols/symbolizer.h"
+#include "backtracer/util/memory_budget.h"
+
+void display_add_symbols(struct report *report, const struct options *options)
+{
+    if (options->symbolicate == SYMBOLICATE_OFF)
+        return;
+    struct symbol_settings settings =
+        symbol_settings_for(options, deadline_after(monotonic_ns(), options->deadline_ms));
+    settings.memory_budget = memory_budget_left(memory_budget_for(options->max_memory), 0);
+    size_t old_notes = report->note_count;
+    bool was_incomplete = report->incomplete;
+    report->incomplete = false;
+    struct symbolizer *symbolizer = symbolizer_create(report, &settings);
+    symbolizer_wait_for_all(symbolizer);
+    symbolizer_destroy(symbolizer);
+    /* If this lookup was cut short too, an old note may be true again. */
+    if (!report->incomplete) {
+        report->incomplete = was_incomplete;
+        symbol_notes_drop_outdated(report, old_notes);
+    }
+    symbol_notes_list_missing(report, options->debug_dir);
+    if (report->fingerprint_basis && strcmp(report->fingerprint_basis, FINGERPRINT_BY_OFFSETS) == 0)
+        fingerprint_compute(report);
+}
+
+void display_report(const struct report *report, const struct options *options, bool follows_one)
+{
+    struct view view = view_for(report, options, options->format, STDOUT_FILENO);
+    AUTO_BUFFER struct buffer rendered = {0};
+    if (options->format == FORMAT_JSON) {
+        json_render(&view, &rendered);
+    } else {
+        buffer_add(&rendered, follows_one ? "\n" : "");
+        text_render(&view, &rendered);
+    }
+    if (fputs(rendered.bytes, stdout) < 0 || fflush(stdout) != 0) {
+        complain("cannot write the report: %s", strerror(errno));
+        _exit(EXIT_FAILURE);
+    }
+}

@@ -1,0 +1,129 @@
+/* inquest dump: the stacks of a live process, from its hook or else by ptrace. */
+#include <bsd/stdlib.h>
+#include <bsd/string.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "backtracer/cli/display.h"
+#include "backtracer/cli/flags.h"
+#include "backtracer/cli/inquiry.h"
+#include "backtracer/input/report_finder.h"
+#include "backtracer/input/report_reader.h"
+#include "backtracer/job/ptrace_job.h"
+#include "backtracer/render/preset.h"
+#include "backtracer/target/tasks.h"
+
+/* What must be collected for the output that we will render. */
+static struct options needs_of(const struct options *options)
+{
+    struct options needs = preset_resolve(options, options->format, isatty(STDOUT_FILENO));
+    needs.threads = THREADS_ALL;
+    return needs;
+}
+
+static const char *keyword(const char *key, int64_t value)
+{
+    return option_find(key)->keywords[value];
+}
+
+static void write_options(struct wire_dump_request *request, const struct options *needs)
+{
+    char limit[24] = "none";
+    if (needs->limit != OPTION_UNLIMITED)
+        snprintf(limit, sizeof limit, "%" PRId64, needs->limit);
+    snprintf(request->options, sizeof request->options,
+             "registers=%s,images=%s,unwind=%s,symbolicate=%s,demangle=%s,limit=%s,top=%" PRId64,
+             keyword("registers", needs->registers), keyword("images", needs->images),
+             keyword("unwind", needs->unwind), keyword("symbolicate", needs->symbolicate),
+             keyword("demangle", needs->demangle), limit, needs->top);
+}
+
+/* A report numbers threads as their process does, which in a container is not as we do. */
+static const char *selector_for(struct flags *flags, pid_t pid)
+{
+    const char *given = flags->own_value;
+    struct task task;
+    if (given && task_read(&task, pid, (pid_t)strtonum(given, 1, INT32_MAX, NULL)))
+        return arena_format(&flags->arena, "%d", task.inner_tid);
+    return given;
+}
+
+static bool collect(void *answer, const char *bytes, size_t size)
+{
+    buffer_append(answer, bytes, size);
+    return ((struct buffer *)answer)->length <= REPORT_TEXT_MAX;
+}
+
+static bool show_answer(const char *answer, const struct options *options, struct buffer *problem)
+{
+    yajl_val tree = yajl_tree_parse(answer, NULL, 0);
+    struct report report = {0};
+    const char *damage = tree ? report_read(&report, tree) : "is not JSON";
+    if (damage) {
+        buffer_format(problem, "its answer %s", damage);
+    } else {
+        display_add_symbols(&report, options);
+        display_report(&report, options, false);
+    }
+    report_deinit(&report);
+    yajl_tree_free(tree);
+    return !damage;
+}
+
+static bool dump_by_ptrace(pid_t pid, const char *selector, const struct options *options,
+                           struct buffer *problem)
+{
+    struct options needs = needs_of(options);
+    CLEANUP(ptrace_job_deinit) struct ptrace_job work;
+    buffer_add(problem, ", and ");
+    if (!ptrace_job_run(&work, pid, selector, &needs, problem))
+        return false;
+    display_report(&work.job.report, options, false);
+    return true;
+}
+
+static bool dump_process(pid_t pid, const char *selector, const struct options *options,
+                         struct buffer *problem)
+{
+    AUTO_BUFFER struct buffer answer = {0};
+    struct inquiry inquiry = {
+        pid, options->deadline_ms, {.kind = WIRE_KIND_DUMP}, collect, &answer};
+    strlcpy(inquiry.request.thread, selector ? selector : "", sizeof inquiry.request.thread);
+    struct options needs = needs_of(options);
+    write_options(&inquiry.request, &needs);
+
+    enum inquiry_outcome outcome = inquiry_run(&inquiry, problem);
+    if (outcome == INQUIRY_NO_HOOK)
+        return dump_by_ptrace(pid, selector, options, problem);
+    return outcome == INQUIRY_ANSWERED && show_answer(buffer_text(&answer), options, problem);
+}
+
+static int dump(char **arguments)
+{
+    CLEANUP(flags_deinit) struct flags flags;
+    flags_init(&flags, &dump_command);
+    pid_t pid = inquiry_take_pid(&flags, flags_take_all(&flags, arguments));
+    flags_add_default_debug_dir(&flags);
+
+    AUTO_BUFFER struct buffer problem = {0};
+    if (dump_process(pid, selector_for(&flags, pid), &flags.options, &problem))
+        return EXIT_SUCCESS;
+    complain("cannot dump process %d: %s", pid, buffer_text(&problem));
+    return EXIT_FAILURE;
+}
+
+const struct command dump_command = {
+    .name = "dump",
+    .arguments = "[--KEY=VALUE]... [--thread=TID|NAME|main] PID",
+    .summary = "show the stacks of a live process",
+    .description =
+        "Shows every thread's stack, or those that --thread picks, and who waits for whose\n"
+        "mutex. The process stops only while its stacks are read. One that runs under the\n"
+        "hook needs no ptrace; any other is traced, if the system permits.\n",
+    .options =
+        (const char *const[]){"deadline", "max-memory", "format", "prefix", "preset", "registers",
+                              "images", "source", "color", "sanitize", "limit", "top", "unwind",
+                              "symbolicate", "demangle", "debug-dir", "debuginfod", "cache", NULL},
+    .own_flag = "thread",
+    .run = dump,
+};

@@ -1,0 +1,109 @@
+#include "backtracer/cli/presence.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <string.h>
+
+#include "protocol/dump_request.h"
+#include "protocol/option_parser.h"
+#include "protocol/signal_names.h"
+
+/* Go's runtime catches nearly all 64 signals, and so the hook's two as well. */
+enum {
+    CAUGHT_PLAUSIBLE_MAX = 48
+};
+
+static void explain_no_threads(pid_t pid, struct buffer *problem)
+{
+    struct task task;
+    if (task_read(&task, pid, pid))
+        buffer_add(problem, "it has exited, and is a zombie until its parent waits for it");
+    else if (kill(pid, 0) != 0 && errno == ESRCH)
+        buffer_add(problem, "no such process");
+    else
+        buffer_add(problem, "/proc does not show it");
+}
+
+static bool is_stopped(const struct tasks *tasks)
+{
+    for (size_t i = 0; i < tasks->count; i++) {
+        if (tasks->all[i].state != 'T' && tasks->all[i].state != 't')
+            return false;
+    }
+    return true;
+}
+
+/* With these options, a handler for one of the bells is the program's own. */
+static bool is_turned_off(const struct task *task)
+{
+    AUTO_BUFFER struct buffer block = {0};
+    task_read_file(task, "environ", &block);
+    for (size_t at = 0; at < block.length; at += strlen(block.bytes + at) + 1) {
+        if (strncmp(block.bytes + at, "INQUEST=", strlen("INQUEST=")) == 0) {
+            struct options options;
+            options_parse(&options, block.bytes + at + strlen("INQUEST="));
+            return !options.dump || options.enable == WHEN_NO;
+        }
+    }
+    return false;
+}
+
+static bool has_signature(const struct task *task)
+{
+    uint64_t bells = SIGNAL_BIT(SIGURG) | SIGNAL_BIT(BELL_SPARE_SIGNAL);
+    return (task->caught & bells) == bells &&
+           __builtin_popcountll(task->caught) <= CAUGHT_PLAUSIBLE_MAX;
+}
+
+static enum presence refuse(struct buffer *problem, const char *why)
+{
+    buffer_add(problem, why);
+    return PRESENCE_OUT_OF_REACH;
+}
+
+static enum presence find_hook(const struct task *task, struct buffer *problem)
+{
+    AUTO_BUFFER struct buffer map = {0};
+    int error = task_read_file(task, "maps", &map);
+    bool is_hidden = error == EACCES || error == EPERM;
+    if (!is_hidden && !map.length)
+        return refuse(problem, "it has no memory map: it is exiting, or is a kernel thread");
+    if (!is_hidden && !strstr(map.bytes, "/libinquest.so")) {
+        buffer_add(problem, "it runs without the hook");
+        return PRESENCE_ABSENT;
+    }
+    if (kill(task->pid, 0) != 0 && errno == EPERM)
+        return refuse(problem, "permission denied: that takes its own user, or root with CAP_KILL");
+    if (is_hidden && has_signature(task))
+        return PRESENCE_INFERRED;
+    if (is_hidden)
+        return refuse(problem, "it shows no sign of a hook that answers, and to look closer or "
+                               "to trace it takes CAP_SYS_PTRACE");
+    if (is_turned_off(task) || !((task->caught | task->ignored) & SIGNAL_BIT(SIGURG)) ||
+        !(task->caught & SIGNAL_BIT(BELL_SPARE_SIGNAL)))
+        return refuse(problem, "its hook answers nobody: it was started with dump=no or enable=no");
+    return PRESENCE_SEEN;
+}
+
+enum presence presence_of(pid_t pid, struct tasks *tasks, struct buffer *problem)
+{
+    buffer_truncate(problem, 0);
+    tasks_read(tasks, pid);
+    if (!tasks->count) {
+        explain_no_threads(pid, problem);
+        return PRESENCE_OUT_OF_REACH;
+    }
+    const struct task *first = &tasks->all[0];
+    if (first->pid != pid) {
+        buffer_format(problem, "that is the id of a thread, whose process is %d", first->pid);
+        return PRESENCE_OUT_OF_REACH;
+    }
+    enum presence presence = find_hook(first, problem);
+    if (presence == PRESENCE_ABSENT || presence == PRESENCE_OUT_OF_REACH || !is_stopped(tasks))
+        return presence;
+    if (first->tracer)
+        buffer_format(problem, "it is stopped by a debugger, process %d", first->tracer);
+    else
+        buffer_format(problem, "it is stopped, and cannot answer until 'kill -CONT %d'", pid);
+    return PRESENCE_OUT_OF_REACH;
+}
