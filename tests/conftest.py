@@ -1,5 +1,6 @@
 """Fixtures for tests that crash real processes. The parts that they join are in harness/."""
 
+import contextlib
 import os
 import resource
 import shutil
@@ -12,6 +13,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness import ROOT, Compiler, Inquest, Sandbox, run  # noqa: E402
+from harness.living import Living  # noqa: E402
 from harness.workshop import Workshop  # noqa: E402
 
 
@@ -87,3 +89,19 @@ def sandbox(shared_directory):
     if reason := sandbox.why_unavailable():
         pytest.skip(f"bwrap needs unprivileged user namespaces: {reason}")
     return sandbox
+
+
+@pytest.fixture
+def living(inquest, compiler):
+    """living("deadlock", dump="no") starts living.c with those steps, and waits until it rests."""
+    with contextlib.ExitStack() as stack:
+        def start(*steps, hook=inquest, through=(), user={}, rests=True, **options):
+            argv = [compiler.build("living.c"), *steps]
+            argv = hook.wrap(*argv, **options) if hook else argv
+            process = stack.enter_context(
+                Living(hook or inquest, [*through, *argv], timeout=120, **user))
+            process.wait_for_output()
+            if rests:
+                process.wait_for_states("SZ")
+            return process
+        yield start

@@ -1,7 +1,7 @@
 # `make bench` runs every benchmark; each is also a target. docs/performance.md has the method.
 
 BENCH := $(BUILD)/obj/bench
-BENCHMARKS := bench-overhead bench-capture bench-peers
+BENCHMARKS := bench-overhead bench-capture bench-peers bench-dump
 PEER_PACKAGES := binutils bubblewrap elfutils g++ gdb libbackward-cpp-dev libc6-dbg python3 \
 	python3.11-dbg
 PEER_LIBRARIES := $(BENCH)/peer_backward $(BENCH)/peer_libbacktrace
@@ -34,6 +34,11 @@ bench-peers:
 	@$(MAKE) $(SUBMAKE_FLAGS) all $(BENCH)/meter $(BENCH)/victim $(BENCH)/peer_attach.so \
 		$(PEER_LIBRARIES:=.so)
 	@/usr/bin/python3 -B tests/bench/peers.py $(BUILD)
+
+bench-dump:
+	@packaging/need-packages $(BUILD_PACKAGES)
+	@$(MAKE) $(SUBMAKE_FLAGS) all $(BENCH)/dump_pause
+	@$(BUILD)/$(COMMAND) run $(BENCH)/dump_pause $(BUILD)/$(COMMAND)
 
 # Not part of `make bench`: it downloads half a gigabyte, unless CEPH_ROOT has the packages' files.
 bench-ceph:

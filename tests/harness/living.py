@@ -1,0 +1,50 @@
+"""A process that stays alive to be dumped: programs/living.c, or anything else that says ready."""
+
+import re
+import subprocess
+from pathlib import Path
+
+from .process import Process, run, wait_until
+from .report import Report
+
+
+class Living(Process):
+    def __init__(self, inquest, argv, **arguments):
+        super().__init__(argv, stdin=subprocess.PIPE, **arguments)
+        self.inquest = inquest
+
+    def dump_command(self, *flags):
+        return [self.inquest.command, "dump", *flags, self.pid]
+
+    def dump(self, *flags, through=(), **arguments):
+        """The Report. `through` is a command line that runs the command."""
+        outcome = run([*through, *self.dump_command("--format=json", *flags)], **arguments)
+        assert (outcome.status, outcome.stderr) == (0, "")
+        return Report.only_one_in(outcome.stdout)
+
+    def refusal(self, *flags, through=(), **arguments):
+        outcome = run([*through, *self.dump_command(*flags)], **arguments)
+        assert (outcome.status, outcome.stdout) == (1, "")
+        assert outcome.stderr.startswith(f"inquest: cannot dump process {self.pid}: ")
+        return outcome.stderr
+
+    def status(self, label, tid=None):
+        text = Path(f"/proc/{tid or self.pid}/status").read_text(errors="replace")
+        return re.search(rf"^{label}:\s+(\S+)", text, re.MULTILINE)[1]
+
+    def tids(self):
+        return sorted(int(path.name) for path in Path(f"/proc/{self.pid}/task").iterdir())
+
+    def wait_for_states(self, letters):
+        wait_until(lambda: all(self.status("State", tid) in letters for tid in self.tids()))
+
+    def wakeups(self):
+        """Any signal that is handled, and any ptrace stop, adds to it."""
+        return sum(int(self.status("voluntary_ctxt_switches", tid)) for tid in self.tids())
+
+    def end_unharmed(self):
+        """Checks that it still runs, and that no handler of its own saw a signal."""
+        self.child.stdin.close()
+        outcome = self.finish()
+        assert outcome.status == 0 and "\n0 signals" in outcome.stdout
+        return outcome

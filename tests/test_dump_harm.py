@@ -1,0 +1,130 @@
+"""A process that is dumped runs on as if it had not been."""
+
+import os
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from harness import Process, Report, run, wait_until
+
+
+def dump_quickly(process):
+    outcome = run(process.dump_command("--symbolicate=off", "--deadline=20s"))
+    assert outcome.status == 0 and "dumped" in outcome.stdout, outcome.stderr
+
+
+def holdings(process):
+    wait_until(lambda: not process.children())
+    return os.listdir(f"/proc/{process.pid}/fd"), int(process.status("RssAnon"))
+
+
+def test_thousand_dumps_under_load(living):
+    process = living("catch_chld", "load", rests=False)
+    for _ in range(50):
+        dump_quickly(process)
+    descriptors, memory_kib = holdings(process)
+    for _ in range(950):
+        dump_quickly(process)
+    assert holdings(process)[0] == descriptors
+    assert holdings(process)[1] - memory_kib < 400  # a page for each dump would be 3800
+    rounds = int(process.end_unharmed().stdout.split()[-2])
+    assert rounds > 100
+
+
+@pytest.mark.parametrize("steps", [["idler"], ["block_signals", "idler"]], ids=["urg", "spare"])
+def test_many_at_once(living, steps):
+    process = living("catch_chld", *steps)
+    with ThreadPoolExecutor(6) as pool:
+        reports = list(pool.map(lambda _: process.dump("--deadline=20s"), range(12)))
+    for report in reports:
+        assert not report.incomplete
+        assert report.threads_in("serve") and report.threads_in("idle")
+    wait_until(lambda: not process.children())
+    process.end_unharmed()
+
+
+def test_crash_during_a_dump(living):
+    process = living("crash_when_woken", format="json")
+    dump = run(process.dump_command())
+    assert process.finish().died_of(signal.SIGSEGV).crashed.functions[0] == "crash_when_woken"
+    assert "crash_when_woken" in dump.stdout
+
+
+@pytest.fixture
+def slow_backtracer(inquest, tmp_path):
+    """It holds the process stopped until the file `go` is there."""
+    script = tmp_path / "slow"
+    script.write_text(f"#!/bin/sh\n: >{tmp_path}/started\n"
+                      f"until [ -e {tmp_path}/go ]; do /bin/sleep 0.01; done\n"
+                      f'exec {inquest.backtracer} "$@"\n')
+    script.chmod(0o755)
+    return script
+
+
+def test_fatal_signal_while_the_threads_are_stopped(living, slow_backtracer, tmp_path):
+    process = living("idler", format="json", backtracer=slow_backtracer)
+    with Process(process.dump_command()) as command:
+        wait_until((tmp_path / "started").exists)
+        process.send(signal.SIGABRT)
+        (tmp_path / "go").touch()
+        assert command.finish().status == 0
+    assert len(process.finish().died_of(signal.SIGABRT).threads) == 2
+
+
+def test_killing_the_command_frees_the_process(living, slow_backtracer, tmp_path):
+    process = living("catch_chld", "idler", backtracer=slow_backtracer)
+    with Process(process.dump_command("--deadline=none")) as command:
+        wait_until((tmp_path / "started").exists)
+        command.send(signal.SIGKILL)
+        command.finish()
+    process.child.stdin.close()
+    wait_until(lambda: process.status("State") == "Z")
+    (tmp_path / "go").touch()
+    process.end_unharmed()
+
+
+def test_backtracer_that_hangs(living, slow_backtracer, tmp_path):
+    process = living("idler", backtracer=slow_backtracer)
+    assert "deadline" in process.refusal("--deadline=200ms")
+    process.end_unharmed()
+
+
+def test_backtracer_that_is_missing(living):
+    process = living("catch_chld", backtracer="/missing")
+    assert "cannot run /missing: no such file" in process.refusal()
+    wait_until(lambda: not process.children())
+    process.end_unharmed()
+
+
+def test_exec_during_dumps(living):
+    process = living("idler", "exec_for_ever", rests=False)
+    outcomes = [run(process.dump_command("--format=json", "--symbolicate=off")) for _ in range(80)]
+    assert process.status("State") != "Z"
+    reports = [Report.only_one_in(outcome.stdout) for outcome in outcomes if outcome.status == 0]
+    assert len(reports) > 40
+    wait_until(lambda: not process.children())
+
+
+def test_tracing_threads_that_come_and_go(living):
+    process = living("catch_everything", "load", hook=None, rests=False)
+    for _ in range(15):
+        report = process.dump("--symbolicate=fast")
+        assert report.threads_in("keep_cancelling") and report.threads_in("keep_allocating")
+    process.end_unharmed()
+
+
+def test_tracing_loses_no_signal(living):
+    process = living("catch_everything", hook=None)
+    sent = 0
+    for _ in range(3):
+        with ThreadPoolExecutor(1) as pool:
+            dump = pool.submit(dump_quickly, process)
+            while not dump.done():
+                if int(process.status("SigQ").split("/")[0]) < 500:
+                    for _ in range(100):
+                        process.send(signal.SIGRTMIN)
+                    sent += 100
+            dump.result()
+    process.child.stdin.close()
+    assert f"\n{sent} signals" in process.finish().stdout
