@@ -49,6 +49,12 @@ def test_garbage_frame_pointers_do_not_fault(compiler, inquest, place):
     assert int(output_of([program, f"garbage {place}", 1]).split()[0]) >= 3000
 
 
+def test_malloc_may_capture(compiler, inquest):
+    output = output_of([link(compiler, inquest, "capturing_malloc.c")])
+    with_frames, while_loading = map(int, output.split())
+    assert with_frames >= 10 and while_loading
+
+
 def test_without_libunwind_only_the_precise_capture_fails(user, tmp_path):
     (tmp_path / "libunwind.so.8").touch()
     assert run([user, "without_libunwind"], env={"LD_LIBRARY_PATH": str(tmp_path)}).status == 0

@@ -26,16 +26,10 @@ static _Atomic(unwinder *) loaded_unwinder;
 __attribute__((cold)) static unwinder *load_unwinder(void)
 {
     static atomic_bool is_missing;
-    static _Thread_local volatile bool is_loading; /* dlopen calls malloc, which may capture */
-    if (is_loading)
+    if (is_missing)
         return NULL;
-    unwinder *unwind = NULL;
-    if (!is_missing) {
-        is_loading = true;
-        void *library = dlopen("libunwind.so.8", RTLD_NOW | RTLD_LOCAL);
-        unwind = library ? (unwinder *)dlsym(library, "unw_backtrace") : NULL;
-        is_loading = false;
-    }
+    void *library = dlopen("libunwind.so.8", RTLD_NOW | RTLD_LOCAL);
+    unwinder *unwind = library ? (unwinder *)dlsym(library, "unw_backtrace") : NULL;
     if (unwind)
         loaded_unwinder = unwind;
     else
@@ -48,9 +42,13 @@ __attribute__((always_inline)) static inline bool walk(unwinder *unwind, void **
                                                        size_t depth, struct slice *slice)
 {
     int found = unwind(scratch, (int)depth);
-    for (int i = 1; i < found && slice->count < slice->max; i++)
+#pragma GCC unroll 4
+    for (int i = 1; i < found; i++) {
         slice_offer(slice, scratch[i]);
-    return slice->count == slice->max || found < (int)depth;
+        if (slice->count == slice->max)
+            return true;
+    }
+    return found < (int)depth;
 }
 
 /*
@@ -78,22 +76,31 @@ __attribute__((noinline)) static size_t walk_further(unwinder *unwind, size_t de
     return count;
 }
 
-size_t inquest_capture(void **frames, size_t skip, size_t max)
+/* Usually the innermost frame is the only one of ours, and one walk is enough. */
+__attribute__((always_inline)) static inline size_t capture(unwinder *unwind, void **frames,
+                                                            size_t skip, size_t max)
 {
-    if (!max)
-        return 0;
-    int saved_errno = errno;
-    unwinder *unwind = atomic_load_explicit(&loaded_unwinder, memory_order_acquire);
-    if (!unwind && !(unwind = load_unwinder())) {
-        errno = ELIBACC;
-        return 0;
-    }
-    /* Usually this function's frame is the only one of ours, and one walk is enough. */
     void *scratch[FRAMES_ON_STACK];
     size_t depth = MIN(1 + MIN(skip, FRAMES_MAX) + MIN(max, FRAMES_MAX), FRAMES_ON_STACK);
     struct slice slice = {frames, skip, max};
-    if (!walk(unwind, scratch, depth, &slice))
-        slice.count = walk_further(unwind, depth, (struct slice){frames, skip, max}, slice.count);
-    errno = saved_errno;
-    return slice.count;
+    if (walk(unwind, scratch, depth, &slice))
+        return slice.count;
+    return walk_further(unwind, depth, (struct slice){frames, skip, max}, slice.count);
+}
+
+size_t inquest_capture(void **frames, size_t skip, size_t max)
+{
+    /* dlopen and each thread's first walk call malloc, which may be a profiler's and capture. */
+    static _Thread_local volatile bool is_capturing;
+    if (!max || is_capturing)
+        return 0;
+    is_capturing = true;
+    int saved_errno = errno;
+    unwinder *unwind = atomic_load_explicit(&loaded_unwinder, memory_order_acquire);
+    if (!unwind)
+        unwind = load_unwinder();
+    size_t count = unwind ? capture(unwind, frames, skip, max) : 0;
+    errno = unwind ? saved_errno : ELIBACC;
+    is_capturing = false;
+    return count;
 }

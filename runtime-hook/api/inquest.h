@@ -36,8 +36,12 @@ extern "C" {
  * The first call loads libunwind.so.8, privately. If that fails, every call returns 0 with errno
  * ELIBACC; otherwise errno is kept. libunwind keeps a close-on-exec pipe, so a program that closes
  * every descriptor must do so before it first captures. Not for a signal handler that may have
- * interrupted malloc, the dynamic loader or another capture, nor for the child of a fork that may
- * have. malloc itself may call it, and gets no frames for what the first call allocates.
+ * interrupted malloc or the dynamic loader, nor for the child of a fork while other threads were
+ * capturing. A malloc may call it: a capture inside another on the same thread returns 0.
+ *
+ * libunwind remembers frames by address. If a thread has captured through a library, and after
+ * dlclose() other code is loaded in its place, that thread's captures through the new code may be
+ * wrong or fault. Open such libraries with RTLD_NODELETE.
  */
 size_t inquest_capture(void **frames, size_t skip, size_t max);
 

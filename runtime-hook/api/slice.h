@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -19,12 +20,18 @@ struct slice {
     size_t count;
 };
 
-/* Our signal trampoline counts: without us, libc's would be in its place. The slice has room. */
-static inline void slice_offer(struct slice *slice, void *frame)
+/* Our signal trampoline counts: without us, libc's would be in its place. */
+static inline bool slice_ignores(const void *frame)
 {
     uintptr_t offset = (uintptr_t)frame - (uintptr_t)__ehdr_start;
-    if (__builtin_expect(offset < (uintptr_t)_etext - (uintptr_t)__ehdr_start, 0) &&
-        (uintptr_t)frame != (uintptr_t)arch_signal_return)
+    return __builtin_expect(offset < (uintptr_t)_etext - (uintptr_t)__ehdr_start, 0) &&
+           (uintptr_t)frame != (uintptr_t)arch_signal_return;
+}
+
+/* The slice must have room. */
+static inline void slice_offer(struct slice *slice, void *frame)
+{
+    if (slice_ignores(frame))
         return;
     if (__builtin_expect(slice->skip != 0, 0))
         slice->skip--;
