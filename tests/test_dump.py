@@ -128,6 +128,22 @@ def test_thread_that_blocks_the_stop_signal(living):
     assert "idle" in by_name(report)["idler"].functions
 
 
+def test_spare_signal_follows_a_bell_that_is_not_answered(living):
+    assert living("steal_urg").dump().threads_in("serve")
+
+
+@both_ways
+def test_thread_that_is_stuck_in_the_kernel(living, way):
+    process = living("vforker", rests=False, **way)
+    wait_until(process.children)
+    report = process.dump()
+    assert report.incomplete and report.notes_with("thread-not-stopped")
+    assert list(by_name(report)) == ["living", "vforker"] and report.threads_in("serve")
+    os.kill(process.children()[0], signal.SIGKILL)
+    process.wait_for_states("S")
+    process.end_unharmed()
+
+
 def test_dump_signal(living, tmp_path):
     output = tmp_path / "dumps"
     process = living("deadlock", dump_signal="USR2", dump="no", format="json", output_to=output)

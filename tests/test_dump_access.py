@@ -6,6 +6,7 @@ import signal
 import socket
 import struct
 from ctypes import CDLL, c_long
+from pathlib import Path
 
 import pytest
 import seccomp
@@ -109,6 +110,26 @@ def test_process_one_of_a_container(living, way):
         "left"]
     wait_until(lambda: not process.children())
     process.end_unharmed()
+
+
+def bell_of(command):
+    """The name of the socket that the command listens on, once it does."""
+    descriptors = run(["ls", "-l", f"/proc/{command.pid}/fd"]).stdout
+    for line in Path("/proc/net/unix").read_text().splitlines()[1:]:
+        _, _, _, flags, _, _, inode, *name = line.split()
+        if int(flags, 16) and f"socket:[{inode}]" in descriptors:
+            return name[0].replace("@", "\0")
+
+
+def test_only_the_process_itself_may_answer(living):
+    process = living("block_signals", "block_stop_signal")
+    with Process(process.dump_command("--deadline=none")) as command:
+        wait_until(lambda: bell_of(command))
+        with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as other:
+            other.connect(bell_of(command))
+            assert other.recv(1024) == b""
+        process.end_unharmed()
+        assert command.finish().status == 1
 
 
 def ring_by_hand(process):

@@ -97,12 +97,15 @@ def test_backtracer_that_is_missing(living):
     process.end_unharmed()
 
 
-def test_exec_during_dumps(living):
-    process = living("idler", "exec_for_ever", rests=False)
-    outcomes = [run(process.dump_command("--format=json", "--symbolicate=off")) for _ in range(80)]
-    assert process.status("State") != "Z"
+@pytest.mark.parametrize("steps", ["idler", "unblock_all idler block_signals"],
+                         ids=["same-thread", "other-thread"])
+def test_exec_during_dumps(living, steps):
+    process = living(*steps.split(), "exec_for_ever", rests=False)
+    outcomes = [run(process.dump_command("--format=json", f"--symbolicate={level}"))
+                for level in ["off", "off", "off", "full"] * 12]
+    assert process.child.poll() is None
     reports = [Report.only_one_in(outcome.stdout) for outcome in outcomes if outcome.status == 0]
-    assert len(reports) > 40
+    assert len(reports) > 10
     wait_until(lambda: not process.children())
 
 

@@ -85,11 +85,17 @@ static bool is_in_sigwait(const struct task *task)
     return strstr(buffer_text(&text), "sigtimedwait");
 }
 
-/* libc keeps the spare signal out of every set that a program can wait for. */
 static bool can_hear(const struct task *task, int signal)
 {
-    uint64_t heard = task->caught & ~task->blocked & ~task->pending;
-    return (heard & SIGNAL_BIT(signal)) && (signal != SIGURG || !is_in_sigwait(task));
+    if (!(task->caught & ~task->blocked & SIGNAL_BIT(signal)))
+        return false;
+    if (signal == SIGURG)
+        return !is_in_sigwait(task);
+    /*
+     * libc lets no program wait for the spare signal. But a thread that has yet to take its signals
+     * may be in an exec, after which this one would kill.
+     */
+    return task->state != 'D' && !(task->pending & ~task->blocked);
 }
 
 bool bell_ring(struct bell *bell, const struct tasks *tasks, int signal)
@@ -103,7 +109,7 @@ bool bell_ring(struct bell *bell, const struct tasks *tasks, int signal)
         /* Read again, to leave an exec the least time in which to take the handler away. */
         struct task now;
         if (can_hear(task, signal) && task_read(&now, task->pid, task->tid) &&
-            (now.caught & SIGNAL_BIT(signal)) &&
+            can_hear(&now, signal) &&
             syscall(SYS_rt_tgsigqueueinfo, task->pid, task->tid, signal, &info) == 0)
             return true;
     }

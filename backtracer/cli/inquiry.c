@@ -60,13 +60,17 @@ static struct deadline next_pause(struct progress *progress)
     return (struct deadline){MIN(end.at_ns, progress->deadline.at_ns)};
 }
 
-/* The spare signal kills a process that has no hook, so an inference is not enough for it. */
+/*
+ * The spare signal kills a process that has no hook, so an inference is not enough for it. Nor is
+ * the first look, at which SIGURG may be blocked for just a moment.
+ */
 static void ring(struct progress *progress, struct bell *bell, bool is_overdue)
 {
     bool has_spare = progress->presence == PRESENCE_SEEN;
     const struct tasks *tasks = &progress->tasks;
     if ((!(has_spare && is_overdue) && bell_ring(bell, tasks, SIGURG)) ||
-        (has_spare && bell_ring(bell, tasks, BELL_SPARE_SIGNAL)))
+        (has_spare && progress->pause_ms > FIRST_PAUSE_MS &&
+         bell_ring(bell, tasks, BELL_SPARE_SIGNAL)))
         progress->was_rung = true;
 }
 
@@ -169,7 +173,8 @@ static enum inquiry_outcome ask(struct progress *progress)
         hang_ups += reply == REPLY_HUNG_UP;
         poll(NULL, 0, deadline_poll_timeout(next_pause(progress)));
     }
-    buffer_add(progress->problem, "its backtracer keeps ending without an answer");
+    buffer_add(progress->problem,
+               "its backtracer keeps ending early, killed or cut off by an exec");
     return INQUIRY_FAILED;
 }
 

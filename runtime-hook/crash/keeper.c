@@ -46,6 +46,13 @@ void keeper_end_all(void)
 {
     for (int i = 0; i < KEEPER_COUNT; i++)
         reap_one(&keepers[i], true);
+    /*
+     * A keeper's last signal may be waiting for another thread, and would outlive the exec. A
+     * change of mask makes the kernel hand it to this one.
+     */
+    uint64_t mask;
+    sys_sigprocmask(SIG_SETMASK, ALL_SIGNALS, &mask);
+    sys_sigprocmask(SIG_SETMASK, mask, NULL);
 }
 
 struct keeper *keeper_claim(void)

@@ -118,6 +118,16 @@ ROUTINE crash_when_woken(void *nowhere)
     return NULL;
 }
 
+/* The parent of a vfork takes no signal and no ptrace stop until its child is gone. */
+ROUTINE await_vfork_child(void *unused)
+{
+    if (vfork() == 0) { /* NOLINT(*.vfork) */
+        pause();        /* NOLINT(*.Vfork) */
+        _exit(0);
+    }
+    return idle(unused);
+}
+
 ROUTINE serve(void *unused)
 {
     say_ready();
@@ -173,6 +183,15 @@ STEP catch_everything(void)
         signal(number, count_signal);
 }
 
+/* As a runtime does that bypasses libc, and so the hook. */
+STEP steal_urg(void)
+{
+    uint64_t action[4];
+    signal(SIGUSR1, count_signal);
+    syscall(SYS_rt_sigaction, SIGUSR1, NULL, action, sizeof(uint64_t));
+    syscall(SYS_rt_sigaction, SIGURG, action, NULL, sizeof(uint64_t));
+}
+
 static void take_step(const char *step)
 {
 #define ON(name, ...)                                                                              \
@@ -184,6 +203,8 @@ static void take_step(const char *step)
     ON("block_stop_signal", syscall(SYS_rt_sigprocmask, SIG_BLOCK, &(uint64_t){1UL << 32}, 0, 8))
     ON("unblock_all", syscall(SYS_rt_sigprocmask, SIG_SETMASK, &(uint64_t){0}, 0, 8))
     ON("catch_urg", signal(SIGURG, count_signal))
+    ON("steal_urg", steal_urg())
+    ON("vforker", start("vforker", await_vfork_child, 0))
     ON("ignore_urg", signal(SIGURG, SIG_IGN))
     ON("catch_chld", signal(SIGCHLD, count_signal))
     ON("catch_everything", catch_everything())
