@@ -118,7 +118,11 @@ struct crash_context {
     struct wire_span subject;
     int64_t deadline_ms;   /* if not zero, in place of the option */
     uint64_t errno_offset; /* from a thread pointer, which places libc's thread-local variables */
-    uint8_t reserved[696];
+
+    /* See api_records.h. */
+    uint64_t annotations;   /* WIRE_ANNOTATIONS of wire_annotation */
+    uint64_t journal_slabs; /* WIRE_SLABS addresses, each 0 or that of a wire_slab */
+    uint8_t reserved[680];
 };
 
 _Static_assert(sizeof(struct wire_header) == 16, "the wire layout is fixed");

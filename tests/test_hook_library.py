@@ -45,7 +45,7 @@ def test_exports(inquest):
     listing = output_of(["nm", "--dynamic", "--defined-only", "-j", inquest.hook])
     exported = set(listing.split()) - {"INQUEST_1"}
     declared = re.findall(r"(inquest_\w+)\(", (inquest.prefix / "include/inquest.h").read_text())
-    assert exported - {f"{name}@@INQUEST_1" for name in declared} == EXPORTS
+    assert exported == EXPORTS | {f"{name}@@INQUEST_1" for name in declared}
 
 
 def test_it_needs_only_libc_and_is_bound_at_load(inquest):

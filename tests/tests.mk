@@ -53,8 +53,24 @@ demo:
 	@echo '$$ $(BUILD)/$(COMMAND) run $(DEMO)'
 	@ulimit -c 0; $(BUILD)/$(COMMAND) run $(DEMO); [ $$? = 139 ]
 
+API_EXAMPLES := $(BUILD)/obj/examples/handoff $(BUILD)/obj/examples/dropped
+
+.PHONY: examples
+examples:
+	@packaging/need-packages $(BUILD_PACKAGES)
+	@$(MAKE) $(SUBMAKE_FLAGS) all $(API_EXAMPLES)
+	@echo '$$ $(BUILD)/obj/examples/handoff'
+	@ulimit -c 0; $(BUILD)/obj/examples/handoff; [ $$? = 139 ]
+	$(BUILD)/obj/examples/dropped
+
+$(BUILD)/obj/tidy/docs/%.ok: PROJECT_CFLAGS += -Iruntime-hook/api
+test-programs: $(API_EXAMPLES)
+$(API_EXAMPLES): | all
+$(API_EXAMPLES): EXAMPLE_FLAGS = -I$(BUILD)/include -L$(BUILD)/lib -linquest \
+	'-Wl,-rpath,$$ORIGIN/../../lib'
+
 $(BUILD)/obj/examples/%: docs/examples/%.c $(CONFIGURATION)
 	@mkdir -p $(@D)
-	$(CC) $(PROJECT_CFLAGS) -O2 -g -ffile-prefix-map=$(CURDIR)=. -pthread -o $@ $<
+	$(CC) $(PROJECT_CFLAGS) -O2 -g -ffile-prefix-map=$(CURDIR)=. -pthread -o $@ $< $(EXAMPLE_FLAGS)
 
 include tests/bench/bench.mk tests/fuzz/fuzz.mk tests/stress/stress.mk

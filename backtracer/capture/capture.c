@@ -74,6 +74,17 @@ static void list_threads(void *argument)
     capture_threads(argument);
 }
 
+static void read_annotations(void *argument)
+{
+    capture_stall(argument);
+    capture_annotations(argument);
+}
+
+static void read_journals(void *argument)
+{
+    capture_held_journals(argument);
+}
+
 static void list_all_images(void *argument)
 {
     struct capture *capture = argument;
@@ -104,9 +115,11 @@ void capture_run(struct capture *capture, struct target *target)
         capture_attempt(capture, "looking for an earlier signal", find_first_signal, capture);
     report_attempt(report, "naming the sender", name_sender, capture);
     report_attempt(report, "listing the threads", list_threads, capture);
+    report_attempt(report, "reading the annotations", read_annotations, capture);
     if (!capture->process.memory)
         return;
     capture_stacks(capture);
+    report_attempt(report, "reading the journals", read_journals, capture);
     if (capture->options->images == IMAGES_ALL)
         report_attempt(report, "listing the images", list_all_images, capture);
     report_attempt(report, "adding a note", note_images_left, capture);

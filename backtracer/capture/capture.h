@@ -55,13 +55,17 @@ void capture_shrink(struct capture *capture);
 void capture_attempt(struct capture *capture, const char *activity, void (*step)(void *argument),
                      void *argument);
 
-/* The parts, each in a file of its name. */
+/* The parts. */
 void capture_facts(struct report *report, const struct crash_context *context);
 void capture_signal(struct report *report, const struct wire_signal *signal);
 void capture_records(struct capture *capture);
 void capture_first_signal(struct capture *capture);
 void capture_threads(struct capture *capture);
 void capture_stacks(struct capture *capture);
+void capture_annotations(struct capture *capture);
+void capture_stall(struct capture *capture);
+void capture_held_journals(struct capture *capture);
+void capture_journal_at(struct capture *capture, uint64_t address);
 
 struct wire_thread *capture_find_record(const struct capture *capture, int32_t tid);
 void capture_registers(const struct wire_thread *record, struct registers *registers);
@@ -70,3 +74,6 @@ struct unwinder *capture_unwinder(struct capture *capture);
 /* The site for a code address, added to the report with its image if it is new. */
 struct site *capture_site(struct capture *capture, uint64_t address, enum site_kind kind);
 struct report_image *capture_image(struct capture *capture, struct image *image);
+
+/* Adds the next frame of a stack that the process captured itself. */
+void capture_push_address(struct capture *capture, struct stack *stack, uint64_t address);

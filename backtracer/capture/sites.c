@@ -7,6 +7,7 @@
 
 #include "backtracer/target/image_exports.h"
 #include "backtracer/target/image_file.h"
+#include "backtracer/unwind/arch.h"
 
 static const char *format_build_id(struct arena *arena, const struct image *image)
 {
@@ -91,4 +92,14 @@ struct site *capture_site(struct capture *capture, uint64_t address, enum site_k
         provide_symbols(capture, image, site->image);
     }
     return site;
+}
+
+void capture_push_address(struct capture *capture, struct stack *stack, uint64_t address)
+{
+    /* What a signal interrupted has made no call, so its address is not one past it. */
+    bool was_interrupted = stack->count && stack->frames[stack->count - 1].site->is_signal_return;
+    struct site *site = capture_site(capture, address, was_interrupted ? SITE_PC : SITE_RETURN);
+    site->is_signal_return = process_is_executable(&capture->process, address) &&
+                             arch.is_signal_return(capture->process.memory, address);
+    stack_push(stack, site, TRUST_CFI);
 }

@@ -94,6 +94,36 @@ static void read_threads(struct report *report, yajl_val list)
     }
 }
 
+static void read_annotations(struct report *report, yajl_val object)
+{
+    report->annotations =
+        arena_alloc(&report->arena, json_length(object) * sizeof *report->annotations);
+    for (size_t i = 0; i < json_length(object); i++) {
+        yajl_val value = json_element(object, i);
+        if (YAJL_IS_STRING(value))
+            report->annotations[report->annotation_count++] =
+                (struct report_annotation){object->u.object.keys[i], value->u.string};
+    }
+}
+
+static void read_journal(struct report *report, yajl_val object)
+{
+    const char *name = json_string_of(object, "name");
+    yajl_val list = json_member(object, "entries", yajl_t_array);
+    struct report_journal *journal =
+        report_add_journal(report, name ? name : "", json_length(list));
+    journal->omitted = MAX(json_integer_of(object, "omitted"), 0);
+    for (size_t i = 0; i < json_length(list); i++) {
+        yajl_val element = json_element(list, i);
+        const char *label = json_string_of(element, "label");
+        struct report_entry *entry = &journal->entries[journal->entry_count++];
+        entry->number = MAX(json_integer_of(element, "number"), (int64_t)i + 1);
+        entry->label = label ? label : "";
+        entry->tid = (int32_t)json_integer_of(element, "tid");
+        stack_read(report, &entry->stack, json_member(element, "frames", yajl_t_array));
+    }
+}
+
 static void read_notes(struct report *report, yajl_val list)
 {
     for (size_t i = 0; i < json_length(list) && report->note_count < REPORT_NOTES_MAX; i++) {
@@ -136,6 +166,10 @@ const char *report_read(struct report *report, yajl_val tree)
         json_member(json_member(tree, "heap", yajl_t_object), "summary", yajl_t_object);
     read_images(report, json_member(tree, "images", yajl_t_array));
     read_threads(report, threads);
+    read_annotations(report, json_member(tree, "annotations", yajl_t_object));
+    yajl_val journals = json_member(tree, "journals", yajl_t_array);
+    for (size_t i = 0; i < json_length(journals); i++)
+        read_journal(report, json_element(journals, i));
     read_notes(report, json_member(tree, "notes", yajl_t_array));
     return NULL;
 }

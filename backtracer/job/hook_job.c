@@ -56,6 +56,8 @@ static bool run_kind(struct hook_job *work)
         return live_job_run(work);
     case WIRE_KIND_SYMBOLS:
         return symbols_job_run(work);
+    case WIRE_KIND_JOURNAL:
+        return journal_job_run(work);
     default:
         return false;
     }

@@ -20,6 +20,7 @@ void hook_job_prepare(struct hook_job *work);
 
 /* The kinds, each in a file of its name. */
 bool crash_job_run(struct hook_job *work);
+bool journal_job_run(struct hook_job *work);
 bool live_job_run(struct hook_job *work);
 bool requester_job_run(struct hook_job *work);
 bool symbols_job_run(struct hook_job *work);

@@ -4,7 +4,6 @@
 #include "backtracer/render/output.h"
 #include "backtracer/render/text_stack.h"
 #include "backtracer/report/attempt.h"
-#include "backtracer/unwind/arch.h"
 
 struct listing {
     struct hook_job *work;
@@ -20,17 +19,11 @@ static void read_frames(void *argument)
     struct wire_span subject = job->target->context.subject;
     listing->stack = &report_add_thread(&job->report, job->target->context.tid, "")->stack;
 
-    enum site_kind kind = SITE_RETURN;
     for (uint64_t at = 0, address; at < subject.size; at += sizeof address) {
         if (listing->stack->count == WIRE_SYMBOLS_MAX ||
             !page_cache_read_word(process->memory, subject.address + at, &address))
             return;
-        struct site *site = capture_site(&job->capture, address, kind);
-        site->is_signal_return = process_is_executable(process, address) &&
-                                 arch.is_signal_return(process->memory, address);
-        stack_push(listing->stack, site, TRUST_CFI);
-        /* What a signal interrupted has made no call, so its address is not one past it. */
-        kind = site->is_signal_return ? SITE_PC : SITE_RETURN;
+        capture_push_address(&job->capture, listing->stack, address);
     }
     listing->is_whole = true;
 }

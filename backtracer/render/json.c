@@ -146,6 +146,46 @@ static void write_threads(const struct rendering *rendering)
     json_close_array(json);
 }
 
+static void write_annotations(struct json_writer *json, const struct report *report)
+{
+    if (!report->annotation_count)
+        return;
+    json_open_object(json, "annotations");
+    for (size_t i = 0; i < report->annotation_count; i++)
+        json_string(json, report->annotations[i].key, report->annotations[i].value);
+    json_close_object(json);
+}
+
+static void write_journal(const struct rendering *rendering, const struct report_journal *journal)
+{
+    struct json_writer *json = rendering->json;
+    json_open_object(json, NULL);
+    json_string(json, "name", journal->name);
+    json_nonzero(json, "omitted", journal->omitted);
+    json_open_array(json, "entries");
+    for (size_t i = 0; i < journal->entry_count; i++) {
+        json_open_object(json, NULL);
+        json_integer(json, "number", journal->entries[i].number);
+        json_string(json, "label", journal->entries[i].label);
+        json_integer(json, "tid", journal->entries[i].tid);
+        write_frames(rendering, &journal->entries[i].stack);
+        json_close_object(json);
+    }
+    json_close_array(json);
+    json_close_object(json);
+}
+
+static void write_journals(const struct rendering *rendering)
+{
+    const struct report *report = rendering->view->report;
+    if (!report->journal_count)
+        return;
+    json_open_array(rendering->json, "journals");
+    for (size_t i = 0; i < report->journal_count; i++)
+        write_journal(rendering, &report->journals[i]);
+    json_close_array(rendering->json);
+}
+
 static void write_images(struct json_writer *json, const struct report *report, const bool *listed)
 {
     json_open_array(json, "images");
@@ -185,7 +225,7 @@ static void write_other_fields(struct json_writer *json, yajl_val source)
         "signal",     "threads",     "images",
         "notes",      "cause",       "abort_message",
         "exception",  "fingerprint", "fingerprint_basis",
-        "stall",
+        "stall",      "annotations", "journals",
     };
     for (size_t i = 0; source && i < source->u.object.len; i++) {
         size_t known = 0;
@@ -231,9 +271,12 @@ void json_render(const struct view *view, struct buffer *into)
     write_process(&json, report);
     write_signal(&json, &report->signal);
     write_diagnosis(&json, report);
-    write_threads(&(struct rendering){view, &json, image_numbers});
+    struct rendering rendering = {view, &json, image_numbers};
+    write_threads(&rendering);
     write_images(&json, report, listed);
     write_heap(&json, view);
+    write_annotations(&json, report);
+    write_journals(&rendering);
     write_other_fields(&json, report->source);
     write_notes(&json, report);
     json_close_object(&json);

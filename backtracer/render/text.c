@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "backtracer/render/text_cause.h"
+#include "backtracer/render/text_records.h"
 #include "backtracer/render/text_registers.h"
 #include "backtracer/render/text_style.h"
 #include "backtracer/render/text_threads.h"
@@ -18,6 +19,8 @@ static void add_event(struct buffer *into, const struct view *view)
         buffer_add(into, "stalled: ");
         text_add(into, view, report->stall.name ? report->stall.name : "watchdog");
         buffer_format(into, " has not beaten for %" PRId64 " ms", report->stall.ms);
+    } else if (report->journal_count && !report->thread_count) {
+        buffer_add(into, "dumped: a journal");
     } else {
         buffer_format(into, "dumped: %zu thread%s", report->thread_count,
                       report->thread_count == 1 ? "" : "s");
@@ -118,7 +121,12 @@ static void add_last_line(struct buffer *into, const struct view *view)
 void text_render_rest(const struct view *view, struct buffer *into)
 {
     size_t start = into->length;
+    /* They follow the threads that they belong to. */
+    if (view->report->kind != REPORT_DUMP)
+        text_records_add(into, view);
     text_threads_add_others(into, view);
+    if (view->report->kind == REPORT_DUMP)
+        text_records_add(into, view);
     if (view->options.images != IMAGES_NONE)
         add_images(into, view, "\n");
     add_notes(into, view);

@@ -63,5 +63,9 @@ bool *view_listed_images(const struct view *view)
         if (thread->started_by && thread->started_by->image)
             listed[thread->started_by->image->index] = true;
     }
+    for (size_t i = 0; i < report->journal_count; i++) {
+        for (size_t entry = 0; entry < report->journals[i].entry_count; entry++)
+            mark_mentioned(view, &report->journals[i].entries[entry].stack, listed);
+    }
     return listed;
 }

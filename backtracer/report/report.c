@@ -13,12 +13,17 @@ void report_deinit(struct report *report)
 {
     for (size_t i = 0; i < report->thread_count; i++)
         free(report->threads[i]->stack.frames);
+    for (size_t i = 0; i < report->journal_count; i++) {
+        for (size_t entry = 0; entry < report->journals[i].entry_count; entry++)
+            free(report->journals[i].entries[entry].stack.frames);
+    }
     for (size_t i = 0; i < report->image_count; i++)
         close_fd_at(&report->images[i]->fd);
     for (size_t i = 0; i < COUNT_OF(report->sites_by_address); i++)
         address_table_deinit(&report->sites_by_address[i]);
     yajl_tree_free(report->owned_json);
     free(report->threads);
+    free(report->journals);
     free(report->images);
     free(report->sites);
     arena_deinit(&report->arena);
@@ -45,6 +50,18 @@ struct report_image *report_add_image(struct report *report, const char *path)
     image->fd = -1;
     report->images[report->image_count++] = image;
     return image;
+}
+
+struct report_journal *report_add_journal(struct report *report, const char *name, size_t entries)
+{
+    report->journals = alloc_grow(report->journals, &report->journal_capacity,
+                                  report->journal_count + 1, sizeof *report->journals);
+    struct report_journal journal = {
+        .name = arena_string(&report->arena, name),
+        .entries = arena_alloc(&report->arena, entries * sizeof *journal.entries),
+    };
+    report->journals[report->journal_count] = journal;
+    return &report->journals[report->journal_count++];
 }
 
 struct site *report_find_site(const struct report *report, uint64_t address, enum site_kind kind)

@@ -148,6 +148,26 @@ struct report_stall {
     int64_t ms;
 };
 
+struct report_annotation {
+    const char *key;
+    const char *value;
+};
+
+/* One mark in a journal. */
+struct report_entry {
+    int64_t number; /* among all of its journal's marks, from 1 */
+    const char *label;
+    int32_t tid;
+    struct stack stack;
+};
+
+struct report_journal {
+    const char *name;
+    struct report_entry *entries; /* oldest first */
+    size_t entry_count;
+    int64_t omitted; /* marks that are not among them */
+};
+
 struct report {
     /* For a report that was read back: who wrote it, and its JSON, which must outlive it. */
     const char *release;
@@ -175,6 +195,10 @@ struct report {
 
     struct report_thread **threads; /* the crashed or stalled one is first */
     size_t thread_count;
+    struct report_annotation *annotations;
+    size_t annotation_count;
+    struct report_journal *journals; /* the one that was marked last is first */
+    size_t journal_count;
     struct report_image **images;
     size_t image_count;
     struct site **sites;
@@ -185,7 +209,7 @@ struct report {
     struct yajl_val_s *owned_json;
     struct arena arena;
     struct address_table sites_by_address[2]; /* by enum site_kind */
-    size_t thread_capacity, image_capacity, site_capacity;
+    size_t thread_capacity, journal_capacity, image_capacity, site_capacity;
 };
 
 /* A zeroed report is empty and ready. */
@@ -193,6 +217,9 @@ void report_deinit(struct report *report);
 
 struct report_thread *report_add_thread(struct report *report, int32_t tid, const char *name);
 struct report_image *report_add_image(struct report *report, const char *path);
+
+/* With zeroed room for `entries`. The result is valid until the next call. */
+struct report_journal *report_add_journal(struct report *report, const char *name, size_t entries);
 
 struct site *report_find_site(const struct report *report, uint64_t address, enum site_kind kind);
 struct site *report_add_site(struct report *report, uint64_t address, enum site_kind kind);

@@ -1,14 +1,11 @@
 /* inquest_dump(): a live report, to a descriptor of the caller's. */
-#include <fcntl.h>
-
 #include "runtime-hook/api/inquest.h"
 #include "runtime-hook/crash/live.h"
 #include "runtime-hook/crash/sys.h"
 
 static int dump(pid_t tid, int fd)
 {
-    long flags = SYS(fcntl, fd, F_GETFL);
-    if (flags < 0 || (flags & O_ACCMODE) == O_RDONLY)
+    if (!sys_fd_is_writable(fd))
         return -EBADF;
     if (tid < 0 || (tid && SYS(tgkill, sys_getpid(), tid, 0) == -ESRCH))
         return -ESRCH;

@@ -85,7 +85,13 @@ int inquest_dump(pid_t tid, int fd);
 
 /* Annotations */
 
-/* Sets a key and value that every report will show. Both are copied. A NULL `value` removes it. */
+/*
+ * Sets a key and value that every report will show. Both are copied. A NULL `value` removes the
+ * key, if it is there. A report that interrupts the call shows the old value or the new.
+ *
+ * EINVAL: `key` is NULL or empty. E2BIG: the key is over 63 bytes, or the value over 255.
+ * ENOSPC: 64 other keys are set. ENOMEM. After a failure, the key is as it was.
+ */
 int inquest_annotate(const char *key, const char *value);
 
 /* Journals */
@@ -93,36 +99,56 @@ int inquest_annotate(const char *key, const char *value);
 /*
  * A journal follows one task from thread to thread. A report shows the journals that its crashed,
  * stalled or selected threads hold.
+ *
+ * It keeps its first entry and the latest 7, each with up to 24 frames, and counts the rest. Names
+ * and labels are copied, and cut to 47 bytes; NULL is empty. In the child of a fork, a journal has
+ * no holder until it is marked.
  */
 typedef struct inquest_journal inquest_journal;
 
-/* Records the first entry, "open". NULL with errno on failure. */
+/* Marks the first entry, "open". NULL with ENOMEM, or with ENOSPC if 1048576 are open. */
 inquest_journal *inquest_journal_open(const char *name);
 
-/* Records `label`, the calling thread and its stack. That thread now holds the task. */
+/*
+ * Records `label`, the calling thread and its stack, as inquest_capture() finds it. That thread now
+ * holds the task. Threads may mark one journal at once. A NULL journal is ignored.
+ */
 void inquest_journal_mark(inquest_journal *journal, const char *label);
 
-/* Writes the entries to `fd`, with symbols. */
+/*
+ * Writes a report of the entries to `fd`, with symbols. It stops no other thread.
+ * EINVAL: `journal` is NULL. Otherwise as inquest_dump().
+ */
 int inquest_journal_print(const inquest_journal *journal, int fd);
 
-/* Frees it. */
+/* Frees it. No other call on it may be running, or follow. NULL is ignored. */
 void inquest_journal_close(inquest_journal *journal);
 
 /* Watchdogs */
 
-/* A watchdog reports the stack of a thread that has stopped beating, once for each stall. */
+/*
+ * A watchdog reports the stack of a thread that has stopped beating, once for each stall, to where
+ * crash reports go. As with inquest_dump(), a sleep or poll in any thread may then fail with EINTR.
+ *
+ * One thread, with all signals blocked, runs while there is something to watch. A watchdog whose
+ * thread has exited is silent until it is stopped. So is one that a forked child has inherited.
+ * The functions that take a watchdog may be called from any thread, and ignore NULL.
+ */
 typedef struct inquest_watchdog inquest_watchdog;
 
-/* Watches the calling thread. NULL with errno on failure. A forked child has no watchdogs. */
+/*
+ * Watches the calling thread, from now. The name is copied, and cut to 47 bytes.
+ * NULL with EINVAL if `stall_ms` is 0, ENOSPC if there are 4096, or ENOMEM or EAGAIN.
+ */
 inquest_watchdog *inquest_watchdog_start(const char *name, unsigned stall_ms);
 
-/* Says that the thread is making progress. It makes no system call. */
+/* Says that the thread is making progress. It is one store, and async-signal-safe. */
 void inquest_watchdog_beat(inquest_watchdog *watchdog);
 
-/* The thread is not watched until its next beat. */
+/* The thread is not watched until its next beat. It is one store, and async-signal-safe. */
 void inquest_watchdog_idle(inquest_watchdog *watchdog);
 
-/* Frees it. */
+/* Frees it, once any report of it that has begun is written. No other call on it may follow. */
 void inquest_watchdog_stop(inquest_watchdog *watchdog);
 
 #pragma GCC visibility pop

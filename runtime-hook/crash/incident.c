@@ -9,6 +9,7 @@
 #include "runtime-hook/crash/line.h"
 #include "runtime-hook/crash/output.h"
 #include "runtime-hook/crash/sys.h"
+#include "runtime-hook/published.h"
 #include "runtime-hook/settings.h"
 
 /* The hook has a second after the deadline. The rest of it is for its own last line. */
@@ -56,6 +57,8 @@ void incident_init(struct incident *incident, const ucontext_t *context)
         .errno_offset = settings.errno_offset,
         .hook_code = (uintptr_t)incident_init,
         .environment = settings.environment,
+        .annotations = (uintptr_t)published.annotations,
+        .journal_slabs = (uintptr_t)published.journal_slabs,
     };
     incident->sinks_handed_over = 0;
     incident->owns_output = false;

@@ -1,5 +1,6 @@
 #include "runtime-hook/crash/sys.h"
 
+#include <fcntl.h>
 #include <linux/futex.h>
 #include <sys/resource.h>
 
@@ -101,6 +102,12 @@ uint64_t sys_raise_limit(int resource)
         return limit.rlim_cur;
     struct rlimit raised = {limit.rlim_max, limit.rlim_max};
     return SYS(prlimit64, 0, resource, &raised, NULL) == 0 ? limit.rlim_max : limit.rlim_cur;
+}
+
+bool sys_fd_is_writable(int fd)
+{
+    long flags = SYS(fcntl, fd, F_GETFL);
+    return flags >= 0 && (flags & O_ACCMODE) != O_RDONLY;
 }
 
 /* The kernel copies the set in before it notices that the operation makes no sense. */

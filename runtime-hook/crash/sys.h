@@ -68,6 +68,9 @@ void sys_futex_wake(_Atomic uint32_t *word);
 /* Raises a soft limit to the hard one. Returns the limit that then holds. */
 uint64_t sys_raise_limit(int resource);
 
+/* Whether the descriptor is open for writing. */
+bool sys_fd_is_writable(int fd);
+
 /* Whether eight bytes can be read there. */
 bool sys_is_readable(const void *word);
 

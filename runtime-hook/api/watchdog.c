@@ -1,0 +1,220 @@
+/*
+ * Watchdogs. A beat only stores a word; one thread, which runs while there is anything to watch,
+ * takes the beats away and keeps the time. A forked child knows its parent's by their pid.
+ */
+#include <pthread.h>
+#include <stdalign.h>
+#include <sys/param.h>
+#include <sys/prctl.h>
+
+#include "runtime-hook/api/inquest.h"
+#include "runtime-hook/api/records.h"
+#include "runtime-hook/crash/live.h"
+#include "runtime-hook/crash/sys.h"
+
+enum {
+    WATCHDOGS_MAX = 4096,
+    LOOKS_PER_LIMIT = 8,
+    CACHE_LINE = 64
+};
+
+enum pulse {
+    PULSE_IDLE,
+    PULSE_BEATEN,
+    PULSE_AWAITED /* stored by the watcher alone */
+};
+
+struct inquest_watchdog {
+    alignas(CACHE_LINE) _Atomic uint64_t pulse;
+    _Atomic int32_t pid; /* 0 if the slot is free */
+    _Atomic int32_t tid; /* 0 once the thread has exited */
+    int64_t limit;
+    int64_t beat_seen_at;
+    int64_t time_left; /* NEVER once this stall has been reported */
+    char name[WIRE_LABEL_SIZE];
+};
+
+static struct {
+    _Atomic int32_t lock;
+    int32_t watcher_pid;      /* of the process in which the watcher runs */
+    _Atomic uint32_t changes; /* a futex that wakes it */
+    bool has_exit_key;
+    pthread_key_t exit_key;
+    _Atomic(void *) table;
+    inquest_watchdog *end; /* of the slots that were ever used */
+    _Atomic(inquest_watchdog *) being_reported;
+} kennel;
+
+static void wake_watcher(void)
+{
+    kennel.changes++;
+    sys_futex_wake(&kennel.changes);
+}
+
+static void on_thread_exit(void *table)
+{
+    int32_t self = sys_gettid();
+    records_lock(&kennel.lock);
+    for (inquest_watchdog *dog = table; dog < kennel.end; dog++) {
+        if (dog->tid == self) {
+            dog->pulse = PULSE_IDLE;
+            dog->tid = 0;
+        }
+    }
+    records_unlock(&kennel.lock);
+    wake_watcher();
+}
+
+static bool has_stalled(inquest_watchdog *dog, int64_t now, int64_t watched)
+{
+    uint64_t pulse = PULSE_BEATEN;
+    if (atomic_compare_exchange_strong(&dog->pulse, &pulse, PULSE_AWAITED)) {
+        dog->beat_seen_at = now;
+        dog->time_left = dog->limit;
+    } else if (pulse == PULSE_AWAITED && dog->time_left != NEVER) {
+        dog->time_left -= watched;
+    }
+    return pulse == PULSE_AWAITED && dog->time_left <= 0;
+}
+
+/* Called with the lock, which it gives up. */
+static void report(inquest_watchdog *dog)
+{
+    struct wire_stall stall = {.ms = (sys_now() - dog->beat_seen_at) / MILLISECONDS(1)};
+    records_copy_label(stall.name, dog->name);
+    struct live_request request = {
+        .kind = WIRE_KIND_STALL,
+        .output = LIVE_TO_OUTPUT,
+        .selected_tid = dog->tid,
+        .subject = {(uintptr_t)&stall, sizeof stall},
+        .condition = &dog->pulse,
+        .expected = PULSE_AWAITED,
+    };
+    dog->time_left = NEVER;
+    kennel.being_reported = dog;
+    records_unlock(&kennel.lock);
+    live_report_and_wait(&request);
+    kennel.being_reported = NULL;
+}
+
+/* Returns how long to sleep, or NEVER if the watcher is to end. */
+static int64_t look(int32_t pid, int64_t watched)
+{
+    int64_t interval = NEVER;
+    inquest_watchdog *stalled = NULL;
+    records_lock(&kennel.lock);
+    int64_t now = sys_now();
+    for (inquest_watchdog *dog = kennel.table; dog < kennel.end; dog++) {
+        if (dog->pid != pid || !dog->tid)
+            continue;
+        interval = MIN(interval, dog->limit / LOOKS_PER_LIMIT);
+        if (has_stalled(dog, now, watched) && !stalled)
+            stalled = dog;
+    }
+    if (stalled) {
+        report(stalled);
+        return 0;
+    }
+    if (interval == NEVER)
+        kennel.watcher_pid = 0;
+    records_unlock(&kennel.lock);
+    return interval;
+}
+
+static void *watch(void *unused)
+{
+    SYS(prctl, PR_SET_NAME, "inquest-watch");
+    int32_t pid = sys_getpid();
+    for (int64_t watched = 0;;) {
+        uint32_t changes = kennel.changes;
+        int64_t interval = look(pid, watched);
+        if (interval == NEVER)
+            return unused;
+        int64_t start = sys_now();
+        sys_futex_wait(&kennel.changes, changes, start + interval);
+        /* What we overslept does not count: the whole process may have been suspended. */
+        watched = sys_now() - start;
+        watched = MIN(watched, interval);
+    }
+}
+
+/* Returns 0 or an errno. libc's full set spares the signals that setuid() needs answered. */
+static int start_watcher(void)
+{
+    sigset_t all;
+    sigfillset(&all);
+    uint64_t mask;
+    sys_sigprocmask(SIG_BLOCK, sigset_bits(&all), &mask);
+    pthread_t watcher;
+    int error = pthread_create(&watcher, NULL, watch, NULL);
+    sys_sigprocmask(SIG_SETMASK, mask, NULL);
+    return error ? error : pthread_detach(watcher);
+}
+
+/* Readies all that a watchdog needs. Returns 0 or an errno. */
+static int prepare(int32_t pid)
+{
+    int error = kennel.has_exit_key ? 0 : pthread_key_create(&kennel.exit_key, on_thread_exit);
+    kennel.has_exit_key = !error;
+    if (!error)
+        error = pthread_setspecific(kennel.exit_key, kennel.table);
+    if (error || kennel.watcher_pid == pid)
+        return error;
+    kennel.being_reported = NULL;
+    error = start_watcher();
+    kennel.watcher_pid = error ? 0 : pid;
+    return error;
+}
+
+inquest_watchdog *inquest_watchdog_start(const char *name, unsigned stall_ms)
+{
+    if (!stall_ms) {
+        errno = EINVAL;
+        return NULL;
+    }
+    inquest_watchdog *table = records_map_once(&kennel.table, WATCHDOGS_MAX * sizeof *table);
+    if (!table || !records_lock(&kennel.lock))
+        return NULL;
+    inquest_watchdog *dog = table;
+    while (dog < kennel.end && dog->pid)
+        dog++;
+    int32_t pid = sys_getpid();
+    int error = dog == table + WATCHDOGS_MAX ? ENOSPC : prepare(pid);
+    if (!error) {
+        records_copy_label(dog->name, name);
+        dog->limit = MILLISECONDS(stall_ms);
+        dog->pulse = PULSE_BEATEN;
+        dog->tid = sys_gettid();
+        dog->pid = pid;
+        kennel.end = MAX(kennel.end, dog + 1);
+    }
+    records_unlock(&kennel.lock);
+    wake_watcher();
+    if (error)
+        errno = error;
+    return error ? NULL : dog;
+}
+
+void inquest_watchdog_beat(inquest_watchdog *watchdog)
+{
+    if (watchdog)
+        atomic_store_explicit(&watchdog->pulse, PULSE_BEATEN, memory_order_relaxed);
+}
+
+void inquest_watchdog_idle(inquest_watchdog *watchdog)
+{
+    if (watchdog)
+        atomic_store_explicit(&watchdog->pulse, PULSE_IDLE, memory_order_relaxed);
+}
+
+void inquest_watchdog_stop(inquest_watchdog *watchdog)
+{
+    if (!watchdog)
+        return;
+    watchdog->pulse = PULSE_IDLE;
+    /* A program that recovers and exits at once would take the unwritten report with it. */
+    while (watchdog->pid == sys_getpid() && kennel.being_reported == watchdog)
+        sys_sleep(sys_now() + MILLISECONDS(1));
+    watchdog->pid = 0;
+    wake_watcher();
+}

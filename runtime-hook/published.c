@@ -1,0 +1,3 @@
+#include "runtime-hook/published.h"
+
+struct published published;
