@@ -1,7 +1,6 @@
 /* inquest-backtracer: the program that the hook starts when its process crashes. */
 #include <fcntl.h>
 #include <inttypes.h>
-#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -38,21 +37,6 @@ static bool parse_address(const char *text, uint64_t *address)
     return *text && !*end;
 }
 
-/*
- * The hook leaves every signal blocked, and most stay so: one meant for the program's process
- * group must not cut the report short. SIGALRM is the hook's deadline.
- */
-static void reset_signals(void)
-{
-    static const int wanted[] = {SIGALRM, SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT};
-    sigset_t blocked;
-    sigfillset(&blocked);
-    for (size_t i = 0; i < COUNT_OF(wanted); i++)
-        sigdelset(&blocked, wanted[i]);
-    pthread_sigmask(SIG_SETMASK, &blocked, NULL);
-    signal(SIGCHLD, SIG_DFL);
-}
-
 /* Otherwise a file that we open could become the stderr that we fall back on. */
 static void plug_standard_descriptors(void)
 {
@@ -73,7 +57,7 @@ int main(int argc, char **argv)
         fputs(explanation, stderr);
         return EXIT_USAGE;
     }
-    reset_signals();
+    hook_job_reset_signals();
     plug_standard_descriptors();
 
     AUTO_BUFFER struct buffer problem = {0};

@@ -122,7 +122,9 @@ struct crash_context {
     /* See api_records.h. */
     uint64_t annotations;   /* WIRE_ANNOTATIONS of wire_annotation */
     uint64_t journal_slabs; /* WIRE_SLABS addresses, each 0 or that of a wire_slab */
-    uint8_t reserved[680];
+
+    int32_t daemon_error; /* why the daemon did not make the report, as an errno */
+    uint8_t reserved[676];
 };
 
 _Static_assert(sizeof(struct wire_header) == 16, "the wire layout is fixed");

@@ -48,6 +48,11 @@ enum wire_operation {
      * debugger. Under `interactive` the deadline stops, and the reply carries the terminal.
      */
     WIRE_PAUSE = 6,
+    /*
+     * A daemon's worker says this first, and the reply is the hello. A hello that waited in the
+     * queue of a stalled daemon would hold the program's output open after its death.
+     */
+    WIRE_READY = 7,
 };
 
 /* The hook finds each in its own options: no path comes from the backtracer. */

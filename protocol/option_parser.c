@@ -232,8 +232,8 @@ static bool set_value(struct options *options, const struct option_spec *spec, c
     const char **text = field;
     int keyword = option_keyword_index(spec, value);
 
-    bool may_be_none =
-        spec->type == OPTION_LIMIT || spec->type == OPTION_DURATION || spec->type == OPTION_SIZE;
+    bool may_be_none = spec->type == OPTION_LIMIT || spec->type == OPTION_DURATION ||
+                       spec->type == OPTION_SIZE || spec->type == OPTION_UID;
     if (may_be_none && is_word(value, "none")) {
         *number = OPTION_UNLIMITED;
         return true;
@@ -243,6 +243,7 @@ static bool set_value(struct options *options, const struct option_spec *spec, c
         *number = keyword;
         return keyword >= 0;
     case OPTION_COUNT:
+    case OPTION_UID:
         return parse_count(value, number);
     case OPTION_LIMIT:
         return parse_count(value, number) && *number > 0;

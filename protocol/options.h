@@ -101,12 +101,15 @@ struct options {
     int64_t heap;
     int64_t dump;
     int64_t dump_signal; /* its number, or 0 */
+    const char *socket;
+    int64_t socket_uid; /* OPTION_UNLIMITED for none */
     int64_t unblock;
 };
 
 enum option_type {
     OPTION_KEYWORD, /* where "yes" and "no" are keywords, on/off, true/false and 1/0 work too */
     OPTION_COUNT,
+    OPTION_UID,   /* a count, or `none` */
     OPTION_LIMIT, /* a count above zero, or `none` */
     OPTION_QUOTA, /* a count above zero, or the keyword `all` */
     OPTION_DURATION,

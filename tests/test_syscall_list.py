@@ -39,7 +39,7 @@ def test_against_the_source():
     """For the paths that strace does not see taken."""
     source = "".join(path.read_text() for path in ROOT.glob("runtime-hook/crash/*.c"))
     assert set(re.findall(r"\bSYS\((\w+)", source)) <= documented(
-        "Every crash", "Some crashes", "A live dump, besides")
+        "Every crash", "Some crashes", "A live dump or the daemon, besides")
 
 
 def test_a_filter_that_kills_for_mincore(crash, tmp_path):

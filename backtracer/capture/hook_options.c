@@ -1,5 +1,6 @@
 #include "backtracer/capture/hook_options.h"
 
+#include <errno.h>
 #include <string.h>
 
 #include "backtracer/util/option_help.h"
@@ -33,12 +34,25 @@ void hook_options_read(struct options *options, struct target *target, struct re
         option_help_problem(&problem, &item);
         report_note(report, "bad-option", "ignored in INQUEST: %s", problem.bytes);
     }
+    if (context->daemon_error)
+        report_note(
+            report, "no-daemon", "the daemon at %s did not make this report: %s", options->socket,
+            context->daemon_error == EPERM ? "it runs as a user whom socket-uid does not name"
+                                           : strerror(context->daemon_error));
     if (context->output_error)
         report_note(report, "output-failed", "cannot write to %s: %s", options->output_to,
                     strerror(context->output_error));
 }
 
-void hook_options_adopt_environment(struct target *target, struct arena *arena)
+static bool is_among(const char *name, const char *const *names)
+{
+    while (names && *names && strcmp(name, *names) != 0)
+        names++;
+    return !names || *names;
+}
+
+void hook_options_adopt_environment(struct target *target, struct arena *arena,
+                                    const char *const *names)
 {
     struct wire_span span = target->context.environment;
     char *block = read_text(target, span, arena);
@@ -46,7 +60,7 @@ void hook_options_adopt_environment(struct target *target, struct arena *arena)
         char *value = variable;
         char *next = variable + strlen(variable) + 1;
         const char *name = strsep(&value, "=");
-        if (value)
+        if (value && is_among(name, names))
             setenv(name, value, true);
         variable = next;
     }

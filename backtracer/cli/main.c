@@ -7,7 +7,7 @@
 #include "protocol/version.h"
 
 static const struct command *const commands[] = {
-    &run_command, &doctor_command, &show_command, &dump_command, &index_command,
+    &run_command, &doctor_command, &show_command, &dump_command, &index_command, &serve_command,
 };
 
 static void show_usage(FILE *stream)

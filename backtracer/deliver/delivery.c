@@ -100,7 +100,7 @@ static void send_to_sink(struct delivery *delivery, enum wire_sink sink, const c
         prune(delivery, WIRE_SINK_JSON_DIRECTORY, destination, fd, FORMAT_JSON);
 }
 
-static struct view full_view(const struct delivery *delivery, enum option_format format)
+struct view delivery_full_view(const struct delivery *delivery, enum option_format format)
 {
     struct options options = *delivery->options;
     options.preset = PRESET_FULL;
@@ -111,14 +111,14 @@ static void send_summary(void *argument)
 {
     struct delivery *delivery = argument;
     send_to_sink(delivery, WIRE_SINK_SUMMARY, delivery->options->summary_to,
-                 full_view(delivery, FORMAT_TEXT), summary_render);
+                 delivery_full_view(delivery, FORMAT_TEXT), summary_render);
 }
 
 static void send_json(void *argument)
 {
     struct delivery *delivery = argument;
     send_to_sink(delivery, WIRE_SINK_JSON, delivery->options->json_to,
-                 full_view(delivery, FORMAT_JSON), json_render);
+                 delivery_full_view(delivery, FORMAT_JSON), json_render);
 }
 
 /* From its start, and rendered anew: it has gained a note, and stderr may be a terminal. */
@@ -151,7 +151,7 @@ void delivery_deinit(struct delivery *delivery)
 struct options delivery_needs(const struct delivery *delivery)
 {
     /* What the full preset leaves out, no other shows. */
-    return *delivery->options->json_to ? full_view(delivery, FORMAT_JSON).options
+    return *delivery->options->json_to ? delivery_full_view(delivery, FORMAT_JSON).options
                                        : delivery->view.options;
 }
 
@@ -177,7 +177,8 @@ bool delivery_finish(struct delivery *delivery)
     if (!render_main(delivery, is_json ? json_render : text_render_rest))
         return false;
     flush(delivery, delivery->deadline);
-    if (delivery->error && option_stream(delivery->options->output_to) != STDERR_FILENO)
+    if (delivery->error && !delivery->has_no_stderr &&
+        option_stream(delivery->options->output_to) != STDERR_FILENO)
         report_attempt(report, "writing to stderr", send_to_stderr, delivery);
     return true;
 }

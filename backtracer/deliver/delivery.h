@@ -16,6 +16,7 @@ struct delivery {
     const struct options *options; /* as given */
     int output;
     bool headline_is_out;
+    bool has_no_stderr; /* ours is not the place for this report, and stands in for nothing */
     int64_t started_ns; /* what the report's elapsed time counts from */
     struct deadline deadline;
     /* Returns a descriptor for us to close, or -errno. */
@@ -30,6 +31,9 @@ struct delivery {
 
 void delivery_init(struct delivery *delivery);
 void delivery_deinit(struct delivery *delivery);
+
+/* The report with the full preset, as a copy for machines has it. */
+struct view delivery_full_view(const struct delivery *delivery, enum option_format format);
 
 /* Options that ask for all that any of the places will show. */
 struct options delivery_needs(const struct delivery *delivery);

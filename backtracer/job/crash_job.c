@@ -17,14 +17,9 @@ static void offer_prompt(struct hook_job *work)
         prompt_offer(terminal, work->job.target, &work->job.report, &work->job.options);
 }
 
-bool crash_job_run(struct hook_job *work)
+bool crash_job_report(struct hook_job *work)
 {
     struct job *job = &work->job;
-    hook_job_prepare(work);
-    bool has_prompt = prompt_is_wanted(&job->options, work->hook->output);
-    if (has_prompt)
-        prompt_add_needs(&job->needs);
-
     job_capture(job);
     work->delivery.view.has_unlisted_threads =
         job->capture.records.count > job->report.thread_count;
@@ -36,9 +31,17 @@ bool crash_job_run(struct hook_job *work)
     job_await_symbols(job);
     if (job->options.heap)
         heap_job_add_to_crash(job);
-    if (!delivery_finish(&work->delivery))
-        return false;
+    return delivery_finish(&work->delivery);
+}
 
+bool crash_job_run(struct hook_job *work)
+{
+    hook_job_prepare(work);
+    bool has_prompt = prompt_is_wanted(&work->job.options, work->hook->output);
+    if (has_prompt)
+        prompt_add_needs(&work->job.needs);
+    if (!crash_job_report(work))
+        return false;
     if (has_prompt)
         offer_prompt(work);
     hook_target_finish(work->hook);

@@ -1,5 +1,7 @@
 #include "backtracer/job/hook_job.h"
 
+#include <signal.h>
+
 #include "backtracer/capture/hook_options.h"
 #include "backtracer/report/attempt.h"
 
@@ -8,11 +10,22 @@ enum {
     OUTPUT_GRACE_MS = 600
 };
 
+void hook_job_reset_signals(void)
+{
+    static const int wanted[] = {SIGALRM, SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT};
+    sigset_t blocked;
+    sigfillset(&blocked);
+    for (size_t i = 0; i < COUNT_OF(wanted); i++)
+        sigdelset(&blocked, wanted[i]);
+    pthread_sigmask(SIG_SETMASK, &blocked, NULL);
+    signal(SIGCHLD, SIG_DFL);
+}
+
 static void read_options(void *argument)
 {
     struct job *job = argument;
     hook_options_read(&job->options, job->target, &job->report);
-    hook_options_adopt_environment(job->target, &job->report.arena);
+    hook_options_adopt_environment(job->target, &job->report.arena, NULL);
 }
 
 static int open_sink(void *hook, enum wire_sink sink)

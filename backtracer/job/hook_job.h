@@ -12,6 +12,12 @@ struct hook_job {
     struct delivery delivery;
 };
 
+/*
+ * Blocks most signals: one meant for the program's process group must not cut the report short.
+ * SIGALRM is the deadline.
+ */
+void hook_job_reset_signals(void);
+
 /* False if no report could be made, in which case the hook says so itself. */
 bool hook_job_run(struct hook_target *hook);
 
@@ -27,3 +33,6 @@ bool symbols_job_run(struct hook_job *work);
 
 /* The end of a requester's job, once the process has resumed: symbols, and the report. */
 bool requester_job_send_report(struct hook_job *work);
+
+/* The middle of a crash's job, from the capture to the delivery. The daemon has its own ends. */
+bool crash_job_report(struct hook_job *work);

@@ -27,10 +27,11 @@ bool live_job_run(struct hook_job *work)
     /* A termination log is for the end of the process. */
     job->options.summary_to = "";
     if (is_to_caller) {
-        job->options.output_to = "stderr"; /* for which nothing stands in, and nothing is pruned */
         job->options.json_to = "";
+        job->options.keep = OPTION_UNLIMITED;
     }
     hook_job_prepare(work);
+    work->delivery.has_no_stderr = is_to_caller;
     job_capture(job);
     job_describe_registers(job);
 

@@ -33,6 +33,7 @@ struct report_image {
     int fd;
     struct loaded_symbols loaded_symbols;
     bool symbols_were_sought;
+    bool is_foreign; /* see struct target */
 };
 
 /* A function and a position in it. */

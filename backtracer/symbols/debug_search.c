@@ -65,17 +65,35 @@ static bool is_wanted_build(const struct hunt *hunt, const struct elf_file *file
     return hunt->link && crc32_gzip_refl(0, file->bytes, file->size) == hunt->crc;
 }
 
-static PRINTF_LIKE(2) bool try_path(struct hunt *hunt, const char *format, ...)
+/* Steps `rest` through a list joined by ':'. Returns NULL at its end. */
+static char *next_directory(const char **rest)
 {
-    char path[PATH_MAX];
-    va_list arguments;
-    va_start(arguments, format);
-    int length = vsnprintf(path, sizeof path, format, arguments);
-    va_end(arguments);
+    *rest += strspn(*rest, ":");
+    size_t length = strcspn(*rest, ":");
+    *rest += length;
+    return length ? alloc_check(strndup(*rest - length, length)) : NULL;
+}
 
+/* The names in a foreign image, its own included, may lead only into the debug directories. */
+static bool may_open(const struct debug_search *search, const char *path)
+{
+    for (const char *rest = search->directories; rest && search->image->is_foreign;) {
+        AUTO_FREE char *directory = next_directory(&rest);
+        if (!directory)
+            break;
+        size_t length = strlen(directory);
+        if (strncmp(path, directory, length) == 0 && path[length] == '/' &&
+            !strstr(path + length, "/.."))
+            return true;
+    }
+    return !search->image->is_foreign;
+}
+
+static bool try_file(struct hunt *hunt, const char *path)
+{
     /* Look first, since merely opening a device can have effects. */
     struct stat status;
-    if (length >= PATH_MAX || stat(path, &status) != 0 || is_same_file(&status, hunt->not_this))
+    if (stat(path, &status) != 0 || is_same_file(&status, hunt->not_this))
         return false;
     if (!S_ISREG(status.st_mode))
         return refuse(hunt, NOTE_FILE_UNREADABLE, path, "it is not a regular file");
@@ -90,13 +108,14 @@ static PRINTF_LIKE(2) bool try_path(struct hunt *hunt, const char *format, ...)
     return refuse(hunt, NOTE_FILE_MISMATCH, path, "it is from another build");
 }
 
-/* Steps `rest` through a list joined by ':'. Returns NULL at its end. */
-static char *next_directory(const char **rest)
+static PRINTF_LIKE(2) bool try_path(struct hunt *hunt, const char *format, ...)
 {
-    *rest += strspn(*rest, ":");
-    size_t length = strcspn(*rest, ":");
-    *rest += length;
-    return length ? alloc_check(strndup(*rest - length, length)) : NULL;
+    char path[PATH_MAX];
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vsnprintf(path, sizeof path, format, arguments);
+    va_end(arguments);
+    return length < PATH_MAX && may_open(hunt->search, path) && try_file(hunt, path);
 }
 
 /* Tries DIRECTORY/`relative` for each debug directory. */
@@ -152,7 +171,7 @@ static bool try_crawled_file(const char *path, void *argument)
     struct hunt attempt = *hunt;
     attempt.refusal = NULL;
     attempt.link = NULL; /* or each file without a build ID would be read whole */
-    bool matches = try_path(&attempt, "%s", path);
+    bool matches = try_file(&attempt, path);
     if (attempt.refusal && attempt.refusal_note == NOTE_FILE_MISMATCH && is_namesake)
         refuse(hunt, NOTE_FILE_MISMATCH, path, "it is from another build");
     free(attempt.refusal);
@@ -191,7 +210,7 @@ static bool try_debuginfod(struct hunt *hunt)
         return false;
     AUTO_FREE char *path =
         debug_download(hunt->build_id, search->debuginfod.deadline, search->answer);
-    return path && try_path(hunt, "%s", path);
+    return path && try_file(hunt, path);
 }
 
 static bool try_debug_link(struct hunt *hunt, const char *image_path)
@@ -239,7 +258,7 @@ bool debug_search_separate(const struct debug_search *search, const struct elf_f
     return conclude(&hunt, try_build_id(&hunt) || try_debug_link(&hunt, image_file->path) ||
                                (*hunt.build_id && try_crawling(&hunt, path)) ||
                                try_debuginfod(&hunt) ||
-                               (hunt.second_best && try_path(&hunt, "%s", hunt.second_best)));
+                               (hunt.second_best && try_file(&hunt, hunt.second_best)));
 }
 
 static bool try_shared_name(struct hunt *hunt, const char *name, const char *debug_path)
@@ -251,7 +270,7 @@ static bool try_shared_name(struct hunt *hunt, const char *name, const char *deb
     if (*name == '/')
         return try_path(hunt, "%s", name);
     /* The name is relative to the real file, not to a link in .build-id. */
-    AUTO_FREE char *real = realpath(debug_path, NULL);
+    AUTO_FREE char *real = may_open(hunt->search, debug_path) ? realpath(debug_path, NULL) : NULL;
     const char *from = real ? real : debug_path;
     return try_path(hunt, "%.*s%s", directory_length(from), from, name);
 }

@@ -46,6 +46,7 @@ struct target {
     const struct target_ops *ops;
     struct crash_context context;
     const char *proc_directory; /* that of a live thread, as `open` must name it */
+    bool is_foreign; /* it has other rights than we do, so no path that it names is ours to open */
 };
 
 /* Opens a file under `proc_directory`, where "../TID/comm" is another thread's. */

@@ -23,6 +23,7 @@ static const struct {
                         "names of fatal signals joined by +, such as SEGV+ABRT+QUIT"},
     [OPTION_LABEL] = {"TEXT", "text of up to 200 bytes"},
     [OPTION_SIGNAL] = {"NAME|none", "the name of a signal that is no crash, such as USR2, or none"},
+    [OPTION_UID] = {"UID|none", "a numeric user id, or none"},
     [OPTION_PATH] = {"PATH", "a path"},
     [OPTION_PATH_LIST] = {"DIR:DIR...", "directories joined by :"},
 };

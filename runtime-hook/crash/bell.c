@@ -36,14 +36,12 @@ static int connect_to(uint64_t nonce)
 /* A sender can put any uid in a siginfo, but not in a socket. Returns NULL, or why not. */
 static const char *check_peer(int fd)
 {
-    struct ucred peer = {.uid = UINT32_MAX};
-    socklen_t size = sizeof peer;
-    SYS(getsockopt, fd, SOL_SOCKET, SO_PEERCRED, &peer, &size);
-    if (peer.uid == 0)
+    uid_t peer = sys_peer_uid(fd);
+    if (peer == 0)
         return NULL;
     if (SYS(prctl, PR_GET_DUMPABLE) != 1)
         return "it is not dumpable, and so answers only root";
-    bool is_own_user = peer.uid == SYS(geteuid, 0) && peer.uid == SYS(getuid, 0);
+    bool is_own_user = peer == SYS(geteuid, 0) && peer == SYS(getuid, 0);
     return is_own_user ? NULL : "it answers only root and its own user";
 }
 

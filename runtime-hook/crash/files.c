@@ -61,6 +61,15 @@ int files_socket_pair(int ends[2])
     }
 }
 
+int files_socket(void)
+{
+    for (int attempt = 0;; attempt++) {
+        long fd = SYS(socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+        if (!made_room(fd, attempt))
+            return (int)fd;
+    }
+}
+
 long files_read(const char *path, char *text, size_t capacity)
 {
     int fd = files_open(path, O_RDONLY);

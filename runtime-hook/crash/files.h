@@ -11,6 +11,7 @@ void files_allow_eviction(bool allowed);
 int files_open(const char *path, int flags);
 
 int files_socket_pair(int ends[2]);
+int files_socket(void);
 
 /* Reads the start of a small file as a string. Returns its length, or -errno. */
 long files_read(const char *path, char *text, size_t capacity);

@@ -1,6 +1,7 @@
 #include "runtime-hook/crash/handler.h"
 
 #include "runtime-hook/crash/backstop.h"
+#include "runtime-hook/crash/daemon.h"
 #include "runtime-hook/crash/death.h"
 #include "runtime-hook/crash/files.h"
 #include "runtime-hook/crash/incident.h"
@@ -12,6 +13,7 @@
 
 /* A report that holds the turn for longer is stuck, and we must still die on time. */
 #define TURN_PATIENCE SECONDS(3)
+#define DAEMON_PATIENCE MILLISECONDS(500)
 
 struct arrival {
     siginfo_t *info;
@@ -35,7 +37,11 @@ static void report_crash(void *argument)
 
     char storage[REASON_MAX];
     struct line reason = LINE_IN(storage);
-    if (!spawn_backtracer(&incident, &reason))
+    /* A daemon that is busy is still the best hope where no backtracer can be started. */
+    int daemon = daemon_connect(&incident);
+    if (!daemon_serve(&incident, &daemon, incident_step_limit(DAEMON_PATIENCE)) &&
+        !spawn_backtracer(&incident, &reason) &&
+        !daemon_serve(&incident, &daemon, incident_after_deadline(&incident, 0)))
         own_lines_write_fallback(&incident, reason.bytes);
 }
 

@@ -13,6 +13,7 @@
 #include "runtime-hook/crash/backstop.h"
 #include "runtime-hook/crash/files.h"
 #include "runtime-hook/crash/output.h"
+#include "runtime-hook/crash/server.h"
 #include "runtime-hook/crash/sys.h"
 #include "runtime-hook/settings.h"
 
@@ -33,7 +34,7 @@ static void find_backtracer(struct line *path)
     line_format(path, "/libexec/inquest/inquest-backtracer");
 }
 
-bool launch_init(struct launch *launch, const struct incident *incident)
+bool launch_init(struct launch *launch, struct incident *incident)
 {
     launch->context = &incident->context;
     launch->kill_at = incident->give_up_at;
@@ -42,6 +43,8 @@ bool launch_init(struct launch *launch, const struct incident *incident)
     struct line path = LINE_IN(launch->path);
     find_backtracer(&path);
     launch->socket_error = files_socket_pair(launch->ends);
+    if (!launch->socket_error)
+        server_greet(launch->ends[0], incident);
     return !launch->socket_error;
 }
 

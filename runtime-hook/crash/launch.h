@@ -24,8 +24,8 @@ struct launch {
     char path[PATH_MAX + 1];
 };
 
-/* False if there is no socket to be had. */
-bool launch_init(struct launch *launch, const struct incident *incident);
+/* Makes the socket, with the hello waiting in it. False if there is none to be had. */
+bool launch_init(struct launch *launch, struct incident *incident);
 
 /* Returns the child's pid once it has exec'd or failed to, or -errno. */
 long launch_start(struct launch *launch);

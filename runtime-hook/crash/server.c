@@ -128,14 +128,14 @@ static void serve_threads(const struct server *server)
     send_status(server, 0);
 }
 
-static void greet(const struct server *server)
+void server_greet(int socket, struct incident *incident)
 {
     struct wire_hello hello = {
         .header = {WIRE_MAGIC, WIRE_VERSION, sizeof hello, arch_elf_machine},
-        .context_address = (uintptr_t)&server->incident->context,
+        .context_address = (uintptr_t)&incident->context,
     };
     struct iovec part = {&hello, sizeof hello};
-    send_message(server, &part, 1, server->incident->output);
+    send_message(&(struct server){socket, incident}, &part, 1, incident->output);
 }
 
 /* A requester that hangs up, perhaps by being killed, frees the process at once. */
@@ -177,6 +177,9 @@ static enum server_outcome serve(struct server *server)
         case WIRE_PAUSE:
             serve_pause(server, request.number);
             break;
+        case WIRE_READY:
+            server_greet(socket, server->incident);
+            break;
         case WIRE_DONE:
             return SERVER_REPORTED;
         default:
@@ -189,7 +192,6 @@ static enum server_outcome serve(struct server *server)
 enum server_outcome server_run(int socket, struct incident *incident)
 {
     struct server server = {socket, incident};
-    greet(&server);
     enum server_outcome outcome = serve(&server);
     if (!server.paused)
         return outcome;

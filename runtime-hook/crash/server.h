@@ -9,5 +9,7 @@ enum server_outcome {
     SERVER_TIMED_OUT,
 };
 
-/* Greets the backtracer on `socket`, and answers it until it is done, gone or late. */
+void server_greet(int socket, struct incident *incident);
+
+/* Answers the backtracer on `socket` until it is done, gone or late. */
 enum server_outcome server_run(int socket, struct incident *incident);

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <linux/futex.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 
 struct sys_action sys_action_for(signal_handler *handler, unsigned long flags)
 {
@@ -114,4 +115,12 @@ bool sys_fd_is_writable(int fd)
 bool sys_is_readable(const void *word)
 {
     return word && SYS(rt_sigprocmask, -1, word, NULL, sizeof(uint64_t)) == -EINVAL;
+}
+
+uid_t sys_peer_uid(int socket)
+{
+    struct ucred peer = {.uid = (uid_t)-1};
+    socklen_t size = sizeof peer;
+    SYS(getsockopt, socket, SOL_SOCKET, SO_PEERCRED, &peer, &size);
+    return peer.uid;
 }

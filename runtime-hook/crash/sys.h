@@ -71,6 +71,9 @@ uint64_t sys_raise_limit(int resource);
 /* Whether the descriptor is open for writing. */
 bool sys_fd_is_writable(int fd);
 
+/* Who is at the other end of a UNIX socket, or -1. */
+uid_t sys_peer_uid(int socket);
+
 /* Whether eight bytes can be read there. */
 bool sys_is_readable(const void *word);
 

@@ -1,0 +1,9 @@
+/* The daemon's own copy of each report, in its `json-to`, pruned by its `keep`. */
+#pragma once
+
+#include "backtracer/render/view.h"
+#include "backtracer/util/deadline.h"
+
+/* `options` are the daemon's. A failure is told on the daemon's stderr. */
+void archive_report(const struct view *view, const struct options *options,
+                    struct deadline deadline);

@@ -1,0 +1,220 @@
+"""`inquest serve`: reports where no backtracer can be started, from a daemon that trusts nobody."""
+
+import contextlib
+import os
+import shutil
+import socket
+import tempfile
+from pathlib import Path
+from signal import SIGKILL, SIGSEGV, SIGSTOP, SIGTERM
+
+import pytest
+import seccomp
+
+from harness import Process, Report, marker, output_of, run, wait_until
+from harness.process import children_of
+from harness.sandbox import NOBODY, UNPRIVILEGED, filter_step
+
+needs_root = pytest.mark.skipif(os.getuid() != 0, reason="needs a second user, so must run as root")
+NO_BACKTRACER = {"backtracer": "/bin/false"}
+WORKERS_MAX = 32
+
+
+@pytest.fixture
+def place(shared_directory):
+    """Open to every user, and short enough for a socket's name."""
+    path = Path(tempfile.mkdtemp(dir=shared_directory))
+    path.chmod(0o777)
+    return path
+
+
+def accepts(path):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as probe:
+        return probe.connect_ex(str(path)) == 0
+
+
+@pytest.fixture
+def serve(public_inquest, place):
+    with contextlib.ExitStack() as stack:
+        def start(*flags, before=(), **popen):
+            argv = [*before, public_inquest.command, "serve", f"--socket={place}/s", *flags]
+            daemon = stack.enter_context(Process(argv, timeout=120, **popen))
+            wait_until(lambda: accepts(place / "s"))
+            return daemon
+        yield start
+
+
+@pytest.fixture
+def client(public_inquest, crasher, place):
+    def argv(*steps, program=crasher, **options):
+        return public_inquest.wrap(program, *steps, "null_write",
+                                   **{"format": "json", "socket": place / "s", **options})
+    return argv
+
+
+def stop(daemon):
+    daemon.send(SIGTERM)
+    outcome = daemon.finish()
+    assert outcome.status == 0
+    return outcome
+
+
+def assert_full(outcome, by_daemon=True):
+    report = outcome.died_of(SIGSEGV)
+    assert report.crashed.frames[0].place == marker("null_write")
+    assert bool(report.notes_with("no-daemon")) != by_daemon
+    return report
+
+
+@pytest.mark.sanitized
+def test_the_report_reaches_the_client_and_the_daemon_keeps_a_copy(serve, client, place):
+    (place / "copies").mkdir()
+    daemon = serve(f"--json-to={place}/copies", "--keep=2")
+    pids = [assert_full(run(client("with_workers=2", **NO_BACKTRACER))).process.pid
+            for _ in range(2)]
+    friendly = run(client("with_workers=2", format="text", preset="friendly", **NO_BACKTRACER))
+    assert friendly.status == -SIGSEGV and friendly.stderr.count("*** inquest: ") == 2
+    stop(daemon)
+    copies = [Report.only_one_in(path.read_text()) for path in sorted(place.glob("copies/*"))]
+    assert [copy.process.pid for copy in copies] == [pids[1], friendly.pid]
+    assert len(copies[1].threads) == 3
+    assert not (place / "s").exists()
+
+
+@pytest.mark.parametrize("syscall", ["execve", "clone"])
+def test_where_seccomp_kills_for_starting_a_process(serve, client, place, syscall):
+    serve()
+    assert_full(run(client(filter_step(place, seccomp.KILL_PROCESS, syscall))))
+
+
+def test_under_a_hard_process_limit(serve, client):
+    serve()
+    assert_full(run(client("with_no_process_allowed"), **UNPRIVILEGED))
+
+
+def test_an_image_with_only_the_hook_in_namespaces_of_its_own(
+        serve, public_inquest, crasher, place, sandbox):
+    (place / "symbols").mkdir()
+    shutil.copy(crasher, place / "symbols")
+    output_of(["strip", "-o", place / "service", crasher])
+    serve(f"--debug-dir={place}/symbols", **UNPRIVILEGED)
+    binds = {place / "service": "/service", public_inquest.hook: "/hook.so", place / "s": "/s"}
+    for word in output_of(["ldd", crasher]).split():
+        if word.startswith("/"):
+            binds[word] = word
+    outcome = run(["bwrap", "--unshare-all", "--as-pid-1", "--uid", "1234", "--cap-drop", "ALL",
+                   *(word for pair in binds.items() for word in ("--ro-bind", *pair)),
+                   "--setenv", "LD_PRELOAD", "/hook.so", "--setenv", "INQUEST",
+                   "format=json,socket=/s", "/service", "with_workers=2", "null_write"],
+                  cwd=place, **UNPRIVILEGED)
+    assert outcome.status == 128 + SIGSEGV
+    assert outcome.report.process.pid == 1 and len(outcome.report.threads) == 3
+    assert outcome.report.crashed.frames[0].place == marker("null_write")
+
+
+@needs_root
+def test_memory_goes_only_to_a_trusted_user(serve, client):
+    serve(**UNPRIVILEGED)
+    assert "socket-uid" in assert_full(run(client()), by_daemon=False).notes_with("no-daemon")[0]
+    assert_full(run(client(socket_uid=NOBODY, **NO_BACKTRACER)))
+    assert_full(run(client(**NO_BACKTRACER), **UNPRIVILEGED))
+
+
+def test_no_path_that_a_client_names_is_opened(serve, client, crasher, place):
+    (own := place / "clients-own").mkdir()
+    output_of(["objcopy", "--only-keep-debug", crasher, own / "service.debug"])
+    output_of(["objcopy", "--strip-debug", "--add-gnu-debuglink=service.debug", crasher, "service"],
+              cwd=own)
+    tracer = serve(before=["strace", "-f", "-e", "trace=%file", "-o", place / "trace"])
+    outcome = run(client(program=own / "service", debug_dir=own, cache=own, source="yes",
+                         json_to=own / "copy.json", **NO_BACKTRACER))
+    assert outcome.died_of(SIGSEGV).crashed.functions[0] == "null_write"
+    assert Report.only_one_in((own / "copy.json").read_text()).process.pid == outcome.pid
+    os.kill(children_of(tracer.pid)[0], SIGTERM)
+    tracer.finish()
+    trace = (place / "trace").read_text()
+    assert "/usr/lib/debug" in trace and f'"{own}' not in trace
+
+
+@needs_root
+def test_a_client_cannot_have_others_reports_pruned(serve, client, place):
+    serve()
+    (reports := place / "reports").mkdir(mode=0o777)
+    reports.chmod(0o1777)
+    (roots := reports / "inquest-20200101T000000.000Z-1.json").touch()
+    for _ in range(3):
+        assert run(client(output_to=reports, keep=1, **NO_BACKTRACER), **UNPRIVILEGED).status \
+            == -SIGSEGV
+    assert roots.exists() and len(list(reports.iterdir())) == 2
+
+
+def test_200_crashes_at_once(serve, client, place):
+    serve()
+    (place / "reports").mkdir()
+    argv = client("after_stdin_ends", output_to=place / "reports", symbolicate="fast",
+                  deadline="25s", **NO_BACKTRACER)
+    reader, writer = os.pipe()
+    with contextlib.ExitStack() as stack:
+        crowd = [stack.enter_context(Process(argv, stdin=reader, timeout=100)) for _ in range(200)]
+        os.close(reader)
+        os.close(writer)
+        wait_until(lambda: len(list(place.glob("reports/*"))) == 200)
+        assert [process.finish().status for process in crowd] == [-SIGSEGV] * 200
+    reports = [Report.only_one_in(path.read_text()) for path in place.glob("reports/*")]
+    assert [report.crashed.functions[0] for report in reports] == ["null_write"] * 200
+
+
+def test_without_an_answer_the_hook_spawns(serve, client):
+    assert_full(run(client()), by_daemon=False)
+    daemon = serve()
+    daemon.send(SIGSTOP)
+    assert_full(run(client()), by_daemon=False)
+    daemon.send(SIGKILL)
+    daemon.finish()
+    assert_full(run(client()), by_daemon=False)
+    serve()  # on the stale socket
+    assert_full(run(client(**NO_BACKTRACER)))
+
+
+def test_a_daemon_that_dies_in_mid_report(client, place):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
+        listener.bind(str(place / "s"))
+        listener.listen()
+        with Process(client()) as process:
+            with listener.accept()[0] as connection:
+                connection.send((7).to_bytes(8, "little"))  # is ready
+                assert connection.recv(64).startswith(b"INST")
+                connection.send((3).to_bytes(8, "little"))  # asks for the threads
+                assert connection.recv(1 << 16)
+            assert_full(process.finish(), by_daemon=False)
+
+
+@pytest.mark.sanitized
+def test_idle_and_garbled_clients_are_capped_and_dropped(serve, client, place):
+    daemon = serve("--deadline=1s")
+    with contextlib.ExitStack() as stack:
+        idlers = [stack.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET))
+                  for _ in range(WORKERS_MAX + 8)]
+        for idler in idlers:
+            idler.connect(str(place / "s"))
+        idlers[0].send(b"GET / HTTP/1.1\r\n\r\n")
+        counts = []
+
+        def all_have_come_and_gone():
+            counts.append(len(children_of(daemon.pid)))
+            return counts[-1] == 0 < max(counts)
+        wait_until(all_have_come_and_gone)
+        assert max(counts) <= WORKERS_MAX
+        assert {(len(idler.recv(64)), idler.recv(64)) for idler in idlers} == {(8, b"")}
+    assert_full(run(client(**NO_BACKTRACER)))
+    assert "wrong magic number" in stop(daemon).stderr
+
+
+def test_it_refuses_a_path_that_is_in_use(serve, public_inquest, place):
+    serve()
+    (place / "file").write_text("precious")
+    for name, cause in ("s", "another process is serving"), ("file", "else than a socket"):
+        outcome = run([public_inquest.command, "serve", "--socket", place / name])
+        assert outcome.status == 1 and cause in outcome.stderr
+    assert accepts(place / "s") and (place / "file").read_text() == "precious"
+    assert run([public_inquest.command, "serve"]).status == 2
