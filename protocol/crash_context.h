@@ -53,6 +53,14 @@ struct wire_handled_signal {
     uint64_t sp;
 };
 
+/* The creating thread's stack at its call to pthread_create. */
+struct wire_origin {
+    uint64_t sp;
+    uint64_t fp;
+    uint64_t size; /* in bytes */
+    uint64_t stack[125];
+};
+
 enum wire_thread_flags {
     /* The thread took a fatal signal of its own while another was being reported. */
     WIRE_THREAD_ALSO_CRASHED = 1 << 0,
@@ -67,7 +75,8 @@ struct wire_thread {
     uint64_t started_by; /* the return address of the call that created it */
     uint64_t thread_pointer;
     uint64_t signal_stack; /* an address in the hook's alternate stack for it */
-    uint8_t reserved[96];
+    uint64_t origin;       /* the address of a wire_origin */
+    uint8_t reserved[88];
 };
 
 /* What is to be reported, and what the context's `subject` then is. */
@@ -129,5 +138,6 @@ struct crash_context {
 
 _Static_assert(sizeof(struct wire_header) == 16, "the wire layout is fixed");
 _Static_assert(sizeof(struct wire_signal) == 64, "the wire layout is fixed");
+_Static_assert(sizeof(struct wire_origin) == 1024, "the wire layout is fixed");
 _Static_assert(sizeof(struct wire_thread) == 512, "the wire layout is fixed");
 _Static_assert(sizeof(struct crash_context) == 1024, "the wire layout is fixed");

@@ -21,6 +21,7 @@ struct thread_slot {
     } start;
     void *argument;
     void *started_by;
+    struct wire_origin origin;
     struct hidden_mask inherited_mask;
     int destructor_rounds;
     stack_t signal_stack;

@@ -18,6 +18,7 @@ struct thread_state {
     stack_t shown_stack; /* the program's, where that was too small to use and ours stayed */
     struct hidden_mask mask;
     void *started_by;
+    const struct wire_origin *origin;
     struct wire_handled_signal handled;
     bool in_program_handler; /* stays set if the handler leaves by longjmp */
 };

@@ -7,7 +7,7 @@ from signal import SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP
 import pytest
 import seccomp
 
-from harness import Process, marker, run
+from harness import PROGRAMS, Process, marker, run
 
 pytestmark = pytest.mark.sanitized
 
@@ -146,6 +146,14 @@ def test_a_thread_names_the_call_that_started_it(crash):
     started_by = report.crashed.started_by
     assert (started_by.function, started_by.line) == ("start_thread", marker("start_thread")[1])
     assert report.threads_in("main")[0].started_by is None
+
+
+@pytest.mark.parametrize("flags", [["-O0"], ["-O2"], ["-static-libstdc++"]], ids=" ".join)
+def test_a_std_thread_names_the_programs_own_call(cause, flags):
+    started_by = cause("thrown_in_thread", flags=flags).died_of(SIGABRT).crashed.started_by
+    source = (PROGRAMS / "causes.cc").read_text().splitlines()
+    assert started_by.file.endswith("causes.cc")
+    assert '"thrown_in_thread"' in source[started_by.line - 1]
 
 
 def test_registers_say_where_they_point_and_not_what_is_there(cause):

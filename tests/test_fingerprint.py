@@ -85,7 +85,7 @@ def test_what_counts_as_the_runtime_is_stable(inquest, tmp_path):
         libc++abi.so.1 libgcc_s.so.1 libinquest.so [vdso] libstd-1f.so""".split()
     functions = """std::f __gnu_cxx::f __cxxabiv1::f __cxa_throw _Unwind_Resume core::f alloc::f
         __clang_call_terminate <std::T>::f <core::T>::f <alloc::T>::f panic_abort::f rust_panic
-        rust_begin_unwind __rustc::f""".split()
+        rust_begin_unwind __rustc::f""".split() + ["<usize as core::T>::f"]
     skipped = {under(image, "f") for image in images} | {under("shop", name) for name in functions}
     assert len(skipped) == 1
     assert not skipped & {under("libm.so.6", "f"), under("libcurl.so.4", "f"),

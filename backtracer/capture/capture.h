@@ -62,6 +62,7 @@ void capture_records(struct capture *capture);
 void capture_first_signal(struct capture *capture);
 void capture_threads(struct capture *capture);
 void capture_stacks(struct capture *capture);
+void capture_origin(struct capture *capture, const struct captured_thread *thread);
 void capture_annotations(struct capture *capture);
 void capture_stall(struct capture *capture);
 void capture_held_journals(struct capture *capture);

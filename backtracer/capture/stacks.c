@@ -129,9 +129,7 @@ static void walk_stack(void *argument)
     const struct walk *walk = argument;
     struct capture *capture = walk->capture;
     record_registers(capture, walk->thread);
-    if (walk->thread->record && walk->thread->record->started_by)
-        walk->thread->reported->started_by =
-            capture_site(capture, walk->thread->record->started_by, SITE_RETURN);
+    capture_origin(capture, walk->thread);
     struct unwind_cursor cursor;
     unwinder_start(capture_unwinder(capture), &walk->thread->registers, &cursor);
     enum unwind_result result;

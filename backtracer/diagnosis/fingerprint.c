@@ -65,12 +65,21 @@ static bool starts_with_any(const char *text, const char *const *starts)
     return *starts;
 }
 
+/* Rust's library also implements its traits for types with no path: "<usize as core::...>::index".
+ */
+static bool is_runtime_function(const char *function)
+{
+    const char *trait = *function == '<' ? strstr(function, " as ") : NULL;
+    bool is_plain_type = trait && !memchr(function, ':', (size_t)(trait - function));
+    return starts_with_any(is_plain_type ? trait + strlen(" as ") : function, runtime_functions);
+}
+
 static bool is_programs_own(const struct frame *frame, const char *function)
 {
     const struct site *site = frame->site;
     return site->image && frame->trust != TRUST_SCAN && !site->is_signal_return &&
            !starts_with_any(basename(site->image->path), runtime_images) &&
-           !(function && starts_with_any(function, runtime_functions));
+           !(function && is_runtime_function(function));
 }
 
 /* main, or a thread's start function: the same bug may be reached from either. */

@@ -88,7 +88,8 @@ static void read_threads(struct report *report, yajl_val list)
         thread->crashed = json_flag_of(object, "crashed");
         thread->waits_for = (int32_t)json_integer_of(object, "waits_for");
         yajl_val started_by = json_member(object, "started_by", yajl_t_object);
-        thread->started_by = started_by ? site_read(report, &started_by, 1) : NULL;
+        if (started_by)
+            stack_push(&thread->origin, site_read(report, &started_by, 1), TRUST_CONTEXT);
         read_registers(report, thread, json_member(object, "registers", yajl_t_object));
         stack_read(report, &thread->stack, json_member(object, "frames", yajl_t_array));
     }

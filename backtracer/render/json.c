@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "backtracer/render/json_writer.h"
+#include "backtracer/render/outline.h"
 #include "backtracer/util/alloc.h"
 #include "protocol/version.h"
 
@@ -133,11 +134,9 @@ static void write_threads(const struct rendering *rendering)
         json_string(json, "name", thread->name);
         json_flag(json, "crashed", thread->crashed);
         json_nonzero(json, "waits_for", thread->waits_for);
-        if (thread->started_by) {
-            struct frame call = {thread->started_by, TRUST_CONTEXT};
-            struct shown_frame shown = frame_walk_innermost(&call);
-            write_frame(rendering, "started_by", &shown);
-        }
+        struct shown_frame origin = outline_origin(thread);
+        if (origin.frame)
+            write_frame(rendering, "started_by", &origin);
         if (view_shows_registers(rendering->view, thread))
             write_registers(json, thread);
         write_frames(rendering, &thread->stack);

@@ -233,3 +233,18 @@ size_t outline_first_own(const struct outline *outline)
         i++;
     return i;
 }
+
+struct shown_frame outline_origin(const struct report_thread *thread)
+{
+    struct shown_frame first = {0};
+    struct frame_walk walk;
+    frame_walk_init(&walk, &thread->origin, OPTION_UNLIMITED, 0);
+    for (struct shown_frame shown; frame_walk_next(&walk, &shown);) {
+        shown.inlined = false; /* it stands alone */
+        if (!is_runtime(&(struct outline_row){.site = shown.frame->site, .call = *shown.call},
+                        NULL))
+            return shown;
+        first = first.frame ? first : shown;
+    }
+    return first;
+}

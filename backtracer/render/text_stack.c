@@ -250,10 +250,10 @@ void text_stack_render(const struct view *view, const struct stack *stack, bool 
     }
 }
 
-void text_site_render(const struct view *view, struct site *site, struct buffer *into)
+void text_call_render(const struct view *view, const struct shown_frame *shown, struct buffer *into)
 {
-    struct frame frame = {site, TRUST_CONTEXT};
-    struct outline_row row = {.site = site, .call = *frame_walk_innermost(&frame).call};
+    const struct site *site = shown->frame->site;
+    struct outline_row row = {.site = site, .call = *shown->call};
     if (row.call.function) {
         add_name(into, view, &row);
         buffer_add(into, row.call.file ? " " : " in ");

@@ -12,4 +12,5 @@ void text_stack_render(const struct view *view, const struct stack *stack, bool 
                        struct buffer *into);
 
 /* "function at file:line", or what is known of that, with no line end. */
-void text_site_render(const struct view *view, struct site *site, struct buffer *into);
+void text_call_render(const struct view *view, const struct shown_frame *shown,
+                      struct buffer *into);

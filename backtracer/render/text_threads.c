@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "backtracer/render/outline.h"
 #include "backtracer/render/text_registers.h"
 #include "backtracer/render/text_stack.h"
 #include "backtracer/render/text_style.h"
@@ -54,10 +55,11 @@ static void add_holder(struct buffer *into, const struct view *view, int32_t tid
 static void add_body(struct buffer *into, const struct view *view,
                      const struct report_thread *thread, bool in_focus)
 {
-    if (thread->started_by) {
+    struct shown_frame call = outline_origin(thread);
+    if (call.frame) {
         AUTO_BUFFER struct buffer origin = {0};
         buffer_add(&origin, "started by ");
-        text_site_render(view, thread->started_by, &origin);
+        text_call_render(view, &call, &origin);
         buffer_add(into, ",");
         text_add_wrapped(into, view, origin.bytes);
     }

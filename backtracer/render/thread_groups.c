@@ -1,10 +1,12 @@
 #include "backtracer/render/thread_groups.h"
 
+#include "backtracer/render/outline.h"
 #include "backtracer/util/alloc.h"
 
 static uint64_t origin_of(const struct report_thread *thread)
 {
-    return thread->started_by ? thread->started_by->address : 0;
+    const struct frame *origin = outline_origin(thread).frame;
+    return origin ? origin->site->address : 0;
 }
 
 static uint64_t mix(uint64_t hash, uint64_t value)

@@ -2,6 +2,7 @@
 
 #include <sys/ioctl.h>
 
+#include "backtracer/render/outline.h"
 #include "backtracer/render/preset.h"
 #include "backtracer/util/alloc.h"
 
@@ -60,8 +61,9 @@ bool *view_listed_images(const struct view *view)
     for (size_t i = 0; i < view_thread_count(view); i++) {
         const struct report_thread *thread = report->threads[i];
         mark_mentioned(view, &thread->stack, listed);
-        if (thread->started_by && thread->started_by->image)
-            listed[thread->started_by->image->index] = true;
+        const struct frame *origin = outline_origin(thread).frame;
+        if (origin && origin->site->image)
+            listed[origin->site->image->index] = true;
     }
     for (size_t i = 0; i < report->journal_count; i++) {
         for (size_t entry = 0; entry < report->journals[i].entry_count; entry++)

@@ -11,8 +11,10 @@ enum {
 
 void report_deinit(struct report *report)
 {
-    for (size_t i = 0; i < report->thread_count; i++)
+    for (size_t i = 0; i < report->thread_count; i++) {
         free(report->threads[i]->stack.frames);
+        free(report->threads[i]->origin.frames);
+    }
     for (size_t i = 0; i < report->journal_count; i++) {
         for (size_t entry = 0; entry < report->journals[i].entry_count; entry++)
             free(report->journals[i].entries[entry].stack.frames);

@@ -97,8 +97,8 @@ struct report_thread {
     int32_t tid;
     const char *name;
     bool crashed;
-    struct site *started_by; /* the call that created it */
-    int32_t waits_for;       /* the thread that holds the mutex that it sleeps on */
+    struct stack origin; /* the call that created it, and perhaps a few of its callers */
+    int32_t waits_for;   /* the thread that holds the mutex that it sleeps on */
     struct report_register *registers;
     size_t register_count;
     struct stack stack;

@@ -18,6 +18,7 @@ static void describe_self(struct parked_thread *self, const ucontext_t *context,
     if (thread_state.signal_stack)
         self->record.signal_stack = (uintptr_t)thread_state.signal_stack->ss_sp;
     self->record.started_by = (uintptr_t)thread_state.started_by;
+    self->record.origin = (uintptr_t)thread_state.origin;
     self->record.thread_pointer = (uintptr_t)__builtin_thread_pointer();
 }
 

@@ -40,6 +40,7 @@ static void on_thread_exit(void *value)
     if (++slot->destructor_rounds < PTHREAD_DESTRUCTOR_ITERATIONS &&
         pthread_setspecific(slot_key, slot) == 0)
         return;
+    thread_state.origin = NULL;
     if (signal_stack_give_up())
         thread_slot_release(slot);
 }
@@ -60,15 +61,40 @@ static void prepare_pool(void)
     have_key = pthread_key_create(&slot_key, on_thread_exit) == 0;
 }
 
+struct caller {
+    void *pc;
+    const char *sp;
+    uintptr_t fp;
+};
+
+#define CALLER                                                                                     \
+    ((struct caller){__builtin_return_address(0), __builtin_dwarf_cfa(),                           \
+                     *(uintptr_t *)__builtin_frame_address(0)})
+
+/* A copy is cheap, and the unwinding can wait for a crash. A coroutine's stack may end soon. */
+static void save_origin(struct wire_origin *origin, struct caller caller)
+{
+    size_t in_page = SMALLEST_PAGE_SIZE - ((uintptr_t)caller.sp - 1) % SMALLEST_PAGE_SIZE - 1;
+    bool is_whole = in_page >= sizeof origin->stack || sys_is_readable(caller.sp + in_page);
+    origin->sp = (uintptr_t)caller.sp;
+    origin->fp = caller.fp;
+    origin->size = is_whole ? sizeof origin->stack : in_page;
+    /* Not memcpy: a sanitizer's would object to our reading across frames. */
+    const volatile uint64_t *from = (const uint64_t *)caller.sp;
+    for (size_t i = 0; i < origin->size / sizeof *from; i++)
+        origin->stack[i] = from[i];
+}
+
 /* NULL if the new thread must do without. */
-static struct thread_slot *prepare_slot(void *argument, void *started_by)
+static struct thread_slot *prepare_slot(void *argument, struct caller caller)
 {
     if (!active || pthread_once(&pool_once, prepare_pool) != 0 || !have_key)
         return NULL;
     struct thread_slot *slot = thread_slot_acquire();
     if (slot) {
         slot->argument = argument;
-        slot->started_by = started_by;
+        slot->started_by = caller.pc;
+        save_origin(&slot->origin, caller);
         slot->inherited_mask = thread_state.mask;
         slot->destructor_rounds = 0;
     }
@@ -79,6 +105,7 @@ static void move_into(struct thread_slot *slot)
 {
     thread_state.mask = slot->inherited_mask;
     thread_state.started_by = slot->started_by;
+    thread_state.origin = &slot->origin;
     atomic_store(&slot->tid, sys_gettid());
     signal_stack_adopt(&slot->signal_stack);
     pthread_setspecific(slot_key, slot);
@@ -112,7 +139,7 @@ static int start_c11_thread(void *value)
 EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
                           void *(*start)(void *), void *argument)
 {
-    struct thread_slot *slot = prepare_slot(argument, __builtin_return_address(0));
+    struct thread_slot *slot = prepare_slot(argument, CALLER);
     if (!slot)
         return NEXT(pthread_create)(thread, attributes, start, argument);
     slot->start.posix = start;
@@ -126,7 +153,7 @@ EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
 /* libc's does not go through the pthread_create that we stand in for. */
 EXPORT int thrd_create(thrd_t *thread, thrd_start_t start, void *argument)
 {
-    struct thread_slot *slot = prepare_slot(argument, __builtin_return_address(0));
+    struct thread_slot *slot = prepare_slot(argument, CALLER);
     if (!slot)
         return NEXT(thrd_create)(thread, start, argument);
     slot->start.c11 = start;
