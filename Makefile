@@ -166,5 +166,6 @@ format:
 clean:
 	rm -rf $(BUILD)
 
+include packaging/musl.mk
 -include tests/tests.mk
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

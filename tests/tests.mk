@@ -20,7 +20,7 @@ DEMO := $(BUILD)/obj/examples/orders
 
 test:
 	@packaging/need-packages $(BUILD_PACKAGES) $(TEST_PACKAGES)
-	@$(MAKE) $(SUBMAKE_FLAGS) test-programs sanitized-test-programs
+	@$(MAKE) $(SUBMAKE_FLAGS) musl test-programs sanitized-test-programs
 	/usr/bin/python3 -m pytest tests -n auto \
 		--build=$(BUILD) --sanitized-build=$(SANITIZED_BUILD) $(PYTEST_ARGS)
 

@@ -63,26 +63,39 @@ static bool has_pie_flag(int fd, const Elf64_Phdr *dynamic)
     return false;
 }
 
+static bool read_header(int fd, Elf64_Ehdr *header)
+{
+    return pread(fd, header, sizeof *header, 0) == sizeof *header &&
+           memcmp(header->e_ident, ELFMAG, SELFMAG) == 0;
+}
+
+static bool find_segment(int fd, const Elf64_Ehdr *header, uint32_t type, Elf64_Phdr *segment)
+{
+    for (size_t i = 0; i < header->e_phnum; i++) {
+        uint64_t offset = header->e_phoff + i * sizeof *segment;
+        if (pread(fd, segment, sizeof *segment, offset) != sizeof *segment)
+            break;
+        if (segment->p_type == type)
+            return true;
+    }
+    return false;
+}
+
 /* The dynamic linker has no interpreter either, but is not marked as a PIE. */
 static bool is_static(int fd, const Elf64_Ehdr *header)
 {
-    Elf64_Phdr segment, dynamic = {0};
-    for (size_t i = 0; i < header->e_phnum; i++) {
-        uint64_t offset = header->e_phoff + i * sizeof segment;
-        if (pread(fd, &segment, sizeof segment, offset) != sizeof segment ||
-            segment.p_type == PT_INTERP)
-            return false;
-        if (segment.p_type == PT_DYNAMIC)
-            dynamic = segment;
-    }
-    return header->e_type == ET_EXEC || has_pie_flag(fd, &dynamic);
+    Elf64_Phdr segment;
+    if (!find_segment(fd, header, PT_LOAD, &segment) ||
+        find_segment(fd, header, PT_INTERP, &segment))
+        return false;
+    return header->e_type == ET_EXEC ||
+           (find_segment(fd, header, PT_DYNAMIC, &segment) && has_pie_flag(fd, &segment));
 }
 
 static const char *format_obstacle(int fd)
 {
     Elf64_Ehdr header;
-    if (pread(fd, &header, sizeof header, 0) != sizeof header ||
-        memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
+    if (!read_header(fd, &header))
         return NULL;
     if (header.e_ident[EI_CLASS] != ELFCLASS64)
         return "is not a 64-bit program";
@@ -113,24 +126,45 @@ static const char *privilege_obstacle(const char *path)
     return gains_capabilities(path, may_gain) ? "has file capabilities" : NULL;
 }
 
+/* The file that the kernel loads in the end, or NULL. */
+static const char *follow_scripts(struct arena *arena, const char *path)
+{
+    for (int depth = 0; depth <= INTERPRETERS_MAX && path && is_executable_file(path); depth++) {
+        AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+        char *head = arena_alloc(arena, HEAD_SIZE + 1);
+        if (read(fd, head, HEAD_SIZE) <= 2 || strncmp(head, "#!", 2) != 0)
+            return path;
+        path = interpreter_of(arena, head + 2);
+    }
+    return NULL;
+}
+
 void obstacle_warn(const char *name)
 {
     CLEANUP(arena_deinit) struct arena arena = {0};
-    const char *path = search_path(&arena, name);
-    for (int depth = 0; depth <= INTERPRETERS_MAX && path && is_executable_file(path); depth++) {
-        AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
-        char *head = arena_alloc(&arena, HEAD_SIZE + 1);
-        if (read(fd, head, HEAD_SIZE) > 2 && strncmp(head, "#!", 2) == 0) {
-            path = interpreter_of(&arena, head + 2);
-            continue;
-        }
-        const char *obstacle = format_obstacle(fd);
-        if (!obstacle)
-            obstacle = privilege_obstacle(path);
-        if (obstacle)
-            complain("warning: a crash of %s will get no report: %s%s %s, so the hook cannot be "
-                     "preloaded",
-                     name, depth ? "its interpreter " : "", path, obstacle);
+    const char *named = search_path(&arena, name);
+    const char *path = follow_scripts(&arena, named);
+    if (!path)
         return;
-    }
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    const char *obstacle = format_obstacle(fd);
+    if (!obstacle)
+        obstacle = privilege_obstacle(path);
+    if (obstacle)
+        complain("warning: a crash of %s will get no report: %s%s %s, so the hook cannot be "
+                 "preloaded",
+                 name, path != named ? "its interpreter " : "", path, obstacle);
+}
+
+bool obstacle_is_musl(const char *name)
+{
+    CLEANUP(arena_deinit) struct arena arena = {0};
+    const char *path = follow_scripts(&arena, search_path(&arena, name));
+    AUTO_CLOSE int fd = path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    Elf64_Ehdr header;
+    Elf64_Phdr segment;
+    char linker[HEAD_SIZE + 1] = "";
+    return read_header(fd, &header) && find_segment(fd, &header, PT_INTERP, &segment) &&
+           pread(fd, linker, MIN(segment.p_filesz, HEAD_SIZE), segment.p_offset) > 0 &&
+           strstr(basename(linker), "ld-musl");
 }

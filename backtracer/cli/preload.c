@@ -33,9 +33,11 @@ static bool add_to_library_path(const char *hook)
     return setenv("LD_LIBRARY_PATH", list, true) == 0;
 }
 
-bool preload_hook(const char *options)
+bool preload_hook(const char *options, bool prefers_musl)
 {
-    AUTO_FREE char *hook = installed_path("lib/libinquest.so");
+    AUTO_FREE char *usual = installed_path("lib/libinquest.so");
+    AUTO_FREE char *for_musl = installed_path("lib/musl/libinquest.so");
+    const char *hook = prefers_musl && access(for_musl, R_OK) == 0 ? for_musl : usual;
     if (access(hook, R_OK) != 0) {
         complain("cannot read the hook, %s: %s", hook, strerror(errno));
         return false;

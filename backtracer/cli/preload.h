@@ -4,4 +4,4 @@
 #include <stdbool.h>
 
 /* `options` is a value for INQUEST. On failure it has complained. */
-bool preload_hook(const char *options);
+bool preload_hook(const char *options, bool prefers_musl);

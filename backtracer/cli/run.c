@@ -24,7 +24,7 @@ static int run(char **arguments)
         flags_refuse(&flags, "no program to run");
     if (flags.text.length >= OPTIONS_TEXT_MAX)
         flags_refuse(&flags, "the options are longer than %d bytes", OPTIONS_TEXT_MAX - 1);
-    if (!preload_hook(buffer_text(&flags.text)))
+    if (!preload_hook(buffer_text(&flags.text), obstacle_is_musl(*program)))
         return EXIT_OUR_FAILURE;
 
     setup_warn(&flags.options);

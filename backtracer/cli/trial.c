@@ -66,7 +66,7 @@ static _Noreturn void exec_child(const char *options, int signal)
     const char *self = (const char *)getauxval(AT_EXECFN);
     if (access(self, X_OK) != 0)
         self = "/proc/self/exe";
-    if (preload_hook(options)) {
+    if (preload_hook(options, false)) {
         execl(self, "inquest", "doctor", TRIAL_CHILD_FLAG, alloc_format("%d", signal), NULL);
         complain("cannot execute %s: %s", self, strerror(errno));
     }

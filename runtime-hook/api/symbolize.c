@@ -2,6 +2,7 @@
  */
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "runtime-hook/api/inquest.h"
 #include "runtime-hook/crash/live.h"

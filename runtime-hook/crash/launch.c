@@ -22,6 +22,11 @@ enum {
     CLOSE_LOOP_MAX = 64 * 1024,
 };
 
+/* The parts of the hook's path below the prefix: lib/libinquest.so has two. */
+#ifndef HOOK_DEPTH
+#define HOOK_DEPTH 2
+#endif
+
 static void find_backtracer(struct line *path)
 {
     if (*settings.options.backtracer) {
@@ -29,7 +34,7 @@ static void find_backtracer(struct line *path)
         return;
     }
     line_format(path, "%s", settings.hook_path);
-    for (int slashes = 0; path->length && slashes < 2;)
+    for (int slashes = 0; path->length && slashes < HOOK_DEPTH;)
         slashes += path->bytes[--path->length] == '/';
     line_format(path, "/libexec/inquest/inquest-backtracer");
 }

@@ -1,9 +1,14 @@
 #include "runtime-hook/crash/sys.h"
 
 #include <fcntl.h>
-#include <linux/futex.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+
+/* musl comes without the kernel's headers. */
+enum {
+    FUTEX_WAIT_PRIVATE = 128,
+    FUTEX_WAKE_PRIVATE = 129
+};
 
 struct sys_action sys_action_for(signal_handler *handler, unsigned long flags)
 {

@@ -6,6 +6,11 @@
 #include "runtime-hook/interpose/next.h"
 #include "runtime-hook/interpose/vfork.h"
 
+/* SA_INTERRUPT, which does nothing and which musl does not name. */
+enum {
+    HISTORIC_FLAG = 0x20000000
+};
+
 /* The flags that dispatch_handled() needs, or acts on itself. */
 static const unsigned emulated_flags = SA_SIGINFO | SA_RESETHAND;
 
@@ -32,7 +37,7 @@ static void disguise(int number, struct sigaction *action)
         return;
 
     bool may_note = !vfork_is_child();
-    int flags = (action->sa_flags & ~SA_INTERRUPT) | KERNEL_SA_RESTORER; /* as the kernel would */
+    int flags = (action->sa_flags & ~HISTORIC_FLAG) | KERNEL_SA_RESTORER; /* as the kernel would */
     if (action->sa_handler == SIG_DFL) {
         if (may_note) {
             asked->default_flags = flags;
@@ -107,10 +112,11 @@ EXPORT sighandler_t signal(int number, sighandler_t handler)
     return change_handler(number, handler, SA_RESTART, SIGNAL_BIT(number));
 }
 
-/* What signal() means in a program that was compiled as strict ISO C. */
+/* What signal() means in a program that was compiled as strict ISO C. musl declares none. */
+sighandler_t sysv_signal(int, sighandler_t); /* NOLINT(readability-*) */
 EXPORT sighandler_t sysv_signal(int number, sighandler_t handler)
 {
-    return change_handler(number, handler, SA_RESETHAND | SA_NODEFER | SA_INTERRUPT, 0);
+    return change_handler(number, handler, SA_RESETHAND | SA_NODEFER | HISTORIC_FLAG, 0);
 }
 
 EXPORT sighandler_t sigset(int number, sighandler_t handler)
@@ -127,7 +133,7 @@ EXPORT sighandler_t sigset(int number, sighandler_t handler)
 }
 
 #define ALIAS(name, target)                                                                        \
-    EXPORT extern __typeof__(target) name __THROW __attribute__((alias(#target)))
+    EXPORT extern __typeof__(target) name __attribute__((nothrow, leaf, alias(#target)))
 
 /* NOLINTBEGIN(readability-redundant-declaration) */
 ALIAS(__sigaction, sigaction);

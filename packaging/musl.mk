@@ -1,0 +1,37 @@
+# `make musl`: the hook, built against musl. `make install` takes it along once it is there.
+
+MUSL_CC ?= musl-gcc
+MUSL_HOOK := lib/musl/libinquest.so
+MUSL_OBJECTS := $(HOOK_OBJECTS:$(BUILD)/obj/hook/%=$(BUILD)/obj/musl/%)
+
+.PHONY: musl install-musl uninstall-musl
+musl: $(BUILD)/$(MUSL_HOOK) $(BUILD)/lib/musl/$(SONAME)
+
+$(BUILD)/obj/musl/%.o: %.c $(CONFIGURATION)
+	@command -v $(MUSL_CC) >/dev/null || { echo '$(MUSL_CC) is missing: install musl-tools' >&2; exit 1; }
+	@mkdir -p $(@D)
+	$(MUSL_CC) $(PROJECT_CFLAGS) $(CPPFLAGS) $(CFLAGS) $(HOOK_CFLAGS) -DHOOK_DEPTH=3 -MMD -MP -c -o $@ $<
+
+$(BUILD)/obj/musl/runtime-hook/api/capture%o: private HOOK_CFLAGS += -O2
+$(BUILD)/obj/musl/runtime-hook/crash/dispatch.o: private HOOK_CFLAGS += -fno-omit-frame-pointer
+
+# The first link proves that musl has every import. The second names no libc: children inherit the
+# preload, and a glibc program does not start if it is asked for musl's libc.so.
+$(BUILD)/$(MUSL_HOOK): $(MUSL_OBJECTS) $(VERSION_SCRIPT)
+	@mkdir -p $(@D)
+	$(MUSL_CC) $(CFLAGS) $(LDFLAGS) $(HOOK_LDFLAGS) -o $@ $(MUSL_OBJECTS)
+	$(MUSL_CC) $(CFLAGS) $(LDFLAGS) $(HOOK_LDFLAGS) -nostdlib -Wl,-z,undefs -o $@ $(MUSL_OBJECTS) -lgcc
+
+$(BUILD)/lib/musl/$(SONAME): | $(BUILD)/$(MUSL_HOOK)
+	ln -sf $(notdir $(MUSL_HOOK)) $@
+
+install: $(if $(wildcard $(BUILD)/$(MUSL_HOOK))$(filter musl,$(MAKECMDGOALS)),install-musl)
+install-musl: musl
+	install -D -m 755 $(BUILD)/$(MUSL_HOOK) "$(DESTDIR)$(PREFIX)/$(MUSL_HOOK)"
+	ln -sf $(notdir $(MUSL_HOOK)) "$(DESTDIR)$(PREFIX)/lib/musl/$(SONAME)"
+
+uninstall: uninstall-musl
+uninstall-musl:
+	rm -f "$(DESTDIR)$(PREFIX)/$(MUSL_HOOK)" "$(DESTDIR)$(PREFIX)/lib/musl/$(SONAME)"
+	[ ! -d "$(DESTDIR)$(PREFIX)/lib/musl" ] || \
+		rmdir --ignore-fail-on-non-empty "$(DESTDIR)$(PREFIX)/lib/musl"
