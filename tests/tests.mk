@@ -4,7 +4,7 @@ TEST_PACKAGES := libcmocka-dev python3-pytest python3-pytest-xdist python3-secco
 	binutils bubblewrap dwz g++ gdb procps python3-dbg rustc util-linux xz-utils
 TEST_PACKAGES += clang libclang-rt-dev musl-tools nginx-light redis-server strace
 TEST_PACKAGES += debuginfod libc6-dbg libstdc++6-$(shell gcc -dumpversion)-dbg lld llvm mold
-TEST_PACKAGES += jq pkgconf python3-jsonschema
+TEST_PACKAGES += graphviz jq pkgconf python3-jsonschema
 FULL_TEST_PACKAGES := golang-go libpython3.11-testsuite nodejs openjdk-17-jdk-headless
 
 # A second build, whose tools are sanitized. Its hook is not: see HOOK_CFLAGS.

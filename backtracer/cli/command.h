@@ -4,7 +4,8 @@
 #include "backtracer/util/macros.h"
 
 enum {
-    EXIT_USAGE = 2
+    EXIT_USAGE = 2,
+    OWN_FLAGS_MAX = 2
 };
 
 struct command {
@@ -17,7 +18,7 @@ struct command {
      * The list ends with NULL. No list at all means every option.
      */
     const char *const *options;
-    const char *own_flag; /* the key of one more flag, which is no option */
+    const char *own_flags[OWN_FLAGS_MAX]; /* the keys of more flags, which are no options */
     /* `arguments` are those after its name, ending with NULL. Returns the exit status. */
     int (*run)(char **arguments);
 };
@@ -27,6 +28,7 @@ extern const struct command doctor_command;
 extern const struct command show_command;
 extern const struct command serve_command;
 extern const struct command dump_command;
+extern const struct command heap_command;
 extern const struct command index_command;
 
 /* Prints "inquest: ..." and a newline on stderr. What is not safe for a terminal is escaped. */

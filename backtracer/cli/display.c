@@ -45,7 +45,12 @@ void display_report(const struct report *report, const struct options *options, 
         buffer_add(&rendered, follows_one ? "\n" : "");
         text_render(&view, &rendered);
     }
-    if (fputs(rendered.bytes, stdout) < 0 || fflush(stdout) != 0) {
+    display_write(rendered.bytes, rendered.length);
+}
+
+void display_write(const char *text, size_t size)
+{
+    if (fwrite(text, 1, size, stdout) < size || fflush(stdout) != 0) {
         complain("cannot write the report: %s", strerror(errno));
         _exit(EXIT_FAILURE);
     }

@@ -41,17 +41,17 @@ static void write_options(struct wire_dump_request *request, const struct option
 /* A report numbers threads as their process does, which in a container is not as we do. */
 static const char *selector_for(struct flags *flags, pid_t pid)
 {
-    const char *given = flags->own_value;
+    const char *given = flags->own_values[0];
     struct task task;
     if (given && task_read(&task, pid, (pid_t)strtonum(given, 1, INT32_MAX, NULL)))
         return arena_format(&flags->arena, "%d", task.inner_tid);
     return given;
 }
 
-static bool collect(void *answer, const char *bytes, size_t size)
+static const char *collect(void *answer, const char *bytes, size_t size)
 {
     buffer_append(answer, bytes, size);
-    return ((struct buffer *)answer)->length <= REPORT_TEXT_MAX;
+    return ((struct buffer *)answer)->length > REPORT_TEXT_MAX ? "its answer is too large" : NULL;
 }
 
 static bool show_answer(const char *answer, const struct options *options, struct buffer *problem)
@@ -124,6 +124,6 @@ const struct command dump_command = {
         (const char *const[]){"deadline", "max-memory", "format", "prefix", "preset", "registers",
                               "images", "source", "color", "sanitize", "limit", "top", "unwind",
                               "symbolicate", "demangle", "debug-dir", "debuginfod", "cache", NULL},
-    .own_flag = "thread",
+    .own_flags = {"thread"},
     .run = dump,
 };

@@ -104,6 +104,15 @@ void flags_inherit(struct flags *flags)
         apply(flags, item, "in INQUEST: ");
 }
 
+static const char **find_own_value(struct flags *flags, const char *key)
+{
+    for (size_t i = 0; i < OWN_FLAGS_MAX && flags->command->own_flags[i]; i++) {
+        if (strcasecmp(key, flags->command->own_flags[i]) == 0)
+            return &flags->own_values[i];
+    }
+    return NULL;
+}
+
 char **flags_take(struct flags *flags, char **arguments)
 {
     while (*arguments && (*arguments)[0] == '-' && (*arguments)[1]) {
@@ -117,9 +126,10 @@ char **flags_take(struct flags *flags, char **arguments)
 
         char *value = arena_string(&flags->arena, flag + strlen("--"));
         struct option_item item = {.key = strsep(&value, "=")};
-        if (flags->command->own_flag && strcasecmp(item.key, flags->command->own_flag) == 0) {
-            flags->own_value = value || !*arguments ? value : *arguments++;
-            if (!flags->own_value || !*flags->own_value)
+        const char **own_value = find_own_value(flags, item.key);
+        if (own_value) {
+            *own_value = value || !*arguments ? value : *arguments++;
+            if (!*own_value || !**own_value)
                 flags_refuse(flags, "--%s needs a value", item.key);
             continue;
         }

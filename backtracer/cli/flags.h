@@ -11,9 +11,9 @@
 
 struct flags {
     const struct command *command;
-    struct options options; /* with absolute paths */
-    struct buffer text;     /* the same as a value for INQUEST */
-    const char *own_value;  /* of the command's own flag, or NULL */
+    struct options options;                /* with absolute paths */
+    struct buffer text;                    /* the same as a value for INQUEST */
+    const char *own_values[OWN_FLAGS_MAX]; /* of the command's own flags, or NULL */
     struct arena arena;
 };
 

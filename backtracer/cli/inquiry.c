@@ -21,6 +21,7 @@ enum {
     SPARE_AFTER_MS = 1000, /* of SIGURG going unanswered */
     ANSWER_GRACE_MS = 1000,
     HANG_UPS_MAX = 3,
+    HEAP_TRIES_MAX = 3,
 };
 
 struct progress {
@@ -31,11 +32,13 @@ struct progress {
     enum presence presence;
     int64_t pause_ms;
     bool was_rung, was_busy;
+    int tries; /* that ended in DUMP_RECORD_AGAIN */
 };
 
 enum reply {
     REPLY_WHOLE,
     REPLY_BUSY,
+    REPLY_AGAIN,
     REPLY_HUNG_UP,
     REPLY_FAILED
 };
@@ -119,6 +122,8 @@ static void send_request(const struct progress *progress, int connection)
         (struct wire_header){WIRE_MAGIC, WIRE_VERSION, sizeof request, arch.elf_machine};
     int left_ms = deadline_poll_timeout(progress->deadline);
     request.deadline_ms = left_ms < 0 ? 0 : (uint32_t)MAX(left_ms, 1);
+    if (progress->tries >= HEAP_TRIES_MAX - 1)
+        request.heap_flags |= HEAP_LAST_TRY;
     send(connection, &request, sizeof request, MSG_NOSIGNAL);
 }
 
@@ -150,18 +155,23 @@ static enum reply receive_reply(const struct progress *progress, int connection)
             return fail(progress, record + 1);
         if (*record == DUMP_RECORD_BUSY && !has_begun)
             return REPLY_BUSY;
+        if (*record == DUMP_RECORD_AGAIN && !has_begun)
+            return REPLY_AGAIN;
+        if (*record == DUMP_RECORD_PROGRESS && inquiry->show_progress && !has_begun)
+            inquiry->show_progress(inquiry->argument, record + 1);
         if (*record != DUMP_RECORD_DATA)
             continue;
         has_begun = true;
-        if (!inquiry->receive(inquiry->argument, record + 1, (size_t)size - 1))
-            return fail(progress, "its answer is too large");
+        const char *problem = inquiry->receive(inquiry->argument, record + 1, (size_t)size - 1);
+        if (problem)
+            return fail(progress, problem);
     }
     return fail(progress, "its answer did not come before the deadline");
 }
 
 static enum inquiry_outcome ask(struct progress *progress)
 {
-    for (int hang_ups = 0; hang_ups < HANG_UPS_MAX;) {
+    for (int hang_ups = 0; hang_ups < HANG_UPS_MAX && progress->tries < HEAP_TRIES_MAX;) {
         AUTO_CLOSE int connection = reach(progress);
         if (connection < 0)
             return progress->presence == PRESENCE_ABSENT ? INQUIRY_NO_HOOK : INQUIRY_FAILED;
@@ -171,6 +181,7 @@ static enum inquiry_outcome ask(struct progress *progress)
             return reply == REPLY_WHOLE ? INQUIRY_ANSWERED : INQUIRY_FAILED;
         progress->was_busy = reply == REPLY_BUSY;
         hang_ups += reply == REPLY_HUNG_UP;
+        progress->tries += reply == REPLY_AGAIN;
         poll(NULL, 0, deadline_poll_timeout(next_pause(progress)));
     }
     buffer_add(progress->problem,

@@ -1,6 +1,7 @@
 /*
  * One question to the hook of a running process: reach it, send the request, and receive the
- * answer. A hook that is busy, or is replaced by an exec, is asked again until the deadline.
+ * answer. A hook that is busy, or is replaced by an exec, is asked again until the deadline, and
+ * one that caught its heap changing is asked a few times more.
  */
 #pragma once
 
@@ -14,9 +15,10 @@ struct inquiry {
     pid_t pid;
     int64_t deadline_ms;              /* may be OPTION_UNLIMITED */
     struct wire_dump_request request; /* its header and its deadline are filled in for you */
-    /* Gets the payload of each data record, which is untrusted. False if that is too much. */
-    bool (*receive)(void *argument, const char *bytes, size_t size);
+    /* Gets the payload of each data record, which is untrusted. Returns NULL, or a problem. */
+    const char *(*receive)(void *argument, const char *bytes, size_t size);
     void *argument;
+    void (*show_progress)(void *argument, const char *words); /* may be NULL. Untrusted too */
 };
 
 enum inquiry_outcome {

@@ -11,8 +11,9 @@ static bool has_code(const struct report_note *note, const char *start)
 
 static bool explains_incomplete(const struct report_note *note)
 {
-    static const char *const codes[] = {"symbols-", "deadline",    "limit",
-                                        "memory",   "step-failed", "thread-not-stopped"};
+    static const char *const codes[] = {"symbols-",    "deadline",    "limit",
+                                        "memory",      "step-failed", "thread-not-stopped",
+                                        "heap-partial"};
     for (size_t i = 0; i < COUNT_OF(codes); i++) {
         if (has_code(note, codes[i]))
             return true;

@@ -1,15 +1,14 @@
 #include "backtracer/heap/answers.h"
 
+#include "backtracer/heap/graph_json.h"
 #include "backtracer/heap/islands.h"
-#include "backtracer/heap/ranking.h"
+#include "backtracer/heap/retainers.h"
 #include "backtracer/util/alloc.h"
 
 enum {
     WORD = sizeof(uint64_t),
     PATH_END_STEPS = 6, /* kept at each end of a long path */
     LISTED_MAX = 16,    /* of an object's holders, or a cycle's pointers */
-    CHAIN_SEARCH = 8,
-    NODES_PER_FLUSH = 256,
 };
 
 struct answers {
@@ -22,24 +21,6 @@ struct answers {
     int64_t cycle_count;
 };
 
-static void write_node(const struct heap *heap, struct json_writer *json, uint32_t node)
-{
-    if (node >= heap->object_count) {
-        json_string(json, "root", heap->roots[node - heap->object_count].name);
-        return;
-    }
-    json_address(json, "address", heap->objects[node].address);
-    json_integer(json, "size", (int64_t)heap_size_of(heap, node));
-    json_string(json, "type", heap->types[heap->objects[node].type]);
-}
-
-/* Objects of one type are alike, and so are those of one size that have none. */
-static uint64_t class_of(const struct heap *heap, uint32_t node)
-{
-    const struct heap_object *object = &heap->objects[node];
-    return object->type ? (uint64_t)object->type << 32 : object->words;
-}
-
 static void write_totals(const struct answers *answers, bool only_unreachable)
 {
     const struct heap *heap = answers->heap;
@@ -51,11 +32,11 @@ static void write_totals(const struct answers *answers, bool only_unreachable)
     for (uint32_t node = 0; node < heap->object_count; node++) {
         if (only_unreachable && answers->reach.via[node] != NO_NODE)
             continue;
-        uintptr_t number = (uintptr_t)address_table_get(&by_class, class_of(heap, node));
+        uintptr_t number = (uintptr_t)address_table_get(&by_class, heap_class_of(heap, node));
         if (!number) {
             classes = alloc_grow(classes, &capacity, count + 1, sizeof *classes);
             classes[count] = (struct ranked){.node = node};
-            address_table_put(&by_class, class_of(heap, node), (void *)(number = ++count));
+            address_table_put(&by_class, heap_class_of(heap, node), (void *)(number = ++count));
         }
         struct ranked *sums[] = {&classes[number - 1], &all};
         for (size_t i = 0; i < COUNT_OF(sums); i++) {
@@ -88,9 +69,8 @@ static void write_pointer(const struct answers *answers, uint32_t from, uint32_t
 {
     const struct heap *heap = answers->heap;
     json_open_object(answers->json, NULL);
-    write_node(heap, answers->json, from);
-    json_integer(answers->json, "offset", (int64_t)heap->edges[edge].word * WORD);
-        json_address(answers->json, "to", heap->objects[heap->edges[edge].to].address);
+    graph_json_write_node(heap, answers->json, from);
+    graph_json_write_edge(heap, answers->json, edge);
     json_close_object(answers->json);
 }
 
@@ -130,41 +110,15 @@ static void write_path(const struct answers *answers, uint32_t node)
 
 static void write_retainer(const struct answers *answers, uint32_t node)
 {
-    write_node(answers->heap, answers->json, node);
+    graph_json_write_node(answers->heap, answers->json, node);
     json_integer(answers->json, "retained_objects", answers->reach.retained_objects[node]);
     json_integer(answers->json, "retained_bytes", (int64_t)answers->reach.retained_bytes[node]);
     write_path(answers, node);
 }
 
-/* The second link of a list, or the root of a lone object, would only say the same again. */
-static bool repeats_another(const struct answers *answers, uint32_t node)
-{
-    const struct heap *heap = answers->heap;
-    const struct reach *reach = &answers->reach;
-    if (node >= heap->object_count) {
-        for (uint32_t i = heap->first_edge[node]; i < heap->first_edge[node + 1]; i++) {
-            uint32_t to = heap->edges[i].to;
-            if (reach->dominator[to] == node && reach->retained_bytes[to] == reach->retained_bytes[node])
-                return true;
-        }
-        return false;
-    }
-    uint32_t above = reach->dominator[node];
-    for (int i = 0; i < CHAIN_SEARCH && above < heap->object_count; i++, above = reach->dominator[above]) {
-        if (class_of(heap, above) == class_of(heap, node))
-            return true;
-    }
-    return false;
-}
-
 static void write_retainers(const struct answers *answers)
 {
-    const uint64_t *bytes = answers->reach.retained_bytes;
-    struct ranking ranking = {0};
-    for (uint32_t node = 0; node < heap_node_count(answers->heap); node++) {
-        if (bytes[node] > ranking.entries[RANKING_SIZE - 1].bytes && !repeats_another(answers, node))
-            ranking_offer(&ranking, (struct ranked){bytes[node], node});
-    }
+    struct ranking ranking = retainers_rank(answers->heap, &answers->reach);
     json_open_array(answers->json, "retainers");
     for (size_t i = 0; i < ranking.count; i++) {
         json_open_object(answers->json, NULL);
@@ -183,7 +137,8 @@ static void rank_island(void *argument, const struct island *island)
 }
 
 /* The pointers among a cycle's members, from those nearest to the first. */
-static void write_cycle_pointers(const struct answers *answers, uint32_t first, const uint32_t *components)
+static void write_cycle_pointers(const struct answers *answers, uint32_t first,
+                                 const uint32_t *components)
 {
     const struct heap *heap = answers->heap;
     uint32_t members[LISTED_MAX + 1] = {first};
@@ -191,7 +146,8 @@ static void write_cycle_pointers(const struct answers *answers, uint32_t first, 
     size_t written = 0;
     json_open_array(answers->json, "pointers");
     for (size_t m = 0; m < member_count; m++) {
-        for (uint32_t i = heap->first_edge[members[m]]; i < heap->first_edge[members[m] + 1] && written < LISTED_MAX; i++) {
+        for (uint32_t i = heap->first_edge[members[m]];
+             i < heap->first_edge[members[m] + 1] && written < LISTED_MAX; i++) {
             uint32_t to = heap->edges[i].to;
             if (components[to] != components[first] || to == members[m])
                 continue;
@@ -207,14 +163,14 @@ static void write_cycle_pointers(const struct answers *answers, uint32_t first, 
     json_close_array(answers->json);
 }
 
-static void write_islands(const struct answers *answers, const char *key, const struct ranking *ranking,
-                          const uint32_t *components)
+static void write_islands(const struct answers *answers, const char *key,
+                          const struct ranking *ranking, const uint32_t *components)
 {
     struct json_writer *json = answers->json;
     json_open_array(json, key);
     for (const struct ranked *at = ranking->entries; at < ranking->entries + ranking->count; at++) {
         json_open_object(json, NULL);
-        write_node(answers->heap, json, at->node);
+        graph_json_write_node(answers->heap, json, at->node);
         json_integer(json, "retained_objects", at->objects);
         json_integer(json, "retained_bytes", (int64_t)at->bytes);
         if (at->members > 1) {
@@ -247,7 +203,7 @@ static void write_holders(const struct answers *answers, uint32_t asked)
     write_retainer(answers, asked);
     if (answers->reach.dominator[asked] != NO_NODE) {
         json_open_object(json, "dominator");
-        write_node(heap, json, answers->reach.dominator[asked]);
+        graph_json_write_node(heap, json, answers->reach.dominator[asked]);
         json_close_object(json);
     }
     int64_t count = 0;
@@ -278,7 +234,8 @@ static void write_damage(const struct heap *heap, struct json_writer *json)
         json_close_object(json);
     }
     json_open_array(json, "dangling");
-    for (const struct heap_watch *at = heap->watches; at < heap->watches + heap->watch_count; at++) {
+    for (const struct heap_watch *at = heap->watches; at < heap->watches + heap->watch_count;
+         at++) {
         if (!at->block || !at->name)
             continue;
         json_open_object(json, NULL);
@@ -315,42 +272,4 @@ void answers_add_to_report(const struct heap *heap, uint32_t asked, struct repor
     json_close_object(&json);
     reach_deinit(&answers.reach);
     report->heap_summary = report->owned_json = alloc_check(yajl_tree_parse(text.bytes, NULL, 0));
-}
-
-static void write_edges(const struct heap *heap, struct json_writer *json, size_t first, size_t end,
-                        void (*flush)(void *), void *argument)
-{
-    for (size_t from = first; from < end; from++) {
-        for (uint32_t i = heap->first_edge[from]; i < heap->first_edge[from + 1]; i++) {
-            json_open_object(json, NULL);
-            if (from < heap->object_count)
-                json_address(json, "from", heap->objects[from].address);
-            else
-                json_string(json, "name", heap->roots[from - heap->object_count].name);
-            json_integer(json, "offset", (int64_t)heap->edges[i].word * WORD);
-            json_address(json, "to", heap->objects[heap->edges[i].to].address);
-            json_close_object(json);
-            if (i % NODES_PER_FLUSH == 0)
-                flush(argument);
-        }
-    }
-}
-
-void answers_write_graph(const struct heap *heap, struct json_writer *json, void (*flush)(void *), void *argument)
-{
-    json_open_array(json, "objects");
-    for (uint32_t node = 0; node < heap->object_count; node++) {
-        json_open_object(json, NULL);
-        write_node(heap, json, node);
-        json_close_object(json);
-        if (node % NODES_PER_FLUSH == 0)
-            flush(argument);
-    }
-    json_close_array(json);
-    json_open_array(json, "edges");
-    write_edges(heap, json, 0, heap->object_count, flush, argument);
-    json_close_array(json);
-    json_open_array(json, "roots");
-    write_edges(heap, json, heap->object_count, heap_node_count(heap), flush, argument);
-    json_close_array(json);
 }

@@ -2,10 +2,7 @@
 #pragma once
 
 #include "backtracer/heap/heap.h"
-#include "backtracer/render/json_writer.h"
 
-/* Works the answers out and gives them to the report. `asked` is an object to explain, or NO_NODE. */
+/* Works the answers out and gives them to the report. `asked` is an object to explain, or NO_NODE.
+ */
 void answers_add_to_report(const struct heap *heap, uint32_t asked, struct report *report);
-
-/* The `objects`, `edges` and `roots` of the report. `flush` is called every so often. */
-void answers_write_graph(const struct heap *heap, struct json_writer *json, void (*flush)(void *), void *argument);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "backtracer/heap/answers.h"
+#include "backtracer/heap/graph_json.h"
 #include "backtracer/job/requester.h"
 #include "backtracer/render/json.h"
 #include "backtracer/report/attempt.h"
@@ -100,7 +101,7 @@ static void flush(void *argument)
 static void write_graph(struct json_writer *json, void *argument)
 {
     struct heap_work *heap_work = argument;
-    answers_write_graph(&heap_work->heap, json, flush, heap_work);
+    graph_json_write(&heap_work->heap, json, flush, heap_work);
 }
 
 static bool refuse(struct heap_work *heap_work, const struct wire_dump_request *request)

@@ -27,6 +27,9 @@ static void obey_requester(struct options *options, char *text)
             if (strcmp(item.spec->key, requesters_options[i]) == 0)
                 options_apply(options, &item);
         }
+        /* It may have more hidden than the process would hide, but not less. */
+        if (item.spec == option_find("sanitize") && !options->sanitize)
+            options_apply(options, &item);
     }
     options->format = FORMAT_JSON;
     options->preset = PRESET_FULL;

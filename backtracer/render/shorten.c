@@ -111,7 +111,7 @@ void shorten_name(struct buffer *into, const char *name, size_t room)
 {
     static const struct detail details[] = {
         {NESTING_MAX, true}, {2, true}, {1, true}, {0, true}, {0, false}};
-    if (!strpbrk(name, "<(")) {
+    if (!strpbrk(name, "<([")) {
         buffer_add(into, name);
         return;
     }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "backtracer/render/text_cause.h"
+#include "backtracer/render/text_heap.h"
 #include "backtracer/render/text_records.h"
 #include "backtracer/render/text_registers.h"
 #include "backtracer/render/text_style.h"
@@ -27,13 +28,19 @@ static void add_event(struct buffer *into, const struct view *view)
     }
 }
 
+static void begin_headline(struct buffer *into, const struct view *view)
+{
+    const struct report *report = view->report;
+    buffer_add(into, "*** inquest: ");
+    text_add(into, view, report->process_name ? report->process_name : "process");
+    buffer_format(into, " (pid %d) ", report->pid);
+}
+
 void text_render_headline(const struct view *view, struct buffer *into)
 {
     const struct report *report = view->report;
     size_t start = into->length;
-    buffer_add(into, "*** inquest: ");
-    text_add(into, view, report->process_name ? report->process_name : "process");
-    buffer_format(into, " (pid %d) ", report->pid);
+    begin_headline(into, view);
     add_event(into, view);
     if (report->thread_count && report->kind != REPORT_DUMP) {
         buffer_add(into, " in thread ");
@@ -93,10 +100,13 @@ static void add_images(struct buffer *into, const struct view *view, const char 
     }
 }
 
-static void add_notes(struct buffer *into, const struct view *view)
+/* Those whose code starts with `family`. */
+static void add_notes(struct buffer *into, const struct view *view, const char *family)
 {
-    for (size_t i = 0; i < view->report->note_count; i++) {
-        buffer_add(into, i ? "" : "\n");
+    for (size_t i = 0, count = 0; i < view->report->note_count; i++) {
+        if (strncmp(view->report->notes[i].code, family, strlen(family)) != 0)
+            continue;
+        buffer_add(into, count++ ? "" : "\n");
         text_add_styled(into, view, STYLE_DOUBT, "Note: ");
         text_add(into, view, view->report->notes[i].text);
         buffer_add(into, "\n");
@@ -127,9 +137,13 @@ void text_render_rest(const struct view *view, struct buffer *into)
     text_threads_add_others(into, view);
     if (view->report->kind == REPORT_DUMP)
         text_records_add(into, view);
+    if (view->report->heap_summary) {
+        buffer_add(into, "\n");
+        text_heap_add(into, view);
+    }
     if (view->options.images != IMAGES_NONE)
         add_images(into, view, "\n");
-    add_notes(into, view);
+    add_notes(into, view, "");
     add_last_line(into, view);
     text_prefix_lines(into, view, start);
 }
@@ -139,6 +153,18 @@ void text_render(const struct view *view, struct buffer *into)
     text_render_headline(view, into);
     text_render_opening(view, into);
     text_render_rest(view, into);
+}
+
+void text_render_heap(const struct view *view, struct buffer *into)
+{
+    size_t start = into->length;
+    begin_headline(into, view);
+    buffer_add(into, "heap ***\n");
+    text_heap_add(into, view);
+    add_notes(into, view, "heap-");
+    buffer_format(into, "*** inquest: end of report, %" PRId64 " ms ***\n",
+                  view->report->elapsed_ms);
+    text_prefix_lines(into, view, start);
 }
 
 void text_render_thread(const struct view *view, const struct report_thread *thread,

@@ -14,11 +14,14 @@ void text_render_headline(const struct view *view, struct buffer *into);
 /* The cause and the first thread. */
 void text_render_opening(const struct view *view, struct buffer *into);
 
-/* The other threads, the images, the notes and the last line. */
+/* The other threads, the heap, the images, the notes and the last line. */
 void text_render_rest(const struct view *view, struct buffer *into);
 
 /* The three parts above. */
 void text_render(const struct view *view, struct buffer *into);
+
+/* A whole report that has only the heap, for `inquest heap`. */
+void text_render_heap(const struct view *view, struct buffer *into);
 
 /* Pieces of those parts. A thread comes with its registers if the view has them. */
 void text_render_thread(const struct view *view, const struct report_thread *thread,

@@ -1,0 +1,283 @@
+"""`inquest heap`, and the heap's answers as text and as a drawing."""
+
+import contextlib
+import json
+import os
+import pty
+import re
+import signal
+from xml.etree import ElementTree
+
+import pytest
+
+from harness import Process, Report, run, wait_until
+from harness.living import Living
+from harness.process import output_of
+from test_dump_access import AS_NOBODY, STRANGER_WHO_MAY_SIGNAL, needs_root
+
+FORMATS = ["text", "json", "dot"]
+ODD_NAME = 'a"];b->c[x:"\\N&lt;\033[31m/home/alice/é'
+
+
+@pytest.fixture
+def hoarder(inquest, compiler):
+    with contextlib.ExitStack() as stack:
+        def start(*steps, program=None, **options):
+            argv = inquest.wrap(program or compiler.build("hoarder.cc"), *steps, **options)
+            process = stack.enter_context(Living(inquest, argv, timeout=120))
+            process.wait_for_output()
+            process.wait_for_states("S")
+            return process
+        yield start
+
+
+def command(process, *flags):
+    return [process.inquest.command, "heap", *flags, process.pid]
+
+
+def heap(process, *flags, **arguments):
+    outcome = run(command(process, *flags), **arguments)
+    assert (outcome.status, outcome.stderr) == (0, "")
+    return outcome.stdout
+
+
+def refusal(process, *flags, through=(), **arguments):
+    outcome = run([*through, *command(process, *flags)], **arguments)
+    assert (outcome.status, outcome.stdout) == (1, "")
+    assert outcome.stderr.startswith(f"inquest: cannot examine the heap of process {process.pid}: ")
+    return outcome.stderr
+
+
+def graph(process, *flags):
+    return json.loads(heap(process, "--format=json", *flags))["heap"]
+
+
+def address_of(process, type_name):
+    [address] = [it["address"] for it in graph(process)["objects"] if it.get("type") == type_name]
+    return address
+
+
+def assert_ends_well(process):
+    process.child.stdin.close()
+    assert process.finish().status == 0
+
+
+def drawn(dot, tmp_path):
+    """As Graphviz sees it: each node's lines of text, and the edges between first lines."""
+    (tmp_path / "heap.dot").write_text(dot)
+    outcome = run(["dot", "-Tsvg", tmp_path / "heap.dot"])
+    assert outcome.status == 0 and "Warning" not in outcome.stderr
+    groups = [(group.get("class"), group.findtext("{*}title"),
+               [line.text for line in group.findall("{*}text")])
+              for group in ElementTree.fromstring(outcome.stdout).findall(".//{*}g")]
+    nodes = {name: lines for kind, name, lines in groups if kind == "node"}
+    edges = [(*(nodes[end][0] for end in name.split("->")), lines[0].strip())
+             for kind, name, lines in groups if kind == "edge"]
+    return list(nodes.values()), edges
+
+
+@pytest.mark.sanitized
+def test_text_has_the_answers(hoarder):
+    process = hoarder()
+    text = heap(process)
+    assert text.startswith(f"*** inquest: hoarder (pid {process.pid}) heap ***\nHeap: ")
+    assert re.search(r"^ +102 KiB +1000  of 104 bytes$", text, re.MULTILINE)
+    assert re.search(r" 2002  0x\w+ \(72 B\) Shelf\n +held by shelf\n", text)
+    assert re.search(r"nothing else holds.*\n +80 B +2  0x.* make_shared<Partner>", text)
+    assert "Thread" not in text and "Note" not in text and "\033" not in text
+    assert_ends_well(process)
+
+
+def test_containers_do_not_crowd_the_retainers(hoarder):
+    retainers = graph(hoarder())["summary"]["retainers"]
+    sizes = [it.get("size") for it in retainers if it.get("type") != "Shelf"]
+    assert sizes.count(2008) == 1 and sizes.count(72) <= 1 and sizes.count(104) <= 1
+    assert {"shelf", "items", "chain"} <= {it["path"][0]["root"] for it in retainers if it["path"]}
+
+
+def test_json_is_a_report_with_the_whole_graph(hoarder):
+    process = hoarder()
+    line = heap(process, "--format", " JSON")
+    assert line.count("\n") == 1 and Report.only_one_in(line).threads_in("main")
+    whole = json.loads(line)["heap"]
+    assert len(whole["objects"]) == whole["summary"]["objects"]
+    assert len(whole["edges"]) + len(whole["roots"]) == whole["summary"]["pointers"]
+    shelf, leaf = address_of(process, "Shelf"), address_of(process, "Leaf")
+    assert {"name": "shelf", "offset": 0, "to": shelf} in whole["roots"]
+    assert [(it["from"], it["offset"]) for it in whole["edges"] if it["to"] == leaf] == [
+        (shelf, 8), (shelf, 16)]
+
+
+@pytest.mark.sanitized
+def test_drawing_is_small_and_has_paths_and_cycles(hoarder, tmp_path):
+    nodes, edges = drawn(heap(hoarder(), "--format=dot"), tmp_path)
+    assert len(nodes) < 25 and ("shelf", "Shelf", "+0") in edges
+    assert len([edge for edge in edges if "Partner" in edge[0] and "Partner" in edge[1]]) == 4
+
+
+@pytest.mark.sanitized
+def test_holders(hoarder, tmp_path):
+    process = hoarder()
+    shelf, leaf = address_of(process, "Shelf"), address_of(process, "Leaf")
+    for spelling in leaf, leaf[2:], f" {leaf.upper()}\r\n", hex(int(leaf, 16) + 100):
+        text = heap(process, f"--holders={spelling}")
+        assert (f"Object {leaf} (2.9 KiB) Leaf\n"
+                f"  held by {shelf}+8 (72 B) Shelf\n  held by shelf\n") in text
+        assert f"Every path to it goes through {shelf} (72 B) Shelf.\n" in text
+        assert f"Pointers to it: 2\n  {shelf}+8 (72 B) Shelf\n  {shelf}+16 (72 B) Shelf\n" in text
+    assert graph(process, "--holders", leaf)["summary"]["holders"]["dominator"]["address"] == shelf
+    _, edges = drawn(heap(process, "--format=dot", "--holders", leaf), tmp_path)
+    assert sorted(edges) == [("Shelf", "Leaf", "+16"), ("Shelf", "Leaf", "+8"),
+                             ("shelf", "Shelf", "+0")]
+    assert "in no object" in refusal(process, "--holders=10")
+
+
+def test_long_path_loses_its_middle(hoarder, tmp_path):
+    process = hoarder()
+    whole = graph(process)
+    following = {it["from"]: it["to"] for it in whole["edges"] if it["offset"] == 0}
+    [link] = [it["to"] for it in whole["roots"] if it["name"] == "chain"]
+    for _ in range(99):
+        link = following[link]
+    text = heap(process, "--holders", link)
+    assert text.count("held by") == 12 and "... 88 more objects\n" in text
+    _, edges = drawn(heap(process, "--format=dot", "--holders", link), tmp_path)
+    assert sorted(label for *_, label in edges) == ["+0"] * 12 + ["88 pointers"]
+
+
+def test_holders_of_a_leak(hoarder):
+    process = hoarder()
+    [cycle] = graph(process)["summary"]["unreachable"]["cycles"]
+    assert "It is unreachable" in heap(process, "--holders", cycle["address"])
+
+
+@pytest.mark.parametrize("flag", ["--format=xml", "--holders=0", "--holders=shelf", "--holders=-1",
+                                  "--holders=0x" + "f" * 17, "--holders=", "--thread=main"])
+def test_bad_usage(inquest, flag):
+    outcome = run([inquest.command, "heap", flag, os.getpid()])
+    assert (outcome.status, outcome.stdout) == (2, "") and "inquest heap --help" in outcome.stderr
+
+
+@pytest.mark.parametrize("form", FORMATS)
+def test_no_contents_are_shown(hoarder, form):
+    process = hoarder(memory="yes")
+    for flags in [], ["--holders", address_of(process, "Leaf")]:
+        output = heap(process, f"--format={form}", *flags)
+        assert "Shelf" in output
+        for secret in b"sword", b"QQQQ":
+            assert not re.search(f"{secret.decode()}|{secret.hex()}|{secret[::-1].hex()}", output)
+
+
+def test_names_stay_text(hoarder, compiler, tmp_path):
+    output_of(["objcopy", f"--redefine-sym=oddly_named={ODD_NAME}",
+               compiler.build("hoarder.cc"), tmp_path / "odd"])
+    shown = ODD_NAME.replace("\033", "\\x1b")
+    process = hoarder(program=tmp_path / "odd")
+    assert f"held by {shown}\n" in heap(process)
+    assert [shown] in drawn(heap(process, "--format=dot"), tmp_path)[0]
+    for form in FORMATS:
+        output = heap(process, f"--format={form}", "--sanitize=yes")
+        assert "/home/<user>/é" in output and "alice" not in output and "\033" not in output
+
+
+def test_prefix_and_colour(hoarder):
+    text = heap(hoarder(), "--prefix=app|", "--color=yes")
+    assert all(line.startswith("app|") for line in text.splitlines())
+    assert "\033[0;1;36mShelf\033[0m" in text
+
+
+def test_lasting_damage_is_reported_in_the_end(hoarder):
+    assert re.search(r"^Note: .*(corrupt|chunk)", heap(hoarder("overrun")), re.MULTILINE)
+
+
+@pytest.mark.parametrize("form", FORMATS)
+def test_progress_is_shown_on_a_terminal_and_taken_back(hoarder, form):
+    ours, theirs = pty.openpty()
+    with open(ours, "rb", buffering=0) as terminal, open(theirs):
+        outcome = run(command(hoarder(), f"--format={form}"), stderr=theirs)
+        shown = b""
+        while not shown.endswith(b"\r\033[K"):
+            shown += terminal.read(4096)
+    assert b"\rworking out what holds what" in shown and b"\n" not in shown
+    assert outcome.status == 0 and "working out" not in outcome.stdout
+
+
+@pytest.mark.parametrize("form", ["text", "json"])
+def test_killing_the_command_frees_the_process(hoarder, form):
+    process = hoarder("many")
+    ours, theirs = pty.openpty()
+    with open(ours, "rb", buffering=0) as terminal, open(theirs):
+        with Process(command(process, f"--format={form}", "--deadline=none"),
+                     stderr=theirs) as asker:
+            if form == "json":
+                asker.wait_for_output('"objects":[')
+            else:
+                terminal.read(1)
+            asker.send(signal.SIGKILL)
+            assert asker.finish().status == -signal.SIGKILL
+    os.write(process.child.stdin.fileno(), b"\n")
+    process.wait_for_output("alive\n")
+    wait_until(lambda: not process.children())
+    assert_ends_well(process)
+
+
+def test_full_disk_is_an_error(hoarder):
+    with open("/dev/full", "w") as full:
+        outcome = run(command(hoarder(), "--format=json"), stdout=full)
+    assert outcome.status == 1 and "No space left" in outcome.stderr
+
+
+@pytest.mark.parametrize("records, status, shown", [
+    ([b'd{"a":"\xc3', b'd\xa9"}\n', b"z"], 0, '{"a":"é"}\n'),
+    ([b'd{"a":"\033[2J"}\n', b"z"], 1, '{"a":"'),
+    ([b'd{"a":"\xc2', b'd\x9b2J"}\n', b"z"], 1, '{"a":"'),
+    ([b'd{"a":1}\033', b"z"], 1, '{"a":1}'),
+], ids=["split-character", "escape", "split-control", "at-the-end"])
+def test_only_text_is_passed_on(living, tmp_path, records, status, shown):
+    stand_in = tmp_path / "backtracer"
+    stand_in.write_text("#!/usr/bin/python3\nimport os, socket\n"
+                        "server = socket.socket(fileno=4)\nserver.setblocking(True)\n"
+                        "output = socket.recv_fds(server, 4096, 8)[1][0]\n"
+                        f"for record in {records}: os.write(output, record)\n")
+    stand_in.chmod(0o755)
+    outcome = run(command(living(backtracer=stand_in), "--format=json"))
+    assert (outcome.status, outcome.stdout) == (status, shown)
+
+
+def test_process_without_the_hook_or_with_it_off(living):
+    for process, message in (living(hook=None), "inquest run"), (living(dump="no"), "dump=no"):
+        before = process.wakeups()
+        assert message in refusal(process) and process.wakeups() == before
+        process.end_unharmed()
+
+
+@needs_root
+def test_only_root_and_its_own_user_are_answered(living, public_inquest):
+    process = living("deadlock", hook=public_inquest, user=AS_NOBODY)
+    assert "Heap: " in heap(process) and "Heap: " in heap(process, **AS_NOBODY)
+    assert "only root and its own user" in refusal(process, through=STRANGER_WHO_MAY_SIGNAL)
+    undumpable = living("undumpable", hook=public_inquest, user=AS_NOBODY)
+    assert "not dumpable" in refusal(undumpable, **AS_NOBODY)
+
+
+@pytest.mark.sanitized
+def test_crash_report_and_show(inquest, compiler, tmp_path):
+    saved = tmp_path / "report.json"
+    outcome = run(inquest.wrap(compiler.build("hoarder.cc"), "use_after_free", heap="yes",
+                               json_to=saved))
+    assert outcome.status == -signal.SIGSEGV
+    section = re.compile(r"^Heap: .*?^Images", re.MULTILINE | re.DOTALL)
+    answers = section.search(outcome.stderr)
+    assert answers.start() > outcome.stderr.index(" main ") and "held by shelf" in answers[0]
+    assert "Likely use after free: rbx points 40 bytes into a freed block of 200 B" in answers[0]
+    assert section.search(output_of([inquest.command, "show", saved]))[0] == answers[0]
+
+
+@pytest.mark.sanitized
+def test_show_survives_a_nonsensical_summary(inquest, crash, tmp_path):
+    report = json.loads(crash("null_write").stderr)
+    junk = [None, 7, [], {"root": 1, "size": -1, "path": [{"omitted": -1}, 3], "pointers": [{}]}]
+    lists = dict.fromkeys(["totals", "dangling", "retainers", "lost", "cycles"], junk)
+    for summary in {}, {**lists, "unreachable": {"objects": 1, **lists}}, {"holders": junk[-1]}:
+        (tmp_path / "report").write_text(json.dumps({**report, "heap": {"summary": summary}}))
+        assert "Heap: 0 objects" in output_of([inquest.command, "show", tmp_path / "report"])
