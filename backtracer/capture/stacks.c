@@ -77,6 +77,8 @@ static void record_frame(struct capture *capture, struct report_thread *thread,
     struct site *site = capture_site(capture, address, cursor->kind);
     site->is_signal_return = cursor->is_signal_return;
     stack_push(stack, site, cursor->trust);
+    if (!cursor->may_be_stale)
+        stack->confirmed_count = stack->count;
     capture->frame_count++;
 
     int64_t limit = capture->options->limit;

@@ -77,16 +77,16 @@ static bool is_runtime_function(const char *function)
 static bool is_programs_own(const struct frame *frame, const char *function)
 {
     const struct site *site = frame->site;
-    return site->image && frame->trust != TRUST_SCAN && !site->is_signal_return &&
+    return site->image && !site->is_signal_return &&
            !starts_with_any(basename(site->image->path), runtime_images) &&
            !(function && is_runtime_function(function));
 }
 
 /* main, or a thread's start function: the same bug may be reached from either. */
-static const struct frame *find_root(const struct stack *stack)
+static const struct frame *find_root(const struct stack *stack, size_t sound_count)
 {
     /* The very last frame is _start or clone. */
-    for (size_t i = stack->count - 1; stack->count > 1 && i-- > 0;) {
+    for (size_t i = MIN(stack->count - 1, sound_count); stack->count > 1 && i-- > 0;) {
         const struct site *site = stack->frames[i].site;
         const char *function = site->call_count ? site->calls[site->call_count - 1].function : NULL;
         if (is_programs_own(&stack->frames[i], function))
@@ -121,7 +121,8 @@ static bool handler_raised_it(const struct report *report)
 static void collect_marks(const struct report *report, bool is_overflow, struct marks *marks)
 {
     const struct stack *stack = &report->threads[0]->stack;
-    const struct frame *root = find_root(stack);
+    size_t sound_count = stack_sound_count(stack);
+    const struct frame *root = find_root(stack, sound_count);
     struct frame_walk walk;
     frame_walk_init(&walk, stack, OPTION_UNLIMITED, 0);
     struct shown_frame shown;
@@ -130,6 +131,8 @@ static void collect_marks(const struct report *report, bool is_overflow, struct 
             return;
         if (shown.omitted)
             continue;
+        if (shown.frame >= stack->frames + sound_count)
+            return;
         if (shown.frame->site->is_signal_return && handler_raised_it(report))
             marks->count = 0;
         bool is_root = shown.frame == root && !shown.inlined;

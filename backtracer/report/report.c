@@ -83,6 +83,14 @@ struct site *report_add_site(struct report *report, uint64_t address, enum site_
     return site;
 }
 
+size_t stack_sound_count(const struct stack *stack)
+{
+    size_t count = stack->count;
+    while (count > stack->confirmed_count && stack->frames[count - 1].trust == TRUST_SCAN)
+        count--;
+    return count;
+}
+
 void stack_push(struct stack *stack, struct site *site, enum frame_trust trust)
 {
     stack->frames =

@@ -80,6 +80,7 @@ struct frame {
 struct stack {
     struct frame *frames;
     size_t count;
+    size_t confirmed_count; /* of the first frames, where the unwinder said so */
     size_t capacity;
     /* A stack that was read back may have lost `gap_size` frames before frames[gap_index]. */
     size_t gap_index;
@@ -226,6 +227,9 @@ struct site *report_find_site(const struct report *report, uint64_t address, enu
 struct site *report_add_site(struct report *report, uint64_t address, enum site_kind kind);
 
 void stack_push(struct stack *stack, struct site *site, enum frame_trust trust);
+
+/* How many frames are not stale. A scan that was not confirmed marks all the frames after it. */
+size_t stack_sound_count(const struct stack *stack);
 
 /*
  * `code` must outlive the report. A repeated note is dropped, and so is one past the eighth of

@@ -4,6 +4,7 @@
 #include <stddef.h>
 
 #include "backtracer/target/page_cache.h"
+#include "backtracer/unwind/effects/effect.h"
 #include "backtracer/unwind/registers.h"
 
 struct register_name {
@@ -29,6 +30,8 @@ struct arch {
 
     const struct register_name *shown_registers;
     size_t shown_register_count;
+
+    const struct code_reader *code; /* NULL where frames are not measured from their code */
 
     /* Whether the instruction before `address` can be a call. */
     bool (*follows_call)(struct page_cache *memory, uint64_t address);

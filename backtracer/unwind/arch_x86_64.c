@@ -375,6 +375,7 @@ const struct arch arch = {
                  REGISTER_BIT(R14) | REGISTER_BIT(R15),
     .shown_registers = shown_registers,
     .shown_register_count = COUNT_OF(shown_registers),
+    .code = &code_reader,
     .follows_call = follows_call,
     .is_signal_return = is_signal_return,
     .leave_signal_frame = leave_signal_frame,

@@ -1,6 +1,12 @@
 #include "backtracer/unwind/guess.h"
 
 #include "backtracer/unwind/arch.h"
+#include "backtracer/unwind/code_walk.h"
+
+enum {
+    CANDIDATES_MAX = 64,
+    ENTRY_CODE_MAX = 32 /* bytes of _start, up to its call */
+};
 
 /* What a frame pointer points at, on x86-64 and on arm64 alike. */
 struct frame_record {
@@ -42,22 +48,62 @@ enum step_result guess_by_frame_pointer(struct process *process, const struct re
     return STEP_FOUND_CALLER;
 }
 
-enum step_result guess_by_scan(struct process *process, const struct registers *frame,
-                               struct registers *caller)
+static enum step_result leave_by(struct process *process, struct frame_exit exit,
+                                 struct registers *caller)
+{
+    uint64_t address;
+    if (!page_cache_read_word(process->memory, exit.return_slot, &address))
+        return STEP_NOT_COVERED;
+    caller->known = 0;
+    registers_set(caller, arch.pc, address);
+    registers_set(caller, arch.sp, exit.return_slot + sizeof address);
+    if (exit.frame_pointer)
+        registers_set(caller, arch.fp, exit.frame_pointer);
+    return STEP_FOUND_CALLER;
+}
+
+/* Finds the nearest return address on the stack of which the code says `wanted`. */
+static enum step_result scan(struct process *process, const struct registers *frame,
+                             enum code_verdict wanted, struct registers *caller)
 {
     uint64_t start = frame->values[arch.sp];
     uint64_t word;
+    int candidates = 0;
     for (uint64_t at = start; at - start < SCAN_WORDS_MAX * sizeof word; at += sizeof word) {
-        if (!on_same_stack(process, start, at) || !page_cache_read_word(process->memory, at, &word))
+        if (!on_same_stack(process, start, at) || candidates == CANDIDATES_MAX)
             break;
-        if (!guess_is_return_address(process, word))
+        /* After an overflow, the first words are in the guard. */
+        if (!page_cache_read_word(process->memory, at, &word) ||
+            !guess_is_return_address(process, word))
             continue;
-        /* The frame pointer may have been left alone, and the caller's rules may need it. */
-        *caller = *frame;
-        caller->known &= REGISTER_BIT(arch.fp);
-        registers_set(caller, arch.pc, word);
-        registers_set(caller, arch.sp, at + sizeof word);
-        return STEP_FOUND_CALLER;
+        candidates++;
+        struct frame_exit exit = {at};
+        if (code_walk_from_call(process, frame, word, &exit) == wanted)
+            return leave_by(process, exit, caller);
     }
     return STEP_NOT_COVERED;
+}
+
+enum step_result guess_by_code(struct process *process, const struct registers *frame,
+                               bool is_in_call, struct registers *caller)
+{
+    struct frame_exit exit;
+    if (code_walk_to_return(process, frame, is_in_call, &exit))
+        return leave_by(process, exit, caller);
+    return scan(process, frame, CODE_CONFIRMS, caller);
+}
+
+enum step_result guess_by_scan(struct process *process, const struct registers *frame,
+                               struct registers *caller)
+{
+    return scan(process, frame, CODE_CANNOT_TELL, caller);
+}
+
+bool guess_is_outermost(struct process *process, uint64_t return_address)
+{
+    const struct image *image = process_image_at(process, return_address - 1);
+    if (image && image->is_program &&
+        return_address - 1 - (image->bias + image->header.e_entry) < ENTRY_CODE_MAX)
+        return true;
+    return arch.code && arch.code->starts_thread(process->memory, return_address);
 }

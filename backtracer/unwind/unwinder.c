@@ -80,21 +80,43 @@ static enum step_result step_by_tables(struct unwinder *unwinder, const struct u
                          caller);
 }
 
+static bool is_same_frame(const struct registers *one, const struct registers *other)
+{
+    return one->values[arch.pc] == other->values[arch.pc] &&
+           one->values[arch.sp] == other->values[arch.sp];
+}
+
 static enum step_result step_by_guess(struct unwinder *unwinder, const struct unwind_cursor *frame,
                                       struct unwind_cursor *caller)
 {
     struct process *process = unwinder->process;
-    caller->trust = TRUST_FRAME_POINTER;
-    if (guess_by_frame_pointer(process, &frame->registers, &caller->registers) == STEP_FOUND_CALLER)
-        return STEP_FOUND_CALLER;
-    /* No call led here: makecontext and its like plant such an address at the root of a stack. */
-    if (frame->kind == SITE_RETURN && !arch.follows_call(process->memory, pc_of(frame)))
+    const struct registers *registers = &frame->registers;
+    bool is_in_call = frame->kind == SITE_RETURN;
+    if (is_in_call && guess_is_outermost(process, pc_of(frame)))
         return STEP_OUTERMOST;
+    /* No call led here: makecontext and its like plant such an address at the root of a stack. */
+    bool is_planted = is_in_call && !arch.follows_call(process->memory, pc_of(frame));
     /* The frames of generated code are full of stale return addresses. */
-    if (unwinder->mode == UNWIND_FAST || !process_image_at(process, instruction_of(frame)))
-        return STEP_NOT_COVERED;
+    bool may_scan = unwinder->mode != UNWIND_FAST && !is_planted &&
+                    process_image_at(process, instruction_of(frame));
+
+    /* The code comes first: where a function keeps no frame pointer, its caller's skips a frame. */
+    struct registers chained = *registers;
+    bool has_chain = guess_by_frame_pointer(process, registers, &chained) == STEP_FOUND_CALLER;
     caller->trust = TRUST_SCAN;
-    return guess_by_scan(process, &frame->registers, &caller->registers);
+    if (may_scan &&
+        guess_by_code(process, registers, is_in_call, &caller->registers) == STEP_FOUND_CALLER &&
+        !(has_chain && is_same_frame(&chained, &caller->registers)))
+        return STEP_FOUND_CALLER;
+    if (has_chain) {
+        caller->trust = TRUST_FRAME_POINTER;
+        caller->registers = chained;
+        return STEP_FOUND_CALLER;
+    }
+    if (!may_scan)
+        return is_planted ? STEP_OUTERMOST : STEP_NOT_COVERED;
+    caller->may_be_stale = true;
+    return guess_by_scan(process, registers, &caller->registers);
 }
 
 static enum step_result find_caller(struct unwinder *unwinder, const struct unwind_cursor *frame,
@@ -147,7 +169,7 @@ enum unwind_result unwinder_step(struct unwinder *unwinder, struct unwind_cursor
         break;
     }
     /* If a scanned frame is stale, so are its callers, however soundly they follow from it. */
-    if (cursor->trust == TRUST_SCAN)
+    if (cursor->may_be_stale)
         caller.trust = TRUST_SCAN;
     classify(unwinder, &caller);
     if (caller.kind == SITE_RETURN && !caller.is_signal_return &&

@@ -14,6 +14,7 @@ struct unwind_cursor {
     enum site_kind kind;
     enum frame_trust trust;
     bool is_signal_return;
+    bool may_be_stale; /* an unconfirmed scan led here */
     int stack_switches;
     uint64_t switched_to; /* the stack pointer after the latest */
 };

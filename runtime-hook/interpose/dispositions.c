@@ -133,7 +133,7 @@ EXPORT sighandler_t sigset(int number, sighandler_t handler)
 }
 
 #define ALIAS(name, target)                                                                        \
-    EXPORT extern __typeof__(target) name __attribute__((nothrow, leaf, alias(#target)))
+    EXPORT extern __typeof__(target)(name) __attribute__((nothrow, leaf, alias(#target)))
 
 /* NOLINTBEGIN(readability-redundant-declaration) */
 ALIAS(__sigaction, sigaction);
