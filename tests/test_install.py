@@ -32,7 +32,7 @@ def test_parts_reached_through_symbolic_links(inquest, crasher, tmp_path):
 def test_install_and_uninstall(inquest, crasher, tmp_path):
     def make(target):
         # Other tests are using this build, so make may not rebuild it with other flags.
-        output_of(["make", "--assume-old=all", target, f"BUILD={inquest.prefix}",
+        output_of(["make", "-o", "all", "-o", "musl", target, f"BUILD={inquest.prefix}",
                    f"DESTDIR={tmp_path}", "PREFIX=/opt/inquest"], cwd=ROOT)
 
     make("install")
