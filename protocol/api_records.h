@@ -38,7 +38,7 @@ struct wire_annotation {
 
 struct wire_mark {
     int32_t tid;
-    uint32_t frame_count;
+    uint32_t frame_count; /* over WIRE_ENTRY_FRAMES if the stack went on */
     char label[WIRE_LABEL_SIZE];
     uint64_t frames[WIRE_ENTRY_FRAMES]; /* as inquest_capture() gives them */
 };

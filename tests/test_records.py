@@ -9,6 +9,7 @@ from signal import SIGABRT, SIGCONT, SIGSEGV
 import pytest
 
 from harness import Process, Report, marker, output_of, run
+from harness.living import Living
 from harness.report import Thread
 
 JSON = {"INQUEST": "format=json"}
@@ -68,6 +69,29 @@ def test_show_adds_symbols_to_journals(inquest, recorder, tmp_path):
     assert re.search(r'Journal "held", oldest first\n  1\. open, in thread \d+\n( {5}.*\n)+'
                      r'  \.\.\. 24 marks omitted\n  26\. taken, in thread \d+\n +#0 +take ',
                      show(inquest, tmp_path, bare.stderr))
+
+
+@pytest.mark.sanitized
+def test_a_stack_too_deep_for_an_entry_is_marked_as_cut(inquest, recorder, tmp_path):
+    outcome = run([recorder, "deep_marks", 26], env=JSON)
+    [journal] = outcome.died_of(SIGABRT).journals
+    assert [(entry.label, entry.cut) for entry in journal.entries[-4:]] == [
+        ("23", None), ("24", None), ("25", True), ("26", True)]
+    assert show(inquest, tmp_path, outcome.stderr).count("... outer frames not recorded\n") == 2
+
+
+@pytest.mark.sanitized
+def test_the_dump_command_shows_journals_and_annotations(inquest, recorder):
+    with Living(inquest, [recorder, "awaits_dump"]) as process:
+        process.wait_for_output()
+        report = process.dump()
+        text = output_of(process.dump_command())
+        process.child.stdin.close()
+        assert process.finish().status == 0
+    assert report.annotations == {"release": "1"}
+    [journal] = report.journals
+    assert entries_of(journal)[1].frames[0].place == marker("journal-taken")
+    assert re.search(r'Journal "request".*2\. taken.*Annotations\n  release: 1', text, re.DOTALL)
 
 
 def test_of_100000_journals_those_marked_last_are_shown(recorder):

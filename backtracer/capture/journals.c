@@ -27,6 +27,7 @@ static void add_entry(struct capture *capture, struct report_journal *journal,
     struct report_entry *entry = &journal->entries[journal->entry_count++];
     entry->number = (int64_t)wire->number;
     entry->tid = MAX(wire->mark.tid, 0);
+    entry->is_cut = wire->mark.frame_count > WIRE_ENTRY_FRAMES;
     entry->label = arena_substring(&capture->report->arena, wire->mark.label, WIRE_LABEL_SIZE - 1);
     for (size_t i = 0; i < MIN(wire->mark.frame_count, WIRE_ENTRY_FRAMES); i++)
         capture_push_address(capture, &entry->stack, wire->mark.frames[i]);

@@ -121,6 +121,7 @@ static void read_journal(struct report *report, yajl_val object)
         entry->number = MAX(json_integer_of(element, "number"), (int64_t)i + 1);
         entry->label = label ? label : "";
         entry->tid = (int32_t)json_integer_of(element, "tid");
+        entry->is_cut = json_flag_of(element, "cut");
         stack_read(report, &entry->stack, json_member(element, "frames", yajl_t_array));
     }
 }

@@ -168,6 +168,7 @@ static void write_journal(const struct rendering *rendering, const struct report
         json_string(json, "label", journal->entries[i].label);
         json_integer(json, "tid", journal->entries[i].tid);
         write_frames(rendering, &journal->entries[i].stack);
+        json_flag(json, "cut", journal->entries[i].is_cut);
         json_close_object(json);
     }
     json_close_array(json);

@@ -49,6 +49,10 @@ static void add_journal(struct buffer *into, const struct view *view,
         text_add_styled(into, view, STYLE_STRONG, entry->label);
         buffer_format(into, ", in thread %d\n", entry->tid);
         add_indented_stack(into, view, &entry->stack);
+        if (entry->is_cut) {
+            text_add_styled(into, view, STYLE_FAINT, "     ... outer frames not recorded");
+            buffer_add(into, "\n");
+        }
     }
     add_omitted(into, view, journal->omitted - (previous - (int64_t)journal->entry_count));
 }

@@ -161,6 +161,7 @@ struct report_entry {
     const char *label;
     int32_t tid;
     struct stack stack;
+    bool is_cut; /* the stack had more frames than an entry holds */
 };
 
 struct report_journal {

@@ -73,7 +73,9 @@ static void record(struct wire_journal *journal, const char *label)
     struct wire_mark mark = {.tid = sys_gettid()};
     *holder_of(journal) = ++latest_hold << WIRE_HOLDER_TID_BITS | (uint32_t)mark.tid;
     records_copy_label(mark.label, label);
-    mark.frame_count = (uint32_t)inquest_capture((void **)mark.frames, 0, WIRE_ENTRY_FRAMES);
+    void *frames[WIRE_ENTRY_FRAMES + 1] = {0};
+    mark.frame_count = (uint32_t)inquest_capture(frames, 0, WIRE_ENTRY_FRAMES + 1);
+    __builtin_memcpy(mark.frames, frames, sizeof mark.frames);
     append(journal, &mark);
 }
 

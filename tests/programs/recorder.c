@@ -137,6 +137,35 @@ static void many_journals(void)
     abort();
 }
 
+FRAME void mark_at_each_depth(void)
+{
+    void *frames[64];
+    size_t count = inquest_capture(frames, 0, 64);
+    char label[16];
+    snprintf(label, sizeof label, "%zu", count);
+    inquest_journal_mark(journal, label);
+    if (count < (size_t)amount)
+        mark_at_each_depth();
+    __asm__ volatile(""); /* no tail call */
+}
+
+static void deep_marks(void)
+{
+    journal = inquest_journal_open("deep");
+    mark_at_each_depth();
+    abort();
+}
+
+static void awaits_dump(void)
+{
+    inquest_annotate("release", "1");
+    journal = inquest_journal_open("request");
+    take(journal);
+    puts("ready");
+    fflush(stdout);
+    getchar();
+}
+
 static void bad_label(void)
 {
     inquest_journal_mark(inquest_journal_open("task"), (const char *)8);
@@ -260,19 +289,11 @@ int main(int argc, char **argv)
         const char *name;
         void (*run)(void);
     } uses[] = {
-        USE(annotations),
-        USE(crash_in_churn),
-        USE(print_and_fork_in_churn),
-        USE(custody),
-        USE(many_journals),
-        USE(bad_label),
-        USE(overwritten_journal),
-        USE(stalls),
-        USE(no_stalls),
-        USE(suspended),
-        USE(forked),
-        USE(signalled),
-        USE(beats),
+        USE(annotations), USE(crash_in_churn), USE(print_and_fork_in_churn),
+        USE(custody),     USE(many_journals),  USE(deep_marks),
+        USE(awaits_dump), USE(bad_label),      USE(overwritten_journal),
+        USE(stalls),      USE(no_stalls),      USE(suspended),
+        USE(forked),      USE(signalled),      USE(beats),
     };
     amount = argc > 2 ? (int)strtol(argv[2], NULL, 0) : 0;
     for (size_t i = 0; i < sizeof uses / sizeof *uses; i++) {
