@@ -115,6 +115,11 @@ def test_many_threads_at_once(user):
     assert {report.threads[0].frames[0].place for report in reports} == {marker("api_dump")}
 
 
+def test_an_exec_during_a_dump_leaves_the_new_program_no_child(user):
+    outcome = run([user, "exec_during_dump"])
+    assert (outcome.status, outcome.stderr) == (0, "")
+
+
 def test_exceptions_still_unwind_with_libgcc(user):
     assert output_of([user, "exceptions"]).split() == ["libgcc_s.so.1"] * 2 + ["libc.so.6"]
 

@@ -78,8 +78,9 @@ char *inquest_symbolize(void *const *frames, size_t count);
  * may fail with EINTR. Calls from several threads take turns.
  *
  * ESRCH: this process has no such thread. EBADF: `fd` is not open for writing. With either, nothing
- * was stopped. EIO: the report could not be made or written. EBUSY: no turn came in a minute.
- * Any other is from starting the backtracer, such as ENOENT, EMFILE or EAGAIN.
+ * was stopped. EIO: the report could not be made or written, or another thread tried to exec.
+ * EBUSY: no turn came in a minute. Any other is from starting the backtracer, such as ENOENT,
+ * EMFILE or EAGAIN.
  */
 int inquest_dump(pid_t tid, int fd);
 

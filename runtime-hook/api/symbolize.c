@@ -1,5 +1,4 @@
-/* inquest_symbolize(): the backtracer writes the text to a memfd, which unlike a pipe never fills.
- */
+/* inquest_symbolize(): the backtracer writes to a memfd, which unlike a pipe never fills. */
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>

@@ -23,15 +23,17 @@ RARELY_TOUCHED struct keeper_room {
     alignas(16) char stack[24 * 1024];
 } keeper_rooms[KEEPER_COUNT];
 
+/* An awaited keeper is released by its waiter, which is still there if an exec fails. */
 static void reap_one(struct keeper *keeper, bool kill_first)
 {
     int32_t pid = atomic_load(&keeper->pid);
-    if (!pid || keeper->is_awaited || atomic_load(&keeper->owner) != sys_getpid())
+    bool is_awaited = keeper->is_awaited;
+    if (!pid || (is_awaited && !kill_first) || atomic_load(&keeper->owner) != sys_getpid())
         return;
     if (kill_first)
         SYS(kill, pid, SIGKILL);
     long result = SYS(wait4, pid, NULL, __WALL | (kill_first ? 0 : WNOHANG), NULL);
-    if ((result == pid || result == -ECHILD) &&
+    if (!is_awaited && (result == pid || result == -ECHILD) &&
         atomic_compare_exchange_strong(&keeper->pid, &pid, 0))
         keeper_release(keeper);
 }

@@ -18,8 +18,7 @@ struct session {
     int error;
 };
 
-/* Each side sets its own and then reads the other's. They are pids, since a vfork child shares
- * them. */
+/* Each side sets its own and then reads the other's. Pids, since a vfork child shares them. */
 static _Atomic int32_t stopping_pid;
 static _Atomic int32_t execing_pid;
 
@@ -49,10 +48,10 @@ static bool has_crashed_meanwhile(void)
 /* Returns 0, or an errno for why there is to be no report. */
 static int stop_threads(const struct live_request *request, struct incident *incident)
 {
-    if (request->kind == WIRE_KIND_SYMBOLS || request->kind == WIRE_KIND_JOURNAL)
-        return 0;
     if (atomic_load(&execing_pid) == incident->context.pid)
         return EBUSY;
+    if (request->kind == WIRE_KIND_SYMBOLS || request->kind == WIRE_KIND_JOURNAL)
+        return 0;
     incident->context.flags |= thread_stop_all(incident_step_limit(SECONDS(2)));
     if (has_crashed_meanwhile())
         return EBUSY;

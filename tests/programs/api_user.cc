@@ -15,6 +15,8 @@
 #include <poll.h>
 #include <stdexcept>
 #include <string>
+#include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <thread>
 #include <unistd.h>
@@ -132,6 +134,11 @@ static void dump_refusals()
     assert(inquest_dump(0, open("/dev/full", O_WRONLY)) == -1 && errno == EIO);
 }
 
+static void has_no_child()
+{
+    assert(waitpid(-1, nullptr, __WALL | WNOHANG) == -1 && errno == ECHILD);
+}
+
 static void many_at_once()
 {
     describe_stack(); // libunwind opens a pipe, once
@@ -147,8 +154,22 @@ static void many_at_once()
         });
     for (auto &thread : threads)
         thread.join();
-    assert(waitpid(-1, nullptr, __WALL | WNOHANG) == -1 && errno == ECHILD);
+    has_no_child();
     assert(dup(0) == lowest_free);
+}
+
+// The report is for a full pipe, so its backtracer is still there at the exec.
+static void exec_during_dump()
+{
+    int ends[2];
+    assert(pipe(ends) == 0);
+    int capacity = fcntl(ends[0], F_SETPIPE_SZ, 1);
+    assert(write(ends[1], std::string(capacity, 'x').data(), capacity) == capacity);
+    std::thread(inquest_dump, 0, ends[1]).detach();
+    for (siginfo_t child; waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT | __WALL) != 0;)
+        usleep(1000);
+    execl("/proc/self/exe", "api_user", "has_no_child", nullptr);
+    abort();
 }
 
 static void in_forked_child()
@@ -195,10 +216,19 @@ static void print_maps_and_crash()
 int main(int, char **argv)
 {
     const std::map<std::string, void (*)()> steps = {
-        STEP(symbolize),          STEP(symbolize_in_handler), STEP(symbolize_odd_input),
-        STEP(without_backtracer), STEP(without_libunwind),    STEP(dump_all_then_each),
-        STEP(dump_refusals),      STEP(many_at_once),         STEP(in_forked_child),
-        STEP(exceptions),         STEP(print_maps_and_crash),
+        STEP(symbolize),
+        STEP(symbolize_in_handler),
+        STEP(symbolize_odd_input),
+        STEP(without_backtracer),
+        STEP(without_libunwind),
+        STEP(dump_all_then_each),
+        STEP(dump_refusals),
+        STEP(many_at_once),
+        STEP(in_forked_child),
+        STEP(exceptions),
+        STEP(print_maps_and_crash),
+        STEP(has_no_child),
+        STEP(exec_during_dump),
     };
     steps.at(argv[1])();
 }
