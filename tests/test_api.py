@@ -55,6 +55,13 @@ def test_malloc_may_capture(compiler, inquest):
     assert with_frames >= 10 and while_loading
 
 
+@pytest.mark.parametrize("step", [
+    "with_cancellation_pending", "after_closing_everything", "after_a_lack_of_descriptors"])
+def test_a_capture_works_and_does_no_harm(user, step):
+    outcome = run([user, f"capture_{step}"])
+    assert (outcome.status, outcome.stderr) == (0, "")
+
+
 def test_without_libunwind_only_the_precise_capture_fails(user, tmp_path):
     (tmp_path / "libunwind.so.8").touch()
     assert run([user, "without_libunwind"], env={"LD_LIBRARY_PATH": str(tmp_path)}).status == 0

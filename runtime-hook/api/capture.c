@@ -1,9 +1,9 @@
 /* inquest_capture(): libunwind's cached walk, taken no further than the slice needs. */
-#include <dlfcn.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
 #include <sys/param.h>
 
+#include "runtime-hook/api/capture_library.h"
 #include "runtime-hook/api/inquest.h"
 #include "runtime-hook/api/slice.h"
 #include "runtime-hook/crash/sys.h"
@@ -15,27 +15,7 @@ enum {
     GROWTH = 4,
 };
 
-typedef int unwinder(void **frames, int max);
-
 static _Atomic(unwinder *) loaded_unwinder;
-
-/*
- * RTLD_LOCAL: libunwind also exports _Unwind_* and backtrace(), which would take over the program's
- * exceptions. Threads may race here, and all get the same answer.
- */
-__attribute__((cold)) static unwinder *load_unwinder(void)
-{
-    static atomic_bool is_missing;
-    if (is_missing)
-        return NULL;
-    void *library = dlopen("libunwind.so.8", RTLD_NOW | RTLD_LOCAL);
-    unwinder *unwind = library ? (unwinder *)dlsym(library, "unw_backtrace") : NULL;
-    if (unwind)
-        loaded_unwinder = unwind;
-    else
-        is_missing = true;
-    return unwind;
-}
 
 /* Looks at `depth` frames, our own included. True if to look further would add nothing. */
 __attribute__((always_inline)) static inline bool walk(unwinder *unwind, void **scratch,
@@ -91,16 +71,16 @@ __attribute__((always_inline)) static inline size_t capture(unwinder *unwind, vo
 size_t inquest_capture(void **frames, size_t skip, size_t max)
 {
     /* dlopen and each thread's first walk call malloc, which may be a profiler's and capture. */
-    static _Thread_local volatile bool is_capturing;
-    if (!max || is_capturing)
+    if (!max || capture_in_progress.frame)
         return 0;
-    is_capturing = true;
+    capture_in_progress.frame = (uintptr_t)__builtin_frame_address(0);
+    capture_in_progress.readable_page = 0;
     int saved_errno = errno;
     unwinder *unwind = atomic_load_explicit(&loaded_unwinder, memory_order_acquire);
-    if (!unwind)
-        unwind = load_unwinder();
+    if (!unwind && (unwind = capture_library_load()))
+        loaded_unwinder = unwind;
     size_t count = unwind ? capture(unwind, frames, skip, max) : 0;
     errno = unwind ? saved_errno : ELIBACC;
-    is_capturing = false;
+    capture_in_progress.frame = 0;
     return count;
 }

@@ -91,6 +91,48 @@ static void without_libunwind()
     assert(inquest_capture_fast(&frame, 0, 1) == 1);
 }
 
+// A new thread has nothing cached, so libunwind tests the addresses that it reads.
+static void capture_on_new_thread(bool is_cancelled)
+{
+    size_t count = 0;
+    std::thread([&] {
+        if (is_cancelled)
+            pthread_cancel(pthread_self());
+        void *frames[64];
+        count = inquest_capture(frames, 0, 64);
+    }).join();
+    assert(count >= 2);
+}
+
+static void capture_with_cancellation_pending()
+{
+    capture_on_new_thread(true);
+}
+
+static void capture_after_closing_everything()
+{
+    describe_stack();
+    closefrom(3);
+    int files[] = {memfd_create("first", 0), memfd_create("second", 0)};
+    for (int file : files)
+        assert(pwrite(file, "data", 4, 0) == 4);
+    capture_on_new_thread(false);
+    for (int file : files)
+        assert(lseek(file, 0, SEEK_CUR) == 0);
+}
+
+static void capture_after_a_lack_of_descriptors()
+{
+    rlimit usual;
+    assert(getrlimit(RLIMIT_NOFILE, &usual) == 0);
+    rlimit none = {0, usual.rlim_max};
+    void *frame;
+    assert(setrlimit(RLIMIT_NOFILE, &none) == 0 && inquest_capture(&frame, 0, 1) == 0);
+    assert(setrlimit(RLIMIT_NOFILE, &usual) == 0);
+    usleep(150000);
+    assert(inquest_capture(&frame, 0, 1) == 1);
+}
+
 static volatile int interruptions;
 
 static NOINLINE void sleep_for_ever(std::promise<pid_t> *started)
@@ -229,6 +271,9 @@ int main(int, char **argv)
         STEP(print_maps_and_crash),
         STEP(has_no_child),
         STEP(exec_during_dump),
+        STEP(capture_with_cancellation_pending),
+        STEP(capture_after_closing_everything),
+        STEP(capture_after_a_lack_of_descriptors),
     };
     steps.at(argv[1])();
 }
