@@ -3,6 +3,7 @@
 TEST_PACKAGES := libcmocka-dev python3-pytest python3-pytest-xdist python3-seccomp \
 	binutils bubblewrap dwz g++ gdb procps python3-dbg rustc util-linux xz-utils
 TEST_PACKAGES += clang libclang-rt-dev musl-tools nginx-light redis-server strace
+TEST_PACKAGES += libjemalloc2 valgrind
 TEST_PACKAGES += debuginfod libc6-dbg libstdc++6-$(shell gcc -dumpversion)-dbg lld llvm mold
 TEST_PACKAGES += graphviz jq pkgconf python3-jsonschema
 FULL_TEST_PACKAGES := golang-go libpython3.11-testsuite nodejs openjdk-17-jdk-headless

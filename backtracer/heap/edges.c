@@ -4,28 +4,37 @@
 #include "backtracer/target/rtti.h"
 #include "backtracer/util/alloc.h"
 
-enum { WORD = sizeof(uint64_t), LARGE_OBJECT = 256 * 1024, WORDS_PER_CHECK = 64 * 1024, VTABLES_MAX = 1 << 20 };
+enum {
+    WORD = sizeof(uint64_t),
+    LARGE_OBJECT = 256 * 1024,
+    WORDS_PER_CHECK = 64 * 1024,
+    VTABLES_MAX = 1 << 20
+};
 
 void edges_begin_node(struct heap *heap, size_t node)
 {
-    heap->first_edge = alloc_grow(heap->first_edge, &heap->first_edge_capacity, node + 1, sizeof *heap->first_edge);
+    heap->first_edge = alloc_grow(heap->first_edge, &heap->first_edge_capacity, node + 1,
+                                  sizeof *heap->first_edge);
     heap->first_edge[node] = (uint32_t)heap->edge_count;
 }
 
 void edges_consider(struct heap *heap, uint64_t value, uint64_t word)
 {
-    if (!heap->segment_count || value < heap->segments[0].start || value >= heap->segments[heap->segment_count - 1].end)
+    if (!heap->segment_count || value < heap->segments[0].start ||
+        value >= heap->segments[heap->segment_count - 1].end)
         return;
     uint32_t to = heap_find(heap, value);
     if (to == NO_NODE)
         return;
     if (heap->edge_count == heap->edge_capacity)
-        heap->edges = alloc_grow(heap->edges, &heap->edge_capacity, heap->edge_count + 1, sizeof *heap->edges);
+        heap->edges = alloc_grow(heap->edges, &heap->edge_capacity, heap->edge_count + 1,
+                                 sizeof *heap->edges);
     heap->edges[heap->edge_count++] = (struct heap_edge){to, (uint32_t)MIN(word, UINT32_MAX)};
 }
 
 /* Returns where it got to, which is `end` or the end of what was read at once. */
-static uint64_t scan_some(struct heap *heap, uint64_t base, uint64_t start, uint64_t end, uint64_t limit)
+static uint64_t scan_some(struct heap *heap, uint64_t base, uint64_t start, uint64_t end,
+                          uint64_t limit)
 {
     struct words words = heap_reader_words(heap->reader, start, limit);
     size_t count = MIN(words.count, howmany(end - start, WORD));
@@ -34,7 +43,8 @@ static uint64_t scan_some(struct heap *heap, uint64_t base, uint64_t start, uint
     return start + count * WORD;
 }
 
-bool edges_scan_range(struct heap *heap, uint64_t base, uint64_t start, uint64_t end, bool is_anonymous)
+bool edges_scan_range(struct heap *heap, uint64_t base, uint64_t start, uint64_t end,
+                      bool is_anonymous)
 {
     for (uint64_t touched_end = start = roundup(start, WORD); start < end;) {
         if (!heap_may_go_on(heap, "following pointers", 0, 0))
@@ -49,7 +59,8 @@ bool edges_scan_range(struct heap *heap, uint64_t base, uint64_t start, uint64_t
 
 static uint32_t add_type(struct heap *heap, const char *name)
 {
-    heap->types = alloc_grow(heap->types, &heap->type_capacity, heap->type_count + 1, sizeof *heap->types);
+    heap->types =
+        alloc_grow(heap->types, &heap->type_capacity, heap->type_count + 1, sizeof *heap->types);
     heap->types[heap->type_count] = name;
     return (uint32_t)heap->type_count++;
 }
@@ -72,10 +83,12 @@ static uint32_t type_of(struct heap *heap, uint64_t first_word, struct address_t
     return type;
 }
 
-static bool scan_object(struct heap *heap, struct heap_object *object, uint64_t limit, struct address_table *known)
+static bool scan_object(struct heap *heap, struct heap_object *object, uint64_t limit,
+                        struct address_table *known)
 {
     uint64_t end = object->address + (uint64_t)object->words * WORD;
-    object->type = type_of(heap, *heap_reader_words(heap->reader, object->address, limit).at, known);
+    object->type =
+        type_of(heap, *heap_reader_words(heap->reader, object->address, limit).at, known);
     if (end - object->address > LARGE_OBJECT)
         return edges_scan_range(heap, object->address, object->address, end, true);
     for (uint64_t at = object->address; at < end;)
@@ -89,9 +102,11 @@ void edges_scan_objects(struct heap *heap)
     add_type(heap, NULL);
     bool goes_on = true;
     size_t unchecked_words = 0;
-    for (const struct heap_segment *at = heap->segments; at < heap->segments + heap->segment_count; at++) {
+    for (const struct heap_segment *at = heap->segments; at < heap->segments + heap->segment_count;
+         at++) {
         for (uint32_t i = at->first_object; i < at->end_object; i++) {
             edges_begin_node(heap, i);
+            heap->objects[i].type = 0;
             goes_on = goes_on && scan_object(heap, &heap->objects[i], at->end, &known);
             unchecked_words += heap->objects[i].words;
             if (goes_on && unchecked_words > WORDS_PER_CHECK) {

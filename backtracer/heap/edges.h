@@ -1,4 +1,5 @@
-/* Finds the pointers in memory. Nodes get their edges one after another, in the order of their numbers. */
+/* Finds the pointers in memory. Nodes get their edges one after another, in the order of their
+ * numbers. */
 #pragma once
 
 #include "backtracer/heap/heap.h"
@@ -13,4 +14,5 @@ void edges_begin_node(struct heap *heap, size_t node);
 void edges_consider(struct heap *heap, uint64_t value, uint64_t word);
 
 /* Considers each word from `start` to `end`, numbered from `base`. False if we must stop. */
-bool edges_scan_range(struct heap *heap, uint64_t base, uint64_t start, uint64_t end, bool is_anonymous);
+bool edges_scan_range(struct heap *heap, uint64_t base, uint64_t start, uint64_t end,
+                      bool is_anonymous);

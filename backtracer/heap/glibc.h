@@ -6,7 +6,29 @@
 
 #include "backtracer/heap/heap.h"
 
-enum { GLIBC_ARENAS_MAX = 4096, CHUNK_HEADER_SIZE = 16, CHUNK_SIZE_MIN = 32, FASTBIN_COUNT = 10 };
+enum {
+    GLIBC_ARENAS_MAX = 4096,
+    CHUNK_HEADER_SIZE = 16,
+    CHUNK_SIZE_MIN = 32,
+    FASTBIN_COUNT = 10
+};
+
+enum {
+    PREVIOUS_IN_USE = 1,
+    IS_MAPPED = 2,
+    CHUNK_FLAGS = 7
+};
+
+static inline uint64_t chunk_size(uint64_t header)
+{
+    return header & ~(uint64_t)CHUNK_FLAGS;
+}
+
+/* A link of a fastbin or a thread's cache is masked with the page number of where it is kept. */
+static inline uint64_t unmask_link(uint64_t address, uint64_t word)
+{
+    return word ^ (address >> 12);
+}
 
 struct malloc_state {
     uint32_t mutex;
@@ -26,13 +48,17 @@ struct malloc_state {
 
 struct glibc {
     const struct image *image;
-    uint64_t *arenas; /* the main one first; as many as the heap's arena_count */
+    uint64_t data_start, data_end; /* its initialised variables */
+    uint64_t *arenas;              /* the main one first; as many as the heap's arena_count */
 };
 
 /* Adds the arenas' segments to the heap. */
 bool glibc_find_arenas(struct heap *heap, struct glibc *glibc);
 
-/* Adds the chunks that are mappings of their own, and then the live objects of every segment. */
+/* Adds a segment for each chunk that is a mapping of its own. */
+void glibc_find_mapped_chunks(struct heap *heap, const struct glibc *glibc);
+
+/* Adds those, and then the live objects of every segment. */
 void glibc_walk(struct heap *heap, const struct glibc *glibc);
 
 /* Takes out the chunks that only look live: those in a fastbin or in a thread's cache. */

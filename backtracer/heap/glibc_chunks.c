@@ -1,95 +1,18 @@
-/* Walks from chunk to chunk. A chunk's header is the previous one's size, if that is free, and its
- * own. */
+/* Walks from chunk to chunk. A header has two sizes: a free predecessor's, and the chunk's own. */
 #include "backtracer/heap/glibc.h"
 
-#include <string.h>
-
 #include "backtracer/heap/reader.h"
-#include "backtracer/util/alloc.h"
 
 enum {
     WORD = sizeof(uint64_t),
-    PREVIOUS_IN_USE = 1,
-    IS_MAPPED = 2,
-    FLAGS = 7,
     FENCEPOST_SIZE = 16,
+    FASTBIN_SIZE_MAX = CHUNK_SIZE_MIN + (FASTBIN_COUNT - 1) * CHUNK_HEADER_SIZE,
     CHUNKS_PER_CHECK = 4096,
-    ALIGNMENT_MAX = 1 << 30,
 };
 
 static uint64_t word_at(struct heap *heap, uint64_t address, uint64_t limit)
 {
     return *heap_reader_words(heap->reader, address, limit).at;
-}
-
-static void add_object(struct heap *heap, uint64_t address, uint64_t size)
-{
-    heap->objects = alloc_grow(heap->objects, &heap->object_capacity, heap->object_count + 1,
-                               sizeof *heap->objects);
-    heap->objects[heap->object_count++] =
-        (struct heap_object){address, (uint32_t)MIN(size / WORD, UINT32_MAX)};
-}
-
-/* The size of the chunk that is a mapping of its own at `page`, or 0. */
-static uint64_t mapped_chunk_size(struct heap *heap, uint64_t page, uint64_t read_limit,
-                                  uint64_t end)
-{
-    uint64_t size = word_at(heap, page + WORD, read_limit) - IS_MAPPED;
-    return size % CACHE_PAGE_SIZE == 0 && size <= end - page && !word_at(heap, page, read_limit)
-               ? size
-               : 0;
-}
-
-/* Neighbouring anonymous mappings merge, so a chunk may start on any page of one. */
-static void find_mapped_chunks_in(struct heap *heap, const struct mapping *mapping,
-                                  size_t arena_segments)
-{
-    /* The segments that are added here are not sorted in yet. */
-    struct heap known = {.segment_count = arena_segments};
-    for (uint64_t page = mapping->start;
-         page < mapping->end && heap_may_go_on(heap, "finding objects", 0, 0);) {
-        uint64_t touched_end = heap_reader_touched(heap->reader, &page, mapping->end);
-        while (page < touched_end) {
-            known.segments = heap->segments;
-            const struct heap_segment *arena = heap_segment_at(&known, page + CACHE_PAGE_SIZE - 1);
-            uint64_t size = arena ? 0 : mapped_chunk_size(heap, page, touched_end, mapping->end);
-            if (size)
-                heap_add_segment(heap,
-                                 (struct heap_segment){page, page + size, .is_mapped_chunk = true});
-            page = arena ? roundup(arena->end, CACHE_PAGE_SIZE) : page + MAX(size, CACHE_PAGE_SIZE);
-        }
-    }
-}
-
-static void find_mapped_chunks(struct heap *heap)
-{
-    const struct memory_map *map = &heap->capture->process.map;
-    size_t arena_segments = heap->segment_count;
-    for (const struct mapping *at = map->mappings; at < map->mappings + map->count; at++) {
-        bool is_anonymous = !*at->path || strncmp(at->path, "[anon:", strlen("[anon:")) == 0;
-        if (is_anonymous && at->writable && !at->shared)
-            find_mapped_chunks_in(heap, at, arena_segments);
-    }
-    heap_sort_segments(heap);
-}
-
-/* memalign leaves the first header, and writes another that says how far in it is. */
-static void add_mapped_chunk(struct heap *heap, const struct heap_segment *segment)
-{
-    uint64_t chunk = segment->start;
-    uint64_t size = segment->end - chunk;
-    for (uint64_t alignment = CHUNK_SIZE_MIN; alignment < MIN(size, ALIGNMENT_MAX);
-         alignment *= 2) {
-        uint64_t lead = roundup(segment->start + CHUNK_HEADER_SIZE + CHUNK_SIZE_MIN, alignment) -
-                        CHUNK_HEADER_SIZE - segment->start;
-        uint64_t header[2];
-        if (lead < size &&
-            page_cache_read(heap->capture->process.memory, segment->start + lead, header,
-                            sizeof header) &&
-            header[0] == lead && header[1] == ((size - lead) | IS_MAPPED))
-            chunk = segment->start + lead;
-    }
-    add_object(heap, chunk + CHUNK_HEADER_SIZE, segment->end - chunk - CHUNK_HEADER_SIZE);
 }
 
 static void note_bad_chunk(struct heap *heap, const struct heap_segment *segment, uint64_t chunk,
@@ -111,23 +34,53 @@ static void note_bad_chunk(struct heap *heap, const struct heap_segment *segment
 
 static bool is_sound(const struct heap_segment *segment, uint64_t chunk, uint64_t header)
 {
-    uint64_t size = header & ~(uint64_t)FLAGS;
+    uint64_t size = chunk_size(header);
     if (chunk == segment->top)
-        return chunk + size <= segment->end && size >= CHUNK_SIZE_MIN && (header & PREVIOUS_IN_USE);
+        return size == segment->end - chunk && size >= CHUNK_SIZE_MIN && (header & PREVIOUS_IN_USE);
     uint64_t last = segment->top ? segment->top : segment->end - CHUNK_HEADER_SIZE;
-    return size >= FENCEPOST_SIZE && size % CHUNK_HEADER_SIZE == 0 && size <= last - chunk &&
-           !(header & IS_MAPPED);
+    return size >= CHUNK_SIZE_MIN && size % CHUNK_HEADER_SIZE == 0 && chunk < last &&
+           size <= last - chunk && !(header & IS_MAPPED);
 }
 
-/* malloc leaves such stubs where someone else has called sbrk, and goes on after that memory. */
-static bool end_at_fencepost(struct heap *heap, const struct heap_segment *segment)
+/* A full region ends with an empty header, after a stub too small to have been freed. */
+static bool ends_region(const struct heap_segment *segment, uint64_t chunk, uint64_t size)
 {
-    if (segment->top) {
-        heap->is_partial = heap->capture->report->incomplete = true;
-        report_note(heap->capture->report, "heap-partial",
-                    "the main arena was read only up to where the program called sbrk");
+    return !segment->top && size <= CHUNK_SIZE_MIN &&
+           chunk + size + CHUNK_HEADER_SIZE == segment->end;
+}
+
+/* malloc leaves two stubs where someone else has called sbrk, and goes on after that memory. */
+static bool is_fence(struct heap *heap, const struct heap_segment *segment, uint64_t chunk,
+                     uint64_t size)
+{
+    return segment->top && size == FENCEPOST_SIZE &&
+           word_at(heap, chunk + size + WORD, segment->end) == (FENCEPOST_SIZE | PREVIOUS_IN_USE);
+}
+
+/* A fastbin can link millions of chunks in any order, too many to fetch again one by one. */
+static int32_t link_if_cached(struct heap *heap, const struct heap_segment *segment, uint64_t chunk)
+{
+    uint64_t address = chunk + CHUNK_HEADER_SIZE;
+    int64_t distance =
+        (int64_t)(unmask_link(address, word_at(heap, address, segment->end)) - chunk);
+    int64_t steps = distance / CHUNK_HEADER_SIZE;
+    return distance % CHUNK_HEADER_SIZE == 0 && steps == (int32_t)steps ? (int32_t)steps : 0;
+}
+
+/* Takes in a sound chunk. Returns the next one's header, or 0 if the two disagree. */
+static uint64_t add_chunk(struct heap *heap, const struct heap_segment *segment, uint64_t chunk,
+                          uint64_t size)
+{
+    int32_t link = size <= FASTBIN_SIZE_MAX ? link_if_cached(heap, segment, chunk) : 0;
+    uint64_t size_if_free = word_at(heap, chunk + size, segment->end);
+    uint64_t next_header = word_at(heap, chunk + size + WORD, segment->end);
+    if (!(next_header & PREVIOUS_IN_USE) && size_if_free == size) {
+        heap_count_free(heap, chunk + CHUNK_HEADER_SIZE, size - CHUNK_HEADER_SIZE);
+        return next_header;
     }
-    return true;
+    /* A live object also has the first word of the next header. */
+    heap_add_object(heap, chunk + CHUNK_HEADER_SIZE, size - WORD)->link = link;
+    return next_header & PREVIOUS_IN_USE ? next_header : 0;
 }
 
 /* False if the whole walk is to end. */
@@ -136,11 +89,14 @@ static bool walk_segment(struct heap *heap, const struct heap_segment *segment)
     struct heap_object before = {0};
     uint64_t header = word_at(heap, segment->start + WORD, segment->end);
     for (uint64_t chunk = segment->start, count = 1;; count++) {
-        uint64_t size = header & ~(uint64_t)FLAGS;
-        /* A full region ends with an empty header, after a stub too small to have been freed. */
-        if (!segment->top && chunk + size + CHUNK_HEADER_SIZE >= segment->end &&
-            size <= CHUNK_SIZE_MIN)
+        uint64_t size = chunk_size(header);
+        if (ends_region(segment, chunk, size))
             return true;
+        if (is_fence(heap, segment, chunk, size)) {
+            heap_note_partial(heap,
+                              "the main arena was read only up to where the program called sbrk");
+            return true;
+        }
         if (!is_sound(segment, chunk, header)) {
             note_bad_chunk(heap, segment, chunk, before);
             return false;
@@ -149,22 +105,10 @@ static bool walk_segment(struct heap *heap, const struct heap_segment *segment)
             heap_count_free(heap, chunk + CHUNK_HEADER_SIZE, size - CHUNK_HEADER_SIZE);
             return true;
         }
-        if (size == FENCEPOST_SIZE)
-            return end_at_fencepost(heap, segment);
-
-        /* A live object also has the first word of the next header. */
-        uint64_t size_if_free = word_at(heap, chunk + size, segment->end);
-        uint64_t next_header = word_at(heap, chunk + size + WORD, segment->end);
+        header = add_chunk(heap, segment, chunk, size);
         before = (struct heap_object){chunk + CHUNK_HEADER_SIZE,
                                       (uint32_t)MIN(size / WORD - 1, UINT32_MAX)};
-        if (!(next_header & PREVIOUS_IN_USE) && size_if_free == size) {
-            heap_count_free(heap, before.address, size - CHUNK_HEADER_SIZE);
-        } else {
-            add_object(heap, before.address, size - WORD);
-            next_header = next_header & PREVIOUS_IN_USE ? next_header : 0;
-        }
         chunk += size;
-        header = next_header;
         if (count % CHUNKS_PER_CHECK == 0 &&
             !heap_may_go_on(heap, "finding objects", heap->object_count, 0))
             return false;
@@ -173,13 +117,13 @@ static bool walk_segment(struct heap *heap, const struct heap_segment *segment)
 
 void glibc_walk(struct heap *heap, const struct glibc *glibc)
 {
-    find_mapped_chunks(heap);
+    glibc_find_mapped_chunks(heap, glibc);
     bool goes_on = true;
     for (struct heap_segment *at = heap->segments; at < heap->segments + heap->segment_count;
          at++) {
         at->first_object = (uint32_t)heap->object_count;
-        if (goes_on && at->is_mapped_chunk)
-            add_mapped_chunk(heap, at);
+        if (goes_on && at->mapped_object)
+            heap_add_object(heap, at->mapped_object, at->end - at->mapped_object);
         else if (goes_on)
             goes_on = walk_segment(heap, at);
         at->end_object = (uint32_t)heap->object_count;

@@ -19,6 +19,7 @@ bool heap_read(struct heap *heap)
     struct glibc glibc;
     if (!glibc_find_arenas(heap, &glibc))
         return false;
+    roots_find_ended_threads(heap);
     glibc_walk(heap, &glibc);
     edges_scan_objects(heap);
     roots_scan(heap, &glibc);
@@ -43,13 +44,15 @@ void heap_deinit(struct heap *heap)
 
 void heap_add_segment(struct heap *heap, struct heap_segment segment)
 {
-    heap->segments = alloc_grow(heap->segments, &heap->segment_capacity, heap->segment_count + 1, sizeof segment);
+    heap->segments = alloc_grow(heap->segments, &heap->segment_capacity, heap->segment_count + 1,
+                                sizeof segment);
     heap->segments[heap->segment_count++] = segment;
 }
 
 static int compare_segments(const void *left, const void *right)
 {
-    return COMPARE(((const struct heap_segment *)left)->start, ((const struct heap_segment *)right)->start);
+    return COMPARE(((const struct heap_segment *)left)->start,
+                   ((const struct heap_segment *)right)->start);
 }
 
 /* A corrupt heap can claim the same memory twice. */
@@ -66,18 +69,33 @@ void heap_sort_segments(struct heap *heap)
     heap->segment_count = kept;
 }
 
-const struct heap_segment *heap_segment_at(const struct heap *heap, uint64_t address)
+const struct heap_segment *heap_segment_among(const struct heap_segment *sorted, size_t count,
+                                              uint64_t address)
 {
-    for (size_t low = 0, high = heap->segment_count; low < high;) {
+    for (size_t low = 0, high = count; low < high;) {
         size_t middle = low + (high - low) / 2;
-        if (address < heap->segments[middle].start)
+        if (address < sorted[middle].start)
             high = middle;
-        else if (address >= heap->segments[middle].end)
+        else if (address >= sorted[middle].end)
             low = middle + 1;
         else
-            return &heap->segments[middle];
+            return &sorted[middle];
     }
     return NULL;
+}
+
+const struct heap_segment *heap_segment_at(const struct heap *heap, uint64_t address)
+{
+    return heap_segment_among(heap->segments, heap->segment_count, address);
+}
+
+struct heap_object *heap_add_object(struct heap *heap, uint64_t address, uint64_t size)
+{
+    heap->objects = alloc_grow(heap->objects, &heap->object_capacity, heap->object_count + 1,
+                               sizeof *heap->objects);
+    struct heap_object *object = &heap->objects[heap->object_count++];
+    *object = (struct heap_object){address, (uint32_t)MIN(size / sizeof(uint64_t), UINT32_MAX)};
+    return object;
 }
 
 static uint64_t end_of(const struct heap_object *object)
@@ -92,7 +110,8 @@ static void index_segment(const struct heap *heap, struct heap_segment *segment)
         segment->index = alloc_zeroed(granules, sizeof *segment->index);
     uint32_t object = segment->first_object;
     for (size_t i = 0; i < granules; i++) {
-        while (object < segment->end_object && end_of(&heap->objects[object]) <= segment->start + i * GRANULE_SIZE)
+        while (object < segment->end_object &&
+               end_of(&heap->objects[object]) <= segment->start + i * GRANULE_SIZE)
             object++;
         segment->index[i] = object;
     }
@@ -101,7 +120,8 @@ static void index_segment(const struct heap *heap, struct heap_segment *segment)
 void heap_index_objects(struct heap *heap)
 {
     uint32_t kept = 0;
-    for (struct heap_segment *at = heap->segments; at < heap->segments + heap->segment_count; at++) {
+    for (struct heap_segment *at = heap->segments; at < heap->segments + heap->segment_count;
+         at++) {
         uint32_t first = kept;
         for (uint32_t i = at->first_object; i < at->end_object; i++) {
             if (heap->objects[i].words)
@@ -124,18 +144,26 @@ uint32_t heap_find(const struct heap *heap, uint64_t address)
                                      : segment->first_object;
     while (object < segment->end_object && end_of(&heap->objects[object]) <= address)
         object++;
-    return object < segment->end_object && heap->objects[object].address <= address ? object : NO_NODE;
+    return object < segment->end_object && heap->objects[object].address <= address ? object
+                                                                                    : NO_NODE;
 }
 
 void heap_count_free(struct heap *heap, uint64_t address, uint64_t size)
 {
     heap->free_bytes += size;
-    for (struct heap_watch *watch = heap->watches; watch < heap->watches + heap->watch_count; watch++) {
+    for (struct heap_watch *watch = heap->watches; watch < heap->watches + heap->watch_count;
+         watch++) {
         if (watch->address - address < size) {
             watch->block = address;
             watch->block_size = size;
         }
     }
+}
+
+void heap_note_partial(struct heap *heap, const char *text)
+{
+    heap->is_partial = heap->capture->report->incomplete = true;
+    report_note(heap->capture->report, "heap-partial", "%s", text);
 }
 
 bool heap_may_go_on(struct heap *heap, const char *activity, size_t done, size_t total)
@@ -145,13 +173,14 @@ bool heap_may_go_on(struct heap *heap, const char *activity, size_t done, size_t
     const char *shortage = NULL;
     if (heap->object_count >= HEAP_OBJECTS_MAX || heap->edge_count >= HEAP_EDGES_MAX)
         shortage = "the limit of 50 million objects or 400 million pointers was reached";
-    else if (heap->object_count * COST_PER_OBJECT + heap->edge_count * COST_PER_EDGE > heap->memory_budget)
+    else if (heap->object_count * COST_PER_OBJECT + heap->edge_count * COST_PER_EDGE >
+             heap->memory_budget)
         shortage = "it would take more than max-memory allows";
     else if (deadline_passed(heap->deadline))
         shortage = "time ran out";
-    if (!shortage)
-        return true;
-    heap->is_partial = heap->capture->report->incomplete = true;
-    report_note(heap->capture->report, "heap-partial", "the heap was read only in part: %s", shortage);
-    return false;
+    if (shortage && !heap->was_cut_short)
+        heap_note_partial(
+            heap, arena_format(&heap->arena, "the heap was read only in part: %s", shortage));
+    heap->was_cut_short |= shortage != NULL;
+    return !shortage;
 }

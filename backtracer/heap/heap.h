@@ -20,7 +20,11 @@ enum {
 struct heap_object {
     uint64_t address;
     uint32_t words; /* its usable size. 0 while a freed one awaits removal */
-    uint32_t type;  /* in `types`; 0 for none */
+    union {
+        uint32_t type; /* in `types`; 0 for none */
+        int32_t link;  /* before the scan: how far on its free list leads, if it is on one; 0 if
+                          unknown */
+    };
 };
 
 struct heap_edge {
@@ -45,9 +49,9 @@ struct heap_root {
 struct heap_segment {
     uint64_t start;
     uint64_t end;
-    uint64_t top; /* the arena's unused last chunk, if it is here */
-    bool is_mapped_chunk;
-    bool was_locked; /* a thread was inside malloc there */
+    uint64_t top;           /* the arena's unused last chunk, if it is here */
+    uint64_t mapped_object; /* its one object, if it is a chunk that malloc mapped by itself */
+    bool was_locked;        /* a thread was inside malloc there */
     uint32_t first_object;
     uint32_t end_object;
     uint32_t *index; /* by granule: the first object that ends after its start */
@@ -85,10 +89,14 @@ struct heap {
     const char **types;
     size_t type_count, type_capacity;
 
+    uint64_t *ended_threads; /* the thread pointers in stacks that libc keeps for reuse */
+    size_t ended_thread_count;
+
     const char *allocator;
     size_t arena_count;
     uint64_t free_bytes;
     bool is_partial; /* so nothing can be called unreachable */
+    bool was_cut_short;
     bool looks_damaged;
     uint64_t bad_chunk;
     struct heap_object before_bad_chunk;
@@ -119,12 +127,17 @@ static inline uint64_t heap_size_of(const struct heap *heap, uint32_t node)
 
 void heap_add_segment(struct heap *heap, struct heap_segment segment);
 const struct heap_segment *heap_segment_at(const struct heap *heap, uint64_t address);
+const struct heap_segment *heap_segment_among(const struct heap_segment *sorted, size_t count,
+                                              uint64_t address);
 void heap_sort_segments(struct heap *heap);
+struct heap_object *heap_add_object(struct heap *heap, uint64_t address, uint64_t size);
 
 /* Drops the objects that were found to be free, and makes heap_find() work. */
 void heap_index_objects(struct heap *heap);
 
 void heap_count_free(struct heap *heap, uint64_t address, uint64_t size);
+
+void heap_note_partial(struct heap *heap, const char *text);
 
 /* Reports progress. False, with a note, once time, memory or a cap has run out. */
 bool heap_may_go_on(struct heap *heap, const char *activity, size_t done, size_t total);

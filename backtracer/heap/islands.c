@@ -2,7 +2,10 @@
 
 #include "backtracer/util/alloc.h"
 
-enum { IS_COUNTED = 1, IS_LOWERED = 2 };
+enum {
+    IS_COUNTED = 1,
+    IS_LOWERED = 2
+};
 
 /* Strongly connected components by Pearce's algorithm, which needs one number a node. */
 struct search {
@@ -10,7 +13,7 @@ struct search {
     const struct reach *reach;
     uint32_t *number; /* 0, then the order of the visit, and at last the component */
     uint8_t *flags;
-    uint32_t *stack; /* the path from the front, and finished nodes from the back */
+    uint32_t *stack;       /* the path from the front, and finished nodes from the back */
     uint32_t *edges_taken; /* along the path */
     size_t depth;
     size_t finished; /* where those start */
@@ -38,7 +41,8 @@ static void leave(struct search *search, uint32_t node)
         return;
     }
     for (; search->finished < search->heap->object_count &&
-           search->number[search->stack[search->finished]] >= search->number[node]; search->finished++)
+           search->number[search->stack[search->finished]] >= search->number[node];
+         search->finished++)
         search->number[search->stack[search->finished]] = search->next_component;
     search->number[node] = search->next_component--;
 }
@@ -100,14 +104,22 @@ void islands_visit(const struct heap *heap, const struct reach *reach, uint32_t 
     AUTO_FREE uint32_t *stack = alloc_zeroed(count, sizeof *stack);
     AUTO_FREE uint32_t *edges_taken = alloc_zeroed(count, sizeof *edges_taken);
     uint32_t *number = *components = alloc_zeroed(count, sizeof *number);
-    struct search search = {heap, reach, number, flags, stack, edges_taken, .finished = count,
-                            .next_visit = 1, .next_component = UINT32_MAX};
+    struct search search = {heap,
+                            reach,
+                            number,
+                            flags,
+                            stack,
+                            edges_taken,
+                            .finished = count,
+                            .next_visit = 1,
+                            .next_component = UINT32_MAX};
     for (uint32_t node = 0; node < count; node++) {
         if (is_lost(&search, node) && !number[node])
             find_components_from(&search, node);
     }
     for (uint32_t node = 0; node < count; node++) {
-        for (uint32_t i = heap->first_edge[node]; number[node] && i < heap->first_edge[node + 1]; i++) {
+        for (uint32_t i = heap->first_edge[node]; number[node] && i < heap->first_edge[node + 1];
+             i++) {
             uint32_t to = heap->edges[i].to;
             if (number[to] && number[to] != number[node])
                 is_held[UINT32_MAX - number[to]] = true;

@@ -1,6 +1,6 @@
 /*
- * The unreachable objects that no other unreachable object explains: single ones that nothing points
- * to, and cycles that only point to themselves. Each stands for all that was lost with it.
+ * The unreachable objects that no other unreachable object explains: single ones that nothing
+ * points to, and cycles that only point to themselves. Each stands for all that was lost with it.
  */
 #pragma once
 

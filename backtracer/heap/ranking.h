@@ -4,7 +4,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { RANKING_SIZE = 12 };
+enum {
+    RANKING_SIZE = 12
+};
 
 struct ranked {
     uint64_t bytes; /* its weight */

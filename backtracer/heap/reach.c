@@ -62,14 +62,16 @@ static void reverse_edges(struct forest *forest, const struct heap *heap)
 {
     uint32_t *ends = forest->first_predecessor = new_array(forest->count + 1);
     for (uint32_t from = 1; from < forest->count; from++) {
-        for (uint32_t i = heap->first_edge[forest->node[from]]; i < heap->first_edge[forest->node[from] + 1]; i++)
+        for (uint32_t i = heap->first_edge[forest->node[from]];
+             i < heap->first_edge[forest->node[from] + 1]; i++)
             ends[forest->number[heap->edges[i].to]]++;
     }
     for (uint32_t i = 1; i <= forest->count; i++)
         ends[i] += ends[i - 1];
     forest->predecessors = new_array(ends[forest->count]);
     for (uint32_t from = 1; from < forest->count; from++) {
-        for (uint32_t i = heap->first_edge[forest->node[from]]; i < heap->first_edge[forest->node[from] + 1]; i++)
+        for (uint32_t i = heap->first_edge[forest->node[from]];
+             i < heap->first_edge[forest->node[from] + 1]; i++)
             forest->predecessors[--ends[forest->number[heap->edges[i].to]]] = from;
     }
 }
@@ -102,17 +104,20 @@ static void find_dominators(struct forest *forest)
 {
     forest->semi = new_array(forest->count);
     forest->label = new_array(forest->count);
-    forest->ancestor = memcpy(new_array(forest->count), forest->parent, forest->count * sizeof(uint32_t));
+    forest->ancestor =
+        memcpy(new_array(forest->count), forest->parent, forest->count * sizeof(uint32_t));
     for (uint32_t at = forest->count - 1; at > 0; at--) {
         uint32_t semi = forest->parent[at];
-        for (uint32_t i = forest->first_predecessor[at]; i < forest->first_predecessor[at + 1]; i++) {
+        for (uint32_t i = forest->first_predecessor[at]; i < forest->first_predecessor[at + 1];
+             i++) {
             uint32_t candidate = evaluate(forest, forest->predecessors[i], at);
             semi = MIN(semi, candidate);
         }
         forest->semi[at] = forest->label[at] = semi;
     }
 
-    /* `ancestor` now skips ahead in the dominator tree, or a list with an index takes quadratic time. */
+    /* `ancestor` now skips ahead in the dominator tree, or a list with an index takes quadratic
+     * time. */
     uint32_t *depth = forest->label;
     uint32_t *skip = forest->ancestor;
     for (uint32_t at = 1; at < forest->count; at++) {
@@ -158,7 +163,8 @@ static void find_paths(struct reach *reach, const struct heap *heap)
                 queue[tail++] = reach->via[root] = root;
         }
         for (; head < tail; head++) {
-            for (uint32_t i = heap->first_edge[queue[head]]; i < heap->first_edge[queue[head] + 1]; i++) {
+            for (uint32_t i = heap->first_edge[queue[head]]; i < heap->first_edge[queue[head] + 1];
+                 i++) {
                 if (reach->via[heap->edges[i].to] == NO_NODE)
                     reach->via[queue[tail++] = heap->edges[i].to] = queue[head];
             }

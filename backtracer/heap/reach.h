@@ -5,7 +5,8 @@
 
 /* Each array is by node. */
 struct reach {
-    /* The node before it on a shortest path from a root. A root has itself; NO_NODE: unreachable. */
+    /* The node before it on a shortest path from a root. A root has itself; NO_NODE: unreachable.
+     */
     uint32_t *via;
     /* The nearest node that every path to it goes through, or NO_NODE. */
     uint32_t *dominator;

@@ -5,7 +5,10 @@
 #include "backtracer/target/page_cache.h"
 #include "backtracer/util/alloc.h"
 
-enum { WINDOW_SIZE = 512 * 1024, PAGEMAP_BATCH = 512 };
+enum {
+    WINDOW_SIZE = 512 * 1024,
+    PAGEMAP_BATCH = 512
+};
 
 #define PAGEMAP_PRESENT_OR_SWAPPED (UINT64_C(3) << 62)
 
@@ -40,7 +43,8 @@ void heap_reader_destroy(struct heap_reader *reader)
 static void load(struct heap_reader *reader, uint64_t address, uint64_t limit)
 {
     reader->start = address - address % CACHE_PAGE_SIZE;
-    size_t size = MIN(roundup(MAX(limit, address + 1) - reader->start, CACHE_PAGE_SIZE), WINDOW_SIZE);
+    size_t size =
+        MIN(roundup(MAX(limit, address + 1) - reader->start, CACHE_PAGE_SIZE), WINDOW_SIZE);
     reader->end = reader->start + size;
     if (target_read(reader->target, reader->start, reader->window, size))
         return;
@@ -62,17 +66,20 @@ struct words heap_reader_words(struct heap_reader *reader, uint64_t address, uin
 static bool is_touched(struct heap_reader *reader, uint64_t page)
 {
     if (page - reader->first_page >= reader->page_count) {
-        ssize_t size = pread(reader->pagemap, reader->pages, sizeof reader->pages, (off_t)(page * sizeof *reader->pages));
+        ssize_t size = pread(reader->pagemap, reader->pages, sizeof reader->pages,
+                             (off_t)(page * sizeof *reader->pages));
         reader->first_page = page;
         reader->page_count = (size_t)MAX(size, 0) / sizeof *reader->pages;
     }
-    return !reader->page_count || (reader->pages[page - reader->first_page] & PAGEMAP_PRESENT_OR_SWAPPED);
+    return !reader->page_count ||
+           (reader->pages[page - reader->first_page] & PAGEMAP_PRESENT_OR_SWAPPED);
 }
 
 uint64_t heap_reader_touched(struct heap_reader *reader, uint64_t *address, uint64_t limit)
 {
     /* So that the caller gets to look at its clock, even in a reservation of terabytes. */
-    limit = MIN(limit, roundup(*address, reader->page_size) + 256 * reader->page_size * PAGEMAP_BATCH);
+    limit =
+        MIN(limit, roundup(*address, reader->page_size) + 256 * reader->page_size * PAGEMAP_BATCH);
     if (reader->pagemap < 0)
         return limit;
     uint64_t page = *address / reader->page_size;

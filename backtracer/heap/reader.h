@@ -1,4 +1,5 @@
-/* Reads the target's memory in bulk and in ascending order, which the page cache is not made for. */
+/* Reads the target's memory in bulk and in ascending order, which the page cache is not made for.
+ */
 #pragma once
 
 #include "backtracer/target/target.h"

@@ -83,8 +83,7 @@ static void scan_thread(struct scan *scan, const struct wire_thread *record)
                 cover(scan, stack->start, start);
         }
     }
-    /* The hook's alternate stacks hold only copies of registers, some of them from earlier dumps.
-     */
+    /* The hook's alternate stacks hold only copies of registers, some from earlier dumps. */
     const struct mapping *ours = memory_map_find(&process->map, record->signal_stack);
     if (ours && (sp < ours->start || sp >= ours->end))
         cover(scan, ours->start, ours->end);
@@ -99,19 +98,37 @@ static void scan_thread(struct scan *scan, const struct wire_thread *record)
     }
 }
 
-/* libc keeps the stacks of threads that have ended. Only the control block at the top still counts.
+/* A thread's control block is at the top of its stack, and its first and third words point at it.
  */
-static void cover_if_dead_stack(struct scan *scan, const struct mapping *mapping)
+static uint64_t control_block_in(struct process *process, const struct mapping *mapping)
 {
-    struct process *process = &scan->heap->capture->process;
-    if (*mapping->path || mapping == process->map.mappings || mapping[-1].end != mapping->start ||
-        mapping[-1].readable)
-        return;
-    uint64_t word;
+    bool is_guarded = mapping != process->map.mappings && mapping[-1].end == mapping->start &&
+                      !mapping[-1].readable;
+    if (mapping->inode || !mapping->writable || !is_guarded)
+        return 0;
     for (uint64_t at = mapping->end - CACHE_PAGE_SIZE; at < mapping->end;
          at += CONTROL_BLOCK_ALIGNMENT) {
-        if (page_cache_read_word(process->memory, at, &word) && word == at)
-            cover(scan, mapping->start, at);
+        uint64_t words[3];
+        if (page_cache_read(process->memory, at, words, sizeof words) && words[0] == at &&
+            words[1] != at && words[2] == at)
+            return at;
+    }
+    return 0;
+}
+
+void roots_find_ended_threads(struct heap *heap)
+{
+    struct capture *capture = heap->capture;
+    const struct memory_map *map = &capture->process.map;
+    /* Not by the stack pointer: a thread may be in a coroutine, or on a signal stack. */
+    AUTO_FREE bool *is_in_use = alloc_zeroed(map->count + 1, sizeof *is_in_use);
+    for (size_t i = 0; i < capture->records.count; i++)
+        is_in_use[memory_map_search(map, capture->records.records[i].thread_pointer)] = true;
+    heap->ended_threads = arena_alloc(&heap->arena, map->count * sizeof *heap->ended_threads);
+    for (size_t i = 0; i < map->count && heap_may_go_on(heap, "finding threads", 0, 0); i++) {
+        uint64_t block = is_in_use[i] ? 0 : control_block_in(&capture->process, &map->mappings[i]);
+        if (block)
+            heap->ended_threads[heap->ended_thread_count++] = block;
     }
 }
 
@@ -185,8 +202,22 @@ static void scan_the_rest(struct scan *scan)
         for (at = MAX(at, mapping->start); at < mapping->end;) {
             uint64_t end = MIN(next->start, mapping->end);
             scan_uncovered(scan->heap, mapping, at, end);
-            at = end < mapping->end ? MAX(at, (next++)->end) : end;
+            if (end == mapping->end)
+                break;
+            at = MAX(at, next->end);
+            next++;
         }
+    }
+}
+
+/* The hook owns no object, but its variables are full of the addresses that we ask it for. */
+static void cover_hook(struct scan *scan)
+{
+    const struct process *process = &scan->heap->capture->process;
+    for (size_t i = 0; i < process->image_count; i++) {
+        const struct image *image = process->images[i];
+        if (strncmp(basename(image->path), "libinquest.so", strlen("libinquest.so")) == 0)
+            cover(scan, image->start, image->end);
     }
 }
 
@@ -196,27 +227,21 @@ void roots_scan(struct heap *heap, const struct glibc *glibc)
     struct scan scan = {heap};
     for (size_t i = 0; i < capture->records.count; i++)
         scan_thread(&scan, &capture->records.records[i]);
-    for (size_t i = 0; i < capture->process.map.count; i++)
-        cover_if_dead_stack(&scan, &capture->process.map.mappings[i]);
+    /* Of a thread that has ended, only the control block still counts. */
+    for (size_t i = 0; i < heap->ended_thread_count; i++)
+        cover(&scan, memory_map_find(&capture->process.map, heap->ended_threads[i])->start,
+              heap->ended_threads[i]);
     /* malloc's pointers to the headers of free chunks lie inside the objects before those. */
     for (size_t i = 0; i < heap->arena_count; i++)
         cover(&scan, glibc->arenas[i], glibc->arenas[i] + sizeof(struct malloc_state));
     for (size_t i = 0; i < heap->segment_count; i++)
         cover(&scan, heap->segments[i].start, heap->segments[i].end);
-    /* Beyond a heap's present size lies what it once held. */
-    for (size_t i = 0; i < heap->segment_count; i++) {
-        const struct mapping *last =
-            memory_map_find(&capture->process.map, heap->segments[i].end - 1);
-        if (last && heap->segments[i].top && !*last->path)
-            cover(&scan, heap->segments[i].end, last->end);
-    }
+    cover_hook(&scan);
     scan_the_rest(&scan);
     edges_begin_node(heap, heap_node_count(heap));
     free(scan.covered);
 
-    if (capture->process.target->context.flags & WIRE_THREADS_MISSED) {
-        heap->is_partial = capture->report->incomplete = true;
-        report_note(capture->report, "heap-partial",
-                    "some threads did not stop, so the heap may have changed as it was read");
-    }
+    if (capture->process.target->context.flags & WIRE_THREADS_MISSED)
+        heap_note_partial(heap,
+                          "some threads did not stop, so the heap may have changed as it was read");
 }

@@ -7,5 +7,7 @@
 
 #include "backtracer/heap/glibc.h"
 
+void roots_find_ended_threads(struct heap *heap);
+
 /* Adds them after the objects, and ends the last node's edges. */
 void roots_scan(struct heap *heap, const struct glibc *glibc);

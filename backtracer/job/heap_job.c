@@ -54,11 +54,14 @@ void heap_job_add_to_crash(struct job *job)
     struct heap *heap = &heap_work.heap;
     const struct capture *capture = &job->capture;
     for (size_t i = 0; i < arch.shown_register_count && capture->thread_count; i++) {
-        const struct registers *registers = capture->handled ? &capture->handled_registers : &capture->threads[0].registers;
+        const struct registers *registers =
+            capture->handled ? &capture->handled_registers : &capture->threads[0].registers;
         const struct register_name *shown = &arch.shown_registers[i];
-        heap->watches[heap->watch_count++] = (struct heap_watch){shown->name, registers->values[shown->number]};
+        heap->watches[heap->watch_count++] =
+            (struct heap_watch){shown->name, registers->values[shown->number]};
     }
-    if (report_attempt(&job->report, "reading the heap", read_heap, &heap_work) && heap_work.was_read)
+    if (report_attempt(&job->report, "reading the heap", read_heap, &heap_work) &&
+        heap_work.was_read)
         report_attempt(&job->report, "analysing the heap", add_answers, &heap_work);
     heap_deinit(heap);
 }
@@ -84,7 +87,8 @@ static void send_progress(void *argument, const char *activity, size_t done, siz
         buffer_format(&text, ": %zu%%", done * 100 / total);
     else if (done)
         buffer_format(&text, ": %zu", done);
-    requester_send(heap_work->work->hook->output, DUMP_RECORD_PROGRESS, text.bytes, text.length, (struct deadline){0});
+    requester_send(heap_work->work->hook->output, DUMP_RECORD_PROGRESS, text.bytes, text.length,
+                   (struct deadline){0});
 }
 
 static void flush(void *argument)
@@ -119,7 +123,9 @@ static bool answer(struct heap_work *heap_work, const struct wire_dump_request *
 {
     struct hook_job *work = heap_work->work;
     struct heap *heap = &heap_work->heap;
-    heap_work->was_read = report_attempt(&work->job.report, "reading the heap", read_heap, heap_work) && heap_work->was_read;
+    heap_work->was_read =
+        report_attempt(&work->job.report, "reading the heap", read_heap, heap_work) &&
+        heap_work->was_read;
     hook_target_finish(work->hook);
     if (heap_work->was_read && request->holders_of)
         heap_work->asked = heap_find(heap, request->holders_of);
@@ -132,7 +138,8 @@ static bool answer(struct heap_work *heap_work, const struct wire_dump_request *
     heap_work->next_progress = (struct deadline){0};
     send_progress(heap_work, "working out what holds what", 0, 0);
     if (!report_attempt(&work->job.report, "analysing the heap", add_answers, heap_work))
-        return send_text(heap_work, DUMP_RECORD_ERROR, "its backtracer ran out of memory for the analysis");
+        return send_text(heap_work, DUMP_RECORD_ERROR,
+                         "its backtracer ran out of memory for the analysis");
     if (request->heap_flags & HEAP_WITH_GRAPH) {
         work->delivery.view.write_heap_graph = write_graph;
         work->delivery.view.heap_graph = heap_work;

@@ -1,7 +1,7 @@
 # `make bench` runs every benchmark; each is also a target. docs/performance.md has the method.
 
 BENCH := $(BUILD)/obj/bench
-BENCHMARKS := bench-overhead bench-capture bench-peers bench-dump bench-daemon
+BENCHMARKS := bench-overhead bench-capture bench-peers bench-dump bench-daemon bench-heap
 PEER_PACKAGES := binutils bubblewrap elfutils g++ gdb libbackward-cpp-dev libc6-dbg python3 \
 	python3.11-dbg
 PEER_LIBRARIES := $(BENCH)/peer_backward $(BENCH)/peer_libbacktrace
@@ -44,6 +44,11 @@ bench-daemon:
 	@packaging/need-packages $(BUILD_PACKAGES) python3
 	@$(MAKE) $(SUBMAKE_FLAGS) all $(DEMO)
 	@/usr/bin/python3 -B tests/bench/daemon.py $(BUILD) $(DEMO)
+
+bench-heap:
+	@packaging/need-packages $(BUILD_PACKAGES) python3
+	@$(MAKE) $(SUBMAKE_FLAGS) all $(BENCH)/meter $(BENCH)/tangle
+	@/usr/bin/python3 -B tests/bench/heap.py $(BUILD)
 
 # Not part of `make bench`: it downloads half a gigabyte, unless CEPH_ROOT has the packages' files.
 bench-ceph:
