@@ -7,6 +7,7 @@
 #include "runtime-hook/crash/live.h"
 #include "runtime-hook/interpose/masks.h"
 #include "runtime-hook/interpose/next.h"
+#include "runtime-hook/interpose/vfork.h"
 
 static void unblock_at(const uint64_t *hidden)
 {
@@ -18,14 +19,17 @@ static void unblock_at(const uint64_t *hidden)
 
 static uint64_t begin_exec(void)
 {
-    live_before_exec();
+    /* A vfork child is no part of a dump, and would overwrite what its parent has noted. */
+    if (!vfork_is_child())
+        live_before_exec();
     return masks_block_hidden();
 }
 
 static void undo_exec(const uint64_t *hidden)
 {
     masks_unblock_hidden(*hidden);
-    live_after_exec();
+    if (!vfork_is_child())
+        live_after_exec();
 }
 
 #define PREPARE_FOR_EXEC __attribute__((cleanup(undo_exec), unused)) uint64_t hidden = begin_exec()
