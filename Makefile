@@ -10,6 +10,7 @@ override PREFIX := $(patsubst ~/%,$(HOME)/%,$(PREFIX))
 HOOK := lib/libinquest.so
 BACKTRACER := libexec/inquest/inquest-backtracer
 COMMAND := bin/inquest
+TRIAL := libexec/inquest/inquest-trial
 SONAME := libinquest.so.1
 HEADER := include/inquest.h
 PKG_CONFIG_FILE := lib/pkgconfig/inquest.pc
@@ -63,7 +64,7 @@ STAGES := $(BUILD)/obj/stages.a
 .DELETE_ON_ERROR:
 .SECONDARY:
 
-PROGRAMS := $(HOOK) $(BACKTRACER) $(COMMAND)
+PROGRAMS := $(HOOK) $(BACKTRACER) $(COMMAND) $(TRIAL)
 DATA_FILES := $(HEADER) $(PKG_CONFIG_FILE)
 INSTALLED := $(PROGRAMS) $(DATA_FILES) lib/$(SONAME)
 
@@ -126,6 +127,10 @@ $(BUILD)/$(BACKTRACER) $(BUILD)/$(COMMAND):
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) $(TOOL_LDFLAGS) -o $@ $^ $(TOOL_LIBS)
 
+$(BUILD)/$(TRIAL): $(call tool_objects,backtracer/cli/trial_child/main.c)
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) -pthread -o $@ $^
+
 install: all
 	for file in $(PROGRAMS); do \
 		install -D -m 755 $(BUILD)/$$file "$(DESTDIR)$(PREFIX)/$$file" || exit; done
@@ -140,7 +145,7 @@ uninstall:
 # For the targets that run make again once their packages are in.
 SUBMAKE_FLAGS = --no-print-directory --silent $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 
-CODE_FOLDERS := protocol runtime-hook backtracer tests docs
+CODE_FOLDERS := protocol runtime-hook backtracer packaging tests docs
 FORMATTED = $(shell find $(CODE_FOLDERS) -name '*.[ch]' -o -name '*.cc')
 TIDY_STAMPS = $(patsubst %,$(BUILD)/obj/tidy/%.ok,$(call sources,$(CODE_FOLDERS)))
 
@@ -166,6 +171,6 @@ format:
 clean:
 	rm -rf $(BUILD)
 
-include packaging/musl.mk
+include packaging/musl.mk packaging/packaging.mk
 -include tests/tests.mk
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

@@ -1,8 +1,10 @@
 """The parts find each other wherever the tree is put."""
 
+import shutil
 from signal import SIGSEGV
 
 from harness import ROOT, Inquest, marker, output_of, run
+from harness.packaging import clone_sources
 
 
 def assert_works(tree, crasher):
@@ -44,6 +46,16 @@ def test_install_and_uninstall(inquest, crasher, tmp_path):
     make("uninstall")
     assert [path for path in tmp_path.rglob("*") if not path.is_dir()] == [neighbour]
     assert not installed.backtracer.parent.exists()
+
+
+def test_an_install_from_a_clone_outlives_the_checkout(crasher, tmp_path):
+    checkout = clone_sources(tmp_path / "checkout")
+    output_of(["make", "-j2", "install", "CFLAGS=-O0", f"PREFIX={tmp_path}/prefix"],
+              cwd=checkout, timeout=300)
+    shutil.rmtree(checkout)
+    installed = Inquest(tmp_path / "prefix")
+    assert_works(installed, crasher)
+    output_of([installed.command, "doctor"])
 
 
 def test_the_demo_crashes_where_it_should(inquest, compiler):

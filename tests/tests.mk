@@ -6,6 +6,7 @@ TEST_PACKAGES += clang libclang-rt-dev musl-tools nginx-light redis-server strac
 TEST_PACKAGES += libjemalloc2 valgrind
 TEST_PACKAGES += debuginfod libc6-dbg libstdc++6-$(shell gcc -dumpversion)-dbg lld llvm mold
 TEST_PACKAGES += graphviz jq pkgconf python3-jsonschema
+TEST_PACKAGES += bash-completion dpkg-dev git groff-base systemd
 FULL_TEST_PACKAGES := golang-go libpython3.11-testsuite nodejs openjdk-17-jdk-headless
 
 # A second build, whose tools are sanitized. Its hook is not: see HOOK_CFLAGS.
@@ -30,7 +31,7 @@ test-full:
 	@packaging/need-packages $(FULL_TEST_PACKAGES)
 	@$(MAKE) --no-print-directory test PYTEST_ARGS="-m '' $(PYTEST_ARGS)"
 
-test-programs: all $(UNITS)
+test-programs: all $(UNITS) $(BUNDLE_OBJECTS)
 
 sanitized-test-programs:
 	@$(MAKE) BUILD=$(SANITIZED_BUILD) CFLAGS='$(SANITIZED_CFLAGS)' test-programs

@@ -1,13 +1,10 @@
 /* inquest doctor: finds out whether a crash right here would get a report. */
-#include <bsd/stdlib.h>
 #include <linux/seccomp.h>
-#include <string.h>
 #include <sys/prctl.h>
 
 #include "backtracer/cli/setup_checks.h"
 #include "backtracer/cli/trial.h"
 #include "backtracer/cli/trial_checks.h"
-#include "protocol/signal_names.h"
 
 static int examine(const struct flags *flags)
 {
@@ -29,9 +26,6 @@ static int examine(const struct flags *flags)
 
 static int run(char **arguments)
 {
-    if (arguments[0] && arguments[1] && strcmp(arguments[0], TRIAL_CHILD_FLAG) == 0)
-        return trial_be_child((int)strtonum(arguments[1], 1, SIGNAL_NAMED_MAX, NULL));
-
     CLEANUP(flags_deinit) struct flags flags;
     flags_init(&flags, &doctor_command);
     flags_inherit(&flags);

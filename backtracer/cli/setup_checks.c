@@ -1,6 +1,5 @@
 #include "backtracer/cli/setup_checks.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
@@ -9,6 +8,7 @@
 #include <sys/stat.h>
 
 #include "backtracer/cli/command.h"
+#include "backtracer/cli/loader.h"
 #include "backtracer/render/sanitize.h"
 #include "backtracer/util/alloc.h"
 #include "backtracer/util/buffer.h"
@@ -71,8 +71,7 @@ void setup_check_preload(struct findings *findings)
     char *rest = copy;
     for (const char *entry; (entry = strsep(&rest, ": "));) {
         const char *slash = strrchr(entry, '/');
-        /* If the dynamic linker could find it, then it is in this process too. */
-        if (strstr(slash ? slash : entry, "libinquest") && !dlopen(entry, RTLD_LAZY | RTLD_NOLOAD))
+        if (strstr(slash ? slash : entry, "libinquest") && !loader_accepts(entry))
             findings_add(findings, FINDING_FAILURE, "put the hook's full path in LD_PRELOAD",
                          "LD_PRELOAD names %s, which is missing or cannot be loaded", entry);
     }

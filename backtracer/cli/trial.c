@@ -3,14 +3,10 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
-#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/auxv.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 
 #include "backtracer/cli/preload.h"
@@ -27,48 +23,19 @@ static const char overrides[] = "enable=yes,output-to=stderr,format=json,threads
                                 "images=mentioned,limit=none,json-to=none,summary-to=none,"
                                 "keep=all,interactive=no";
 
-static void *stand_by(void *barrier)
-{
-    pthread_barrier_wait(barrier);
-    for (;;)
-        pause();
-    return NULL;
-}
-
-int trial_be_child(int signal)
-{
-    /* The limit alone does not stop a core that is piped to a program. */
-    setrlimit(RLIMIT_CORE, &(struct rlimit){0});
-    prctl(PR_SET_DUMPABLE, 0);
-
-    static pthread_barrier_t started;
-    pthread_barrier_init(&started, NULL, TRIAL_THREAD_COUNT);
-    pthread_t thread;
-    int error = pthread_create(&thread, NULL, stand_by, &started);
-    if (error) {
-        complain("cannot start a thread: %s", strerror(error));
-        return EXIT_FAILURE;
-    }
-    pthread_barrier_wait(&started);
-
-    /* In a sanitized build, the sanitizer has put a handler of its own before the hook. */
-    sigaction(signal, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
-    if (signal == SIGSEGV)
-        *(volatile char *)mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) = 0;
-    raise(signal);
-    complain("%s did not end the process", strsignal(signal));
-    return EXIT_FAILURE;
-}
-
 /* The only code that knows which program the child is, and how the hook gets into it. */
 static _Noreturn void exec_child(const char *options, int signal)
 {
-    const char *self = (const char *)getauxval(AT_EXECFN);
-    if (access(self, X_OK) != 0)
-        self = "/proc/self/exe";
+    const char *child = installed_path("libexec/inquest/inquest-trial");
+    const char *musl_child = installed_path("libexec/inquest/inquest-trial-musl");
+    const char *number = alloc_format("%d", signal);
     if (preload_hook(options, false)) {
-        execl(self, "inquest", "doctor", TRIAL_CHILD_FLAG, alloc_format("%d", signal), NULL);
-        complain("cannot execute %s: %s", self, strerror(errno));
+        execl(child, child, number, NULL);
+        int error = errno;
+        /* The bundle has a second child, for an image without glibc's dynamic linker. */
+        if (error == ENOENT && access(musl_child, X_OK) == 0 && preload_hook(options, true))
+            execl(musl_child, musl_child, number, NULL);
+        complain("cannot execute %s: %s", child, strerror(error));
     }
     _exit(EXIT_FAILURE);
 }

@@ -1,7 +1,7 @@
 /*
  * A trial: one real crash of a test child under the hook, in our own limits and filters.
  *
- * The child is this command in a hidden mode. It leaves no core, and its report comes to us as
+ * The child is the program in trial_child/. It leaves no core, and its report comes to us as
  * JSON whatever destinations the options name.
  */
 #pragma once
@@ -10,9 +10,6 @@
 #include <yajl/yajl_tree.h>
 
 #include "backtracer/cli/flags.h"
-
-/* `inquest doctor TRIAL_CHILD_FLAG SIGNAL` is the child. */
-#define TRIAL_CHILD_FLAG "--be-test-child"
 
 enum {
     TRIAL_THREAD_COUNT = 2,
@@ -32,6 +29,3 @@ struct trial {
 void trial_run(struct trial *trial, const struct flags *flags, const char *more_options,
                int signal);
 void trial_deinit(struct trial *trial);
-
-/* Returns an exit status only if it failed to die. */
-int trial_be_child(int signal);

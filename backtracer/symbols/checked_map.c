@@ -1,10 +1,10 @@
 #include "backtracer/symbols/checked_map.h"
 
 #include <errno.h>
-#include <isa-l/crc.h>
 #include <signal.h>
 #include <sys/mman.h>
 
+#include "backtracer/symbols/deflate.h"
 #include "backtracer/util/alloc.h"
 #include "backtracer/util/guard.h"
 
@@ -24,7 +24,7 @@ static struct checked_map {
 
 static uint32_t checksum_at(const uint8_t *contents, uint64_t size, uint64_t offset)
 {
-    return crc32_gzip_refl(0, contents + offset, MIN(BLOCK_SIZE, size - offset));
+    return deflate_crc32(contents + offset, MIN(BLOCK_SIZE, size - offset));
 }
 
 uint64_t checked_map_sealed_size(uint64_t size)

@@ -3,7 +3,6 @@
 #include <elfutils/libdwelf.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <isa-l/crc.h>
 #include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -11,6 +10,7 @@
 
 #include "backtracer/symbols/debug_crawl.h"
 #include "backtracer/symbols/debug_download.h"
+#include "backtracer/symbols/deflate.h"
 #include "backtracer/util/alloc.h"
 
 /* One search for one file. */
@@ -62,7 +62,7 @@ static bool is_wanted_build(const struct hunt *hunt, const struct elf_file *file
         return hunt->check.accept(file, hunt->check.argument);
     if (*hunt->build_id && *file->build_id)
         return strcmp(hunt->build_id, file->build_id) == 0;
-    return hunt->link && crc32_gzip_refl(0, file->bytes, file->size) == hunt->crc;
+    return hunt->link && deflate_crc32(file->bytes, file->size) == hunt->crc;
 }
 
 /* Steps `rest` through a list joined by ':'. Returns NULL at its end. */

@@ -1,10 +1,10 @@
 #include "backtracer/symbols/inflater.h"
 
-#include <isa-l/igzip_lib.h>
 #include <sys/mman.h>
 #include <zstd.h>
 #include <zstd_errors.h>
 
+#include "backtracer/symbols/deflate.h"
 #include "backtracer/symbols/read_ahead.h"
 #include "backtracer/util/alloc.h"
 #include "backtracer/util/guard.h"
@@ -24,7 +24,7 @@ struct inflater {
 
     size_t consumed; /* of `packed` */
     ZSTD_DCtx *zstd;
-    struct inflate_state zlib;
+    struct deflate_stream *zlib;
     uint8_t own_window[INFLATER_WINDOW_SIZE];
 };
 
@@ -35,12 +35,10 @@ static void restart(struct inflater *inflater)
     inflater->consumed = 0;
     inflater->window_start = 0;
     inflater->window = (struct reader){0};
-    if (inflater->compression == COMPRESSION_ZSTD) {
+    if (inflater->compression == COMPRESSION_ZSTD)
         ZSTD_DCtx_reset(inflater->zstd, ZSTD_reset_session_only);
-    } else {
-        isal_inflate_init(&inflater->zlib);
-        inflater->zlib.crc_flag = ISAL_ZLIB;
-    }
+    else
+        deflate_stream_restart(inflater->zlib);
 }
 
 struct inflater *inflater_create(enum compression compression, struct reader packed)
@@ -51,6 +49,7 @@ struct inflater *inflater_create(enum compression compression, struct reader pac
     inflater->packed = packed;
     inflater->ahead = NULL;
     inflater->zstd = compression == COMPRESSION_ZSTD ? alloc_check(ZSTD_createDCtx()) : NULL;
+    inflater->zlib = compression == COMPRESSION_ZLIB ? deflate_stream_create() : NULL;
     restart(inflater);
     return inflater;
 }
@@ -61,23 +60,11 @@ void inflater_destroy(struct inflater *inflater)
         return;
     read_ahead_stop(inflater->ahead);
     ZSTD_freeDCtx(inflater->zstd);
+    deflate_stream_destroy(inflater->zlib);
     free(inflater);
 }
 
-/* These two return how much they wrote: 0 at the end and for corrupt data. */
-static size_t fill_from_zlib(struct inflater *inflater, uint8_t *into, size_t capacity)
-{
-    struct inflate_state *state = &inflater->zlib;
-    state->next_in = (uint8_t *)inflater->packed.at + inflater->consumed;
-    state->avail_in = MIN(inflater->packed.left - inflater->consumed, INT32_MAX);
-    state->next_out = into;
-    state->avail_out = capacity;
-    if (isal_inflate(state) != ISAL_DECOMP_OK)
-        return 0;
-    inflater->consumed = state->next_in - inflater->packed.at;
-    return capacity - state->avail_out;
-}
-
+/* Returns how much it wrote: 0 at the end and for corrupt data. */
 static size_t fill_from_zstd(struct inflater *inflater, void *into, size_t capacity)
 {
     ZSTD_inBuffer in = {inflater->packed.at, inflater->packed.left, inflater->consumed};
@@ -109,7 +96,8 @@ static size_t fill(void *source, uint8_t *into, size_t capacity)
     size_t before = inflater->consumed;
     size_t length = inflater->compression == COMPRESSION_ZSTD
                         ? fill_from_zstd(inflater, into, capacity)
-                        : fill_from_zlib(inflater, into, capacity);
+                        : deflate_stream_read(inflater->zlib, inflater->packed, &inflater->consumed,
+                                              into, capacity);
     drop_input(inflater, before);
     return length;
 }

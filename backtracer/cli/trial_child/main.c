@@ -1,0 +1,52 @@
+/*
+ * inquest-trial SIGNAL: the child that `inquest doctor` crashes. It is a program of its own, with
+ * libc alone, because nothing can be preloaded into the bundle's static command.
+ */
+#include <err.h>
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+static void *stand_by(void *barrier)
+{
+    pthread_barrier_wait(barrier);
+    for (;;)
+        pause();
+    return NULL;
+}
+
+static void start_second_thread(void)
+{
+    static pthread_barrier_t started;
+    pthread_barrier_init(&started, NULL, 2);
+    pthread_t thread;
+    errno = pthread_create(&thread, NULL, stand_by, &started);
+    if (errno)
+        err(EXIT_FAILURE, "cannot start a thread");
+    pthread_barrier_wait(&started);
+}
+
+int main(int argc, char **argv)
+{
+    int signal = argc == 2 ? (int)strtol(argv[1], NULL, 10) : 0;
+    if (signal <= 0)
+        errx(2, "this is the test child of 'inquest doctor', which starts it");
+
+    /* The limit alone does not stop a core that is piped to a program. */
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0});
+    prctl(PR_SET_DUMPABLE, 0);
+    start_second_thread();
+
+    /* In a sanitized build, the sanitizer has put a handler of its own before the hook. */
+    sigaction(signal, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
+    if (signal == SIGSEGV)
+        *(volatile char *)mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) = 0;
+    raise(signal);
+    errx(EXIT_FAILURE, "%s did not end the process", strsignal(signal));
+}

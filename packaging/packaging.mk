@@ -1,0 +1,106 @@
+# Man pages, completion and the unit; `make deb` and `make bundle`. See docs/installing.md.
+
+VERSION := $(shell sed -n 's/.*INQUEST_VERSION "\(.*\)"/\1/p' protocol/version.h)
+DIST ?= $(BUILD)/dist
+SOURCE_DATE_EPOCH ?= $(shell git log -1 --format=%ct 2>/dev/null || stat -c %Y protocol/version.h)
+DEB_MAINTAINER ?= Local build <root@localhost>
+
+COMPLETION := share/bash-completion/completions/inquest
+SERVICE := lib/systemd/system/inquest.service
+# They are made by running the command, which a cross build cannot do.
+MAN_PAGES := $(if $(filter $(ARCH),$(shell uname -m)),\
+	share/man/man1/inquest.1 share/man/man3/inquest.h.3)
+
+DATA_FILES += $(COMPLETION) $(SERVICE) $(MAN_PAGES)
+INSTALLED += $(COMPLETION) $(SERVICE) $(MAN_PAGES)
+all: $(INSTALLED:%=$(BUILD)/%)
+
+$(BUILD)/$(COMPLETION): packaging/completion.bash
+	install -D -m 644 $< $@
+
+$(BUILD)/$(SERVICE): packaging/inquest.service
+	install -D -m 644 $< $@
+
+$(BUILD)/share/man/%: packaging/man/fill $(wildcard packaging/man/*.in) \
+		$(BUILD)/$(COMMAND) $(BUILD)/$(HEADER)
+	@mkdir -p $(@D)
+	$< packaging/man/$(@F).in $(BUILD)/$(COMMAND) $(BUILD)/$(HEADER) >$@
+
+.PHONY: deb bundle
+
+DEB_STAGE := $(DIST)/deb
+DEB_ROOT := $(DEB_STAGE)/debian/inquest
+
+deb: all musl
+	rm -rf $(DEB_STAGE)
+	$(MAKE) --no-print-directory --assume-old=all install DESTDIR=$(DEB_ROOT) PREFIX=/usr
+	install -d $(DEB_ROOT)/usr/share/doc/inquest
+	umask 022; packaging/licences '$(CC)' $(ARCHIVES:%=lib%.a) \
+		>$(DEB_ROOT)/usr/share/doc/inquest/copyright
+	SOURCE_DATE_EPOCH=$(SOURCE_DATE_EPOCH) \
+		packaging/deb/assemble $(DEB_STAGE) $(VERSION) "$(DEB_MAINTAINER)" $(DIST)
+
+# The bundle is linked from the same objects as the rest. Those of packaging/bundle come before the
+# archive of stages, and so take the place of their namesakes in it.
+BUNDLE := $(DIST)/inquest-$(VERSION)-$(ARCH).tar.gz
+BUNDLE_ROOT := $(DIST)/bundle/inquest
+BUNDLE_OBJECTS := $(call tool_objects,$(call sources,packaging/bundle))
+BUNDLE_COPIES := $(HEADER) $(PKG_CONFIG_FILE)
+BUNDLE_FILES := $(PROGRAMS) $(BUNDLE_COPIES) lib/$(SONAME) THIRD-PARTY-LICENCES \
+	$(MUSL_HOOK) lib/musl/$(SONAME) $(TRIAL)-musl
+
+bundle: $(BUNDLE)
+
+$(BUNDLE): $(BUNDLE_FILES:%=$(BUNDLE_ROOT)/%)
+	tar --create --file=$@ --use-compress-program='gzip -n' --format=ustar --sort=name \
+		--mtime=@$(SOURCE_DATE_EPOCH) --owner=0 --group=0 --numeric-owner --mode=u=rwX,go=rX \
+		--directory=$(DIST)/bundle inquest
+
+$(BUNDLE_ROOT)/$(BACKTRACER): $(call tool_objects,backtracer/main.c)
+$(BUNDLE_ROOT)/$(COMMAND): $(call tool_objects,backtracer/cli/main.c)
+$(BUNDLE_ROOT)/$(BACKTRACER) $(BUNDLE_ROOT)/$(COMMAND): $(BUNDLE_OBJECTS) $(STAGES)
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) $(TOOL_LDFLAGS) -static -s -o $@ \
+		$(filter %.o,$^) $(STAGES) $(ARCHIVES:%=-l:lib%.a)
+
+# Before glibc 2.34, some of what these two import is in libdl and libpthread.
+OLD_GLIBC_LIBS := -Wl,--no-as-needed -l:libdl.so.2 -l:libpthread.so.0
+bind_old_glibc = packaging/bind-old-glibc "$$($(CC) -print-file-name=libc.so.6)"
+
+$(DIST)/obj/hook.o: $(HOOK_OBJECTS) packaging/bind-old-glibc
+	@mkdir -p $(@D)
+	$(CC) -r -o $@ $(HOOK_OBJECTS)
+	$(bind_old_glibc) $@
+
+$(BUNDLE_ROOT)/$(HOOK): $(DIST)/obj/hook.o $(VERSION_SCRIPT)
+	@mkdir -p $(@D)
+	$(CC) $(LDFLAGS) $(HOOK_LDFLAGS) -Wl,--strip-debug -o $@ $< $(OLD_GLIBC_LIBS)
+
+# The start file has an import to bind too.
+$(DIST)/obj/trial.o: $(call tool_objects,backtracer/cli/trial_child/main.c) packaging/bind-old-glibc
+	@mkdir -p $(@D)
+	$(CC) -r -o $@ $< "$$($(CC) -print-file-name=Scrt1.o)"
+	$(bind_old_glibc) $@
+
+$(BUNDLE_ROOT)/$(TRIAL): $(DIST)/obj/trial.o
+	@mkdir -p $(@D)
+	$(CC) $(LDFLAGS) -nostartfiles -s -o $@ $< $(OLD_GLIBC_LIBS)
+
+# Linked again, not stripped: the build ID would still be that of this checkout's paths.
+$(BUNDLE_ROOT)/$(MUSL_HOOK): $(MUSL_OBJECTS) $(VERSION_SCRIPT)
+	@mkdir -p $(@D)
+	$(MUSL_CC) $(LDFLAGS) $(HOOK_LDFLAGS) -nostdlib -Wl,-z,undefs,--strip-debug -o $@ \
+		$(MUSL_OBJECTS) -lgcc
+
+$(BUNDLE_ROOT)/$(TRIAL)-musl: backtracer/cli/trial_child/main.c
+	@mkdir -p $(@D)
+	$(MUSL_CC) $(PROJECT_CFLAGS) -O2 -s -o $@ $<
+
+$(BUNDLE_COPIES:%=$(BUNDLE_ROOT)/%): $(BUNDLE_ROOT)/%: $(BUILD)/%
+	install -D -m 644 $< $@
+
+$(BUNDLE_ROOT)/%/$(SONAME): | $(BUNDLE_ROOT)/%/$(notdir $(HOOK))
+	ln -sf $(notdir $(HOOK)) $@
+
+$(BUNDLE_ROOT)/THIRD-PARTY-LICENCES: packaging/licences $(BUNDLE_ROOT)/$(COMMAND)
+	$< '$(CC)' $(ARCHIVES:%=lib%.a) libc.a libgcc.a >$@

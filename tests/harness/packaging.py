@@ -1,0 +1,59 @@
+"""Makes packages, and roots that hold next to nothing to try them in."""
+
+import re
+import shutil
+import tempfile
+from pathlib import Path
+
+from .process import output_of, run
+from .programs import ROOT
+
+
+def make_package(target, build, dist):
+    """Other tests are using this build, so make may not rebuild it with other flags."""
+    build = Path(build).resolve()
+    output_of(["make", "--assume-old=all", f"--assume-old={build}/obj/configuration", target,
+               f"BUILD={build}", f"DIST={dist}"], cwd=ROOT, timeout=180)
+    [package] = Path(dist).glob("inquest*")
+    return package
+
+
+def clone_sources(checkout):
+    """By way of a repository of its own, so that changes not yet committed are tested."""
+    with tempfile.TemporaryDirectory() as origin:
+        for folder in "protocol", "runtime-hook", "backtracer", "packaging":
+            shutil.copytree(ROOT / folder, Path(origin, folder))
+        shutil.copy(ROOT / "Makefile", origin)
+        git = ["git", "-C", origin, "-c", "user.name=test", "-c", "user.email=test@localhost"]
+        for step in ["init"], ["add", "."], ["commit", "--message=Sources"]:
+            output_of([*git, *step])
+        output_of(["git", "clone", f"file://{origin}", checkout])
+    return checkout
+
+
+def glibc_needed(path):
+    versions = re.findall(r"Name: GLIBC_([\d.]+)", output_of(["readelf", "--version-info", path]))
+    return max(tuple(map(int, version.split("."))) for version in versions)
+
+
+class BareRoot:
+    def __init__(self, path):
+        self.path = path
+
+    def add(self, file, name=None):
+        """Copies a file of this machine's, by default to the same path."""
+        copy = self.path / str(name or file).lstrip("/")
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(file, copy)
+
+    def add_libraries_of(self, program):
+        for library in re.findall(r"(/\S+) \(0x", output_of(["ldd", program])):
+            self.add(library)
+
+    def run(self, *argv, **environment):
+        """bwrap gives a death by signal N as status 128 + N."""
+        (self.path / "proc").mkdir(exist_ok=True)
+        settings = [word for pair in environment.items() for word in ("--setenv", *pair)]
+        return run(["bwrap", "--unshare-user", "--cap-drop", "ALL", "--die-with-parent",
+                    "--ro-bind", self.path, "/", "--ro-bind", "/proc", "/proc", "--chdir", "/",
+                    *settings, *argv])

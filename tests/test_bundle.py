@@ -1,0 +1,140 @@
+"""`make bundle`, in a root with the crashing program, its libc and nothing else."""
+
+import os
+import re
+import shutil
+import tarfile
+from pathlib import Path
+from signal import SIGSEGV
+
+import pytest
+
+from harness import ROOT, Inquest, marker, output_of, run
+from harness.packaging import BareRoot, clone_sources, glibc_needed, make_package
+
+HOOK = "/opt/inquest/lib/libinquest.so"
+COMMAND = "/opt/inquest/bin/inquest"
+
+
+@pytest.fixture(scope="module")
+def tarball(pytestconfig, tmp_path_factory):
+    return make_package("bundle", pytestconfig.getoption("--build"),
+                        tmp_path_factory.mktemp("dist"))
+
+
+@pytest.fixture
+def bundle(tarball, tmp_path):
+    shutil.unpack_archive(tarball, tmp_path / "root/opt")
+    return Inquest(tmp_path / "root/opt/inquest")
+
+
+@pytest.fixture
+def root(sandbox, bundle, compiler, tmp_path):
+    program = compiler.build("bare_crash.c")
+    root = BareRoot(tmp_path / "root")
+    root.add(program, "/program")
+    root.add_libraries_of(program)
+    return root
+
+
+def assert_reported(outcome):
+    assert outcome.status == 128 + SIGSEGV, outcome.stderr
+    assert not outcome.report.incomplete
+    top = outcome.report.crashed.frames[0]
+    path, line = marker("bare_crash")
+    assert (Path(top.file).name, top.line) == (path.name, line)
+
+
+def assert_serves(root, hook=HOOK):
+    assert_reported(root.run("/program", LD_PRELOAD=hook, INQUEST="format=json"))
+    assert_reported(root.run(COMMAND, "run", "--format=json", "/program"))
+    doctor = root.run(COMMAND, "doctor", LD_PRELOAD=hook)
+    assert doctor.status == 0 and "the stack of every thread" in doctor.stdout
+
+
+def test_it_needs_nothing_else(root):
+    assert_serves(root)
+
+
+def test_it_serves_a_root_with_musl_alone(sandbox, bundle, compiler, tmp_path):
+    root = BareRoot(tmp_path / "root")
+    root.add(compiler.build("bare_crash.c", cc="musl-gcc"), "/program")
+    root.add(next(Path("/lib").glob(f"ld-musl-{os.uname().machine}.so.1")))
+    assert_serves(root, "/opt/inquest/lib/musl/libinquest.so")
+
+
+def test_doctor_sees_a_wrong_preload(root):
+    doctor = root.run(COMMAND, "doctor", LD_PRELOAD="/lib/libinquest.so")
+    assert doctor.status == 1 and "LD_PRELOAD names /lib/libinquest.so" in doctor.stdout
+
+
+def test_zlib_inflates_and_checks_a_debug_file(bundle, compiler, tmp_path):
+    """With no build ID, only the link's CRC can match the two."""
+    program = shutil.copy(compiler.build("crasher/*.c", "-Wl,--build-id=none"), tmp_path)
+    debug = f"{program}.debug"
+    output_of(["objcopy", "--only-keep-debug", "--compress-debug-sections=zlib", program, debug])
+    output_of(["objcopy", "--strip-all", f"--add-gnu-debuglink={debug}", program])
+    report = run(bundle.preload(program, "null_write")).died_of(SIGSEGV)
+    assert report.crashed.frames[0].place == marker("null_write")
+
+
+def test_zlib_gives_the_same_frames_as_isal(bundle, inquest, crasher):
+    """libc's debug sections are many windows long."""
+    stacks = [[(frame.function, frame.file, frame.line) for frame in
+               run(tree.preload(crasher, "on_thread", "null_write")).report.crashed.frames]
+              for tree in (bundle, inquest)]
+    assert stacks[0] == stacks[1] and all(line for _, _, line in stacks[0])
+
+
+def test_debuginfod_is_a_note(bundle, crasher, tmp_path):
+    output_of(["strip", "-o", tmp_path / "stripped", crasher])
+    argv = bundle.wrap(tmp_path / "stripped", "null_write", debuginfod="yes", format="json")
+    assert "the bundle cannot load libdebuginfod" in str(run(argv).died_of(SIGSEGV).notes)
+
+
+def test_it_carries_the_licences(bundle):
+    text = (bundle.prefix / "THIRD-PARTY-LICENCES").read_text()
+    sources = set(re.findall(r"^==== ([\w-]+)=", text, re.M))
+    assert {"glibc", "elfutils", "libunwind", "libiberty", "libbsd", "yajl", "zlib"} <= sources
+    assert "GNU LESSER GENERAL PUBLIC LICENSE" in text
+
+
+def test_the_oldest_glibc_is_as_documented(bundle, inquest):
+    manual = (ROOT / "docs/installing.md").read_text()
+    built, bundled = [(2, int(minor)) for minor in re.findall(r"\| glibc 2\.(\d+) ", manual)]
+    assert glibc_needed(inquest.hook) <= built
+    for file in bundle.hook, bundle.backtracer.with_name("inquest-trial"):
+        assert glibc_needed(file) <= bundled
+        dynamic = output_of(["readelf", "--dynamic", file])
+        assert "[libdl.so.2]" in dynamic and "[libpthread.so.0]" in dynamic
+
+
+@pytest.mark.full
+def test_it_runs_on_an_old_glibc(sandbox, bundle, compiler, tmp_path):
+    if not (sysroot := os.environ.get("OLD_GLIBC_SYSROOT")):
+        pytest.skip("OLD_GLIBC_SYSROOT does not name a sysroot with an old glibc")
+    root = BareRoot(tmp_path / "root")
+    for library in Path(sysroot, "lib64").glob("*.so.*"):
+        root.add(library, f"/lib64/{library.name}")
+    root.add(compiler.build("bare_crash.c", f"--sysroot={sysroot}", f"-B{sysroot}/usr/lib64",
+                            f"-L{sysroot}/usr/lib64"), "/program")
+    assert_serves(root)
+
+
+@pytest.mark.full
+def test_two_checkouts_give_the_same_bytes(tmp_path):
+    tarballs = []
+    for name in "one", "another/one":
+        checkout = clone_sources(tmp_path / name)
+        output_of(["make", "-j2", "bundle", "SOURCE_DATE_EPOCH=1700000000"], cwd=checkout,
+                  timeout=600, umask=0o077 if tarballs else 0o022)
+        tarballs += checkout.glob("build/dist/*.tar.gz")
+    assert tarballs[0].read_bytes() == tarballs[1].read_bytes()
+
+
+def test_nothing_of_the_builder_is_in_it(tarball):
+    with tarfile.open(tarball) as archive:
+        assert len({(entry.uid, entry.uname, entry.mtime) for entry in archive}) == 1
+        for entry in filter(tarfile.TarInfo.isfile, archive):
+            assert f"{ROOT}/".encode() not in archive.extractfile(entry).read(), entry.name
+            assert entry.mode in (0o644, 0o755)
