@@ -42,8 +42,10 @@ deb: all musl
 
 # The bundle is linked from the same objects as the rest. Those of packaging/bundle come before the
 # archive of stages, and so take the place of their namesakes in it.
-BUNDLE := $(DIST)/inquest-$(VERSION)-$(ARCH).tar.gz
-BUNDLE_ROOT := $(DIST)/bundle/inquest
+BUNDLE_VARIANT := $(if $(OLD_GLIBC),-old-glibc)
+BUNDLE := $(DIST)/inquest-$(VERSION)-$(ARCH)$(BUNDLE_VARIANT).tar.gz
+BUNDLE_STAGE := $(DIST)/bundle$(BUNDLE_VARIANT)
+BUNDLE_ROOT := $(BUNDLE_STAGE)/inquest
 BUNDLE_OBJECTS := $(call tool_objects,$(call sources,packaging/bundle))
 BUNDLE_COPIES := $(HEADER) $(PKG_CONFIG_FILE)
 BUNDLE_FILES := $(PROGRAMS) $(BUNDLE_COPIES) lib/$(SONAME) THIRD-PARTY-LICENCES \
@@ -54,7 +56,7 @@ bundle: $(BUNDLE)
 $(BUNDLE): $(BUNDLE_FILES:%=$(BUNDLE_ROOT)/%)
 	tar --create --file=$@ --use-compress-program='gzip -n' --format=ustar --sort=name \
 		--mtime=@$(SOURCE_DATE_EPOCH) --owner=0 --group=0 --numeric-owner --mode=u=rwX,go=rX \
-		--directory=$(DIST)/bundle inquest
+		--directory=$(BUNDLE_STAGE) inquest
 
 $(BUNDLE_ROOT)/$(BACKTRACER): $(call tool_objects,backtracer/main.c)
 $(BUNDLE_ROOT)/$(COMMAND): $(call tool_objects,backtracer/cli/main.c)
@@ -63,26 +65,27 @@ $(BUNDLE_ROOT)/$(BACKTRACER) $(BUNDLE_ROOT)/$(COMMAND): $(BUNDLE_OBJECTS) $(STAG
 	$(CC) $(CFLAGS) $(LDFLAGS) $(TOOL_LDFLAGS) -static -s -o $@ \
 		$(filter %.o,$^) $(STAGES) $(ARCHIVES:%=-l:lib%.a)
 
-# Before glibc 2.34, some of what these two import is in libdl and libpthread.
-OLD_GLIBC_LIBS := -Wl,--no-as-needed -l:libdl.so.2 -l:libpthread.so.0
-bind_old_glibc = packaging/bind-old-glibc "$$($(CC) -print-file-name=libc.so.6)"
+# Before glibc 2.34, some of what the hook and the trial child import is in libdl and libpthread.
+# That is no default: every process would load both, and none would start where they are missing.
+OLD_GLIBC_LIBS := $(if $(OLD_GLIBC),-Xlinker --no-as-needed -l:libdl.so.2 -l:libpthread.so.0)
+bind_old_glibc = $(if $(OLD_GLIBC),packaging/bind-old-glibc "$$($(CC) -print-file-name=libc.so.6)" $@)
 
-$(DIST)/obj/hook.o: $(HOOK_OBJECTS) packaging/bind-old-glibc
+$(BUNDLE_STAGE)/hook.o: $(HOOK_OBJECTS) packaging/bind-old-glibc
 	@mkdir -p $(@D)
 	$(CC) -r -o $@ $(HOOK_OBJECTS)
-	$(bind_old_glibc) $@
+	$(bind_old_glibc)
 
-$(BUNDLE_ROOT)/$(HOOK): $(DIST)/obj/hook.o $(VERSION_SCRIPT)
+$(BUNDLE_ROOT)/$(HOOK): $(BUNDLE_STAGE)/hook.o $(VERSION_SCRIPT)
 	@mkdir -p $(@D)
 	$(CC) $(LDFLAGS) $(HOOK_LDFLAGS) -Wl,--strip-debug -o $@ $< $(OLD_GLIBC_LIBS)
 
 # The start file has an import to bind too.
-$(DIST)/obj/trial.o: $(call tool_objects,backtracer/cli/trial_child/main.c) packaging/bind-old-glibc
+$(BUNDLE_STAGE)/trial.o: $(call tool_objects,backtracer/cli/trial_child/main.c) packaging/bind-old-glibc
 	@mkdir -p $(@D)
 	$(CC) -r -o $@ $< "$$($(CC) -print-file-name=Scrt1.o)"
-	$(bind_old_glibc) $@
+	$(bind_old_glibc)
 
-$(BUNDLE_ROOT)/$(TRIAL): $(DIST)/obj/trial.o
+$(BUNDLE_ROOT)/$(TRIAL): $(BUNDLE_STAGE)/trial.o
 	@mkdir -p $(@D)
 	$(CC) $(LDFLAGS) -nostartfiles -s -o $@ $< $(OLD_GLIBC_LIBS)
 

@@ -17,9 +17,15 @@ COMMAND = "/opt/inquest/bin/inquest"
 
 
 @pytest.fixture(scope="module")
-def tarball(pytestconfig, tmp_path_factory):
-    return make_package("bundle", pytestconfig.getoption("--build"),
-                        tmp_path_factory.mktemp("dist"))
+def tarball(pytestconfig, shared_directory):
+    return make_package("bundle", pytestconfig.getoption("--build"), shared_directory / "bundle")
+
+
+@pytest.fixture
+def old_bundle(inquest, tmp_path):
+    tarball = make_package("bundle", inquest.prefix, tmp_path / "dist", "OLD_GLIBC=1")
+    shutil.unpack_archive(tarball, tmp_path / "old/opt")
+    return Inquest(tmp_path / "old/opt/inquest")
 
 
 @pytest.fixture
@@ -99,21 +105,22 @@ def test_it_carries_the_licences(bundle):
     assert "GNU LESSER GENERAL PUBLIC LICENSE" in text
 
 
-def test_the_oldest_glibc_is_as_documented(bundle, inquest):
+def test_the_oldest_glibc_is_as_documented(inquest, bundle, old_bundle):
     manual = (ROOT / "docs/installing.md").read_text()
-    built, bundled = [(2, int(minor)) for minor in re.findall(r"\| glibc 2\.(\d+) ", manual)]
-    assert glibc_needed(inquest.hook) <= built
-    for file in bundle.hook, bundle.backtracer.with_name("inquest-trial"):
-        assert glibc_needed(file) <= bundled
+    claims = [(2, int(minor)) for minor in re.findall(r"\| glibc 2\.(\d+) ", manual)]
+    for tree, claim in zip([inquest, bundle, old_bundle], claims, strict=True):
+        assert glibc_needed(tree.hook) <= claim
+    for file in old_bundle.hook, old_bundle.backtracer.with_name("inquest-trial"):
+        assert glibc_needed(file) <= claims[-1]
         dynamic = output_of(["readelf", "--dynamic", file])
         assert "[libdl.so.2]" in dynamic and "[libpthread.so.0]" in dynamic
 
 
 @pytest.mark.full
-def test_it_runs_on_an_old_glibc(sandbox, bundle, compiler, tmp_path):
+def test_it_runs_on_an_old_glibc(sandbox, old_bundle, compiler, tmp_path):
     if not (sysroot := os.environ.get("OLD_GLIBC_SYSROOT")):
         pytest.skip("OLD_GLIBC_SYSROOT does not name a sysroot with an old glibc")
-    root = BareRoot(tmp_path / "root")
+    root = BareRoot(tmp_path / "old")
     for library in Path(sysroot, "lib64").glob("*.so.*"):
         root.add(library, f"/lib64/{library.name}")
     root.add(compiler.build("bare_crash.c", f"--sysroot={sysroot}", f"-B{sysroot}/usr/lib64",

@@ -14,7 +14,7 @@ def dpkg(root, *arguments):
     return output_of(["bwrap", "--unshare-user", "--uid", "0", "--gid", "0", "--ro-bind", "/", "/",
                       "--dev", "/dev", "--bind", root.path, root.path,
                       "dpkg", f"--root={root.path}", "--log=/dev/null",
-                      "--force-script-chrootless", *arguments])
+                      "--force-script-chrootless", "--force-unsafe-io", *arguments])
 
 
 def add_dependencies(root, depends, added):

@@ -1,5 +1,6 @@
 """Makes packages, and roots that hold next to nothing to try them in."""
 
+import fcntl
 import re
 import shutil
 import tempfile
@@ -9,12 +10,15 @@ from .process import output_of, run
 from .programs import ROOT
 
 
-def make_package(target, build, dist):
+def make_package(target, build, dist, *variables):
     """Other tests are using this build, so make may not rebuild it with other flags."""
     build = Path(build).resolve()
-    output_of(["make", "--assume-old=all", f"--assume-old={build}/obj/configuration", target,
-               f"BUILD={build}", f"DIST={dist}"], cwd=ROOT, timeout=180)
-    [package] = Path(dist).glob("inquest*")
+    dist.mkdir(exist_ok=True)
+    with open(dist / "lock", "w") as lock:  # xdist workers may share it
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        output_of(["make", "--assume-old=all", f"--assume-old={build}/obj/configuration", target,
+                   f"BUILD={build}", f"DIST={dist}", *variables], cwd=ROOT, timeout=180)
+    [package] = dist.glob("inquest*")
     return package
 
 
