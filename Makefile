@@ -25,7 +25,7 @@ LINT_PACKAGES := clang-format clang-tidy flake8 libcmocka-dev
 
 ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine 2>/dev/null || uname -m)))
 ifeq ($(wildcard runtime-hook/crash/arch_$(ARCH).c),)
-$(error Inquest does not support the $(ARCH) CPU)
+$(error Inquest does not support the $(ARCH) CPU, only x86_64 and aarch64)
 endif
 
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes \

@@ -42,7 +42,7 @@ struct wire_signal {
     int32_t syscall;
     uint32_t syscall_abi; /* an AUDIT_ARCH_* value */
     uint64_t trap;        /* the CPU's exception number */
-    uint64_t trap_detail; /* x86-64: the error code */
+    uint64_t trap_detail; /* x86-64: the error code. arm64: the syndrome (ESR) */
     uint8_t reserved[16];
 };
 

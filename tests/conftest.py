@@ -13,6 +13,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness import ROOT, Compiler, Inquest, Sandbox, run  # noqa: E402
+from harness.arm64_skips import reason_to_skip  # noqa: E402
 from harness.living import Living  # noqa: E402
 from harness.workshop import Workshop  # noqa: E402
 
@@ -33,6 +34,12 @@ def pytest_configure(config):
         os.chmod(directory, 0o755)
         os.environ["INQUEST_TESTS_SHARED"] = directory
         config.add_cleanup(lambda: shutil.rmtree(directory))
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if reason := reason_to_skip(item.name):
+            item.add_marker(pytest.mark.skip(reason=reason))
 
 
 def pytest_generate_tests(metafunc):

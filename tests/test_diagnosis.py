@@ -8,11 +8,13 @@ import pytest
 import seccomp
 
 from harness import PROGRAMS, Process, marker, run
+from harness.machine import by_cpu
 
 pytestmark = pytest.mark.sanitized
 
 PLAIN = ["-U_FORTIFY_SOURCE", "-fno-stack-protector", "-fno-stack-clash-protection", "-std=c++17"]
 ADDRESS = "0x[0-9a-f]+"
+ARGUMENT_REGISTERS = by_cpu(x86_64=["rdi", "rsi", "rdx", "rcx"], aarch64=["x0", "x1", "x2", "x3"])
 
 
 @pytest.fixture
@@ -160,11 +162,11 @@ def test_registers_say_where_they_point_and_not_what_is_there(cause):
     outcome = cause("registers")
     report = outcome.died_of(SIGSEGV)
     registers = report.crashed.registers
-    assert [registers[name].points_to for name in ("rdi", "rsi", "rdx", "rcx")] == \
+    assert [registers[name].points_to for name in ARGUMENT_REGISTERS] == \
         ["counters+0x8", f"stack of thread {report.process.pid}", "heap", "store"]
     assert b"hunter2".hex() not in outcome.stderr and "hunter2" not in outcome.stderr
 
 
 def test_memory_is_shown_on_request(cause):
     registers = cause("registers", memory="yes").died_of(SIGSEGV).crashed.registers
-    assert bytes.fromhex(registers.rdx.memory).startswith(b"hunter2\0")
+    assert bytes.fromhex(registers[ARGUMENT_REGISTERS[2]].memory).startswith(b"hunter2\0")

@@ -6,7 +6,7 @@ from signal import SIGSEGV
 
 import pytest
 
-from harness import ROOT, Report, output_of, run
+from harness import PROGRAMS, ROOT, machine, Report, output_of, run
 
 
 @pytest.fixture
@@ -43,7 +43,7 @@ def test_a_rebuild_that_moves_lines_does_not_count(fingerprint, tmp_path):
     source = "\n" * 9 + "int padding(int x) { return x * 3; }\n"
     (tmp_path / "moved.cc").write_text(source + (ROOT / "tests/programs/causes.cc").read_text())
     output_of(["g++", "-O2", "-g", "-std=c++17", "-fno-optimize-sibling-calls", "-pthread",
-               "-o", "moved", "moved.cc"], cwd=tmp_path)
+               f"-I{PROGRAMS / machine.CPU}", "-o", "moved", "moved.cc"], cwd=tmp_path)
     for bug in ["assert", "1"], ["null_write"]:
         assert fingerprint(*bug, program=tmp_path / "moved") == fingerprint(*bug)
 

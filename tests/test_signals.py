@@ -9,14 +9,16 @@ from signal import SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP
 import pytest
 
 from harness import Process, marker, output_of, run
+from harness.machine import EMULATED, by_cpu
 
+ILLEGAL = by_cpu(x86_64="ILL_ILLOPN", aarch64="ILL_ILLOPN" if EMULATED else "ILL_ILLOPC")
 FAULTS = [
     ("null_write", SIGSEGV, "SEGV_MAPERR"),
     ("truncated_file", SIGBUS, "BUS_ADRERR"),
-    ("illegal_instruction", SIGILL, "ILL_ILLOPN"),
+    ("illegal_instruction", SIGILL, ILLEGAL),
     ("divide_by_zero", SIGFPE, "FPE_INTDIV"),
     ("call_abort", SIGABRT, "SI_TKILL"),
-    ("breakpoint", SIGTRAP, "SI_KERNEL"),
+    ("breakpoint", SIGTRAP, by_cpu(x86_64="SI_KERNEL", aarch64="TRAP_BRKPT")),
     ("refused_syscall", SIGSYS, "SYS_SECCOMP"),
 ]
 HANDLED = [number for _, number, _ in FAULTS]

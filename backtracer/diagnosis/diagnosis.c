@@ -56,7 +56,12 @@ static void diagnose_illegal_instruction(const struct evidence *evidence)
 {
     if (diagnose_panic(evidence))
         return;
-    if (arch.is_planted_trap(evidence->process->memory, evidence->registers->values[arch.pc]))
+    uint64_t address;
+    if (arch.explain_protection_fault(evidence->process->memory, evidence->registers, &address) ==
+        PROTECTION_WILD_RETURN)
+        evidence_conclude(evidence, "wild-pointer",
+                          "wild pointer: the return address on the stack failed authentication");
+    else if (arch.is_planted_trap(evidence->process->memory, evidence->registers->values[arch.pc]))
         evidence_conclude(evidence, "illegal-instruction",
                           "illegal instruction: one that compilers plant, for __builtin_trap or "
                           "for code that must not be reached");

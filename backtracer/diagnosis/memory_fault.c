@@ -139,11 +139,18 @@ static void diagnose_protection_fault(const struct evidence *evidence)
     }
 }
 
+/* x86-64 refuses a jump to what cannot be an address. arm64 faults once it is there. */
+static bool is_protection_fault(const struct evidence *evidence)
+{
+    return evidence->signal->code == SI_KERNEL ||
+           !arch.is_canonical(evidence->registers->values[arch.pc]);
+}
+
 void diagnose_segmentation_fault(const struct evidence *evidence)
 {
     const struct wire_signal *signal = evidence->signal;
     const char *access = arch.access_of(signal);
-    if (signal->code == SI_KERNEL)
+    if (is_protection_fault(evidence))
         diagnose_protection_fault(evidence);
     else if (signal->address == evidence->registers->values[arch.pc] &&
              (!access || strcmp(access, "execute") == 0))
@@ -202,10 +209,13 @@ void diagnose_bus_error(const struct evidence *evidence)
 {
     const struct wire_signal *signal = evidence->signal;
     const struct mapping *mapping = memory_map_find(&evidence->process->map, signal->address);
-    if (signal->code == SI_KERNEL)
+    if (is_protection_fault(evidence))
         diagnose_protection_fault(evidence);
     else if (signal->code == BUS_ADRERR && mapping && mapping->inode)
         diagnose_mapped_file(evidence, mapping);
+    else if (signal->code == BUS_ADRALN && signal->address == evidence->registers->values[arch.pc])
+        evidence_conclude(evidence, "bad-call",
+                          "jump to 0x%" PRIx64 ", where no instruction can start", signal->address);
     else if (signal->code == BUS_ADRALN)
         evidence_conclude(evidence, "unknown", "a misaligned access");
     else if (signal->code == BUS_MCEERR_AR || signal->code == BUS_MCEERR_AO)

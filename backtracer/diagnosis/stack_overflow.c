@@ -1,5 +1,6 @@
 /* A fault beside the stack pointer, just below the stack that the thread's callers are on. */
 #include <string.h>
+#include <unistd.h>
 
 #include "backtracer/diagnosis/evidence.h"
 #include "backtracer/report/recursion.h"
@@ -30,7 +31,7 @@ static uint64_t find_sound_frame(const struct evidence *evidence)
             break;
     }
     /* With no way to unwind, a stack pointer in the page below a stack still shows whose it is. */
-    uint64_t above = roundup(evidence->signal->address + 1, CACHE_PAGE_SIZE);
+    uint64_t above = roundup(evidence->signal->address + 1, (uint64_t)getpagesize());
     const struct mapping *mapping = memory_map_find(&evidence->process->map, above);
     return mapping && mapping->writable ? above : 0;
 }

@@ -154,7 +154,9 @@ enum hook_greeting hook_target_init(struct hook_target *hook, int socket, struct
     static const struct target_ops ops = {read_memory, list_threads, open_file};
     *hook = (struct hook_target){
         /* Not /proc/self, which is empty once the main thread has exited. */
-        .target = {.ops = &ops, .proc_directory = "/proc/thread-self"},
+        .target = {.ops = &ops,
+                   .proc_directory = "/proc/thread-self",
+                   .main_map = "/proc/self/maps"},
         .socket = socket,
         .deadline = deadline_after(monotonic_ns(), GREETING_PATIENCE_MS),
     };

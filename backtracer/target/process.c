@@ -17,7 +17,7 @@ void process_init(struct process *process, struct target *target)
     *process = (struct process){.target = target};
     process->memory = page_cache_create(target);
     AUTO_BUFFER struct buffer text = {0};
-    process->map_error = target_read_proc(target, "maps", &text, MAP_TEXT_MAX);
+    process->map_error = target_read_map(target, &text, MAP_TEXT_MAX);
     memory_map_parse(&process->map, text.bytes);
 }
 

@@ -18,6 +18,13 @@ int target_read_proc(struct target *target, const char *name, struct buffer *tex
     return fd < 0 ? -fd : buffer_read(text, fd, limit);
 }
 
+int target_read_map(struct target *target, struct buffer *text, size_t limit)
+{
+    AUTO_CLOSE int fd = target->main_map ? target->ops->open(target, target->main_map) : -1;
+    int error = fd < 0 ? 0 : buffer_read(text, fd, limit);
+    return text->length ? error : target_read_proc(target, "maps", text, limit);
+}
+
 bool target_read(struct target *target, uint64_t address, void *into, size_t size)
 {
     for (size_t done = 0; done < size;) {

@@ -47,6 +47,8 @@ struct target {
     struct crash_context context;
     const char *proc_directory; /* that of a live thread, as `open` must name it */
     bool is_foreign; /* it has other rights than we do, so no path that it names is ours to open */
+    /* If set, tried first: qemu-user emulates no other. It is empty once the main thread ends. */
+    const char *main_map;
 };
 
 /* Opens a file under `proc_directory`, where "../TID/comm" is another thread's. */
@@ -54,6 +56,7 @@ int target_open_proc(struct target *target, const char *name);
 
 /* Appends such a file to `text`. Returns 0 or an errno, as buffer_read() does. */
 int target_read_proc(struct target *target, const char *name, struct buffer *text, size_t limit);
+int target_read_map(struct target *target, struct buffer *text, size_t limit);
 
 /* Reads any amount, with no cache. */
 bool target_read(struct target *target, uint64_t address, void *into, size_t size);

@@ -33,6 +33,9 @@ struct arch {
 
     const struct code_reader *code; /* NULL where frames are not measured from their code */
 
+    /* A saved return address, without the bits that pointer authentication has put in it. */
+    uint64_t (*strip_signature)(uint64_t address);
+
     /* Whether the instruction before `address` can be a call. */
     bool (*follows_call)(struct page_cache *memory, uint64_t address);
 
@@ -44,6 +47,12 @@ struct arch {
 
     /* From the first instruction of a function to its caller. */
     bool (*leave_entry)(struct page_cache *memory, struct registers *registers);
+
+    /* Whether leave_entry() seems to hold still, in a function that has no frame record. */
+    bool (*is_in_leaf)(struct page_cache *memory, const struct registers *registers);
+
+    /* A frame record may lie anywhere in its frame, and so does not give the caller's sp. */
+    bool guesses_lose_sp;
 
     /* From the thread pointer to the pointer to the table of its thread-local blocks. */
     uint64_t tls_table_offset;

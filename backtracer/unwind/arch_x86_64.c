@@ -55,6 +55,11 @@ static size_t indirect_call_size(unsigned modrm, unsigned sib)
     return 2 + has_sib + displacement;
 }
 
+static uint64_t strip_signature(uint64_t address)
+{
+    return address;
+}
+
 static bool follows_call(struct page_cache *memory, uint64_t address)
 {
     unsigned char code[CALL_SIZE_MAX + 1] = {0};
@@ -100,6 +105,14 @@ static bool leave_entry(struct page_cache *memory, struct registers *registers)
         return false;
     registers->values[RSP] += sizeof(uint64_t);
     return true;
+}
+
+/* With no link register, nothing tells a leaf's return address from a stale one. */
+static bool is_in_leaf(struct page_cache *memory, const struct registers *registers)
+{
+    (void)memory;
+    (void)registers;
+    return false;
 }
 
 static const char *access_of(const struct wire_signal *signal)
@@ -376,10 +389,12 @@ const struct arch arch = {
     .shown_registers = shown_registers,
     .shown_register_count = COUNT_OF(shown_registers),
     .code = &code_reader,
+    .strip_signature = strip_signature,
     .follows_call = follows_call,
     .is_signal_return = is_signal_return,
     .leave_signal_frame = leave_signal_frame,
     .leave_entry = leave_entry,
+    .is_in_leaf = is_in_leaf,
     .tls_table_offset = sizeof(uint64_t),
     .access_of = access_of,
     .is_canonical = is_canonical,

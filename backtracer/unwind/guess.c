@@ -14,11 +14,18 @@ struct frame_record {
     uint64_t return_address;
 };
 
+/* A signal trampoline follows no call, and may open its mapping. */
+static bool can_return_to(struct process *process, uint64_t address)
+{
+    return process_is_executable(process, address - 1) ||
+           (process_is_executable(process, address) &&
+            arch.is_signal_return(process->memory, address));
+}
+
 bool guess_is_return_address(struct process *process, uint64_t address)
 {
-    return process_is_executable(process, address - 1) &&
-           (arch.follows_call(process->memory, address) ||
-            arch.is_signal_return(process->memory, address));
+    return can_return_to(process, address) && (arch.follows_call(process->memory, address) ||
+                                               arch.is_signal_return(process->memory, address));
 }
 
 static bool on_same_stack(const struct process *process, uint64_t low, uint64_t high)
@@ -38,7 +45,7 @@ enum step_result guess_by_frame_pointer(struct process *process, const struct re
     if (!registers_has(frame, (uint64_t)arch.fp) || pointer % sizeof pointer ||
         !on_same_stack(process, frame->values[arch.sp], pointer) ||
         !page_cache_read(process->memory, pointer, &record, sizeof record) ||
-        !process_is_executable(process, record.return_address - 1))
+        !can_return_to(process, arch.strip_signature(record.return_address)))
         return STEP_NOT_COVERED;
 
     caller->known = 0;
@@ -74,7 +81,7 @@ static enum step_result scan(struct process *process, const struct registers *fr
             break;
         /* After an overflow, the first words are in the guard. */
         if (!page_cache_read_word(process->memory, at, &word) ||
-            !guess_is_return_address(process, word))
+            !guess_is_return_address(process, arch.strip_signature(word)))
             continue;
         candidates++;
         struct frame_exit exit = {at};

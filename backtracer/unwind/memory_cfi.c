@@ -151,7 +151,7 @@ static void read_caller(unw_cursor_t *cursor, struct registers *caller)
     for (; wanted; wanted &= wanted - 1) {
         int number = __builtin_ctzll(wanted);
         unw_word_t value;
-        if (unw_get_reg(cursor, number, &value) == 0)
+        if (unw_get_reg(cursor, number == arch.pc ? UNW_REG_IP : number, &value) == 0)
             registers_set(caller, number, value);
     }
 }
@@ -160,7 +160,7 @@ static void read_caller(unw_cursor_t *cursor, struct registers *caller)
 static bool has_no_return_address(unw_cursor_t *cursor)
 {
     unw_save_loc_t location;
-    return unw_get_save_loc(cursor, arch.pc, &location) != 0 || location.type == UNW_SLT_NONE;
+    return unw_get_save_loc(cursor, UNW_REG_IP, &location) != 0 || location.type == UNW_SLT_NONE;
 }
 
 /*
@@ -183,7 +183,8 @@ enum step_result memory_cfi_step(struct memory_cfi *cfi, uint64_t instruction,
     int result = unw_init_remote(&cursor, cfi->space, cfi);
     if (result == 0)
         result = unw_step(&cursor);
-    if (result < 0)
+    /* On arm64, libunwind answers any failure with the link register, and then forgets that. */
+    if (result < 0 || cfi->not_covered || (result > 0 && has_no_return_address(&cursor)))
         return cfi->not_covered ? STEP_NOT_COVERED : STEP_FAILED;
     if (result == 0 && has_no_return_address(&cursor))
         return STEP_OUTERMOST;

@@ -16,6 +16,8 @@ struct unwinder {
     enum option_unwind mode;
     struct memory_cfi *memory_cfi;
     struct file_cfi file_cfi;
+    /* Instructions whose rules only libdw can read, as where a return address is signed. */
+    uint64_t refused[61];
 };
 
 struct unwinder *unwinder_create(struct process *process, enum option_unwind mode)
@@ -72,12 +74,17 @@ static enum step_result step_by_tables(struct unwinder *unwinder, const struct u
                                        struct registers *caller)
 {
     uint64_t instruction = instruction_of(frame);
-    enum step_result result =
-        memory_cfi_step(unwinder->memory_cfi, instruction, &frame->registers, caller);
-    if (result != STEP_NOT_COVERED)
+    uint64_t *refused = &unwinder->refused[instruction % COUNT_OF(unwinder->refused)];
+    enum step_result result = STEP_FAILED;
+    if (*refused != instruction)
+        result = memory_cfi_step(unwinder->memory_cfi, instruction, &frame->registers, caller);
+    if (result != STEP_NOT_COVERED && result != STEP_FAILED)
         return result;
-    return file_cfi_step(&unwinder->file_cfi, unwinder->process, instruction, &frame->registers,
-                         caller);
+    enum step_result by_file = file_cfi_step(&unwinder->file_cfi, unwinder->process, instruction,
+                                             &frame->registers, caller);
+    if (result == STEP_FAILED && by_file == STEP_FOUND_CALLER)
+        *refused = instruction;
+    return by_file == STEP_NOT_COVERED ? result : by_file;
 }
 
 static bool is_same_frame(const struct registers *one, const struct registers *other)
@@ -94,6 +101,12 @@ static enum step_result step_by_guess(struct unwinder *unwinder, const struct un
     bool is_in_call = frame->kind == SITE_RETURN;
     if (is_in_call && guess_is_outermost(process, pc_of(frame)))
         return STEP_OUTERMOST;
+    caller->trust = TRUST_FRAME_POINTER;
+    if (!is_in_call && arch.is_in_leaf(process->memory, registers)) {
+        caller->registers = *registers;
+        if (arch.leave_entry(process->memory, &caller->registers))
+            return STEP_FOUND_CALLER;
+    }
     /* No call led here: makecontext and its like plant such an address at the root of a stack. */
     bool is_planted = is_in_call && !arch.follows_call(process->memory, pc_of(frame));
     /* The frames of generated code are full of stale return addresses. */
@@ -133,6 +146,14 @@ static enum step_result find_caller(struct unwinder *unwinder, const struct unwi
     if (frame->kind == SITE_PC && !process_is_executable(process, pc_of(frame)))
         return leave_bad_call(process, &caller->registers);
 
+    /* The tables count from sp. */
+    if (arch.guesses_lose_sp && frame->trust == TRUST_FRAME_POINTER &&
+        guess_by_frame_pointer(process, &frame->registers, &caller->registers) ==
+            STEP_FOUND_CALLER) {
+        caller->trust = TRUST_FRAME_POINTER;
+        return STEP_FOUND_CALLER;
+    }
+
     enum step_result result = STEP_NOT_COVERED;
     if (unwinder->mode != UNWIND_FAST)
         result = step_by_tables(unwinder, frame, &caller->registers);
@@ -171,6 +192,8 @@ enum unwind_result unwinder_step(struct unwinder *unwinder, struct unwind_cursor
     /* If a scanned frame is stale, so are its callers, however soundly they follow from it. */
     if (cursor->may_be_stale)
         caller.trust = TRUST_SCAN;
+    if (caller.kind == SITE_RETURN)
+        caller.registers.values[arch.pc] = arch.strip_signature(pc_of(&caller));
     classify(unwinder, &caller);
     if (caller.kind == SITE_RETURN && !caller.is_signal_return &&
         !process_is_executable(unwinder->process, instruction_of(&caller))) {

@@ -61,6 +61,11 @@ static bool is_on_own_stack(const struct frame_record *record)
     return own_stack.top - address - 1 < own_stack.size || extend_own_stack(address);
 }
 
+static void *return_address_in(const struct frame_record *record, uintptr_t mask)
+{
+    return (void *)((uintptr_t)record->return_address & mask);
+}
+
 static bool is_aligned(const struct frame_record *record)
 {
     return (uintptr_t)record % sizeof(void *) == 0;
@@ -75,7 +80,7 @@ walk_foreign_stack(const struct frame_record *record, struct slice *slice)
 {
     uintptr_t readable_page = page_of((uintptr_t)&record->return_address);
     while (slice->count < slice->max && record->return_address) {
-        slice_offer(slice, record->return_address);
+        slice_offer(slice, return_address_in(record, arch_return_address_mask()));
         const struct frame_record *caller = record->caller;
         if (!is_aligned(caller))
             break;
@@ -96,6 +101,7 @@ walk_foreign_stack(const struct frame_record *record, struct slice *slice)
 size_t inquest_capture_fast(void **frames, size_t skip, size_t max)
 {
     const struct frame_record *record = __builtin_frame_address(0);
+    uintptr_t mask = arch_return_address_mask();
     struct slice slice = {frames, skip, max};
     if (!is_on_own_stack(record)) {
         struct slice escaping = slice; /* so that `slice` can stay in registers */
@@ -106,7 +112,7 @@ size_t inquest_capture_fast(void **frames, size_t skip, size_t max)
     }
     uintptr_t last = own_stack.top - sizeof *record;
     while (slice.count < max && (uintptr_t)record <= last && record->return_address) {
-        slice_offer(&slice, record->return_address);
+        slice_offer(&slice, return_address_in(record, mask));
         if ((uintptr_t)record->caller <= (uintptr_t)record || !is_aligned(record->caller))
             break;
         record = record->caller;

@@ -80,8 +80,8 @@ unwinder *capture_library_load(void)
     static _Atomic int64_t next_try;
     if (sys_now() < next_try)
         return NULL;
-    void *library = dlopen("libunwind.so.8", RTLD_NOW | RTLD_LOCAL);
-    unwinder *unwind = library ? (unwinder *)dlsym(library, "unw_backtrace") : NULL;
+    void *library = dlopen(arch_unwinder_library, RTLD_NOW | RTLD_LOCAL);
+    unwinder *unwind = library ? (unwinder *)dlsym(library, arch_unwinder_function) : NULL;
     if (unwind)
         take_over_reads(library);
     else

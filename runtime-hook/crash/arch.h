@@ -11,6 +11,9 @@ extern const uint32_t arch_elf_machine;
 extern const char arch_name[];
 extern const int arch_pc_register; /* its index in a wire_thread */
 
+/* What inquest_capture() loads: a function that works as backtrace(3) does. */
+extern const char arch_unwinder_library[], arch_unwinder_function[];
+
 /* Returns -errno on failure, and never touches errno. */
 long arch_syscall(long number, long a, long b, long c, long d, long e, long f);
 
@@ -32,6 +35,9 @@ void arch_read_trap(const ucontext_t *context, struct wire_signal *signal);
 
 /* Makes the system call that raised SIGSYS return `result`. */
 void arch_set_syscall_result(ucontext_t *context, long result);
+
+/* The bits of a saved return address that are the address, and not its signature. */
+uintptr_t arch_return_address_mask(void);
 
 /* Where the direct call before `return_address` goes, or 0 if there is no such call. */
 uintptr_t arch_call_target(uintptr_t return_address);

@@ -7,6 +7,9 @@ const uint32_t arch_elf_machine = EM_X86_64;
 const char arch_name[] = "x86_64";
 const int arch_pc_register = 16;
 
+const char arch_unwinder_library[] = "libunwind.so.8";
+const char arch_unwinder_function[] = "unw_backtrace";
+
 long arch_syscall(long number, long a, long b, long c, long d, long e, long f)
 {
     register long r10 __asm__("r10") = d;
@@ -118,6 +121,11 @@ void arch_read_trap(const ucontext_t *context, struct wire_signal *signal)
 void arch_set_syscall_result(ucontext_t *context, long result)
 {
     context->uc_mcontext.gregs[REG_RAX] = result;
+}
+
+uintptr_t arch_return_address_mask(void)
+{
+    return UINTPTR_MAX;
 }
 
 uintptr_t arch_call_target(uintptr_t return_address)

@@ -79,9 +79,10 @@ static bool comes_from_abort(const siginfo_t *info, const ucontext_t *context)
         bool starts_page = i == 0 || (uintptr_t)&words[i] % SMALLEST_PAGE_SIZE == 0;
         if (starts_page && !sys_is_readable(&words[i]))
             break;
+        uintptr_t address = words[i] & arch_return_address_mask();
         if ((known_depth < 0 || known_depth == i) &&
-            words[i] - dispatch.libc_abort < ABORT_SIZE_MAX &&
-            arch_call_target(words[i]) == dispatch.libc_raise) {
+            address - dispatch.libc_abort < ABORT_SIZE_MAX &&
+            arch_call_target(address) == dispatch.libc_raise) {
             known_depth = i;
             return true;
         }

@@ -30,7 +30,7 @@ static void report_crash(void *argument)
     files_allow_eviction(true);
 
     /* First of all, because a thread that runs on may call exit() and hide the crash. */
-    incident.context.flags |= thread_stop_all(incident_step_limit(SECONDS(2)));
+    incident.context.flags |= thread_stop_all(incident_step_limit(SECONDS(2)), true);
     incident_read_names(&incident);
     incident_open_output(&incident);
     own_lines_write_headline(&incident);

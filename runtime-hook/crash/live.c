@@ -52,7 +52,7 @@ static int stop_threads(const struct live_request *request, struct incident *inc
         return EBUSY;
     if (request->kind == WIRE_KIND_SYMBOLS || request->kind == WIRE_KIND_JOURNAL)
         return 0;
-    incident->context.flags |= thread_stop_all(incident_step_limit(SECONDS(2)));
+    incident->context.flags |= thread_stop_all(incident_step_limit(SECONDS(2)), false);
     if (has_crashed_meanwhile())
         return EBUSY;
     return request->condition && atomic_load(request->condition) != request->expected ? ECANCELED

@@ -39,6 +39,7 @@ static uint32_t roster_lowest; /* the part that is in use */
 static uint32_t roster_highest;
 
 static _Atomic(signal_handler *) libc_handler;
+static atomic_bool is_for_good;
 
 /* One pass over the threads. */
 struct census {
@@ -52,7 +53,8 @@ struct census {
 static void on_stop_signal(int number, siginfo_t *info, void *context)
 {
     signal_handler *theirs = atomic_load(&libc_handler);
-    if (info->si_code == SI_QUEUE && info->si_errno == STOP_TAG)
+    if ((info->si_code == SI_QUEUE && info->si_errno == STOP_TAG) ||
+        (info->si_code == SI_TKILL && is_for_good))
         parking_enter(context, 0);
     else if (info->si_code > 0)
         keeper_reap();
@@ -115,6 +117,9 @@ static enum standing send_stop(int32_t pid, int32_t tid)
     siginfo_t info = {.si_signo = STOP_SIGNAL, .si_errno = STOP_TAG, .si_code = SI_QUEUE};
     info.si_pid = pid;
     long result = SYS(rt_tgsigqueueinfo, pid, tid, STOP_SIGNAL, &info);
+    /* With no tag it looks like one of libc's own, which only a dying process can do without. */
+    if ((result == -EPERM || result == -ENOSYS) && is_for_good)
+        result = SYS(tgkill, pid, tid, STOP_SIGNAL);
     if (result == -ESRCH)
         return SETTLED;
     return result == 0 ? SIGNALLED : UNREACHABLE;
@@ -165,8 +170,9 @@ static void wait_while_arriving(uint32_t count, int64_t until)
     } while (parking_count() > before && parking_count() < count && sys_now() < until);
 }
 
-uint32_t thread_stop_all(int64_t until)
+uint32_t thread_stop_all(int64_t until, bool for_good)
 {
+    is_for_good = for_good;
     thread_stop_install();
     clear_roster();
 

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 enum {
@@ -20,6 +21,6 @@ void thread_stop_install(void);
 
 /*
  * Returns when all have stopped, when the rest seem unlikely to, or at `until`. The result holds
- * WIRE_THREADS_MISSED and WIRE_THREADS_UNLISTED where they apply.
+ * WIRE_THREADS_MISSED and WIRE_THREADS_UNLISTED where they apply. `for_good` is for a crash.
  */
-uint32_t thread_stop_all(int64_t until);
+uint32_t thread_stop_all(int64_t until, bool for_good);

@@ -3,6 +3,8 @@
 import shutil
 from pathlib import Path
 
+from .machine import DEFAULT_OPTIONS
+
 
 class Inquest:
     def __init__(self, prefix):
@@ -14,10 +16,12 @@ class Inquest:
     def wrap(self, *argv, **options):
         """By `inquest run`. The option output_to="x" becomes --output-to=x."""
         flags = [f"--{key.replace('_', '-')}={value}" for key, value in options.items()]
-        return [self.command, "run", *flags, "--", *argv]
+        return [self.command, "run", *(f"--{item}" for item in DEFAULT_OPTIONS), *flags,
+                "--", *argv]
 
     def preload(self, *argv, options="format=json"):
         """By LD_PRELOAD alone, with `options` as the text of INQUEST."""
+        options = ",".join([*DEFAULT_OPTIONS, options])
         return ["env", f"LD_PRELOAD={self.hook}", f"INQUEST={options}", *argv]
 
     def copy_to(self, prefix):

@@ -9,9 +9,9 @@ import time
 from dataclasses import dataclass
 from functools import cached_property
 
+from .machine import TIMEOUT, without_emulator_output
 from .report import Report
 
-TIMEOUT = 30
 ENVIRONMENT = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "LC_ALL": "C"}
 SANITIZER_OUTPUT = re.compile(r"(Address|Leak|UndefinedBehavior)Sanitizer|: runtime error: ")
 
@@ -74,7 +74,8 @@ class Process:
             self._advance()
         self._end_group()
         outcome = Outcome(self.pid, self.child.returncode,
-                          self._text(self.child.stdout), self._text(self.child.stderr))
+                          self._text(self.child.stdout),
+                          without_emulator_output(self._text(self.child.stderr)))
         print(self._transcript())  # pytest shows it if the test fails
         assert not SANITIZER_OUTPUT.search(outcome.stderr), outcome.stderr
         return outcome

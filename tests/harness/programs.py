@@ -7,18 +7,24 @@ import subprocess
 from functools import cache
 from pathlib import Path
 
+from . import machine
+
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAMS = ROOT / "tests/programs"
 
 # With no sibling calls, each call in the source is a frame. Some distributions turn on control
 # flow protection, which puts a marker where a function's first instruction would be.
 C_FLAGS = ["-O2", "-g", "-pthread", "-D_GNU_SOURCE", "-I.", "-fno-optimize-sibling-calls",
-           "-fcf-protection=none"]
+           "-fcf-protection=none", f"-I{PROGRAMS / machine.CPU}", *machine.FLAGS]
 COMPILERS = {
-    ".c": ("gcc", C_FLAGS),
-    ".cc": ("g++", C_FLAGS),
+    ".c": (machine.TOOL_PREFIX + "gcc", C_FLAGS),
+    ".cc": (machine.TOOL_PREFIX + "g++", C_FLAGS),
     ".rs": ("/usr/bin/rustc", ["-g", "-Copt-level=1"]),
 }
+
+
+def is_for_this_cpu(path):
+    return not path.stem.startswith("arch_") or path.stem == f"arch_{machine.CPU}"
 
 
 class Compiler:
@@ -29,7 +35,8 @@ class Compiler:
 
     def build(self, pattern, *flags, cc=None):
         """`flags` follow the defaults. The result is named for the source, or for its folder."""
-        sources = sorted(path.relative_to(ROOT) for path in PROGRAMS.glob(pattern))
+        sources = sorted(path.relative_to(ROOT) for path in PROGRAMS.glob(pattern)
+                         if is_for_this_cpu(path))
         default_cc, default_flags = COMPILERS[sources[0].suffix]
         command = [cc or default_cc, *default_flags, *sources, *flags]
 
@@ -52,6 +59,7 @@ def marker(name):
     comment = re.compile(rf"(/\*|//) @{re.escape(name)}( \*/)?$")
     places = [(path, number)
               for path in PROGRAMS.rglob("*") if path.suffix in {*COMPILERS, ".h"}
+              if is_for_this_cpu(path)
               for number, line in enumerate(path.read_text().splitlines(), 1)
               if comment.search(line)]
     assert len(places) == 1, f"@{name} must mark exactly one line"

@@ -16,6 +16,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "machine_causes.h" // from the folder that is named for the CPU
+
 #define OPAQUE extern "C" __attribute__((noipa))
 
 namespace shop
@@ -113,16 +115,15 @@ OPAQUE void descend(int depth)
 
 OPAQUE void hold(long *global, char *on_stack, char *on_heap, void (*function)(void *))
 {
-    __asm__ volatile("movb $1, 0"
-                     :
-                     : "D"(global), "S"(on_stack), "d"(on_heap), "c"(function)
-                     : "memory");
+    FAULT_HOLDING(global, on_stack, on_heap, function);
 }
+
+static const size_t page = size_t(getpagesize());
 
 static char *map_pages(int protection, int fd = -1)
 {
     return static_cast<char *>(
-        mmap(nullptr, 3 * 4096, protection, MAP_PRIVATE | (fd < 0 ? MAP_ANONYMOUS : 0), fd, 0));
+        mmap(nullptr, 3 * page, protection, MAP_PRIVATE | (fd < 0 ? MAP_ANONYMOUS : 0), fd, 0));
 }
 
 static void read_truncated(const char *path, bool deleted)
@@ -155,28 +156,23 @@ static void *const wild = reinterpret_cast<void *>(0xdeadbeefdeadbeef);
 
 // clang-format off
 static const std::map<std::string, void (*)(Argument)> kinds = {
+    MACHINE_KINDS,
     {"null_read", [](Argument) { load(reinterpret_cast<void *>(0x28)); }},
     {"null_write", [](Argument) { store(reinterpret_cast<void *>(0x10)); }},
     {"null_call", [](Argument) { call(nullptr); }},
     {"data_call", [](Argument) { call(counters); }},
-    {"past_end", [](Argument) { char *pages = map_pages(PROT_READ); munmap(pages + 4096, 8192); load(pages + 4104); }},
+    {"past_end", [](Argument) { char *pages = map_pages(PROT_READ); munmap(pages + page, 2 * page); load(pages + page + 8); }},
     {"read_only", [](Argument) { store(const_cast<char *>("literal")); }},
-    {"guard", [](Argument) { char *pages = map_pages(PROT_READ); mprotect(pages + 4096, 8192, PROT_NONE); load(pages + 4096); }},
+    {"guard", [](Argument) { char *pages = map_pages(PROT_READ); mprotect(pages + page, 2 * page, PROT_NONE); load(pages + page); }},
     {"wild_read", [](Argument) { load(wild); }},
     {"wild_string", [](Argument) { zero = int(strlen(static_cast<char *>(wild) + zero)); }},
     {"wild_call", [](Argument) { call(wild); }},
-    {"misaligned", [](Argument) { __asm__ volatile("movaps (%0), %%xmm0" : : "r"(reinterpret_cast<char *>(counters) + 1) : "xmm0"); }},
     {"truncated", [](Argument path) { read_truncated(path, false); }},
     {"truncated_deleted", [](Argument path) { read_truncated(path, true); }},
     {"closed_file", [](Argument) { read_closed_file(); }},
     {"divide", [](Argument) { divide(1, 0); }},
     {"divide_overflow", [](Argument) { divide(INT_MIN, -1); }},
-    {"byte_overflow", [](Argument) { __asm__ volatile("idivb %%cl" : : "a"(-128), "c"(0x00ff)); }},
-    {"byte_by_zero", [](Argument) { __asm__ volatile("idivb %%ch" : : "a"(-128), "c"(0x00ff)); }},
     {"builtin_trap", [](Argument) { __builtin_trap(); }},
-    {"halt", [](Argument) { __asm__ volatile("hlt"); }},
-    {"read_msr", [](Argument) { __asm__ volatile("rdmsr; .byte 0" : : "a"(wild)); }},
-    {"breakpoint", [](Argument) { __asm__ volatile("int3"); }},
     {"assert", [](Argument value) { check(atoi(value)); }},
     {"double_free", [](Argument) { void *volatile block = malloc(8); free(block); free(block); }},
     {"overrun", [](Argument) { overrun(64); }},

@@ -5,7 +5,7 @@ namespace geometry
 {
 
 template <typename Number> struct Polygon {
-    Number *sides = nullptr;
+    volatile Number *sides = nullptr;
 
     __attribute__((noipa)) Number operator[](int index) const
     {

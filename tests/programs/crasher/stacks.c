@@ -23,7 +23,7 @@ STEP(call_data)
 
 OPAQUE static void store_at_once(int *place)
 {
-    *place = 1; /* @store_at_once */
+    *place = 0; /* @store_at_once */
 }
 
 STEP(first_byte)

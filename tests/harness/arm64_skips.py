@@ -1,0 +1,37 @@
+"""The tests that do not apply to arm64, and those that qemu-user cannot run.
+
+Each reason has the patterns that find its tests by name. docs/platforms.md lists them.
+"""
+
+import re
+
+from . import machine
+
+NOT_ON_ARM64 = {
+    "no integer division faults on arm64": [r"test_fault\[divide", r"test_kinds\[(divide|byte_)"],
+    "it needs an x86-64 instruction": [r"test_kinds\[(misaligned|halt|read_msr)"],
+    "arm64 differs, and test_arm64.py has the case": [
+        r"test_kinds\[(builtin_trap|wild_call|overrun)"],
+}
+
+NOT_EMULATED = {
+    "qemu-user does not let a program set a seccomp filter": [
+        r"test_fault\[refused_syscall", "test_a_refused_system_call"],
+    "qemu leaves the syndrome out of a signal frame": [
+        r"test_kinds\[(null_read|null_write|read_only)-", "test_the_access_and"],
+    "qemu gives 0 for a fault address that the host cannot have": [r"test_kinds\[wild_"],
+    "it hangs under qemu, which takes SIGSEGV for itself": ["test_a_sent_signal_can_be_collected"],
+    "qemu has no memory map to give once the main thread has exited": ["after_the_main_thread"],
+    "emulated threads are too slow for the hook's patience": ["test_a_thousand_threads"],
+    "qemu's memory map does not name the heap": ["test_registers_say_where"],
+    "qemu writes a core file of its own making": ["test_core_dump"],
+    "qemu 7.2 has no vDSO": ["test_fault_in_the_vdso"],
+    "it needs Rust or a shell for arm64": ["rust", "test_a_sender_is_named", "across_exec"],
+}
+
+
+def reason_to_skip(name):
+    reasons = {**(NOT_ON_ARM64 if machine.CPU == "aarch64" else {}),
+               **(NOT_EMULATED if machine.EMULATED else {})}
+    return next((reason for reason, patterns in reasons.items()
+                 if re.search("|".join(patterns), name)), None)

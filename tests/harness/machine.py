@@ -1,0 +1,23 @@
+"""The CPU that the programs under test are for. It is this one, unless they run under qemu."""
+
+import os
+import platform
+import re
+
+# `make test-arm64` sets these: which of its machines this is, and how to compile for it.
+EMULATED = os.environ.get("INQUEST_TESTS_EMULATED")
+CPU = "aarch64" if EMULATED else platform.machine()
+TOOL_PREFIX = f"{CPU}-linux-gnu-" if EMULATED else ""
+FLAGS = os.environ.get("INQUEST_TESTS_CFLAGS", "").split()
+
+# Emulated code is many times slower.
+DEFAULT_OPTIONS = ["deadline=100s"] if EMULATED else []
+TIMEOUT = 120 if EMULATED else 30
+
+
+def without_emulator_output(stderr):
+    return re.sub("qemu: uncaught target signal .*\n", "", stderr) if EMULATED else stderr
+
+
+def by_cpu(**choices):
+    return choices[CPU]
