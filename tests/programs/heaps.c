@@ -28,6 +28,7 @@ static __thread void *volatile thread_local_pointer;
 static size_t kept_count;
 static long number;
 static sem_t is_set_up;
+static volatile int is_in_register;
 
 /* No optimiser may see that a block goes unused. */
 static void *(*volatile allocate)(size_t) = malloc;
@@ -50,11 +51,14 @@ static void *keep(void *block)
 }
 
 /* Dead frames and scratch registers would hold what is meant to be lost. */
-/* NOLINTNEXTLINE(clang-diagnostic-unknown-attributes) */
-__attribute__((noinline, zero_call_used_regs("all-gpr"))) static void wipe(void)
+__attribute__((noinline)) static void wipe(void)
 {
     char frames[32768];
     explicit_bzero(frames, sizeof frames);
+    __asm__ volatile(".irp name, ax, cx, dx, si, di, 8, 9, 10, 11; mov $0, %%r\\name; .endr"
+                     :
+                     :
+                     : "rax", "rcx", "rdx", "rsi", "rdi", "r8", "r9", "r10", "r11");
 }
 
 static void in_thread(void *(*function)(void *))
@@ -148,9 +152,9 @@ static void *hold_in_each_way(__attribute__((unused)) void *argument)
     printf("holder %#x 0\n", gettid());
     wipe();
     sem_post(&is_set_up);
-    __asm__ volatile("mov %0, %%r12; not %%r12; 1: mov %1, %%eax; syscall; jmp 1b"
+    __asm__ volatile("mov %0, %%r12; not %%r12; movl $1, %2; 1: mov %1, %%eax; syscall; jmp 1b"
                      :
-                     : "m"(hidden), "i"(SYS_pause)
+                     : "m"(hidden), "i"(SYS_pause), "m"(is_in_register)
                      : "r12", "rax", "rcx", "r11");
     return on_stack;
 }
@@ -161,6 +165,8 @@ static void roots(void)
     page[7] = make("in_mapping", 24);
     thread_local_pointer = make("in_main_tls", 24);
     in_thread(hold_in_each_way);
+    while (!is_in_register)
+        usleep(1000);
 }
 
 static void *switch_stacks(__attribute__((unused)) void *argument)
