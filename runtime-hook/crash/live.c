@@ -18,7 +18,7 @@ struct session {
     int error;
 };
 
-/* Each side sets its own and then reads the other's. Pids, since a vfork child shares them. */
+/* Each side sets its own and then reads the other's. Pids, since a forked child inherits them. */
 static _Atomic int32_t stopping_pid;
 static _Atomic int32_t execing_pid;
 
