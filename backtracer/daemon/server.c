@@ -14,7 +14,8 @@
 
 enum {
     QUEUE_LENGTH = 4096,
-    RETRY_MS = 20
+    RETRY_MS = 20,
+    KILL_GRACE_MS = 1000
 };
 
 /* Any user's process may crash. The directory's mode says who can reach the socket. */
@@ -94,36 +95,70 @@ static void accept_client(struct daemon *daemon)
         close(daemon->signals);
         daemon_worker_run(client, daemon->options, parent);
     }
-    daemon->worker_count += worker > 0;
+    int64_t allowed_ms = daemon->options->deadline_ms;
+    if (allowed_ms != OPTION_UNLIMITED)
+        allowed_ms += KILL_GRACE_MS;
+    if (worker > 0)
+        daemon->workers[daemon->worker_count++] =
+            (struct daemon_worker){worker, deadline_after(monotonic_ns(), allowed_ms)};
 }
 
-/* As PID 1 of a container we also inherit orphans, but only workers lead a process group. */
-static void reap(struct daemon *daemon, int flags)
+/* Not every child is a worker: we inherit some across exec, and orphans as PID 1. */
+static void reap(struct daemon *daemon)
 {
-    for (siginfo_t child = {0};
-         waitid(P_ALL, 0, &child, WEXITED | WNOWAIT | flags) == 0 && child.si_pid;
-         child.si_pid = 0) {
-        daemon->worker_count -= getpgid(child.si_pid) == child.si_pid && daemon->worker_count;
-        waitpid(child.si_pid, NULL, 0);
+    for (pid_t child; (child = waitpid(-1, NULL, WNOHANG)) > 0;) {
+        for (size_t i = 0; i < daemon->worker_count; i++) {
+            if (daemon->workers[i].pid == child)
+                daemon->workers[i] = daemon->workers[--daemon->worker_count];
+        }
     }
 }
 
-void daemon_run(struct daemon *daemon)
+/* A stopped worker would not hear an alarm of its own. Returns when the next one is due. */
+static struct deadline kill_overdue(struct daemon *daemon)
 {
-    for (struct signalfd_siginfo arrived = {.ssi_signo = SIGCHLD}; arrived.ssi_signo == SIGCHLD;) {
-        struct pollfd watches[] = {{daemon->signals, POLLIN}, {daemon->listener, POLLIN}};
-        poll(watches, daemon->worker_count < DAEMON_WORKERS_MAX ? 2 : 1, -1);
-        if (watches[0].revents && read(daemon->signals, &arrived, sizeof arrived) > 0)
-            reap(daemon, WNOHANG);
-        else if (watches[1].revents)
-            accept_client(daemon);
+    struct deadline next = DEADLINE_NEVER;
+    for (size_t i = 0; i < daemon->worker_count; i++) {
+        struct daemon_worker *worker = &daemon->workers[i];
+        if (deadline_passed(worker->kill_at)) {
+            kill(worker->pid, SIGKILL);
+            worker->kill_at = DEADLINE_NEVER;
+        }
+        next.at_ns = MIN(next.at_ns, worker->kill_at.at_ns);
     }
+    return next;
+}
 
+static void stop_listening(struct daemon *daemon)
+{
     /* A successor may have put its own socket there. */
     struct stat status;
     if (stat(daemon->options->socket, &status) == 0 && status.st_ino == daemon->socket_inode)
         unlink(daemon->options->socket);
-    close(daemon->listener);
+    close(take_fd(&daemon->listener));
+}
+
+static void take_signal(struct daemon *daemon)
+{
+    struct signalfd_siginfo arrived;
+    if (read(daemon->signals, &arrived, sizeof arrived) <= 0)
+        return;
+    if (arrived.ssi_signo == SIGCHLD)
+        reap(daemon);
+    else if (daemon->listener >= 0)
+        stop_listening(daemon);
+}
+
+void daemon_run(struct daemon *daemon)
+{
+    while (daemon->listener >= 0 || daemon->worker_count) {
+        struct pollfd watches[] = {{daemon->signals, POLLIN}, {daemon->listener, POLLIN}};
+        poll(watches, daemon->worker_count < DAEMON_WORKERS_MAX ? 2 : 1,
+             deadline_poll_timeout(kill_overdue(daemon)));
+        if (watches[0].revents)
+            take_signal(daemon);
+        else if (watches[1].revents)
+            accept_client(daemon);
+    }
     close(daemon->signals);
-    reap(daemon, 0);
 }

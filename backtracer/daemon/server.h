@@ -1,6 +1,6 @@
 /*
- * The daemon's main process. It only accepts connections, and forks a worker for each, so it never
- * reads a byte from a client.
+ * The daemon's main process. It accepts connections, forks a worker for each, and kills one that is
+ * late. It never reads a byte from a client.
  */
 #pragma once
 
@@ -8,6 +8,7 @@
 #include <sys/types.h>
 
 #include "backtracer/util/buffer.h"
+#include "backtracer/util/deadline.h"
 #include "protocol/options.h"
 
 /* Later clients wait in the socket's queue. */
@@ -15,11 +16,17 @@ enum {
     DAEMON_WORKERS_MAX = 32
 };
 
+struct daemon_worker {
+    pid_t pid;
+    struct deadline kill_at;
+};
+
 struct daemon {
     const struct options *options;
     int listener;
     int signals;
     ino_t socket_inode;
+    struct daemon_worker workers[DAEMON_WORKERS_MAX];
     size_t worker_count;
 };
 

@@ -14,10 +14,6 @@
 #include "backtracer/job/hook_job.h"
 #include "backtracer/report/attempt.h"
 
-enum {
-    KILL_GRACE_MS = 1000
-};
-
 struct worker {
     struct hook_job work;
     struct hook_target hook;
@@ -40,17 +36,13 @@ static void keep_only_file_access(void)
     syscall(SYS_capset, &header, sets);
 }
 
-static void confine(const struct options *options, pid_t daemon)
+static void confine(pid_t daemon)
 {
-    setpgid(0, 0);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != daemon)
         _exit(EXIT_FAILURE);
     keep_only_file_access();
     hook_job_reset_signals();
-    signal(SIGALRM, SIG_DFL);
-    if (options->deadline_ms != OPTION_UNLIMITED)
-        alarm((unsigned)howmany(options->deadline_ms + KILL_GRACE_MS, 1000));
 }
 
 static void settle_options(void *argument)
@@ -139,7 +131,7 @@ static void serve_crash(struct worker *worker)
 
 void daemon_worker_run(int client, const struct options *options, pid_t daemon)
 {
-    confine(options, daemon);
+    confine(daemon);
     struct ucred peer = {.uid = (uid_t)-1};
     getsockopt(client, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
     struct worker worker = {.options = options, .client_uid = peer.uid};
