@@ -120,11 +120,14 @@ static void serve_crash(struct worker *worker)
         work->job.needs = delivery_full_view(&work->delivery, FORMAT_JSON).options;
 
     bool reported = crash_job_report(work);
-    if (reported && keeps_copy)
-        report_attempt(&work->job.report, "keeping a copy", keep_copy, worker);
     /* If its output failed, the hook had better try for itself: it has a stderr to fall back on. */
     if (reported && (!work->delivery.error || worker->hook.output < 0))
         hook_target_finish(&worker->hook);
+    /* Neither the client nor the reader of its output need wait for our own copy. */
+    shutdown(worker->hook.socket, SHUT_RDWR);
+    hook_target_deinit(&worker->hook);
+    if (reported && keeps_copy)
+        report_attempt(&work->job.report, "keeping a copy", keep_copy, worker);
     delivery_deinit(&work->delivery);
     job_deinit(&work->job);
 }
