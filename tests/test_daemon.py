@@ -1,7 +1,9 @@
 """`inquest serve`: reports where no backtracer can be started, from a daemon that trusts nobody."""
 
 import contextlib
+import fcntl
 import os
+import select
 import shutil
 import socket
 import tempfile
@@ -31,6 +33,10 @@ def place(shared_directory):
 def accepts(path):
     with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as probe:
         return probe.connect_ex(str(path)) == 0
+
+
+def has_exited(child):
+    return os.waitid(os.P_PID, child, os.WEXITED | os.WNOHANG | os.WNOWAIT) is not None
 
 
 @pytest.fixture
@@ -208,6 +214,56 @@ def test_idle_and_garbled_clients_are_capped_and_dropped(serve, client, place):
         assert {(len(idler.recv(64)), idler.recv(64)) for idler in idlers} == {(8, b"")}
     assert_full(run(client(**NO_BACKTRACER)))
     assert "wrong magic number" in stop(daemon).stderr
+
+
+def test_it_stops_without_waiting_for_a_child_that_it_inherited(serve):
+    """As from an entry point that starts something in the background, and then executes it."""
+    daemon = serve(before=["sh", "-c", 'sleep 100 >/dev/null 2>&1 & exec "$@"', "sh"])
+    wait_until(lambda: len(children_of(daemon.pid)) == 1)
+    [sleeper] = children_of(daemon.pid)
+    try:
+        daemon.send(SIGTERM)
+        wait_until(lambda: has_exited(daemon.pid))
+    finally:
+        os.kill(sleeper, SIGKILL)
+    assert daemon.finish().status == 0
+
+
+def test_a_worker_that_is_stopped_is_killed_on_time(serve, place):
+    daemon = serve("--deadline=500ms")
+    wait_until(lambda: not children_of(daemon.pid))
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as idler:
+        idler.settimeout(10)
+        idler.connect(str(place / "s"))
+        assert idler.recv(64)
+        os.kill(max(children_of(daemon.pid)), SIGSTOP)
+        daemon.send(SIGTERM)
+        assert idler.recv(64) == b""
+    assert daemon.finish().status == 0
+
+
+def test_a_stalled_copy_does_not_hold_up_the_client(serve, client, place):
+    os.mkfifo(place / "copies")
+    with open(place / "copies", "r+b", buffering=0) as pipe:
+        pipe.write(bytes(fcntl.fcntl(pipe, fcntl.F_GETPIPE_SZ)))
+        serve(f"--json-to={place}/copies")
+        outcome = run(client(deadline="20s", **NO_BACKTRACER))
+        assert_full(outcome)
+        pipe.read(fcntl.fcntl(pipe, fcntl.F_GETPIPE_SZ))
+        assert select.select([pipe], [], [], 5)[0]
+        assert Report.only_one_in(pipe.readline().decode()).process.pid == outcome.pid
+
+
+@pytest.mark.parametrize("destination, flags, cause", [
+    ("missing/copies", [], "No such file"),
+    ("missing", ["--keep=5"], "--keep needs a directory"),
+])
+def test_it_refuses_to_start_if_it_could_not_keep_copies(public_inquest, place, destination, flags,
+                                                         cause):
+    outcome = run([public_inquest.command, "serve", f"--socket={place}/s",
+                   f"--json-to={place}/{destination}", *flags])
+    assert outcome.status == 1 and cause in outcome.stderr
+    assert not list(place.iterdir())
 
 
 def test_it_refuses_a_path_that_is_in_use(serve, public_inquest, place):

@@ -1,5 +1,6 @@
 /* inquest serve: the backtracer as a resident daemon. */
 #include "backtracer/cli/flags.h"
+#include "backtracer/daemon/archive.h"
 #include "backtracer/daemon/server.h"
 
 static int serve(char **arguments)
@@ -12,6 +13,12 @@ static int serve(char **arguments)
                      *rest);
     if (!*flags.options.socket)
         flags_refuse(&flags, "no --socket=PATH to listen on");
+
+    const char *obstacle = archive_obstacle(&flags.options);
+    if (obstacle) {
+        complain("cannot keep copies in %s: %s", flags.options.json_to, obstacle);
+        return EXIT_FAILURE;
+    }
 
     struct daemon daemon;
     AUTO_BUFFER struct buffer problem = {0};

@@ -2,13 +2,16 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <time.h>
 
 #include "backtracer/deliver/retention.h"
 #include "backtracer/render/json.h"
 #include "backtracer/render/output.h"
+#include "backtracer/util/alloc.h"
 #include "protocol/option_parser.h"
 
 enum {
@@ -30,6 +33,21 @@ static int create_in(int directory, const struct report *report)
     snprintf(name, sizeof name, "inquest-%s.%03dZ-%u-%d.json", time, (int)(now.tv_nsec / NS_PER_MS),
              (unsigned)report->pid, getpid());
     return openat(directory, name, OPEN_FLAGS | O_EXCL, 0600);
+}
+
+const char *archive_obstacle(const struct options *options)
+{
+    const char *path = options->json_to;
+    if (!*path || option_stream(path) >= 0)
+        return NULL;
+    struct stat status;
+    bool exists = stat(path, &status) == 0;
+    if (!exists && (errno != ENOENT || path[strlen(path) - 1] == '/'))
+        return strerror(errno);
+    if (options->keep != OPTION_UNLIMITED && !(exists && S_ISDIR(status.st_mode)))
+        return "--keep needs a directory there";
+    AUTO_FREE char *copy = alloc_string(path);
+    return eaccess(exists ? path : dirname(copy), W_OK) == 0 ? NULL : strerror(errno);
 }
 
 void archive_report(const struct view *view, const struct options *options,

@@ -4,6 +4,9 @@
 #include "backtracer/render/view.h"
 #include "backtracer/util/deadline.h"
 
+/* Why copies could not be kept as `options` ask, or NULL. It creates nothing. */
+const char *archive_obstacle(const struct options *options);
+
 /* `options` are the daemon's. A failure is told on the daemon's stderr. */
 void archive_report(const struct view *view, const struct options *options,
                     struct deadline deadline);
