@@ -6,6 +6,7 @@ import os
 import select
 import shutil
 import socket
+import struct
 import tempfile
 from pathlib import Path
 from signal import SIGKILL, SIGSEGV, SIGSTOP, SIGTERM
@@ -152,6 +153,18 @@ def test_a_client_cannot_have_others_reports_pruned(serve, client, place):
         assert run(client(output_to=reports, keep=1, **NO_BACKTRACER), **UNPRIVILEGED).status \
             == -SIGSEGV
     assert roots.exists() and len(list(reports.iterdir())) == 2
+
+
+@needs_root
+def test_a_client_cannot_have_its_words_sent_in_roots_name(serve, client):
+    serve()
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        ours.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
+        assert run(client(**NO_BACKTRACER), stderr=theirs, **UNPRIVILEGED).status == -SIGSEGV
+        text, [(_, _, sender)], *_ = ours.recvmsg(1 << 20, 64)
+    assert b"null_write" in text
+    assert 0 not in struct.unpack("3i", sender)[1:]
 
 
 def test_200_crashes_at_once(serve, client, place):

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <linux/capability.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/prctl.h>
@@ -36,8 +37,26 @@ static void keep_only_file_access(void)
     syscall(SYS_capset, &header, sets);
 }
 
-static void confine(pid_t daemon)
+static void resume_own_name(void)
 {
+    (void)!setresgid(getegid(), (gid_t)-1, (gid_t)-1);
+    (void)!setresuid(geteuid(), (uid_t)-1, (uid_t)-1);
+}
+
+/*
+ * What we write to a UNIX socket bears our real ids, and the client's output may lead to a service
+ * that obeys root. Only root can change them. Our children never write there, and need access().
+ */
+static void speak_in_name_of(const struct ucred *client)
+{
+    (void)!setresgid(client->gid, (gid_t)-1, (gid_t)-1);
+    (void)!setresuid(client->uid, (uid_t)-1, (uid_t)-1);
+    pthread_atfork(NULL, NULL, resume_own_name);
+}
+
+static void confine(const struct ucred *client, pid_t daemon)
+{
+    speak_in_name_of(client);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != daemon)
         _exit(EXIT_FAILURE);
@@ -134,9 +153,9 @@ static void serve_crash(struct worker *worker)
 
 void daemon_worker_run(int client, const struct options *options, pid_t daemon)
 {
-    confine(daemon);
-    struct ucred peer = {.uid = (uid_t)-1};
+    struct ucred peer = {.uid = (uid_t)-1, .gid = (gid_t)-1};
     getsockopt(client, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
+    confine(&peer, daemon);
     struct worker worker = {.options = options, .client_uid = peer.uid};
     worker.work.hook = &worker.hook;
 
