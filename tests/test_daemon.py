@@ -167,6 +167,19 @@ def test_a_client_cannot_have_its_words_sent_in_roots_name(serve, client):
     assert 0 not in struct.unpack("3i", sender)[1:]
 
 
+@needs_root
+def test_a_client_cannot_forge_a_fault_in_its_worker(serve, place):
+    daemon = serve()
+    wait_until(lambda: not children_of(daemon.pid))
+    idle = ("import socket, time; s = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET); "
+            "s.connect('s'); s.recv(64); print('ready', flush=True); time.sleep(30)")
+    with Process(["/usr/bin/python3", "-c", idle], **{**UNPRIVILEGED, "cwd": place}) as idler:
+        idler.wait_for_output()
+        worker = max(children_of(daemon.pid))
+        run(["sh", "-c", f"kill -SEGV {worker}"], **UNPRIVILEGED)
+        assert worker in children_of(daemon.pid)
+
+
 def test_200_crashes_at_once(serve, client, place):
     serve()
     (place / "reports").mkdir()

@@ -41,6 +41,7 @@ static void resume_own_name(void)
 {
     (void)!setresgid(getegid(), (gid_t)-1, (gid_t)-1);
     (void)!setresuid(geteuid(), (uid_t)-1, (uid_t)-1);
+    hook_job_reset_signals();
 }
 
 /*
@@ -52,16 +53,22 @@ static void speak_in_name_of(const struct ucred *client)
     (void)!setresgid(client->gid, (gid_t)-1, (gid_t)-1);
     (void)!setresuid(client->uid, (uid_t)-1, (uid_t)-1);
     pthread_atfork(NULL, NULL, resume_own_name);
+
+    /* The client may now signal us. Better to die of a fault than to recover from a forged one. */
+    sigset_t all;
+    sigfillset(&all);
+    if (getuid() != geteuid())
+        pthread_sigmask(SIG_SETMASK, &all, NULL);
 }
 
 static void confine(const struct ucred *client, pid_t daemon)
 {
+    hook_job_reset_signals();
     speak_in_name_of(client);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != daemon)
         _exit(EXIT_FAILURE);
     keep_only_file_access();
-    hook_job_reset_signals();
 }
 
 static void settle_options(void *argument)
