@@ -29,9 +29,19 @@ NOT_EMULATED = {
     "it needs Rust or a shell for arm64": ["rust", "test_a_sender_is_named", "across_exec"],
 }
 
+NOT_WITH_LARGE_PAGES = {
+    "with 64 KiB pages, qemu's memory map lacks the main stack, data and the signal trampoline": [
+        r"test_kinds\[overflow-", r"test_endless_recursion.*-main", "test_an_exception_agrees",
+        "through_a_signal_frame", r"callback\[in_signal_handler", "test_a_handler_that_gives_up",
+        "test_a_handler_that_aborts"],
+    "with 64 KiB pages, qemu cannot map a short file as Linux does": [
+        "truncated_file", "closed_file", "after-a-call", "constructor_of_a_linked_library"],
+}
+
 
 def reason_to_skip(name):
     reasons = {**(NOT_ON_ARM64 if machine.CPU == "aarch64" else {}),
-               **(NOT_EMULATED if machine.EMULATED else {})}
+               **(NOT_EMULATED if machine.EMULATED else {}),
+               **(NOT_WITH_LARGE_PAGES if machine.EMULATED == "large-pages" else {})}
     return next((reason for reason, patterns in reasons.items()
                  if re.search("|".join(patterns), name)), None)
