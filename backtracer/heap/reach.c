@@ -4,6 +4,10 @@
 
 #include "backtracer/util/alloc.h"
 
+enum {
+    PREFETCH_DISTANCE = 16
+};
+
 /*
  * Dominators by the Semi-NCA algorithm, without recursion, since a list can be millions deep. All
  * but `number` are by depth-first number; number 0 is a node above all the roots.
@@ -31,48 +35,69 @@ static void release(uint32_t **array)
     *array = NULL;
 }
 
+/* The edges of a node on the search's path that are still to be followed. */
+struct pending {
+    uint32_t next;
+    uint32_t end;
+};
+
+/* The search is all cache misses. Asking early for what each successor needs overlaps them. */
+static struct pending edges_of(const struct forest *forest, const struct heap *heap, uint32_t node)
+{
+    struct pending edges = {heap->first_edge[node], heap->first_edge[node + 1]};
+    for (uint32_t i = edges.next; i < edges.end && i - edges.next < PREFETCH_DISTANCE; i++) {
+        __builtin_prefetch(&forest->number[heap->edges[i].to]);
+        __builtin_prefetch(&heap->first_edge[heap->edges[i].to]);
+    }
+    return edges;
+}
+
 static void search_depth_first(struct forest *forest, const struct heap *heap)
 {
     size_t nodes = heap_node_count(heap);
     forest->number = new_array(nodes);
     forest->node = new_array(nodes + 1);
     forest->parent = new_array(nodes + 1);
-    AUTO_FREE uint32_t *edges_taken = new_array(nodes + 1);
+    AUTO_FREE struct pending *path = alloc_zeroed(nodes + 1, sizeof *path);
+    size_t depth = 0;
     forest->count = 1;
     for (uint32_t at = 0, next_root = (uint32_t)heap->object_count; at || next_root < nodes;) {
-        uint32_t to;
-        uint32_t from = forest->node[at];
-        if (!at) {
-            to = next_root++;
-        } else if (heap->first_edge[from] + edges_taken[at] < heap->first_edge[from + 1]) {
-            to = heap->edges[heap->first_edge[from] + edges_taken[at]++].to;
-        } else {
+        if (at && path[depth].next == path[depth].end) {
             at = forest->parent[at];
+            depth--;
             continue;
         }
+        uint32_t to = at ? heap->edges[path[depth].next++].to : next_root++;
         if (forest->number[to])
             continue;
         forest->node[forest->count] = to;
         forest->parent[forest->count] = at;
         at = forest->number[to] = forest->count++;
+        path[++depth] = edges_of(forest, heap, to);
     }
 }
 
+/* Both passes go by node, and so read the edges in the order in which they lie. */
 static void reverse_edges(struct forest *forest, const struct heap *heap)
 {
+    size_t nodes = heap_node_count(heap);
+    const uint32_t *number = forest->number;
     uint32_t *ends = forest->first_predecessor = new_array(forest->count + 1);
-    for (uint32_t from = 1; from < forest->count; from++) {
-        for (uint32_t i = heap->first_edge[forest->node[from]];
-             i < heap->first_edge[forest->node[from] + 1]; i++)
-            ends[forest->number[heap->edges[i].to]]++;
+    for (size_t from = 0; from < nodes; from++) {
+        for (uint32_t i = heap->first_edge[from]; number[from] && i < heap->first_edge[from + 1];
+             i++)
+            ends[number[heap->edges[i].to]]++;
     }
     for (uint32_t i = 1; i <= forest->count; i++)
         ends[i] += ends[i - 1];
     forest->predecessors = new_array(ends[forest->count]);
-    for (uint32_t from = 1; from < forest->count; from++) {
-        for (uint32_t i = heap->first_edge[forest->node[from]];
-             i < heap->first_edge[forest->node[from] + 1]; i++)
-            forest->predecessors[--ends[forest->number[heap->edges[i].to]]] = from;
+    for (size_t from = 0; from < nodes; from++) {
+        for (uint32_t i = heap->first_edge[from]; number[from] && i < heap->first_edge[from + 1];
+             i++) {
+            if (i + PREFETCH_DISTANCE < heap->edge_count)
+                __builtin_prefetch(&ends[number[heap->edges[i + PREFETCH_DISTANCE].to]]);
+            forest->predecessors[--ends[number[heap->edges[i].to]]] = number[from];
+        }
     }
 }
 
@@ -110,6 +135,10 @@ static void find_dominators(struct forest *forest)
         uint32_t semi = forest->parent[at];
         for (uint32_t i = forest->first_predecessor[at]; i < forest->first_predecessor[at + 1];
              i++) {
+            if (i >= PREFETCH_DISTANCE) {
+                __builtin_prefetch(&forest->ancestor[forest->predecessors[i - PREFETCH_DISTANCE]]);
+                __builtin_prefetch(&forest->label[forest->predecessors[i - PREFETCH_DISTANCE]]);
+            }
             uint32_t candidate = evaluate(forest, forest->predecessors[i], at);
             semi = MIN(semi, candidate);
         }
@@ -163,6 +192,10 @@ static void find_paths(struct reach *reach, const struct heap *heap)
                 queue[tail++] = reach->via[root] = root;
         }
         for (; head < tail; head++) {
+            if (head + 2 * (size_t)PREFETCH_DISTANCE < tail) {
+                __builtin_prefetch(&heap->first_edge[queue[head + 2 * (size_t)PREFETCH_DISTANCE]]);
+                __builtin_prefetch(&heap->edges[heap->first_edge[queue[head + PREFETCH_DISTANCE]]]);
+            }
             for (uint32_t i = heap->first_edge[queue[head]]; i < heap->first_edge[queue[head] + 1];
                  i++) {
                 if (reach->via[heap->edges[i].to] == NO_NODE)

@@ -1,10 +1,17 @@
 #include "backtracer/util/alloc.h"
 
+#include <malloc.h>
 #include <stdarg.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "backtracer/util/guard.h"
+
+enum {
+    HUGE_ARRAY_SIZE = 16 << 20
+};
 
 void *alloc_check(void *allocated)
 {
@@ -13,9 +20,22 @@ void *alloc_check(void *allocated)
     return allocated;
 }
 
+/*
+ * A heap graph's arrays are read at random, and most of that time would go to the TLB. The advice
+ * covers malloc's whole mapping, which realloc could not move if it were split.
+ */
+static void *prefer_huge_pages(void *block, size_t size)
+{
+    if (size >= HUGE_ARRAY_SIZE) {
+        size_t lead = (uintptr_t)block % (size_t)getpagesize();
+        madvise((char *)block - lead, lead + malloc_usable_size(block), MADV_HUGEPAGE);
+    }
+    return block;
+}
+
 void *alloc_zeroed(size_t count, size_t size)
 {
-    return alloc_check(calloc(MAX(count, 1), MAX(size, 1)));
+    return prefer_huge_pages(alloc_check(calloc(MAX(count, 1), MAX(size, 1))), count * size);
 }
 
 void *alloc_grow(void *items, size_t *capacity, size_t needed, size_t size)
@@ -25,7 +45,7 @@ void *alloc_grow(void *items, size_t *capacity, size_t needed, size_t size)
     size_t grown = MAX(MAX(needed, 8), *capacity * 2);
     items = alloc_check(reallocarray(items, grown, size));
     *capacity = grown;
-    return items;
+    return prefer_huge_pages(items, grown * size);
 }
 
 char *alloc_string(const char *text)
