@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "backtracer/symbols/debug_search.h"
 #include "backtracer/symbols/symbol_name.h"
 #include "backtracer/symbols/symbol_table.h"
 #include "backtracer/target/image_file.h"
@@ -35,8 +36,24 @@ static void match_symbols(const struct loaded_symbols *table, const struct addre
     }
 }
 
-static void name_in_image(struct process *process, struct image *image,
-                          const struct named_address *wanted, size_t count, bool demangle,
+static void open_debug_file(struct capture *capture, struct image *image,
+                            const struct elf_file *own, struct elf_file *found)
+{
+    struct report_image described = {
+        .path = image->path,
+        .build_id = own->build_id,
+        .is_foreign = capture->process.target->is_foreign,
+    };
+    /* The symbols stage makes the same search, and tells of its troubles. */
+    struct answer unheard = {.fd = -1};
+    struct debug_search search = {&described, capture->options->debug_dir, &unheard,
+                                  .cached = &(struct cache_entry){0}};
+    debug_search_separate(&search, own, found);
+    buffer_deinit(&unheard.bytes);
+}
+
+static void name_in_image(struct capture *capture, struct image *image,
+                          const struct named_address *wanted, size_t count, enum name_search search,
                           struct arena *arena)
 {
     AUTO_FREE uint64_t *offsets = alloc_zeroed(count, sizeof *offsets);
@@ -45,9 +62,14 @@ static void name_in_image(struct process *process, struct image *image,
         offsets[i] = wanted[i].address - image->bias;
 
     CLEANUP(elf_file_close) struct elf_file file = {0};
-    int fd = image_file(image, process->target);
+    CLEANUP(elf_file_close) struct elf_file debug_file = {0};
+    int fd = image_file(image, capture->process.target);
     if (fd >= 0 && !elf_file_open(&file, fd, image->path)) {
         struct loaded_symbols table = symbol_table_of(&file, SHT_SYMTAB);
+        if (!table.count && search == NAMES_FROM_DEBUG_DIR) {
+            open_debug_file(capture, image, &file, &debug_file);
+            table = symbol_table_of(&debug_file, SHT_SYMTAB);
+        }
         if (!table.count)
             table = symbol_table_of(&file, SHT_DYNSYM);
         match_symbols(&table, &(struct address_list){offsets, count}, matches);
@@ -57,7 +79,7 @@ static void name_in_image(struct process *process, struct image *image,
     for (size_t i = 0; i < count; i++) {
         buffer_truncate(&text, 0);
         if (matches[i].name)
-            symbol_name_format(&text, matches[i].name, demangle);
+            symbol_name_format(&text, matches[i].name, capture->options->demangle);
         else
             buffer_add(&text, basename(image->path));
         if (offsets[i] != matches[i].start)
@@ -66,17 +88,17 @@ static void name_in_image(struct process *process, struct image *image,
     }
 }
 
-void address_names_find(struct process *process, struct named_address *wanted, size_t count,
-                        bool demangle, struct arena *arena)
+void address_names_find(struct capture *capture, struct named_address *wanted, size_t count,
+                        enum name_search search, struct arena *arena)
 {
     if (count)
         qsort(wanted, count, sizeof *wanted, compare_by_address);
     for (size_t first = 0, end = 1; first < count; first = end++) {
-        struct image *image = process_image_at(process, wanted[first].address);
+        struct image *image = process_image_at(&capture->process, wanted[first].address);
         if (!image)
             continue;
         while (end < count && wanted[end].address < image->end)
             end++;
-        name_in_image(process, image, wanted + first, end - first, demangle, arena);
+        name_in_image(capture, image, wanted + first, end - first, search, arena);
     }
 }

@@ -60,5 +60,5 @@ void diagnosis_describe_registers(struct capture *capture)
         }
     }
     if (capture->options->symbolicate != SYMBOLICATE_OFF)
-        address_names_find(process, in_images, count, capture->options->demangle, &report->arena);
+        address_names_find(capture, in_images, count, NAMES_FROM_IMAGE, &report->arena);
 }

@@ -6,6 +6,8 @@
 
 enum {
     WORD = sizeof(uint64_t),
+    LOOK_AHEAD = 32, /* words */
+    OBJECTS_IN_CACHE = 1 << 20,
     LARGE_OBJECT = 256 * 1024,
     WORDS_PER_CHECK = 64 * 1024,
     VTABLES_MAX = 1 << 20
@@ -38,8 +40,11 @@ static uint64_t scan_some(struct heap *heap, uint64_t base, uint64_t start, uint
 {
     struct words words = heap_reader_words(heap->reader, start, limit);
     size_t count = MIN(words.count, howmany(end - start, WORD));
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
+        if (heap->object_count > OBJECTS_IN_CACHE && i + 2 * (size_t)LOOK_AHEAD < words.count)
+            heap_prefetch(heap, words.at[i + LOOK_AHEAD], words.at[i + 2 * (size_t)LOOK_AHEAD]);
         edges_consider(heap, words.at[i], (start - base) / WORD + i);
+    }
     return start + count * WORD;
 }
 

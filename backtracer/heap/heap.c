@@ -148,6 +148,17 @@ uint32_t heap_find(const struct heap *heap, uint64_t address)
                                                                                     : NO_NODE;
 }
 
+void heap_prefetch(const struct heap *heap, uint64_t soon, uint64_t later)
+{
+    const struct heap_segment *segment = heap_segment_at(heap, later);
+    if (segment && segment->index)
+        __builtin_prefetch(&segment->index[(later - segment->start) / GRANULE_SIZE]);
+    segment = heap_segment_at(heap, soon);
+    if (segment && segment->index)
+        __builtin_prefetch(&heap->objects[segment->index[(soon - segment->start) / GRANULE_SIZE]] +
+                           2);
+}
+
 void heap_count_free(struct heap *heap, uint64_t address, uint64_t size)
 {
     heap->free_bytes += size;

@@ -112,6 +112,10 @@ void heap_deinit(struct heap *heap);
 /* The live object that holds `address`, or NO_NODE. */
 uint32_t heap_find(const struct heap *heap, uint64_t address);
 
+/* That takes two cache misses in a row. This starts the second for one address, the first for
+ * another. */
+void heap_prefetch(const struct heap *heap, uint64_t soon, uint64_t later);
+
 static inline size_t heap_node_count(const struct heap *heap)
 {
     return heap->object_count + heap->root_count;

@@ -142,8 +142,7 @@ static void add_global_roots(struct heap *heap, size_t first, uint64_t base)
     for (size_t i = 0; i < count; i++)
         wanted[i] =
             (struct named_address){base + (uint64_t)heap->edges[first + i].word * WORD, &names[i]};
-    address_names_find(&heap->capture->process, wanted, count, heap->capture->options->demangle,
-                       &scratch);
+    address_names_find(heap->capture, wanted, count, NAMES_FROM_DEBUG_DIR, &scratch);
 
     const char *current = NULL;
     for (size_t i = 0; i < count; i++) {
