@@ -7,7 +7,8 @@ static void name_from_exports(struct process *process, const struct image *image
 {
     CLEANUP(arena_deinit) struct arena arena = {0};
     struct loaded_symbols exports = {0};
-    if (!image_exports_copy(image, process->memory, &arena, &exports))
+    if (image_exports_copy(image, process->memory, &arena, &(uint64_t){UINT64_MAX}, &exports) !=
+        EXPORTS_COPIED)
         return;
     struct address_list addresses = fuzz_addresses();
     struct symbol_match matches[FUZZ_ADDRESS_COUNT] = {0};
