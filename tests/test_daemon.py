@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import os
+import re
 import select
 import shutil
 import socket
@@ -14,7 +15,7 @@ from signal import SIGKILL, SIGSEGV, SIGSTOP, SIGTERM
 import pytest
 import seccomp
 
-from harness import Process, Report, marker, output_of, run, wait_until
+from harness import ROOT, Process, Report, marker, output_of, run, wait_until
 from harness.process import children_of
 from harness.sandbox import NOBODY, UNPRIVILEGED, filter_step
 
@@ -155,9 +156,17 @@ def test_a_client_cannot_have_others_reports_pruned(serve, client, place):
     assert roots.exists() and len(list(reports.iterdir())) == 2
 
 
+def with_the_units_capabilities():
+    unit = (ROOT / "packaging/inquest.service").read_text()
+    names = re.search(r"^CapabilityBoundingSet=(.*)", unit, re.M)[1].lower().split()
+    kept = "".join(name.replace("cap_", ",+") for name in names)
+    return ["setpriv", "--no-new-privs", f"--bounding-set=-all{kept}"]
+
+
 @needs_root
-def test_a_client_cannot_have_its_words_sent_in_roots_name(serve, client):
-    serve()
+@pytest.mark.parametrize("before", [[], with_the_units_capabilities()], ids=["root", "unit"])
+def test_a_client_cannot_have_its_words_sent_in_roots_name(serve, client, before):
+    serve(before=before)
     ours, theirs = socket.socketpair()
     with ours, theirs:
         ours.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
