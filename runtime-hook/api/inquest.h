@@ -33,10 +33,11 @@ extern "C" {
  * It follows unwind tables, so it needs no frame pointers, and it passes through signal frames.
  * The cost grows with skip + max, and not with the depth of the stack.
  *
- * The first call loads libunwind.so.8, privately. While that fails, calls return 0 with errno
- * ELIBACC; otherwise errno is kept. It is no cancellation point. Not for a signal handler that may
- * have interrupted malloc or the dynamic loader, nor for the child of a fork while other threads
- * were capturing. A malloc may call it: a capture inside another on the same thread returns 0.
+ * The first call loads libunwind.so.8, privately (on arm64 it uses glibc's backtrace). While that
+ * fails, calls return 0 with errno ELIBACC; otherwise errno is kept. It is no cancellation point.
+ * Not for a signal handler that may have interrupted malloc or the dynamic loader, nor for the
+ * child of a fork while other threads were capturing. A malloc may call it: a capture inside
+ * another on the same thread returns 0.
  *
  * libunwind remembers frames by address. If a thread has captured through a library, and after
  * dlclose() other code is loaded in its place, that thread's captures through the new code may be
