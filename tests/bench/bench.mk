@@ -42,8 +42,8 @@ bench-dump:
 
 bench-daemon:
 	@packaging/need-packages $(BUILD_PACKAGES) python3
-	@$(MAKE) $(SUBMAKE_FLAGS) all $(DEMO)
-	@/usr/bin/python3 -B tests/bench/daemon.py $(BUILD) $(DEMO)
+	@$(MAKE) $(SUBMAKE_FLAGS) all $(BENCH)/victim
+	@/usr/bin/python3 -B tests/bench/daemon.py $(BUILD) $(BENCH)/victim
 
 bench-heap:
 	@packaging/need-packages $(BUILD_PACKAGES) python3

@@ -1,4 +1,4 @@
-"""daemon.py BUILD PROGRAM: a crashing program's life with the daemon and with a spawn, in turns."""
+"""daemon.py BUILD VICTIM: a crashing program's life with the daemon and with a spawn, in turns."""
 
 import resource
 import signal
@@ -15,7 +15,7 @@ ROUNDS = 200
 def time_crash(build, program, options):
     environment = {"LD_PRELOAD": str(build / "lib/libinquest.so"), "INQUEST": options}
     start = time.perf_counter()
-    outcome = subprocess.run([program], env=environment, capture_output=True)
+    outcome = subprocess.run([program, "5"], env=environment, capture_output=True)
     elapsed = time.perf_counter() - start
     assert outcome.returncode == -signal.SIGSEGV and b"end of report" in outcome.stderr
     assert b"did not make this report" not in outcome.stderr
