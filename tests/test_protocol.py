@@ -1,12 +1,14 @@
 """Each side of the protocol, with a stand-in for the other."""
 
 import re
+import textwrap
 from signal import SIGSEGV
 
 import pytest
 
 from harness import run
 
+WIRE_DONE = 4
 WIRE_EXIT_MISMATCH = 76
 
 
@@ -54,3 +56,24 @@ def test_a_hook_of_another_release_is_refused(inquest, compiler, message, field,
     outcome = run([compiler.build("fake_hook.c"), f"{message}-{field}", inquest.backtracer])
     assert outcome.status == WIRE_EXIT_MISMATCH
     assert re.search(mention, outcome.stderr)
+
+
+def test_done_is_heard_from_a_backtracer_that_left_replies_unread(crash, tmp_path):
+    """The hook is held still, so that it meets the closed socket before the message."""
+    script = tmp_path / "backtracer"
+    script.write_text(textwrap.dedent(f"""\
+        #!/usr/bin/python3
+        import os, signal, socket, struct
+        server, target = socket.socket(fileno=4), os.getppid()
+        server.recv(1, socket.MSG_PEEK)
+        os.kill(target, signal.SIGSTOP)
+        while ") T " not in open(f"/proc/{{target}}/stat").read():
+            pass
+        server.send(struct.pack("II", {WIRE_DONE}, 0))
+        server.close()
+        os.write(2, b"stand-in done\\n")
+        os.kill(target, signal.SIGCONT)
+        """))
+    script.chmod(0o755)
+    outcome = crash("null_write", backtracer=script, format="json")
+    assert (outcome.status, outcome.stderr) == (-SIGSEGV, "stand-in done\n")

@@ -155,7 +155,8 @@ static enum server_outcome serve(struct server *server)
         struct wire_request request;
         request.number = 0;
         long size = SYS(recvfrom, socket, &request, sizeof request, MSG_DONTWAIT, NULL, NULL);
-        if (size == -EAGAIN)
+        /* A reset only says that replies went unread. WIRE_DONE may be queued behind it. */
+        if (size == -EAGAIN || size == -ECONNRESET)
             continue;
         if (size < (long)offsetof(struct wire_request, path))
             return SERVER_HUNG_UP;
