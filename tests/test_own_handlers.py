@@ -123,3 +123,35 @@ def test_a_sent_signal_can_be_collected(inquest, crasher, step, workers):
 def test_overflow_on_a_c11_thread(compare):
     report = compare("on_c11_thread", "overflow_stack").died_of(SIGSEGV)
     assert "c11_thread_main" in report.crashed.functions
+
+
+@ANY_THREAD
+@pytest.mark.parametrize("handler", ["with_logging_handler=exit", "after_repaired_fault"])
+def test_overflow_where_the_handler_has_no_stack_to_run_on(compare, place, handler):
+    outcome = compare(handler, *place, "overflow_stack")
+    assert outcome.died_of(SIGSEGV).cause.kind == "stack-overflow"
+    assert outcome.stdout == ""
+
+
+def test_a_garbage_stack_pointer_under_a_handler(compare):
+    report = compare("with_logging_handler=exit", "garbage_stack_pointer").died_of(SIGSEGV)
+    assert report.crashed.functions[0] == "garbage_stack_pointer"
+
+
+@ANY_THREAD
+@pytest.mark.parametrize("flavour", ["plain", "nested"])
+def test_a_handler_has_its_own_stack_mask_and_frame(compare, place, flavour):
+    outcome = compare(*place, f"after_describing_a_handler={flavour}")
+    assert_unharmed(outcome)
+    assert "on the same stack, info on the same, context on the same;" in outcome.stdout
+    assert "\n79.5\n" in outcome.stdout
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["hook-first", "hook-last"])
+@pytest.mark.parametrize("count, then", [(1, "nothing is chained"), (2, "second handler")])
+def test_beside_a_library_that_chains_handlers(inquest, compiler, crasher, order, count, then):
+    preloads = [str(inquest.hook), str(compiler.build_library("chaining.c"))][::order]
+    outcome = run(inquest.preload("env", f"LD_PRELOAD={':'.join(preloads)}", crasher,
+                                  f"with_chained_handlers={count}", "null_write"))
+    assert outcome.stdout == f"first handler\n{then}\n"
+    assert outcome.died_of(SIGABRT).crashed.passes_through("chain_then_abort", "null_write")

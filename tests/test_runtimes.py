@@ -10,7 +10,7 @@ from harness import PROGRAMS, Report, marker, output_of, run
 from harness.process import ENVIRONMENT
 
 RUNTIMES = PROGRAMS / "runtimes"
-JDK = "/usr/lib/jvm/java-17-openjdk-amd64/bin"
+JDK = "/usr/lib/jvm/java-17-openjdk-amd64"
 
 
 @pytest.fixture
@@ -86,9 +86,18 @@ def test_node(compare, native):
 
 
 @pytest.mark.full
-def test_jvm(compare, native, tmp_path):
-    output_of([f"{JDK}/javac", "-d", tmp_path, RUNTIMES / "Faults.java"])
-    argv = [f"{JDK}/java", "-XX:-UsePerfData", "Faults"]
+def test_native_overflow_in_node(compare, compiler):
+    addon = compiler.build_library("runtimes/native.c", "-DOVERFLOW")
+    report = compare("node", RUNTIMES / "faults.js", addon).died_of(SIGSEGV)
+    assert (report.cause.kind, report.crashed.functions[0]) == ("stack-overflow", "native_bug")
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("preload", ["", f"{JDK}/lib/libjsig.so"], ids=["plain", "libjsig"])
+def test_jvm(compare, native, tmp_path, preload):
+    output_of([f"{JDK}/bin/javac", "-d", tmp_path, RUNTIMES / "Faults.java"])
+    argv = ["sh", "-c", 'LD_PRELOAD="$LD_PRELOAD $0" exec "$@"', preload,
+            f"{JDK}/bin/java", "-XX:-UsePerfData", "Faults"]
     assert_healthy(compare(*argv), "caught 11\n")
     outcome = compare(*argv, native)
     assert "native_bug" in (tmp_path / f"hs_err_pid{outcome.pid}.log").read_text()

@@ -14,8 +14,11 @@ enum {
 /* The flags that dispatch_handled() needs, or acts on itself. */
 static const unsigned emulated_flags = SA_SIGINFO | SA_RESETHAND;
 
+static bool is_before_another_interposer;
+
 void dispositions_init(uint64_t signals)
 {
+    is_before_another_interposer = next_sigaction_is_interposed();
     dispatch.libc_abort = (uintptr_t)NEXT(abort);
     dispatch.libc_raise = (uintptr_t)NEXT(raise);
     dispatch_install(signals);
@@ -33,7 +36,7 @@ static void disguise(int number, struct sigaction *action)
     uint64_t mask = sigset_bits(&action->sa_mask) & ~(SIGNAL_BIT(SIGKILL) | SIGNAL_BIT(SIGSTOP));
     /* One of our own was read by a raw system call, and is being put back. */
     if (action->sa_handler == SIG_IGN || action->sa_sigaction == dispatch_default ||
-        action->sa_sigaction == dispatch_handled)
+        action->sa_sigaction == dispatch_handled || action->sa_sigaction == arch_enter_moving)
         return;
 
     bool may_note = !vfork_is_child();
@@ -53,12 +56,23 @@ static void disguise(int number, struct sigaction *action)
         asked->handler = action->sa_sigaction;
         action->sa_sigaction = dispatch_handled;
         action->sa_flags = (int)(((unsigned)action->sa_flags & ~emulated_flags) | SA_SIGINFO);
+        if (number == SIGSEGV && !(action->sa_flags & SA_ONSTACK)) {
+            /* No other handler may find itself on the alternate stack meanwhile. */
+            action->sa_sigaction = arch_enter_moving;
+            action->sa_flags |= SA_ONSTACK;
+            sigset_set_bits(&action->sa_mask, ALL_SIGNALS);
+        }
     }
 }
 
 /* Turns what the kernel had into what the program had asked for. */
 static void reveal(const struct program_action *asked, struct sigaction *action)
 {
+    if (action->sa_sigaction == arch_enter_moving) {
+        action->sa_sigaction = dispatch_handled;
+        action->sa_flags &= ~SA_ONSTACK;
+        sigset_set_bits(&action->sa_mask, asked->handler_mask);
+    }
     if (action->sa_sigaction == dispatch_default) {
         action->sa_handler = SIG_DFL;
         action->sa_flags = asked->default_flags;
@@ -71,10 +85,32 @@ static void reveal(const struct program_action *asked, struct sigaction *action)
     }
 }
 
+/*
+ * One such as the JVM's libjsig keeps the handlers that it sees and calls them later, so it must
+ * see none of ours: it would take dispatch_default() for the program's, and we have room for only
+ * one handler per signal.
+ */
+static int change_through_interposer(int number, const struct sigaction *action,
+                                     struct sigaction *previous)
+{
+    if (action && action->sa_handler != SIG_DFL)
+        dispatch.handled |= SIGNAL_BIT(number);
+    if (action)
+        dispatch_return_default(number);
+    int result = NEXT(sigaction)(number, action, previous);
+    if (action)
+        dispatch_take_default(number);
+    if (result == 0 && previous)
+        reveal(&dispatch.actions[number], previous);
+    return result;
+}
+
 static int change_action(int number, const struct sigaction *action, struct sigaction *previous)
 {
     if (!is_watched(number))
         return NEXT(sigaction)(number, action, previous);
+    if (is_before_another_interposer)
+        return change_through_interposer(number, action, previous);
 
     struct program_action asked_before = dispatch.actions[number];
     struct sigaction disguised;

@@ -26,3 +26,12 @@ void *next_function(enum next_function function)
     atomic_store(&addresses[function], address);
     return address;
 }
+
+/* Interposers leave glibc's alias alone. musl has none, and the program must not see that error. */
+bool next_sigaction_is_interposed(void)
+{
+    void *alias = dlsym(RTLD_NEXT, "__sigaction");
+    if (!alias)
+        dlerror();
+    return alias && alias != next_function(NEXT_sigaction);
+}
