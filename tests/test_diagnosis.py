@@ -51,6 +51,7 @@ def cause(inquest, compiler):
     ("abort", SIGABRT, "abort", "aborted itself"),
     ("abort_in_catch", SIGABRT, "abort", "aborted itself"),
     ("terminate", SIGABRT, "abort", "no exception"),
+    ("terminate_in_catch", SIGABRT, "uncaught-exception", "was called while handling int$"),
     ("pure_virtual", SIGABRT, "abort", "pure virtual"),
     ("unjoined_in_catch", SIGABRT, "abort", "without join"),
     ("overflow", SIGSEGV, "stack-overflow", r"of 8\.0 MiB in \d+ turns of p[io]ng -> p[io]ng$"),
@@ -113,6 +114,14 @@ def test_an_exception_agrees_with_what_the_runtime_prints(cause, kind, name, fla
     printed = re.search(r"^  what\(\):  (.*)", outcome.stderr, re.MULTILINE)
     assert report.cause.kind == "uncaught-exception"
     assert (report.exception.type, report.exception.what) == (name, printed and printed[1])
+    assert report.cause.summary.startswith(f"uncaught exception {name}")
+    assert not report.notes_with("exception-message")
+
+
+def test_a_message_that_what_may_not_return_is_noted(cause):
+    report = cause("computed_what").died_of(SIGABRT)
+    assert report.exception.what == "as constructed"
+    assert report.notes_with("exception-message")
 
 
 def test_a_rust_panic(inquest, compiler):

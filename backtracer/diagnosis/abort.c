@@ -33,7 +33,12 @@ static const char *const assertion_functions[] = {
     "__assert_fail", "__assert_perror_fail", "__glibcxx_assert_fail", "g_assertion_message", NULL,
 };
 static const char *const terminate_functions[] = {
-    "std::terminate",    "_ZSt9terminatev",   "__terminate",
+    "std::terminate",
+    "_ZSt9terminatev",
+    "__terminate",
+    NULL,
+};
+static const char *const throw_functions[] = {
     "_call_terminate",   "__cxa_throw",       "__cxa_rethrow",
     "__gxx_personality", "rethrow_exception", NULL,
 };
@@ -117,11 +122,13 @@ static void diagnose_terminate(const struct evidence *evidence)
     struct report *report = evidence->report;
     const struct wire_thread *record = evidence->capture->threads[0].record;
     if (record)
-        exception_read(evidence->process, record->thread_pointer, &report->arena,
-                       &report->exception);
+        exception_read(evidence->process, record->thread_pointer, report);
+    bool is_thrown = evidence_stack_mentions(evidence, throw_functions);
     const char *what = report->exception.what;
     if (report->exception.type)
-        evidence_conclude(evidence, "uncaught-exception", "uncaught exception %s%s%s",
+        evidence_conclude(evidence, "uncaught-exception", "%s %s%s%s",
+                          is_thrown ? "uncaught exception"
+                                    : "std::terminate was called while handling",
                           report->exception.type, what && *what ? ": " : "",
                           what ? gist(evidence, what, strlen(what)) : "");
     else
@@ -150,7 +157,8 @@ void diagnose_abort(const struct evidence *evidence)
         return;
     else if (evidence_stack_mentions(evidence, (const char *[]){"__cxa_pure_virtual", NULL}))
         evidence_conclude(evidence, "abort", "a pure virtual function was called");
-    else if (evidence_stack_mentions(evidence, terminate_functions))
+    else if (evidence_stack_mentions(evidence, terminate_functions) ||
+             evidence_stack_mentions(evidence, throw_functions))
         diagnose_terminate(evidence);
     else
         evidence_conclude(evidence, "abort", "the program aborted itself");

@@ -77,7 +77,7 @@ static uint64_t find_thrown_object(struct process *process, uint64_t thread_poin
 }
 
 /* Most what() functions only return a field or a literal, which can be worked out from here. */
-static uint64_t find_message(struct page_cache *memory, uint64_t type, uint64_t object)
+static uint64_t evaluate_what(struct page_cache *memory, uint64_t type, uint64_t object)
 {
     uint64_t base;
     uint64_t vtable;
@@ -88,23 +88,36 @@ static uint64_t find_message(struct page_cache *memory, uint64_t type, uint64_t 
         page_cache_read_word(memory, vtable + WHAT_SLOT * WORD, &function) &&
         arch.evaluate_getter(memory, function, base, &message))
         return message;
+    return 0;
+}
+
+static uint64_t find_constructor_text(struct page_cache *memory, uint64_t type, uint64_t object)
+{
+    uint64_t base;
+    uint64_t message;
     bool holds_message = rtti_find_base(memory, type, object, "St13runtime_error", &base) ||
                          rtti_find_base(memory, type, object, "St11logic_error", &base);
     return holds_message && page_cache_read_word(memory, base + WORD, &message) ? message : 0;
 }
 
-void exception_read(struct process *process, uint64_t thread_pointer, struct arena *arena,
-                    struct report_exception *exception)
+void exception_read(struct process *process, uint64_t thread_pointer, struct report *report)
 {
+    struct page_cache *memory = process->memory;
+    struct report_exception *exception = &report->exception;
     uint64_t object = find_thrown_object(process, thread_pointer);
     uint64_t type;
-    if (!object || !page_cache_read_word(process->memory, object - TYPE_BEFORE_OBJECT, &type))
+    if (!object || !page_cache_read_word(memory, object - TYPE_BEFORE_OBJECT, &type))
         return;
-    exception->type = rtti_type_name(process->memory, type, arena);
+    exception->type = rtti_type_name(memory, type, &report->arena);
 
-    uint64_t message = find_message(process->memory, type, object);
+    uint64_t what = evaluate_what(memory, type, object);
+    uint64_t message = what ? what : find_constructor_text(memory, type, object);
     char text[WHAT_MAX];
-    if (exception->type && message &&
-        page_cache_read_string(process->memory, message, text, sizeof text))
-        exception->what = arena_string(arena, text);
+    if (!exception->type || !message || !page_cache_read_string(memory, message, text, sizeof text))
+        return;
+    exception->what = arena_string(&report->arena, text);
+    if (!what)
+        report_note(report, "exception-message",
+                    "the exception's message is what its base class was given; "
+                    "what() may say something else");
 }

@@ -7,6 +7,5 @@
 #include "backtracer/report/report.h"
 #include "backtracer/target/process.h"
 
-/* Leaves `exception` alone if there is none. */
-void exception_read(struct process *process, uint64_t thread_pointer, struct arena *arena,
-                    struct report_exception *exception);
+/* Fills in report->exception, if there is one. */
+void exception_read(struct process *process, uint64_t thread_pointer, struct report *report);

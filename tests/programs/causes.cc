@@ -41,6 +41,14 @@ struct Refused : std::exception {
     }
 };
 
+struct Declined : std::runtime_error {
+    using std::runtime_error::runtime_error;
+    const char *what() const noexcept override
+    {
+        return strdup("worked out on demand");
+    }
+};
+
 struct Abstract {
     Abstract()
     {
@@ -179,12 +187,14 @@ static const std::map<std::string, void (*)(Argument)> kinds = {
     {"abort", [](Argument) { abort(); }},
     {"abort_in_catch", [](Argument) { try { throw 1; } catch (int) { abort(); } }},
     {"terminate", [](Argument) { std::terminate(); }},
+    {"terminate_in_catch", [](Argument) { try { throw 1; } catch (int) { std::terminate(); } }},
     {"pure_virtual", [](Argument) { shop::Concrete(); }},
     {"unjoined_in_catch", [](Argument) { try { throw 1; } catch (int) { std::thread unjoined(pause); } }},
     {"out_of_range", [](Argument) { std::vector<int>(zero + 1).at(5); }},
     {"bad_alloc", [](Argument) { throw std::bad_alloc(); }},
     {"derived", [](Argument) { throw shop::OutOfStock(); }},
     {"own_what", [](Argument) { throw shop::Refused(); }},
+    {"computed_what", [](Argument) { throw shop::Declined("as constructed"); }},
     {"filesystem", [](Argument) { zero = int(std::filesystem::file_size("/nonexistent")); }},
     {"rethrown", [](Argument) { std::rethrow_exception(std::make_exception_ptr(std::logic_error("again"))); }},
     {"thrown_in_thread", [](Argument) { std::thread([] { throw std::logic_error("in thread"); }).join(); }},
