@@ -231,3 +231,22 @@ def test_standard_input_and_missing_files(inquest, crash, tmp_path):
     assert outcome.status == 1
     assert "cannot open absent" in outcome.stderr and "null_write" in outcome.stdout
     assert run([inquest.command, "show", "--signals=SEGV", "report"]).status == 2
+
+
+def test_stored_names_are_demangled_in_text(inquest, compiler, show):
+    program = compiler.build("shapes.cc")
+    stored, readable = (run(inquest.wrap(program, format="json", demangle=demangle)).stderr
+                        for demangle in ("no", "yes"))
+    mangled, name = next((old, new) for old, new in zip(
+        *(Report.only_one_in(text).crashed.functions for text in (stored, readable)))
+        if old != new)
+    assert name.partition("(")[0] in show(stored).stdout and mangled not in show(stored).stdout
+    assert mangled in show(stored, "--demangle=no").stdout
+    assert show(stored, "--format=json").stdout == stored
+
+
+def test_a_debug_dir_that_is_not_there_is_named(show, production, tmp_path):
+    outcome = show(production, f"--debug-dir={tmp_path}:{tmp_path}/biulds")
+    assert outcome.status == 0 and "crashed: SIGSEGV" in outcome.stdout
+    assert outcome.stderr.splitlines() == [
+        f"inquest: warning: cannot read debug-dir {tmp_path}/biulds: No such file or directory"]

@@ -163,10 +163,13 @@ void flags_add_default_debug_dir(struct flags *flags)
     const char *given = flags->options.debug_dir;
     const char *standard = option_find("debug-dir")->default_value;
     char *rest = arena_string(&flags->arena, given);
+    bool has_standard = false;
     for (const char *directory; (directory = strsep(&rest, ":"));) {
         if (strcmp(directory, standard) == 0)
-            return;
+            has_standard = true;
+        else if (*directory && access(directory, R_OK) != 0)
+            complain("warning: cannot read debug-dir %s: %s", directory, strerror(errno));
     }
-    if (*given)
+    if (*given && !has_standard)
         flags->options.debug_dir = arena_format(&flags->arena, "%s:%s", given, standard);
 }

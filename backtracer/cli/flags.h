@@ -32,7 +32,7 @@ char **flags_take(struct flags *flags, char **arguments);
 /* The same, for a command whose flags may also follow its other arguments. */
 char **flags_take_all(struct flags *flags, char **arguments);
 
-/* Puts the default debug-dir after the given ones, unless the value is empty. */
+/* Puts the default debug-dir after the given ones, unless the value is empty. Warns of a typo. */
 void flags_add_default_debug_dir(struct flags *flags);
 
 /* Complains, points to the help and exits with status 2. */

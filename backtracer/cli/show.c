@@ -4,6 +4,7 @@
 
 #include "backtracer/cli/display.h"
 #include "backtracer/cli/flags.h"
+#include "backtracer/cli/stored_names.h"
 #include "backtracer/input/log_search.h"
 #include "backtracer/input/report_reader.h"
 
@@ -31,6 +32,8 @@ static void on_found(void *argument, size_t line, yajl_val tree)
         on_damaged(showing, line, problem);
         return;
     }
+    if (showing->options->demangle && showing->options->format != FORMAT_JSON)
+        stored_names_demangle(&report);
     display_add_symbols(&report, showing->options);
     display_report(&report, showing->options, showing->reports++ > 0);
 }
