@@ -32,7 +32,9 @@ static void render(void *argument)
 {
     const struct listing *listing = argument;
     struct delivery *delivery = &listing->work->delivery;
-    text_stack_render(&delivery->view, listing->stack, false, &delivery->rendered);
+    CLEANUP(text_cells_deinit) struct text_cells cells;
+    text_cells_init(&cells, &delivery->view);
+    text_stack_render(&cells, listing->stack, false, &delivery->rendered);
 }
 
 bool symbols_job_run(struct hook_job *work)

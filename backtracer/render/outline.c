@@ -15,10 +15,16 @@ enum {
 
 #define MATCHES(text, ...) matches(text, (const char *const[]){__VA_ARGS__, NULL})
 
+/* Every frame is held against every pattern, and few get past their first letter. */
+static bool may_match(const char *text, const char *pattern)
+{
+    return *pattern == '*' || *pattern == *text;
+}
+
 static bool matches(const char *text, const char *const *patterns)
 {
     for (; text && *patterns; patterns++) {
-        if (fnmatch(*patterns, text, 0) == 0)
+        if (may_match(text, *patterns) && fnmatch(*patterns, text, 0) == 0)
             return true;
     }
     return false;
@@ -34,6 +40,13 @@ static bool is_in_libc(const struct outline_row *row)
     return MATCHES(image_name(row), "libc.so*", "libpthread.so*", "ld-linux*", "ld-musl*");
 }
 
+static bool is_library_source(const char *file)
+{
+    return file && (strstr(file, "/include/c++/") ||
+                    MATCHES(strstr(file, "library/"), "*library/std/src/*", "*library/core/src/*",
+                            "*library/alloc/src/*"));
+}
+
 /* Free to change, unlike the lists in fingerprint.c: people store what those decide. */
 static bool is_runtime(const struct outline_row *row, const struct outline_row *callee)
 {
@@ -47,8 +60,7 @@ static bool is_runtime(const struct outline_row *row, const struct outline_row *
            MATCHES(row->call.function, "std::*", "__gnu_cxx::*", "__cxxabiv1::*", "__cxa_*",
                    "core::panicking::*", "panic_abort::*", "rust_panic", "rust_begin_unwind",
                    "__rust_*", "__rustc::*") ||
-           MATCHES(row->call.file, "*/include/c++/*", "*library/std/src/*", "*library/core/src/*",
-                   "*library/alloc/src/*");
+           is_library_source(row->call.file);
 }
 
 /* The C library's other frames at the base of a stack, such as exit(), are worth seeing. */

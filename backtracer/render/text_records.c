@@ -24,7 +24,9 @@ static void add_indented_stack(struct buffer *into, const struct view *view,
     if (narrower.width > strlen(indent))
         narrower.width -= strlen(indent);
     AUTO_BUFFER struct buffer lines = {0};
-    text_stack_render(&narrower, stack, false, &lines);
+    CLEANUP(text_cells_deinit) struct text_cells cells;
+    text_cells_init(&cells, &narrower);
+    text_stack_render(&cells, stack, false, &lines);
     for (const char *line = lines.bytes, *end; (end = strchr(line, '\n')); line = end + 1)
         buffer_format(into, "%s%.*s\n", indent, (int)(end - line), line);
 }

@@ -4,13 +4,8 @@
  */
 #pragma once
 
-#include "backtracer/render/view.h"
-#include "backtracer/util/buffer.h"
+#include "backtracer/render/text_cells.h"
 
 /* `in_focus` marks the program's own innermost frame, and adds source if the view has it. */
-void text_stack_render(const struct view *view, const struct stack *stack, bool in_focus,
+void text_stack_render(struct text_cells *cells, const struct stack *stack, bool in_focus,
                        struct buffer *into);
-
-/* "function at file:line", or what is known of that, with no line end. */
-void text_call_render(const struct view *view, const struct shown_frame *shown,
-                      struct buffer *into);

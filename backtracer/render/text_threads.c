@@ -52,21 +52,22 @@ static void add_holder(struct buffer *into, const struct view *view, int32_t tid
 }
 
 /* Ends the heading, and adds all that is under it. */
-static void add_body(struct buffer *into, const struct view *view,
+static void add_body(struct buffer *into, struct text_cells *cells,
                      const struct report_thread *thread, bool in_focus)
 {
+    const struct view *view = cells->view;
     struct shown_frame call = outline_origin(thread);
     if (call.frame) {
         AUTO_BUFFER struct buffer origin = {0};
         buffer_add(&origin, "started by ");
-        text_call_render(view, &call, &origin);
+        text_cells_add_call(&origin, cells, &call);
         buffer_add(into, ",");
         text_add_wrapped(into, view, origin.bytes);
     }
     buffer_add(into, "\n");
     if (thread->waits_for)
         add_holder(into, view, thread->waits_for);
-    text_stack_render(view, &thread->stack, in_focus, into);
+    text_stack_render(cells, &thread->stack, in_focus, into);
     if (view_shows_registers(view, thread)) {
         buffer_add(into, "\n");
         text_registers_add(into, view, thread);
@@ -76,8 +77,10 @@ static void add_body(struct buffer *into, const struct view *view,
 void text_threads_add_one(struct buffer *into, const struct view *view,
                           const struct report_thread *thread)
 {
+    CLEANUP(text_cells_deinit) struct text_cells cells;
+    text_cells_init(&cells, view);
     add_heading(into, view, thread);
-    add_body(into, view, thread, true);
+    add_body(into, &cells, thread, true);
 }
 
 /* The length of a name without the number at its end. */
@@ -136,6 +139,8 @@ static void add_group_heading(struct buffer *into, const struct view *view,
 void text_threads_add_others(struct buffer *into, const struct view *view)
 {
     AUTO_FREE struct group_member *members = thread_groups_find(view);
+    CLEANUP(text_cells_deinit) struct text_cells cells;
+    text_cells_init(&cells, view);
     for (size_t i = 1; i < view_thread_count(view); i++) {
         if (!members[i].group_size)
             continue;
@@ -144,7 +149,7 @@ void text_threads_add_others(struct buffer *into, const struct view *view)
             add_heading(into, view, members[i].thread);
         else
             add_group_heading(into, view, &members[i]);
-        add_body(into, view, members[i].thread, false);
+        add_body(into, &cells, members[i].thread, false);
     }
     bool hides_some =
         view->has_unlisted_threads || view_thread_count(view) < view->report->thread_count;

@@ -8,6 +8,7 @@
 #include "backtracer/util/alloc.h"
 
 enum {
+    FIRST_SIZE = 120,
     FORMAT_GUESS = 128,
     READ_CHUNK = 16 * 1024
 };
@@ -15,7 +16,9 @@ enum {
 /* Returns the end of the text, with room there for `size` bytes and a NUL. */
 static char *reserve(struct buffer *buffer, size_t size)
 {
-    buffer->bytes = alloc_grow(buffer->bytes, &buffer->capacity, buffer->length + size + 1, 1);
+    size_t needed = buffer->length + size + 1;
+    if (needed > buffer->capacity)
+        buffer->bytes = alloc_grow(buffer->bytes, &buffer->capacity, MAX(needed, FIRST_SIZE), 1);
     return buffer->bytes + buffer->length;
 }
 
