@@ -12,7 +12,9 @@
 #include "protocol/version.h"
 
 enum {
-    GREETING_PATIENCE_MS = 5000
+    GREETING_PATIENCE_MS = 5000,
+    /* Most replies come sooner than a CPU that went idle would wake for them. */
+    SPIN_NS = 80000,
 };
 
 _Static_assert((int)TARGET_BATCH_MAX <= (int)WIRE_SPANS_MAX, "a batch is one request");
@@ -37,6 +39,7 @@ static ssize_t receive(struct hook_target *hook, struct iovec *parts, size_t cou
     } control = {0};
     struct msghdr message = {.msg_iov = parts, .msg_iovlen = count};
     ssize_t size = -1;
+    struct deadline spin = {monotonic_ns() + SPIN_NS};
     while (!hook->lost && size <= 0) {
         /* Without room for them, the kernel discards descriptors that we did not ask for. */
         message.msg_control = fd ? &control : NULL;
@@ -44,7 +47,8 @@ static ssize_t receive(struct hook_target *hook, struct iovec *parts, size_t cou
         size = recvmsg(hook->socket, &message, MSG_DONTWAIT | MSG_TRUNC | MSG_CMSG_CLOEXEC);
         if (size <= 0)
             hook->lost =
-                !size || errno != EAGAIN || !deadline_wait(hook->deadline, hook->socket, POLLIN);
+                !size || errno != EAGAIN ||
+                (deadline_passed(spin) && !deadline_wait(hook->deadline, hook->socket, POLLIN));
     }
     if (fd) {
         *fd = -1;

@@ -12,6 +12,7 @@ enum {
     RULE_CACHE_SIZE = 4096,
     /* A larger cache costs more to set up than a few stacks do to unwind. */
     LOOKUPS_BEFORE_GROWING = 256,
+    TABLE_PAGES_AT_ONCE = 12,
 };
 
 /* Exported for libunwind-ptrace, but in no header. */
@@ -41,12 +42,31 @@ struct search_table_header {
     uint32_t count;
 };
 
+/* A binary search would ask for its pages one by one. A small image's rules come along with it. */
+static void prefetch_search_table(struct page_cache *memory, const struct image *image,
+                                  const Elf64_Phdr *table)
+{
+    uint64_t start = image->bias + table->p_vaddr;
+    const Elf64_Phdr *segment = image_segment_at(image, start);
+    uint64_t most = (uint64_t)(TABLE_PAGES_AT_ONCE - 1) * CACHE_PAGE_SIZE;
+    if (!segment || table->p_memsz > most)
+        return;
+    uint64_t rest = segment->p_vaddr + segment->p_memsz - table->p_vaddr;
+    uint64_t end = start + (rest <= most ? rest : table->p_memsz);
+    uint64_t pages[TABLE_PAGES_AT_ONCE];
+    size_t count = 0;
+    for (uint64_t at = start - start % CACHE_PAGE_SIZE; at < end; at += CACHE_PAGE_SIZE)
+        pages[count++] = at;
+    page_cache_prefetch(memory, pages, count);
+}
+
 static bool find_search_table(struct process *process, uint64_t address, unw_dyn_info_t *table)
 {
     const struct image *image = process_image_at(process, address);
     const Elf64_Phdr *segment = image ? image_segment(image, PT_GNU_EH_FRAME) : NULL;
     if (!segment)
         return false;
+    prefetch_search_table(process->memory, image, segment);
     uint64_t start = image->bias + segment->p_vaddr;
     struct search_table_header header;
     if (!page_cache_read(process->memory, start, &header, sizeof header) || header.version != 1 ||
