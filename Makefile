@@ -47,7 +47,7 @@ HOOK_LDFLAGS += -Wl,-soname,$(SONAME),--version-script,$(VERSION_SCRIPT)
 # Each shared library would add its load time to every crash, so we link archives where Debian has
 # them. libunwind's are not position-independent.
 ARCHIVES := unwind-ptrace unwind-$(ARCH) unwind dw elf bsd yajl_s iberty zstd lzma bz2 z
-TOOL_LDFLAGS := -no-pie -Wl,--gc-sections,--as-needed
+TOOL_LDFLAGS := -no-pie -Wl,--gc-sections,--as-needed,-z,now
 # See backtracer/unwind/libunwind_calls.c.
 TOOL_LDFLAGS += $(foreach name,mincore sigprocmask,-Wl,--wrap=$(name),--undefined=__wrap_$(name))
 TOOL_LIBS := $(ARCHIVES:%=-l:lib%.a) -lisal

@@ -142,11 +142,14 @@ static enum hook_greeting read_context(struct hook_target *hook, struct buffer *
 {
     struct target *target = &hook->target;
     struct crash_context *context = &target->context;
-    bool readable =
-        target_read(target, hook->context_address, &context->header, sizeof context->header);
-    if (readable && !header_matches(&context->header, "crash context", sizeof *context, problem))
+    /* Another release's may be shorter, and end where memory does. */
+    struct wire_header header;
+    struct target_read reads[] = {{hook->context_address, sizeof header, &header},
+                                  {hook->context_address, sizeof *context, context}};
+    read_memory(target, reads, COUNT_OF(reads));
+    if (reads[0].succeeded && !header_matches(&header, "crash context", sizeof *context, problem))
         return HOOK_MISMATCHED;
-    if (!readable || !target_read(target, hook->context_address, context, sizeof *context)) {
+    if (!reads[0].succeeded || !reads[1].succeeded) {
         buffer_add(problem, "cannot read the crash context");
         return HOOK_ABSENT;
     }

@@ -82,12 +82,12 @@ def scaling(name, small, large):
 
 def main(empty_folder):
     cases = {
-        "5 frames, libc6-dbg": victim(5, rounds=7),
-        "5 frames, no libc6-dbg": victim(5, rounds=11, debug_files=empty_folder),
+        "5 frames, libc6-dbg": victim(5, rounds=21),
+        "5 frames, no libc6-dbg": victim(5, rounds=51, debug_files=empty_folder),
         # The two libraries show only the thread that crashed.
         "1000 threads": victim(5, 1000, rounds=3, contenders=(US, *DEBUGGERS)),
         "python3.11-dbg": Case(["python3.11-dbg", "-c", PYTHON_CRASH],
-                               {"_ctypes.c": 1, "ceval.c": 2, "main.c": 2}, rounds=7),
+                               {"_ctypes.c": 1, "ceval.c": 2, "main.c": 2}, rounds=15),
     }
     results = {name: case.measure() for name, case in cases.items()}
     print_results(results)
