@@ -1,0 +1,44 @@
+/* The input is a log. Each report in it is read back and rendered, as `inquest show` would. */
+#include "backtracer/diagnosis/fingerprint.h"
+#include "backtracer/input/log_search.h"
+#include "backtracer/input/report_reader.h"
+#include "backtracer/render/json.h"
+#include "backtracer/render/text.h"
+#include "protocol/option_parser.h"
+#include "tests/fuzz/fuzz.h"
+
+static void on_damaged(void *argument, size_t line, const char *problem)
+{
+    (void)argument;
+    REQUIRE(line > 0);
+    fuzz_touch(problem);
+}
+
+static void on_found(void *argument, size_t line, yajl_val tree)
+{
+    CLEANUP(report_deinit) struct report report = {0};
+    const char *problem = report_read(&report, tree);
+    if (problem) {
+        on_damaged(argument, line, problem);
+        return;
+    }
+    fingerprint_compute(&report);
+    struct options options;
+    options_init(&options);
+    struct view view = view_for(&report, &options, FORMAT_TEXT, -1);
+    AUTO_BUFFER struct buffer output = {0};
+    json_render(&view, &output);
+    REQUIRE(strchr(output.bytes, '\n') == output.bytes + output.length - 1);
+    text_render(&view, &output);
+    REQUIRE(strlen(output.bytes) == output.length && !strchr(output.bytes, '\033'));
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    if (!size)
+        return 0;
+    FILE *input = alloc_check(fmemopen((void *)data, size, "r"));
+    REQUIRE(!log_search(input, &(struct report_listener){on_found, on_damaged}).error);
+    fclose(input);
+    return 0;
+}
