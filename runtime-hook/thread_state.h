@@ -13,17 +13,10 @@ struct hidden_mask {
     int32_t disowned_by; /* a vfork child that shares this record, and no longer goes by it */
 };
 
-/* A call of sigsuspend(). It stays on record if a handler leaves it by longjmp. */
-struct suspension {
-    uint64_t mask;
-    uintptr_t frame;
-};
-
 struct thread_state {
     const stack_t *signal_stack; /* ours, whether or not the program has put its own in its place */
     stack_t shown_stack; /* the program's, where that was too small to use and ours stayed */
     struct hidden_mask mask;
-    struct suspension suspension;
     void *started_by;
     const struct wire_origin *origin;
     struct wire_handled_signal handled;

@@ -21,6 +21,14 @@ def test_signal_state(inquest, compiler, scenario, options):
     assert hooked.splitlines() == output_of(argv).splitlines()
 
 
+@pytest.mark.parametrize("scenario", SCENARIOS)
+def test_signal_state_before_another_interposer(inquest, compiler, scenario):
+    argv = [compiler.build("signal_state.c"), scenario]
+    preloads = f"{inquest.hook}:{compiler.build_library('chaining.c', '-DPASS_ALL')}"
+    hooked = output_of(inquest.preload("env", f"LD_PRELOAD={preloads}", *argv))
+    assert hooked.splitlines() == output_of(argv).splitlines()
+
+
 @pytest.mark.parametrize("inheritance", ["--ignore-signal", "--block-signal"])
 def test_inherited_state(inquest, compiler, inheritance):
     argv = [compiler.build("signal_state.c"), "after_spawn"]

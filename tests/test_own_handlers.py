@@ -126,25 +126,16 @@ def test_overflow_on_a_c11_thread(compare):
 
 
 @ANY_THREAD
-@pytest.mark.parametrize("handler", ["with_logging_handler=exit", "after_repaired_fault"])
-def test_overflow_where_the_handler_has_no_stack_to_run_on(compare, place, handler):
-    outcome = compare(handler, *place, "overflow_stack")
-    assert outcome.died_of(SIGSEGV).cause.kind == "stack-overflow"
-    assert outcome.stdout == ""
-
-
-def test_a_garbage_stack_pointer_under_a_handler(compare):
-    report = compare("with_logging_handler=exit", "garbage_stack_pointer").died_of(SIGSEGV)
-    assert report.crashed.functions[0] == "garbage_stack_pointer"
-
-
-@ANY_THREAD
 @pytest.mark.parametrize("flavour", ["plain", "nested"])
 def test_a_handler_has_its_own_stack_mask_and_frame(compare, place, flavour):
     outcome = compare(*place, f"after_describing_a_handler={flavour}")
     assert_unharmed(outcome)
     assert "on the same stack, info on the same, context on the same;" in outcome.stdout
     assert "\n79.5\n" in outcome.stdout
+
+
+def test_an_alternate_stack_that_no_handler_asks_for_is_left_alone(compare):
+    assert_unharmed(compare("after_a_fault_beside_an_idle_stack"))
 
 
 @pytest.mark.parametrize("order", [1, -1], ids=["hook-first", "hook-last"])

@@ -86,13 +86,6 @@ def test_node(compare, native):
 
 
 @pytest.mark.full
-def test_native_overflow_in_node(compare, compiler):
-    addon = compiler.build_library("runtimes/native.c", "-DOVERFLOW")
-    report = compare("node", RUNTIMES / "faults.js", addon).died_of(SIGSEGV)
-    assert (report.cause.kind, report.crashed.functions[0]) == ("stack-overflow", "native_bug")
-
-
-@pytest.mark.full
 @pytest.mark.parametrize("preload", ["", f"{JDK}/lib/libjsig.so"], ids=["plain", "libjsig"])
 def test_jvm(compare, native, tmp_path, preload):
     output_of([f"{JDK}/bin/javac", "-d", tmp_path, RUNTIMES / "Faults.java"])

@@ -11,8 +11,6 @@ extern const uint32_t arch_elf_machine;
 extern const char arch_name[];
 extern const int arch_pc_register; /* its index in a wire_thread */
 
-extern const uintptr_t arch_red_zone; /* the bytes below sp that a function may use */
-
 /* What inquest_capture() loads: a function that works as backtrace(3) does. */
 extern const char arch_unwinder_library[], arch_unwinder_function[];
 
@@ -26,15 +24,6 @@ void arch_call_on_stack(void *stack_top, void (*function)(void *), void *argumen
 
 /* Where a handler that was installed by a raw system call returns to. */
 void arch_signal_return(void);
-
-/* A handler. It calls signal_frame_move(), follows the frame, and jumps to dispatch_moved(). */
-void arch_enter_moving(int number, siginfo_t *info, void *context);
-
-/* The stack pointer with which the kernel enters a handler that has these arguments. */
-uintptr_t arch_signal_frame(const siginfo_t *info, const ucontext_t *context);
-
-/* Mends the pointers that a copied context holds into its own signal frame. */
-void arch_rebase_context(ucontext_t *copy, uintptr_t distance);
 
 /* Saves as much of the caller as unwinding needs. It holds while the caller has not returned. */
 void arch_capture_context(ucontext_t *context);

@@ -18,7 +18,6 @@ enum {
 const uint32_t arch_elf_machine = EM_AARCH64;
 const char arch_name[] = "aarch64";
 const int arch_pc_register = PC;
-const uintptr_t arch_red_zone = 0;
 
 /* libunwind 1.6 cannot read the rules of a function that signs its return address. */
 const char arch_unwinder_library[] = "libc.so.6";
@@ -84,31 +83,6 @@ __asm__(".pushsection .text\n"
         "    .cfi_endproc\n"
         END("arch_call_on_stack")
 
-        BEGIN("arch_enter_moving")
-        "    .cfi_startproc\n"
-        LANDING_PAD
-        "    mov x3, sp\n"
-        "    stp x0, x30, [sp, #-32]!\n"
-        "    .cfi_def_cfa_offset 32\n"
-        "    .cfi_offset x30, -24\n"
-        "    stp x1, x2, [sp, #16]\n"
-        "    bl signal_frame_move\n"
-        "    mov x3, x0\n"
-        "    ldp x1, x2, [sp, #16]\n"
-        "    ldp x0, x30, [sp], #32\n"
-        "    .cfi_def_cfa_offset 0\n"
-        "    .cfi_restore x30\n"
-        "    cmn x3, #1\n"
-        "    b.ne 1f\n"
-        "    ret\n"
-        "1:  add x1, x1, x3\n"
-        "    add x2, x2, x3\n"
-        "    add x29, x29, x3\n" /* the kernel points it at a record in the frame */
-        "    add sp, sp, x3\n"
-        "    b dispatch_moved\n"
-        "    .cfi_endproc\n"
-        END("arch_enter_moving")
-
         BEGIN("arch_capture_context") /* the offsets are asserted below */
         "    .cfi_startproc\n"
         LANDING_PAD
@@ -161,38 +135,24 @@ void arch_read_registers(const ucontext_t *context, uint64_t registers[WIRE_REGI
     registers[PSTATE] = machine->pstate;
 }
 
-/* One of the records that follow the registers, or NULL. */
-static void *find_record(const ucontext_t *context, uint32_t magic)
+/* The exception syndrome is one of the records that follow the registers. 0 if it is not there. */
+static uint64_t find_syndrome(const mcontext_t *machine)
 {
-    const mcontext_t *machine = &context->uc_mcontext;
+    const char *records = (const char *)machine->__reserved;
     for (size_t at = 0; at + sizeof(struct esr_context) <= sizeof machine->__reserved;) {
-        struct _aarch64_ctx *record = (void *)(machine->__reserved + at);
-        if (record->magic == magic)
-            return record;
-        if (!record->size)
+        const struct esr_context *record = (const void *)(records + at);
+        if (record->head.magic == ESR_MAGIC)
+            return record->esr;
+        if (!record->head.size)
             break;
-        at += record->size;
+        at += record->head.size;
     }
-    return NULL;
-}
-
-uintptr_t arch_signal_frame(const siginfo_t *info, const ucontext_t *context)
-{
-    (void)context;
-    return (uintptr_t)info;
-}
-
-void arch_rebase_context(ucontext_t *copy, uintptr_t distance)
-{
-    struct extra_context *long_vectors = find_record(copy, EXTRA_MAGIC);
-    if (long_vectors)
-        long_vectors->datap += distance;
+    return 0;
 }
 
 void arch_read_trap(const ucontext_t *context, struct wire_signal *signal)
 {
-    const struct esr_context *syndrome = find_record(context, ESR_MAGIC);
-    signal->trap_detail = syndrome ? syndrome->esr : 0;
+    signal->trap_detail = find_syndrome(&context->uc_mcontext);
     signal->trap = signal->trap_detail >> 26 & 0x3f;
     /* The kernel leaves the tag on for a handler that asked for it. */
     if (signal->address != arch_pc(context) && !(signal->address >> KERNEL_HALF_BIT & 1))

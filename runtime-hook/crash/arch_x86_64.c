@@ -6,7 +6,6 @@
 const uint32_t arch_elf_machine = EM_X86_64;
 const char arch_name[] = "x86_64";
 const int arch_pc_register = 16;
-const uintptr_t arch_red_zone = 128;
 
 const char arch_unwinder_library[] = "libunwind.so.8";
 const char arch_unwinder_function[] = "unw_backtrace";
@@ -60,33 +59,6 @@ __asm__(".pushsection .text\n"
         "    .cfi_endproc\n"
         END("arch_call_on_stack")
 
-        BEGIN("arch_enter_moving")
-        "    .cfi_startproc\n"
-        "    endbr64\n"
-        "    mov %rsp, %rcx\n"
-        "    push %rdi\n"
-        "    .cfi_adjust_cfa_offset 8\n"
-        "    push %rsi\n"
-        "    .cfi_adjust_cfa_offset 8\n"
-        "    push %rdx\n"
-        "    .cfi_adjust_cfa_offset 8\n"
-        "    call signal_frame_move\n"
-        "    pop %rdx\n"
-        "    .cfi_adjust_cfa_offset -8\n"
-        "    pop %rsi\n"
-        "    .cfi_adjust_cfa_offset -8\n"
-        "    pop %rdi\n"
-        "    .cfi_adjust_cfa_offset -8\n"
-        "    cmp $-1, %rax\n"
-        "    jne 1f\n"
-        "    ret\n"
-        "1:  add %rax, %rsi\n"
-        "    add %rax, %rdx\n"
-        "    add %rax, %rsp\n"
-        "    jmp dispatch_moved\n"
-        "    .cfi_endproc\n"
-        END("arch_enter_moving")
-
         BEGIN("arch_capture_context") /* the offsets are asserted below */
         "    .cfi_startproc\n"
         "    mov %r12, 72(%rdi)\n"
@@ -119,18 +91,6 @@ __asm__(".pushsection .text\n"
 _Static_assert(offsetof(ucontext_t, uc_mcontext.gregs[REG_R12]) == 72 &&
                    offsetof(ucontext_t, uc_mcontext.gregs[REG_RIP]) == 168,
                "the kernel's layout");
-
-uintptr_t arch_signal_frame(const siginfo_t *info, const ucontext_t *context)
-{
-    (void)info;
-    return (uintptr_t)context - sizeof(void *); /* the return address */
-}
-
-void arch_rebase_context(ucontext_t *copy, uintptr_t distance)
-{
-    if (copy->uc_mcontext.fpregs)
-        copy->uc_mcontext.fpregs = (void *)((uintptr_t)copy->uc_mcontext.fpregs + distance);
-}
 
 uint64_t arch_pc(const ucontext_t *context)
 {

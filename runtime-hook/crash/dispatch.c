@@ -11,7 +11,6 @@ enum {
     /* The frames of raise() take fewer words than this, and abort() fewer bytes. */
     RAISE_DEPTH_WORDS = 32,
     ABORT_SIZE_MAX = 1024,
-    SUSPEND_DEPTH_MAX = 512, /* bytes of stack that libc's sigsuspend() uses */
 };
 
 struct dispatch dispatch;
@@ -34,25 +33,6 @@ void dispatch_install(uint64_t signals)
             dispatch.handled |= SIGNAL_BIT(number);
         }
     }
-}
-
-static signal_handler *kernel_handler(int number)
-{
-    struct sys_action found = {0};
-    sys_sigaction(number, NULL, &found);
-    return found.handler;
-}
-
-void dispatch_take_default(int number)
-{
-    if (!kernel_handler(number))
-        install_default(number, NULL);
-}
-
-void dispatch_return_default(int number)
-{
-    if (kernel_handler(number) == dispatch_default)
-        sys_sigaction(number, &(struct sys_action){0}, NULL);
 }
 
 void dispatch_default(int number, siginfo_t *info, void *context)
@@ -157,23 +137,4 @@ void dispatch_handled(int number, siginfo_t *info, void *context)
         handler(number, info, context);
     thread_state.in_program_handler = was_in_handler;
     thread_state.mask = interrupted_mask;
-}
-
-/* In sigsuspend() the context has the mask to go back to, not the one that let the signal in. */
-static uint64_t mask_on_arrival(const siginfo_t *info, const ucontext_t *context)
-{
-    const struct suspension *suspension = &thread_state.suspension;
-    if (info->si_code <= 0 && suspension->frame - arch_sp(context) < SUSPEND_DEPTH_MAX)
-        return suspension->mask;
-    return sigset_bits(&context->uc_sigmask);
-}
-
-void dispatch_moved(int number, siginfo_t *info, void *context)
-{
-    const struct program_action *action = &dispatch.actions[number];
-    uint64_t mask = mask_on_arrival(info, context) | action->handler_mask;
-    if (!((unsigned)action->handler_flags & SA_NODEFER))
-        mask |= SIGNAL_BIT(number);
-    sys_sigprocmask(SIG_SETMASK, mask, NULL);
-    dispatch_handled(number, info, context);
 }

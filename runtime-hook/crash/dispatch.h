@@ -3,7 +3,6 @@
  *
  *   dispatch_default   where the program believes it has SIG_DFL
  *   dispatch_handled   where the program has a handler, which it calls
- *   arch_enter_moving  the same, for SIGSEGV without SA_ONSTACK: see signal_frame.h
  *   SIG_IGN            as it is, so that it is inherited across exec
  *
  * So a runtime that handles its own faults never meets us, and we report once it gives up.
@@ -42,12 +41,5 @@ extern struct dispatch dispatch;
 /* Starts to watch `signals`, and takes those whose disposition is the default. */
 void dispatch_install(uint64_t signals);
 
-/* Put us in the place of SIG_DFL, and SIG_DFL in ours. Any other disposition stays. */
-void dispatch_take_default(int number);
-void dispatch_return_default(int number);
-
 void dispatch_default(int number, siginfo_t *info, void *context);
 void dispatch_handled(int number, siginfo_t *info, void *context);
-
-/* Goes on to dispatch_handled(), under the mask that the kernel would have set for the handler. */
-void dispatch_moved(int number, siginfo_t *info, void *context);

@@ -14,11 +14,12 @@ enum {
 /* The flags that dispatch_handled() needs, or acts on itself. */
 static const unsigned emulated_flags = SA_SIGINFO | SA_RESETHAND;
 
-static bool is_before_another_interposer;
+/* Set where another interposer stands between us and libc. */
+static __typeof__(sigaction) *libc_sigaction;
 
 void dispositions_init(uint64_t signals)
 {
-    is_before_another_interposer = next_sigaction_is_interposed();
+    libc_sigaction = next_sigaction_beneath();
     dispatch.libc_abort = (uintptr_t)NEXT(abort);
     dispatch.libc_raise = (uintptr_t)NEXT(raise);
     dispatch_install(signals);
@@ -36,7 +37,7 @@ static void disguise(int number, struct sigaction *action)
     uint64_t mask = sigset_bits(&action->sa_mask) & ~(SIGNAL_BIT(SIGKILL) | SIGNAL_BIT(SIGSTOP));
     /* One of our own was read by a raw system call, and is being put back. */
     if (action->sa_handler == SIG_IGN || action->sa_sigaction == dispatch_default ||
-        action->sa_sigaction == dispatch_handled || action->sa_sigaction == arch_enter_moving)
+        action->sa_sigaction == dispatch_handled)
         return;
 
     bool may_note = !vfork_is_child();
@@ -56,23 +57,12 @@ static void disguise(int number, struct sigaction *action)
         asked->handler = action->sa_sigaction;
         action->sa_sigaction = dispatch_handled;
         action->sa_flags = (int)(((unsigned)action->sa_flags & ~emulated_flags) | SA_SIGINFO);
-        if (number == SIGSEGV && !(action->sa_flags & SA_ONSTACK)) {
-            /* No other handler may find itself on the alternate stack meanwhile. */
-            action->sa_sigaction = arch_enter_moving;
-            action->sa_flags |= SA_ONSTACK;
-            sigset_set_bits(&action->sa_mask, ALL_SIGNALS);
-        }
     }
 }
 
 /* Turns what the kernel had into what the program had asked for. */
 static void reveal(const struct program_action *asked, struct sigaction *action)
 {
-    if (action->sa_sigaction == arch_enter_moving) {
-        action->sa_sigaction = dispatch_handled;
-        action->sa_flags &= ~SA_ONSTACK;
-        sigset_set_bits(&action->sa_mask, asked->handler_mask);
-    }
     if (action->sa_sigaction == dispatch_default) {
         action->sa_handler = SIG_DFL;
         action->sa_flags = asked->default_flags;
@@ -85,23 +75,43 @@ static void reveal(const struct program_action *asked, struct sigaction *action)
     }
 }
 
+/* To write SIG_IGN again would discard a pending signal. */
+static bool read_unless_ignored(int number, struct sigaction *action)
+{
+    return libc_sigaction(number, NULL, action) == 0 && action->sa_handler != SIG_IGN;
+}
+
+/* By a raw system call, since libc would add a flag to a default that was never set. */
+static void reveal_in_kernel(int number)
+{
+    struct sigaction action;
+    if (!read_unless_ignored(number, &action))
+        return;
+    reveal(&dispatch.actions[number], &action);
+    struct sys_action raw = {action.sa_sigaction, (unsigned)action.sa_flags, action.sa_restorer,
+                             sigset_bits(&action.sa_mask)};
+    sys_sigaction(number, &raw, NULL);
+}
+
+static void disguise_in_kernel(int number)
+{
+    struct sigaction action;
+    if (!read_unless_ignored(number, &action))
+        return;
+    disguise(number, &action);
+    libc_sigaction(number, &action, NULL);
+}
+
 /*
- * One such as the JVM's libjsig keeps the handlers that it sees and calls them later, so it must
- * see none of ours: it would take dispatch_default() for the program's, and we have room for only
- * one handler per signal.
+ * An interposer such as the JVM's libjsig keeps the handlers that it sees and calls them later, so
+ * it must see none of ours. We step aside for its call, and then go beneath whatever it installed.
  */
 static int change_through_interposer(int number, const struct sigaction *action,
                                      struct sigaction *previous)
 {
-    if (action && action->sa_handler != SIG_DFL)
-        dispatch.handled |= SIGNAL_BIT(number);
-    if (action)
-        dispatch_return_default(number);
+    reveal_in_kernel(number);
     int result = NEXT(sigaction)(number, action, previous);
-    if (action)
-        dispatch_take_default(number);
-    if (result == 0 && previous)
-        reveal(&dispatch.actions[number], previous);
+    disguise_in_kernel(number);
     return result;
 }
 
@@ -109,7 +119,7 @@ static int change_action(int number, const struct sigaction *action, struct siga
 {
     if (!is_watched(number))
         return NEXT(sigaction)(number, action, previous);
-    if (is_before_another_interposer)
+    if (libc_sigaction && action)
         return change_through_interposer(number, action, previous);
 
     struct program_action asked_before = dispatch.actions[number];

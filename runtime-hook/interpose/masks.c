@@ -123,11 +123,7 @@ EXPORT int sigrelse(int number)
 EXPORT int sigsuspend(const sigset_t *mask)
 {
     uint64_t hidden = masks_block_hidden();
-    struct suspension outer = thread_state.suspension;
-    if (dispatch.handled & SIGNAL_BIT(SIGSEGV))
-        thread_state.suspension = (struct suspension){sigset_bits(mask), (uintptr_t)&outer};
     int result = NEXT(sigsuspend)(mask);
-    thread_state.suspension = outer;
     masks_unblock_hidden(hidden);
     return result;
 }

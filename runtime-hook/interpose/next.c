@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <stdatomic.h>
+#include <stddef.h>
 
 #define NEXT_NAME(name) #name,
 static const char names[NEXT_FUNCTION_COUNT][16] = {NEXT_FUNCTIONS(NEXT_NAME)};
@@ -28,10 +29,10 @@ void *next_function(enum next_function function)
 }
 
 /* Interposers leave glibc's alias alone. musl has none, and the program must not see that error. */
-bool next_sigaction_is_interposed(void)
+void *next_sigaction_beneath(void)
 {
     void *alias = dlsym(RTLD_NEXT, "__sigaction");
     if (!alias)
         dlerror();
-    return alias && alias != next_function(NEXT_sigaction);
+    return alias != next_function(NEXT_sigaction) ? alias : NULL;
 }

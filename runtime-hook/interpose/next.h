@@ -1,8 +1,6 @@
 /* The definitions that our interposers hide: libc's, or those of the next interposer in line. */
 #pragma once
 
-#include <stdbool.h>
-
 #define EXPORT __attribute__((visibility("default")))
 
 /* clang-format off */
@@ -22,7 +20,7 @@ void next_init(void);
 
 void *next_function(enum next_function function);
 
-/* Whether the next sigaction() in line is not libc's. Call it at load, as next_init(). */
-bool next_sigaction_is_interposed(void);
+/* libc's own sigaction(), if the next in line is another. Call it at load, as next_init(). */
+void *next_sigaction_beneath(void);
 
 #define NEXT(name) ((__typeof__(&(name)))next_function(NEXT_##name))

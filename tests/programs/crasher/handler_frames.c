@@ -76,6 +76,25 @@ STEP(after_describing_a_handler)
     proceed(rest);
 }
 
+static void repair(UNUSED int number, siginfo_t *info, UNUSED void *context)
+{
+    REQUIRE(mprotect(info->si_addr, 1, PROT_READ | PROT_WRITE) == 0);
+}
+
+/* Programs get away with registering memory that they go on to use for something else. */
+STEP(after_a_fault_beside_an_idle_stack)
+{
+    static char reused[SAME_STACK_REACH];
+    REQUIRE(sigaltstack(&(stack_t){.ss_sp = reused, .ss_size = sizeof reused}, NULL) == 0);
+    install(SIGSEGV, repair, 0);
+    char *page = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    REQUIRE(page != MAP_FAILED);
+    *(volatile char *)page = 1;
+    for (size_t i = 0; i < sizeof reused; i++)
+        REQUIRE(!((volatile char *)reused)[i]);
+    proceed(rest);
+}
+
 static void chain_then_abort(int number, siginfo_t *info, void *context)
 {
     bool (*chain)(int, siginfo_t *, void *) = dlsym(RTLD_DEFAULT, "chain");

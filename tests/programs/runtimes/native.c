@@ -7,9 +7,6 @@ void napi_register_module_v1(void);
 
 __attribute__((noinline)) void native_bug(void)
 {
-#ifdef OVERFLOW
-    native_bug();
-#endif
     *native_nowhere = 1; /* @native_bug */
 }
 
