@@ -89,6 +89,15 @@ def test_the_report_reaches_the_client_and_the_daemon_keeps_a_copy(serve, client
     assert not (place / "s").exists()
 
 
+def test_the_doctor_leaves_no_copy(serve, public_inquest, place):
+    (place / "copies").mkdir()
+    daemon = serve(f"--json-to={place}/copies")
+    outcome = run([public_inquest.command, "doctor", f"--socket={place}/s"])
+    assert outcome.status == 0 and "no-daemon" not in outcome.stdout
+    stop(daemon)
+    assert not list(place.glob("copies/*"))
+
+
 @pytest.mark.parametrize("syscall", ["execve", "clone"])
 def test_where_seccomp_kills_for_starting_a_process(serve, client, place, syscall):
     serve()
@@ -304,7 +313,7 @@ def test_it_refuses_to_start_if_it_could_not_keep_copies(public_inquest, place, 
 def test_it_refuses_a_path_that_is_in_use(serve, public_inquest, place):
     serve()
     (place / "file").write_text("precious")
-    for name, cause in ("s", "another process is serving"), ("file", "else than a socket"):
+    for name, cause in ("s", "another process is serving"), ("file", "other than a socket"):
         outcome = run([public_inquest.command, "serve", "--socket", place / name])
         assert outcome.status == 1 and cause in outcome.stderr
     assert accepts(place / "s") and (place / "file").read_text() == "precious"

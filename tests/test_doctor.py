@@ -204,3 +204,9 @@ def test_deadline_too_short(inquest, tmp_path):
     outcome = doctor(inquest, f"--backtracer={slow}", "--deadline=20ms")
     assert re.search("^(warning|FAILED).*\n +fix: .*deadline=", outcome.stdout, re.MULTILINE)
     assert outcome.status == ("FAILED" in outcome.stdout)
+
+
+def test_a_debug_dir_that_is_not_there(inquest, tmp_path):
+    outcome = doctor(inquest, f"--debug-dir={tmp_path}/biulds")
+    expect(outcome, "warning", "biulds: No such file", "debug-dir")
+    expect(outcome, "advice", "libc has no debug info", "keep /usr/lib/debug in debug-dir")

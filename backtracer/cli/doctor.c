@@ -13,6 +13,7 @@ static int examine(const struct flags *flags)
     setup_check_preload(&findings);
     setup_check_enable(&findings, &flags->options);
     setup_check_output(&findings, &flags->options);
+    setup_check_debug_dirs(&findings, &flags->options);
     int signal = setup_check_signals(&findings, &flags->options);
 
     /* A filter that kills on clone leaves no chance to say so afterwards. */

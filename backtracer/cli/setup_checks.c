@@ -124,6 +124,18 @@ static bool is_directory(const char *path)
     return option_stream(path) < 0 && stat(path, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
+void setup_check_debug_dirs(struct findings *findings, const struct options *options)
+{
+    AUTO_FREE char *copy = alloc_string(options->debug_dir);
+    char *rest = copy;
+    for (const char *directory; (directory = strsep(&rest, ":"));) {
+        if (*directory && strcmp(directory, option_find("debug-dir")->default_value) != 0 &&
+            eaccess(directory, R_OK) != 0)
+            findings_add(findings, FINDING_WARNING, "correct debug-dir",
+                         "cannot read debug-dir %s: %s", directory, strerror(errno));
+    }
+}
+
 void setup_check_output(struct findings *findings, const struct options *options)
 {
     check_destination(findings, "reports", options->output_to,

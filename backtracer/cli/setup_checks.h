@@ -11,6 +11,7 @@ bool setup_check_files(struct findings *findings, const struct options *options)
 
 void setup_check_preload(struct findings *findings);
 void setup_check_enable(struct findings *findings, const struct options *options);
+void setup_check_debug_dirs(struct findings *findings, const struct options *options);
 void setup_check_output(struct findings *findings, const struct options *options);
 
 /* For `inquest run`: says on stderr if the backtracer or a destination's directory is missing. */

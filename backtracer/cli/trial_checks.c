@@ -98,7 +98,7 @@ bool trial_check_hook(struct findings *findings, const struct flags *flags, int 
 {
     /* With nothing to execute, the hook writes a report of its own, which gives its release. */
     CLEANUP(trial_deinit) struct trial trial;
-    trial_run(&trial, flags, "backtracer=/", signal);
+    trial_run(&trial, flags, "backtracer=/,socket=", signal);
     if (!check_death(findings, &trial))
         return false;
     check_version(findings, &trial, "hook");
@@ -153,8 +153,10 @@ static void check_libc_lines(struct findings *findings, yajl_val report)
         if (*text_of(frame, "file"))
             findings_add(findings, FINDING_OK, NULL, "frames in libc have files and lines");
         else
-            findings_add(findings, FINDING_ADVICE, "install libc6-dbg, or glibc-debuginfo",
-                         "libc has no debug info, so its frames lack lines and some names");
+            findings_add(
+                findings, FINDING_ADVICE,
+                "install libc6-dbg or glibc-debuginfo, and keep /usr/lib/debug in debug-dir",
+                "libc has no debug info, so its frames lack lines and some names");
         return;
     }
 }

@@ -32,7 +32,7 @@ static const char *remove_if_stale(const struct sockaddr_un *address)
 {
     struct stat status;
     if (lstat(address->sun_path, &status) != 0 || !S_ISSOCK(status.st_mode))
-        return "something else than a socket is there";
+        return "something other than a socket is there";
     AUTO_CLOSE int probe = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (connect(probe, (const struct sockaddr *)address, sizeof *address) == 0 ||
         errno != ECONNREFUSED)

@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -130,6 +131,13 @@ static void keep_copy(void *argument)
     archive_report(&view, worker->options, worker->hook.deadline);
 }
 
+/* Copies of the test crashes of `inquest doctor` would push real ones out of `keep`. */
+static bool is_trial(const struct report *report)
+{
+    static const char name[] = "inquest-trial";
+    return report->process_name && strncmp(report->process_name, name, strlen(name)) == 0;
+}
+
 static void serve_crash(struct worker *worker)
 {
     struct hook_job *work = &worker->work;
@@ -141,7 +149,7 @@ static void serve_crash(struct worker *worker)
     work->delivery.open_sink = open_sink;
     work->delivery.owner = worker;
     work->delivery.has_no_stderr = true;
-    bool keeps_copy = *worker->options->json_to;
+    bool keeps_copy = *worker->options->json_to && !is_trial(&work->job.report);
     if (keeps_copy)
         work->job.needs = delivery_full_view(&work->delivery, FORMAT_JSON).options;
 
