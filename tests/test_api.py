@@ -157,3 +157,12 @@ def test_pkg_config_in_a_moved_tree(inquest, tmp_path, language, standard):
                "source", *flags], cwd=tmp_path)
     assert "[libinquest.so.1]" in output_of(["readelf", "--dynamic", tmp_path / "a.out"])
     assert run([tmp_path / "a.out"], env={"LD_LIBRARY_PATH": str(copy.hook.parent)}).status == 1
+
+
+def test_pkg_config_links_it_into_a_program_that_calls_none_of_it(inquest, tmp_path):
+    flags = output_of(["pkg-config", "--libs", "inquest"],
+                      env={"PKG_CONFIG_PATH": f"{inquest.prefix}/lib/pkgconfig"}).split()
+    (tmp_path / "plain.c").write_text("#include <stdlib.h>\nint main(void) { abort(); }\n")
+    output_of(["gcc", "-Wl,--as-needed", "plain.c", *flags], cwd=tmp_path)
+    run([tmp_path / "a.out"],
+        env={**JSON, "LD_LIBRARY_PATH": str(inquest.hook.parent)}).died_of(SIGABRT)
