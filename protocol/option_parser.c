@@ -81,18 +81,49 @@ static char cut_field(char **text, bool ends_at_equals)
     return delimiter;
 }
 
+/* Returns what follows the name, which may lack its "SIG", or NULL. */
+static const char *parse_signal(const char *text, int *number)
+{
+    text = skip_spaces(text);
+    for (*number = 1; *number <= SIGNAL_NAMED_MAX; ++*number) {
+        const char *name = signal_name(*number);
+        const char *rest = after_word(text, name + 3);
+        if (!rest)
+            rest = after_word(text, name);
+        if (rest)
+            return skip_spaces(rest);
+    }
+    return NULL;
+}
+
+/* In "signals=SEGV,ABRT" the comma ends no item. To drop the rest would turn reports off. */
+static void join_signal_names(char *value)
+{
+    for (char *at = value; *at && *at != '\n'; at++) {
+        if (*at != ',' || (at > value && at[-1] == '\\'))
+            continue;
+        int number;
+        const char *rest = parse_signal(at + 1, &number);
+        if (!rest || (*rest && *rest != ',' && *rest != '+' && !is_space(rest[-1])))
+            return;
+        *at = '+';
+    }
+}
+
 bool option_next_item(char **text, struct option_item *item)
 {
     while (**text) {
         *item = (struct option_item){.key = *text};
-        if (cut_field(text, true) == '=') {
+        bool has_value = cut_field(text, true) == '=';
+        item->spec = option_find(item->key);
+        if (has_value) {
             item->value = *text;
+            if (item->spec && item->spec->type == OPTION_SIGNALS)
+                join_signal_names(*text);
             cut_field(text, false);
         }
-        if (*item->key || item->value) {
-            item->spec = option_find(item->key);
+        if (*item->key || has_value)
             return true;
-        }
     }
     return false;
 }
@@ -109,9 +140,9 @@ const struct option_spec *option_find(const char *key)
 /* The first of the words that mean the same as `word`, which is itself if there are none. */
 static const char *plainest(const char *word)
 {
-    static const char synonyms[][5][6] = {
-        {"no", "off", "none", "false", "0"},
-        {"yes", "on", "true", "1", "yes"},
+    static const char synonyms[][6][7] = {
+        {"no", "off", "none", "false", "0", "never"},
+        {"yes", "on", "true", "1", "always", "yes"},
     };
     for (size_t i = 0; i < sizeof synonyms / sizeof *synonyms; i++) {
         for (size_t j = 0; j < sizeof *synonyms / sizeof **synonyms; j++) {
@@ -122,6 +153,18 @@ static const char *plainest(const char *word)
     return word;
 }
 
+bool option_is_switch(const char *value)
+{
+    return plainest(value) != value;
+}
+
+static bool stands_for(const char *value, const char *keyword)
+{
+    return plainest(value) == plainest(keyword) ||
+           (is_word(value, "auto") && is_word(keyword, "tty")) ||
+           (is_word(value, "-") && is_word(keyword, "stdout"));
+}
+
 int option_keyword_index(const struct option_spec *spec, const char *value)
 {
     for (int i = 0; i < OPTION_KEYWORDS_MAX && spec->keywords[i]; i++) {
@@ -129,7 +172,7 @@ int option_keyword_index(const struct option_spec *spec, const char *value)
             return i;
     }
     for (int i = 0; i < OPTION_KEYWORDS_MAX && spec->keywords[i]; i++) {
-        if (plainest(value) == plainest(spec->keywords[i]))
+        if (stands_for(value, spec->keywords[i]))
             return i;
     }
     return -1;
@@ -177,21 +220,6 @@ static bool parse_quantity(const char *text, const struct unit *units, int64_t *
     return false;
 }
 
-/* Returns what follows the name, which may lack its "SIG", or NULL. */
-static const char *parse_signal(const char *text, int *number)
-{
-    text = skip_spaces(text);
-    for (*number = 1; *number <= SIGNAL_NAMED_MAX; ++*number) {
-        const char *name = signal_name(*number);
-        const char *rest = after_word(text, name + 3);
-        if (!rest)
-            rest = after_word(text, name);
-        if (rest)
-            return skip_spaces(rest);
-    }
-    return NULL;
-}
-
 static bool parse_signal_set(const char *text, int64_t *set)
 {
     for (*set = 0;; text++) {
@@ -200,7 +228,7 @@ static bool parse_signal_set(const char *text, int64_t *set)
         if (!text || !(signal_set_fatal() & SIGNAL_BIT(number)))
             return false;
         *set |= (int64_t)SIGNAL_BIT(number);
-        if (*text != '+')
+        if (*text != '+' && *text != ',')
             return !*text;
     }
 }
@@ -266,7 +294,7 @@ static bool set_value(struct options *options, const struct option_spec *spec, c
         *text = keyword >= 0 ? spec->keywords[keyword] : value;
         if (keyword >= 0 && is_word(*text, "none"))
             *text = "";
-        return *value || !*spec->default_value;
+        return (*value || !*spec->default_value) && (keyword >= 0 || !option_is_switch(value));
     case OPTION_PATH_LIST:
         *text = value;
         return true;

@@ -33,3 +33,6 @@ void options_parse(struct options *options, char *text);
 
 /* The descriptor that a destination of "stdout" or "stderr" means, or -1 for a path. */
 int option_stream(const char *destination);
+
+/* Whether it is a way to say yes or no, and so not meant as the name of a file. */
+bool option_is_switch(const char *value);

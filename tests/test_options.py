@@ -41,8 +41,9 @@ def test_no_deadline(crash):
     assert crash("null_write", deadline="none").died_of(SIGSEGV).crashed.frames[0].line
 
 
-def test_output_to_stdout(crash):
-    outcome = crash("null_write", output_to="stdout", format="text")
+@pytest.mark.parametrize("spelling", ["stdout", "-"])
+def test_output_to_stdout(crash, spelling):
+    outcome = crash("null_write", output_to=spelling, format="text")
     assert (outcome.status, outcome.stderr) == (-SIGSEGV, "")
     assert outcome.stdout.startswith("*** inquest: crasher")
     assert outcome.stdout.count("*** inquest:") == 2
@@ -184,6 +185,9 @@ def test_demangle_off(inquest, compiler):
     " Format = JSON ,, THREADS=Crashed ,\r\n",
     "threads=all,format=text,threads=crashed,format=json",
     "enable=On,demangle=0,signals=sigsegv + abrt,deadline=10 S,format=json,threads=crashed",
+    "signals=ABRT, bus,SIGSEGV,interactive=never,color=auto,format=json,threads=crashed",
+    "signals=ABRT,SEGV\nformat=json,threads=crashed",
+    "signals=ABRT\\,SEGV,format=json,threads=crashed",
 ])
 def test_messy_spelling(inquest, crasher, text):
     argv = inquest.preload(crasher, "with_workers=1", "null_write", options=text)
@@ -195,6 +199,7 @@ def test_messy_spelling(inquest, crasher, text):
 @pytest.mark.parametrize("item, culprit", [
     ("treads=crashed", "treads"), ("threads=crashd", "crashd"), ("threads", "threads"),
     ("signals=ABRT+KILL", "KILL"), ("enable=nope", "nope"), ("deadline=soon", "soon"),
+    ("output-to=none", "none"), ("json-to=yes", "yes"),
 ])
 def test_bad_option_under_a_preload(inquest, crasher, item, culprit):
     options = f"{item},format=json"

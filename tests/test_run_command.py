@@ -101,3 +101,23 @@ def test_paths_still_hold_for_a_child_in_another_directory(inquest, crasher, tmp
                       cwd=start)
     assert outcome.status == -SIGSEGV
     assert Report.only_one_in((start / "log").read_text()).crashed.functions[0] == "null_write"
+
+
+def test_a_flag_with_no_value_says_yes(inquest, crasher):
+    outcome = run([inquest.command, "run", "--format", "json", "--signals=ABRT,SEGV",
+                   "--memory", "no", "--heap", crasher, "with_workers=1", "null_write"])
+    assert outcome.died_of(SIGSEGV).heap.summary.allocator
+
+
+@pytest.mark.parametrize("words, status, ending", [
+    (["--json", "true"], 2, "did you mean 'format=json'?"),
+    (["--color=purple", "true"], 2, "it takes no|yes|tty"),
+    (["--color=ttty", "true"], 2, "did you mean 'tty'?"),
+    (["--output-to=none", "true"], 2, "put ./ before one that reads as yes or no"),
+    (["format=json", "true"], 127, "variables go before 'inquest'"),
+    (["here"], 127, "put ./ before a program in this directory"),
+])
+def test_advice_fits_the_mistake(inquest, tmp_path, words, status, ending):
+    (tmp_path / "here").touch(mode=0o755)
+    outcome = run([inquest.command, "run", *words], cwd=tmp_path)
+    assert outcome.status == status and outcome.stderr.splitlines()[0].endswith(ending)

@@ -113,6 +113,13 @@ static const char **find_own_value(struct flags *flags, const char *key)
     return NULL;
 }
 
+/* As in "--heap ./server", where the next word is no value of the option's. */
+static bool stands_alone(const struct option_spec *spec, const char *next)
+{
+    return spec->type == OPTION_KEYWORD && option_keyword_index(spec, "yes") >= 0 &&
+           (!next || option_keyword_index(spec, next) < 0);
+}
+
 char **flags_take(struct flags *flags, char **arguments)
 {
     while (*arguments && (*arguments)[0] == '-' && (*arguments)[1]) {
@@ -134,7 +141,10 @@ char **flags_take(struct flags *flags, char **arguments)
             continue;
         }
         item.spec = option_find(item.key);
-        item.value = value || !item.spec || !*arguments ? value : *arguments++;
+        if (!value && item.spec && stands_alone(item.spec, *arguments))
+            item.value = "yes";
+        else
+            item.value = value || !item.spec || !*arguments ? value : *arguments++;
         if (item.spec && !default_in(flags->command, item.spec))
             flags_refuse(flags, "option '%s' does not apply to 'inquest %s'", item.spec->key,
                          flags->command->name);

@@ -31,12 +31,13 @@ static int dispatch(const char *name, char **arguments)
         if (strcasecmp(name, names[i]) == 0)
             return commands[i]->run(arguments);
     }
+    AUTO_BUFFER struct buffer suggestion = {0};
+    suggest_word(&suggestion, name, names, COUNT_OF(names));
     if (*name == '-')
         complain("unknown flag '%s'; options follow the command, as in 'inquest run %s'", name,
                  name);
     else
-        complain("unknown command '%s'; did you mean '%s'?", name,
-                 nearest_word(name, names, COUNT_OF(names)));
+        complain("unknown command '%s'%s", name, buffer_text(&suggestion));
     fputs("Try 'inquest --help'.\n", stderr);
     return EXIT_USAGE;
 }

@@ -14,6 +14,15 @@ enum {
     EXIT_NOT_FOUND = 127
 };
 
+static const char *hint_for(const char *missing)
+{
+    if (strchr(missing, '='))
+        return "; options are written --KEY=VALUE, and variables go before 'inquest'";
+    if (!strchr(missing, '/') && access(missing, X_OK) == 0)
+        return "; put ./ before a program in this directory";
+    return "";
+}
+
 static int run(char **arguments)
 {
     CLEANUP(flags_deinit) struct flags flags;
@@ -31,7 +40,8 @@ static int run(char **arguments)
     obstacle_warn(*program);
     execvp(*program, program);
     int error = errno;
-    complain("cannot run %s: %s", *program, strerror(error));
+    complain("cannot run %s: %s%s", *program, strerror(error),
+             error == ENOENT ? hint_for(*program) : "");
     return error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_EXECUTE;
 }
 

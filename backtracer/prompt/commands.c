@@ -217,8 +217,10 @@ static const struct command *find_command(struct session *session, const char *w
             (commands[i].alias && strcasecmp(word, commands[i].alias) == 0))
             return &commands[i];
     }
-    refuse(session, "Unknown command '%.64s'; did you mean '%s'? 'help' lists them.", word,
-           nearest_word(word, names, COUNT_OF(names)));
+    AUTO_BUFFER struct buffer suggestion = {0};
+    suggest_word(&suggestion, word, names, COUNT_OF(names));
+    refuse(session, "Unknown command '%.64s'%s 'help' lists them.", word,
+           suggestion.length ? suggestion.bytes : ".");
     return NULL;
 }
 

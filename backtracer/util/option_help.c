@@ -17,14 +17,14 @@ static const struct {
     [OPTION_COUNT] = {"N", "a whole number"},
     [OPTION_LIMIT] = {"N|none", "a number above zero, or none"},
     [OPTION_QUOTA] = {"N", "a number above zero, or all"},
-    [OPTION_DURATION] = {"DURATION", "a duration such as 500ms or 5s, or none"},
+    [OPTION_DURATION] = {"DURATION", "a duration above zero, such as 500ms or 5s, or none"},
     [OPTION_SIZE] = {"SIZE|none", "a size such as 64M or 1.5G, auto, or none"},
     [OPTION_SIGNALS] = {"NAME+NAME...",
                         "names of fatal signals joined by +, such as SEGV+ABRT+QUIT"},
     [OPTION_LABEL] = {"TEXT", "text of up to 200 bytes"},
     [OPTION_SIGNAL] = {"NAME|none", "the name of a signal that is no crash, such as USR2, or none"},
     [OPTION_UID] = {"UID|none", "a numeric user id, or none"},
-    [OPTION_PATH] = {"PATH", "a path"},
+    [OPTION_PATH] = {"PATH", "a path; put ./ before one that reads as yes or no"},
     [OPTION_PATH_LIST] = {"DIR:DIR...", "directories joined by :"},
 };
 
@@ -45,20 +45,31 @@ static size_t edit_distance(const char *typed, const char *word)
     return row[length];
 }
 
-const char *nearest_word(const char *typed, const char *const *words, size_t count)
+/* Someone who types "output" means "output-to", however many edits that takes. */
+static bool is_start_of(const char *typed, const char *word)
+{
+    return *typed && strncasecmp(typed, word, strlen(typed)) == 0;
+}
+
+static const char *nearest_word(const char *typed, const char *const *words, size_t count)
 {
     const char *nearest = NULL;
     size_t least = SIZE_MAX;
     for (size_t i = 0; i < count && words[i]; i++) {
-        /* Someone who types "output" means "output-to", however many edits that takes. */
-        bool is_start = *typed && strncasecmp(typed, words[i], strlen(typed)) == 0;
-        size_t distance = is_start ? 0 : edit_distance(typed, words[i]);
+        size_t distance = is_start_of(typed, words[i]) ? 0 : edit_distance(typed, words[i]);
         if (distance < least) {
             least = distance;
             nearest = words[i];
         }
     }
     return nearest;
+}
+
+void suggest_word(struct buffer *into, const char *typed, const char *const *words, size_t count)
+{
+    const char *nearest = nearest_word(typed, words, count);
+    if (is_start_of(typed, nearest) || 2 * edit_distance(typed, nearest) <= strlen(nearest) + 1)
+        buffer_format(into, "; did you mean '%s'?", nearest);
 }
 
 void option_help_values(struct buffer *into, const struct option_spec *spec)
@@ -77,8 +88,15 @@ static void describe_unknown_key(struct buffer *into, const char *key)
     const char *keys[OPTIONS_MAX] = {0};
     for (size_t i = 0; i < OPTIONS_MAX && option_table[i].key; i++)
         keys[i] = option_table[i].key;
-    buffer_format(into, "unknown option '%.64s'; did you mean '%s'?", key,
-                  nearest_word(key, keys, OPTIONS_MAX));
+    buffer_format(into, "unknown option '%.64s'", key);
+    size_t length = into->length;
+    if (option_keyword_index(option_find("format"), key) >= 0)
+        buffer_format(into, "; did you mean 'format=%s'?", key);
+    else
+        suggest_word(into, key, keys, OPTIONS_MAX);
+    if (into->length == length)
+        buffer_format(into, "; none is like it, and the nearest is '%s'",
+                      nearest_word(key, keys, OPTIONS_MAX));
 }
 
 void option_help_problem(struct buffer *into, const struct option_item *item)
@@ -101,6 +119,5 @@ void option_help_problem(struct buffer *into, const struct option_item *item)
     buffer_add(into, "it takes ");
     option_help_values(into, spec);
     if (has_value)
-        buffer_format(into, "; did you mean '%s'?",
-                      nearest_word(item->value, spec->keywords, OPTION_KEYWORDS_MAX));
+        suggest_word(into, item->value, spec->keywords, OPTION_KEYWORDS_MAX);
 }

@@ -13,7 +13,8 @@ bool option_has_relative_path(const struct option_item *item)
 {
     const struct option_spec *spec = item->spec;
     if (!spec || !item->value || (spec->type != OPTION_PATH && spec->type != OPTION_PATH_LIST) ||
-        option_keyword_index(spec, item->value) >= 0)
+        option_keyword_index(spec, item->value) >= 0 ||
+        (spec->type == OPTION_PATH && option_is_switch(item->value)))
         return false;
     const char *separators = separators_of(spec);
     for (const char *at = item->value; *(at += strspn(at, separators));
