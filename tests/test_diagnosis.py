@@ -179,3 +179,10 @@ def test_registers_say_where_they_point_and_not_what_is_there(cause):
 def test_memory_is_shown_on_request(cause):
     registers = cause("registers", memory="yes").died_of(SIGSEGV).crashed.registers
     assert bytes.fromhex(registers[ARGUMENT_REGISTERS[2]].memory).startswith(b"hunter2\0")
+
+
+def test_a_nameless_caller_of_terminate_is_not_said_to_have_caught(inquest, compiler):
+    """Stripped, it cannot be told from the function that clang calls for a broken noexcept."""
+    program = compiler.build("causes.cc", *PLAIN, "-s")
+    report = run(inquest.wrap(program, "terminate_in_catch", format="json")).died_of(SIGABRT)
+    assert report.cause.summary == "uncaught exception int"

@@ -1,6 +1,7 @@
 """A fingerprint is the same for the same bug, and different for different ones."""
 
 import json
+import re
 import shutil
 from signal import SIGSEGV
 
@@ -90,3 +91,23 @@ def test_what_counts_as_the_runtime_is_stable(inquest, tmp_path):
     assert len(skipped) == 1
     assert not skipped & {under("libm.so.6", "f"), under("libcurl.so.4", "f"),
                           under("shop", "boost::f"), under("shop", "__f")}
+
+
+@pytest.mark.parametrize("arguments, function", [([], "deposit"), (["copy"], "copy")])
+def test_wrappers_in_system_headers_are_not_the_programs(inquest, compiler, fingerprint, arguments,
+                                                         function):
+    plain, fortified = (compiler.build("wrappers.cc", *flags)
+                        for flags in (["-O0"], ["-D_FORTIFY_SOURCE=2"]))
+    assert fingerprint(*arguments, program=plain) == fingerprint(*arguments, program=fortified)
+    outcome = run(inquest.wrap(fortified, *arguments, preset="friendly"))
+    assert outcome.status == -SIGSEGV
+    assert re.search(rf"^> #\d+ +{function}\(", outcome.stderr, re.MULTILINE)
+
+
+def test_show_names_the_cycle_of_an_overflow(inquest, program, tmp_path):
+    output_of(["strip", "-o", tmp_path / "stripped", program])
+    outcome = run(inquest.wrap(tmp_path / "stripped", "overflow", format="json"))
+    assert "turns of stripped+0x" in outcome.died_of(SIGSEGV).cause.summary
+    (tmp_path / "log").write_text(outcome.stderr)
+    shown = output_of([inquest.command, "show", f"--debug-dir={program.parent}", tmp_path / "log"])
+    assert re.search(r"^Cause: .* turns of p[io]ng -> p[io]ng$", shown, re.MULTILINE)

@@ -6,6 +6,7 @@
 
 #include "backtracer/cli/command.h"
 #include "backtracer/cli/symbol_notes.h"
+#include "backtracer/diagnosis/diagnosis.h"
 #include "backtracer/diagnosis/fingerprint.h"
 #include "backtracer/render/json.h"
 #include "backtracer/render/text.h"
@@ -30,7 +31,7 @@ void display_add_symbols(struct report *report, const struct options *options)
         report->incomplete = was_incomplete;
         symbol_notes_drop_outdated(report, old_notes);
     }
-    symbol_notes_list_missing(report, options->debug_dir);
+    diagnosis_name_cycle(report);
     if (report->fingerprint_basis && strcmp(report->fingerprint_basis, FINGERPRINT_BY_OFFSETS) == 0)
         fingerprint_compute(report);
 }

@@ -5,6 +5,7 @@
 #include "backtracer/cli/display.h"
 #include "backtracer/cli/flags.h"
 #include "backtracer/cli/stored_names.h"
+#include "backtracer/cli/symbol_notes.h"
 #include "backtracer/input/log_search.h"
 #include "backtracer/input/report_reader.h"
 
@@ -35,6 +36,8 @@ static void on_found(void *argument, size_t line, yajl_val tree)
     if (showing->options->demangle && showing->options->format != FORMAT_JSON)
         stored_names_demangle(&report);
     display_add_symbols(&report, showing->options);
+    if (showing->options->symbolicate != SYMBOLICATE_OFF)
+        symbol_notes_list_missing(&report, showing->options->debug_dir);
     display_report(&report, showing->options, showing->reports++ > 0);
 }
 

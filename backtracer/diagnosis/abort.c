@@ -112,6 +112,23 @@ static void diagnose_message(const struct evidence *evidence, const char *messag
         evidence_conclude(evidence, "abort", "the C library aborted: %s", line);
 }
 
+/* A stripped program's nameless caller may be the compiler's own, for a noexcept that was broken.
+ */
+static bool program_called_terminate(const struct evidence *evidence)
+{
+    const struct stack *stack = evidence->stack;
+    bool follows_terminate = false;
+    for (size_t i = 0; i < stack_sound_count(stack); i++) {
+        const struct site *site = stack->frames[i].site;
+        const char *function = site->call_count ? site->calls[site->call_count - 1].function : NULL;
+        if (follows_terminate)
+            return function && !evidence_stack_mentions(evidence, throw_functions);
+        follows_terminate = function && (strcmp(function, "std::terminate()") == 0 ||
+                                         strcmp(function, "_ZSt9terminatev") == 0);
+    }
+    return false;
+}
+
 static void diagnose_terminate(const struct evidence *evidence)
 {
     /* An exception that is being handled just then is a bystander. */
@@ -123,7 +140,7 @@ static void diagnose_terminate(const struct evidence *evidence)
     const struct wire_thread *record = evidence->capture->threads[0].record;
     if (record)
         exception_read(evidence->process, record->thread_pointer, report);
-    bool is_thrown = evidence_stack_mentions(evidence, throw_functions);
+    bool is_thrown = !program_called_terminate(evidence);
     const char *what = report->exception.what;
     if (report->exception.type)
         evidence_conclude(evidence, "uncaught-exception", "%s %s%s%s",

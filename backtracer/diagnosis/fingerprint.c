@@ -1,5 +1,6 @@
 #include "backtracer/diagnosis/fingerprint.h"
 
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -17,18 +18,21 @@ enum {
 
 /*
  * Their frames depend on the CPU, the inliner and the debug packages, and are seldom the bug.
- * A change to either list changes stored fingerprints, and so needs a new basis.
+ * A change to what counts as theirs changes stored fingerprints, and so needs a new basis.
  */
 static const char *const runtime_images[] = {
     "libc.so",  "libc-2.",    "libpthread", "ld-",     "libstdc++", "libc++",
     "libgcc_s", "libinquest", "[vdso]",     "libstd-", NULL,
 };
 static const char *const runtime_functions[] = {
-    "std::",      "__gnu_cxx::",       "__cxxabiv1::",
-    "__cxa_",     "_Unwind_",          "__clang_call_terminate",
-    "core::",     "alloc::",           "<std::",
-    "<core::",    "<alloc::",          "panic_abort::",
-    "rust_panic", "rust_begin_unwind", "__rust",
+    "std::",        "__gnu_cxx::",
+    "__cxxabiv1::", "__cxa_",
+    "_Unwind_",     "__clang_call_terminate",
+    "core::",       "alloc::",
+    "<std::",       "<core::",
+    "<alloc::",     "panic_abort::",
+    "rust_panic",   "rust_begin_unwind",
+    "__rust",       "__gthread_",
     NULL,
 };
 
@@ -74,12 +78,20 @@ static bool is_runtime_function(const char *function)
     return starts_with_any(is_plain_type ? trait + strlen(" as ") : function, runtime_functions);
 }
 
-static bool is_programs_own(const struct frame *frame, const char *function)
+/* Fortify's wrappers are inlined under the names of the functions that they wrap. */
+static bool is_libc_header(const char *file)
+{
+    return fnmatch("*/include/bits/*", file, 0) == 0 ||
+           fnmatch("*/include/*-linux-*/bits/*", file, 0) == 0;
+}
+
+static bool is_programs_own(const struct frame *frame, const struct source_call *call)
 {
     const struct site *site = frame->site;
     return site->image && !site->is_signal_return &&
            !starts_with_any(basename(site->image->path), runtime_images) &&
-           !(function && is_runtime_function(function));
+           !(call && call->function && is_runtime_function(call->function)) &&
+           !(call && call->file && is_libc_header(call->file));
 }
 
 /* main, or a thread's start function: the same bug may be reached from either. */
@@ -88,8 +100,8 @@ static const struct frame *find_root(const struct stack *stack, size_t sound_cou
     /* The very last frame is _start or clone. */
     for (size_t i = MIN(stack->count - 1, sound_count); stack->count > 1 && i-- > 0;) {
         const struct site *site = stack->frames[i].site;
-        const char *function = site->call_count ? site->calls[site->call_count - 1].function : NULL;
-        if (is_programs_own(&stack->frames[i], function))
+        if (is_programs_own(&stack->frames[i],
+                            site->call_count ? &site->calls[site->call_count - 1] : NULL))
             return &stack->frames[i];
     }
     return NULL;
@@ -136,7 +148,7 @@ static void collect_marks(const struct report *report, bool is_overflow, struct 
         if (shown.frame->site->is_signal_return && handler_raised_it(report))
             marks->count = 0;
         bool is_root = shown.frame == root && !shown.inlined;
-        if (is_programs_own(shown.frame, shown.call->function) && !(is_root && marks->count))
+        if (is_programs_own(shown.frame, shown.call) && !(is_root && marks->count))
             add_mark(marks, &shown);
         if (is_root)
             return;

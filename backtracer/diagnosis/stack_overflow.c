@@ -2,6 +2,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "backtracer/diagnosis/diagnosis.h"
 #include "backtracer/diagnosis/evidence.h"
 #include "backtracer/report/recursion.h"
 #include "backtracer/unwind/arch.h"
@@ -36,13 +37,18 @@ static uint64_t find_sound_frame(const struct evidence *evidence)
     return mapping && mapping->writable ? above : 0;
 }
 
+static void add_offset(struct buffer *text, const struct site *site)
+{
+    buffer_format(text, "%s+0x%jx", basename(site->image->path), (uintmax_t)site->offset);
+}
+
 static void add_name(struct buffer *text, const struct site *site)
 {
     const char *name = site->call_count ? site->calls[site->call_count - 1].function : NULL;
     if (name)
         buffer_format(text, "%.*s", (int)MIN(strcspn(name + 1, "(") + 1, NAME_WIDTH), name);
     else if (site->image)
-        buffer_format(text, "%s+0x%jx", basename(site->image->path), (uintmax_t)site->offset);
+        add_offset(text, site);
     else
         buffer_add(text, "??");
 }
@@ -90,4 +96,34 @@ bool diagnose_stack_overflow(const struct evidence *evidence)
     }
     evidence_conclude(evidence, "stack-overflow", "%s", text.bytes);
     return true;
+}
+
+static void name_in_summary(struct report *report, const struct site *site)
+{
+    AUTO_BUFFER struct buffer offset = {0}, text = {0};
+    buffer_add(&offset, " ");
+    add_offset(&offset, site);
+    const char *rest = report->cause.summary;
+    for (const char *found; (found = strstr(rest, offset.bytes));) {
+        const char *end = found + offset.length;
+        bool is_whole = !*end || *end == ' ';
+        buffer_append(&text, rest, (size_t)((is_whole ? found + 1 : end) - rest));
+        if (is_whole)
+            add_name(&text, site);
+        rest = end;
+    }
+    if (text.length)
+        report->cause.summary = arena_format(&report->arena, "%s%s", text.bytes, rest);
+}
+
+void diagnosis_name_cycle(struct report *report)
+{
+    if (!report->thread_count || !report->cause.kind || !report->cause.summary ||
+        strcmp(report->cause.kind, "stack-overflow") != 0)
+        return;
+    const struct stack *stack = &report->threads[0]->stack;
+    for (size_t i = 0; i < MIN(stack->count, LEAF_FRAMES_MAX + RECURSION_PERIOD_MAX); i++) {
+        if (stack->frames[i].site->image)
+            name_in_summary(report, stack->frames[i].site);
+    }
 }

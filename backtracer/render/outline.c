@@ -42,7 +42,8 @@ static bool is_in_libc(const struct outline_row *row)
 
 static bool is_library_source(const char *file)
 {
-    return file && (strstr(file, "/include/c++/") ||
+    return file && (MATCHES(strstr(file, "/include/"), "*/include/c++/*", "*/include/bits/*",
+                            "*/include/*-linux-*/bits/*") ||
                     MATCHES(strstr(file, "library/"), "*library/std/src/*", "*library/core/src/*",
                             "*library/alloc/src/*"));
 }
