@@ -83,10 +83,11 @@ def check(runs):
 
 def main(folder):
     commands = commands_for(folder)
-    runs = take_turns(commands, ROUNDS, lambda name: Run(commands[name], "memory", DEBUG_FILES))
+    # Memory is measured under ptrace, which slows a process at each signal that it takes.
+    mb = {name: Run(command, "memory", DEBUG_FILES).mb for name, command in commands.items()}
+    runs = take_turns(commands, ROUNDS, lambda name: Run(commands[name], "time", DEBUG_FILES))
     check(runs)
-    row = {name: Result(statistics.median(run.ms_since("start") for run in its_runs),
-                        statistics.median(run.mb for run in its_runs))
+    row = {name: Result(statistics.median(run.ms_since("start") for run in its_runs), mb[name])
            for name, its_runs in runs.items()}
     case = "40 addresses in ceph-osd"
     print_results({case: row})

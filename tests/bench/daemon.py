@@ -1,4 +1,4 @@
-"""daemon.py BUILD VICTIM: a crashing program's life with the daemon and with a spawn, in turns."""
+"""daemon.py BUILD VICTIM: from the fault to the exit, with the daemon and with a spawn."""
 
 import resource
 import signal
@@ -14,12 +14,11 @@ ROUNDS = 200
 
 def time_crash(build, program, options):
     environment = {"LD_PRELOAD": str(build / "lib/libinquest.so"), "INQUEST": options}
-    start = time.perf_counter()
     outcome = subprocess.run([program, "5"], env=environment, capture_output=True)
-    elapsed = time.perf_counter() - start
+    elapsed_ns = time.monotonic_ns() - int(outcome.stdout.removeprefix(b"@fault"))
     assert outcome.returncode == -signal.SIGSEGV and b"end of report" in outcome.stderr
     assert b"did not make this report" not in outcome.stderr
-    return elapsed * 1000
+    return elapsed_ns / 1e6
 
 
 def main():
