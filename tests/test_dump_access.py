@@ -92,6 +92,8 @@ def test_no_hook_and_another_tracer(living):
 def test_other_network_namespace(living):
     process = living(through=["unshare", "--net"])
     assert process.dump().threads_in("serve")
+    # That dump's keeper ends after the answer, and wakes the process to be reaped.
+    wait_until(lambda: not process.children())
     process.wait_for_states("S")
     assert_left_alone(process, "another network namespace",
                       through=["setpriv", "--bounding-set=-sys_admin"])
