@@ -81,32 +81,19 @@ static char cut_field(char **text, bool ends_at_equals)
     return delimiter;
 }
 
-/* Returns what follows the name, which may lack its "SIG", or NULL. */
-static const char *parse_signal(const char *text, int *number)
-{
-    text = skip_spaces(text);
-    for (*number = 1; *number <= SIGNAL_NAMED_MAX; ++*number) {
-        const char *name = signal_name(*number);
-        const char *rest = after_word(text, name + 3);
-        if (!rest)
-            rest = after_word(text, name);
-        if (rest)
-            return skip_spaces(rest);
-    }
-    return NULL;
-}
-
-/* In "signals=SEGV,ABRT" the comma ends no item. To drop the rest would turn reports off. */
+/* In "signals=SEGV,ABRT" the list goes on until the next key. To cut it would turn reports off. */
 static void join_signal_names(char *value)
 {
-    for (char *at = value; *at && *at != '\n'; at++) {
-        if (*at != ',' || (at > value && at[-1] == '\\'))
+    char *comma = NULL;
+    for (char *at = value; *at != '='; at++) {
+        bool ends_line = !*at || *at == '\n';
+        if (!ends_line && (*at != ',' || (at > value && at[-1] == '\\')))
             continue;
-        int number;
-        const char *rest = parse_signal(at + 1, &number);
-        if (!rest || (*rest && *rest != ',' && *rest != '+' && !is_space(rest[-1])))
+        if (comma)
+            *comma = skip_spaces(comma + 1) < at ? '+' : ' ';
+        if (ends_line)
             return;
-        *at = '+';
+        comma = at;
     }
 }
 
@@ -218,6 +205,21 @@ static bool parse_quantity(const char *text, const struct unit *units, int64_t *
         }
     }
     return false;
+}
+
+/* Returns what follows the name, which may lack its "SIG", or NULL. */
+static const char *parse_signal(const char *text, int *number)
+{
+    text = skip_spaces(text);
+    for (*number = 1; *number <= SIGNAL_NAMED_MAX; ++*number) {
+        const char *name = signal_name(*number);
+        const char *rest = after_word(text, name + 3);
+        if (!rest)
+            rest = after_word(text, name);
+        if (rest)
+            return skip_spaces(rest);
+    }
+    return NULL;
 }
 
 static bool parse_signal_set(const char *text, int64_t *set)

@@ -186,6 +186,7 @@ def test_demangle_off(inquest, compiler):
     "threads=all,format=text,threads=crashed,format=json",
     "enable=On,demangle=0,signals=sigsegv + abrt,deadline=10 S,format=json,threads=crashed",
     "signals=ABRT, bus,SIGSEGV,interactive=never,color=auto,format=json,threads=crashed",
+    "signals=ABRT,,SEGV, ,format=json,threads=crashed",
     "signals=ABRT,SEGV\nformat=json,threads=crashed",
     "signals=ABRT\\,SEGV,format=json,threads=crashed",
 ])
@@ -199,7 +200,7 @@ def test_messy_spelling(inquest, crasher, text):
 @pytest.mark.parametrize("item, culprit", [
     ("treads=crashed", "treads"), ("threads=crashd", "crashd"), ("threads", "threads"),
     ("signals=ABRT+KILL", "KILL"), ("enable=nope", "nope"), ("deadline=soon", "soon"),
-    ("output-to=none", "none"), ("json-to=yes", "yes"),
+    ("output-to=none", "none"), ("json-to=yes", "yes"), ("signals=BUS,ABTR,SEGV", "ABTR"),
 ])
 def test_bad_option_under_a_preload(inquest, crasher, item, culprit):
     options = f"{item},format=json"

@@ -111,6 +111,7 @@ def test_a_flag_with_no_value_says_yes(inquest, crasher):
 
 @pytest.mark.parametrize("words, status, ending", [
     (["--json", "true"], 2, "did you mean 'format=json'?"),
+    (["--no-color", "true"], 2, "did you mean 'color=no'?"),
     (["--color=purple", "true"], 2, "it takes no|yes|tty"),
     (["--color=ttty", "true"], 2, "did you mean 'tty'?"),
     (["--output-to=none", "true"], 2, "put ./ before one that reads as yes or no"),

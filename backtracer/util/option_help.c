@@ -92,6 +92,8 @@ static void describe_unknown_key(struct buffer *into, const char *key)
     size_t length = into->length;
     if (option_keyword_index(option_find("format"), key) >= 0)
         buffer_format(into, "; did you mean 'format=%s'?", key);
+    else if (is_start_of("no-", key) && option_find(key + strlen("no-")))
+        buffer_format(into, "; did you mean '%s=no'?", key + strlen("no-"));
     else
         suggest_word(into, key, keys, OPTIONS_MAX);
     if (into->length == length)
