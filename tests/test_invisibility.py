@@ -21,12 +21,19 @@ def test_signal_state(inquest, compiler, scenario, options):
     assert hooked.splitlines() == output_of(argv).splitlines()
 
 
-@pytest.mark.parametrize("scenario", SCENARIOS)
-def test_signal_state_before_another_interposer(inquest, compiler, scenario):
-    argv = [compiler.build("signal_state.c"), scenario]
-    preloads = f"{inquest.hook}:{compiler.build_library('chaining.c', '-DPASS_ALL')}"
-    hooked = output_of(inquest.preload("env", f"LD_PRELOAD={preloads}", *argv))
-    assert hooked.splitlines() == output_of(argv).splitlines()
+@pytest.mark.parametrize("kind", ["PLAIN", "BY_ALIAS", "AS_LIBJSIG"])
+def test_signal_state_before_another_interposer(inquest, compiler, kind):
+    preloads = f"{inquest.hook}:{compiler.build_library('forwarding.c', f'-D{kind}')}"
+    for argv in ([compiler.build("restored_handler.c")],
+                 *([compiler.build("signal_state.c"), scenario] for scenario in SCENARIOS)):
+        hooked = output_of(inquest.preload("env", f"LD_PRELOAD={preloads}", *argv))
+        assert hooked.splitlines() == output_of(argv).splitlines()
+
+
+def test_a_handler_reads_back_under_a_shared_sanitizer(inquest, compiler):
+    program = compiler.build("restored_handler.c", "-fsanitize=address")
+    assert output_of(inquest.preload(program)) == ("its own handler, 1 calls\n"
+                                                   "its own handler, 2 calls\n")
 
 
 @pytest.mark.parametrize("inheritance", ["--ignore-signal", "--block-signal"])

@@ -16,10 +16,14 @@ static const unsigned emulated_flags = SA_SIGINFO | SA_RESETHAND;
 
 /* Set where another interposer stands between us and libc. */
 static __typeof__(sigaction) *libc_sigaction;
+static bool is_before_libjsig;
 
 void dispositions_init(uint64_t signals)
 {
-    libc_sigaction = next_sigaction_beneath();
+    /* Interposers leave glibc's alias alone. */
+    __typeof__(sigaction) *alias = next_if_any("__sigaction");
+    libc_sigaction = alias != NEXT(sigaction) ? alias : NULL;
+    is_before_libjsig = libc_sigaction && next_if_any("JVM_begin_signal_setting");
     dispatch.libc_abort = (uintptr_t)NEXT(abort);
     dispatch.libc_raise = (uintptr_t)NEXT(raise);
     dispatch_install(signals);
@@ -103,11 +107,12 @@ static void disguise_in_kernel(int number)
 }
 
 /*
- * An interposer such as the JVM's libjsig keeps the handlers that it sees and calls them later, so
- * it must see none of ours. We step aside for its call, and then go beneath whatever it installed.
+ * The JVM's libjsig keeps the handlers that it sees and calls them later, so it must see none of
+ * ours. We step aside for its call, and then go beneath whatever it installed. That is not atomic,
+ * so no other interposer gets it, and a lock would deadlock with libjsig's own.
  */
-static int change_through_interposer(int number, const struct sigaction *action,
-                                     struct sigaction *previous)
+static int change_through_libjsig(int number, const struct sigaction *action,
+                                  struct sigaction *previous)
 {
     reveal_in_kernel(number);
     int result = NEXT(sigaction)(number, action, previous);
@@ -119,8 +124,9 @@ static int change_action(int number, const struct sigaction *action, struct siga
 {
     if (!is_watched(number))
         return NEXT(sigaction)(number, action, previous);
-    if (libc_sigaction && action)
-        return change_through_interposer(number, action, previous);
+    /* The JVM has no use for SIGURG, and a moment of its default would discard a pending one. */
+    if (is_before_libjsig && action && number != SIGURG)
+        return change_through_libjsig(number, action, previous);
 
     struct program_action asked_before = dispatch.actions[number];
     struct sigaction disguised;
@@ -149,6 +155,13 @@ static sighandler_t change_handler(int number, sighandler_t handler, unsigned fl
 EXPORT int sigaction(int number, const struct sigaction *action, struct sigaction *previous)
 {
     return change_action(number, action, previous);
+}
+
+/* An interposer that comes after us may pass our own call on by this name. */
+int __sigaction(int, const struct sigaction *, struct sigaction *); /* NOLINT(readability-*) */
+EXPORT int __sigaction(int number, const struct sigaction *action, struct sigaction *previous)
+{
+    return (libc_sigaction ? libc_sigaction : change_action)(number, action, previous);
 }
 
 EXPORT sighandler_t signal(int number, sighandler_t handler)
@@ -182,7 +195,6 @@ EXPORT sighandler_t sigset(int number, sighandler_t handler)
     EXPORT extern __typeof__(target)(name) __attribute__((nothrow, leaf, alias(#target)))
 
 /* NOLINTBEGIN(readability-redundant-declaration) */
-ALIAS(__sigaction, sigaction);
 ALIAS(bsd_signal, signal);
 ALIAS(ssignal, signal);
 ALIAS(__sysv_signal, sysv_signal);

@@ -2,7 +2,6 @@
 
 #include <dlfcn.h>
 #include <stdatomic.h>
-#include <stddef.h>
 
 #define NEXT_NAME(name) #name,
 static const char names[NEXT_FUNCTION_COUNT][16] = {NEXT_FUNCTIONS(NEXT_NAME)};
@@ -28,11 +27,10 @@ void *next_function(enum next_function function)
     return address;
 }
 
-/* Interposers leave glibc's alias alone. musl has none, and the program must not see that error. */
-void *next_sigaction_beneath(void)
+void *next_if_any(const char *name)
 {
-    void *alias = dlsym(RTLD_NEXT, "__sigaction");
-    if (!alias)
-        dlerror();
-    return alias != next_function(NEXT_sigaction) ? alias : NULL;
+    void *address = dlsym(RTLD_NEXT, name);
+    if (!address)
+        dlerror(); /* the program must not find our error there */
+    return address;
 }

@@ -1,7 +1,6 @@
 /*
  * A preload that chains SIGSEGV handlers, as the JVM's libjsig does. The first handler stays with
  * the kernel. The one that it replaced, or any later one, is only kept, for chain() to call.
- * With PASS_ALL it only stands in the way.
  */
 #include <dlfcn.h>
 #include <signal.h>
@@ -11,12 +10,11 @@
 static struct sigaction chained;
 static bool has_first;
 
+const char JVM_begin_signal_setting; /* the name by which the hook knows libjsig */
+
 int sigaction(int number, const struct sigaction *action, struct sigaction *previous)
 {
     __typeof__(sigaction) *next = dlsym(RTLD_NEXT, "sigaction");
-#ifdef PASS_ALL
-    return next(number, action, previous);
-#endif
     if (number != SIGSEGV || !action || action->sa_handler == SIG_DFL)
         return next(number, action, previous);
     int result = has_first ? 0 : next(number, action, &chained);

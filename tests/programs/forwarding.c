@@ -1,0 +1,19 @@
+/* A preload that interposes sigaction() and changes nothing. With AS_LIBJSIG it passes for that. */
+#include <dlfcn.h>
+#include <signal.h>
+
+#ifdef AS_LIBJSIG
+const char JVM_begin_signal_setting;
+#endif
+
+int __sigaction(int number, const struct sigaction *action, struct sigaction *previous);
+
+int sigaction(int number, const struct sigaction *action, struct sigaction *previous)
+{
+#ifdef BY_ALIAS
+    __typeof__(sigaction) *next = __sigaction;
+#else
+    __typeof__(sigaction) *next = dlsym(RTLD_NEXT, "sigaction");
+#endif
+    return next(number, action, previous);
+}
