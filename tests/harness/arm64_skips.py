@@ -33,7 +33,8 @@ NOT_WITH_LARGE_PAGES = {
     "with 64 KiB pages, qemu's memory map lacks the main stack, data and the signal trampoline": [
         r"test_kinds\[overflow-", r"test_endless_recursion.*-main", "test_an_exception_agrees",
         "through_a_signal_frame", r"callback\[in_signal_handler", "test_a_handler_that_gives_up",
-        "test_a_handler_that_aborts"],
+        "test_a_handler_that_aborts", "terminate_in_catch", "test_a_message_that_what",
+        "nameless_caller_of_terminate"],
     "with 64 KiB pages, the loader under qemu cannot open a second preload": ["chains_handlers"],
     "with 64 KiB pages, qemu cannot map a short file as Linux does": [
         "truncated_file", "closed_file", "after-a-call", "constructor_of_a_linked_library"],
