@@ -1,11 +1,12 @@
 """A healthy program reads back the same state with the hook as without it."""
 
 import os
+import shutil
 from signal import SIGKILL
 
 import pytest
 
-from harness import Process, output_of
+from harness import Process, output_of, run
 
 SCENARIOS = [
     "by_sigaction", "by_older_calls", "masks", "pending_signals", "alternate_stacks", "in_thread",
@@ -21,13 +22,23 @@ def test_signal_state(inquest, compiler, scenario, options):
     assert hooked.splitlines() == output_of(argv).splitlines()
 
 
-@pytest.mark.parametrize("kind", ["PLAIN", "BY_ALIAS", "AS_LIBJSIG"])
-def test_signal_state_before_another_interposer(inquest, compiler, kind):
-    preloads = f"{inquest.hook}:{compiler.build_library('forwarding.c', f'-D{kind}')}"
+@pytest.mark.parametrize("name, flags", [
+    ("plain.so", []), ("by_alias.so", ["-DBY_ALIAS"]), ("libjsig.so", [])])
+def test_signal_state_before_another_interposer(inquest, compiler, tmp_path, name, flags):
+    library = shutil.copy(compiler.build_library("forwarding.c", *flags), tmp_path / name)
+    preloads = f"{inquest.hook}:{library}"
     for argv in ([compiler.build("restored_handler.c")],
                  *([compiler.build("signal_state.c"), scenario] for scenario in SCENARIOS)):
         hooked = output_of(inquest.preload("env", f"LD_PRELOAD={preloads}", *argv))
         assert hooked.splitlines() == output_of(argv).splitlines()
+
+
+@pytest.mark.parametrize("with_interposer", [False, True])
+def test_an_allocator_still_gets_its_settings(inquest, compiler, with_interposer):
+    interposer = compiler.build_library("forwarding.c") if with_interposer else ""
+    outcome = run(["true"], env={"LD_PRELOAD": f"{inquest.hook} {interposer} libjemalloc.so.2",
+                                 "MALLOC_CONF": "stats_print:true"})
+    assert outcome.status == 0 and "jemalloc statistics" in outcome.stderr
 
 
 def test_a_handler_reads_back_under_a_shared_sanitizer(inquest, compiler):

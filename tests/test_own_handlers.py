@@ -1,6 +1,7 @@
 """Programs that handle, ignore or block signals. Each also runs without the hook, to compare."""
 
 import os
+import shutil
 from signal import SIGABRT, SIGBUS, SIGSEGV, SIGTRAP
 
 import pytest
@@ -140,8 +141,10 @@ def test_an_alternate_stack_that_no_handler_asks_for_is_left_alone(compare):
 
 @pytest.mark.parametrize("order", [1, -1], ids=["hook-first", "hook-last"])
 @pytest.mark.parametrize("count, then", [(1, "nothing is chained"), (2, "second handler")])
-def test_beside_a_library_that_chains_handlers(inquest, compiler, crasher, order, count, then):
-    preloads = [str(inquest.hook), str(compiler.build_library("chaining.c"))][::order]
+def test_beside_a_library_that_chains_handlers(inquest, compiler, crasher, tmp_path, order, count,
+                                               then):
+    library = shutil.copy(compiler.build_library("chaining.c"), tmp_path / "libjsig.so")
+    preloads = [str(inquest.hook), str(library)][::order]
     outcome = run(inquest.preload("env", f"LD_PRELOAD={':'.join(preloads)}", crasher,
                                   f"with_chained_handlers={count}", "null_write"))
     assert outcome.stdout == f"first handler\n{then}\n"

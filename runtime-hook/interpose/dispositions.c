@@ -1,6 +1,8 @@
 #include "runtime-hook/interpose/dispositions.h"
 
+#include <dlfcn.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "runtime-hook/crash/dispatch.h"
 #include "runtime-hook/interpose/next.h"
@@ -18,12 +20,22 @@ static const unsigned emulated_flags = SA_SIGINFO | SA_RESETHAND;
 static __typeof__(sigaction) *libc_sigaction;
 static bool is_before_libjsig;
 
+/*
+ * By the file's name. A dlsym() that fails calls malloc, and this early the program's allocator
+ * would start without the environment that configures it.
+ */
+static bool is_in_libjsig(const void *function)
+{
+    Dl_info library;
+    return dladdr(function, &library) && strstr(library.dli_fname, "libjsig");
+}
+
 void dispositions_init(uint64_t signals)
 {
     /* Interposers leave glibc's alias alone. */
     __typeof__(sigaction) *alias = next_if_any("__sigaction");
     libc_sigaction = alias != NEXT(sigaction) ? alias : NULL;
-    is_before_libjsig = libc_sigaction && next_if_any("JVM_begin_signal_setting");
+    is_before_libjsig = libc_sigaction && is_in_libjsig(NEXT(sigaction));
     dispatch.libc_abort = (uintptr_t)NEXT(abort);
     dispatch.libc_raise = (uintptr_t)NEXT(raise);
     dispatch_install(signals);

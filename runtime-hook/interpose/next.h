@@ -20,7 +20,7 @@ void next_init(void);
 
 void *next_function(enum next_function function);
 
-/* For a name that may well be missing. Call it at load, as next_init(). */
+/* For a name that only musl lacks. Call it at load, as next_init(). */
 void *next_if_any(const char *name);
 
 #define NEXT(name) ((__typeof__(&(name)))next_function(NEXT_##name))

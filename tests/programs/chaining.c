@@ -10,8 +10,6 @@
 static struct sigaction chained;
 static bool has_first;
 
-const char JVM_begin_signal_setting; /* the name by which the hook knows libjsig */
-
 int sigaction(int number, const struct sigaction *action, struct sigaction *previous)
 {
     __typeof__(sigaction) *next = dlsym(RTLD_NEXT, "sigaction");

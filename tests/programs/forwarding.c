@@ -1,10 +1,6 @@
-/* A preload that interposes sigaction() and changes nothing. With AS_LIBJSIG it passes for that. */
+/* A preload that interposes sigaction() and changes nothing. */
 #include <dlfcn.h>
 #include <signal.h>
-
-#ifdef AS_LIBJSIG
-const char JVM_begin_signal_setting;
-#endif
 
 int __sigaction(int number, const struct sigaction *action, struct sigaction *previous);
 
