@@ -24,11 +24,12 @@ void hook_options_read(struct options *options, struct target *target, struct re
                     text ? "longer than 8191 bytes" : "unreadable");
         return;
     }
+    const char *directory = NULL; /* a round trip that most options do without */
     for (struct option_item item; option_next_item(&text, &item);) {
-        const char *directory = option_has_relative_path(&item)
-                                    ? read_text(target, context->start_directory, &report->arena)
-                                    : NULL;
-        if (directory && *directory)
+        bool is_relative = option_has_relative_path(&item);
+        if (is_relative && !directory)
+            directory = read_text(target, context->start_directory, &report->arena);
+        if (is_relative && directory && *directory)
             item.value = option_resolve_paths(&report->arena, &item, directory);
         if (options_apply(options, &item))
             continue;

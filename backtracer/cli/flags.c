@@ -141,10 +141,12 @@ char **flags_take(struct flags *flags, char **arguments)
             continue;
         }
         item.spec = option_find(item.key);
-        if (!value && item.spec && stands_alone(item.spec, *arguments))
+        if (value || !item.spec)
+            item.value = value;
+        else if (stands_alone(item.spec, *arguments))
             item.value = "yes";
-        else
-            item.value = value || !item.spec || !*arguments ? value : *arguments++;
+        else if (*arguments)
+            item.value = *arguments++;
         if (item.spec && !default_in(flags->command, item.spec))
             flags_refuse(flags, "option '%s' does not apply to 'inquest %s'", item.spec->key,
                          flags->command->name);
@@ -175,10 +177,10 @@ void flags_add_default_debug_dir(struct flags *flags)
     char *rest = arena_string(&flags->arena, given);
     bool has_standard = false;
     for (const char *directory; (directory = strsep(&rest, ":"));) {
-        if (strcmp(directory, standard) == 0)
-            has_standard = true;
-        else if (*directory && access(directory, R_OK) != 0)
-            complain("warning: cannot read debug-dir %s: %s", directory, strerror(errno));
+        has_standard |= strcmp(directory, standard) == 0;
+        int error = option_debug_dir_error(directory);
+        if (error)
+            complain("warning: cannot read debug-dir %s: %s", directory, strerror(error));
     }
     if (*given && !has_standard)
         flags->options.debug_dir = arena_format(&flags->arena, "%s:%s", given, standard);

@@ -12,6 +12,7 @@
 #include "backtracer/render/sanitize.h"
 #include "backtracer/util/alloc.h"
 #include "backtracer/util/buffer.h"
+#include "backtracer/util/option_paths.h"
 #include "protocol/option_parser.h"
 #include "protocol/signal_names.h"
 
@@ -129,10 +130,10 @@ void setup_check_debug_dirs(struct findings *findings, const struct options *opt
     AUTO_FREE char *copy = alloc_string(options->debug_dir);
     char *rest = copy;
     for (const char *directory; (directory = strsep(&rest, ":"));) {
-        if (*directory && strcmp(directory, option_find("debug-dir")->default_value) != 0 &&
-            eaccess(directory, R_OK) != 0)
+        int error = option_debug_dir_error(directory);
+        if (error)
             findings_add(findings, FINDING_WARNING, "correct debug-dir",
-                         "cannot read debug-dir %s: %s", directory, strerror(errno));
+                         "cannot read debug-dir %s: %s", directory, strerror(error));
     }
 }
 

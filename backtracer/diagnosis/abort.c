@@ -112,15 +112,13 @@ static void diagnose_message(const struct evidence *evidence, const char *messag
         evidence_conclude(evidence, "abort", "the C library aborted: %s", line);
 }
 
-/* A stripped program's nameless caller may be the compiler's own, for a noexcept that was broken.
- */
+/* A stripped program's nameless caller may be the compiler's own, for a broken noexcept. */
 static bool program_called_terminate(const struct evidence *evidence)
 {
     const struct stack *stack = evidence->stack;
     bool follows_terminate = false;
-    for (size_t i = 0; i < stack_sound_count(stack); i++) {
-        const struct site *site = stack->frames[i].site;
-        const char *function = site->call_count ? site->calls[site->call_count - 1].function : NULL;
+    for (size_t i = 0, count = stack_sound_count(stack); i < count; i++) {
+        const char *function = site_function(stack->frames[i].site);
         if (follows_terminate)
             return function && !evidence_stack_mentions(evidence, throw_functions);
         follows_terminate = function && (strcmp(function, "std::terminate()") == 0 ||

@@ -99,9 +99,7 @@ static const struct frame *find_root(const struct stack *stack, size_t sound_cou
 {
     /* The very last frame is _start or clone. */
     for (size_t i = MIN(stack->count - 1, sound_count); stack->count > 1 && i-- > 0;) {
-        const struct site *site = stack->frames[i].site;
-        if (is_programs_own(&stack->frames[i],
-                            site->call_count ? &site->calls[site->call_count - 1] : NULL))
+        if (is_programs_own(&stack->frames[i], site_outermost_call(stack->frames[i].site)))
             return &stack->frames[i];
     }
     return NULL;

@@ -44,7 +44,7 @@ static void add_offset(struct buffer *text, const struct site *site)
 
 static void add_name(struct buffer *text, const struct site *site)
 {
-    const char *name = site->call_count ? site->calls[site->call_count - 1].function : NULL;
+    const char *name = site_function(site);
     if (name)
         buffer_format(text, "%.*s", (int)MIN(strcspn(name + 1, "(") + 1, NAME_WIDTH), name);
     else if (site->image)

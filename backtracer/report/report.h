@@ -238,6 +238,17 @@ size_t stack_sound_count(const struct stack *stack);
  */
 PRINTF_LIKE(3) void report_note(struct report *report, const char *code, const char *format, ...);
 
+/* The function that the others were inlined into. NULL if nothing is known. */
+static inline const struct source_call *site_outermost_call(const struct site *site)
+{
+    return site->call_count ? &site->calls[site->call_count - 1] : NULL;
+}
+
+static inline const char *site_function(const struct site *site)
+{
+    return site->call_count ? site_outermost_call(site)->function : NULL;
+}
+
 /* The offset to look up in the image's tables. */
 static inline uint64_t site_lookup_offset(const struct site *site)
 {

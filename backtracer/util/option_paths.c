@@ -1,6 +1,8 @@
 #include "backtracer/util/option_paths.h"
 
+#include <errno.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "backtracer/util/buffer.h"
 
@@ -39,4 +41,11 @@ const char *option_resolve_paths(struct arena *arena, const struct option_item *
         buffer_add(&resolved, path);
     }
     return arena_string(arena, buffer_text(&resolved));
+}
+
+int option_debug_dir_error(const char *directory)
+{
+    if (!*directory || strcmp(directory, option_find("debug-dir")->default_value) == 0)
+        return 0;
+    return eaccess(directory, R_OK) == 0 ? 0 : errno;
 }

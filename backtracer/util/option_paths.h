@@ -10,3 +10,6 @@ bool option_has_relative_path(const struct option_item *item);
 /* The value with each such path starting from `directory`. */
 const char *option_resolve_paths(struct arena *arena, const struct option_item *item,
                                  const char *directory);
+
+/* Why one directory of debug-dir cannot be read, as an errno, or 0. The default may be absent. */
+int option_debug_dir_error(const char *directory);
