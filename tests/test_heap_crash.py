@@ -27,7 +27,9 @@ def crash(inquest, compiler):
 def test_leaks_are_those_that_valgrind_finds(crash, compiler):
     steps = "leaks", "ended_thread", "graph", "bins"
     report, blocks = crash(*steps)
-    verdict = run(["valgrind", "--vgdb=no", compiler.build("heaps.c"), *steps]).stderr
+    # valgrind's heap usually lies so low that it can take a plain number for a pointer into it.
+    verdict = run(["valgrind", "--vgdb=no", "--aspace-minaddr=0x200000000",
+                   compiler.build("heaps.c"), *steps]).stderr
     direct, indirect = (
         [int(figure.replace(",", ""))
          for figure in re.search(rf"{kind} lost: (\S+) bytes in (\S+) blocks", verdict).groups()]

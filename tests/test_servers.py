@@ -50,6 +50,9 @@ def test_healthy_redis(inquest, shared_directory):
 def test_crashing_redis(inquest, shared_directory):
     directory = Path(tempfile.mkdtemp(dir=shared_directory))
     with start_redis(inquest, directory) as redis:
+        # It answers before its background threads have had a CPU. Each names itself once it runs.
+        wait_until(lambda: sum(name.read_text().startswith("bio_")
+                               for name in Path(f"/proc/{redis.pid}/task").glob("*/comm")) == 3)
         ask(directory / "socket", "DEBUG SEGFAULT\n")
         outcome = redis.finish()
     assert "REDIS BUG REPORT END" in outcome.stdout
