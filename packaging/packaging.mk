@@ -67,8 +67,8 @@ $(BUNDLE_ROOT)/$(BACKTRACER) $(BUNDLE_ROOT)/$(COMMAND): $(BUNDLE_OBJECTS) $(STAG
 
 # Before glibc 2.34, some of what the hook and the trial child import is in libdl and libpthread.
 # That is no default: every process would load both, and none would start where they are missing.
-OLD_GLIBC_LIBS := $(if $(OLD_GLIBC),-Xlinker --no-as-needed -l:libdl.so.2 -l:libpthread.so.0)
-bind_old_glibc = $(if $(OLD_GLIBC),packaging/bind-old-glibc "$$($(CC) -print-file-name=libc.so.6)" $@)
+old_glibc_libs = $(if $(OLD_GLIBC),-Xlinker --no-as-needed $<.libdl.so.2 $<.libpthread.so.0)
+bind_old_glibc = $(if $(OLD_GLIBC),packaging/bind-old-glibc '$(CC)' $@)
 
 $(BUNDLE_STAGE)/hook.o: $(HOOK_OBJECTS) packaging/bind-old-glibc
 	@mkdir -p $(@D)
@@ -77,7 +77,7 @@ $(BUNDLE_STAGE)/hook.o: $(HOOK_OBJECTS) packaging/bind-old-glibc
 
 $(BUNDLE_ROOT)/$(HOOK): $(BUNDLE_STAGE)/hook.o $(VERSION_SCRIPT)
 	@mkdir -p $(@D)
-	$(CC) $(LDFLAGS) $(HOOK_LDFLAGS) -Wl,--strip-debug -o $@ $< $(OLD_GLIBC_LIBS)
+	$(CC) $(LDFLAGS) $(HOOK_LDFLAGS) -Wl,--strip-debug -o $@ $< $(old_glibc_libs)
 
 # The start file has an import to bind too.
 $(BUNDLE_STAGE)/trial.o: $(call tool_objects,backtracer/cli/trial_child/main.c) packaging/bind-old-glibc
@@ -87,7 +87,7 @@ $(BUNDLE_STAGE)/trial.o: $(call tool_objects,backtracer/cli/trial_child/main.c) 
 
 $(BUNDLE_ROOT)/$(TRIAL): $(BUNDLE_STAGE)/trial.o
 	@mkdir -p $(@D)
-	$(CC) $(LDFLAGS) -nostartfiles -s -o $@ $< $(OLD_GLIBC_LIBS)
+	$(CC) $(LDFLAGS) -nostartfiles -s -o $@ $< $(old_glibc_libs)
 
 # Linked again, not stripped: the build ID would still be that of this checkout's paths.
 $(BUNDLE_ROOT)/$(MUSL_HOOK): $(MUSL_OBJECTS) $(VERSION_SCRIPT)

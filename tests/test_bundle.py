@@ -10,7 +10,8 @@ from signal import SIGSEGV
 import pytest
 
 from harness import ROOT, Inquest, marker, output_of, run
-from harness.packaging import BareRoot, clone_sources, glibc_needed, make_package
+from harness.packaging import (BareRoot, clone_sources, glibc_needed, libraries_by_import,
+                               make_package)
 
 HOOK = "/opt/inquest/lib/libinquest.so"
 COMMAND = "/opt/inquest/bin/inquest"
@@ -114,6 +115,28 @@ def test_the_oldest_glibc_is_as_documented(inquest, bundle, old_bundle):
         assert glibc_needed(file) <= claims[-1]
         dynamic = output_of(["readelf", "--dynamic", file])
         assert "[libdl.so.2]" in dynamic and "[libpthread.so.0]" in dynamic
+
+
+def test_each_import_names_its_library_in_an_old_glibc(old_bundle):
+    """Before 2.30, the loader refuses to start a program if one names another."""
+    for file in old_bundle.hook, old_bundle.backtracer.with_name("inquest-trial"):
+        libraries = libraries_by_import(file)
+        assert {"libc.so.6", "libpthread.so.0"} <= set(libraries.values())
+        for name, library in libraries.items():
+            if name.startswith("dl"):
+                assert library == "libdl.so.2", name
+            elif name.startswith("pthread_") and name != "pthread_self":
+                assert library == "libpthread.so.0", name
+            else:
+                assert library == "libc.so.6", name
+
+
+def test_the_bundle_for_old_glibc_serves_a_new_one(sandbox, old_bundle, compiler, tmp_path):
+    program = compiler.build("bare_crash.c")
+    root = BareRoot(tmp_path / "old")
+    root.add(program, "/program")
+    root.add_libraries_of(old_bundle.hook)
+    assert_serves(root)
 
 
 @pytest.mark.full

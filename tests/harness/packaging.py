@@ -40,6 +40,16 @@ def glibc_needed(path):
     return max(tuple(map(int, version.split("."))) for version in versions)
 
 
+def libraries_by_import(path):
+    """The library that each versioned import is said to come from."""
+    needs = output_of(["readelf", "--version-info", path]).split("File: ")[1:]
+    libraries = {index: need.split()[0] for need in needs
+                 for index in re.findall(r"Flags: \w+ +Version: (\d+)", need)}
+    symbols = output_of(["readelf", "--dyn-syms", "--wide", path])
+    return {name: libraries[index]
+            for name, index in re.findall(r" UND (\w+)@\S+ \((\d+)\)", symbols)}
+
+
 class BareRoot:
     def __init__(self, path):
         self.path = path
