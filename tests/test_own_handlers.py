@@ -82,6 +82,13 @@ def test_a_handler_that_returns_into_abort(compare, place, handler):
     assert outcome.stdout == "handler ran\n"
 
 
+def test_a_handler_returns_into_abort_where_a_library_has_its_own_raise(inquest, compiler, crasher):
+    preloads = f"LD_PRELOAD={inquest.hook}:{compiler.build_library('own_raise.c')}"
+    outcome = run(inquest.preload("env", preloads, crasher, f"with_returning_handler={SIGABRT}",
+                                  "call_abort"))
+    assert "call_abort" in outcome.died_of(SIGABRT).crashed.functions
+
+
 @pytest.mark.parametrize("steps", [
     "after_resetting_signals",
     "after_repaired_fault",

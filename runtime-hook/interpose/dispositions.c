@@ -37,7 +37,9 @@ void dispositions_init(uint64_t signals)
     libc_sigaction = alias != NEXT(sigaction) ? alias : NULL;
     is_before_libjsig = libc_sigaction && is_in_libjsig(NEXT(sigaction));
     dispatch.libc_abort = (uintptr_t)NEXT(abort);
-    dispatch.libc_raise = (uintptr_t)NEXT(raise);
+    /* abort() calls libc's raise(), but before glibc 2.34 that name finds libpthread's. */
+    void *raise_alias = next_if_any("gsignal");
+    dispatch.libc_raise = raise_alias ? (uintptr_t)raise_alias : (uintptr_t)NEXT(raise);
     dispatch_install(signals);
 }
 
