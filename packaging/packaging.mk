@@ -67,7 +67,9 @@ $(BUNDLE_ROOT)/$(BACKTRACER) $(BUNDLE_ROOT)/$(COMMAND): $(BUNDLE_OBJECTS) $(STAG
 
 # Before glibc 2.34, some of what the hook and the trial child import is in libdl and libpthread.
 # That is no default: every process would load both, and none would start where they are missing.
-old_glibc_libs = $(if $(OLD_GLIBC),-Xlinker --no-as-needed $<.libdl.so.2 $<.libpthread.so.0)
+# These follow LDFLAGS: mold would name libc in each import, and packed relocations need glibc 2.36.
+old_glibc_libs = $(if $(OLD_GLIBC),-fuse-ld=bfd -Xlinker -znopack-relative-relocs \
+	-Xlinker --no-as-needed $<.libdl.so.2 $<.libpthread.so.0)
 bind_old_glibc = $(if $(OLD_GLIBC),packaging/bind-old-glibc '$(CC)' $@)
 
 $(BUNDLE_STAGE)/hook.o: $(HOOK_OBJECTS) packaging/bind-old-glibc

@@ -131,6 +131,21 @@ def test_each_import_names_its_library_in_an_old_glibc(old_bundle):
                 assert library == "libc.so.6", name
 
 
+def test_a_packagers_link_flags_do_not_spoil_it_for_an_old_glibc(inquest, old_bundle, tmp_path):
+    tarball = make_package("bundle", inquest.prefix, tmp_path / "flags", "OLD_GLIBC=1",
+                           "LDFLAGS=-fuse-ld=mold -Wl,-z,pack-relative-relocs")
+    shutil.unpack_archive(tarball, tmp_path)
+    for name in "lib/libinquest.so", "libexec/inquest/inquest-trial":
+        file = tmp_path / "inquest" / name
+        assert libraries_by_import(file) == libraries_by_import(old_bundle.prefix / name)
+        assert "RELR" not in output_of(["readelf", "--dynamic", file])
+
+
+def test_it_offers_no_function_that_an_old_glibc_lacks(old_bundle):
+    exports = output_of(["nm", "--dynamic", "--defined-only", "-j", old_bundle.hook]).split()
+    assert "pthread_create" in exports and "thrd_create" not in exports
+
+
 def test_the_bundle_for_old_glibc_serves_a_new_one(sandbox, old_bundle, compiler, tmp_path):
     program = compiler.build("bare_crash.c")
     root = BareRoot(tmp_path / "old")
@@ -146,9 +161,16 @@ def test_it_runs_on_an_old_glibc(sandbox, old_bundle, compiler, tmp_path):
     root = BareRoot(tmp_path / "old")
     for library in Path(sysroot, "lib64").glob("*.so.*"):
         root.add(library, f"/lib64/{library.name}")
-    root.add(compiler.build("bare_crash.c", f"--sysroot={sysroot}", f"-B{sysroot}/usr/lib64",
-                            f"-L{sysroot}/usr/lib64"), "/program")
+    flags = f"--sysroot={sysroot}", f"-B{sysroot}/usr/lib64", f"-L{sysroot}/usr/lib64"
+    root.add(compiler.build("bare_crash.c", *flags), "/program")
     assert_serves(root)
+
+    # The first version of posix_spawn would look for a shell to run this.
+    (root.path / "text").write_text("exit\n")
+    (root.path / "text").chmod(0o755)
+    root.add(compiler.build("spawn_errors.c", *flags), "/spawn")
+    bare, hooked = root.run("/spawn", "/text"), root.run("/spawn", "/text", LD_PRELOAD=HOOK)
+    assert (hooked.status, hooked.stdout) == (0, bare.stdout)
 
 
 @pytest.mark.full

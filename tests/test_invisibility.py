@@ -33,6 +33,27 @@ def test_signal_state_before_another_interposer(inquest, compiler, tmp_path, nam
         assert hooked.splitlines() == output_of(argv).splitlines()
 
 
+def test_a_hook_that_is_off_still_passes_on_the_alias_of_sigaction(inquest, compiler):
+    preloads = f"{inquest.hook}:{compiler.build_library('forwarding.c', '-DBY_ALIAS')}"
+    argv = [compiler.build("signal_state.c"), "by_sigaction"]
+    hooked = inquest.preload("env", f"LD_PRELOAD={preloads}", *argv, options="enable=no")
+    assert output_of(hooked) == output_of(argv)
+
+
+def test_a_disposition_that_was_there_first_is_never_replaced(inquest):
+    """Not even for a moment: a constructor's thread may be relying on it."""
+    trace = run(["strace", "--trace=rt_sigaction", "env", "--ignore-signal=SEGV",
+                 f"LD_PRELOAD={inquest.hook}", "true"])
+    in_true = trace.stderr.partition("(SIGSEGV, {sa_handler=SIG_IGN")[2]
+    assert trace.status == 0
+    assert "(SIGBUS, {" in in_true and "(SIGSEGV, {" not in in_true
+
+
+def test_threads_of_a_library_with_its_own_thrd_create(inquest, compiler):
+    program = compiler.build("numbered_threads.c", compiler.build_library("own_c11_threads.c"))
+    assert output_of(inquest.preload(program)) == "64 of 64\n"
+
+
 @pytest.mark.parametrize("with_interposer", [False, True])
 def test_an_allocator_still_gets_its_settings(inquest, compiler, with_interposer):
     interposer = compiler.build_library("forwarding.c") if with_interposer else ""

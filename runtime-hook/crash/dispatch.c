@@ -21,17 +21,25 @@ static void install_default(int number, struct sys_action *previous)
     sys_sigaction(number, &action, previous);
 }
 
+/* An earlier constructor's thread may be relying on a handler, or be setting one right now. */
+static bool take_if_default(int number)
+{
+    struct sys_action found = {0};
+    sys_sigaction(number, NULL, &found);
+    if (found.handler)
+        return false;
+    install_default(number, &found);
+    if (found.handler)
+        sys_sigaction(number, &found, NULL);
+    return !found.handler;
+}
+
 void dispatch_install(uint64_t signals)
 {
     dispatch.watched = signals;
     for (int number = 1; number <= SIGNAL_NAMED_MAX; number++) {
-        struct sys_action found = {0};
-        if (signals & SIGNAL_BIT(number))
-            install_default(number, &found);
-        if (found.handler) {
-            sys_sigaction(number, &found, NULL);
+        if ((signals & SIGNAL_BIT(number)) && !take_if_default(number))
             dispatch.handled |= SIGNAL_BIT(number);
-        }
     }
 }
 

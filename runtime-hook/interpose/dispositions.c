@@ -16,9 +16,15 @@ enum {
 /* The flags that dispatch_handled() needs, or acts on itself. */
 static const unsigned emulated_flags = SA_SIGINFO | SA_RESETHAND;
 
-/* Set where another interposer stands between us and libc. */
-static __typeof__(sigaction) *libc_sigaction;
 static bool is_before_libjsig;
+
+/* glibc's alias, which other interposers leave alone. */
+int __sigaction(int, const struct sigaction *, struct sigaction *); /* NOLINT(readability-*) */
+
+static bool is_before_an_interposer(void)
+{
+    return NEXT(__sigaction) && NEXT(__sigaction) != NEXT(sigaction);
+}
 
 /*
  * By the file's name. A dlsym() that fails calls malloc, and this early the program's allocator
@@ -32,13 +38,10 @@ static bool is_in_libjsig(const void *function)
 
 void dispositions_init(uint64_t signals)
 {
-    /* Interposers leave glibc's alias alone. */
-    __typeof__(sigaction) *alias = next_if_any("__sigaction");
-    libc_sigaction = alias != NEXT(sigaction) ? alias : NULL;
-    is_before_libjsig = libc_sigaction && is_in_libjsig(NEXT(sigaction));
+    is_before_libjsig = is_before_an_interposer() && is_in_libjsig(NEXT(sigaction));
     dispatch.libc_abort = (uintptr_t)NEXT(abort);
     /* abort() calls libc's raise(), but before glibc 2.34 that name finds libpthread's. */
-    void *raise_alias = next_if_any("gsignal");
+    void *raise_alias = next_function(NEXT_gsignal);
     dispatch.libc_raise = raise_alias ? (uintptr_t)raise_alias : (uintptr_t)NEXT(raise);
     dispatch_install(signals);
 }
@@ -96,7 +99,7 @@ static void reveal(const struct program_action *asked, struct sigaction *action)
 /* To write SIG_IGN again would discard a pending signal. */
 static bool read_unless_ignored(int number, struct sigaction *action)
 {
-    return libc_sigaction(number, NULL, action) == 0 && action->sa_handler != SIG_IGN;
+    return NEXT(__sigaction)(number, NULL, action) == 0 && action->sa_handler != SIG_IGN;
 }
 
 /* By a raw system call, since libc would add a flag to a default that was never set. */
@@ -117,7 +120,7 @@ static void disguise_in_kernel(int number)
     if (!read_unless_ignored(number, &action))
         return;
     disguise(number, &action);
-    libc_sigaction(number, &action, NULL);
+    NEXT(__sigaction)(number, &action, NULL);
 }
 
 /*
@@ -172,10 +175,11 @@ EXPORT int sigaction(int number, const struct sigaction *action, struct sigactio
 }
 
 /* An interposer that comes after us may pass our own call on by this name. */
-int __sigaction(int, const struct sigaction *, struct sigaction *); /* NOLINT(readability-*) */
 EXPORT int __sigaction(int number, const struct sigaction *action, struct sigaction *previous)
 {
-    return (libc_sigaction ? libc_sigaction : change_action)(number, action, previous);
+    if (is_before_an_interposer())
+        return NEXT(__sigaction)(number, action, previous);
+    return change_action(number, action, previous);
 }
 
 EXPORT sighandler_t signal(int number, sighandler_t handler)

@@ -2,11 +2,14 @@
 
 #include <dlfcn.h>
 #include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
 
 #define NEXT_NAME(name) #name,
 static const char names[NEXT_FUNCTION_COUNT][16] = {NEXT_FUNCTIONS(NEXT_NAME)};
 
 static _Atomic(void *) addresses[NEXT_FUNCTION_COUNT];
+static atomic_bool is_known[NEXT_FUNCTION_COUNT];
 
 void next_init(void)
 {
@@ -14,23 +17,42 @@ void next_init(void)
         next_function(function);
 }
 
-void *next_function(enum next_function function)
+/* Before glibc 2.36, RTLD_NEXT finds the first posix_spawn, which gives any file to a shell. */
+static void *current_version(enum next_function function, void *address)
 {
-    void *address = atomic_load(&addresses[function]);
-    if (address)
-        return address;
-    address = dlsym(RTLD_NEXT, names[function]);
-    /* Where we were loaded after libc, only a caller that looks us up by hand gets here. */
-    if (!address)
-        address = dlsym(RTLD_DEFAULT, names[function]);
-    atomic_store(&addresses[function], address);
+#if defined(__GLIBC__) && defined(__x86_64__)
+#pragma weak dlvsym /* musl lacks it, and its programs inherit this preload too */
+    if (dlvsym && (function == NEXT_posix_spawn || function == NEXT_posix_spawnp) &&
+        address == dlvsym(RTLD_NEXT, names[function], "GLIBC_2.2.5"))
+        return dlvsym(RTLD_NEXT, names[function], "GLIBC_2.15");
+#endif
+    (void)function;
     return address;
 }
 
-void *next_if_any(const char *name)
+static bool is_ours(const void *address)
 {
-    void *address = dlsym(RTLD_NEXT, name);
-    if (!address)
-        dlerror(); /* the program must not find our error there */
-    return address;
+    Dl_info found;
+    Dl_info own;
+    return dladdr(address, &found) && dladdr(names, &own) && found.dli_fbase == own.dli_fbase;
+}
+
+static void *look_up(enum next_function function)
+{
+    void *address = dlsym(RTLD_NEXT, names[function]);
+    if (address)
+        return current_version(function, address);
+    /* Where we were loaded after libc, only a caller that looks us up by hand gets here. */
+    address = dlsym(RTLD_DEFAULT, names[function]);
+    dlerror(); /* the program must not find our error there */
+    return is_ours(address) ? NULL : address;
+}
+
+void *next_function(enum next_function function)
+{
+    if (!is_known[function]) {
+        addresses[function] = look_up(function);
+        is_known[function] = true;
+    }
+    return addresses[function];
 }

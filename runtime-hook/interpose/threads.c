@@ -20,6 +20,17 @@ static pthread_once_t pool_once = PTHREAD_ONCE_INIT;
 static pthread_key_t slot_key;
 static bool have_key;
 
+/*
+ * A portability library's thrd_create may come after ours. It is built on pthread_create, and may
+ * have its own value for success. A slot that is released while in use would give its thread
+ * another's argument, so with such a library we would rather lose one when creation fails.
+ */
+static _Thread_local enum {
+    C11_IDLE,
+    C11_CREATING,
+    C11_THROUGH_PTHREADS
+} c11_creation;
+
 void threads_init(void)
 {
     /* A program that never creates a thread is spared the pool. */
@@ -139,6 +150,10 @@ static int start_c11_thread(void *value)
 EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
                           void *(*start)(void *), void *argument)
 {
+    if (c11_creation != C11_IDLE) {
+        c11_creation = C11_THROUGH_PTHREADS;
+        return NEXT(pthread_create)(thread, attributes, start, argument);
+    }
     struct thread_slot *slot = prepare_slot(argument, CALLER);
     if (!slot)
         return NEXT(pthread_create)(thread, attributes, start, argument);
@@ -157,9 +172,11 @@ EXPORT int thrd_create(thrd_t *thread, thrd_start_t start, void *argument)
     if (!slot)
         return NEXT(thrd_create)(thread, start, argument);
     slot->start.c11 = start;
+    c11_creation = C11_CREATING;
     int result = NEXT(thrd_create)(thread, start_c11_thread, slot);
     after_creation();
-    if (result != thrd_success)
+    if (c11_creation == C11_CREATING && result != thrd_success)
         thread_slot_release(slot);
+    c11_creation = C11_IDLE;
     return result;
 }
