@@ -65,11 +65,14 @@ static const char *nearest_word(const char *typed, const char *const *words, siz
     return nearest;
 }
 
-void suggest_word(struct buffer *into, const char *typed, const char *const *words, size_t count)
+bool suggest_word(struct buffer *into, const char *typed, const char *const *words, size_t count)
 {
     const char *nearest = nearest_word(typed, words, count);
-    if (is_start_of(typed, nearest) || 2 * edit_distance(typed, nearest) <= strlen(nearest) + 1)
+    bool is_close =
+        is_start_of(typed, nearest) || 2 * edit_distance(typed, nearest) <= strlen(nearest) + 1;
+    if (is_close)
         buffer_format(into, "; did you mean '%s'?", nearest);
+    return is_close;
 }
 
 void option_help_values(struct buffer *into, const struct option_spec *spec)
@@ -89,14 +92,11 @@ static void describe_unknown_key(struct buffer *into, const char *key)
     for (size_t i = 0; i < OPTIONS_MAX && option_table[i].key; i++)
         keys[i] = option_table[i].key;
     buffer_format(into, "unknown option '%.64s'", key);
-    size_t length = into->length;
     if (option_keyword_index(option_find("format"), key) >= 0)
         buffer_format(into, "; did you mean 'format=%s'?", key);
     else if (is_start_of("no-", key) && option_find(key + strlen("no-")))
         buffer_format(into, "; did you mean '%s=no'?", key + strlen("no-"));
-    else
-        suggest_word(into, key, keys, OPTIONS_MAX);
-    if (into->length == length)
+    else if (!suggest_word(into, key, keys, OPTIONS_MAX))
         buffer_format(into, "; none is like it, and the nearest is '%s'",
                       nearest_word(key, keys, OPTIONS_MAX));
 }

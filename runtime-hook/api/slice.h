@@ -9,9 +9,7 @@
 #include <stdint.h>
 
 #include "runtime-hook/crash/arch.h"
-
-/* The linker marks the start of this library and the end of its code. */
-__attribute__((visibility("hidden"))) extern const char __ehdr_start[], _etext[];
+#include "runtime-hook/own_code.h"
 
 struct slice {
     void **frames;
@@ -23,8 +21,7 @@ struct slice {
 /* Our signal trampoline counts: without us, libc's would be in its place. */
 static inline bool slice_ignores(const void *frame)
 {
-    uintptr_t offset = (uintptr_t)frame - (uintptr_t)__ehdr_start;
-    return __builtin_expect(offset < (uintptr_t)_etext - (uintptr_t)__ehdr_start, 0) &&
+    return __builtin_expect(is_own_code(frame), 0) &&
            (uintptr_t)frame != (uintptr_t)arch_signal_return;
 }
 

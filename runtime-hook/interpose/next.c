@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "runtime-hook/own_code.h"
+
 #define NEXT_NAME(name) #name,
 static const char names[NEXT_FUNCTION_COUNT][16] = {NEXT_FUNCTIONS(NEXT_NAME)};
 
@@ -30,13 +32,6 @@ static void *current_version(enum next_function function, void *address)
     return address;
 }
 
-static bool is_ours(const void *address)
-{
-    Dl_info found;
-    Dl_info own;
-    return dladdr(address, &found) && dladdr(names, &own) && found.dli_fbase == own.dli_fbase;
-}
-
 static void *look_up(enum next_function function)
 {
     void *address = dlsym(RTLD_NEXT, names[function]);
@@ -45,7 +40,7 @@ static void *look_up(enum next_function function)
     /* Where we were loaded after libc, only a caller that looks us up by hand gets here. */
     address = dlsym(RTLD_DEFAULT, names[function]);
     dlerror(); /* the program must not find our error there */
-    return is_ours(address) ? NULL : address;
+    return is_own_code(address) ? NULL : address;
 }
 
 void *next_function(enum next_function function)
