@@ -85,4 +85,6 @@ def test_the_units_command_serves_without_capabilities(sandbox, inquest, crasher
         outcome = run(inquest.wrap(crasher, "null_write", socket=tmp_path / "socket",
                                    backtracer="/", format="json"))
         assert outcome.died_of(SIGSEGV).crashed.frames[0].file.endswith("faults.c")
+        # The daemon lets the client die before it writes its own copy.
+        wait_until(lambda: list(tmp_path.glob("inquest-*.json")))
         assert len(list(tmp_path.glob("inquest-*.json"))) == 1
