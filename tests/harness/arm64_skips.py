@@ -35,7 +35,8 @@ NOT_WITH_LARGE_PAGES = {
         "through_a_signal_frame", r"callback\[in_signal_handler", "test_a_handler_that_gives_up",
         "test_a_handler_that_aborts", "terminate_in_catch", "test_a_message_that_what",
         "nameless_caller_of_terminate"],
-    "with 64 KiB pages, the loader under qemu cannot open a second preload": ["chains_handlers"],
+    "with 64 KiB pages, the loader under qemu cannot open a second preload": [
+        "chains_handlers", "has_its_own_raise"],
     "with 64 KiB pages, qemu cannot map a short file as Linux does": [
         "truncated_file", "closed_file", "after-a-call", "constructor_of_a_linked_library"],
 }
