@@ -2,24 +2,46 @@
  * How `inquest dump` reaches a hook, which has no thread and no descriptor to listen with.
  *
  * The command listens on an abstract SOCK_SEQPACKET socket and rings: it queues a signal whose
- * si_errno is BELL_TAG and whose value is the nonce in the socket's name. The hook connects, checks
- * who listens, and reads one request. Then it runs its own backtracer, which sends the report as
- * records. The requester never meets the memory server.
+ * siginfo is a `struct wire_ring`. The hook connects, checks who listens, and reads one request.
+ * Then it runs its own backtracer, which sends the report as records. The requester never meets the
+ * memory server.
+ *
+ * The hook's child holds the connection open until it exits, and signals nobody. So the command
+ * waits for the hang-up and rings once more, with no nonce, and the hook reaps the child.
  */
 #pragma once
 
+#include <signal.h>
 #include <stdint.h>
 
 #include "protocol/crash_context.h"
+#include "protocol/sleeping_call.h"
 
 /* Followed by the nonce in lower-case hex, and no NUL. */
 #define BELL_SOCKET_PREFIX "inquest-dump-"
 
 enum {
     BELL_TAG = WIRE_MAGIC + 1,
-    /* For a process that blocks or ignores SIGURG. It kills one that has no handler for it. */
-    BELL_SPARE_SIGNAL = 33,
+    /* Both are ignored by default, so one that meets an exec or no hook does nothing. */
+    BELL_SIGNAL = SIGURG,
+    BELL_SPARE_SIGNAL = SIGWINCH, /* caught only once the program blocks or ignores the other */
+    /* The hook stops threads with it. It is never rung, but its being caught hints at a hook. */
+    STOP_SIGNAL = 33,
     DUMP_RECORD_MAX = 32 * 1024, /* with its type */
+};
+
+/* The start of a siginfo. The kernel passes on no more than these 48 bytes. */
+struct wire_ring {
+    int32_t number;
+    int32_t tag;  /* si_errno: BELL_TAG */
+    int32_t code; /* SI_QUEUE */
+    uint32_t reserved;
+    uint32_t asleep_ms;   /* for how long the thread has slept, rounded up; 0 if that is unknown */
+    uint32_t call_digest; /* sleeping_call_digest(); 0 if the call is unknown */
+    uint64_t nonce;
+    /* The two parts of a system call that the kernel overwrites as it delivers a signal. */
+    int64_t call_number;
+    uint64_t first_argument;
 };
 
 enum heap_request_flags {
@@ -48,4 +70,5 @@ enum dump_record {
     DUMP_RECORD_AGAIN = 'a',    /* the heap may only have been caught changing: ask anew */
 };
 
+_Static_assert(sizeof(struct wire_ring) == 48, "the wire layout is fixed");
 _Static_assert(sizeof(struct wire_dump_request) == 1024, "the wire layout is fixed");

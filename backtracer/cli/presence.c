@@ -50,7 +50,7 @@ static bool is_turned_off(const struct task *task)
 
 static bool has_signature(const struct task *task)
 {
-    uint64_t bells = SIGNAL_BIT(SIGURG) | SIGNAL_BIT(BELL_SPARE_SIGNAL);
+    uint64_t bells = SIGNAL_BIT(SIGURG) | SIGNAL_BIT(STOP_SIGNAL);
     return (task->caught & bells) == bells &&
            __builtin_popcountll(task->caught) <= CAUGHT_PLAUSIBLE_MAX;
 }
@@ -80,7 +80,7 @@ static enum presence find_hook(const struct task *task, struct buffer *problem)
         return refuse(problem, "it shows no sign of a hook that answers, and to look closer or "
                                "to trace it takes CAP_SYS_PTRACE");
     if (is_turned_off(task) || !((task->caught | task->ignored) & SIGNAL_BIT(SIGURG)) ||
-        !(task->caught & SIGNAL_BIT(BELL_SPARE_SIGNAL)))
+        !(task->caught & SIGNAL_BIT(STOP_SIGNAL)))
         return refuse(problem, "its hook answers nobody: it was started with dump=no or enable=no");
     return PRESENCE_SEEN;
 }

@@ -4,8 +4,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "backtracer/util/cgroup.h"
 #include "backtracer/util/macros.h"
+#include "protocol/cgroup.h"
 #include "protocol/options.h"
 
 /* Left for the group's other processes, and for what the kernel spends on ours. */
@@ -14,13 +14,20 @@ enum {
     MARGIN_DIVISOR = 4
 };
 
+static long read_text(const char *path, char *text, size_t capacity)
+{
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    ssize_t length = fd < 0 ? -1 : read(fd, text, capacity - 1);
+    text[MAX(length, 0)] = '\0';
+    return length;
+}
+
 /* Zero without /proc. getrusage() is no help: its peak is inherited from the crashed program. */
 static uint64_t private_size(void)
 {
-    char text[160] = "";
+    char text[160];
     uint64_t resident = 0, shared = 0;
-    AUTO_CLOSE int fd = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
-    if (fd >= 0 && read(fd, text, sizeof text - 1) > 0)
+    if (read_text("/proc/self/statm", text, sizeof text) > 0)
         sscanf(text, "%*s %" SCNu64 " %" SCNu64, &resident, &shared);
     return less_or_zero(resident, shared) * (uint64_t)getpagesize();
 }
@@ -29,7 +36,7 @@ struct memory_budget memory_budget_for(int64_t max_memory)
 {
     if (max_memory != OPTION_AUTO)
         return (struct memory_budget){max_memory < 0 ? UINT64_MAX : (uint64_t)max_memory};
-    uint64_t headroom = cgroup_headroom();
+    uint64_t headroom = cgroup_headroom("/proc/self/cgroup", read_text);
     if (headroom == UINT64_MAX)
         return (struct memory_budget){UINT64_MAX};
     /* The group has been charged already for what we use now. */

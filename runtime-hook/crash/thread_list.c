@@ -4,22 +4,11 @@
 #include <fcntl.h>
 #include <stdalign.h>
 
+#include "protocol/text_scan.h"
 #include "runtime-hook/crash/files.h"
 #include "runtime-hook/crash/line.h"
 #include "runtime-hook/crash/sys.h"
 #include "runtime-hook/thread_slots.h"
-
-static uint64_t parse_number(const char *text, unsigned base)
-{
-    for (uint64_t number = 0;; text++) {
-        if (*text >= '0' && *text <= '9')
-            number = number * base + (uint64_t)(*text - '0');
-        else if (*text >= 'a' && *text <= 'f')
-            number = number * base + (uint64_t)(*text - 'a' + 10);
-        else
-            return number;
-    }
-}
 
 /* A /proc that was mounted in another PID namespace has other ids. It shows by lacking ours. */
 static bool visit_from_proc(void (*visit)(int32_t tid, void *argument), void *argument)
@@ -34,7 +23,7 @@ static bool visit_from_proc(void (*visit)(int32_t tid, void *argument), void *ar
     for (long size; (size = SYS(getdents64, directory, entries, sizeof entries)) > 0;) {
         for (long at = 0; at < size;) {
             const struct dirent *entry = (const struct dirent *)(entries + at);
-            int32_t tid = (int32_t)parse_number(entry->d_name, 10);
+            int32_t tid = (int32_t)text_number(entry->d_name, 10);
             if (tid)
                 visit(tid, argument);
             saw_self |= tid == self;
@@ -54,19 +43,6 @@ bool thread_list_visit(void (*visit)(int32_t tid, void *argument), void *argumen
     return false;
 }
 
-/* What follows `label` in `text`, or "". */
-static const char *field(const char *text, const char *label)
-{
-    for (; *text; text++) {
-        size_t matched = 0;
-        while (label[matched] && text[matched] == label[matched])
-            matched++;
-        if (!label[matched])
-            return text + matched;
-    }
-    return text;
-}
-
 enum thread_activity thread_list_inspect(int32_t tid, uint64_t *blocked_signals)
 {
     char path[48];
@@ -75,8 +51,8 @@ enum thread_activity thread_list_inspect(int32_t tid, uint64_t *blocked_signals)
     char status[4096];
     files_read(path, status, sizeof status);
 
-    *blocked_signals = parse_number(field(status, "\nSigBlk:\t"), 16);
-    switch (*field(status, "\nState:\t")) {
+    *blocked_signals = text_number(text_after(status, "\nSigBlk:\t"), 16);
+    switch (*text_after(status, "\nState:\t")) {
     case '\0':
         return SYS(tgkill, sys_getpid(), tid, 0) == -ESRCH ? THREAD_EXITED : THREAD_UNKNOWN;
     case 'Z':

@@ -9,9 +9,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum {
-    STOP_SIGNAL = 33
-};
+#include "protocol/dump_request.h"
 
 /*
  * Puts our handler in front of whatever libc has for the signal: glibc changes ids with it, from
