@@ -61,7 +61,7 @@ const struct option_spec option_table[] = {
     {"prompt-timeout", OPTION_DURATION, FIELD(prompt_timeout_ms), "30s", {0},
      "how long the prompt is on offer"},
     {"memory", OPTION_KEYWORD, FIELD(memory), "no", {"no", "yes"},
-     "show the bytes that registers point to, which may be secrets"},
+     "show every value, and the bytes that registers point to; they may be secrets"},
     {"heap", OPTION_KEYWORD, FIELD(heap), "no", {"no", "yes"},
      "add what is on the heap, and what holds it, to a crash report"},
     {"dump", OPTION_KEYWORD, FIELD(dump), "yes", {"no", "yes"},
