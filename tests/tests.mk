@@ -75,4 +75,4 @@ $(BUILD)/obj/examples/%: docs/examples/%.c $(CONFIGURATION)
 	@mkdir -p $(@D)
 	$(CC) $(PROJECT_CFLAGS) -O2 -g -ffile-prefix-map=$(CURDIR)=. -pthread -o $@ $< $(EXAMPLE_FLAGS)
 
-include tests/bench/bench.mk tests/fuzz/fuzz.mk tests/stress/stress.mk tests/arm64.mk
+include tests/bench/bench.mk tests/fuzz/fuzz.mk tests/stress/stress.mk tests/arm64.mk tests/vm/vm.mk

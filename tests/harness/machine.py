@@ -10,9 +10,12 @@ CPU = "aarch64" if EMULATED else platform.machine()
 TOOL_PREFIX = f"{CPU}-linux-gnu-" if EMULATED else ""
 FLAGS = os.environ.get("INQUEST_TESTS_CFLAGS", "").split()
 
+# Set in the guest of `make test-vm`, where the tests themselves are emulated too.
+IN_GUEST = "INQUEST_TESTS_GUEST" in os.environ
+
 # Emulated code is many times slower.
-DEFAULT_OPTIONS = ["deadline=100s"] if EMULATED else []
-TIMEOUT = 120 if EMULATED else 30
+DEFAULT_OPTIONS = ["deadline=100s"] if EMULATED or IN_GUEST else []
+TIMEOUT = 120 if EMULATED or IN_GUEST else 30
 
 
 def without_emulator_output(stderr):

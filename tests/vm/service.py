@@ -1,0 +1,39 @@
+"""idle_service.c at rest, and the two ways in which the command reaches a process."""
+
+from signal import SIGSEGV
+
+from harness.living import Living
+from harness.sandbox import NOBODY
+
+PROGRAM = "/usr/local/bin/idle_service"
+AS_NOBODY = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
+
+# The service runs as nobody. Yama lets root trace it, and leaves its own user only the ring.
+REQUESTERS = {"traced": [], "rung": AS_NOBODY}
+
+
+class Service(Living):
+    def crash(self):
+        self.child.stdin.write(b"!")
+        self.child.stdin.flush()
+        return self.finish()
+
+    def end_unharmed(self):
+        self.child.stdin.close()
+        outcome = self.finish()
+        assert (outcome.status, outcome.stdout, outcome.stderr) == (
+            0, "ready\n0 interruptions\n", "")
+
+
+def assert_every_stack(report, threads):
+    assert not report.incomplete, report.notes
+    assert len(report.threads_in("idle")) == threads
+    assert report.threads_in("serve")[0].passes_through("serve", "main")
+
+
+def assert_full_crash_report(outcome, threads):
+    report = outcome.died_of(SIGSEGV)
+    assert report.cause.kind == "null-dereference"
+    assert report.crashed.functions[:3] == ["write_to_null", "serve", "main"]
+    assert report.crashed.frames[0].line
+    assert_every_stack(report, threads)

@@ -1,0 +1,37 @@
+# `make test-vm` and `make vm-run`: Debian's own kernel and systemd, under qemu.
+
+# Only the root and the kernel are kept here, and they are only read: checkouts can share them.
+VM_GUESTS ?= $(BUILD)/vm
+VM_PACKAGES := e2fsprogs genext2fs mmdebstrap qemu-system-x86 uidmap
+VM_GUEST_PACKAGES := dbus libc6-dbg libisal2 procps strace \
+	python3-jsonschema python3-pytest python3-seccomp
+
+VM_PREFIX := $(BUILD)/obj/vm/prefix
+VM_PROGRAMS := $(BUILD)/obj/vm/idle_service
+# A guest is made again when its recipe's text changes, and not when a checkout touches the files.
+VM_RECIPE = $(shell echo $(VM_GUEST_PACKAGES) | cat - tests/vm/make-root tests/vm/job.service | cksum)
+
+.PHONY: test-vm vm-run vm-prefix vm-guest-amd64
+
+test-vm: COMMAND_IN_GUEST = python3 -m pytest tests/vm --build=/usr/local $(PYTEST_ARGS)
+vm-run: COMMAND_IN_GUEST = $(or $(value RUN),$(error Give a command, as in RUN='uname -a'))
+unexport RUN
+
+test-vm vm-run:
+	@packaging/need-packages $(BUILD_PACKAGES) $(VM_PACKAGES)
+	@$(MAKE) $(SUBMAKE_FLAGS) vm-prefix vm-guest-amd64 $(VM_PROGRAMS)
+	@tests/vm/boot $(VM_GUESTS)/amd64 $(VM_PREFIX) '$(subst ','\'',$(COMMAND_IN_GUEST))' \
+		$(VM_PROGRAMS) $(FILES)
+
+vm-prefix: all
+	rm -rf $(VM_PREFIX)
+	$(MAKE) install DESTDIR= PREFIX=$(abspath $(VM_PREFIX))
+
+vm-guest-amd64: vm-guest-%:
+	grep -qsxF '$(VM_RECIPE)' $(VM_GUESTS)/$*/recipe || { \
+		tests/vm/make-root $* $(VM_GUESTS)/$* $(VM_GUEST_PACKAGES) && \
+		echo '$(VM_RECIPE)' >$(VM_GUESTS)/$*/recipe; }
+
+$(VM_PROGRAMS): $(BUILD)/obj/vm/%: tests/vm/%.c $(CONFIGURATION)
+	@mkdir -p $(@D)
+	$(CC) $(PROJECT_CFLAGS) -O2 -g -fno-optimize-sibling-calls -pthread -o $@ $<
