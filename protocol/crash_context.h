@@ -97,6 +97,7 @@ enum wire_context_flags {
     WIRE_FOR_REQUESTER = 1 << 4,    /* the output takes the records of dump_request.h */
     WIRE_BY_CALL = 1 << 5,          /* thread `tid` called the API, and waits for the exit status */
     WIRE_TO_CALLER = 1 << 6, /* the output is the caller's own descriptor, and not `output-to` */
+    WIRE_THREADS_ASLEEP = 1 << 7, /* some thread was left in a call that a stop would disturb */
 };
 
 struct crash_context {

@@ -22,9 +22,13 @@
 
 enum {
     BELL_TAG = WIRE_MAGIC + 1,
-    /* Both are ignored by default, so one that meets an exec or no hook does nothing. */
+    /* Neither does anything to a running process by default, so one may meet an exec. */
     BELL_SIGNAL = SIGURG,
-    BELL_SPARE_SIGNAL = SIGWINCH, /* caught only once the program blocks or ignores the other */
+    /*
+     * Caught only once the program blocks or ignores the other. It is not SIGWINCH, because a stray
+     * one of those shuts down Apache and nginx's workers.
+     */
+    BELL_SPARE_SIGNAL = SIGCONT,
     /* The hook stops threads with it. It is never rung, but its being caught hints at a hook. */
     STOP_SIGNAL = 33,
     DUMP_RECORD_MAX = 32 * 1024, /* with its type */
