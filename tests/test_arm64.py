@@ -38,7 +38,7 @@ def test_a_misaligned_call(crash):
 @pytest.mark.parametrize("address, kind", [("0x1000", "bad-call"),
                                            ("0x41414141414140", "wild-pointer")])
 def test_a_bad_call_is_left_by_the_link_register(crash, address, kind):
-    report = crash(f"jump_to={address}").died_of(SIGSEGV)
+    report = crash(f"jump_to={address}", memory="yes").died_of(SIGSEGV)
     assert report.cause.kind == kind and f"call to {address}" in report.cause.summary
     assert report.crashed.frames[1].place == marker("jump_to")
     assert report.crashed.functions[2:4] == ["proceed", "main"]

@@ -37,7 +37,7 @@ def test_images_and_offsets_identify_the_code(inquest, compiler, flags):
 
 
 def test_registers_are_those_at_the_fault(crash):
-    thread = crash("known_registers").died_of(SIGILL).crashed
+    thread = crash("known_registers", memory="yes").died_of(SIGILL).crashed
     assert thread.registers.r12.value == "0x1234abcd"
     assert thread.registers.r15.value == "0xfffffffffffffffe"
     assert thread.registers.rip.value == thread.frames[0].address

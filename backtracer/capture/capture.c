@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <string.h>
 
+#include "backtracer/capture/disclosure.h"
 #include "backtracer/report/attempt.h"
 #include "backtracer/util/alloc.h"
 
@@ -22,6 +23,7 @@ static void open_process(void *argument)
     struct process *process = &capture->process;
     struct report *report = capture->report;
     process_init(process, process->target);
+    capture->has_whole_map = process->map.count && !process->map_error;
     if (process->map_error == EFBIG)
         report_note(report, "limit", "the memory map is too long; only its start was read");
     else if (process->map_error)
@@ -51,6 +53,13 @@ static void read_records(void *argument)
 static void find_first_signal(void *argument)
 {
     capture_first_signal(argument);
+}
+
+static void judge_signal(void *argument)
+{
+    struct capture *capture = argument;
+    if (capture->report->signal.has_address)
+        capture->report->signal.verdict = disclosure_of_signal(capture, &capture->signal);
 }
 
 /* A sender such as kill(1) is often gone by now. */
@@ -113,6 +122,7 @@ void capture_run(struct capture *capture, struct target *target)
     report_attempt(report, "reading the threads", read_records, capture);
     if (capture_open(capture, target))
         capture_attempt(capture, "looking for an earlier signal", find_first_signal, capture);
+    report_attempt(report, "examining the address", judge_signal, capture);
     report_attempt(report, "naming the sender", name_sender, capture);
     report_attempt(report, "listing the threads", list_threads, capture);
     report_attempt(report, "reading the annotations", read_annotations, capture);

@@ -24,6 +24,7 @@ struct capture {
     uint64_t memory_left; /* for frames, their rendering, and symbols copied from the target */
 
     struct process process;
+    bool has_whole_map;
     struct unwinder *unwinder;
     const struct image *hook;      /* whose frames are left out */
     struct thread_records records; /* by tid */

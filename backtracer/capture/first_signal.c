@@ -4,11 +4,10 @@
  */
 #include "backtracer/capture/capture.h"
 
-#include <inttypes.h>
 #include <signal.h>
-#include <stdio.h>
 #include <string.h>
 
+#include "backtracer/capture/disclosure.h"
 #include "backtracer/unwind/arch.h"
 #include "protocol/signal_names.h"
 
@@ -39,13 +38,14 @@ static bool find_interrupted_frame(struct capture *capture, const struct wire_th
     return false;
 }
 
-static void note_other_signal(struct report *report, const struct wire_signal *first)
+static void note_other_signal(struct capture *capture, const struct wire_signal *first)
 {
-    char address[48] = "";
+    const char *address = "";
     if (signal_has_address(first->number, first->code))
-        snprintf(address, sizeof address, " at address 0x%" PRIx64, first->address);
-    report_note(report, "program-handler", "the program's own handler for %s%s raised this signal",
-                signal_name(first->number), address);
+        address = disclosure_words(capture, disclosure_of_signal(capture, first), first->address);
+    report_note(capture->report, "program-handler",
+                "the program's own handler for %s%s%s raised this signal",
+                signal_name(first->number), *address ? " at address " : "", address);
 }
 
 static bool consider(struct capture *capture, struct wire_thread *record)
@@ -60,7 +60,7 @@ static bool consider(struct capture *capture, struct wire_thread *record)
     capture->handled = &record->handled;
     capture->handled_registers = registers;
     if (!is_same_signal) {
-        note_other_signal(capture->report, first);
+        note_other_signal(capture, first);
         return true;
     }
     memcpy(record->registers, registers.values, sizeof record->registers);

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "backtracer/capture/disclosure.h"
 #include "backtracer/target/image_exports.h"
 #include "backtracer/target/image_file.h"
 #include "backtracer/unwind/arch.h"
@@ -86,8 +87,9 @@ struct site *capture_site(struct capture *capture, uint64_t address, enum site_k
     if (site)
         return site;
     site = report_add_site(capture->report, address, kind);
+    site->verdict = disclosure_of_code(capture, address);
     struct image *image = process_image_at(&capture->process, address - (kind == SITE_RETURN));
-    if (image) {
+    if (image && site->verdict.is_shown) {
         site->offset = address - image->bias;
         site->image = capture_image(capture, image);
         provide_symbols(capture, image, site->image);

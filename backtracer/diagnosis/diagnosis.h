@@ -9,7 +9,7 @@
 /* Sets the cause and the fingerprint. The crashed thread should have its names by now. */
 void diagnosis_run(struct capture *capture);
 
-/* Says what each of the report's registers points to. */
+/* Says which of the report's registers may be shown, and what those point to. */
 void diagnosis_describe_registers(struct capture *capture);
 
 /* Names the holders of the mutexes that threads sleep on. A circle of them is a deadlock. */

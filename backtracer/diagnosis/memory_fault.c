@@ -7,15 +7,27 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "backtracer/capture/disclosure.h"
 #include "backtracer/diagnosis/evidence.h"
 #include "backtracer/diagnosis/place.h"
 #include "backtracer/unwind/arch.h"
 
 enum {
     NULL_REGION = 64 * 1024, /* what Linux keeps unmapped for the purpose */
-    NEARBY = 64 * 1024,      /* further from a mapping than this, its being there says nothing */
     DESCRIPTORS_MAX = 4096,
 };
+
+static const char *describe_address(const struct evidence *evidence, uint64_t address)
+{
+    struct capture *capture = evidence->capture;
+    return disclosure_words(capture, disclosure_of_value(capture, address), address);
+}
+
+/* If not, nor may its distance from anything. */
+static bool may_show_fault_address(const struct evidence *evidence)
+{
+    return disclosure_of_signal(evidence->capture, evidence->signal).is_shown;
+}
 
 /* Such as "write to 0x10". */
 static const char *describe_access(const struct evidence *evidence)
@@ -24,7 +36,8 @@ static const char *describe_access(const struct evidence *evidence)
     const char *verb = "access to";
     if (access)
         verb = strcmp(access, "write") == 0 ? "write to" : "read of";
-    return arena_format(&evidence->report->arena, "%s 0x%" PRIx64, verb, evidence->signal->address);
+    return arena_format(&evidence->report->arena, "%s %s", verb,
+                        describe_address(evidence, evidence->signal->address));
 }
 
 static const char *bytes_text(const struct evidence *evidence, uint64_t count)
@@ -44,7 +57,7 @@ static const char *describe_neighbour(const struct evidence *evidence, size_t be
     uint64_t before = above < map->count && map->mappings[above].readable
                           ? map->mappings[above].start - address
                           : UINT64_MAX;
-    if (MIN(past, before) >= NEARBY)
+    if (MIN(past, before) >= DISCLOSURE_ADJACENT || !may_show_fault_address(evidence))
         return "";
     bool is_past = past <= before;
     return arena_format(
@@ -62,13 +75,13 @@ static void diagnose_bad_call(const struct evidence *evidence)
     if (!address)
         evidence_conclude(evidence, "bad-call", "%s through a null pointer", how);
     else if (mapping)
-        evidence_conclude(evidence, "bad-call",
-                          "%s to 0x%" PRIx64 " in %s, which is not executable", how, address,
+        evidence_conclude(evidence, "bad-call", "%s to %s in %s, which is not executable", how,
+                          describe_address(evidence, address),
                           place_of_mapping(evidence->capture, mapping));
     else
-        evidence_conclude(evidence, "bad-call", "%s to 0x%" PRIx64 ", where %s", how, address,
-                          evidence->signal->code == SEGV_MAPERR ? "nothing is mapped"
-                                                                : "there is no code");
+        evidence_conclude(
+            evidence, "bad-call", "%s to %s, where %s", how, describe_address(evidence, address),
+            evidence->signal->code == SEGV_MAPERR ? "nothing is mapped" : "there is no code");
 }
 
 static void diagnose_protected(const struct evidence *evidence)
@@ -112,13 +125,13 @@ static void diagnose_protection_fault(const struct evidence *evidence)
         arch.explain_protection_fault(evidence->process->memory, evidence->registers, &address)) {
     case PROTECTION_WILD_ACCESS:
         evidence_conclude(evidence, "wild-pointer",
-                          "wild pointer: access to 0x%" PRIx64 ", which cannot be an address",
-                          address);
+                          "wild pointer: access to %s, which cannot be an address",
+                          describe_address(evidence, address));
         break;
     case PROTECTION_WILD_JUMP:
         evidence_conclude(evidence, "wild-pointer",
-                          "wild pointer: call to 0x%" PRIx64 ", which cannot be an address",
-                          address);
+                          "wild pointer: call to %s, which cannot be an address",
+                          describe_address(evidence, address));
         break;
     case PROTECTION_WILD_RETURN:
         evidence_conclude(evidence, "wild-pointer",
@@ -131,8 +144,8 @@ static void diagnose_protection_fault(const struct evidence *evidence)
     case PROTECTION_MISALIGNED:
         evidence_conclude(evidence, "unknown",
                           "protection fault on a vector instruction whose "
-                          "operand, at 0x%" PRIx64 ", is not aligned",
-                          address);
+                          "operand, at %s, is not aligned",
+                          describe_address(evidence, address));
         break;
     case PROTECTION_UNEXPLAINED:
         evidence_conclude(evidence, "unknown", "a fault for which the kernel gave no address");
@@ -189,8 +202,12 @@ static void diagnose_mapped_file(const struct evidence *evidence, const struct m
 {
     uint64_t offset = evidence->signal->address - mapping->start + mapping->file_offset;
     int64_t size = mapped_file_size(evidence->process->target, mapping);
-    const char *where = arena_format(&evidence->report->arena, "%s, at offset %" PRIu64 " of %s",
-                                     describe_access(evidence), offset, mapping->path);
+    struct arena *arena = &evidence->report->arena;
+    const char *position = may_show_fault_address(evidence)
+                               ? arena_format(arena, "at offset %" PRIu64 " of", offset)
+                               : "in";
+    const char *where =
+        arena_format(arena, "%s, %s %s", describe_access(evidence), position, mapping->path);
     if (size < 0)
         evidence_conclude(evidence, "unknown",
                           "%s failed: the file is too short, or its storage is full or failing",
@@ -214,11 +231,11 @@ void diagnose_bus_error(const struct evidence *evidence)
     else if (signal->code == BUS_ADRERR && mapping && mapping->inode)
         diagnose_mapped_file(evidence, mapping);
     else if (signal->code == BUS_ADRALN && signal->address == evidence->registers->values[arch.pc])
-        evidence_conclude(evidence, "bad-call",
-                          "jump to 0x%" PRIx64 ", where no instruction can start", signal->address);
+        evidence_conclude(evidence, "bad-call", "jump to %s, where no instruction can start",
+                          describe_address(evidence, signal->address));
     else if (signal->code == BUS_ADRALN)
         evidence_conclude(evidence, "unknown", "a misaligned access");
     else if (signal->code == BUS_MCEERR_AR || signal->code == BUS_MCEERR_AO)
-        evidence_conclude(evidence, "unknown", "the hardware found memory at 0x%" PRIx64 " corrupt",
-                          signal->address);
+        evidence_conclude(evidence, "unknown", "the hardware found memory at %s corrupt",
+                          describe_address(evidence, signal->address));
 }

@@ -1,11 +1,13 @@
-/* What each register points to, and on request the bytes that are there. */
+/* Which registers may be shown, what each points to, and on request the bytes that are there. */
 #include "backtracer/diagnosis/diagnosis.h"
 
 #include <stdio.h>
 #include <string.h>
 
+#include "backtracer/capture/disclosure.h"
 #include "backtracer/diagnosis/address_names.h"
 #include "backtracer/diagnosis/place.h"
+#include "backtracer/unwind/arch.h"
 #include "backtracer/util/alloc.h"
 
 enum {
@@ -36,6 +38,24 @@ static const char *describe_mapping(struct capture *capture, const struct mappin
     return place;
 }
 
+static int register_number(const char *name)
+{
+    for (size_t i = 0; i < arch.shown_register_count; i++) {
+        if (strcmp(arch.shown_registers[i].name, name) == 0)
+            return arch.shown_registers[i].number;
+    }
+    return -1;
+}
+
+static struct verdict judge(struct capture *capture, const struct report_register *held)
+{
+    int number = register_number(held->name);
+    int flags = arch.pc + 1; /* as in a wire_thread */
+    if (number == flags)
+        return (struct verdict){.is_shown = true};
+    return (number == arch.pc ? disclosure_of_code : disclosure_of_value)(capture, held->value);
+}
+
 void diagnosis_describe_registers(struct capture *capture)
 {
     struct report *report = capture->report;
@@ -48,8 +68,9 @@ void diagnosis_describe_registers(struct capture *capture)
         const struct report_thread *thread = report->threads[i];
         for (size_t j = 0; j < thread->register_count; j++) {
             struct report_register *shown = &thread->registers[j];
+            shown->verdict = judge(capture, shown);
             const struct mapping *mapping = memory_map_find(&process->map, shown->value);
-            if (!mapping)
+            if (!mapping || !shown->verdict.is_shown)
                 continue;
             shown->points_to = describe_mapping(capture, mapping, &places);
             /* Reading a device can have effects. */

@@ -2,6 +2,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "backtracer/capture/disclosure.h"
 #include "backtracer/diagnosis/diagnosis.h"
 #include "backtracer/diagnosis/evidence.h"
 #include "backtracer/report/recursion.h"
@@ -87,7 +88,9 @@ bool diagnose_stack_overflow(const struct evidence *evidence)
     AUTO_BUFFER struct buffer text = {0};
     buffer_format(&text, "stack overflow: thread %d ", evidence->capture->crashed_tid);
     if (sp + PROBE_REACH < bottom) {
-        buffer_format(&text, "needs %s more for one frame", size_text(sound - sp).text);
+        bool is_told = disclosure_allows_size(evidence->capture, sound - sp);
+        buffer_format(&text, "needs %s more for one frame",
+                      is_told ? size_text(sound - sp).text : "far");
     } else {
         buffer_add(&text, "used up its stack");
         if (stack)

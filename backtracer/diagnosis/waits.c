@@ -11,6 +11,7 @@ enum {
     LOCKED_WITH_WAITERS = 2,
     LOCK_PI2 = 13,
     KIND_BITS = 0x3ff,
+    TID_MAX = 1 << 22, /* the kernel's limit. A larger owner is some other data, and is not shown */
     THREADS_NAMED_MAX = 8
 };
 
@@ -47,7 +48,8 @@ static struct wait find_wait(struct capture *capture, const struct wire_thread *
                    (is_wait && (expected == LOCKED_WITH_WAITERS || (expected & FUTEX_WAITERS)));
     struct mutex mutex;
     if (!is_lock || !page_cache_read(memory, arguments[0], &mutex, sizeof mutex) ||
-        mutex.owner <= 0 || !mutex.users || (mutex.kind & ~(uint32_t)KIND_BITS) ||
+        mutex.owner <= 0 || mutex.owner > TID_MAX || !mutex.users ||
+        (mutex.kind & ~(uint32_t)KIND_BITS) ||
         (mutex.lock != LOCKED_WITH_WAITERS &&
          (mutex.lock & FUTEX_TID_MASK) != (uint32_t)mutex.owner))
         return (struct wait){0};

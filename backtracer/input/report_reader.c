@@ -4,6 +4,7 @@
 
 #include "backtracer/input/json_tree.h"
 #include "backtracer/input/stack_reader.h"
+#include "backtracer/input/verdict_reader.h"
 #include "backtracer/render/json.h"
 #include "protocol/version.h"
 
@@ -14,8 +15,9 @@ static void read_signal(struct report_signal *signal, yajl_val object)
         .number = (int)json_integer_of(object, "number"),
         .name = json_string_of(object, "name"),
         .code = json_string_of(object, "code"),
-        .has_address = json_string_of(object, "address"),
+        .has_address = json_string_of(object, "address") || json_string_of(object, "withheld"),
         .address = json_address_of(object, "address"),
+        .verdict = verdict_read(object),
         .access = json_string_of(object, "access"),
         .syscall = json_string_of(object, "syscall"),
         .has_sender = sender,
@@ -73,6 +75,7 @@ static void read_registers(struct report *report, struct report_thread *thread, 
         thread->registers[i] = (struct report_register){
             .name = object->u.object.keys[i],
             .value = json_address_of(json_element(object, i), "value"),
+            .verdict = verdict_read(json_element(object, i)),
             .points_to = json_string_of(json_element(object, i), "points_to"),
             .memory = json_string_of(json_element(object, i), "memory"),
         };

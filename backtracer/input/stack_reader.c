@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "backtracer/input/json_tree.h"
+#include "backtracer/input/verdict_reader.h"
 #include "backtracer/render/json.h"
 
 /* A spelling that a later release adds counts as the last one, which is the most doubtful. */
@@ -35,6 +36,7 @@ struct site *site_read(struct report *report, const yajl_val *frames, size_t cou
     uint64_t image = (uint64_t)json_integer_of(last, "image");
     struct site read = {
         .address = json_address_of(last, "address"),
+        .verdict = verdict_read(last),
         .kind = index_of(json_string_of(last, "kind"), json_site_kinds, COUNT_OF(json_site_kinds)),
         .is_signal_return = json_flag_of(last, "signal_return"),
         .ends_inlined = json_flag_of(last, "inlined"),
@@ -47,7 +49,9 @@ struct site *site_read(struct report *report, const yajl_val *frames, size_t cou
 
     struct site *site = report_find_site(report, read.address, read.kind);
     bool is_resolved = read.calls[0].file || read.ends_inlined || count > 1;
-    if (is_resolved || (site && (site->image != read.image || site->offset != read.offset)))
+    /* Withheld sites all have the address 0, and may yet differ. */
+    if (is_resolved || !read.verdict.is_shown ||
+        (site && (site->image != read.image || site->offset != read.offset)))
         site = arena_alloc(&report->arena, sizeof *site);
     else if (!site)
         site = report_add_site(report, read.address, read.kind);

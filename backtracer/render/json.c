@@ -26,6 +26,20 @@ static void write_process(struct json_writer *json, const struct report *report)
     json_close_object(json);
 }
 
+static void write_verdict(struct json_writer *json, const struct verdict *verdict)
+{
+    json_string(json, "withheld", verdict_withheld(verdict));
+    json_string(json, "poison", verdict->poison);
+}
+
+static void write_judged(struct json_writer *json, const char *key, uint64_t number,
+                         const struct verdict *verdict)
+{
+    if (verdict->is_shown)
+        json_address(json, key, number);
+    write_verdict(json, verdict);
+}
+
 static void write_signal(struct json_writer *json, const struct report_signal *signal)
 {
     if (!signal->number)
@@ -35,7 +49,7 @@ static void write_signal(struct json_writer *json, const struct report_signal *s
     json_string(json, "name", signal->name);
     json_string(json, "code", signal->code);
     if (signal->has_address)
-        json_address(json, "address", signal->address);
+        write_judged(json, "address", signal->address, &signal->verdict);
     json_string(json, "access", signal->access);
     json_string(json, "syscall", signal->syscall);
     if (signal->has_sender) {
@@ -84,7 +98,9 @@ static void write_frame(const struct rendering *rendering, const char *key,
         return;
     }
     const struct site *site = shown->frame->site;
-    json_address(json, "address", site->address);
+    /* Readers tell a frame from a gap by its address, so even a withheld one has the field. */
+    json_address(json, "address", site->verdict.is_shown ? site->address : 0);
+    write_verdict(json, &site->verdict);
     json_string(json, "kind", json_site_kinds[site->kind]);
     json_string(json, "trust", json_trusts[shown->frame->trust]);
     if (site->image) {
@@ -115,7 +131,7 @@ static void write_registers(struct json_writer *json, const struct report_thread
     json_open_object(json, "registers");
     for (size_t i = 0; i < thread->register_count; i++) {
         json_open_object(json, thread->registers[i].name);
-        json_address(json, "value", thread->registers[i].value);
+        write_judged(json, "value", thread->registers[i].value, &thread->registers[i].verdict);
         json_string(json, "points_to", thread->registers[i].points_to);
         json_string(json, "memory", thread->registers[i].memory);
         json_close_object(json);

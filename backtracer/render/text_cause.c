@@ -1,6 +1,5 @@
 #include "backtracer/render/text_cause.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 #include "backtracer/render/text_style.h"
@@ -78,8 +77,10 @@ static void add_signal(struct buffer *into, const struct view *view)
     text_cause_add_signal_name(into, view);
     add_if_known(into, view, " (", signal->code, ")");
     add_if_known(into, view, " on ", signal->access, "");
-    if (signal->has_address)
-        buffer_format(into, " at address 0x%" PRIx64, signal->address);
+    if (signal->has_address) {
+        buffer_add(into, " at address ");
+        text_add_judged(into, view, &signal->verdict, signal->address);
+    }
     add_if_known(into, view, ", system call ", signal->syscall, "");
     if (signal->has_sender && signal->sender_pid)
         add_sender(into, view);

@@ -60,9 +60,10 @@ static void add_address(struct buffer *into, const struct view *view, const stru
     text_set_style(into, view, STYLE_FAINT);
     if (site->image) {
         text_add(into, view, basename(site->image->path));
-        buffer_add(into, "+");
+        buffer_add_number(into, "+0x", site->offset, 16);
+    } else {
+        text_add_judged(into, view, &site->verdict, site->address);
     }
-    buffer_add_number(into, "0x", site->image ? site->offset : site->address, 16);
     text_set_style(into, view, STYLE_PLAIN);
 }
 

@@ -20,6 +20,11 @@ static void add_cell(struct buffer *into, const struct view *view,
 {
     buffer_pad(into, (NAME_WIDTH - strnlen(shown->name, NAME_WIDTH)));
     text_add(into, view, shown->name);
+    if (!shown->verdict.is_shown) {
+        buffer_add(into, " ");
+        text_add_judged(into, view, &shown->verdict, shown->value);
+        return;
+    }
     char digits[sizeof "0123456789abcdef"];
     snprintf(digits, sizeof digits, "%016" PRIx64, shown->value);
     size_t zeros = MIN(strspn(digits, "0"), strlen(digits) - 1);
@@ -47,14 +52,15 @@ static void add_memory(struct buffer *into, const struct view *view, const char 
     }
 }
 
-static void add_pointer(struct buffer *into, const struct view *view,
-                        const struct report_register *shown)
+static void add_line(struct buffer *into, const struct view *view,
+                     const struct report_register *shown)
 {
     add_cell(into, view, shown);
-    if (shown->points_to) {
+    const char *remark = shown->points_to ? shown->points_to : shown->verdict.poison;
+    if (remark) {
         AUTO_BUFFER struct buffer target = {0};
         buffer_add(into, "  ");
-        shorten_name(&target, shown->points_to, less_or_zero(text_room(view), text_column(into)));
+        shorten_name(&target, remark, less_or_zero(text_room(view), text_column(into)));
         text_add_styled(into, view, STYLE_PATH, buffer_text(&target));
     }
     buffer_add(into, "\n");
@@ -62,9 +68,9 @@ static void add_pointer(struct buffer *into, const struct view *view,
         add_memory(into, view, shown->memory);
 }
 
-static bool is_pointer(const struct report_register *shown)
+static bool needs_own_line(const struct report_register *shown)
 {
-    return shown->points_to || shown->memory;
+    return shown->points_to || shown->memory || shown->verdict.poison || !shown->verdict.is_shown;
 }
 
 void text_registers_add(struct buffer *into, const struct view *view,
@@ -76,14 +82,20 @@ void text_registers_add(struct buffer *into, const struct view *view,
 
     size_t per_line = MIN(text_room(view) / CELL_WIDTH, CELLS_PER_LINE_MAX);
     for (size_t i = 0, cells = 0; i < thread->register_count; i++) {
-        if (is_pointer(&thread->registers[i]))
+        if (needs_own_line(&thread->registers[i]))
             continue;
         buffer_add(into, cells++ % per_line ? "" : "\n");
         add_cell(into, view, &thread->registers[i]);
     }
     buffer_add(into, "\n");
+    bool withholds_some = false;
     for (size_t i = 0; i < thread->register_count; i++) {
-        if (is_pointer(&thread->registers[i]))
-            add_pointer(into, view, &thread->registers[i]);
+        if (needs_own_line(&thread->registers[i]))
+            add_line(into, view, &thread->registers[i]);
+        withholds_some |= !thread->registers[i].verdict.is_shown;
+    }
+    if (withholds_some && thread->crashed) {
+        text_add_styled(into, view, STYLE_FAINT, "  For the values in <>, set memory=yes.");
+        buffer_add(into, "\n");
     }
 }

@@ -113,3 +113,11 @@ void text_prefix_lines(struct buffer *into, const struct view *view, size_t star
         buffer_format(into, "%s\n", line);
     }
 }
+
+void text_add_judged(struct buffer *into, const struct view *view, const struct verdict *verdict,
+                     uint64_t number)
+{
+    AUTO_BUFFER struct buffer words = {0};
+    verdict_format(&words, verdict, number);
+    text_add(into, view, words.bytes);
+}

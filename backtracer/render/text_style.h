@@ -43,3 +43,7 @@ void text_pad_to(struct buffer *into, size_t width);
 
 /* Puts the prefix before each line from `start` on. A part of a report ends by calling this. */
 void text_prefix_lines(struct buffer *into, const struct view *view, size_t start);
+
+/* A number from the target, or what its verdict puts in its place. */
+void text_add_judged(struct buffer *into, const struct view *view, const struct verdict *verdict,
+                     uint64_t number);

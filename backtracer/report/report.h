@@ -11,6 +11,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "backtracer/report/verdict.h"
 #include "backtracer/util/address_table.h"
 #include "backtracer/util/arena.h"
 
@@ -52,6 +53,7 @@ enum site_kind {
 /* A code address. Frames at the same address share one site, so each is looked up once. */
 struct site {
     uint64_t address;
+    struct verdict verdict; /* a site that is withheld has no image */
     enum site_kind kind;
     bool is_signal_return; /* the trampoline between a handler and the code that it interrupted */
     bool ends_inlined;     /* read back from a stack that was cut between its calls */
@@ -90,6 +92,7 @@ struct stack {
 struct report_register {
     const char *name;
     uint64_t value;
+    struct verdict verdict;
     const char *points_to; /* such as "stack of thread 7" or "counters+0x8" */
     const char *memory;    /* the bytes from there on, in hex */
 };
@@ -111,7 +114,8 @@ struct report_signal {
     const char *code;
     bool has_address;
     uint64_t address;
-    const char *access; /* "read", "write" or "execute" */
+    struct verdict verdict; /* on the address */
+    const char *access;     /* "read", "write" or "execute" */
     const char *syscall;
     bool has_sender;
     int32_t sender_pid; /* 0 from outside the PID namespace */

@@ -14,12 +14,16 @@ static void fill(struct report *report)
     static const struct source_call calls[] = {{"order_total", "src/order.c", 41, 17},
                                                {"checkout", "src/order.c", 97, 0}};
     *report = (struct report){.pid = 4127, .process_name = "orders"};
-    report->signal = (struct report_signal){
-        .number = SIGSEGV, .name = "SIGSEGV", .has_address = true, .address = 0x10};
+    report->signal = (struct report_signal){.number = SIGSEGV,
+                                            .name = "SIGSEGV",
+                                            .has_address = true,
+                                            .address = 0x10,
+                                            .verdict.is_shown = true};
     report_add_image(report, "/lib/unmentioned.so");
 
     struct site *site = report_add_site(report, 0x401a2f, SITE_PC);
     site->image = report_add_image(report, "/bin/orders");
+    site->verdict.is_shown = true;
     site->offset = 0x1a2f;
     site->calls = calls;
     site->call_count = COUNT_OF(calls);
@@ -27,7 +31,9 @@ static void fill(struct report *report)
     struct report_thread *crashed = report_add_thread(report, 4131, "worker-2");
     crashed->crashed = true;
     stack_push(&crashed->stack, site, TRUST_CONTEXT);
-    stack_push(&crashed->stack, report_add_site(report, 0x7f00, SITE_RETURN), TRUST_SCAN);
+    struct site *guessed = report_add_site(report, 0x7f00, SITE_RETURN);
+    guessed->verdict.is_shown = true;
+    stack_push(&crashed->stack, guessed, TRUST_SCAN);
     report_add_thread(report, 4127, "orders");
 }
 

@@ -87,7 +87,8 @@ TEST(a_message_is_shown_only_if_the_cause_lacks_it)
 
 TEST(registers_show_what_they_point_to)
 {
-    struct report_register registers[] = {{"rdi", 0x4010, "name+0x8", "48690a"}, {"rax", 7}};
+    struct report_register registers[] = {{"rdi", 0x4010, {.is_shown = true}, "name+0x8", "48690a"},
+                                          {"rax", 7, {.is_shown = true}}};
     CLEANUP(report_deinit) struct report report = {0};
     *report_add_thread(&report, 1, NULL) =
         (struct report_thread){.crashed = true, .registers = registers, .register_count = 2};
