@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "backtracer/capture/disclosure.h"
 #include "backtracer/heap/answers.h"
 #include "backtracer/heap/graph_json.h"
 #include "backtracer/job/requester.h"
@@ -47,23 +48,30 @@ static void add_answers(void *argument)
     answers_add_to_report(&heap_work->heap, heap_work->asked, &heap_work->job->report);
 }
 
-void heap_job_add_to_crash(struct job *job)
+static void watch_registers(void *argument)
 {
-    struct heap_work heap_work;
-    heap_work_init(&heap_work, job);
-    struct heap *heap = &heap_work.heap;
-    const struct capture *capture = &job->capture;
+    struct heap *heap = &((struct heap_work *)argument)->heap;
+    struct capture *capture = heap->capture;
     for (size_t i = 0; i < arch.shown_register_count && capture->thread_count; i++) {
         const struct registers *registers =
             capture->handled ? &capture->handled_registers : &capture->threads[0].registers;
         const struct register_name *shown = &arch.shown_registers[i];
-        heap->watches[heap->watch_count++] =
-            (struct heap_watch){shown->name, registers->values[shown->number]};
+        uint64_t value = registers->values[shown->number];
+        /* A block and an offset in it add up to the value. */
+        if (disclosure_of_value(capture, value).is_shown)
+            heap->watches[heap->watch_count++] = (struct heap_watch){shown->name, value};
     }
+}
+
+void heap_job_add_to_crash(struct job *job)
+{
+    struct heap_work heap_work;
+    heap_work_init(&heap_work, job);
+    report_attempt(&job->report, "examining the registers", watch_registers, &heap_work);
     if (report_attempt(&job->report, "reading the heap", read_heap, &heap_work) &&
         heap_work.was_read)
         report_attempt(&job->report, "analysing the heap", add_answers, &heap_work);
-    heap_deinit(heap);
+    heap_deinit(&heap_work.heap);
 }
 
 static bool send_text(const struct heap_work *heap_work, enum dump_record type, const char *text)
