@@ -4,7 +4,7 @@ ARM64 := $(abspath $(BUILD))/arm64
 ARM64_TOOLS := aarch64-linux-gnu-
 ARM64_PACKAGES := gcc-aarch64-linux-gnu g++-aarch64-linux-gnu libc6-dev-arm64-cross gcc libc6-dev \
 	procps python3-pytest python3-pytest-xdist python3-seccomp python3-jsonschema util-linux
-ARM64_TESTS := $(patsubst %,tests/test_%.py,arm64 diagnosis own_handlers signals stacks threads)
+ARM64_TESTS := $(patsubst %,tests/test_%.py,arm64 diagnosis own_handlers secrets signals stacks threads)
 
 # Each machine is a set of flags for qemu, and one for the compiler.
 ARM64_MACHINES := plain signed large-pages
