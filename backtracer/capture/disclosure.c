@@ -62,6 +62,12 @@ static bool is_small(uint64_t value)
     return is_in_range && leading_characters(value) < 2;
 }
 
+/* abort() leaves both in registers, and the report gives them anyway. */
+static bool is_own_id(const struct capture *capture, uint64_t value)
+{
+    return value == (uint32_t)capture->report->pid || value == (uint32_t)capture->crashed_tid;
+}
+
 static void consider(struct proximity *closest, uint64_t value, uint64_t start, uint64_t end)
 {
     uint64_t distance = value < start ? start - value : less_or_zero(value, end - 1);
@@ -147,7 +153,7 @@ static const char *describe(struct capture *capture, uint64_t value, struct prox
 
 struct verdict disclosure_of_value(struct capture *capture, uint64_t value)
 {
-    if (is_small(value))
+    if (is_small(value) || is_own_id(capture, value))
         return (struct verdict){.is_shown = true};
     struct proximity closest = find_proximity(capture, value);
     /* What points at something is a pointer, whatever else it resembles. */

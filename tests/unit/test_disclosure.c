@@ -11,7 +11,7 @@ static const char map_text[] = "00400000-00a00000 r-xp 00000000 08:01 7 /usr/bin
 
 static bool shows_with(const char *map, uint64_t value)
 {
-    CLEANUP(report_deinit) struct report report = {0};
+    CLEANUP(report_deinit) struct report report = {.pid = 0x6261};
     struct capture capture = {.report = &report, .options = &(struct options){0}};
     AUTO_FREE char *text = alloc_string(map);
     memory_map_parse(&capture.process.map, text);
@@ -59,6 +59,12 @@ TEST(with_nothing_known_only_numbers_and_poison_show)
     assert_false(shows_with("", 0x7f1280000008));
 }
 
+TEST(the_pid_shows_although_it_reads_as_text)
+{
+    assert_true(shows(0x6261));
+    assert_false(shows(0x6262));
+}
+
 TEST(a_zeroed_verdict_withholds)
 {
     AUTO_BUFFER struct buffer text = {0};
@@ -73,6 +79,7 @@ int main(void)
         cmocka_unit_test(near_is_further_among_the_libraries),
         cmocka_unit_test(a_string_that_ran_over_a_pointer_is_not_near),
         cmocka_unit_test(with_nothing_known_only_numbers_and_poison_show),
+        cmocka_unit_test(the_pid_shows_although_it_reads_as_text),
         cmocka_unit_test(a_zeroed_verdict_withholds),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
