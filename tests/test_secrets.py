@@ -10,10 +10,9 @@ import pytest
 
 from harness import Process, Report, output_of, run, wait_until
 from harness.living import Living
-from harness.machine import EMULATED, by_cpu
+from harness.machine import by_cpu
 
 pytestmark = pytest.mark.sanitized
-native = pytest.mark.skipif(bool(EMULATED), reason="qemu-user cannot run this")
 
 FIRST_ARGUMENT = by_cpu(x86_64="rdi", aarch64="x0")
 FLAGS = by_cpu(x86_64="rflags", aarch64="pstate")
@@ -81,7 +80,13 @@ def test_small_numbers_and_the_flags_show(crash, value):
 def test_poison_shows_and_is_named(crash, value, owner):
     register = held(crash(f"fault_holding={value}"))
     assert register.value == value and owner in register.poison
-    assert owner in crash(f"write_through={value}").died_of(SIGSEGV).cause.summary
+
+
+@pytest.mark.parametrize("value, owner", [("0xdeadbeef", "deadbeef marker"),
+                                          ("0xdddddddddddddde5", "CPython")], ids=["low", "wild"])
+def test_poison_is_named_in_the_cause(crash, value, owner):
+    summary = crash(f"write_through={value}").died_of(SIGSEGV).cause.summary
+    assert value in summary and owner in summary
 
 
 @pytest.mark.parametrize("length", [3, 4, 7, 15, 24])
@@ -98,7 +103,7 @@ def test_a_crash_in_memcpy(crash, length, format):
     ("write_through", SIX, "unmapped-access"), ("write_through", FIVE, "unmapped-access"),
     ("call_through", EIGHT, "wild-pointer"), ("call_through", SIX, "bad-call"),
     ("return_through", EIGHT, "wild-pointer"), ("return_through", SIX, "bad-call"),
-])
+], ids=lambda part: {EIGHT: "eight", SIX: "six", FIVE: "five", KEY: "key"}.get(part))
 def test_data_used_as_an_address_reaches_no_destination(crash, tmp_path, step, secret, kind):
     outcome = crash(f"{step}={number(secret)}", format="text", json_to=tmp_path / "json",
                     summary_to=tmp_path / "summary")
@@ -162,11 +167,11 @@ def test_a_use_after_munmap_keeps_its_address(crash):
     outcome = crash("use_after_munmap")
     report = outcome.died_of(SIGSEGV)
     assert report.signal.address == outcome.stdout.strip()
-    assert report.cause.summary == f"unmapped memory: write to {report.signal.address}"
+    verb = "write" if report.signal.access else "access"  # qemu does not say
+    assert report.cause.summary == f"unmapped memory: {verb} to {report.signal.address}"
 
 
-@native
-def test_without_proc(sandbox, public_inquest, crasher):
+def test_the_rule_without_proc(sandbox, public_inquest, crasher):
     def crash(step):
         return sandbox.run(public_inquest.preload(crasher, step), bwrap=["--tmpfs", "/proc"])
 
@@ -180,8 +185,7 @@ def test_without_proc(sandbox, public_inquest, crasher):
     assert outcome.died_of(SIGSEGV).signal.address == outcome.stdout.strip()
 
 
-@native
-def test_a_dump(inquest, crasher):
+def test_the_registers_of_a_dump(inquest, crasher):
     with Living(inquest, inquest.wrap(crasher, "on_thread", f"sleep_with={number(EIGHT)}")) as live:
         live.wait_for_output()
         live.wait_for_states("S")
@@ -190,8 +194,7 @@ def test_a_dump(inquest, crasher):
     assert_no_trace(EIGHT, json.dumps(report))
 
 
-@native
-def test_a_stall(inquest, crasher, tmp_path):
+def test_the_registers_of_a_stall(inquest, crasher, tmp_path):
     copy = tmp_path / "json"
     with Process(inquest.wrap(crasher, "with_watchdog", f"sleep_with={number(EIGHT)}",
                               registers="all", json_to=copy)):
@@ -201,7 +204,6 @@ def test_a_stall(inquest, crasher, tmp_path):
     assert_no_trace(EIGHT, copy.read_text())
 
 
-@native
 def test_the_daemon_and_its_copy(inquest, crash, tmp_path):
     copy, socket = tmp_path / "json", tmp_path / "s"
     with Process([inquest.command, "serve", f"--socket={socket}", f"--json-to={copy}"]):
@@ -213,7 +215,6 @@ def test_the_daemon_and_its_copy(inquest, crash, tmp_path):
     assert_no_trace(SIX, outcome.stderr + copy.read_text())
 
 
-@native
 def test_the_heap_does_not_place_a_withheld_register(inquest, compiler):
     program = compiler.build("crasher/*.c", "-no-pie")
     steps = f"with_freed_block_at={number(b'pwK')}", f"fault_holding={number(b'pwK')}"
@@ -226,7 +227,6 @@ def test_the_heap_does_not_place_a_withheld_register(inquest, compiler):
     assert FIRST_ARGUMENT in dangling("yes") and FIRST_ARGUMENT not in dangling("no")
 
 
-@native
 def test_a_step_that_is_abandoned_discloses_nothing(inquest, crasher, tmp_path):
     backtracer = inquest.prefix / "obj/failing-backtracer"
     if not backtracer.exists():

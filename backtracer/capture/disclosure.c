@@ -7,9 +7,7 @@
 
 enum {
     SMALL_MAX = 0xffff,
-    /* Near is within this share of the address itself: 2 GiB among the libraries. */
-    NEAR_SHARE = 65536,
-    /* Text passes for an address only in a region that it has one chance in so many of hitting. */
+    /* Data may pass for an address where, for its length, it has one chance in so many to land. */
     COINCIDENCE_ODDS = 4096,
     POINTER_BYTES = 6,
     FOUR_CHARACTERS_MIN = 0x20202020,
@@ -112,7 +110,7 @@ static bool is_near_memory(uint64_t value, struct proximity closest)
     if (closest.distance <= DISCLOSURE_ADJACENT)
         return !may_be_coincidence(value, closest);
     /* Such as a block that has been unmapped. Around [vsyscall] it would be any negative int. */
-    return value <= INT64_MAX && closest.distance <= value / NEAR_SHARE &&
+    return value <= INT64_MAX && closest.distance <= value / COINCIDENCE_ODDS &&
            !starts_with_string(value);
 }
 

@@ -11,19 +11,22 @@ NOT_ON_ARM64 = {
     "no integer division faults on arm64": [r"test_fault\[divide", r"test_kinds\[(divide|byte_)"],
     "it needs an x86-64 instruction": [r"test_kinds\[(misaligned|halt|read_msr)"],
     "arm64 differs, and test_arm64.py has the case": [
-        r"test_kinds\[(builtin_trap|wild_call|overrun)"],
+        r"test_kinds\[(builtin_trap|wild_call|overrun)", r"no_destination\[return_through-six"],
 }
 
 NOT_EMULATED = {
     "qemu-user does not let a program set a seccomp filter": [
-        r"test_fault\[refused_syscall", "test_a_refused_system_call"],
+        r"test_fault\[refused_syscall", "test_a_refused_system_call", "rule_without_proc"],
     "qemu leaves the syndrome out of a signal frame": [
         r"test_kinds\[(null_read|null_write|read_only)-", "test_the_access_and"],
-    "qemu gives 0 for a fault address that the host cannot have": [r"test_kinds\[wild_"],
+    "qemu gives 0 for a fault address that the host cannot have": [
+        r"test_kinds\[wild_", r"in_the_cause\[wild", r"no_destination\[write_through-(eight|key)"],
     "it hangs under qemu, which takes SIGSEGV for itself": ["test_a_sent_signal_can_be_collected"],
     "qemu has no memory map to give once the main thread has exited": ["after_the_main_thread"],
     "emulated threads are too slow for the hook's patience": ["test_a_thousand_threads"],
-    "qemu's memory map does not name the heap": ["test_registers_say_where"],
+    "qemu's memory map does not name the heap": ["test_registers_say_where", "heap_does_not_place"],
+    "it needs a live process or the failing backtracer, which are tested natively": [
+        "test_the_registers_of_a_", "test_the_daemon_and", "step_that_is_abandoned"],
     "qemu writes a core file of its own making": ["test_core_dump"],
     "qemu 7.2 has no vDSO": ["test_fault_in_the_vdso"],
     "it needs Rust or a shell for arm64": ["rust", "test_a_sender_is_named", "across_exec"],
@@ -34,7 +37,7 @@ NOT_WITH_LARGE_PAGES = {
         r"test_kinds\[overflow-", r"test_endless_recursion.*-main", "test_an_exception_agrees",
         "through_a_signal_frame", r"callback\[in_signal_handler", "test_a_handler_that_gives_up",
         "test_a_handler_that_aborts", "terminate_in_catch", "test_a_message_that_what",
-        "nameless_caller_of_terminate"],
+        "nameless_caller_of_terminate", r"under_the_programs_own_handler\[\w+-abort"],
     "with 64 KiB pages, the loader under qemu cannot open a second preload": [
         "chains_handlers", "has_its_own_raise"],
     "with 64 KiB pages, qemu cannot map a short file as Linux does": [

@@ -41,7 +41,7 @@ TEST(near_is_further_among_the_libraries)
     assert_true(shows(0xa00008));
     assert_false(shows(0xa20008));
     assert_true(shows(0x7f1240000008));
-    assert_false(shows(0x7f1100000008));
+    assert_false(shows(0x7f0000000008));
     assert_false(shows(0xffffffffe41b079c));
 }
 
