@@ -25,7 +25,7 @@ def check_text(outcome):
     lines = outcome.stderr.splitlines()
     assert "crashed: SIGSEGV" in lines[0] and LAST_LINE.fullmatch(lines[-1])
     assert sum(line.startswith("*** inquest:") for line in lines) == 2
-    return "memory" in outcome.stderr or "no backtrace" in lines[-1]
+    return "memory" in outcome.stderr.replace("memory=yes", "") or "no backtrace" in lines[-1]
 
 
 # Reading DWARF takes most of the time and is the same for both formats, so one sweep has it.

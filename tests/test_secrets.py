@@ -12,8 +12,6 @@ from harness import Process, Report, output_of, run, wait_until
 from harness.living import Living
 from harness.machine import by_cpu
 
-pytestmark = pytest.mark.sanitized
-
 FIRST_ARGUMENT = by_cpu(x86_64="rdi", aarch64="x0")
 FLAGS = by_cpu(x86_64="rflags", aarch64="pstate")
 # Each is aligned as arm64 wants code to be, and far from where Linux maps anything.
@@ -57,6 +55,7 @@ def descriptions(thread):
     ("0x1be407d2f8a3", "an address where nothing is mapped"),
     ("123456", "3 bytes of data"),
 ])
+@pytest.mark.sanitized
 def test_a_register_is_described_unless_memory_is_asked_for(crash, value, description):
     assert held(crash(f"fault_holding={value}")) == {"withheld": description}
     assert held(crash(f"fault_holding={value}", memory="yes")) == {"value": hex(int(value, 0))}
@@ -77,6 +76,7 @@ def test_small_numbers_and_the_flags_show(crash, value):
     ("0x7f7f7f7f7f7f7f7f", "PostgreSQL"), ("0xfefefefefefefefe", "GCC"),
     ("0xaaaaaaaaaaaaaaaa", "Clang"),
 ])
+@pytest.mark.sanitized
 def test_poison_shows_and_is_named(crash, value, owner):
     register = held(crash(f"fault_holding={value}"))
     assert register.value == value and owner in register.poison
@@ -104,6 +104,7 @@ def test_a_crash_in_memcpy(crash, length, format):
     ("call_through", EIGHT, "wild-pointer"), ("call_through", SIX, "bad-call"),
     ("return_through", EIGHT, "wild-pointer"), ("return_through", SIX, "bad-call"),
 ], ids=lambda part: {EIGHT: "eight", SIX: "six", FIVE: "five", KEY: "key"}.get(part))
+@pytest.mark.sanitized
 def test_data_used_as_an_address_reaches_no_destination(crash, tmp_path, step, secret, kind):
     outcome = crash(f"{step}={number(secret)}", format="text", json_to=tmp_path / "json",
                     summary_to=tmp_path / "summary")
@@ -131,6 +132,7 @@ def test_a_call_through_text_keeps_its_frame_and_its_caller(crash):
 
 @pytest.mark.parametrize("ending, signal", [("abort", SIGABRT), ("raise", SIGSEGV)])
 @pytest.mark.parametrize("step", ["write_through", "call_through"])
+@pytest.mark.sanitized
 def test_under_the_programs_own_handler(crash, ending, signal, step):
     outcome = crash(f"with_logging_handler={ending}", f"{step}={number(SIX)}")
     report = outcome.died_of(signal)
@@ -141,6 +143,7 @@ def test_under_the_programs_own_handler(crash, ending, signal, step):
 
 @pytest.mark.parametrize("page, kind", [(0x4b7770, "protected-access"),
                                         (0x4a7770, "unmapped-access")], ids=["in", "beside"])
+@pytest.mark.sanitized
 def test_a_short_text_that_hits_memory_is_not_placed(crash, page, kind):
     outcome = crash(f"with_page_at={page}", f"write_through={number(b'pwK')}")
     report = outcome.died_of(SIGSEGV)
@@ -185,6 +188,7 @@ def test_the_rule_without_proc(sandbox, public_inquest, crasher):
     assert outcome.died_of(SIGSEGV).signal.address == outcome.stdout.strip()
 
 
+@pytest.mark.sanitized
 def test_the_registers_of_a_dump(inquest, crasher):
     with Living(inquest, inquest.wrap(crasher, "on_thread", f"sleep_with={number(EIGHT)}")) as live:
         live.wait_for_output()
@@ -204,6 +208,7 @@ def test_the_registers_of_a_stall(inquest, crasher, tmp_path):
     assert_no_trace(EIGHT, copy.read_text())
 
 
+@pytest.mark.sanitized
 def test_the_daemon_and_its_copy(inquest, crash, tmp_path):
     copy, socket = tmp_path / "json", tmp_path / "s"
     with Process([inquest.command, "serve", f"--socket={socket}", f"--json-to={copy}"]):
@@ -215,6 +220,7 @@ def test_the_daemon_and_its_copy(inquest, crash, tmp_path):
     assert_no_trace(SIX, outcome.stderr + copy.read_text())
 
 
+@pytest.mark.sanitized
 def test_the_heap_does_not_place_a_withheld_register(inquest, compiler):
     program = compiler.build("crasher/*.c", "-no-pie")
     steps = f"with_freed_block_at={number(b'pwK')}", f"fault_holding={number(b'pwK')}"
@@ -228,11 +234,8 @@ def test_the_heap_does_not_place_a_withheld_register(inquest, compiler):
 
 
 def test_a_step_that_is_abandoned_discloses_nothing(inquest, crasher, tmp_path):
-    backtracer = inquest.prefix / "obj/failing-backtracer"
-    if not backtracer.exists():
-        pytest.skip("a sanitizer has an allocator of its own")
     argv = inquest.wrap(crasher, f"call_through={number(SIX)}", format="json", symbolicate="off",
-                        backtracer=backtracer)
+                        backtracer=inquest.prefix / "obj/failing-backtracer")
     plan, layout = tmp_path / "allocation-plan", struct.Struct("3Q")  # as in failing_malloc.c
     unexamined = 0
     for failing in itertools.count(1):
@@ -248,6 +251,7 @@ def test_a_step_that_is_abandoned_discloses_nothing(inquest, crasher, tmp_path):
 
 
 @pytest.mark.parametrize("step", [f"call_through={number(SIX)}", "write_through=0xdeadbeef"])
+@pytest.mark.sanitized
 def test_show_keeps_descriptions_and_names(inquest, crash, tmp_path, step):
     outcome = crash(step, format="text", json_to=tmp_path / "json")
     stored = Report.only_one_in((tmp_path / "json").read_text())
@@ -259,6 +263,7 @@ def test_show_keeps_descriptions_and_names(inquest, crash, tmp_path, step):
     assert outcome.status == -SIGSEGV and len(marked) > 2 and set(marked) <= set(text.splitlines())
 
 
+@pytest.mark.sanitized
 def test_show_opens_a_report_with_raw_values_whole(inquest, tmp_path):
     raw = number(SIX)
     (tmp_path / "json").write_text(json.dumps({
