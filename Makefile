@@ -34,13 +34,13 @@ PROJECT_CFLAGS := -std=c11 -D_GNU_SOURCE -I. -I$(BUILD)/obj/include $(WARNINGS) 
 
 # These follow CFLAGS, because the hook must hold to them whatever a packager asks for: fortify
 # imports symbols that musl lacks, and link-time optimisation would hide the crash path's imports.
-# Every process maps it and few ever run it, so it is built for size.
-HOOK_CFLAGS := -Os -fPIC -fvisibility=hidden -ftls-model=initial-exec -fno-plt -fno-lto \
+# Every process maps it and few ever run it, so it is built for size. Its dlopen must end in a jump.
+HOOK_CFLAGS := -DIN_HOOK -Os -foptimize-sibling-calls -ffunction-sections -fPIC -fvisibility=hidden -ftls-model=initial-exec -fno-plt -fno-lto \
 	-fno-stack-protector -U_FORTIFY_SOURCE -fno-sanitize=all -fasynchronous-unwind-tables
 # now: no lazy binding during a crash. initfirst: other libraries' constructors crash too.
 # nostartfiles, noseparate-code: every process pays for each symbol that it looks up and each mapping.
 HOOK_LDFLAGS := -shared -nostartfiles -fno-sanitize=all \
-	-Wl,-z,now,-z,relro,-z,initfirst,-z,nodelete,-z,defs,-z,noseparate-code
+	-Wl,--gc-sections,-z,now,-z,relro,-z,initfirst,-z,nodelete,-z,defs,-z,noseparate-code
 VERSION_SCRIPT := runtime-hook/api/versions.map
 HOOK_LDFLAGS += -Wl,-soname,$(SONAME),--version-script,$(VERSION_SCRIPT)
 
@@ -96,7 +96,7 @@ $(BUILD)/obj/hook/%.o: %.c $(CONFIGURATION)
 # A capture is the one thing that a healthy program may run often. The fast one follows frame
 # pointers, also through the dispatcher that calls the program's signal handlers.
 $(BUILD)/obj/hook/runtime-hook/api/capture%o: private HOOK_CFLAGS += -O2
-$(BUILD)/obj/hook/runtime-hook/crash/dispatch.o: private HOOK_CFLAGS += -fno-omit-frame-pointer
+$(BUILD)/obj/hook/runtime-hook/signals/program_handler.o: private HOOK_CFLAGS += -fno-omit-frame-pointer
 
 $(BUILD)/obj/tools/%.o: %.c $(CONFIGURATION) $(SYSCALL_LIST)
 	@mkdir -p $(@D)

@@ -33,11 +33,15 @@ static const struct hierarchy hierarchies[] = {
         .cached = {"\ntotal_inactive_file ", "\ntotal_active_file "},
         .unwritten = {"\ntotal_dirty ", "\ntotal_writeback "},
     },
-    /* Past memory.high nothing is killed, but the throttling would outlast the deadline. */
     {
         .membership = "\n0::",
         .mount = "/sys/fs/cgroup",
+#ifdef IN_HOOK
+        .limits = {"/memory.max"},
+#else
+        /* Past memory.high nothing is killed, but the throttling would outlast the deadline. */
         .limits = {"/memory.max", "/memory.high"},
+#endif
         .usage = "/memory.current",
         .cached = {"\ninactive_file ", "\nactive_file "},
         .unwritten = {"\nfile_dirty ", "\nfile_writeback "},

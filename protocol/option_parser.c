@@ -227,7 +227,7 @@ static bool parse_signal_set(const char *text, int64_t *set)
     for (*set = 0;; text++) {
         int number;
         text = parse_signal(text, &number);
-        if (!text || !(signal_set_fatal() & SIGNAL_BIT(number)))
+        if (!text || !(SIGNALS_FATAL & SIGNAL_BIT(number)))
             return false;
         *set |= (int64_t)SIGNAL_BIT(number);
         if (*text != '+' && *text != ',')
@@ -252,7 +252,7 @@ static bool parse_spare_signal(const char *text, int64_t *signal)
         return true;
     text = parse_signal(text, &number);
     *signal = number;
-    return text && !*text && (signal_set_spare() & SIGNAL_BIT(number));
+    return text && !*text && (SIGNALS_SPARE & SIGNAL_BIT(number));
 }
 
 static bool set_value(struct options *options, const struct option_spec *spec, const char *value)

@@ -1,79 +1,94 @@
 #include "protocol/options.h"
 
-#define FIELD(name) offsetof(struct options, name)
+#define LIST(...)                                                                                  \
+    {                                                                                              \
+        __VA_ARGS__                                                                                \
+    }
+#define ROW(key, type, field, initial, keywords, help)                                             \
+    {key, type, offsetof(struct options, field), initial, LIST keywords, help},
+
+/* Every process loads the hook's table, so it has no help and only the options that it acts on. */
+#ifdef IN_HOOK
+#define FOR_BOTH(key, type, field, initial, keywords, help)                                        \
+    ROW(key, type, field, initial, keywords, NULL)
+#define FOR_BACKTRACER(...)
+#else
+#define FOR_BOTH ROW
+#define FOR_BACKTRACER ROW
+#endif
 
 /* clang-format off */
 const struct option_spec option_table[] = {
-    {"enable", OPTION_KEYWORD, FIELD(enable), "yes", {"no", "yes", "tty"},
-     "whether to report crashes; tty: only if stderr is a terminal"},
-    {"signals", OPTION_SIGNALS, FIELD(signals), "SEGV+BUS+ILL+FPE+ABRT+TRAP+SYS", {0},
-     "the signals that get a report"},
-    {"deadline", OPTION_DURATION, FIELD(deadline_ms), "5s", {0},
-     "the time that a report may take; for a crash, it runs from the fault"},
-    {"max-memory", OPTION_SIZE, FIELD(max_memory), "auto", {"auto"},
-     "memory for the backtracer; auto: what the cgroup has to spare"},
-    {"backtracer", OPTION_PATH, FIELD(backtracer), "", {0},
-     "the backtracer to run, if not the one installed with the hook"},
-    {"output-to", OPTION_PATH, FIELD(output_to), "stderr", {"stderr", "stdout"},
-     "a stream, a file to append to, or a directory for a file per report"},
-    {"json-to", OPTION_PATH, FIELD(json_to), "none", {"none", "stderr", "stdout"},
-     "a stream, file or directory that gets the report as JSON as well"},
-    {"summary-to", OPTION_PATH, FIELD(summary_to), "none", {"none", "stderr", "stdout"},
-     "a file to replace with the cause and top frames, in at most 4 KiB"},
-    {"keep", OPTION_QUOTA, FIELD(keep), "all", {"all"},
-     "how many of the newest reports to keep in a directory"},
-    {"format", OPTION_KEYWORD, FIELD(format), "text", {"text", "json"},
-     "json is one line per report"},
-    {"prefix", OPTION_LABEL, FIELD(prefix), "", {0},
-     "put before every line of a text report"},
-    {"preset", OPTION_KEYWORD, FIELD(preset), "auto", {"auto", "friendly", "medium", "full"},
-     "how much to show; auto: friendly for text on a terminal, else full"},
-    {"threads", OPTION_KEYWORD, FIELD(threads), "preset", {"all", "crashed", "preset"},
-     "whose stacks to show"},
-    {"registers", OPTION_KEYWORD, FIELD(registers), "preset", {"none", "crashed", "all", "preset"},
-     "whose registers to show"},
-    {"images", OPTION_KEYWORD, FIELD(images), "preset", {"none", "mentioned", "all", "preset"},
-     "which executables and libraries to list"},
-    {"source", OPTION_KEYWORD, FIELD(source), "preset", {"no", "yes", "preset"},
-     "show source lines around the top frames"},
-    {"color", OPTION_KEYWORD, FIELD(color), "tty", {"no", "yes", "tty"},
-     "tty: on a terminal, unless NO_COLOR is set or TERM is dumb"},
-    {"sanitize", OPTION_KEYWORD, FIELD(sanitize), "no", {"no", "yes"},
-     "hide user names and home directories in paths"},
-    {"limit", OPTION_LIMIT, FIELD(limit), "64", {0},
-     "the most frames to show of one stack"},
-    {"top", OPTION_COUNT, FIELD(top), "16", {0},
-     "how many outermost frames a shortened stack keeps"},
-    {"unwind", OPTION_KEYWORD, FIELD(unwind), "auto", {"auto", "precise", "fast"},
-     "precise: unwind tables only; fast: frame pointers only"},
-    {"symbolicate", OPTION_KEYWORD, FIELD(symbolicate), "full", {"full", "fast", "off"},
-     "fast: symbol tables only, so no lines or inlined calls"},
-    {"demangle", OPTION_KEYWORD, FIELD(demangle), "yes", {"no", "yes"},
-     "show C++ and Rust names as they are written"},
-    {"debug-dir", OPTION_PATH_LIST, FIELD(debug_dir), "/usr/lib/debug", {0},
-     "where to look for debug files and unstripped binaries"},
-    {"debuginfod", OPTION_KEYWORD, FIELD(debuginfod), "no", {"no", "yes"},
-     "download missing debug files from the servers in DEBUGINFOD_URLS"},
-    {"cache", OPTION_PATH, FIELD(cache), "no", {"no"},
-     "a directory of symbols that 'inquest index' has prepared"},
-    {"interactive", OPTION_KEYWORD, FIELD(interactive), "no", {"no", "yes", "tty"},
-     "offer a prompt after the report; tty: only if the report went to a terminal"},
-    {"prompt-timeout", OPTION_DURATION, FIELD(prompt_timeout_ms), "30s", {0},
-     "how long the prompt is on offer"},
-    {"memory", OPTION_KEYWORD, FIELD(memory), "no", {"no", "yes"},
-     "show every value, and the bytes that registers point to; they may be secrets"},
-    {"heap", OPTION_KEYWORD, FIELD(heap), "no", {"no", "yes"},
-     "add what is on the heap, and what holds it, to a crash report"},
-    {"dump", OPTION_KEYWORD, FIELD(dump), "yes", {"no", "yes"},
-     "whether to answer 'inquest dump'"},
-    {"dump-signal", OPTION_SIGNAL, FIELD(dump_signal), "none", {0},
-     "a signal that dumps every thread's stack to output-to"},
-    {"socket", OPTION_PATH, FIELD(socket), "", {0},
-     "where 'inquest serve' listens; a crash tries it before it starts a backtracer"},
-    {"socket-uid", OPTION_UID, FIELD(socket_uid), "none", {0},
-     "a user that the daemon may run as, besides root and the program's own"},
-    {"unblock", OPTION_KEYWORD, FIELD(unblock), "yes", {"no", "yes"},
-     "keep fault signals deliverable in threads that block them"},
+    FOR_BOTH("enable", OPTION_KEYWORD, enable, "yes", ("no", "yes", "tty"),
+        "whether to report crashes; tty: only if stderr is a terminal")
+    FOR_BOTH("signals", OPTION_SIGNALS, signals, "SEGV+BUS+ILL+FPE+ABRT+TRAP+SYS", (0),
+        "the signals that get a report")
+    FOR_BOTH("deadline", OPTION_DURATION, deadline_ms, "5s", (0),
+        "the time that a report may take; for a crash, it runs from the fault")
+    FOR_BACKTRACER("max-memory", OPTION_SIZE, max_memory, "auto", ("auto"),
+        "memory for the backtracer; auto: what the cgroup has to spare")
+    FOR_BOTH("backtracer", OPTION_PATH, backtracer, "", (0),
+        "the backtracer to run, if not the one installed with the hook")
+    FOR_BOTH("output-to", OPTION_PATH, output_to, "stderr", ("stderr", "stdout"),
+        "a stream, a file to append to, or a directory for a file per report")
+    FOR_BOTH("json-to", OPTION_PATH, json_to, "none", ("none", "stderr", "stdout"),
+        "a stream, file or directory that gets the report as JSON as well")
+    FOR_BOTH("summary-to", OPTION_PATH, summary_to, "none", ("none", "stderr", "stdout"),
+        "a file to replace with the cause and top frames, in at most 4 KiB")
+    FOR_BOTH("keep", OPTION_QUOTA, keep, "all", ("all"),
+        "how many of the newest reports to keep in a directory")
+    FOR_BOTH("format", OPTION_KEYWORD, format, "text", ("text", "json"),
+        "json is one line per report")
+    FOR_BOTH("prefix", OPTION_LABEL, prefix, "", (0),
+        "put before every line of a text report")
+    FOR_BACKTRACER("preset", OPTION_KEYWORD, preset, "auto", ("auto", "friendly", "medium", "full"),
+        "how much to show; auto: friendly for text on a terminal, else full")
+    FOR_BACKTRACER("threads", OPTION_KEYWORD, threads, "preset", ("all", "crashed", "preset"),
+        "whose stacks to show")
+    FOR_BACKTRACER("registers", OPTION_KEYWORD, registers, "preset", ("none", "crashed", "all", "preset"),
+        "whose registers to show")
+    FOR_BACKTRACER("images", OPTION_KEYWORD, images, "preset", ("none", "mentioned", "all", "preset"),
+        "which executables and libraries to list")
+    FOR_BACKTRACER("source", OPTION_KEYWORD, source, "preset", ("no", "yes", "preset"),
+        "show source lines around the top frames")
+    FOR_BACKTRACER("color", OPTION_KEYWORD, color, "tty", ("no", "yes", "tty"),
+        "tty: on a terminal, unless NO_COLOR is set or TERM is dumb")
+    FOR_BOTH("sanitize", OPTION_KEYWORD, sanitize, "no", ("no", "yes"),
+        "hide user names and home directories in paths")
+    FOR_BACKTRACER("limit", OPTION_LIMIT, limit, "64", (0),
+        "the most frames to show of one stack")
+    FOR_BACKTRACER("top", OPTION_COUNT, top, "16", (0),
+        "how many outermost frames a shortened stack keeps")
+    FOR_BACKTRACER("unwind", OPTION_KEYWORD, unwind, "auto", ("auto", "precise", "fast"),
+        "precise: unwind tables only; fast: frame pointers only")
+    FOR_BACKTRACER("symbolicate", OPTION_KEYWORD, symbolicate, "full", ("full", "fast", "off"),
+        "fast: symbol tables only, so no lines or inlined calls")
+    FOR_BACKTRACER("demangle", OPTION_KEYWORD, demangle, "yes", ("no", "yes"),
+        "show C++ and Rust names as they are written")
+    FOR_BACKTRACER("debug-dir", OPTION_PATH_LIST, debug_dir, "/usr/lib/debug", (0),
+        "where to look for debug files and unstripped binaries")
+    FOR_BACKTRACER("debuginfod", OPTION_KEYWORD, debuginfod, "no", ("no", "yes"),
+        "download missing debug files from the servers in DEBUGINFOD_URLS")
+    FOR_BACKTRACER("cache", OPTION_PATH, cache, "no", ("no"),
+        "a directory of symbols that 'inquest index' has prepared")
+    FOR_BOTH("interactive", OPTION_KEYWORD, interactive, "no", ("no", "yes", "tty"),
+        "offer a prompt after the report; tty: only if the report went to a terminal")
+    FOR_BACKTRACER("prompt-timeout", OPTION_DURATION, prompt_timeout_ms, "30s", (0),
+        "how long the prompt is on offer")
+    FOR_BOTH("memory", OPTION_KEYWORD, memory, "no", ("no", "yes"),
+        "show every value, and the bytes that registers point to; they may be secrets")
+    FOR_BACKTRACER("heap", OPTION_KEYWORD, heap, "no", ("no", "yes"),
+        "add what is on the heap, and what holds it, to a crash report")
+    FOR_BOTH("dump", OPTION_KEYWORD, dump, "yes", ("no", "yes"),
+        "whether to answer 'inquest dump'")
+    FOR_BOTH("dump-signal", OPTION_SIGNAL, dump_signal, "none", (0),
+        "a signal that dumps every thread's stack to output-to")
+    FOR_BOTH("socket", OPTION_PATH, socket, "", (0),
+        "where 'inquest serve' listens; a crash tries it before it starts a backtracer")
+    FOR_BOTH("socket-uid", OPTION_UID, socket_uid, "none", (0),
+        "a user that the daemon may run as, besides root and the program's own")
+    FOR_BOTH("unblock", OPTION_KEYWORD, unblock, "yes", ("no", "yes"),
+        "keep fault signals deliverable in threads that block them")
     {0},
 };
 /* clang-format on */

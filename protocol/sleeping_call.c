@@ -9,7 +9,6 @@
 
 /* The same on every CPU, and missing from older headers. */
 enum {
-    NUMBER_IO_URING_ENTER = 426,
     NUMBER_EPOLL_PWAIT2 = 441,
     FUTEX_OPERATION_BITS = 0x7f,
     FUTEX_OPERATION_WAIT = 0,

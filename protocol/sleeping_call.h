@@ -7,6 +7,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+enum {
+    NUMBER_IO_URING_ENTER = 426 /* on every CPU; older headers lack it */
+};
+
 struct sleeping_call {
     int64_t number;
     uint64_t arguments[6];

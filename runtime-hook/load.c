@@ -3,14 +3,21 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "protocol/signal_names.h"
-#include "runtime-hook/crash/sys.h"
+#include "protocol/text_scan.h"
 #include "runtime-hook/crash/thread_stop.h"
 #include "runtime-hook/interpose/dispositions.h"
 #include "runtime-hook/interpose/masks.h"
 #include "runtime-hook/interpose/next.h"
+#include "runtime-hook/interpose/seccomp.h"
 #include "runtime-hook/interpose/threads.h"
+#include "runtime-hook/published.h"
+#include "runtime-hook/sandbox/sandbox.h"
 #include "runtime-hook/settings.h"
+#include "runtime-hook/signals/dispatch.h"
+#include "runtime-hook/signals/resume.h"
+#include "runtime-hook/thread_state.h"
+
+__attribute__((weak)) const char *gnu_get_libc_version(void);
 
 static bool is_enabled(void)
 {
@@ -23,10 +30,31 @@ static bool is_enabled(void)
     return settings.options.enable == WHEN_YES;
 }
 
-static uint64_t dump_signals(void)
+/* An older abort() unblocks its signal where we cannot see it, and then runs the handler. */
+static uint64_t signals_that_kill_when_blocked(void)
 {
-    int64_t chosen = settings.options.dump_signal;
-    return (settings.options.dump ? SIGNAL_BIT(SIGURG) : 0) | (chosen ? SIGNAL_BIT(chosen) : 0);
+    bool abort_unblocks =
+        gnu_get_libc_version && text_number(text_after(gnu_get_libc_version(), "2."), 10) < 41;
+    return SIGNALS_FAULTS | (abort_unblocks ? 0 : SIGNAL_BIT(SIGABRT));
+}
+
+static void start_watching(void)
+{
+    const struct options *options = &settings.options;
+    uint64_t signals = (uint64_t)options->signals;
+    uint64_t bell = options->dump ? SIGNAL_BIT(BELL_SIGNAL) : 0;
+    threads_init();
+    dispatch.may_wrap = true;
+    dispatch_install(signals | bell |
+                     (options->dump_signal ? SIGNAL_BIT(options->dump_signal) : 0));
+    if (dispatch.handled & bell)
+        dispatch_watch_spare_bell();
+    if (bell)
+        thread_stop_install();
+    if (options->unblock)
+        masks_init((signals & signals_that_kill_when_blocked()) | bell);
+    if (sandbox_deadly_calls)
+        seccomp_adapt_to(sandbox_deadly_calls);
 }
 
 /*
@@ -36,17 +64,19 @@ static uint64_t dump_signals(void)
 __attribute__((constructor)) static void load(int argc, char **argv, char **environment)
 {
     (void)argc;
-    (void)argv;
     int saved_errno = errno;
-    settings_load(environ ? environ : environment);
     next_init();
-    if (is_enabled()) {
-        uint64_t signals = (uint64_t)settings.options.signals;
-        threads_init();
-        dispositions_init(signals | dump_signals());
-        if (settings.options.dump)
-            thread_stop_install();
-        masks_init(settings.options.unblock ? signals & signal_set_faults() : 0);
-    }
+    resume_libc_syscall = (uintptr_t)next_function(NEXT_syscall);
+    settings_load(environ ? NULL : argv, environ ? environ : environment);
+    settings.is_enabled = is_enabled() && dispositions_init();
+    if (settings.is_enabled)
+        start_watching();
+
+    uintptr_t thread_pointer = (uintptr_t)__builtin_thread_pointer();
+    published.answers_dumps = settings.is_enabled && settings.options.dump;
+    published.thread_facts_offset = (uintptr_t)&thread_state.facts - thread_pointer;
+    published.errno_offset = (uintptr_t)&errno - thread_pointer;
+    published.header =
+        (struct wire_header){WIRE_MAGIC, WIRE_VERSION, sizeof published, arch_elf_machine};
     errno = saved_errno;
 }

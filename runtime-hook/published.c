@@ -1,3 +1,8 @@
 #include "runtime-hook/published.h"
 
-struct published published;
+#include "runtime-hook/interpose/next.h"
+
+struct wire_published published;
+
+/* The hook itself goes by the other name, which no second copy of it can take over. */
+EXPORT extern struct wire_published __inquest_published __attribute__((alias("published")));

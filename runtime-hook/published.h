@@ -1,9 +1,9 @@
-/* Where the API keeps what a report shows. Each is NULL until its first use, and then stays. */
+/* What a tracer reads, and the crash context copies. See protocol/published.h. */
 #pragma once
 
-struct published {
-    _Atomic(void *) annotations;   /* WIRE_ANNOTATIONS of struct wire_annotation */
-    _Atomic(void *) journal_slabs; /* WIRE_SLABS pointers to struct wire_slab, filled in order */
-};
+#include "protocol/published.h"
 
-extern struct published published;
+extern struct wire_published published;
+
+/* The API maps its records at their first use, and they then stay. */
+#define PUBLISHED_POINTER(field) ((_Atomic(void *) *)&published.field)

@@ -8,13 +8,16 @@
 #include <unistd.h>
 
 #include "protocol/option_parser.h"
+#include "protocol/text_scan.h"
 #include "runtime-hook/crash/sys.h"
 #include "runtime-hook/interpose/next.h"
+#include "runtime-hook/published.h"
+#include "runtime-hook/sandbox/sandbox.h"
 
 struct settings settings;
 
 /* Packed end to end, so that a usual start touches one page of this. */
-static char strings[3 * OPTIONS_TEXT_MAX + 2 * PATH_MAX];
+static char strings[3 * OPTIONS_TEXT_MAX + 3 * PATH_MAX];
 static char *strings_end = strings;
 
 /* Keeps the string that was just written at `strings_end`. */
@@ -52,10 +55,18 @@ static void load_options(char *const *environment)
     settings.options_too_long = text && strlen(text) >= OPTIONS_TEXT_MAX;
     if (!text || settings.options_too_long)
         text = "";
-    settings.options_text = keep(text);
+    published.options = (struct wire_span){(uintptr_t)keep(text), strlen(text)};
     options_parse(&settings.options, keep(text));
     settings.start_directory =
         *text && SYS(getcwd, strings_end, PATH_MAX) > 0 ? keep_written() : "";
+    published.start_directory =
+        (struct wire_span){(uintptr_t)settings.start_directory, strlen(settings.start_directory)};
+}
+
+uint64_t settings_deadly_calls_in(char *const *environment)
+{
+    const char *text = find_variable(environment, SANDBOX_VARIABLE);
+    return text ? text_number(text, 16) : 0;
 }
 
 static void keep_obeyed_variables(char *const *environment)
@@ -79,7 +90,8 @@ static void keep_obeyed_variables(char *const *environment)
 static const char *find_own_path(void)
 {
     Dl_info library;
-    if (!dladdr(&settings, &library) || !NEXT(realpath)(library.dli_fname, strings_end))
+    if ((sandbox_deadly_calls & (CALL_BIT(READLINK) | CALL_BIT(getcwd))) ||
+        !dladdr(&settings, &library) || !NEXT(realpath)(library.dli_fname, strings_end))
         return "";
     return keep_written();
 }
@@ -99,21 +111,33 @@ static bool preloads_valgrind(char *const *environment)
     return at && *at;
 }
 
-void settings_load(char *const *environment)
+/* For a script the kernel names the script, and passes that after its interpreter's arguments. */
+static const char *find_program_path(char *const *arguments)
+{
+    const char *path = (const char *)settings.executable_name;
+    for (size_t i = 1; path && arguments && i <= 2 && arguments[i - 1] && arguments[i]; i++) {
+        if (strcmp(arguments[i], path) == 0 && **arguments == '/')
+            path = *arguments;
+    }
+    return path && strlen(path) < PATH_MAX ? keep(path) : "";
+}
+
+void settings_load(char *const *arguments, char *const *environment)
 {
     /* Whoever starts a set-uid program must not choose what it executes or writes to. */
     if (getauxval(AT_SECURE))
         environment = NULL;
+    sandbox_deadly_calls |= settings_deadly_calls_in(environment);
     load_options(environment);
     keep_obeyed_variables(environment);
     settings.under_valgrind = preloads_valgrind(environment);
     identify_stream(STDERR_FILENO);
-    if (*settings.options_text) /* only an option can send anything to stdout */
+    if (published.options.size) /* only an option can send anything to stdout */
         identify_stream(STDOUT_FILENO);
     settings.hook_path = find_own_path();
     settings.program_headers.address = getauxval(AT_PHDR);
     settings.program_headers.size = getauxval(AT_PHNUM) * getauxval(AT_PHENT);
     settings.vdso = getauxval(AT_SYSINFO_EHDR);
     settings.executable_name = getauxval(AT_EXECFN);
-    settings.errno_offset = (uintptr_t)&errno - (uintptr_t)__builtin_thread_pointer();
+    settings.program_path = find_program_path(arguments);
 }

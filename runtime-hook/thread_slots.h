@@ -7,31 +7,40 @@
  */
 #pragma once
 
-#include <signal.h>
 #include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
-#include "runtime-hook/thread_state.h"
+#include "protocol/crash_context.h"
 
 struct thread_slot {
     _Atomic int32_t tid; /* 0 until the thread runs */
-    union {
-        void *(*posix)(void *);
-        int (*c11)(void *);
-    } start;
+    bool is_unattended;  /* its thread will not release it */
+    uint8_t destructor_rounds;
+    void *start;
     void *argument;
-    void *started_by;
-    struct wire_origin origin;
-    struct hidden_mask inherited_mask;
-    int destructor_rounds;
-    stack_t signal_stack;
+    uintptr_t started_by;
+    size_t stack_size; /* of the thread's own */
+    char *signal_stack;
     struct slot_slab *slab;
+    struct wire_origin origin;
 };
 
-void thread_slots_init(size_t stack_span, size_t system_page_size);
+/* That of each of our alternate stacks. */
+extern size_t signal_stack_size;
+
+/* Returns the first thread's stack, or NULL. A program that creates no other is spared the pool. */
+char *thread_slots_init(void);
 
 /* NULL if there is no memory. */
 struct thread_slot *thread_slot_acquire(void);
 void thread_slot_release(struct thread_slot *slot);
 
 void thread_slots_visit(void (*visit)(int32_t tid, void *argument), void *argument);
+
+/* The end of the mapping of ours that holds `address`, or 0. */
+uintptr_t thread_slots_mapping_end(uintptr_t address);
+
+/* Takes our mappings out of the memory that the program has locked. */
+void thread_slots_unlock(void);

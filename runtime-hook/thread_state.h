@@ -4,21 +4,35 @@
 #include <signal.h>
 #include <stdbool.h>
 
-#include "protocol/crash_context.h"
+#include "protocol/published.h"
 
 /* See hidden_mask.h. */
 struct hidden_mask {
     uint64_t hidden;
     uint64_t witness;
-    int32_t disowned_by; /* a vfork child that shares this record, and no longer goes by it */
+    uint64_t new_witness; /* the part of it that was blocked along with the hidden signals */
+    uint64_t borrowed;    /* the part that the program did not ask for */
+    int32_t disowned_by;  /* a vfork child that shares this record, and no longer goes by it */
+};
+
+/* The start of the latest call to syscall(), whose number the kernel overwrites. */
+struct raw_call {
+    long number;
+    long first_argument;
+    long second_argument;
 };
 
 struct thread_state {
-    const stack_t *signal_stack; /* ours, whether or not the program has put its own in its place */
+    /* Its `signal_stack` is the bottom of ours, even if the program has put its own in its place.
+     */
+    struct wire_thread_facts facts;
+    uintptr_t stack_top; /* of the thread's own, roughly; 0 if we did not see it start */
+    size_t stack_size;
     stack_t shown_stack; /* the program's, where that was too small to use and ours stayed */
     struct hidden_mask mask;
-    void *started_by;
-    const struct wire_origin *origin;
+    const sigset_t *suspend_mask; /* inside sigsuspend() */
+    struct raw_call raw_call;
+    struct continuation *continuation; /* see resume.c */
     struct wire_handled_signal handled;
     bool in_program_handler; /* stays set if the handler leaves by longjmp */
 };

@@ -4,39 +4,30 @@ import re
 
 from harness import elf, output_of
 
-# Each is async-signal-safe by POSIX, or is no function.
+# Each is async-signal-safe by POSIX, only reads a field of libc's, or is no function.
 CRASH_PATH_IMPORTS = {
-    "memcmp", "memcpy", "memmove", "memset", "strlen", "_GLOBAL_OFFSET_TABLE_",
+    "memcmp", "memcpy", "memmove", "memset", "strlen", "_GLOBAL_OFFSET_TABLE_", "pthread_self",
+    "pthread_getcpuclockid", "__freadable", "stderr", "stdout",
 }
 EXPORTS = {
     "pthread_create", "thrd_create",
     "sigaction", "__sigaction", "signal", "bsd_signal", "ssignal", "sysv_signal", "__sysv_signal",
     "sigset", "sigsuspend", "sigrelse", "sigaltstack", "sigprocmask", "pthread_sigmask",
     "execl", "execle", "execlp", "execv", "execve", "execvp", "execvpe", "fexecve",
-    "posix_spawn", "posix_spawnp", "__asan_default_options",
+    "posix_spawn", "posix_spawnp", "timer_create", "prctl", "syscall", "mlockall", "dlopen",
+    "dlmopen", "__asan_default_options", "__inquest_published",
 }
 
 
-def imports_reachable_from(roots, objects):
-    """Follows undefined symbols from object to object, and returns those that none defines."""
-    owners = {name: path for path in objects
-              for name in elf.symbols(path, "--defined-only", "--extern-only")}
-    # A variable that starts as zero, such as the settings, leads to none of its file's code.
-    zeroed = {name for path in objects for name in elf.symbols(path, kinds="B")}
-    imports, visited, pending = set(), set(), set(roots)
-    while pending:
-        visited.add(path := pending.pop())
-        undefined = elf.symbols(path, "--undefined-only").keys() - zeroed
-        imports |= undefined - owners.keys()
-        pending |= {owners[name] for name in undefined & owners.keys()} - visited
-    return imports
-
-
-def test_the_crash_path_imports_only_what_is_signal_safe(inquest):
-    objects = inquest.prefix / "obj/hook"
-    crash_path = list(objects.glob("runtime-hook/crash/*.o"))
-    assert crash_path
-    imports = imports_reachable_from(crash_path, list(objects.rglob("*.o")))
+def test_signal_handlers_import_only_what_is_signal_safe(inquest, tmp_path):
+    """The linker drops all that the two entries cannot reach, once no constructor keeps it."""
+    objects = [path for path in (inquest.prefix / "obj/hook").rglob("*.o") if path.stem != "load"]
+    (tmp_path / "script").write_text("{ local: *; };")
+    output_of(["gcc", "-shared", "-nostdlib", "-o", "reachable", *objects, "-fno-lto",
+               "-Wl,--gc-sections,--version-script,script,-u,entry_default,-u,entry_handled"],
+              cwd=tmp_path)
+    assert "server_run" in elf.symbols(tmp_path / "reachable")
+    imports = elf.symbols(tmp_path / "reachable", "--undefined-only", "--dynamic").keys()
     assert imports - CRASH_PATH_IMPORTS == set()
 
 

@@ -6,7 +6,7 @@ import os
 import re
 import select
 import time
-from signal import SIGKILL, SIGSEGV, SIGSYS
+from signal import SIGKILL, SIGSEGV
 
 import pytest
 import seccomp
@@ -60,7 +60,7 @@ def test_no_process_can_be_made(sandbox, public_inquest, crasher, form):
 @both_formats
 @pytest.mark.parametrize("action, why", [
     (seccomp.ERRNO(errno.EPERM), "not permitted"), (seccomp.TRAP, "system call refused"),
-    (seccomp.KILL_PROCESS, f"killed by {SIGSYS.name}")], ids=["errno", "trap", "kill"])
+    (seccomp.KILL_PROCESS, "system call refused")], ids=["errno", "trap", "kill"])
 def test_seccomp_forbids_exec(crash, tmp_path, form, action, why):
     step = filter_step(tmp_path, action, "execve")
     assert_own_line(crash(step, "null_write", format=form), form, why)

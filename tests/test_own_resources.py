@@ -8,7 +8,7 @@ from harness import Report
 
 
 @pytest.mark.parametrize("place", [[], ["with_workers=2", "on_thread"]], ids=["main", "thread"])
-def test_a_large_handler_fits_on_our_alternate_stack(crash, place):
+def test_a_large_handler_has_the_use_of_its_thread_s_stack(crash, place):
     report = crash(*place, "with_large_handler", "null_write").died_of(SIGSEGV)
     assert report.crashed.functions[0] == "null_write"
 

@@ -16,7 +16,7 @@ def test_version(inquest, crash):
 @pytest.mark.sanitized
 def test_help_lists_the_commands_and_every_option(inquest):
     assert re.search(r"\brun\b", output_of([inquest.command, "--help"]))
-    keys = re.findall(r'\{"([a-z-]+)", OPTION_', (ROOT / "protocol/options.c").read_text())
+    keys = re.findall(r'\("([a-z-]+)", OPTION_', (ROOT / "protocol/options.c").read_text())
     text = output_of([inquest.command, "run", "--help"])
     assert keys and [key for key in keys if f"--{key}" not in text] == []
 

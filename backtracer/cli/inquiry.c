@@ -72,8 +72,7 @@ static void ring(struct progress *progress, struct bell *bell, bool is_overdue)
     bool has_spare = progress->presence == PRESENCE_SEEN;
     const struct tasks *tasks = &progress->tasks;
     if ((!(has_spare && is_overdue) && bell_ring(bell, tasks, SIGURG)) ||
-        (has_spare && progress->pause_ms > FIRST_PAUSE_MS &&
-         bell_ring(bell, tasks, STOP_SIGNAL)))
+        (has_spare && progress->pause_ms > FIRST_PAUSE_MS && bell_ring(bell, tasks, STOP_SIGNAL)))
         progress->was_rung = true;
 }
 

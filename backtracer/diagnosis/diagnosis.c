@@ -90,7 +90,7 @@ static void diagnose_refused_syscall(const struct evidence *evidence)
 static void find_cause(const struct evidence *evidence)
 {
     const struct wire_signal *signal = evidence->signal;
-    bool is_fault = signal->code > 0 && (signal_set_faults() & SIGNAL_BIT(signal->number));
+    bool is_fault = signal->code > 0 && (SIGNALS_FAULTS & SIGNAL_BIT(signal->number));
     if (signal->number == SIGABRT && signal->sender_pid == evidence->report->pid)
         diagnose_abort(evidence);
     else if (!is_fault)

@@ -49,7 +49,7 @@ int inquest_annotate(const char *key, const char *value)
     if (strlen(key) >= WIRE_KEY_SIZE || (value && strlen(value) >= WIRE_VALUE_SIZE))
         return fail(E2BIG);
     struct wire_annotation *table =
-        records_map_once(&published.annotations, WIRE_ANNOTATIONS * sizeof *table);
+        records_map_once(PUBLISHED_POINTER(annotations), WIRE_ANNOTATIONS * sizeof *table);
     if (!table || !records_lock(&lock))
         return -1;
     struct wire_annotation *slot = find_slot(table, key);

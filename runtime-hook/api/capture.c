@@ -35,20 +35,19 @@ __attribute__((always_inline)) static inline bool walk(unwinder *unwind, void **
  * libunwind cannot resume a walk, so each starts again. They grow geometrically, and so cost in all
  * a small multiple of the last. The memory is mapped because the caller may be an allocator.
  */
-__attribute__((noinline)) static size_t walk_further(unwinder *unwind, size_t depth,
-                                                     struct slice wanted, size_t count)
+__attribute__((cold, noinline)) static size_t walk_further(unwinder *unwind, size_t depth,
+                                                           struct slice wanted, size_t count)
 {
     void *on_stack[FRAMES_ON_STACK];
     for (bool is_done = false; !is_done && depth < FRAMES_MAX;) {
         depth = MIN(depth * GROWTH, FRAMES_MAX);
         size_t size = depth * sizeof(void *);
-        long scratch = size <= sizeof on_stack ? (long)on_stack
-                                               : SYS(mmap, NULL, size, PROT_READ | PROT_WRITE,
-                                                     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-        if (scratch < 0)
+        void **scratch =
+            size <= sizeof on_stack ? on_stack : sys_map(size, PROT_READ | PROT_WRITE, 0);
+        if (!scratch)
             break;
         struct slice slice = wanted;
-        is_done = walk(unwind, (void **)scratch, depth, &slice);
+        is_done = walk(unwind, scratch, depth, &slice);
         count = slice.count;
         if (size > sizeof on_stack)
             SYS(munmap, scratch, size);

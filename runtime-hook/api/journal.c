@@ -43,7 +43,8 @@ static struct wire_journal *claim_in(struct wire_slab *slab)
 
 static struct wire_journal *claim(void)
 {
-    _Atomic(void *) *slabs = records_map_once(&published.journal_slabs, WIRE_SLABS * sizeof *slabs);
+    _Atomic(void *) *slabs =
+        records_map_once(PUBLISHED_POINTER(journal_slabs), WIRE_SLABS * sizeof *slabs);
     for (size_t i = 0; slabs && i < WIRE_SLABS; i++) {
         struct wire_slab *slab = records_map_once(&slabs[i], sizeof *slab);
         struct wire_journal *journal = slab ? claim_in(slab) : NULL;

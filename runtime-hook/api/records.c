@@ -11,13 +11,13 @@ void *records_map_once(_Atomic(void *) *place, size_t size)
     void *found = atomic_load(place);
     if (found)
         return found;
-    long mapped = SYS(mmap, NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (mapped < 0) {
+    void *mapped = sys_map(size, PROT_READ | PROT_WRITE, 0);
+    if (!mapped) {
         errno = ENOMEM;
         return NULL;
     }
-    if (atomic_compare_exchange_strong(place, &found, (void *)mapped))
-        return (void *)mapped;
+    if (atomic_compare_exchange_strong(place, &found, mapped))
+        return mapped;
     SYS(munmap, mapped, size);
     return found;
 }

@@ -14,8 +14,19 @@ extern const int arch_pc_register; /* its index in a wire_thread */
 /* What inquest_capture() loads: a function that works as backtrace(3) does. */
 extern const char arch_unwinder_library[], arch_unwinder_function[];
 
+struct system_call {
+    long number;
+    long arguments[6];
+};
+
 /* Returns -errno on failure, and never touches errno. */
-long arch_syscall(long number, long a, long b, long c, long d, long e, long f);
+long arch_syscall(const struct system_call *call);
+
+/* Those that arch_provoke() can raise with no system call. */
+extern const uint64_t arch_provokable_signals;
+
+/* Runs an instruction that faults with this signal. Returns if there is none. */
+void arch_provoke(int number);
 
 /* clone(2): the child runs `child(argument)` on the given stack, and must not return. */
 long arch_clone(long flags, void *stack_top, void (*child)(void *), void *argument);

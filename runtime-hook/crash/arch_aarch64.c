@@ -4,6 +4,9 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "protocol/signal_names.h"
+#include "runtime-hook/crash/assembly.h"
+
 enum {
     X_COUNT = 31,
     SP = 31,
@@ -23,15 +26,18 @@ const int arch_pc_register = PC;
 const char arch_unwinder_library[] = "libc.so.6";
 const char arch_unwinder_function[] = "backtrace";
 
-long arch_syscall(long number, long a, long b, long c, long d, long e, long f)
+const uint64_t arch_provokable_signals =
+    SIGNALS_FAULTS & ~(SIGNAL_BIT(SIGSYS) | SIGNAL_BIT(SIGFPE));
+
+long arch_syscall(const struct system_call *call)
 {
-    register long x8 __asm__("x8") = number;
-    register long x0 __asm__("x0") = a;
-    register long x1 __asm__("x1") = b;
-    register long x2 __asm__("x2") = c;
-    register long x3 __asm__("x3") = d;
-    register long x4 __asm__("x4") = e;
-    register long x5 __asm__("x5") = f;
+    register long x8 __asm__("x8") = call->number;
+    register long x0 __asm__("x0") = call->arguments[0];
+    register long x1 __asm__("x1") = call->arguments[1];
+    register long x2 __asm__("x2") = call->arguments[2];
+    register long x3 __asm__("x3") = call->arguments[3];
+    register long x4 __asm__("x4") = call->arguments[4];
+    register long x5 __asm__("x5") = call->arguments[5];
     __asm__ volatile("svc #0"
                      : "+r"(x0)
                      : "r"(x8), "r"(x1), "r"(x2), "r"(x3), "r"(x4), "r"(x5)
@@ -39,11 +45,17 @@ long arch_syscall(long number, long a, long b, long c, long d, long e, long f)
     return x0;
 }
 
-#define BEGIN(name) ".globl " name "\n.hidden " name "\n.type " name ",%function\n" name ":\n"
-#define END(name) ".size " name ", .-" name "\n"
-
-/* A call may come through a register. This is `bti c`, which an older CPU takes for a nop. */
-#define LANDING_PAD "    hint #34\n"
+void arch_provoke(int number)
+{
+    if (number == SIGSEGV)
+        __asm__ volatile("str xzr, [%0]" : : "r"(-8L));
+    if (number == SIGILL)
+        __asm__ volatile("udf #0");
+    if (number == SIGTRAP)
+        __asm__ volatile("brk #0");
+    if (number == SIGBUS) /* where no instruction can start */
+        __asm__ volatile("blr %0" : : "r"(1L));
+}
 
 /* clang-format off */
 __asm__(".pushsection .text\n"
@@ -135,24 +147,24 @@ void arch_read_registers(const ucontext_t *context, uint64_t registers[WIRE_REGI
     registers[PSTATE] = machine->pstate;
 }
 
-/* The exception syndrome is one of the records that follow the registers. 0 if it is not there. */
-static uint64_t find_syndrome(const mcontext_t *machine)
+void *arch_find_record(const mcontext_t *machine, uint32_t magic)
 {
-    const char *records = (const char *)machine->__reserved;
-    for (size_t at = 0; at + sizeof(struct esr_context) <= sizeof machine->__reserved;) {
-        const struct esr_context *record = (const void *)(records + at);
-        if (record->head.magic == ESR_MAGIC)
-            return record->esr;
-        if (!record->head.size)
+    char *records = (char *)machine->__reserved;
+    for (size_t at = 0; at + sizeof(struct extra_context) <= sizeof machine->__reserved;) {
+        struct _aarch64_ctx *record = (void *)(records + at);
+        if (record->magic == magic)
+            return record;
+        if (!record->size)
             break;
-        at += record->head.size;
+        at += record->size;
     }
-    return 0;
+    return NULL;
 }
 
 void arch_read_trap(const ucontext_t *context, struct wire_signal *signal)
 {
-    signal->trap_detail = find_syndrome(&context->uc_mcontext);
+    const struct esr_context *syndrome = arch_find_record(&context->uc_mcontext, ESR_MAGIC);
+    signal->trap_detail = syndrome ? syndrome->esr : 0;
     signal->trap = signal->trap_detail >> 26 & 0x3f;
     /* The kernel leaves the tag on for a handler that asked for it. */
     if (signal->address != arch_pc(context) && !(signal->address >> KERNEL_HALF_BIT & 1))

@@ -3,6 +3,9 @@
 #include <elf.h>
 #include <stddef.h>
 
+#include "protocol/signal_names.h"
+#include "runtime-hook/crash/assembly.h"
+
 const uint32_t arch_elf_machine = EM_X86_64;
 const char arch_name[] = "x86_64";
 const int arch_pc_register = 16;
@@ -10,20 +13,36 @@ const int arch_pc_register = 16;
 const char arch_unwinder_library[] = "libunwind.so.8";
 const char arch_unwinder_function[] = "unw_backtrace";
 
-long arch_syscall(long number, long a, long b, long c, long d, long e, long f)
+const uint64_t arch_provokable_signals = SIGNALS_FAULTS & ~SIGNAL_BIT(SIGSYS);
+
+long arch_syscall(const struct system_call *call)
 {
-    register long r10 __asm__("r10") = d;
-    register long r8 __asm__("r8") = e;
-    register long r9 __asm__("r9") = f;
+    const long *arguments = call->arguments;
+    long result = call->number;
+    register long r10 __asm__("r10") = arguments[3];
+    register long r8 __asm__("r8") = arguments[4];
+    register long r9 __asm__("r9") = arguments[5];
     __asm__ volatile("syscall"
-                     : "+a"(number)
-                     : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
+                     : "+a"(result)
+                     : "D"(arguments[0]), "S"(arguments[1]), "d"(arguments[2]), "r"(r10), "r"(r8),
+                       "r"(r9)
                      : "rcx", "r11", "memory");
-    return number;
+    return result;
 }
 
-#define BEGIN(name) ".globl " name "\n.hidden " name "\n.type " name ",@function\n" name ":\n"
-#define END(name) ".size " name ", .-" name "\n"
+void arch_provoke(int number)
+{
+    if (number == SIGSEGV)
+        __asm__ volatile("hlt");
+    if (number == SIGILL)
+        __asm__ volatile("ud2");
+    if (number == SIGTRAP)
+        __asm__ volatile("int3");
+    if (number == SIGFPE)
+        __asm__ volatile("div %0" : : "c"(0) : "rax", "rdx");
+    if (number == SIGBUS) /* a stack pointer that cannot be an address */
+        __asm__ volatile("bts $63, %rsp; push %rax");
+}
 
 /* clang-format off */
 __asm__(".pushsection .text\n"
@@ -80,7 +99,7 @@ __asm__(".pushsection .text\n"
          * nop keeps "the instruction before the return address" out of the function above.
          */
         "    nop\n"
-        ".globl arch_signal_return\n.hidden arch_signal_return\narch_signal_return:\n"
+        LABEL("arch_signal_return")
         BEGIN("__restore_rt")
         "    movq $15, %rax\n"
         "    syscall\n"

@@ -40,8 +40,8 @@ static void on_trapped_syscall(int number, siginfo_t *info, void *context)
 static void take_over(int number, signal_handler *handler)
 {
     struct sys_action action = sys_action_for(handler, 0);
-    sys_sigaction(number, &action, NULL);
-    sys_sigprocmask(SIG_UNBLOCK, SIGNAL_BIT(number), NULL);
+    if (sys_sigaction(number, &action, NULL) == 0)
+        sys_sigprocmask(SIG_UNBLOCK, SIGNAL_BIT(number), NULL);
 }
 
 static void set_alarm(int64_t when)

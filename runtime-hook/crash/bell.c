@@ -7,6 +7,7 @@
 #include <sys/un.h>
 
 #include "protocol/dump_request.h"
+#include "runtime-hook/crash/keeper.h"
 #include "runtime-hook/crash/line.h"
 #include "runtime-hook/crash/live.h"
 #include "runtime-hook/crash/own_lines.h"
@@ -50,7 +51,7 @@ static const char *read_request(int fd)
     const struct wire_header *header = &bell_request.header;
     if (!sys_poll(fd, POLLIN, sys_now() + REQUEST_PATIENCE))
         return "the request did not come in time";
-    long size = SYS(recvfrom, fd, &bell_request, sizeof bell_request, MSG_TRUNC, NULL, NULL);
+    long size = SYS(recvfrom, fd, &bell_request, sizeof bell_request, MSG_TRUNC);
     if (size != sizeof bell_request || header->magic != WIRE_MAGIC ||
         header->version != WIRE_VERSION ||
         (bell_request.kind != WIRE_KIND_DUMP && bell_request.kind != WIRE_KIND_HEAP))
@@ -58,14 +59,16 @@ static const char *read_request(int fd)
     return NULL;
 }
 
-static void answer(int fd, const ucontext_t *context)
+/* Returns whether the peer is one that we answer. */
+static bool answer(int fd, const ucontext_t *context)
 {
     const char *refusal = check_peer(fd);
-    if (!refusal)
+    bool is_trusted = !refusal;
+    if (is_trusted)
         refusal = read_request(fd);
     if (refusal) {
         own_lines_send_record(fd, DUMP_RECORD_ERROR, refusal);
-        return;
+        return is_trusted;
     }
     struct live_request request = {
         .kind = bell_request.kind,
@@ -77,34 +80,32 @@ static void answer(int fd, const ucontext_t *context)
     };
     if (live_report_from_handler(&request, context) == -EBUSY)
         own_lines_send_record(fd, DUMP_RECORD_BUSY, "");
+    return true;
 }
 
-bool bell_answer(const siginfo_t *info, const ucontext_t *context)
+bool bell_answer(uint64_t nonce, const ucontext_t *context)
 {
-    if (info->si_code != SI_QUEUE || info->si_errno != BELL_TAG)
-        return false;
-    /* The return from the handler restores the mask. */
-    sys_sigprocmask(SIG_SETMASK, ALL_SIGNALS, NULL);
+    if (!nonce)
+        return keeper_reap();
     if (!settings.options.dump || !turn_try(TURN_LIVE))
-        return true;
-    int fd = connect_to((uintptr_t)info->si_value.sival_ptr);
-    if (fd >= 0) {
-        answer(fd, context);
+        return false;
+    int fd = live_try_calls() ? -1 : connect_to(nonce);
+    bool is_trusted = fd >= 0 && answer(fd, context);
+    if (fd >= 0)
         SYS(close, fd);
-    }
     turn_end();
-    return true;
+    return is_trusted;
 }
 
 void bell_dump_to_output(const ucontext_t *context)
 {
-    uint64_t mask;
-    sys_sigprocmask(SIG_SETMASK, ALL_SIGNALS, &mask);
-    if (turn_try(TURN_LIVE)) {
-        live_report_from_handler(&(struct live_request){WIRE_KIND_DUMP, .output = LIVE_TO_OUTPUT},
-                                 context);
-        turn_end();
-    }
-    /* The program's own handler may be next. */
-    sys_sigprocmask(SIG_SETMASK, mask, NULL);
+    if (!turn_try(TURN_LIVE))
+        return;
+    struct live_request request = {
+        .kind = WIRE_KIND_DUMP,
+        .output = LIVE_TO_OUTPUT,
+        .exit_signal = (int)settings.options.dump_signal,
+    };
+    live_report_from_handler(&request, context);
+    turn_end();
 }

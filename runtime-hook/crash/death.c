@@ -3,27 +3,30 @@
 #include "protocol/signal_names.h"
 #include "runtime-hook/crash/backstop.h"
 #include "runtime-hook/crash/sys.h"
+#include "runtime-hook/sandbox/sandbox.h"
 
 enum {
     INIT_PID = 1
 };
 
-static bool is_fault(const siginfo_t *info)
+/* Whether the instruction will fault again once the handler has returned to it. */
+static bool will_recur(const siginfo_t *info)
 {
-    return info->si_code > 0 && (signal_set_faults() & SIGNAL_BIT(info->si_signo));
+    return signal_is_fault(info->si_signo, info->si_code) && info->si_signo != SIGTRAP &&
+           info->si_signo != SIGSYS && sandbox_lets_handlers_return();
 }
 
 bool death_is_spared(const siginfo_t *info)
 {
     bool raised_by_itself = info->si_code <= 0 && info->si_pid == INIT_PID;
-    return sys_getpid() == INIT_PID && !is_fault(info) && !raised_by_itself;
+    return sys_getpid() == INIT_PID && !signal_is_fault(info->si_signo, info->si_code) &&
+           !raised_by_itself;
 }
 
 /* The kernel drops every signal that PID 1 queues for itself, so only a fault can kill it. */
 static void arrange_for_init(const siginfo_t *info, ucontext_t *context)
 {
-    bool will_recur = is_fault(info) && info->si_signo != SIGTRAP && info->si_signo != SIGSYS;
-    if (!will_recur)
+    if (!will_recur(info))
         sys_exit(SHELL_SIGNAL_STATUS + info->si_signo);
     backstop_die_soon();
     sigset_set_bits(&context->uc_sigmask, ~(SIGNAL_BIT(info->si_signo) | SIGNAL_BIT(SIGALRM)));
@@ -33,19 +36,29 @@ static void arrange_for_init(const siginfo_t *info, ucontext_t *context)
  * Just returning would survive a signal that was sent, and raise() would leave its own frames and
  * siginfo in the core. A queued copy of the original arrives with the original registers.
  */
+static bool queue_again(const siginfo_t *info, int32_t pid)
+{
+    int32_t tid = sys_gettid();
+    return SYS(rt_tgsigqueueinfo, pid, tid, info->si_signo, info) == 0 ||
+           SYS(tgkill, pid, tid, info->si_signo) == 0 || SYS(kill, pid, info->si_signo) == 0;
+}
+
 void death_arrange(const siginfo_t *info, ucontext_t *context)
 {
     int number = info->si_signo;
     int32_t pid = sys_getpid();
-    sys_sigprocmask(SIG_BLOCK, SIGNAL_BIT(number), NULL);
-    sys_sigaction(number, &(struct sys_action){0}, NULL);
-    if (pid == INIT_PID) {
+    bool is_default = sys_sigaction(number, &(struct sys_action){0}, NULL) == 0;
+    if (is_default && pid == INIT_PID) {
         arrange_for_init(info, context);
-        return;
+    } else if (is_default && sandbox_lets_handlers_return() && queue_again(info, pid)) {
+        /* Signals have piled up meanwhile, such as SIGCHLD and SIGPIPE. None may get in first. */
+        sigset_set_bits(&context->uc_sigmask, ~SIGNAL_BIT(number));
+    } else if (will_recur(info)) {
+        /* A filter is in the way. But a fault whose signal is blocked kills with no call of ours.
+         */
+        sigset_set_bits(&context->uc_sigmask, ALL_SIGNALS);
+    } else {
+        arch_provoke(number);
+        sys_exit(SHELL_SIGNAL_STATUS + number);
     }
-    if (SYS(rt_tgsigqueueinfo, pid, sys_gettid(), number, info) < 0 &&
-        SYS(tgkill, pid, sys_gettid(), number) < 0)
-        SYS(kill, pid, number);
-    /* Signals have piled up meanwhile, such as SIGCHLD and SIGPIPE. None may get in first. */
-    sigset_set_bits(&context->uc_sigmask, ~SIGNAL_BIT(number));
 }

@@ -10,27 +10,30 @@
 #include "runtime-hook/crash/sys.h"
 #include "runtime-hook/crash/thread_stop.h"
 #include "runtime-hook/crash/turn.h"
+#include "runtime-hook/sandbox/sandbox.h"
 
 /* A report that holds the turn for longer is stuck, and we must still die on time. */
 #define TURN_PATIENCE SECONDS(3)
 #define DAEMON_PATIENCE MILLISECONDS(500)
 
-struct arrival {
+struct crash {
     siginfo_t *info;
     ucontext_t *context;
 };
 
 static void report_crash(void *argument)
 {
-    const struct arrival *arrival = argument;
+    const struct crash *crash = argument;
+    long clone_error = sandbox_try_calls();
     struct incident incident;
-    incident_init(&incident, arrival->context);
-    wire_signal_init(&incident.context.signal, arrival->info, arrival->context);
-    backstop_interrupt_from(incident.give_up_at, arrival->info->si_signo);
+    incident_init(&incident, crash->context);
+    wire_signal_init(&incident.context.signal, crash->info, crash->context);
+    backstop_interrupt_from(incident.give_up_at, crash->info->si_signo);
     files_allow_eviction(true);
+    incident_measure_memory(&incident);
 
-    /* First of all, because a thread that runs on may call exit() and hide the crash. */
-    incident.context.flags |= thread_stop_all(incident_step_limit(SECONDS(2)), true);
+    /* Early, because a thread that runs on may call exit() and hide the crash. */
+    thread_stop_all(&incident);
     incident_read_names(&incident);
     incident_open_output(&incident);
     own_lines_write_headline(&incident);
@@ -40,7 +43,7 @@ static void report_crash(void *argument)
     /* A daemon that is busy is still the best hope where no backtracer can be started. */
     int daemon = daemon_connect(&incident);
     if (!daemon_serve(&incident, &daemon, incident_step_limit(DAEMON_PATIENCE)) &&
-        !spawn_backtracer(&incident, &reason) &&
+        !spawn_backtracer(&incident, clone_error, &reason) &&
         !daemon_serve(&incident, &daemon, incident_after_deadline(&incident, 0)))
         own_lines_write_fallback(&incident, reason.bytes);
 }
@@ -69,7 +72,7 @@ void handler_on_fatal_signal(siginfo_t *info, ucontext_t *context)
     /* We may have been called from a handler of the program's, under its mask. */
     sys_sigprocmask(SIG_SETMASK, ALL_SIGNALS, NULL);
     if (await_turn(context)) {
-        turn_call(report_crash, &(struct arrival){info, context});
+        turn_call(report_crash, &(struct crash){info, context});
         parking_close(false);
         turn_end_dying();
     }

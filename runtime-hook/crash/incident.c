@@ -4,6 +4,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include "protocol/cgroup.h"
 #include "protocol/option_parser.h"
 #include "runtime-hook/crash/files.h"
 #include "runtime-hook/crash/line.h"
@@ -14,14 +15,6 @@
 
 /* The hook has a second after the deadline. The rest of it is for its own last line. */
 #define BACKTRACER_GRACE MILLISECONDS(700)
-
-static struct wire_span span_of(const char *text)
-{
-    struct wire_span span = {.address = (uintptr_t)text};
-    while (text[span.size])
-        span.size++;
-    return span;
-}
 
 void wire_signal_init(struct wire_signal *signal, const siginfo_t *info, const ucontext_t *context)
 {
@@ -49,16 +42,16 @@ void incident_init(struct incident *incident, const ucontext_t *context)
         .tid = incident->self.record.tid,
         .monotonic_ns = sys_now(),
         .realtime_ns = sys_clock(CLOCK_REALTIME),
-        .options = span_of(settings.options_text),
-        .start_directory = span_of(settings.start_directory),
+        .options = published.options,
+        .start_directory = published.start_directory,
         .program_headers = settings.program_headers,
         .vdso = settings.vdso,
         .executable_name = settings.executable_name,
-        .errno_offset = settings.errno_offset,
+        .errno_offset = published.errno_offset,
         .hook_code = (uintptr_t)incident_init,
         .environment = settings.environment,
-        .annotations = (uintptr_t)published.annotations,
-        .journal_slabs = (uintptr_t)published.journal_slabs,
+        .annotations = published.annotations,
+        .journal_slabs = published.journal_slabs,
     };
     incident->sinks_handed_over = 0;
     incident->owns_output = false;
@@ -71,6 +64,11 @@ void incident_set_deadline(struct incident *incident, int64_t deadline_ms)
 {
     incident->context.deadline_ms = deadline_ms;
     incident->give_up_at = incident_after_deadline(incident, BACKTRACER_GRACE);
+}
+
+void incident_measure_memory(struct incident *incident)
+{
+    incident->spare_memory = cgroup_headroom("/proc/self/cgroup", files_read);
 }
 
 void incident_read_names(struct incident *incident)

@@ -16,6 +16,7 @@ struct incident {
     bool has_stderr;
     uint32_t sinks_handed_over; /* a bit per enum wire_sink: the backtracer had a report for it */
     int64_t give_up_at;         /* when to stop waiting for the backtracer */
+    uint64_t spare_memory;      /* in the cgroup, less what stopping the threads has taken */
 };
 
 /* Fills in the context, less the signal and what later steps add, and opens the parking list. */
@@ -23,6 +24,8 @@ void incident_init(struct incident *incident, const ucontext_t *context);
 
 /* In place of the option's. It may be OPTION_UNLIMITED. */
 void incident_set_deadline(struct incident *incident, int64_t deadline_ms);
+
+void incident_measure_memory(struct incident *incident);
 
 /* These take descriptors, and so wait until the other threads have stopped. */
 void incident_read_names(struct incident *incident);

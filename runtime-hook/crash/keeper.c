@@ -5,7 +5,7 @@
 #include <sys/wait.h>
 
 #include "runtime-hook/crash/sys.h"
-#include "runtime-hook/crash/thread_stop.h"
+#include "runtime-hook/settings.h"
 
 enum {
     KEEPER_COUNT = 4
@@ -15,46 +15,62 @@ enum {
 static struct keeper {
     _Atomic int32_t owner; /* the process; 0 if free. A forked child sees its parent's */
     _Atomic int32_t pid;
+    _Atomic bool is_ending;
     bool is_awaited;
+    int32_t latest_pid; /* its exit signal may come after it has been reaped */
 } keepers[KEEPER_COUNT];
 
 RARELY_TOUCHED struct keeper_room {
     struct launch launch;
-    alignas(16) char stack[24 * 1024];
+    alignas(16) char stack[8 * 1024];
 } keeper_rooms[KEEPER_COUNT];
 
 /* An awaited keeper is released by its waiter, which is still there if an exec fails. */
-static void reap_one(struct keeper *keeper, bool kill_first)
+static bool reap_one(struct keeper *keeper, bool kill_first)
 {
     int32_t pid = atomic_load(&keeper->pid);
     bool is_awaited = keeper->is_awaited;
     if (!pid || (is_awaited && !kill_first) || atomic_load(&keeper->owner) != sys_getpid())
-        return;
+        return false;
     if (kill_first)
         SYS(kill, pid, SIGKILL);
-    long result = SYS(wait4, pid, NULL, __WALL | (kill_first ? 0 : WNOHANG), NULL);
-    if (!is_awaited && (result == pid || result == -ECHILD) &&
-        atomic_compare_exchange_strong(&keeper->pid, &pid, 0))
+    long result =
+        SYS(wait4, pid, NULL, __WALL | (kill_first || keeper->is_ending ? 0 : WNOHANG), NULL);
+    bool is_reaped = !is_awaited && (result == pid || result == -ECHILD) &&
+                     atomic_compare_exchange_strong(&keeper->pid, &pid, 0);
+    if (is_reaped)
         keeper_release(keeper);
+    return is_reaped;
 }
 
-void keeper_reap(void)
+static bool reap_all(bool kill_first)
 {
+    bool has_reaped = false;
     for (int i = 0; i < KEEPER_COUNT; i++)
-        reap_one(&keepers[i], false);
+        has_reaped |= reap_one(&keepers[i], kill_first);
+    return has_reaped;
+}
+
+bool keeper_reap(void)
+{
+    return reap_all(false);
+}
+
+bool keeper_reap_sender(const siginfo_t *info)
+{
+    for (int i = 0; i < KEEPER_COUNT; i++) {
+        if (info->si_signo == settings.options.dump_signal && info->si_code > 0 && info->si_pid &&
+            info->si_pid == keepers[i].latest_pid) {
+            keeper_reap();
+            return true;
+        }
+    }
+    return false;
 }
 
 void keeper_end_all(void)
 {
-    for (int i = 0; i < KEEPER_COUNT; i++)
-        reap_one(&keepers[i], true);
-    /*
-     * A keeper's last signal may be waiting for another thread, and would outlive the exec. A
-     * change of mask makes the kernel hand it to this one.
-     */
-    uint64_t mask;
-    sys_sigprocmask(SIG_SETMASK, ALL_SIGNALS, &mask);
-    sys_sigprocmask(SIG_SETMASK, mask, NULL);
+    reap_all(true);
 }
 
 struct keeper *keeper_claim(void)
@@ -82,27 +98,34 @@ struct launch *keeper_launch(struct keeper *keeper)
     return &keeper_rooms[keeper - keepers].launch;
 }
 
-static void keep(void *launch)
+static void keep(void *argument)
 {
+    struct keeper *keeper = argument;
+    struct launch *launch = keeper_launch(keeper);
     sys_sigaction(SIGCHLD, &(struct sys_action){0}, NULL);
     long child = launch_start(launch);
-    launch_close_from(0);
+    /* A requester learns of our end when its connection closes. */
+    if (launch->requester > 0)
+        SYS(dup3, launch->requester, 0, 0);
+    launch_close_from(launch->requester >= 0);
     int status = STATUS_UNKNOWN;
     if (child >= 0)
         SYS(wait4, child, &status, 0, NULL);
+    keeper->is_ending = true;
     sys_exit(status != 0);
 }
 
-bool keeper_start(struct keeper *keeper, bool is_awaited)
+bool keeper_start(struct keeper *keeper, bool is_awaited, int exit_signal)
 {
     struct keeper_room *room = &keeper_rooms[keeper - keepers];
     keeper->is_awaited = is_awaited;
-    long pid = arch_clone(CLONE_VM | (is_awaited ? 0 : STOP_SIGNAL),
-                          room->stack + sizeof room->stack, keep, &room->launch);
+    keeper->is_ending = false;
+    long pid = sys_clone(CLONE_VM | exit_signal, room->stack + sizeof room->stack, keep, keeper);
     if (pid < 0) {
         room->launch.clone_error = pid;
         keeper_release(keeper);
     } else {
+        keeper->latest_pid = (int32_t)pid;
         atomic_store(&keeper->pid, (int32_t)pid);
     }
     return pid >= 0;

@@ -17,15 +17,19 @@ struct launch *keeper_launch(struct keeper *keeper);
 
 /*
  * Starts the launch, and releases the keeper if that fails. An awaited keeper must be passed to
- * keeper_await(). Any other sends the stop signal as it ends, whose handler must call
- * keeper_reap().
+ * keeper_await(). Any other is reaped on its `exit_signal`, on a requester's last ring, or failing
+ * those by the next report.
  */
-bool keeper_start(struct keeper *keeper, bool is_awaited);
+bool keeper_start(struct keeper *keeper, bool is_awaited, int exit_signal);
 
 /* Returns whether the backtracer succeeded. */
 bool keeper_await(struct keeper *keeper);
 
-void keeper_reap(void);
+/* Returns whether there was one that had ended. */
+bool keeper_reap(void);
+
+/* The same if this is a keeper's exit signal. Returns whether it is. */
+bool keeper_reap_sender(const siginfo_t *info);
 
 /* Before an exec: the new program could not know what to do with them. */
 void keeper_end_all(void);

@@ -20,6 +20,8 @@
 enum {
     EXIT_CANNOT_EXEC = 127,
     CLOSE_LOOP_MAX = 64 * 1024,
+    /* With less, to start it could bring the OOM killer down on the program. */
+    BACKTRACER_MEMORY_MIN = 1536 * 1024,
 };
 
 /* The parts of the hook's path below the prefix: lib/libinquest.so has two. */
@@ -39,12 +41,17 @@ static void find_backtracer(struct line *path)
     line_format(path, "/libexec/inquest/inquest-backtracer");
 }
 
-bool launch_init(struct launch *launch, struct incident *incident)
+bool launch_init(struct launch *launch, struct incident *incident, long clone_error)
 {
     launch->context = &incident->context;
     launch->kill_at = incident->give_up_at;
     launch->has_stderr = incident->has_stderr;
-    launch->clone_error = launch->exec_error = 0;
+    launch->requester = incident->context.flags & WIRE_FOR_REQUESTER ? incident->output : -1;
+    launch->lacks_memory = incident->spare_memory < BACKTRACER_MEMORY_MIN;
+    launch->clone_error = clone_error;
+    launch->socket_error = launch->exec_error = 0;
+    if (clone_error || launch->lacks_memory)
+        return false;
     struct line path = LINE_IN(launch->path);
     find_backtracer(&path);
     launch->socket_error = files_socket_pair(launch->ends);
@@ -100,10 +107,10 @@ static void run_child(void *argument)
 /* Not fork: it copies page tables for a tenth of a second in a large process, and takes locks. */
 long launch_start(struct launch *launch)
 {
-    alignas(16) char stack[16 * 1024];
+    alignas(16) char stack[4 * 1024];
     sys_raise_limit(RLIMIT_NPROC);
     long child =
-        arch_clone(CLONE_VM | CLONE_VFORK | SIGCHLD, stack + sizeof stack, run_child, launch);
+        sys_clone(CLONE_VM | CLONE_VFORK | SIGCHLD, stack + sizeof stack, run_child, launch);
     launch->clone_error = child < 0 ? child : 0;
     return child;
 }
@@ -149,7 +156,9 @@ static void explain_status(struct line *reason, bool late, int status)
 
 void launch_explain(const struct launch *launch, int status, struct line *reason)
 {
-    if (launch->socket_error) {
+    if (launch->lacks_memory) {
+        line_format(reason, "its cgroup has too little memory to spare for the backtracer");
+    } else if (launch->socket_error) {
         line_format(reason, "cannot make a socket for the backtracer");
         add_error(reason, launch->socket_error);
     } else if (launch->clone_error) {

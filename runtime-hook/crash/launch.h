@@ -17,15 +17,21 @@ struct launch {
     const struct crash_context *context;
     int64_t kill_at;
     bool has_stderr;
-    int ends[2]; /* of the memory server's socket: ours and the child's */
+    bool lacks_memory;
+    int requester; /* the connection of `inquest dump`, or -1 */
+    int ends[2];   /* of the memory server's socket: ours and the child's */
     long socket_error;
     long clone_error;
     long exec_error;
     char path[PATH_MAX + 1];
 };
 
-/* Makes the socket, with the hello waiting in it. False if there is none to be had. */
-bool launch_init(struct launch *launch, struct incident *incident);
+/*
+ * Makes the socket, with the hello waiting in it. False if there can be no backtracer.
+ * `clone_error` is from sandbox_try_calls(): a socket is not safe to ask for if that could not try
+ * it.
+ */
+bool launch_init(struct launch *launch, struct incident *incident, long clone_error);
 
 /* Returns the child's pid once it has exec'd or failed to, or -errno. */
 long launch_start(struct launch *launch);

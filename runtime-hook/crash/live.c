@@ -1,5 +1,6 @@
 #include "runtime-hook/crash/live.h"
 
+#include "protocol/signal_names.h"
 #include "runtime-hook/crash/files.h"
 #include "runtime-hook/crash/keeper.h"
 #include "runtime-hook/crash/own_lines.h"
@@ -7,6 +8,7 @@
 #include "runtime-hook/crash/sys.h"
 #include "runtime-hook/crash/thread_stop.h"
 #include "runtime-hook/crash/turn.h"
+#include "runtime-hook/sandbox/sandbox.h"
 
 #define RETRY_INTERVAL (MILLISECONDS(1) / 2)
 
@@ -15,12 +17,22 @@ struct session {
     const ucontext_t *context;
     bool is_awaited;
     struct keeper *keeper; /* once it has started */
+    long clone_error;
     int error;
 };
 
 /* Each side sets its own and then reads the other's. Pids, since a forked child inherits them. */
 static _Atomic int32_t stopping_pid;
 static _Atomic int32_t execing_pid;
+
+/* Those that a report may have left pending. */
+static _Atomic uint64_t stray_signals;
+
+long live_try_calls(void)
+{
+    static long error = -EAGAIN;
+    return error ? error = sandbox_try_calls() : 0;
+}
 
 void live_before_exec(void)
 {
@@ -29,6 +41,9 @@ void live_before_exec(void)
     while (atomic_load(&stopping_pid) == pid)
         sys_sleep(sys_now() + RETRY_INTERVAL);
     keeper_end_all();
+    for (uint64_t stray = stray_signals;
+         stray && SYS(rt_sigtimedwait, &stray, NULL, &(struct timespec){0}, sizeof stray) > 0;)
+        continue;
 }
 
 void live_after_exec(void)
@@ -52,7 +67,9 @@ static int stop_threads(const struct live_request *request, struct incident *inc
         return EBUSY;
     if (request->kind == WIRE_KIND_SYMBOLS || request->kind == WIRE_KIND_JOURNAL)
         return 0;
-    incident->context.flags |= thread_stop_all(incident_step_limit(SECONDS(2)), false);
+    thread_stop_all(incident);
+    if (incident->context.flags & WIRE_THREADS_MISSED)
+        stray_signals |= SIGNAL_BIT(STOP_SIGNAL);
     if (has_crashed_meanwhile())
         return EBUSY;
     return request->condition && atomic_load(request->condition) != request->expected ? ECANCELED
@@ -63,8 +80,10 @@ static int serve(struct session *session, struct keeper *keeper, struct incident
 {
     struct launch *launch = keeper_launch(keeper);
     bool served = false;
-    if (launch_init(launch, incident)) {
-        bool started = keeper_start(keeper, session->is_awaited);
+    if (launch_init(launch, incident, session->clone_error)) {
+        int exit_signal = session->request->exit_signal;
+        stray_signals |= exit_signal ? SIGNAL_BIT(exit_signal) : 0;
+        bool started = keeper_start(keeper, session->is_awaited, exit_signal);
         session->keeper = started ? keeper : NULL;
         SYS(close, launch->ends[1]);
         served = started && server_run(launch->ends[0], incident) == SERVER_REPORTED;
@@ -82,7 +101,7 @@ static int serve(struct session *session, struct keeper *keeper, struct incident
         (incident->context.flags & WIRE_FOR_REQUESTER))
         own_lines_write_refusal(incident, reason.bytes);
     long error = launch->socket_error + launch->clone_error + launch->exec_error;
-    return error ? (int)-error : EIO;
+    return error ? (int)-error : launch->lacks_memory ? ENOMEM : EIO;
 }
 
 static void describe(struct incident *incident, const struct live_request *request)
@@ -100,6 +119,7 @@ static void run_session(void *argument)
 {
     struct session *session = argument;
     const struct live_request *request = session->request;
+    session->clone_error = live_try_calls();
     struct keeper *keeper = keeper_claim();
     if (!keeper) {
         session->error = EBUSY;
@@ -109,6 +129,7 @@ static void run_session(void *argument)
     incident_init(&incident, session->context);
     describe(&incident, request);
     files_allow_eviction(false);
+    incident_measure_memory(&incident);
     atomic_store(&stopping_pid, incident.context.pid);
 
     session->error = stop_threads(request, &incident);

@@ -21,10 +21,14 @@ struct live_request {
     int32_t selected_tid; /* 0 for all threads */
     struct wire_span subject; /* see enum wire_kind */
     int64_t deadline_ms;      /* 0 for that of the options */
+    int exit_signal;          /* for its keeper. It must be one that we catch */
     /* If set, there is a report only if this holds `expected` once the threads have stopped. */
     const _Atomic uint64_t *condition;
     uint64_t expected;
 };
+
+/* sandbox_try_calls(), once it has worked. */
+long live_try_calls(void);
 
 /* From a signal handler that holds the turn. Returns before the report is written: 0 or -errno. */
 int live_report_from_handler(const struct live_request *request, const ucontext_t *context);
@@ -32,6 +36,6 @@ int live_report_from_handler(const struct live_request *request, const ucontext_
 /* From anywhere else. Returns 0 once the report is written, or -errno: ECANCELED by `condition`. */
 int live_report_and_wait(const struct live_request *request);
 
-/* Around an exec, which a stop signal that was still on its way would kill. */
+/* Around an exec, which a signal of ours that was still on its way could kill. */
 void live_before_exec(void);
 void live_after_exec(void);

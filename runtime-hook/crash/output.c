@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <stdio_ext.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -40,18 +41,35 @@ static int create_in_directory(struct line *path, bool is_json, int32_t pid, int
     return fd;
 }
 
+static bool was_stream[STDERR_FILENO + 1];
+
+/* libc opens these streams for writing alone, and only freopen() changes that. */
+static bool was_reopened_for_update(int fd)
+{
+    FILE *stream = fd == STDERR_FILENO ? stderr : stdout;
+    return sys_is_readable(stream) && __freadable(stream);
+}
+
 bool output_is_still_stream(int fd)
 {
     struct stat status = {0};
     long descriptor_flags = SYS(fcntl, fd, F_GETFD);
     if (descriptor_flags < 0)
-        return false;
+        return descriptor_flags != -EBADF && was_stream[fd];
     if (SYS(fstat, fd, &status) < 0 || status.st_ino == settings.stream_inodes[fd])
         return true;
     /* dup2 clears close-on-exec, and a log is opened for writing alone, or to append. */
-    bool is_data_file =
-        S_ISREG(status.st_mode) && (SYS(fcntl, fd, F_GETFL) & (O_ACCMODE | O_APPEND)) == O_RDWR;
-    return !is_data_file && !(descriptor_flags & FD_CLOEXEC);
+    long flags = S_ISREG(status.st_mode) ? SYS(fcntl, fd, F_GETFL) : O_WRONLY;
+    if (flags & O_APPEND)
+        return true;
+    return (flags & O_ACCMODE) == O_RDWR ? was_reopened_for_update(fd)
+                                         : !(descriptor_flags & FD_CLOEXEC);
+}
+
+void output_remember_streams(void)
+{
+    for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
+        was_stream[fd] = output_is_still_stream(fd);
 }
 
 int output_open(const char *destination, bool is_json, int32_t pid, int64_t realtime_ns)

@@ -15,6 +15,9 @@ void output_resolve_path(struct line *line, const char *path);
  */
 bool output_is_still_stream(int fd);
 
+/* Before a filter may forbid the question. */
+void output_remember_streams(void);
+
 /*
  * Opens "stderr", "stdout", a file, or a new file in a directory, named for the process and the
  * moment. Returns the descriptor, or -errno.

@@ -1,20 +1,29 @@
 #include "runtime-hook/crash/own_lines.h"
 
+#include <fcntl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "protocol/dump_request.h"
 #include "protocol/messages.h"
 #include "protocol/signal_names.h"
+#include "protocol/text_scan.h"
 #include "protocol/version.h"
 #include "runtime-hook/crash/output.h"
 #include "runtime-hook/crash/sinks.h"
 #include "runtime-hook/crash/sys.h"
+#include "runtime-hook/images.h"
 #include "runtime-hook/settings.h"
 
 /* If the output is stalled, the backtracer has more time to wait for it than we do. */
 #define HEADLINE_PATIENCE MILLISECONDS(20)
 #define FALLBACK_GRACE MILLISECONDS(850)
+
+enum {
+    BUILD_ID_MAX = 64,
+    NULL_REGION = 64 * 1024,
+    OWN_REPORT_MAX = 4 * PATH_MAX,
+};
 
 static void add_headline(struct line *line, const struct incident *incident)
 {
@@ -25,44 +34,120 @@ static void add_headline(struct line *line, const struct incident *incident)
                 incident->self.record.name);
 }
 
-static void add_text(struct line *line, const struct incident *incident, const char *reason)
+/* Where the crashed thread is, in terms that mean something once the process is gone. */
+struct place {
+    uint64_t pc; /* 0 if it may be the program's data */
+    bool shows_address;
+    bool is_in_image;
+    struct image image;
+    char build_id[2 * BUILD_ID_MAX + 1];
+    char program_path[PATH_MAX];
+};
+
+/* A wild pointer is often a piece of text. */
+static bool may_show(uint64_t address)
+{
+    return settings.options.memory || address < NULL_REGION ||
+           sys_is_readable((void *)(address - SMALLEST_PAGE_SIZE)) ||
+           sys_is_readable((void *)(address + SMALLEST_PAGE_SIZE));
+}
+
+static void find_place(struct place *place, const struct incident *incident)
 {
     const struct wire_signal *signal = &incident->context.signal;
-    line_format(line, "%q*** inquest: no backtrace: %q; %s at pc 0x%x", settings.options.prefix,
-                reason, signal_name(signal->number),
-                incident->self.record.registers[arch_pc_register]);
-    if (signal_has_address(signal->number, signal->code))
+    uint64_t pc = incident->self.record.registers[arch_pc_register];
+    /* Where a filter forbids the checks, a second fault at least ends in the same signal. */
+    bool is_careful = sys_is_readable(incident) || signal->number != SIGSEGV;
+    place->is_in_image = image_find(pc, is_careful, &place->image);
+    place->pc = place->is_in_image || may_show(pc) ? pc : 0;
+    place->shows_address =
+        signal_has_address(signal->number, signal->code) &&
+        ((signal->code == SEGV_ACCERR && signal->number == SIGSEGV) || may_show(signal->address));
+    struct line line = LINE_IN(place->build_id);
+    if (!place->is_in_image)
+        return;
+    size_t size;
+    const uint8_t *id = image_build_id(&place->image, &size);
+    for (size_t i = 0; id && size <= BUILD_ID_MAX && i < size; i++)
+        line_format(&line, "%2x", (int64_t)id[i]);
+    long length = SYS(readlinkat, AT_FDCWD, "/proc/self/exe", place->program_path, PATH_MAX - 1);
+    if (place->image.path == settings.program_path && length > 0) {
+        place->program_path[length] = '\0';
+        place->image.path = place->program_path;
+    }
+}
+
+static const char *file_name(const char *path)
+{
+    for (const char *rest; *(rest = text_after(path, "/"));)
+        path = rest;
+    return path;
+}
+
+static void add_text(struct line *line, const struct incident *incident, const struct place *place,
+                     const char *reason)
+{
+    const struct wire_signal *signal = &incident->context.signal;
+    line_format(line, "%q*** inquest: no backtrace: %q; %s", settings.options.prefix, reason,
+                signal_name(signal->number));
+    if (place->pc)
+        line_format(line, " at pc 0x%x", place->pc);
+    if (place->shows_address)
         line_format(line, ", address 0x%x", signal->address);
+    if (place->is_in_image)
+        line_format(line, " in %q+0x%x", file_name(place->image.path),
+                    place->pc - place->image.bias);
+    if (*place->build_id)
+        line_format(line, ", build ID %s", place->build_id);
     line_format(line, " ***\n");
 }
 
-static void add_json(struct line *line, const struct incident *incident, const char *reason)
+static void add_json_start(struct line *line, const struct crash_context *context, const char *kind)
 {
-    const struct crash_context *context = &incident->context;
-    const struct wire_signal *signal = &context->signal;
     line->in_json = true;
-    line_format(line,
-                "{\"inquest\":\"" INQUEST_VERSION "\",\"schema\":%d,\"kind\":\"crash\","
-                "\"timestamp\":\"",
-                (int64_t)REPORT_SCHEMA);
-    line_add_time(line, context->realtime_ns, false);
-    line_format(line,
-                "\",\"hostname\":\"%q\",\"architecture\":\"%s\",\"elapsed_ms\":%d,"
-                "\"incomplete\":true,\"process\":{\"pid\":%d",
-                context->hostname, arch_name, (sys_now() - context->monotonic_ns) / MILLISECONDS(1),
-                (int64_t)context->pid);
+    line_format(line, "{\"inquest\":\"" INQUEST_VERSION "\",\"schema\":%d,\"kind\":\"%s\"",
+                (int64_t)REPORT_SCHEMA, kind);
+    if (context->realtime_ns) {
+        line_format(line, ",\"timestamp\":\"");
+        line_add_time(line, context->realtime_ns, false);
+        line_format(line, "\",\"elapsed_ms\":%d",
+                    (sys_now() - context->monotonic_ns) / MILLISECONDS(1));
+    }
+    if (*context->hostname)
+        line_format(line, ",\"hostname\":\"%q\"", context->hostname);
+    line_format(line, ",\"architecture\":\"%s\",\"incomplete\":true,\"process\":{\"pid\":%d",
+                arch_name, (int64_t)context->pid);
     if (*context->process_name)
         line_format(line, ",\"name\":\"%q\"", context->process_name);
-    line_format(line, "},\"signal\":{\"number\":%d,\"name\":\"%s\"", (int64_t)signal->number,
-                signal_name(signal->number));
-    if (signal_has_address(signal->number, signal->code))
-        line_format(line, ",\"address\":\"0x%x\"", signal->address);
+}
+
+#define JSON_END "],\"notes\":[{\"code\":\"no-backtracer\",\"text\":\"%q\"}]}\n"
+
+static void add_json(struct line *line, const struct incident *incident, const struct place *place,
+                     const char *reason)
+{
+    const struct crash_context *context = &incident->context;
+    const struct image *image = &place->image;
+    add_json_start(line, context, "crash");
+    line_format(line, "},\"signal\":{\"number\":%d,\"name\":\"%s\"",
+                (int64_t)context->signal.number, signal_name(context->signal.number));
+    if (place->shows_address)
+        line_format(line, ",\"address\":\"0x%x\"", context->signal.address);
     line_format(line,
                 "},\"threads\":[{\"tid\":%d,\"name\":\"%q\",\"crashed\":true,\"frames\":["
-                "{\"address\":\"0x%x\",\"kind\":\"pc\",\"trust\":\"context\"}]}],"
-                "\"notes\":[{\"code\":\"no-backtracer\",\"text\":\"%q\"}]}\n",
-                (int64_t)context->tid, incident->self.record.name,
-                incident->self.record.registers[arch_pc_register], reason);
+                "{\"address\":\"0x%x\",\"kind\":\"pc\",\"trust\":\"context\"",
+                (int64_t)context->tid, incident->self.record.name, place->pc);
+    if (place->is_in_image)
+        line_format(
+            line,
+            ",\"image\":0,\"offset\":\"0x%x\"}]}],\"images\":[{\"path\":\"%q\",\"base\":\"0x%x\"",
+            place->pc - image->bias,
+            settings.options.sanitize ? file_name(image->path) : image->path, image->start);
+    else if (place->pc != incident->self.record.registers[arch_pc_register])
+        line_format(line, ",\"withheld\":\"a value that is no address in the process\"");
+    if (*place->build_id)
+        line_format(line, ",\"build_id\":\"%s\"", place->build_id);
+    line_format(line, place->is_in_image ? "}" JSON_END : "}]}" JSON_END, reason);
 }
 
 void own_lines_write_headline(struct incident *incident)
@@ -80,17 +165,24 @@ void own_lines_write_headline(struct incident *incident)
         incident->context.flags |= WIRE_HEADLINE_WRITTEN;
 }
 
+static void add_report(struct line *line, const struct incident *incident, bool is_json,
+                       bool has_headline, const char *reason)
+{
+    struct place place;
+    find_place(&place, incident);
+    if (!is_json && !has_headline)
+        add_headline(line, incident);
+    (is_json ? add_json : add_text)(line, incident, &place, reason);
+}
+
 static void write_to_sink(const struct incident *incident, enum wire_sink sink, const char *reason)
 {
-    char storage[PIPE_BUF];
-    struct line line = LINE_IN(storage);
-    if (sink == WIRE_SINK_JSON) {
-        add_json(&line, incident, reason);
-    } else {
-        add_headline(&line, incident);
-        add_text(&line, incident, reason);
-    }
     int fd = sinks_open(incident, sink);
+    if (fd < 0)
+        return;
+    char storage[OWN_REPORT_MAX];
+    struct line line = LINE_IN(storage);
+    add_report(&line, incident, sink == WIRE_SINK_JSON, false, reason);
     output_write(fd, &line, incident_step_limit(HEADLINE_PATIENCE));
     sinks_close(fd);
 }
@@ -101,15 +193,10 @@ void own_lines_write_fallback(const struct incident *incident, const char *reaso
         if (!(incident->sinks_handed_over & 1U << sink))
             write_to_sink(incident, sink, reason);
     }
-    char storage[PIPE_BUF];
+    char storage[OWN_REPORT_MAX];
     struct line line = LINE_IN(storage);
-    if (settings.options.format == FORMAT_JSON) {
-        add_json(&line, incident, reason);
-    } else {
-        if (!(incident->context.flags & WIRE_HEADLINE_WRITTEN))
-            add_headline(&line, incident);
-        add_text(&line, incident, reason);
-    }
+    add_report(&line, incident, settings.options.format == FORMAT_JSON,
+               incident->context.flags & WIRE_HEADLINE_WRITTEN, reason);
     int64_t until = incident_after_deadline(incident, FALLBACK_GRACE);
     if (!output_write(incident->output, &line, until) && incident->has_stderr &&
         incident->output != STDERR_FILENO)
@@ -126,16 +213,13 @@ void own_lines_write_refusal(const struct incident *incident, const char *reason
     char storage[PIPE_BUF];
     struct line line = LINE_IN(storage);
     const char *kind = context->kind == WIRE_KIND_STALL ? "stall" : "dump";
-    line.in_json = settings.options.format == FORMAT_JSON;
-    if (line.in_json)
-        line_format(&line,
-                    "{\"inquest\":\"" INQUEST_VERSION "\",\"schema\":%d,\"kind\":\"%s\","
-                    "\"incomplete\":true,\"process\":{\"pid\":%d},\"threads\":[],"
-                    "\"notes\":[{\"code\":\"no-backtracer\",\"text\":\"%q\"}]}\n",
-                    (int64_t)REPORT_SCHEMA, kind, (int64_t)context->pid, reason);
-    else
+    if (settings.options.format == FORMAT_JSON) {
+        add_json_start(&line, context, kind);
+        line_format(&line, "},\"threads\":[" JSON_END, reason);
+    } else {
         line_format(&line, "%q*** inquest: no %s report for pid %d: %q ***\n",
                     settings.options.prefix, kind, (int64_t)context->pid, reason);
+    }
     output_write(incident->output, &line, 0);
 }
 

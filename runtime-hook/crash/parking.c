@@ -15,10 +15,9 @@ static void describe_self(struct parked_thread *self, const ucontext_t *context,
     SYS(prctl, PR_GET_NAME, self->record.name);
     arch_read_registers(context, self->record.registers);
     self->record.handled = thread_state.handled;
-    if (thread_state.signal_stack)
-        self->record.signal_stack = (uintptr_t)thread_state.signal_stack->ss_sp;
-    self->record.started_by = (uintptr_t)thread_state.started_by;
-    self->record.origin = (uintptr_t)thread_state.origin;
+    self->record.signal_stack = thread_state.facts.signal_stack;
+    self->record.started_by = thread_state.facts.started_by;
+    self->record.origin = thread_state.facts.origin;
     self->record.thread_pointer = (uintptr_t)__builtin_thread_pointer();
 }
 

@@ -7,6 +7,7 @@
 #include <sys/socket.h>
 
 #include "protocol/messages.h"
+#include "protocol/text_scan.h"
 #include "runtime-hook/crash/backstop.h"
 #include "runtime-hook/crash/files.h"
 #include "runtime-hook/crash/sinks.h"
@@ -77,9 +78,29 @@ static void send_descriptor(const struct server *server, int fd)
         send_status(server, -result);
 }
 
+/* The kernel checks who reads a thread's "syscall", and not who opened it. So we pass on its text.
+ */
+static int open_copy(const char *path)
+{
+    char text[256];
+    long length = files_read(path, text, sizeof text);
+    int ends[2];
+    long result = length < 0 ? length : files_socket_pair(ends);
+    if (result < 0)
+        return (int)result;
+    SYS(write, ends[1], text, length);
+    SYS(close, ends[1]);
+    return ends[0];
+}
+
 static void serve_open(const struct server *server, const char *path, size_t size)
 {
-    int fd = size && !path[size - 1] ? files_open(path, O_RDONLY) : -EINVAL;
+    int fd = -EINVAL;
+    if (size && !path[size - 1]) {
+        bool is_call = size >= sizeof "/syscall" &&
+                       *text_after(path + size - sizeof "/syscall", "/syscal") == 'l';
+        fd = is_call ? open_copy(path) : files_open(path, O_RDONLY);
+    }
     send_descriptor(server, fd);
     if (fd >= 0)
         SYS(close, fd);
@@ -154,7 +175,7 @@ static enum server_outcome serve(struct server *server)
     while (await_request(server)) {
         struct wire_request request;
         request.number = 0;
-        long size = SYS(recvfrom, socket, &request, sizeof request, MSG_DONTWAIT, NULL, NULL);
+        long size = SYS(recvfrom, socket, &request, sizeof request, MSG_DONTWAIT);
         /* A reset only says that replies went unread. WIRE_DONE may be queued behind it. */
         if (size == -EAGAIN || size == -ECONNRESET)
             continue;

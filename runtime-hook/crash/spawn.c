@@ -20,12 +20,12 @@ static int reap(long child, int64_t until)
     return status;
 }
 
-bool spawn_backtracer(struct incident *incident, struct line *reason)
+bool spawn_backtracer(struct incident *incident, long clone_error, struct line *reason)
 {
     struct launch launch;
     bool reported = false;
     int status = STATUS_UNKNOWN;
-    if (launch_init(&launch, incident)) {
+    if (launch_init(&launch, incident, clone_error)) {
         long child = launch_start(&launch);
         SYS(close, launch.ends[1]);
         reported = child >= 0 && server_run(launch.ends[0], incident) == SERVER_REPORTED;

@@ -5,5 +5,8 @@
 
 #include "runtime-hook/crash/launch.h"
 
-/* Returns once the child is gone. If it left no report: false, and `reason` says why. */
-bool spawn_backtracer(struct incident *incident, struct line *reason);
+/*
+ * Returns once the child is gone. If it left no report: false, and `reason` says why. `clone_error`
+ * is as for launch_init().
+ */
+bool spawn_backtracer(struct incident *incident, long clone_error, struct line *reason);

@@ -1,14 +1,54 @@
 #include "runtime-hook/crash/sys.h"
 
 #include <fcntl.h>
+#include <pthread.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+
+#include "runtime-hook/sandbox/sandbox.h"
 
 /* musl comes without the kernel's headers. */
 enum {
     FUTEX_WAIT_PRIVATE = 128,
-    FUTEX_WAKE_PRIVATE = 129
+    FUTEX_WAKE_PRIVATE = 129,
+    CLOCK_TID_SHIFT = 3
 };
+
+static int32_t remembered_pid;
+
+long sys_call(const struct system_call *call)
+{
+    return sandbox_kills(call) ? -ENOSYS : arch_syscall(call);
+}
+
+long sys_call_5(long number, long a, long b, long c, long d, long e)
+{
+    return sys_call(&(struct system_call){number, {a, b, c, d, e}});
+}
+
+long sys_call_3(long number, long a, long b, long c)
+{
+    return sys_call_5(number, a, b, c, 0, 0);
+}
+
+long sys_call_1(long number, long a)
+{
+    return sys_call_3(number, a, 0, 0);
+}
+
+long sys_clone(long flags, void *stack_top, void (*child)(void *), void *argument)
+{
+    return sandbox_kills(&(struct system_call){SYS_clone, {flags, (long)stack_top}})
+               ? -ENOSYS
+               : arch_clone(flags, stack_top, child, argument);
+}
+
+void *sys_map(size_t size, int protection, int flags)
+{
+    long start = SYS(mmap, NULL, size, protection, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1);
+    return start < 0 ? NULL : (void *)start;
+}
 
 struct sys_action sys_action_for(signal_handler *handler, unsigned long flags)
 {
@@ -22,6 +62,8 @@ struct sys_action sys_action_for(signal_handler *handler, unsigned long flags)
 
 long sys_sigaction(int number, const struct sys_action *action, struct sys_action *previous)
 {
+    if (action && action->handler && !sandbox_lets_handlers_return())
+        return -ENOSYS;
     return SYS(rt_sigaction, number, action, previous, sizeof action->mask);
 }
 
@@ -32,18 +74,33 @@ long sys_sigprocmask(int how, uint64_t mask, uint64_t *previous)
 
 int32_t sys_getpid(void)
 {
-    return (int32_t)SYS(getpid, 0);
+    long pid = SYS(getpid, 0);
+    return pid > 0 ? (int32_t)pid : remembered_pid;
+}
+
+void sys_remember_pid(void)
+{
+    remembered_pid = sys_getpid();
 }
 
 int32_t sys_gettid(void)
 {
-    return (int32_t)SYS(gettid, 0);
+    long tid = SYS(gettid, 0);
+    return tid > 0 ? (int32_t)tid : sys_cached_tid();
+}
+
+/* The kernel's name for a thread's clock is ~tid, shifted. */
+int32_t sys_cached_tid(void)
+{
+    clockid_t clock = -1;
+    pthread_getcpuclockid(pthread_self(), &clock);
+    return ~(clock >> CLOCK_TID_SHIFT);
 }
 
 void sys_exit(int status)
 {
     for (;;)
-        SYS(exit_group, status);
+        arch_syscall(&(struct system_call){SYS_exit_group, {status}});
 }
 
 int64_t sys_clock(clockid_t clock)
@@ -55,11 +112,13 @@ int64_t sys_clock(clockid_t clock)
 
 int64_t sys_now(void)
 {
-    return sys_clock(CLOCK_MONOTONIC);
+    /* Where we may not read the clock, every wait must still come to an end. */
+    static _Atomic int64_t latest_guess;
+    int64_t now = sys_clock(CLOCK_MONOTONIC);
+    return now ? now : (latest_guess += MILLISECONDS(1) / 10);
 }
 
-/* A relative timeout as the kernel takes it, which is NULL for none. */
-static struct timespec *timeout_until(int64_t until, struct timespec *storage)
+struct timespec *sys_timeout_until(int64_t until, struct timespec *storage)
 {
     if (until == NEVER)
         return NULL;
@@ -75,9 +134,9 @@ bool sys_poll_all(struct pollfd *watches, unsigned count, int64_t until)
     struct timespec storage;
     long ready;
     do
-        ready = SYS(ppoll, watches, count, timeout_until(until, &storage), NULL, 0);
+        ready = SYS(ppoll, watches, count, sys_timeout_until(until, &storage), NULL, 0);
     while (ready == -EINTR);
-    return ready > 0;
+    return ready > 0 || (ready == -ENOSYS && sys_now() < until);
 }
 
 bool sys_poll(int fd, short events, int64_t until)
@@ -93,7 +152,7 @@ void sys_sleep(int64_t until)
 void sys_futex_wait(_Atomic uint32_t *word, uint32_t value, int64_t until)
 {
     struct timespec storage;
-    SYS(futex, word, FUTEX_WAIT_PRIVATE, value, timeout_until(until, &storage));
+    SYS(futex, word, FUTEX_WAIT_PRIVATE, value, sys_timeout_until(until, &storage));
 }
 
 void sys_futex_wake(_Atomic uint32_t *word)
@@ -120,6 +179,14 @@ bool sys_fd_is_writable(int fd)
 bool sys_is_readable(const void *word)
 {
     return word && SYS(rt_sigprocmask, -1, word, NULL, sizeof(uint64_t)) == -EINVAL;
+}
+
+int64_t sys_socket_option(int socket, int option)
+{
+    int64_t words[2] = {0};
+    socklen_t size = sizeof words;
+    SYS(getsockopt, socket, SOL_SOCKET, option, words, &size);
+    return words[0] | words[1];
 }
 
 uid_t sys_peer_uid(int socket)

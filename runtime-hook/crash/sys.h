@@ -1,6 +1,8 @@
 /*
  * System calls, made directly. libc's wrappers set errno, are cancellation points, refuse signal
  * 33, and may have been replaced by a sanitizer or by the program. Failure is a negative errno.
+ *
+ * A call that a seccomp filter would kill is not made, and fails with ENOSYS.
  */
 #pragma once
 
@@ -14,10 +16,13 @@
 
 #include "runtime-hook/crash/arch.h"
 
-/* SYS(close, fd). A call without arguments takes a 0. */
-#define SYS(name, ...) SYS_PADDED(SYS_##name, __VA_ARGS__, 0, 0, 0, 0, 0, 0)
-#define SYS_PADDED(number, a, b, c, d, e, f, ...)                                                  \
-    arch_syscall(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
+/* SYS(close, fd). A call without arguments takes a 0, and one with six takes sys_call(). */
+#define SYS(name, ...) SYS_BY_COUNT(__VA_ARGS__, 5, 5, 3, 3, 1)(SYS_##name, __VA_ARGS__, 0, 0)
+#define SYS_BY_COUNT(a, b, c, d, e, count, ...) SYS_WITH_##count
+#define SYS_WITH_1(number, a, ...) sys_call_1(number, (long)(a))
+#define SYS_WITH_3(number, a, b, c, ...) sys_call_3(number, (long)(a), (long)(b), (long)(c))
+#define SYS_WITH_5(number, a, b, c, d, e, ...)                                                     \
+    sys_call_5(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e))
 
 #define MILLISECONDS(count) ((int64_t)(count)*1000000)
 #define SECONDS(count) (MILLISECONDS(count) * 1000)
@@ -42,6 +47,17 @@ struct sys_action {
     uint64_t mask;
 };
 
+long sys_call(const struct system_call *call);
+long sys_call_1(long number, long a);
+long sys_call_3(long number, long a, long b, long c);
+long sys_call_5(long number, long a, long b, long c, long d, long e);
+
+/* As arch_clone(). */
+long sys_clone(long flags, void *stack_top, void (*child)(void *), void *argument);
+
+/* Private and anonymous, besides `flags`. NULL on failure. */
+void *sys_map(size_t size, int protection, int flags);
+
 /* An action that runs `handler` with every signal blocked. */
 struct sys_action sys_action_for(signal_handler *handler, unsigned long flags);
 
@@ -49,11 +65,21 @@ long sys_sigaction(int number, const struct sys_action *action, struct sys_actio
 long sys_sigprocmask(int how, uint64_t mask, uint64_t *previous);
 int32_t sys_getpid(void);
 int32_t sys_gettid(void);
+
+/* Before a filter may forbid the question. */
+void sys_remember_pid(void);
+
+/* The thread's id as libc has it, which takes no system call. A vfork child has its parent's. */
+int32_t sys_cached_tid(void);
+
 _Noreturn void sys_exit(int status);
 
 /* Nanoseconds on the given clock. Every `until` below is a time on CLOCK_MONOTONIC, or NEVER. */
 int64_t sys_clock(clockid_t clock);
 int64_t sys_now(void);
+
+/* A relative timeout as the kernel takes it, which is NULL for none. */
+struct timespec *sys_timeout_until(int64_t until, struct timespec *storage);
 
 /* Waits for poll `events` on `fd`, or for its failure. False if time ran out first. */
 bool sys_poll(int fd, short events, int64_t until);
@@ -70,6 +96,9 @@ uint64_t sys_raise_limit(int resource);
 
 /* Whether the descriptor is open for writing. */
 bool sys_fd_is_writable(int fd);
+
+/* An int at SOL_SOCKET, or for a timeval whether it is set. 0 if there is no such socket. */
+int64_t sys_socket_option(int socket, int option);
 
 /* Who is at the other end of a UNIX socket, or -1. */
 uid_t sys_peer_uid(int socket);

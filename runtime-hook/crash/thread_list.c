@@ -43,14 +43,25 @@ bool thread_list_visit(void (*visit)(int32_t tid, void *argument), void *argumen
     return false;
 }
 
-enum thread_activity thread_list_inspect(int32_t tid, uint64_t *blocked_signals)
+static void read_thread_file(int32_t tid, const char *name, char *text, size_t capacity)
 {
     char path[48];
     struct line line = LINE_IN(path);
-    line_format(&line, "/proc/self/task/%d/status", (int64_t)tid);
-    char status[4096];
-    files_read(path, status, sizeof status);
+    line_format(&line, "/proc/self/task/%d/%s", (int64_t)tid, name);
+    files_read(path, text, capacity);
+}
 
+bool thread_list_read_call(int32_t tid, struct sleeping_call *call)
+{
+    char text[256];
+    read_thread_file(tid, "syscall", text, sizeof text);
+    return sleeping_call_parse(call, text);
+}
+
+enum thread_activity thread_list_inspect(int32_t tid, uint64_t *blocked_signals)
+{
+    char status[4096];
+    read_thread_file(tid, "status", status, sizeof status);
     *blocked_signals = text_number(text_after(status, "\nSigBlk:\t"), 16);
     switch (*text_after(status, "\nState:\t")) {
     case '\0':

@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "protocol/sleeping_call.h"
+
 /* False if /proc could not list them, and only those that the hook saw created were visited. */
 bool thread_list_visit(void (*visit)(int32_t tid, void *argument), void *argument);
 
@@ -15,3 +17,6 @@ enum thread_activity {
 };
 
 enum thread_activity thread_list_inspect(int32_t tid, uint64_t *blocked_signals);
+
+/* False unless it sleeps in a system call, and the process is dumpable and so may look. */
+bool thread_list_read_call(int32_t tid, struct sleeping_call *call);

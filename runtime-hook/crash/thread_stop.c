@@ -2,18 +2,21 @@
 
 #include <stddef.h>
 #include <sys/param.h>
+#include <sys/socket.h>
 
 #include "protocol/signal_names.h"
-#include "runtime-hook/crash/bell.h"
-#include "runtime-hook/crash/keeper.h"
 #include "runtime-hook/crash/parking.h"
 #include "runtime-hook/crash/sys.h"
 #include "runtime-hook/crash/thread_list.h"
+#include "runtime-hook/signals/arch.h"
 
 enum {
     STOP_TAG = WIRE_MAGIC,
     ROSTER_SIZE = 1 << 16,
     ROSTER_MAX = 50000,
+    /* A stopped thread fills this much of our stack, and the backtracer needs as much for it. */
+    MEMORY_PER_THREAD = 12 * 1024,
+    MEMORY_DIVISOR = 2, /* the threads' share of what the cgroup has to spare */
 };
 
 /* How long to wait, with no thread stopping meanwhile, for a thread that... */
@@ -43,35 +46,42 @@ static atomic_bool is_for_good;
 
 /* One pass over the threads. */
 struct census {
-    int32_t pid;
+    struct incident *incident;
+    uint64_t memory_floor;
+    bool has_bell;
     bool stalled;     /* the last wait brought nobody, so look at why */
     uint32_t awaited; /* signalled, and not parked yet */
     bool missed;
     int64_t patience;
 };
 
-static void on_stop_signal(int number, siginfo_t *info, void *context)
+bool thread_stop_is_ours(const siginfo_t *info)
 {
-    signal_handler *theirs = atomic_load(&libc_handler);
-    if ((info->si_code == SI_QUEUE && info->si_errno == STOP_TAG) ||
-        (info->si_code == SI_TKILL && is_for_good))
-        parking_enter(context, 0);
-    else if (info->si_code > 0)
-        keeper_reap();
-    else if (!bell_answer(info, context) && theirs)
-        theirs(number, info, context);
+    return (info->si_code == SI_QUEUE && info->si_errno == STOP_TAG) ||
+           (info->si_signo == STOP_SIGNAL && info->si_code == SI_TKILL && is_for_good);
 }
 
-void thread_stop_install(void)
+void thread_stop_pass_on(siginfo_t *info, ucontext_t *context)
+{
+    signal_handler *theirs = atomic_load(&libc_handler);
+    if (theirs)
+        theirs(STOP_SIGNAL, info, context);
+}
+
+static signal_handler *handler_of(int number)
 {
     struct sys_action found = {0};
-    sys_sigaction(STOP_SIGNAL, NULL, &found);
-    if (found.handler == on_stop_signal)
-        return;
-    atomic_store(&libc_handler,
-                 (uintptr_t)found.handler > (uintptr_t)SIG_IGN ? found.handler : NULL);
-    struct sys_action action = sys_action_for(on_stop_signal, SA_ONSTACK | SA_RESTART);
-    sys_sigaction(STOP_SIGNAL, &action, NULL);
+    sys_sigaction(number, NULL, &found);
+    return found.handler;
+}
+
+bool thread_stop_install(void)
+{
+    signal_handler *found = handler_of(STOP_SIGNAL);
+    if (found != entry_default)
+        atomic_store(&libc_handler, (uintptr_t)found > (uintptr_t)SIG_IGN ? found : NULL);
+    struct sys_action action = sys_action_for(entry_default, SA_ONSTACK | SA_RESTART);
+    return sys_sigaction(STOP_SIGNAL, &action, NULL) == 0;
 }
 
 static void clear_roster(void)
@@ -112,11 +122,50 @@ static void settle_parked(void)
     }
 }
 
-static enum standing send_stop(int32_t pid, int32_t tid)
+static bool is_best_left_asleep(const struct sleeping_call *call)
 {
-    siginfo_t info = {.si_signo = STOP_SIGNAL, .si_errno = STOP_TAG, .si_code = SI_QUEUE};
-    info.si_pid = pid;
-    long result = SYS(rt_tgsigqueueinfo, pid, tid, STOP_SIGNAL, &info);
+    enum sleep_kind kind = sleeping_call_kind(call);
+    if (kind != SLEEP_RECEIVING)
+        return kind >= SLEEP_TIMED_IN_MS;
+    return sys_socket_option((int)call->arguments[0],
+                             call->number == SYS_connect ? SO_SNDTIMEO : SO_RCVTIMEO);
+}
+
+/* For a process that lives on. False if the thread is to be left alone. */
+static bool prepare_gentle_stop(const struct census *census, int32_t tid, struct wire_ring *ring)
+{
+    struct sleeping_call call;
+    if (thread_list_read_call(tid, &call) && call.number != SYS_execve) {
+        ring->call_digest = sleeping_call_digest(&call);
+        ring->call_number = call.number;
+        ring->first_argument = call.arguments[0];
+        /* The heap must hold still, and its roots are in the registers too. */
+        return census->incident->context.kind == WIRE_KIND_HEAP || !is_best_left_asleep(&call);
+    }
+    /* It may be on its way into an exec that libc knows nothing of, after which 33 would kill. */
+    uint64_t blocked;
+    if (census->has_bell && thread_list_inspect(tid, &blocked) == THREAD_RUNNING &&
+        !(blocked & SIGNAL_BIT(BELL_SIGNAL)))
+        ring->number = BELL_SIGNAL;
+    return true;
+}
+
+static enum standing send_stop(struct census *census, int32_t tid)
+{
+    struct incident *incident = census->incident;
+    union {
+        siginfo_t info;
+        struct wire_ring ring;
+    } stop = {.info = {.si_signo = STOP_SIGNAL, .si_errno = STOP_TAG, .si_code = SI_QUEUE}};
+    if (!is_for_good && !prepare_gentle_stop(census, tid, &stop.ring)) {
+        incident->context.flags |= WIRE_THREADS_ASLEEP;
+        return SETTLED;
+    }
+    if (incident->spare_memory - census->memory_floor < MEMORY_PER_THREAD)
+        return UNREACHABLE;
+    incident->spare_memory -= MEMORY_PER_THREAD;
+    int32_t pid = incident->context.pid;
+    long result = SYS(rt_tgsigqueueinfo, pid, tid, stop.ring.number, &stop);
     /* With no tag it looks like one of libc's own, which only a dying process can do without. */
     if ((result == -EPERM || result == -ENOSYS) && is_for_good)
         result = SYS(tgkill, pid, tid, STOP_SIGNAL);
@@ -143,7 +192,7 @@ static void count_thread(int32_t tid, void *argument)
     struct roster_entry *entry = roster_entry_for(tid);
     int64_t patience = PATIENCE_DELIVERABLE;
     if (entry && entry->standing == UNSEEN) {
-        entry->standing = send_stop(census->pid, tid);
+        entry->standing = send_stop(census, tid);
     } else if (entry && entry->standing == SIGNALLED && census->stalled &&
                census->patience < PATIENCE_DELIVERABLE) {
         patience = patience_for(tid);
@@ -170,10 +219,17 @@ static void wait_while_arriving(uint32_t count, int64_t until)
     } while (parking_count() > before && parking_count() < count && sys_now() < until);
 }
 
-uint32_t thread_stop_all(int64_t until, bool for_good)
+void thread_stop_all(struct incident *incident)
 {
-    is_for_good = for_good;
-    thread_stop_install();
+    int64_t until = incident_step_limit(SECONDS(2));
+    is_for_good = incident->context.kind == WIRE_KIND_CRASH;
+    struct census first = {incident, incident->spare_memory / MEMORY_DIVISOR};
+    if (!thread_stop_install()) {
+        incident->context.flags |= WIRE_THREADS_MISSED;
+        return;
+    }
+    signal_handler *bell_handler = is_for_good ? NULL : handler_of(BELL_SIGNAL);
+    first.has_bell = bell_handler == entry_default || bell_handler == entry_handled;
     clear_roster();
 
     /* A running thread may create another, so only a pass that finds all stopped is final. */
@@ -182,15 +238,17 @@ uint32_t thread_stop_all(int64_t until, bool for_good)
         uint32_t parked = parking_count();
         size_t known = roster_count;
         settle_parked();
-        struct census census = {.pid = sys_getpid(), .stalled = stalled};
+        struct census census = first;
+        census.stalled = stalled;
         bool listed = thread_list_visit(count_thread, &census);
 
         int64_t now = sys_now();
         bool all_stopped = !census.awaited && (roster_count == known || census.missed);
         bool given_up = now >= until || (census.awaited && now - last_progress > census.patience);
         if (all_stopped || given_up) {
-            return (census.awaited || census.missed ? WIRE_THREADS_MISSED : 0) |
-                   (listed ? 0 : WIRE_THREADS_UNLISTED);
+            incident->context.flags |= (census.awaited || census.missed ? WIRE_THREADS_MISSED : 0) |
+                                       (listed ? 0 : WIRE_THREADS_UNLISTED);
+            return;
         }
 
         wait_while_arriving(parked + census.awaited, until);

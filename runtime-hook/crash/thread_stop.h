@@ -2,23 +2,27 @@
  * Stops the other threads without ptrace, by a signal whose handler parks them (see parking.h).
  *
  * The signal is 33. libc keeps it for itself and lets no program block it, so it reaches the
- * threads that block "everything".
+ * threads that block "everything". In a process that lives on, a thread that could not be put back
+ * into its system call is left asleep.
  */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
-
 #include "protocol/dump_request.h"
+#include "runtime-hook/crash/incident.h"
 
 /*
  * Puts our handler in front of whatever libc has for the signal: glibc changes ids with it, from
- * its first pthread_create on, and musl cancels threads.
+ * its first pthread_create on, and musl cancels threads. False if a filter forbids it.
  */
-void thread_stop_install(void);
+bool thread_stop_install(void);
+
+bool thread_stop_is_ours(const siginfo_t *info);
+
+/* For a signal 33 that is not. */
+void thread_stop_pass_on(siginfo_t *info, ucontext_t *context);
 
 /*
- * Returns when all have stopped, when the rest seem unlikely to, or at `until`. The result holds
- * WIRE_THREADS_MISSED and WIRE_THREADS_UNLISTED where they apply. `for_good` is for a crash.
+ * Returns when all have stopped, when the rest seem unlikely to, or when the time for it is up. The
+ * context's flags say what became of the rest.
  */
-uint32_t thread_stop_all(int64_t until, bool for_good);
+void thread_stop_all(struct incident *incident);

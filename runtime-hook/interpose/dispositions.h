@@ -1,6 +1,7 @@
-/* sigaction() and its older relatives: they keep crash/dispatch.h in place, and out of sight. */
+/* sigaction() and its older relatives: they keep signals/dispatch.h in place, and out of sight. */
 #pragma once
 
-#include <stdint.h>
+#include <stdbool.h>
 
-void dispositions_init(uint64_t signals);
+/* False if another library would make our handlers harmful. */
+bool dispositions_init(void);

@@ -1,122 +1,133 @@
-/* The exec and spawn functions, so that a new program inherits the mask that its parent set. */
+/*
+ * The exec and spawn functions, so that a new program inherits the mask that its parent set, and
+ * word of a seccomp filter that would kill its hook.
+ */
 #include <alloca.h>
 #include <spawn.h>
 #include <stdarg.h>
 #include <unistd.h>
 
+#include "runtime-hook/crash/line.h"
 #include "runtime-hook/crash/live.h"
 #include "runtime-hook/interpose/masks.h"
 #include "runtime-hook/interpose/next.h"
 #include "runtime-hook/interpose/vfork.h"
+#include "runtime-hook/sandbox/sandbox.h"
+#include "runtime-hook/settings.h"
 
-static void unblock_at(const uint64_t *hidden)
+typedef char *const *strings;
+
+struct spawn {
+    pid_t *pid;
+    const posix_spawn_file_actions_t *actions;
+    const posix_spawnattr_t *attributes;
+};
+
+/* `program` is a path or a descriptor. All is on the stack, for a vfork child or a handler. */
+static int start(const void *program, strings arguments, strings environment,
+                 enum next_function function, const struct spawn *spawn)
 {
-    masks_unblock_hidden(*hidden);
-}
+    char storage[sizeof SANDBOX_VARIABLE + 16];
+    uint64_t deadly = sandbox_calls_with(VERDICT_KILLS, filters_latest);
+    if ((deadly & ((UINT64_C(1) << CALL_FIRST_TRIED) - 1)) &&
+        deadly != settings_deadly_calls_in(environment)) {
+        size_t count = 0;
+        while (environment && environment[count])
+            count++;
+        char **longer = alloca((count + 2) * sizeof *longer);
+        for (size_t i = 0; i <= count; i++)
+            longer[i + 1] = i < count ? environment[i] : NULL;
+        struct line line = LINE_IN(storage);
+        line_format(&line, SANDBOX_VARIABLE "%x", deadly);
+        longer[0] = storage;
+        environment = longer;
+        if (function == NEXT_execv || function == NEXT_execvp)
+            function = function == NEXT_execv ? NEXT_execve : NEXT_execvpe;
+    }
 
-#define BLOCK_HIDDEN_UNTIL_RETURN                                                                  \
-    __attribute__((cleanup(unblock_at), unused)) uint64_t hidden = masks_block_hidden()
-
-static uint64_t begin_exec(void)
-{
+    MASK_IS_REAL_UNTIL_RETURN;
+    void *next = next_function(function);
+    if (spawn)
+        return ((__typeof__(&posix_spawn))next)(spawn->pid, program, spawn->actions,
+                                                spawn->attributes, arguments, environment);
     /* A vfork child is no part of a dump, and would overwrite what its parent has noted. */
-    if (!vfork_is_child())
+    bool is_own_process = !vfork_is_child();
+    if (is_own_process)
         live_before_exec();
-    return masks_block_hidden();
-}
-
-static void undo_exec(const uint64_t *hidden)
-{
-    masks_unblock_hidden(*hidden);
-    if (!vfork_is_child())
+    int result = ((__typeof__(&execve))next)(program, arguments, environment);
+    if (is_own_process)
         live_after_exec();
+    return result;
 }
-
-#define PREPARE_FOR_EXEC __attribute__((cleanup(undo_exec), unused)) uint64_t hidden = begin_exec()
 
 EXPORT int execve(const char *path, char *const arguments[], char *const environment[])
 {
-    PREPARE_FOR_EXEC;
-    return NEXT(execve)(path, arguments, environment);
+    return start(path, arguments, environment, NEXT_execve, NULL);
 }
 
 EXPORT int execv(const char *path, char *const arguments[])
 {
-    PREPARE_FOR_EXEC;
-    return NEXT(execv)(path, arguments);
+    return start(path, arguments, environ, NEXT_execv, NULL);
 }
 
 EXPORT int execvp(const char *file, char *const arguments[])
 {
-    PREPARE_FOR_EXEC;
-    return NEXT(execvp)(file, arguments);
+    return start(file, arguments, environ, NEXT_execvp, NULL);
 }
 
 EXPORT int execvpe(const char *file, char *const arguments[], char *const environment[])
 {
-    PREPARE_FOR_EXEC;
-    return NEXT(execvpe)(file, arguments, environment);
+    return start(file, arguments, environment, NEXT_execvpe, NULL);
 }
 
 EXPORT int fexecve(int fd, char *const arguments[], char *const environment[])
 {
-    PREPARE_FOR_EXEC;
-    return NEXT(fexecve)(fd, arguments, environment);
+    return start((void *)(intptr_t)fd, arguments, environment, NEXT_fexecve, NULL);
 }
 
-enum list_form {
-    LIST_PLAIN,
-    LIST_SEARCHING_PATH,
-    LIST_WITH_ENVIRONMENT
-};
-
-/* On the stack, since the caller may be a vfork child or a signal handler. */
-static int exec_list(enum list_form form, const char *path, const char *first, va_list rest)
+static int exec_list(enum next_function function, const char *path, const char *first, va_list rest)
 {
     va_list counting;
     va_copy(counting, rest);
     size_t count = 0;
     for (const char *word = first; word; word = va_arg(counting, const char *))
         count++;
+    strings environment = function == NEXT_execve ? va_arg(counting, strings) : environ;
     va_end(counting);
 
     char **arguments = alloca((count + 1) * sizeof *arguments);
     arguments[0] = (char *)first;
     for (size_t i = 1; i <= count; i++)
         arguments[i] = va_arg(rest, char *);
-
-    PREPARE_FOR_EXEC;
-    if (form == LIST_WITH_ENVIRONMENT)
-        return NEXT(execve)(path, arguments, va_arg(rest, char *const *));
-    return form == LIST_PLAIN ? NEXT(execv)(path, arguments) : NEXT(execvp)(path, arguments);
+    return start(path, arguments, environment, function, NULL);
 }
 
-#define DEFINE_EXEC_LIST(name, form)                                                               \
+#define DEFINE_EXEC_LIST(name, function)                                                           \
     EXPORT int name(const char *path, const char *first, ...)                                      \
     {                                                                                              \
         va_list rest;                                                                              \
         va_start(rest, first);                                                                     \
-        int result = exec_list(form, path, first, rest);                                           \
+        int result = exec_list(function, path, first, rest);                                       \
         va_end(rest);                                                                              \
         return result;                                                                             \
     }
 
-DEFINE_EXEC_LIST(execl, LIST_PLAIN)
-DEFINE_EXEC_LIST(execlp, LIST_SEARCHING_PATH)
-DEFINE_EXEC_LIST(execle, LIST_WITH_ENVIRONMENT)
+DEFINE_EXEC_LIST(execl, NEXT_execv)
+DEFINE_EXEC_LIST(execlp, NEXT_execvp)
+DEFINE_EXEC_LIST(execle, NEXT_execve)
 
 EXPORT int posix_spawn(pid_t *pid, const char *path, const posix_spawn_file_actions_t *actions,
                        const posix_spawnattr_t *attributes, char *const arguments[],
                        char *const environment[])
 {
-    BLOCK_HIDDEN_UNTIL_RETURN;
-    return NEXT(posix_spawn)(pid, path, actions, attributes, arguments, environment);
+    return start(path, arguments, environment, NEXT_posix_spawn,
+                 &(struct spawn){pid, actions, attributes});
 }
 
 EXPORT int posix_spawnp(pid_t *pid, const char *file, const posix_spawn_file_actions_t *actions,
                         const posix_spawnattr_t *attributes, char *const arguments[],
                         char *const environment[])
 {
-    BLOCK_HIDDEN_UNTIL_RETURN;
-    return NEXT(posix_spawnp)(pid, file, actions, attributes, arguments, environment);
+    return start(file, arguments, environment, NEXT_posix_spawnp,
+                 &(struct spawn){pid, actions, attributes});
 }

@@ -1,14 +1,13 @@
 #include "runtime-hook/interpose/masks.h"
 
-#include "runtime-hook/crash/dispatch.h"
-#include "runtime-hook/crash/hidden_mask.h"
+#include "protocol/dump_request.h"
 #include "runtime-hook/interpose/next.h"
 #include "runtime-hook/interpose/vfork.h"
+#include "runtime-hook/signals/dispatch.h"
+#include "runtime-hook/signals/hidden_mask.h"
 #include "runtime-hook/thread_state.h"
 
 typedef int mask_function(int how, const sigset_t *set, sigset_t *previous);
-
-static uint64_t hideable;
 
 static uint64_t real_mask(void)
 {
@@ -17,26 +16,58 @@ static uint64_t real_mask(void)
     return mask;
 }
 
+/* Not SIG_SETMASK: a signal that was deferred meanwhile has blocked itself. */
+static void go_between(uint64_t from, uint64_t to)
+{
+    if (to & ~from)
+        sys_sigprocmask(SIG_BLOCK, to & ~from, NULL);
+    if (from & ~to)
+        sys_sigprocmask(SIG_UNBLOCK, from & ~to, NULL);
+}
+
+static void hide_in(uint64_t wanted, uint64_t real_before, uint64_t real_now)
+{
+    uint64_t real = hidden_mask_change(wanted, real_before);
+    go_between(real_now, real);
+    if ((real & SIGNAL_BIT(BELL_SIGNAL)) && !(real & SIGNAL_BIT(BELL_SPARE_SIGNAL)))
+        dispatch_watch_spare_bell();
+}
+
+void masks_adopt(void)
+{
+    uint64_t inherited = hidden_mask_hideable ? real_mask() : 0;
+    if (inherited)
+        hide_in(inherited, 0, inherited);
+}
+
 void masks_init(uint64_t signals)
 {
-    hideable = signals;
-    uint64_t inherited = signals ? real_mask() : 0;
-    hidden_mask_set(inherited & signals, inherited);
-    masks_unblock_hidden(inherited & signals);
+    hidden_mask_hideable = signals;
+    masks_adopt();
 }
 
-uint64_t masks_block_hidden(void)
+uint64_t masks_make_real(void)
 {
-    uint64_t hidden = thread_state.mask.hidden ? hidden_mask_get(real_mask()) : 0;
-    if (hidden)
-        sys_sigprocmask(SIG_BLOCK, hidden, NULL);
-    return hidden;
+    if (!thread_state.mask.hidden)
+        return 0;
+    uint64_t real = real_mask();
+    uint64_t apparent = hidden_mask_apparent(real);
+    /* The witness goes last, and comes back first. */
+    go_between(real, apparent);
+    return real ^ apparent;
 }
 
-void masks_unblock_hidden(uint64_t hidden)
+void masks_undo(const uint64_t *flipped)
 {
-    if (hidden)
-        sys_sigprocmask(SIG_UNBLOCK, hidden, NULL);
+    uint64_t borrowed = *flipped & thread_state.mask.borrowed;
+    go_between(*flipped & ~borrowed, borrowed);
+}
+
+void masks_stop_hiding(void)
+{
+    hidden_mask_hideable = 0;
+    masks_make_real();
+    thread_state.mask = (struct hidden_mask){0};
 }
 
 static uint64_t apply(int how, uint64_t mask, uint64_t change)
@@ -46,41 +77,27 @@ static uint64_t apply(int how, uint64_t mask, uint64_t change)
     return how == SIG_BLOCK ? mask | change : mask & ~change;
 }
 
-/*
- * A stale record would make a fault fatal that the program's handler could have repaired. So a
- * signal that has a handler is hidden only along with others that can bear witness.
- */
-static uint64_t unsafe_to_hide(uint64_t newly_blocked)
-{
-    bool has_witness = newly_blocked & signal_set_fatal() & ~signal_set_faults();
-    return has_witness ? 0 : dispatch.handled;
-}
-
-/* From here on, the real mask of this vfork child is the whole truth. */
-static void disown_record(void)
-{
-    masks_block_hidden();
-    thread_state.mask.disowned_by = sys_gettid();
-}
-
 static int change_mask(mask_function *next, int how, const sigset_t *set, sigset_t *previous)
 {
     struct hidden_mask before = thread_state.mask;
     uint64_t asked = set ? sigset_bits(set) : 0;
-    if (!before.hidden && !(asked & hideable))
+    if (!before.hidden && !(asked & hidden_mask_hideable))
         return next(how, set, previous);
     if (!set)
         how = SIG_BLOCK;
     if (vfork_is_child()) {
-        disown_record();
+        /* From here on, the real mask of this child is the whole truth. */
+        masks_make_real();
+        thread_state.mask.disowned_by = sys_gettid();
         return next(how, set, previous);
     }
 
-    uint64_t to_hide = how == SIG_UNBLOCK ? 0 : asked & hideable;
+    uint64_t passed_on = asked & ~(how == SIG_UNBLOCK ? 0 : hidden_mask_candidates(asked));
     sigset_t real_set = {0};
-    sigset_set_bits(&real_set, asked & ~to_hide);
+    sigset_set_bits(&real_set, passed_on);
     /* A pending signal arrives inside the call, and must find the new state. */
-    hidden_mask_set(apply(how, before.hidden, asked) & hideable, 0);
+    thread_state.mask =
+        (struct hidden_mask){apply(how, before.hidden, asked) & hidden_mask_hideable};
     sigset_t real_previous;
     int result = next(how, &real_set, &real_previous);
     thread_state.mask = before;
@@ -88,16 +105,10 @@ static int change_mask(mask_function *next, int how, const sigset_t *set, sigset
         return result;
 
     uint64_t real_before = sigset_bits(&real_previous);
-    uint64_t hidden_before = hidden_mask_get(real_before);
-    /* What was really blocked stays so: it may be the kernel's block for a running handler. */
-    uint64_t to_keep = to_hide & real_before;
-    to_keep |= to_hide & ~hidden_before & unsafe_to_hide(asked & ~real_before);
-    if (to_keep)
-        sys_sigprocmask(SIG_BLOCK, to_keep, NULL);
-    uint64_t real_now = apply(how, real_before, asked & ~to_hide) | to_keep;
-    hidden_mask_set(apply(how, hidden_before, asked) & ~real_now & hideable, real_now);
+    uint64_t apparent_before = hidden_mask_apparent(real_before);
+    hide_in(apply(how, apparent_before, asked), real_before, apply(how, real_before, passed_on));
     if (previous)
-        sigset_set_bits(previous, real_before | hidden_before);
+        sigset_set_bits(previous, apparent_before);
     return 0;
 }
 
@@ -122,8 +133,9 @@ EXPORT int sigrelse(int number)
 /* The kernel then swaps the whole mask, and restores it, as the program expects. */
 EXPORT int sigsuspend(const sigset_t *mask)
 {
-    uint64_t hidden = masks_block_hidden();
+    MASK_IS_REAL_UNTIL_RETURN;
+    thread_state.suspend_mask = mask;
     int result = NEXT(sigsuspend)(mask);
-    masks_unblock_hidden(hidden);
+    thread_state.suspend_mask = NULL;
     return result;
 }

@@ -5,10 +5,17 @@
 
 /* From now on `signals` are hidden, not blocked, starting with the mask that we inherited. */
 void masks_init(uint64_t signals);
+void masks_stop_hiding(void);
+
+/* For a thread that has just started: hides what it can of the mask that it was given. */
+void masks_adopt(void);
 
 /*
- * A new program inherits the real mask, so around an exec or a spawn the hidden signals are
- * blocked for real. The first returns them for the second, which leaves errno alone.
+ * A new thread or program inherits the real mask, so while one is started the apparent mask is made
+ * real. The first returns the bits that it flipped for the second, which leaves errno alone.
  */
-uint64_t masks_block_hidden(void);
-void masks_unblock_hidden(uint64_t hidden);
+uint64_t masks_make_real(void);
+void masks_undo(const uint64_t *flipped);
+
+#define MASK_IS_REAL_UNTIL_RETURN                                                                  \
+    __attribute__((cleanup(masks_undo), unused)) uint64_t flipped = masks_make_real()

@@ -8,7 +8,7 @@
 #include "runtime-hook/own_code.h"
 
 #define NEXT_NAME(name) #name,
-static const char names[NEXT_FUNCTION_COUNT][16] = {NEXT_FUNCTIONS(NEXT_NAME)};
+const char next_names[NEXT_FUNCTION_COUNT][16] = {NEXT_FUNCTIONS(NEXT_NAME)};
 
 static _Atomic(void *) addresses[NEXT_FUNCTION_COUNT];
 static atomic_bool is_known[NEXT_FUNCTION_COUNT];
@@ -19,14 +19,19 @@ void next_init(void)
         next_function(function);
 }
 
-/* Before glibc 2.36, RTLD_NEXT finds the first posix_spawn, which gives any file to a shell. */
+/*
+ * Before glibc 2.36, RTLD_NEXT finds a function's first version. That of posix_spawn gives any file
+ * to a shell, and that of timer_create has another type for a timer.
+ */
 static void *current_version(enum next_function function, void *address)
 {
 #if defined(__GLIBC__) && defined(__x86_64__)
 #pragma weak dlvsym /* musl lacks it, and its programs inherit this preload too */
-    if (dlvsym && (function == NEXT_posix_spawn || function == NEXT_posix_spawnp) &&
-        address == dlvsym(RTLD_NEXT, names[function], "GLIBC_2.2.5"))
-        return dlvsym(RTLD_NEXT, names[function], "GLIBC_2.15");
+    const char *name = next_names[function];
+    bool is_timer = function == NEXT_timer_create;
+    if (dlvsym && (is_timer || function == NEXT_posix_spawn || function == NEXT_posix_spawnp) &&
+        address == dlvsym(RTLD_NEXT, name, "GLIBC_2.2.5"))
+        return dlvsym(RTLD_NEXT, name, is_timer ? "GLIBC_2.3.3" : "GLIBC_2.15");
 #endif
     (void)function;
     return address;
@@ -34,11 +39,11 @@ static void *current_version(enum next_function function, void *address)
 
 static void *look_up(enum next_function function)
 {
-    void *address = dlsym(RTLD_NEXT, names[function]);
+    void *address = dlsym(RTLD_NEXT, next_names[function]);
     if (address)
         return current_version(function, address);
     /* Where we were loaded after libc, only a caller that looks us up by hand gets here. */
-    address = dlsym(RTLD_DEFAULT, names[function]);
+    address = dlsym(RTLD_DEFAULT, next_names[function]);
     dlerror(); /* the program must not find our error there */
     return is_own_code(address) ? NULL : address;
 }
@@ -49,5 +54,10 @@ void *next_function(enum next_function function)
         addresses[function] = look_up(function);
         is_known[function] = true;
     }
+    return addresses[function];
+}
+
+void *next_function_if_known(enum next_function function)
+{
     return addresses[function];
 }

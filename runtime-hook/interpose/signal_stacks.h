@@ -7,8 +7,8 @@
 #include <signal.h>
 #include <stdbool.h>
 
-/* Makes `stack` ours for the calling thread. It must last until it is given up. */
-void signal_stack_adopt(const stack_t *stack);
+/* Makes this stack ours for the calling thread, until it is given up. It may be NULL. */
+void signal_stack_adopt(char *bottom);
 
 /* False if the thread is running on it, and then nobody else may have it. */
 bool signal_stack_give_up(void);

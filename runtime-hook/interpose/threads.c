@@ -2,23 +2,25 @@
 
 #include <limits.h>
 #include <pthread.h>
-#include <sys/auxv.h>
-#include <sys/param.h>
-#include <sys/resource.h>
 #include <threads.h>
 
 #include "runtime-hook/crash/sys.h"
-#include "runtime-hook/crash/thread_stop.h"
+#include "runtime-hook/interpose/masks.h"
 #include "runtime-hook/interpose/next.h"
 #include "runtime-hook/interpose/signal_stacks.h"
+#include "runtime-hook/interpose/thunks.h"
 #include "runtime-hook/settings.h"
-#include "runtime-hook/stack_memory.h"
 #include "runtime-hook/thread_slots.h"
+#include "runtime-hook/thread_state.h"
+
+enum {
+    USUAL_STACK_SIZE = 8 << 20,
+    /* The kernel maps nothing else so close below the first thread's stack. */
+    FIRST_STACK_REACH = 128 << 20,
+};
 
 static bool active;
-static pthread_once_t pool_once = PTHREAD_ONCE_INIT;
-static pthread_key_t slot_key;
-static bool have_key;
+static _Atomic pthread_key_t slot_key_plus_one;
 
 /*
  * A portability library's thrd_create may come after ours. It is built on pthread_create, and may
@@ -33,14 +35,9 @@ static _Thread_local enum {
 
 void threads_init(void)
 {
-    /* A program that never creates a thread is spared the pool. */
-    static stack_t first_stack;
-    size_t page_size = getauxval(AT_PAGESZ);
-    char *bottom = stack_memory_map(SIGNAL_STACK_SPAN, page_size);
-    if (bottom) {
-        first_stack = stack_memory_span(bottom, SIGNAL_STACK_SPAN, page_size);
-        signal_stack_adopt(&first_stack);
-    }
+    thread_state.stack_top = settings.executable_name;
+    thread_state.stack_size = FIRST_STACK_REACH;
+    signal_stack_adopt(thread_slots_init());
     active = true;
 }
 
@@ -49,27 +46,20 @@ static void on_thread_exit(void *value)
 {
     struct thread_slot *slot = value;
     if (++slot->destructor_rounds < PTHREAD_DESTRUCTOR_ITERATIONS &&
-        pthread_setspecific(slot_key, slot) == 0)
+        pthread_setspecific(slot_key_plus_one - 1, slot) == 0)
         return;
-    thread_state.origin = NULL;
+    thread_state.facts.origin = 0;
     if (signal_stack_give_up())
         thread_slot_release(slot);
 }
 
-static bool is_limited(int resource)
+/* Not pthread_once, whose system call a filter may kill. */
+static bool make_key(void)
 {
-    struct rlimit limit = {RLIM_INFINITY};
-    SYS(prlimit64, 0, resource, NULL, &limit);
-    return limit.rlim_cur != RLIM_INFINITY;
-}
-
-static void prepare_pool(void)
-{
-    size_t page_size = getauxval(AT_PAGESZ);
-    bool is_scarce = is_limited(RLIMIT_AS) || is_limited(RLIMIT_DATA);
-    thread_slots_init(is_scarce ? MAX(SIGNAL_STACK_SPAN_SMALL, 2 * page_size) : SIGNAL_STACK_SPAN,
-                      page_size);
-    have_key = pthread_key_create(&slot_key, on_thread_exit) == 0;
+    pthread_key_t key;
+    if (!slot_key_plus_one && pthread_key_create(&key, on_thread_exit) == 0)
+        atomic_compare_exchange_strong(&slot_key_plus_one, &(pthread_key_t){0}, key + 1);
+    return slot_key_plus_one;
 }
 
 struct caller {
@@ -79,104 +69,124 @@ struct caller {
 };
 
 #define CALLER                                                                                     \
-    ((struct caller){__builtin_return_address(0), __builtin_dwarf_cfa(),                           \
-                     *(uintptr_t *)__builtin_frame_address(0)})
+    (&(struct caller){__builtin_return_address(0), __builtin_dwarf_cfa(),                          \
+                      *(uintptr_t *)__builtin_frame_address(0)})
 
 /* A copy is cheap, and the unwinding can wait for a crash. A coroutine's stack may end soon. */
-static void save_origin(struct wire_origin *origin, struct caller caller)
+static void save_origin(struct thread_slot *slot, const struct caller *caller)
 {
-    size_t in_page = SMALLEST_PAGE_SIZE - ((uintptr_t)caller.sp - 1) % SMALLEST_PAGE_SIZE - 1;
-    bool is_whole = in_page >= sizeof origin->stack || sys_is_readable(caller.sp + in_page);
-    origin->sp = (uintptr_t)caller.sp;
-    origin->fp = caller.fp;
+    struct wire_origin *origin = &slot->origin;
+    size_t in_page = SMALLEST_PAGE_SIZE - ((uintptr_t)caller->sp - 1) % SMALLEST_PAGE_SIZE - 1;
+    bool is_whole = in_page >= sizeof origin->stack || sys_is_readable(caller->sp + in_page);
+    slot->started_by = (uintptr_t)caller->pc;
+    origin->sp = (uintptr_t)caller->sp;
+    origin->fp = caller->fp;
     origin->size = is_whole ? sizeof origin->stack : in_page;
     /* Not memcpy: a sanitizer's would object to our reading across frames. */
-    const volatile uint64_t *from = (const uint64_t *)caller.sp;
+    const volatile uint64_t *from = (const uint64_t *)caller->sp;
     for (size_t i = 0; i < origin->size / sizeof *from; i++)
         origin->stack[i] = from[i];
 }
 
 /* NULL if the new thread must do without. */
-static struct thread_slot *prepare_slot(void *argument, struct caller caller)
+static struct thread_slot *prepare_slot(void *start, void *argument, const struct caller *caller)
 {
-    if (!active || pthread_once(&pool_once, prepare_pool) != 0 || !have_key)
-        return NULL;
-    struct thread_slot *slot = thread_slot_acquire();
+    struct thread_slot *slot = active && make_key() ? thread_slot_acquire() : NULL;
     if (slot) {
+        slot->start = start;
         slot->argument = argument;
-        slot->started_by = caller.pc;
-        save_origin(&slot->origin, caller);
-        slot->inherited_mask = thread_state.mask;
-        slot->destructor_rounds = 0;
+        slot->stack_size = USUAL_STACK_SIZE;
+        slot->started_by = slot->destructor_rounds = slot->is_unattended = 0;
+        if (caller)
+            save_origin(slot, caller);
     }
     return slot;
 }
 
-static void move_into(struct thread_slot *slot)
-{
-    thread_state.mask = slot->inherited_mask;
-    thread_state.started_by = slot->started_by;
-    thread_state.origin = &slot->origin;
-    atomic_store(&slot->tid, sys_gettid());
-    signal_stack_adopt(&slot->signal_stack);
-    pthread_setspecific(slot_key, slot);
-}
-
-/* glibc puts its own handler on the stop signal as it creates its first thread. */
-static void after_creation(void)
-{
-    static atomic_bool is_done;
-    if (!atomic_load(&is_done)) {
-        if (settings.options.dump)
-            thread_stop_install();
-        atomic_store(&is_done, true);
-    }
-}
-
-static void *start_posix_thread(void *value)
+/* C11's routines return an int, in the same register. */
+static void *start_thread(void *value)
 {
     struct thread_slot *slot = value;
-    move_into(slot);
-    return slot->start.posix(slot->argument);
+    thread_state.facts.started_by = slot->started_by;
+    thread_state.facts.origin = (uintptr_t)&slot->origin;
+    thread_state.stack_top = (uintptr_t)&thread_state; /* libc keeps it just above the stack */
+    thread_state.stack_size = slot->stack_size;
+    slot->tid = sys_cached_tid();
+    signal_stack_adopt(slot->signal_stack);
+    masks_adopt();
+    if (!slot->is_unattended)
+        pthread_setspecific(slot_key_plus_one - 1, slot);
+    return ((void *(*)(void *))slot->start)(slot->argument);
 }
 
-static int start_c11_thread(void *value)
-{
-    struct thread_slot *slot = value;
-    move_into(slot);
-    return slot->start.c11(slot->argument);
-}
+typedef __typeof__(pthread_create) creator;
 
-EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
-                          void *(*start)(void *), void *argument)
+static int create(pthread_t *thread, const pthread_attr_t *attributes, void *start, void *argument,
+                  creator *next, const struct caller *caller)
 {
-    if (c11_creation != C11_IDLE) {
+    MASK_IS_REAL_UNTIL_RETURN;
+    struct thread_slot *slot = c11_creation ? NULL : prepare_slot(start, argument, caller);
+    if (c11_creation)
         c11_creation = C11_THROUGH_PTHREADS;
-        return NEXT(pthread_create)(thread, attributes, start, argument);
-    }
-    struct thread_slot *slot = prepare_slot(argument, CALLER);
     if (!slot)
-        return NEXT(pthread_create)(thread, attributes, start, argument);
-    slot->start.posix = start;
-    int error = NEXT(pthread_create)(thread, attributes, start_posix_thread, slot);
-    after_creation();
+        return next(thread, attributes, start, argument);
+    if (attributes)
+        pthread_attr_getstacksize(attributes, &slot->stack_size);
+    /* Another copy of libc would take our key for one of its own. */
+    slot->is_unattended = next != NEXT(pthread_create);
+    int error = next(thread, attributes, start_thread, slot);
     if (error)
         thread_slot_release(slot);
     return error;
 }
 
+EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
+                          void *(*start)(void *), void *argument)
+{
+    return create(thread, attributes, start, argument, NEXT(pthread_create), CALLER);
+}
+
+intptr_t threads_create_through(void *thread, void *attributes, void *start, void *argument,
+                                void *next)
+{
+    return create(thread, attributes, start, argument, next, CALLER);
+}
+
 /* libc's does not go through the pthread_create that we stand in for. */
 EXPORT int thrd_create(thrd_t *thread, thrd_start_t start, void *argument)
 {
-    struct thread_slot *slot = prepare_slot(argument, CALLER);
+    MASK_IS_REAL_UNTIL_RETURN;
+    struct thread_slot *slot = prepare_slot(start, argument, CALLER);
     if (!slot)
         return NEXT(thrd_create)(thread, start, argument);
-    slot->start.c11 = start;
     c11_creation = C11_CREATING;
-    int result = NEXT(thrd_create)(thread, start_c11_thread, slot);
-    after_creation();
+    int result = NEXT(thrd_create)(thread, (void *)start_thread, slot);
     if (c11_creation == C11_CREATING && result != thrd_success)
         thread_slot_release(slot);
     c11_creation = C11_IDLE;
     return result;
+}
+
+/* musl keeps one thread for a timer, and runs its key destructors after each call. */
+static intptr_t run_timer_callback(void *value, void *b, void *c, void *d, void *callback)
+{
+    (void)b;
+    (void)c;
+    (void)d;
+    struct thread_slot *slot =
+        thread_state.facts.signal_stack ? NULL : prepare_slot(callback, value, NULL);
+    return (intptr_t)(slot ? start_thread(slot) : ((void *(*)(void *))callback)(value));
+}
+
+/* libc runs the callback on a thread that it starts behind our back, with every signal blocked. */
+EXPORT int timer_create(clockid_t clock, struct sigevent *event, timer_t *timer)
+{
+    struct sigevent changed;
+    if (event && event->sigev_notify == SIGEV_THREAD && event->sigev_notify_function) {
+        changed = *event;
+        changed.sigev_notify_function = thunk_for(run_timer_callback, event->sigev_notify_function);
+        event = &changed;
+    }
+    MASK_IS_REAL_UNTIL_RETURN;
+    return NEXT(timer_create)(clock, event, timer);
 }

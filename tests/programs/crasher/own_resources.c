@@ -8,7 +8,7 @@
 
 static void use_much_stack(UNUSED int number)
 {
-    char buffer[600 * 1024];
+    char buffer[200 * 1024];
     memset(buffer, 1, sizeof buffer);
     __asm__ volatile("" : : "r"(buffer) : "memory");
 }

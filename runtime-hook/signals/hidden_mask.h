@@ -1,11 +1,15 @@
 /*
  * The `unblock` option. A fault in a thread that blocks its signal kills with no handler run, so
  * such signals stay deliverable, and the hook only remembers that the program blocked them: they
- * are "hidden".
+ * are "hidden". So is the bell of a dump, in a thread that blocks the spare one too.
  *
  * The kernel restores masks behind our back, on return from a handler and in siglongjmp. So with
  * the hidden signals we keep a witness: what was really blocked then. Once the real mask lacks any
  * of the witness, the record is stale.
+ *
+ * A stale record would make a fault fatal that the program's handler could have repaired. So a
+ * signal that has a handler is hidden only along with a witness that was not blocked before. Where
+ * the program gives none we borrow SIGSTKFLT, which the kernel never raises.
  */
 #pragma once
 
@@ -14,10 +18,16 @@
 #include <stdint.h>
 #include <ucontext.h>
 
-/* What the calling thread has hidden, given its real mask. */
-uint64_t hidden_mask_get(uint64_t real_mask);
+extern _Atomic uint64_t hidden_mask_hideable;
 
-void hidden_mask_set(uint64_t hidden, uint64_t real_mask);
+/* What the calling thread believes to be blocked, given its real mask. */
+uint64_t hidden_mask_apparent(uint64_t real_mask);
+
+/* Those of `wanted` that could be hidden. */
+uint64_t hidden_mask_candidates(uint64_t wanted);
+
+/* Records a change from `real_before` to the apparent mask `wanted`. Returns the real one. */
+uint64_t hidden_mask_change(uint64_t wanted, uint64_t real_before);
 
 /* Whether the program believes that this signal, which has just arrived, is blocked. */
 bool hidden_mask_holds(int number, const ucontext_t *context);

@@ -1,0 +1,81 @@
+#include "runtime-hook/signals/arrival.h"
+
+#include "protocol/signal_names.h"
+#include "runtime-hook/crash/bell.h"
+#include "runtime-hook/crash/death.h"
+#include "runtime-hook/crash/handler.h"
+#include "runtime-hook/crash/keeper.h"
+#include "runtime-hook/crash/parking.h"
+#include "runtime-hook/crash/thread_stop.h"
+#include "runtime-hook/settings.h"
+#include "runtime-hook/signals/abort.h"
+#include "runtime-hook/signals/hidden_mask.h"
+#include "runtime-hook/signals/program_handler.h"
+#include "runtime-hook/signals/resume.h"
+#include "runtime-hook/thread_state.h"
+
+/* Those that a dump sends. The program must not hear of them. */
+static bool take_if_ours(const struct arrival *arrival, struct call_hint *hint)
+{
+    const struct wire_ring *ring = (const struct wire_ring *)arrival->info;
+    bool is_trusted = false;
+    if (ring->code == SI_QUEUE && ring->tag == BELL_TAG) {
+        hint->arrived_at = sys_now();
+        hint->asleep_since =
+            ring->asleep_ms ? hint->arrived_at - MILLISECONDS(ring->asleep_ms - 1) : 0;
+        is_trusted = bell_answer(ring->nonce, arrival->context);
+    } else if (thread_stop_is_ours(arrival->info)) {
+        hint->arrived_at = sys_now();
+        is_trusted = parking_enter(arrival->context, 0);
+    } else if (!keeper_reap_sender(arrival->info)) {
+        return false;
+    }
+    hint->ring = is_trusted && ring->call_digest ? ring : NULL;
+    return true;
+}
+
+static struct landing choose_landing(const struct arrival *arrival, bool has_handler)
+{
+    int number = (int)arrival->number;
+    siginfo_t *info = arrival->info;
+    ucontext_t *context = arrival->context;
+    struct call_hint hint = {0};
+    if (take_if_ours(arrival, &hint))
+        return resume_call(arrival, &hint);
+    if (number == STOP_SIGNAL) {
+        thread_stop_pass_on(info, context);
+        return resume_as_is();
+    }
+    if (hidden_mask_holds(number, context)) {
+        bool is_fault = signal_is_fault(number, info->si_code);
+        if (!is_fault && !abort_has_raised(info, context)) {
+            hidden_mask_defer(info, context);
+            return resume_call(arrival, &hint);
+        }
+        /* No handler would have run. But a record with no witness may be stale. */
+        has_handler &= is_fault && !thread_state.mask.witness;
+    }
+
+    bool dumps = number == settings.options.dump_signal;
+    if (dumps)
+        bell_dump_to_output(context);
+    if (has_handler)
+        return program_handler_land(arrival);
+    if (dumps || !(SIGNALS_FATAL & SIGNAL_BIT(number)) || death_is_spared(info))
+        return resume_call(arrival, &hint);
+    handler_on_fatal_signal(info, context);
+    return resume_as_is();
+}
+
+__attribute__((used)) struct landing dispatch_arrive(const struct arrival *arrival, bool has_handler)
+{
+    if (arch_came_from_kernel(arrival))
+        return choose_landing(arrival, has_handler);
+    /* An interposer calls us as a function, and expects to get its own mask back. */
+    uint64_t mask = 0;
+    sys_sigprocmask(SIG_SETMASK, ALL_SIGNALS, &mask);
+    choose_landing(arrival, has_handler)
+        .next((int)arrival->number, arrival->info, arrival->context);
+    sys_sigprocmask(SIG_SETMASK, mask | sigset_bits(&arrival->context->uc_sigmask), NULL);
+    return resume_as_is();
+}

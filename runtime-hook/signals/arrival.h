@@ -1,0 +1,7 @@
+/* Decides what becomes of a signal that has reached one of our entries. */
+#pragma once
+
+#include "runtime-hook/signals/arch.h"
+
+/* `has_handler` is whether the program has one. */
+struct landing dispatch_arrive(const struct arrival *arrival, bool has_handler);

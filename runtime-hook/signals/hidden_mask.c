@@ -1,0 +1,73 @@
+#include "runtime-hook/signals/hidden_mask.h"
+
+#include "protocol/dump_request.h"
+#include "runtime-hook/signals/dispatch.h"
+#include "runtime-hook/thread_state.h"
+
+#define BORROWABLE SIGNAL_BIT(SIGSTKFLT)
+
+_Atomic uint64_t hidden_mask_hideable;
+
+static bool is_valid(uint64_t real_mask)
+{
+    const struct hidden_mask *mask = &thread_state.mask;
+    return (real_mask & mask->witness) == mask->witness &&
+           !(mask->disowned_by && mask->disowned_by == sys_gettid());
+}
+
+uint64_t hidden_mask_apparent(uint64_t real_mask)
+{
+    const struct hidden_mask *mask = &thread_state.mask;
+    return is_valid(real_mask) ? (real_mask | mask->hidden) & ~mask->borrowed : real_mask;
+}
+
+uint64_t hidden_mask_candidates(uint64_t wanted)
+{
+    bool needs_bell =
+        (wanted & SIGNAL_BIT(BELL_SPARE_SIGNAL)) && !(dispatch.handled & SIGNAL_BIT(BELL_SIGNAL));
+    return wanted & hidden_mask_hideable & ~(needs_bell ? 0 : SIGNAL_BIT(BELL_SIGNAL));
+}
+
+uint64_t hidden_mask_change(uint64_t wanted, uint64_t real_before)
+{
+    /* A program may ask to block others too, that libc or the kernel then leave out. */
+    const uint64_t witnesses = SIGNALS_FATAL & ~SIGNALS_FAULTS & ~SIGNAL_BIT(SIGABRT);
+    struct hidden_mask before = {0};
+    if (is_valid(real_before))
+        before = thread_state.mask;
+
+    /* What was really blocked stays so: it may be the kernel's block for a running handler. */
+    struct hidden_mask now = {.hidden = hidden_mask_candidates(wanted) & ~real_before};
+    uint64_t at_risk = now.hidden & dispatch.handled;
+    bool goes_on = before.hidden && !(at_risk & ~before.hidden);
+    now.new_witness = wanted & witnesses & (goes_on ? before.new_witness : ~real_before);
+    if (at_risk && !now.new_witness) {
+        if ((wanted | (real_before & ~before.new_witness)) & BORROWABLE)
+            now.hidden &= ~at_risk;
+        else
+            now.new_witness = now.borrowed = BORROWABLE;
+    }
+    uint64_t real = (wanted & ~now.hidden) | now.borrowed;
+    now.witness = real & witnesses;
+    thread_state.mask = now;
+    return real;
+}
+
+bool hidden_mask_holds(int number, const ucontext_t *context)
+{
+    uint64_t real = sigset_bits(&context->uc_sigmask);
+    return hidden_mask_apparent(real) & ~real & SIGNAL_BIT(number);
+}
+
+void hidden_mask_defer(const siginfo_t *info, ucontext_t *context)
+{
+    int number = info->si_signo;
+    sigset_set_bits(&context->uc_sigmask, sigset_bits(&context->uc_sigmask) | SIGNAL_BIT(number));
+    thread_state.mask.hidden &= ~SIGNAL_BIT(number);
+
+    /* The kernel lets us keep the sender's identity only if we name the process by our own tid. */
+    if (info->si_code == SI_TKILL)
+        SYS(rt_tgsigqueueinfo, sys_getpid(), sys_gettid(), number, info);
+    else
+        SYS(rt_sigqueueinfo, sys_gettid(), number, info);
+}

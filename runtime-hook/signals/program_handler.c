@@ -1,0 +1,99 @@
+#include "runtime-hook/signals/program_handler.h"
+
+#include "runtime-hook/crash/handler.h"
+#include "runtime-hook/crash/incident.h"
+#include "runtime-hook/settings.h"
+#include "runtime-hook/signals/abort.h"
+#include "runtime-hook/signals/frame.h"
+#include "runtime-hook/signals/hidden_mask.h"
+#include "runtime-hook/thread_state.h"
+
+/* A handler that gives up raises the signal anew, and the cause would be lost with the siginfo. */
+static void remember(const siginfo_t *info, const ucontext_t *context)
+{
+    struct wire_handled_signal *handled = &thread_state.handled;
+    bool is_same_place = handled->pc == arch_pc(context) && handled->sp == arch_sp(context) &&
+                         handled->signal.number == info->si_signo;
+    if ((thread_state.in_program_handler || is_same_place) && info->si_code <= 0 &&
+        info->si_pid == sys_getpid())
+        return;
+    wire_signal_init(&handled->signal, info, context);
+    handled->pc = arch_pc(context);
+    handled->sp = arch_sp(context);
+}
+
+static uint64_t enter_mask(int number, const struct program_action *action, uint64_t real_before)
+{
+    uint64_t wanted = hidden_mask_apparent(real_before);
+    /* The context has the mask to return to. The signal got in under another. */
+    if (thread_state.suspend_mask && (real_before & SIGNAL_BIT(number)))
+        wanted = real_before = sigset_bits(thread_state.suspend_mask);
+    thread_state.suspend_mask = NULL;
+    wanted |= action->handler_mask | (action->handler_flags & SA_NODEFER ? 0 : SIGNAL_BIT(number));
+    return hidden_mask_change(wanted, real_before);
+}
+
+static void run(int number, siginfo_t *info, void *argument)
+{
+    ucontext_t *context = argument;
+    const struct program_action *action = &dispatch.actions[number];
+    signal_handler *handler = action->handler;
+    if (action->handler_flags & SA_RESETHAND)
+        dispatch_reset(number);
+    bool is_reported = (uint64_t)settings.options.signals & SIGNAL_BIT(number);
+    if (is_reported)
+        remember(info, context);
+    bool is_abort = is_reported && abort_has_raised(info, context);
+
+    struct hidden_mask interrupted_mask = thread_state.mask;
+    bool was_in_handler = thread_state.in_program_handler;
+    thread_state.in_program_handler |= is_reported;
+    sys_sigprocmask(SIG_SETMASK, enter_mask(number, action, sigset_bits(&context->uc_sigmask)),
+                    NULL);
+    handler(number, info, context);
+    /* abort() now resets the signal where we cannot see it, so this is the last chance to report.
+     */
+    if (is_abort)
+        handler_on_fatal_signal(info, context);
+    thread_state.in_program_handler = was_in_handler;
+    thread_state.mask = interrupted_mask;
+}
+
+static void die_for_want_of_stack(int number, siginfo_t *info, void *context)
+{
+    if (number != SIGSEGV || info->si_code <= 0)
+        *info = (siginfo_t){.si_signo = SIGSEGV, .si_code = SI_KERNEL};
+    handler_on_fatal_signal(info, context);
+}
+
+bool program_handler_looks_like_go(const struct program_action *action)
+{
+    const uint32_t flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART;
+    return (action->handler_flags & flags) == flags &&
+           (action->handler_mask & SIGNALS_FATAL) == SIGNALS_FATAL;
+}
+
+/*
+ * Go asks the kernel, and takes an alternate stack that it finds for its own. So its handlers
+ * belong on ours, and so does any that interrupts a goroutine, whose stack has no room to spare.
+ */
+static bool is_ours_in_place_of_another(const struct arrival *arrival,
+                                        const struct program_action *action)
+{
+    return thread_state.shown_stack.ss_size ||
+           (dispatch.has_go &&
+            (program_handler_looks_like_go(action) || !frame_interrupted_own_stack(arrival)));
+}
+
+struct landing program_handler_land(const struct arrival *arrival)
+{
+    const struct program_action *action = &dispatch.actions[arrival->number];
+    bool is_on_ours =
+        (uintptr_t)arrival->context->uc_stack.ss_sp == thread_state.facts.signal_stack;
+    bool asked_for_it = (action->handler_flags & SA_ONSTACK) &&
+                        (!is_on_ours || is_ours_in_place_of_another(arrival, action));
+    if (asked_for_it || !frame_is_on_alternate_stack(arrival))
+        return (struct landing){0, run};
+    intptr_t shift = frame_move(arrival, 0);
+    return (struct landing){shift, shift ? run : die_for_want_of_stack};
+}

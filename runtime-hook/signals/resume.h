@@ -1,0 +1,23 @@
+/*
+ * After a signal that the program would never have had, such as a dump's: puts the thread back into
+ * the system call that the signal broke off. See protocol/sleeping_call.h for the kinds of call.
+ */
+#pragma once
+
+#include "protocol/dump_request.h"
+#include "runtime-hook/signals/arch.h"
+
+/* When the signal came, and what its sender could tell about the call. Zeroed, it is nothing. */
+struct call_hint {
+    int64_t arrived_at;
+    int64_t asleep_since;
+    const struct wire_ring *ring; /* only from a sender who may run code in this process */
+};
+
+struct landing resume_call(const struct arrival *arrival, const struct call_hint *hint);
+
+/* The landing that does nothing more. */
+struct landing resume_as_is(void);
+
+/* Where syscall() lies in libc. */
+extern uintptr_t resume_libc_syscall;
