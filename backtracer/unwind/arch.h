@@ -56,6 +56,10 @@ struct arch {
 
     /* From the thread pointer to the pointer to the table of its thread-local blocks. */
     uint64_t tls_table_offset;
+    /* The type of relocation that gives a variable's distance from the thread pointer. */
+    uint32_t tls_offset_relocation;
+
+    int call_arguments[6]; /* the registers that a system call takes them in */
 
     /* "read", "write", "execute", or NULL if the signal does not say. */
     const char *(*access_of)(const struct wire_signal *signal);

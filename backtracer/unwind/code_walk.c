@@ -5,7 +5,8 @@
 
 enum {
     PATHS_MAX = 384,
-    INSTRUCTIONS_MAX = 4096
+    INSTRUCTIONS_MAX = 4096,
+    PROBE_STEP = 4096,
 };
 
 /* One way through the code. A value that is not known is 0. */
@@ -13,11 +14,12 @@ struct path {
     uint64_t pc, sp, fp;
     uint64_t pushed_at, pushed_fp; /* where this path saved the frame pointer, and as what */
     uint64_t sp_in_call;           /* at the latest call */
+    uint64_t probed_at;            /* the latest instruction that lowered sp by just a page */
 };
 
 struct code_walk {
     struct process *process;
-    const struct registers *goal; /* NULL: a return */
+    const struct registers *goal; /* NULL: a return. Without an sp: its pc at any depth */
     struct path paths[PATHS_MAX]; /* a queue that also remembers where we have been */
     size_t path_count;
     size_t instruction_count;
@@ -99,6 +101,8 @@ static bool is_at_goal(const struct code_walk *walk, const struct path *path)
     const struct registers *goal = walk->goal;
     if (!goal || path->pc != goal->values[arch.pc])
         return false;
+    if (!registers_has(goal, (uint64_t)arch.sp))
+        return true;
     return path->sp ? path->sp == goal->values[arch.sp]
                     : path->fp && path->fp == goal->values[arch.fp];
 }
@@ -129,6 +133,11 @@ static bool follow(struct code_walk *walk, struct path *path)
             return is_sound_return(walk, path);
         if (effect.kind == EFFECT_TRAP)
             return false;
+        /* Stack clash protection makes a large frame in a loop, whose turns we cannot count. */
+        if (effect.kind == EFFECT_ADD_TO_SP && -effect.operand == PROBE_STEP)
+            path->probed_at = path->pc;
+        if (effect.kind == EFFECT_BRANCH && effect.operand == path->probed_at)
+            path->sp = 0;
         if (effect.kind == EFFECT_BRANCH)
             add_path(walk, *path, path->pc + effect.size);
         if (effect.kind == EFFECT_BRANCH || effect.kind == EFFECT_JUMP) {
@@ -183,4 +192,18 @@ enum code_verdict code_walk_from_call(struct process *process, const struct regi
         !page_cache_read_word(process->memory, path.pushed_at, &exit->frame_pointer))
         exit->frame_pointer = 0;
     return verdict;
+}
+
+uint64_t code_walk_frame_pointer(struct process *process, const struct registers *frame,
+                                 uint64_t entry)
+{
+    struct registers goal = {0};
+    registers_set(&goal, arch.pc, frame->values[arch.pc]);
+    /* Any start will do, since only the distance between the two pointers counts. */
+    uint64_t sp = frame->values[arch.sp];
+    struct path path = {entry, sp};
+    if (!arch.code || !entry || search(process, &goal, &path) != CODE_CONFIRMS || !path.sp ||
+        !path.fp)
+        return 0;
+    return sp + (path.fp - path.sp);
 }

@@ -29,3 +29,7 @@ bool code_walk_to_return(struct process *process, const struct registers *frame,
  */
 enum code_verdict code_walk_from_call(struct process *process, const struct registers *frame,
                                       uint64_t return_address, struct frame_exit *exit);
+
+/* The frame pointer that the function which starts at `entry` has set up by this frame, or 0. */
+uint64_t code_walk_frame_pointer(struct process *process, const struct registers *frame,
+                                 uint64_t entry);

@@ -5,6 +5,7 @@
 
 enum {
     CANDIDATES_MAX = 64,
+    FRAME_SIZE_MAX = 1 << 20,
     ENTRY_CODE_MAX = 32 /* bytes of _start, up to its call */
 };
 
@@ -113,4 +114,53 @@ bool guess_is_outermost(struct process *process, uint64_t return_address)
         return_address - 1 - (image->bias + image->header.e_entry) < ENTRY_CODE_MAX)
         return true;
     return arch.code && arch.code->starts_thread(process->memory, return_address);
+}
+
+/* Whether the frame's pointer leads to a record that could be its own. */
+static enum recovery judge_record(struct process *process, const struct registers *frame,
+                                  uint64_t entry)
+{
+    struct registers caller;
+    if (guess_by_frame_pointer(process, frame, &caller) != STEP_FOUND_CALLER)
+        return RECOVERY_FAILED;
+    uint64_t address = arch.strip_signature(caller.values[arch.pc]);
+    if (!guess_is_return_address(process, address))
+        return RECOVERY_FAILED;
+    if (!arch.code) {
+        uint64_t next = caller.values[arch.fp];
+        bool is_chained = !next || on_same_stack(process, caller.values[arch.sp], next);
+        return is_chained ? RECOVERY_DOUBTFUL : RECOVERY_FAILED;
+    }
+    uint64_t callee = arch.code->callee(process->memory, address);
+    struct frame_exit exit = {caller.values[arch.sp] - sizeof address};
+    if (callee &&
+        (callee == entry || code_walk_from_call(process, frame, address, &exit) == CODE_CONFIRMS))
+        return RECOVERY_LIKELY;
+    return callee ? RECOVERY_FAILED : RECOVERY_DOUBTFUL;
+}
+
+enum recovery guess_frame_pointer(struct process *process, struct registers *frame, uint64_t entry)
+{
+    struct registers tried = *frame;
+    struct registers caller;
+    registers_set(&tried, arch.fp, code_walk_frame_pointer(process, frame, entry));
+    if (guess_by_frame_pointer(process, &tried, &caller) == STEP_FOUND_CALLER) {
+        *frame = tried;
+        return RECOVERY_CERTAIN;
+    }
+    /* A frame of varying size. Its unused parts may hold the records of earlier calls. */
+    enum recovery best = RECOVERY_FAILED;
+    uint64_t sp = frame->values[arch.sp];
+    for (uint64_t *at = &tried.values[arch.fp], offset = 0;
+         offset < FRAME_SIZE_MAX && best != RECOVERY_LIKELY &&
+         on_same_stack(process, sp, sp + offset);
+         offset += sizeof *at) {
+        *at = roundup(sp, sizeof *at) + offset;
+        enum recovery recovery = judge_record(process, &tried, entry);
+        if (recovery > best) {
+            best = recovery;
+            *frame = tried;
+        }
+    }
+    return best;
 }

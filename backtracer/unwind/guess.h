@@ -24,3 +24,16 @@ bool guess_is_outermost(struct process *process, uint64_t return_address);
 /* Takes the nearest return address that the code does not rule out. It may be a stale one. */
 enum step_result guess_by_scan(struct process *process, const struct registers *frame,
                                struct registers *caller);
+
+enum recovery {
+    RECOVERY_FAILED,
+    RECOVERY_DOUBTFUL,
+    RECOVERY_LIKELY,  /* the return address beside it follows a call to this very function */
+    RECOVERY_CERTAIN, /* it follows from the function's own code */
+};
+
+/*
+ * Sets the frame pointer of a frame that lacks it, as that of a sleeping thread does. `entry` is
+ * where its function starts, or 0.
+ */
+enum recovery guess_frame_pointer(struct process *process, struct registers *frame, uint64_t entry);

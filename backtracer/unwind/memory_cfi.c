@@ -164,6 +164,13 @@ void memory_cfi_destroy(struct memory_cfi *cfi)
     free(cfi);
 }
 
+uint64_t memory_cfi_function_start(struct memory_cfi *cfi, uint64_t instruction)
+{
+    cfi->reads_left = READS_PER_STEP_MAX;
+    unw_proc_info_t procedure = {0};
+    return find_procedure(cfi->space, instruction, &procedure, false, cfi) ? 0 : procedure.start_ip;
+}
+
 static void read_caller(unw_cursor_t *cursor, struct registers *caller)
 {
     caller->known = 0;

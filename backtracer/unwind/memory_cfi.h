@@ -17,3 +17,6 @@ void memory_cfi_destroy(struct memory_cfi *cfi);
 /* `instruction` is an address inside the instruction that the frame is at. */
 enum step_result memory_cfi_step(struct memory_cfi *cfi, uint64_t instruction,
                                  const struct registers *frame, struct registers *caller);
+
+/* Where the function, or the part of it, that holds `instruction` starts. 0 if it is not known. */
+uint64_t memory_cfi_function_start(struct memory_cfi *cfi, uint64_t instruction);

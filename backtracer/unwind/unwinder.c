@@ -59,6 +59,7 @@ void unwinder_start(struct unwinder *unwinder, const struct registers *registers
                     struct unwind_cursor *cursor)
 {
     *cursor = (struct unwind_cursor){*registers, SITE_PC, TRUST_CONTEXT};
+    cursor->lacks_frame_pointer = !registers_has(registers, (uint64_t)arch.fp);
     classify(unwinder, cursor);
 }
 
@@ -70,18 +71,44 @@ static enum step_result leave_bad_call(struct process *process, struct registers
     return found ? STEP_FOUND_CALLER : STEP_FAILED;
 }
 
+/* The rules may count from a frame pointer, which /proc does not give for a sleeping thread. */
+static enum step_result step_without_frame_pointer(struct unwinder *unwinder,
+                                                   const struct unwind_cursor *frame,
+                                                   struct unwind_cursor *caller)
+{
+    uint64_t instruction = instruction_of(frame);
+    struct registers completed = frame->registers;
+    enum recovery recovery =
+        guess_frame_pointer(unwinder->process, &completed,
+                            memory_cfi_function_start(unwinder->memory_cfi, instruction));
+    if (recovery == RECOVERY_FAILED ||
+        (recovery != RECOVERY_CERTAIN && unwinder->mode == UNWIND_PRECISE))
+        return STEP_FAILED;
+    enum step_result result =
+        memory_cfi_step(unwinder->memory_cfi, instruction, &completed, &caller->registers);
+    if (recovery != RECOVERY_CERTAIN)
+        caller->trust = TRUST_SCAN;
+    caller->may_be_stale |= recovery == RECOVERY_DOUBTFUL;
+    if (result != STEP_FAILED)
+        return result;
+    /* It lacks more, such as a leaf's link register. */
+    caller->trust = TRUST_FRAME_POINTER;
+    return guess_by_frame_pointer(unwinder->process, &completed, &caller->registers);
+}
+
 static enum step_result step_by_tables(struct unwinder *unwinder, const struct unwind_cursor *frame,
-                                       struct registers *caller)
+                                       struct unwind_cursor *caller)
 {
     uint64_t instruction = instruction_of(frame);
     uint64_t *refused = &unwinder->refused[instruction % COUNT_OF(unwinder->refused)];
     enum step_result result = STEP_FAILED;
     if (*refused != instruction)
-        result = memory_cfi_step(unwinder->memory_cfi, instruction, &frame->registers, caller);
+        result = memory_cfi_step(unwinder->memory_cfi, instruction, &frame->registers,
+                                 &caller->registers);
     if (result != STEP_NOT_COVERED && result != STEP_FAILED)
         return result;
     enum step_result by_file = file_cfi_step(&unwinder->file_cfi, unwinder->process, instruction,
-                                             &frame->registers, caller);
+                                             &frame->registers, &caller->registers);
     if (result == STEP_FAILED && by_file == STEP_FOUND_CALLER)
         *refused = instruction;
     return by_file == STEP_NOT_COVERED ? result : by_file;
@@ -155,8 +182,10 @@ static enum step_result find_caller(struct unwinder *unwinder, const struct unwi
     }
 
     enum step_result result = STEP_NOT_COVERED;
-    if (unwinder->mode != UNWIND_FAST)
-        result = step_by_tables(unwinder, frame, &caller->registers);
+    if (unwinder->mode != UNWIND_FAST || frame->lacks_frame_pointer)
+        result = step_by_tables(unwinder, frame, caller);
+    if (result == STEP_FAILED && frame->lacks_frame_pointer)
+        return step_without_frame_pointer(unwinder, frame, caller);
     if (result == STEP_NOT_COVERED && unwinder->mode != UNWIND_PRECISE)
         result = step_by_guess(unwinder, frame, caller);
     return result;
@@ -189,6 +218,7 @@ enum unwind_result unwinder_step(struct unwinder *unwinder, struct unwind_cursor
     case STEP_FOUND_CALLER:
         break;
     }
+    caller.lacks_frame_pointer &= !registers_has(&caller.registers, (uint64_t)arch.fp);
     /* If a scanned frame is stale, so are its callers, however soundly they follow from it. */
     if (cursor->may_be_stale)
         caller.trust = TRUST_SCAN;

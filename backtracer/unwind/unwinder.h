@@ -14,7 +14,8 @@ struct unwind_cursor {
     enum site_kind kind;
     enum frame_trust trust;
     bool is_signal_return;
-    bool may_be_stale; /* an unconfirmed scan led here */
+    bool may_be_stale;        /* an unconfirmed scan led here */
+    bool lacks_frame_pointer; /* the walk began without it, and no frame so far has saved it */
     int stack_switches;
     uint64_t switched_to; /* the stack pointer after the latest */
 };

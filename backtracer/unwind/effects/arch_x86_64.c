@@ -185,6 +185,11 @@ static struct effect interpret(struct page_cache *memory, const struct parts *pa
         return of_move(parts->reg, parts->direct, 0);
     case 0x8d: /* lea */
         return of_move(parts->reg, parts->base, parts->displacement);
+    case 0xb4: /* mov $0 to spl or to sp, with which gcc aligns to 256 and to 65536 */
+    case 0xbc:
+        return of_move((parts->rex & REX_B) || (parts->opcode == 0xb4 && !parts->rex) ? NO_REGISTER
+                                                                                      : SP,
+                       NO_REGISTER, 0);
     case 0xc3:
         return (struct effect){EFFECT_RETURN};
     case 0xc9:
