@@ -78,6 +78,11 @@ static void name_sender(void *argument)
         signal->sender_name = arena_substring(&capture->report->arena, name.bytes, name.length - 1);
 }
 
+static void list_unstopped(void *argument)
+{
+    unstopped_list(argument);
+}
+
 static void list_threads(void *argument)
 {
     capture_threads(argument);
@@ -124,6 +129,7 @@ void capture_run(struct capture *capture, struct target *target)
         capture_attempt(capture, "looking for an earlier signal", find_first_signal, capture);
     report_attempt(report, "examining the address", judge_signal, capture);
     report_attempt(report, "naming the sender", name_sender, capture);
+    report_attempt(report, "finding the threads that did not stop", list_unstopped, capture);
     report_attempt(report, "listing the threads", list_threads, capture);
     report_attempt(report, "reading the annotations", read_annotations, capture);
     if (!capture->process.memory)
@@ -149,6 +155,7 @@ void capture_deinit(struct capture *capture)
     unwinder_destroy(capture->unwinder);
     address_table_deinit(&capture->reported_images);
     free(capture->threads);
+    free(capture->unstopped.all);
     free(capture->records.records);
     process_deinit(&capture->process);
 }

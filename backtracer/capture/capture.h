@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "backtracer/capture/unstopped.h"
 #include "backtracer/report/report.h"
 #include "backtracer/target/process.h"
 #include "backtracer/unwind/unwinder.h"
@@ -12,7 +13,8 @@
 
 struct captured_thread {
     struct report_thread *reported;
-    const struct wire_thread *record; /* NULL if it did not stop */
+    const struct wire_thread *record;   /* NULL if it did not stop */
+    struct unstopped_thread *unstopped; /* in that case, if it could be found */
     struct registers registers;
 };
 
@@ -28,6 +30,7 @@ struct capture {
     struct unwinder *unwinder;
     const struct image *hook;      /* whose frames are left out */
     struct thread_records records; /* by tid */
+    struct unstopped_threads unstopped;
 
     /* The crash itself, which is not the last signal if the program's handler passed it on. */
     struct wire_signal signal;
@@ -70,6 +73,8 @@ void capture_held_journals(struct capture *capture);
 void capture_journal_at(struct capture *capture, uint64_t address);
 
 struct wire_thread *capture_find_record(const struct capture *capture, int32_t tid);
+/* The records of the stopped threads, then those of the others, and then NULL. */
+const struct wire_thread *capture_record_at(const struct capture *capture, size_t index);
 void capture_registers(const struct wire_thread *record, struct registers *registers);
 struct unwinder *capture_unwinder(struct capture *capture);
 

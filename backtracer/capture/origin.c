@@ -51,7 +51,8 @@ static void add_callers(struct capture *capture, struct stack *origin,
 
 void capture_origin(struct capture *capture, const struct captured_thread *thread)
 {
-    const struct wire_thread *record = thread->record;
+    const struct wire_thread *record =
+        thread->unstopped ? &thread->unstopped->record : thread->record;
     if (!record || !record->started_by)
         return;
     struct stack *origin = &thread->reported->origin;

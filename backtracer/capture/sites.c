@@ -41,6 +41,7 @@ struct report_image *capture_image(struct capture *capture, struct image *image)
     reported = report_add_image(capture->report, image->path);
     reported->base = image->start;
     reported->is_foreign = capture->process.target->is_foreign;
+    reported->root = arena_string(&capture->report->arena, capture->process.target->root);
     reported->build_id = format_build_id(&capture->report->arena, image);
     address_table_put(&capture->reported_images, image->start, reported);
     note_limits(capture->report, image);

@@ -13,6 +13,8 @@ enum {
     /* A stack that is begun gets this many, however little memory there is. */
     FRAMES_GUARANTEED = 64,
     FRAMES_PER_CLOCK_CHECK = 256,
+    HOOK_FRAMES_MAX = 32,
+    SLEEPER_TRIES_MAX = 8,
     /* A sleeping thread's frames are nearly always in the page of its sp and the next. */
     PAGES_PER_THREAD = 2,
     THREADS_PER_PREFETCH = TARGET_BATCH_MAX / PAGES_PER_THREAD,
@@ -126,22 +128,97 @@ static bool may_go_on(const struct walk *walk, size_t steps)
     return true;
 }
 
+/*
+ * The hook can keep a thread in one of its own signal handlers, as when it carries on a call that a
+ * dump interrupted. Without the hook, the thread would be where that signal found it.
+ */
+static void leave_hook_handlers(struct capture *capture, struct unwind_cursor *cursor)
+{
+    struct unwind_cursor ahead = *cursor;
+    for (int step = 0; step < HOOK_FRAMES_MAX && cursor->kind == SITE_PC; step++) {
+        bool was_trampoline = ahead.is_signal_return;
+        bool is_ours = is_in_hook(capture, ahead.registers.values[arch.pc]) ||
+                       (was_trampoline && ahead.kind == SITE_RETURN);
+        if (!is_ours || unwinder_step(capture->unwinder, &ahead) != UNWIND_MOVED)
+            return;
+        if (was_trampoline) {
+            ahead.trust = ahead.may_be_stale ? ahead.trust : cursor->trust;
+            *cursor = ahead;
+        }
+    }
+}
+
+static void walk_frames(const struct walk *walk)
+{
+    struct capture *capture = walk->capture;
+    struct captured_thread *thread = walk->thread;
+    struct unwind_cursor cursor;
+    unwinder_start(capture_unwinder(capture), &thread->registers, &cursor);
+    if (!thread->reported->crashed)
+        leave_hook_handlers(capture, &cursor);
+    thread->registers = cursor.registers;
+    record_registers(capture, thread);
+    enum unwind_result result;
+    for (size_t steps = 1;; steps++) {
+        record_frame(capture, thread->reported, &cursor);
+        if (!may_go_on(walk, steps))
+            return;
+        result = unwinder_step(capture->unwinder, &cursor);
+        if (result != UNWIND_MOVED)
+            break;
+        if (cursor.kind == SITE_PC)
+            leave_hook_handlers(capture, &cursor);
+    }
+    note_early_end(walk, result);
+}
+
+/* False if it woke meanwhile, so that the frames may be from different moments. */
+static bool walk_sleeper_once(const struct walk *walk)
+{
+    struct capture *capture = walk->capture;
+    struct captured_thread *thread = walk->thread;
+    thread->registers = thread->unstopped->registers;
+    uint64_t sp = thread->registers.values[arch.sp];
+    const struct mapping *stack = memory_map_find(&capture->process.map, sp);
+    page_cache_forget(capture->process.memory, sp, stack ? stack->end - 1 : sp);
+    walk_frames(walk);
+    return !unstopped_has_woken(capture, thread->unstopped);
+}
+
+static void walk_sleeper(const struct walk *walk)
+{
+    struct capture *capture = walk->capture;
+    struct report *report = capture->report;
+    struct report_thread *reported = walk->thread->reported;
+    size_t note_count = report->note_count;
+    bool was_incomplete = report->incomplete;
+    bool has_place = walk->thread->registers.known;
+    for (int try = 0; try < SLEEPER_TRIES_MAX; try++) {
+        if ((try || !has_place) && !unstopped_look_again(capture, walk->thread->unstopped))
+            break;
+        /* Nothing of the last try may stay. */
+        report->note_count = note_count;
+        report->incomplete = was_incomplete;
+        reported->stack.count = reported->stack.confirmed_count = reported->register_count = 0;
+        if (walk_sleeper_once(walk))
+            return;
+    }
+    report->incomplete = true;
+    report_note(report, "thread-not-stopped", "thread %d was left in a system call, %s",
+                reported->tid,
+                reported->stack.count ? "and woke while its stack was read, which may be wrong"
+                                      : "and its stack is unknown");
+}
+
 static void walk_stack(void *argument)
 {
     const struct walk *walk = argument;
-    struct capture *capture = walk->capture;
-    record_registers(capture, walk->thread);
-    capture_origin(capture, walk->thread);
-    struct unwind_cursor cursor;
-    unwinder_start(capture_unwinder(capture), &walk->thread->registers, &cursor);
-    enum unwind_result result;
-    size_t steps = 0;
-    do {
-        record_frame(capture, walk->thread->reported, &cursor);
-        if (!may_go_on(walk, ++steps))
-            return;
-    } while ((result = unwinder_step(capture->unwinder, &cursor)) == UNWIND_MOVED);
-    note_early_end(walk, result);
+    const struct captured_thread *thread = walk->thread;
+    capture_origin(walk->capture, thread);
+    if (thread->unstopped && !thread->unstopped->was_missed)
+        walk_sleeper(walk);
+    else if (thread->registers.known)
+        walk_frames(walk);
 }
 
 static void prefetch_stacks(struct capture *capture, size_t first)
@@ -177,7 +254,6 @@ void capture_stacks(struct capture *capture)
         }
         if (i % THREADS_PER_PREFETCH == 0)
             prefetch_stacks(capture, i);
-        if (walk.thread->registers.known)
-            capture_attempt(capture, "unwinding a stack", walk_stack, &walk);
+        capture_attempt(capture, "unwinding a stack", walk_stack, &walk);
     }
 }

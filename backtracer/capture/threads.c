@@ -1,18 +1,11 @@
-/* Lists the threads: the crashed one, the others that stopped, and then those that did not. */
+/* Lists the threads: the one that matters most, and then the others by their ids. */
 #include "backtracer/capture/capture.h"
 
 #include <bsd/stdlib.h>
-#include <dirent.h>
-#include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "backtracer/unwind/arch.h"
 #include "backtracer/util/alloc.h"
-
-enum {
-    PROC_FILE_MAX = 4096
-};
 
 static int compare_by_tid(const void *left, const void *right)
 {
@@ -26,6 +19,14 @@ struct wire_thread *capture_find_record(const struct capture *capture, int32_t t
         return NULL;
     return bsearch(&(struct wire_thread){.tid = tid}, capture->records.records,
                    capture->records.count, sizeof(struct wire_thread), compare_by_tid);
+}
+
+const struct wire_thread *capture_record_at(const struct capture *capture, size_t index)
+{
+    if (index < capture->records.count)
+        return &capture->records.records[index];
+    index -= capture->records.count;
+    return index < capture->unstopped.count ? &capture->unstopped.all[index].record : NULL;
 }
 
 void capture_records(struct capture *capture)
@@ -70,99 +71,28 @@ static struct captured_thread *add_thread(struct capture *capture, int32_t tid, 
     return thread;
 }
 
-static struct captured_thread *add_stopped(struct capture *capture,
-                                           const struct wire_thread *record)
+static void add_recorded(struct capture *capture, const struct wire_thread *record)
 {
     char name[WIRE_NAME_SIZE + 1] = {0};
     memcpy(name, record->name, WIRE_NAME_SIZE);
     struct captured_thread *thread = add_thread(capture, record->tid, *name ? name : NULL);
-    thread->record = record;
-    capture_registers(record, &thread->registers);
+    thread->unstopped = unstopped_find(capture, record->tid);
+    if (thread->unstopped) {
+        thread->registers = thread->unstopped->registers;
+    } else {
+        thread->record = record;
+        capture_registers(record, &thread->registers);
+    }
+    if (thread->unstopped && thread->unstopped->was_missed) {
+        capture->report->incomplete = true;
+        report_note(capture->report, "thread-not-stopped", "thread %d did not stop; %s",
+                    record->tid,
+                    thread->registers.known ? "its stack was read while it slept in the kernel"
+                                            : "its stack is unknown");
+    }
     if (record->flags & WIRE_THREAD_ALSO_CRASHED)
         report_note(capture->report, "also-crashed", "thread %d crashed too, a moment later",
                     record->tid);
-    return thread;
-}
-
-static bool read_thread_file(struct capture *capture, int32_t tid, const char *name,
-                             struct buffer *text)
-{
-    char path[64];
-    snprintf(path, sizeof path, "../%d/%s", tid, name);
-    if (target_read_proc(capture->process.target, path, text, PROC_FILE_MAX) || !text->length)
-        return false;
-    buffer_truncate(text, text->length - 1); /* the newline */
-    return true;
-}
-
-/* For a thread that is asleep, the kernel ends this line with its stack pointer and its pc. */
-static void read_sleeping_registers(struct capture *capture, struct captured_thread *thread)
-{
-    AUTO_BUFFER struct buffer line = {0};
-    if (!read_thread_file(capture, thread->reported->tid, "syscall", &line))
-        return;
-    const char *pc = strrchr(line.bytes, ' ');
-    const char *sp = pc ? memrchr(line.bytes, ' ', (size_t)(pc - line.bytes)) : NULL;
-    if (sp && strtoull(pc, NULL, 16)) {
-        registers_set(&thread->registers, arch.pc, strtoull(pc, NULL, 16));
-        registers_set(&thread->registers, arch.sp, strtoull(sp, NULL, 16));
-    }
-}
-
-static bool has_exited(struct capture *capture, int32_t tid)
-{
-    AUTO_BUFFER struct buffer line = {0};
-    const char *name_end =
-        read_thread_file(capture, tid, "stat", &line) ? strrchr(line.bytes, ')') : NULL;
-    return !name_end || strncmp(name_end, ") Z", 3) == 0 || strncmp(name_end, ") X", 3) == 0;
-}
-
-static bool add_unstopped(struct capture *capture, int32_t tid)
-{
-    AUTO_BUFFER struct buffer name = {0};
-    if (has_exited(capture, tid) || !read_thread_file(capture, tid, "comm", &name) ||
-        !is_wanted(capture, tid, name.bytes))
-        return false;
-    struct captured_thread *thread = add_thread(capture, tid, name.bytes);
-    capture->report->incomplete = true;
-    read_sleeping_registers(capture, thread);
-    report_note(capture->report, "thread-not-stopped", "thread %d did not stop; %s", tid,
-                thread->registers.known ? "its stack was read while it slept in the kernel"
-                                        : "its stack is unknown");
-    return true;
-}
-
-static void close_directory_at(DIR **directory)
-{
-    if (*directory)
-        closedir(*directory);
-}
-
-/* There may be none: a thread can stop, or exit, just after the hook has given up on it. */
-static void add_all_unstopped(struct capture *capture)
-{
-    AUTO_CLOSE int fd = target_open_proc(capture->process.target, "..");
-    CLEANUP(close_directory_at) DIR *directory = fdopendir(fd);
-    if (!directory) {
-        capture->report->incomplete = true;
-        report_note(capture->report, "thread-not-stopped", "some threads did not stop");
-        return;
-    }
-    take_fd(&fd);
-    for (const struct dirent *entry; (entry = readdir(directory));) {
-        int32_t tid = (int32_t)strtonum(entry->d_name, 1, INT32_MAX, NULL);
-        if (capture->thread_count >= TARGET_THREADS_MAX)
-            break;
-        if (deadline_passed(capture->deadline)) {
-            capture->report->incomplete = true;
-            report_note(capture->report, "deadline",
-                        "there was no time to list every thread that did not stop");
-            break;
-        }
-        bool is_listed = capture->thread_count && capture->threads[0].reported->tid == tid;
-        if (tid && !is_listed && !capture_find_record(capture, tid))
-            add_unstopped(capture, tid);
-    }
 }
 
 /* The thread that crashed or stalled, or in a dump the main one. Returns its record. */
@@ -174,10 +104,12 @@ static const struct wire_thread *add_first(struct capture *capture)
     if (kind != REPORT_CRASH)
         tid = kind == REPORT_STALL ? context->selected_tid : context->pid;
 
-    const struct wire_thread *record = capture_find_record(capture, tid);
+    const struct unstopped_thread *unstopped = unstopped_find(capture, tid);
+    const struct wire_thread *record =
+        unstopped ? &unstopped->record : capture_find_record(capture, tid);
     if (record && (kind != REPORT_DUMP || is_wanted(capture, tid, record->name)))
-        add_stopped(capture, record);
-    else if (kind != REPORT_DUMP && !add_unstopped(capture, tid))
+        add_recorded(capture, record);
+    else if (kind != REPORT_DUMP)
         add_thread(capture, tid, NULL);
     if (kind == REPORT_CRASH)
         capture->threads[0].reported->crashed = true;
@@ -187,18 +119,22 @@ static const struct wire_thread *add_first(struct capture *capture)
 void capture_threads(struct capture *capture)
 {
     const struct target *target = capture->process.target;
-    const struct thread_records *records = &capture->records;
     const struct wire_thread *first = add_first(capture);
     if (capture->options->threads == THREADS_CRASHED)
         return;
 
-    for (size_t i = 0; i < records->count; i++) {
-        const struct wire_thread *record = &records->records[i];
+    for (size_t stopped = 0, other = capture->records.count;;) {
+        const struct wire_thread *record = capture_record_at(capture, other);
+        if (stopped < capture->records.count &&
+            (!record || capture->records.records[stopped].tid < record->tid))
+            record = &capture->records.records[stopped++];
+        else
+            other++;
+        if (!record)
+            break;
         if (record != first && is_wanted(capture, record->tid, record->name))
-            add_stopped(capture, record);
+            add_recorded(capture, record);
     }
-    if (target->context.flags & WIRE_THREADS_MISSED)
-        add_all_unstopped(capture);
     if (target->context.flags & WIRE_THREADS_UNLISTED)
         report_note(capture->report, "no-proc",
                     "cannot list the threads from /proc; those that "

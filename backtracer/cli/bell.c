@@ -13,6 +13,7 @@
 #include <sys/syscall.h>
 #include <sys/un.h>
 
+#include "backtracer/util/deadline.h"
 #include "protocol/dump_request.h"
 #include "protocol/signal_names.h"
 
@@ -75,45 +76,136 @@ void bell_deinit(struct bell *bell)
     close_fd_at(&bell->listener);
 }
 
-/* It shows the signals that it waits for as unblocked, and would hand ours to the program. */
-static bool is_in_sigwait(const struct task *task)
+/* What a signal may do to a thread's call, from the least to the most. */
+enum disturbance {
+    RESUMED_BY_KERNEL,
+    PUT_BACK,
+    MAY_ENTER_CALL,
+    PUT_BACK_WITH_TIMEOUT,
+    UNKNOWN_CALL,
+    TIMEOUT_STARTS_AFRESH,
+    MAY_BE_CUT_SHORT,
+    SLOW_TO_HEAR,
+    DEAF,
+};
+
+/* Yama does not hide the name of the kernel function that a thread sleeps in. */
+static enum disturbance judge_by_wchan(const struct task *task)
 {
-    AUTO_BUFFER struct buffer text = {0};
-    if (task_read_file(task, "syscall", &text) == 0)
-        return strtol(buffer_text(&text), NULL, 10) == SYS_rt_sigtimedwait;
-    task_read_file(task, "wchan", &text); /* which Yama does not hide */
-    return strstr(buffer_text(&text), "sigtimedwait");
+    /* A thread in sigwait shows those signals as unblocked, and would hand ours to the program. */
+    static const struct {
+        const char *part;
+        enum disturbance disturbance;
+    } functions[] = {
+        {"sigtimedwait", DEAF},
+        {"pipe_read", RESUMED_BY_KERNEL},
+        {"do_wait", RESUMED_BY_KERNEL},
+        {"futex", PUT_BACK_WITH_TIMEOUT},
+        {"pipe_write", MAY_BE_CUT_SHORT},
+        {"send", MAY_BE_CUT_SHORT},
+        {"wait_memory", MAY_BE_CUT_SHORT},
+    };
+    AUTO_BUFFER struct buffer name = {0};
+    task_read_file(task, "wchan", &name);
+    for (size_t i = 0; i < COUNT_OF(functions); i++) {
+        if (strstr(buffer_text(&name), functions[i].part))
+            return functions[i].disturbance;
+    }
+    return task->state == 'R' ? MAY_ENTER_CALL : UNKNOWN_CALL;
 }
 
-static bool can_hear(const struct task *task, int signal)
+static enum disturbance judge(const struct task *task, int signal)
 {
     if (!(task->caught & ~task->blocked & SIGNAL_BIT(signal)))
-        return false;
-    if (signal == SIGURG)
-        return !is_in_sigwait(task);
-    /*
-     * libc lets no program wait for the spare signal. But a thread that has yet to take its signals
-     * may be in an exec, after which this one would kill.
-     */
-    return task->state != 'D' && !(task->pending & ~task->blocked);
+        return DEAF;
+    if (task->state != 'R' && task->state != 'S')
+        return SLOW_TO_HEAR;
+    struct sleeping_call call;
+    if (!task_read_call(task, &call))
+        return judge_by_wchan(task);
+    if (call.number == SYS_rt_sigtimedwait)
+        return DEAF;
+    switch (sleeping_call_kind(&call)) {
+    case SLEEP_REPEATABLE:
+        return call.number == SYS_futex && !call.arguments[3] ? RESUMED_BY_KERNEL : PUT_BACK;
+    case SLEEP_RESTARTABLE:
+    case SLEEP_TIMED_IN_MS:
+        return PUT_BACK_WITH_TIMEOUT;
+    case SLEEP_RECEIVING:
+        return task_descriptor_kind(task, &call) == DESCRIPTOR_TIMED ? TIMEOUT_STARTS_AFRESH
+                                                                     : RESUMED_BY_KERNEL;
+    case SLEEP_TIMED_BY_TIMESPEC:
+        return TIMEOUT_STARTS_AFRESH;
+    case SLEEP_TRANSFERRING:
+        return MAY_BE_CUT_SHORT;
+    default:
+        return UNKNOWN_CALL;
+    }
+}
+
+static const struct task *choose(const struct bell *bell, const struct tasks *tasks, int signal)
+{
+    const struct task *best = NULL;
+    enum disturbance least = DEAF;
+    for (size_t i = 0; i < tasks->count && least != RESUMED_BY_KERNEL; i++) {
+        const struct task *task = &tasks->all[i];
+        enum disturbance disturbance = judge(task, signal);
+        /* It has not taken the last one, and would drop a second. */
+        if (disturbance != DEAF && task->tid == bell->rung.tid &&
+            (task->pending & SIGNAL_BIT(signal)))
+            disturbance = SLOW_TO_HEAR;
+        if (disturbance < least) {
+            least = disturbance;
+            best = task;
+        }
+    }
+    return best;
+}
+
+/* What the hook needs to put the thread back into its call, and cannot find out for itself. */
+static void describe_sleep(const struct task *task, struct wire_ring *ring)
+{
+    struct sleep_clock clock;
+    sleep_clock_init(&clock);
+    struct task before, after;
+    struct sleeping_call call;
+    if (!task_read(&before, task->pid, task->tid) || before.state != 'S')
+        return;
+    int64_t since_ns = sleep_clock_since(&clock, task);
+    bool is_unchanged = task_read(&after, task->pid, task->tid) && after.state == 'S' &&
+                        after.switches == before.switches;
+    if (since_ns && is_unchanged)
+        ring->asleep_ms = (uint32_t)MIN(howmany(monotonic_ns() - since_ns, NS_PER_MS), UINT32_MAX);
+    if (task_read_call(task, &call)) {
+        ring->call_digest = sleeping_call_digest(&call);
+        ring->call_number = call.number;
+        ring->first_argument = call.arguments[0];
+    }
 }
 
 bool bell_ring(struct bell *bell, const struct tasks *tasks, int signal)
 {
-    siginfo_t info = {.si_signo = signal, .si_errno = BELL_TAG, .si_code = SI_QUEUE};
-    info.si_pid = getpid();
-    info.si_uid = getuid();
-    info.si_value.sival_ptr = (void *)bell->nonce;
-    for (size_t tried = 0; tried < tasks->count; tried++) {
-        const struct task *task = &tasks->all[bell->turn++ % tasks->count];
-        /* Read again, to leave an exec the least time in which to take the handler away. */
-        struct task now;
-        if (can_hear(task, signal) && task_read(&now, task->pid, task->tid) &&
-            can_hear(&now, signal) &&
-            syscall(SYS_rt_tgsigqueueinfo, task->pid, task->tid, signal, &info) == 0)
-            return true;
-    }
-    return false;
+    const struct task *task = choose(bell, tasks, signal);
+    if (!task)
+        return false;
+    union {
+        struct wire_ring ring;
+        siginfo_t whole;
+    } info = {.whole = {0}};
+    info.ring = (struct wire_ring){signal, BELL_TAG, SI_QUEUE, .nonce = bell->nonce};
+    describe_sleep(task, &info.ring);
+    bell->rung = *task;
+    bell->rung_signal = signal;
+    /* If the thread has gone, that is like a ring that was not answered. */
+    syscall(SYS_rt_tgsigqueueinfo, task->pid, task->tid, signal, &info);
+    return true;
+}
+
+bool bell_is_on_its_way(const struct bell *bell)
+{
+    struct task now;
+    return bell->rung.tid && task_read(&now, bell->rung.pid, bell->rung.tid) && now.state == 'R' &&
+           (now.pending & ~now.blocked & SIGNAL_BIT(bell->rung_signal));
 }
 
 int bell_accept(const struct bell *bell, pid_t pid)

@@ -1,4 +1,4 @@
-/* inquest dump: the stacks of a live process, from its hook or else by ptrace. */
+/* inquest dump: the stacks of a live process, by ptrace or else from its hook. */
 #include <bsd/stdlib.h>
 #include <bsd/string.h>
 #include <inttypes.h>
@@ -7,9 +7,7 @@
 #include "backtracer/cli/display.h"
 #include "backtracer/cli/flags.h"
 #include "backtracer/cli/inquiry.h"
-#include "backtracer/input/report_finder.h"
 #include "backtracer/input/report_reader.h"
-#include "backtracer/job/ptrace_job.h"
 #include "backtracer/render/preset.h"
 #include "backtracer/target/tasks.h"
 
@@ -48,10 +46,15 @@ static const char *selector_for(struct flags *flags, pid_t pid)
     return given;
 }
 
-static const char *collect(void *answer, const char *bytes, size_t size)
+struct answer {
+    const struct inquiry *inquiry;
+    struct buffer text;
+};
+
+static const char *collect(void *argument, const char *bytes, size_t size)
 {
-    buffer_append(answer, bytes, size);
-    return ((struct buffer *)answer)->length > REPORT_TEXT_MAX ? "its answer is too large" : NULL;
+    struct answer *answer = argument;
+    return inquiry_collect(answer->inquiry, &answer->text, bytes, size);
 }
 
 static bool show_answer(const char *answer, const struct options *options, struct buffer *problem)
@@ -70,32 +73,42 @@ static bool show_answer(const char *answer, const struct options *options, struc
     return !damage;
 }
 
-static bool dump_by_ptrace(pid_t pid, const char *selector, const struct options *options,
-                           struct buffer *problem)
+static bool show_traced(struct ptrace_job *work, const struct options *options,
+                        struct buffer *problem)
 {
-    struct options needs = needs_of(options);
-    CLEANUP(ptrace_job_deinit) struct ptrace_job work;
-    buffer_add(problem, ", and ");
-    if (!ptrace_job_run(&work, pid, selector, &needs, problem))
+    ptrace_job_finish(work);
+    if (!work->job.report.thread_count) {
+        buffer_add(problem, work->job.capture.selector ? "it has no such thread"
+                                                       : "it ended while it was being read");
         return false;
-    display_report(&work.job.report, options, false);
+    }
+    struct options shown = *options;
+    shown.sanitize = work->job.options.sanitize;
+    display_report(&work->job.report, &shown, false);
     return true;
 }
 
 static bool dump_process(pid_t pid, const char *selector, const struct options *options,
                          struct buffer *problem)
 {
-    AUTO_BUFFER struct buffer answer = {0};
-    struct inquiry inquiry = {
-        pid, options->deadline_ms, {.kind = WIRE_KIND_DUMP}, collect, &answer};
-    strlcpy(inquiry.request.thread, selector ? selector : "", sizeof inquiry.request.thread);
+    CLEANUP(inquiry_deinit) struct inquiry inquiry;
+    inquiry_init(&inquiry, pid, options);
     struct options needs = needs_of(options);
-    write_options(&inquiry.request, &needs);
+    CLEANUP(ptrace_job_deinit) struct ptrace_job work = {0};
+    enum trace_outcome outcome = inquiry_trace(&inquiry, &work, selector, &needs, problem);
+    if (outcome != TRACE_IMPOSSIBLE)
+        return outcome == TRACE_BEGUN && show_traced(&work, options, problem);
 
-    enum inquiry_outcome outcome = inquiry_run(&inquiry, problem);
-    if (outcome == INQUIRY_NO_HOOK)
-        return dump_by_ptrace(pid, selector, options, problem);
-    return outcome == INQUIRY_ANSWERED && show_answer(buffer_text(&answer), options, problem);
+    struct answer answer = {&inquiry};
+    inquiry.request.kind = WIRE_KIND_DUMP;
+    inquiry.receive = collect;
+    inquiry.argument = &answer;
+    strlcpy(inquiry.request.thread, selector ? selector : "", sizeof inquiry.request.thread);
+    write_options(&inquiry.request, &needs);
+    bool was_shown = inquiry_ask_hook(&inquiry, problem) &&
+                     show_answer(buffer_text(&answer.text), options, problem);
+    buffer_deinit(&answer.text);
+    return was_shown;
 }
 
 static int dump(char **arguments)
@@ -118,8 +131,8 @@ const struct command dump_command = {
     .summary = "show the stacks of a live process",
     .description =
         "Shows every thread's stack, or those that --thread picks, and who waits for whose\n"
-        "mutex. The process stops only while its stacks are read. One that runs under the\n"
-        "hook needs no ptrace; any other is traced, if the system permits.\n",
+        "mutex. The process stops only while its stacks are read. It is traced if the system\n"
+        "permits; otherwise it must run under the hook.\n",
     .options =
         (const char *const[]){"deadline", "max-memory", "format", "prefix", "preset", "registers",
                               "images", "source", "color", "sanitize", "limit", "top", "unwind",

@@ -1,5 +1,6 @@
 /* inquest heap: what is on the heap of a live process, and what holds it. */
 #include <errno.h>
+#include <poll.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -7,10 +8,12 @@
 #include "backtracer/cli/flags.h"
 #include "backtracer/cli/inquiry.h"
 #include "backtracer/input/json_tree.h"
-#include "backtracer/input/report_finder.h"
 #include "backtracer/input/report_reader.h"
+#include "backtracer/job/heap_job.h"
 #include "backtracer/render/dot.h"
 #include "backtracer/render/escape.h"
+#include "backtracer/render/json.h"
+#include "backtracer/render/preset.h"
 #include "backtracer/render/text.h"
 #include "protocol/printable.h"
 
@@ -27,10 +30,12 @@ enum heap_format {
 
 enum {
     UTF8_LENGTH_MAX = 4,
-    PROGRESS_WIDTH = 60
+    PROGRESS_WIDTH = 60,
+    RETRY_PAUSE_MS = 10, /* for a thread to get out of malloc */
 };
 
 struct answer {
+    const struct inquiry *inquiry;
     struct buffer text; /* what has not been passed on */
     bool shows_progress;
 };
@@ -88,8 +93,7 @@ static void show_progress(void *argument, const char *words)
 static const char *collect(void *argument, const char *bytes, size_t size)
 {
     struct answer *answer = argument;
-    buffer_append(&answer->text, bytes, size);
-    return answer->text.length > REPORT_TEXT_MAX ? "its answer is too large" : NULL;
+    return inquiry_collect(answer->inquiry, &answer->text, bytes, size);
 }
 
 /* A record can end inside a character, so the last few bytes may have to wait for the next. */
@@ -118,6 +122,15 @@ static bool finish_json(const struct answer *answer, struct buffer *problem)
     return is_whole;
 }
 
+static void display_summary(const struct report *report, enum heap_format format,
+                            const struct options *options)
+{
+    struct view view = view_for(report, options, FORMAT_TEXT, STDOUT_FILENO);
+    AUTO_BUFFER struct buffer rendered = {0};
+    (format == AS_DOT ? dot_render : text_render_heap)(&view, &rendered);
+    display_write(rendered.bytes, rendered.length);
+}
+
 static bool show_summary(const struct answer *answer, enum heap_format format,
                          const struct options *options, struct buffer *problem)
 {
@@ -128,44 +141,115 @@ static bool show_summary(const struct answer *answer, enum heap_format format,
         buffer_format(problem, "its answer %s", damage ? damage : "says nothing of the heap");
         return false;
     }
-    struct view view = view_for(&report, options, FORMAT_TEXT, STDOUT_FILENO);
-    AUTO_BUFFER struct buffer rendered = {0};
-    (format == AS_DOT ? dot_render : text_render_heap)(&view, &rendered);
-    display_write(rendered.bytes, rendered.length);
+    display_summary(&report, format, options);
     return true;
 }
 
-static bool examine(pid_t pid, const struct flags *flags, struct buffer *problem)
+static bool ask_hook(struct inquiry *inquiry, const struct flags *flags, struct buffer *problem)
 {
     const struct options *options = &flags->options;
     enum heap_format format = take_format(flags);
-    struct answer answer = {0};
-    struct inquiry inquiry = {
-        .pid = pid,
-        .deadline_ms = options->deadline_ms,
-        .request = {.kind = WIRE_KIND_HEAP,
-                    .holders_of = take_address(flags),
-                    .heap_flags = format == AS_JSON ? HEAP_WITH_GRAPH : 0},
-        .receive = format == AS_JSON ? pass_on : collect,
-        .argument = &answer,
-        .show_progress = isatty(STDERR_FILENO) ? show_progress : NULL,
+    struct answer answer = {inquiry};
+    inquiry->request = (struct wire_dump_request){
+        .kind = WIRE_KIND_HEAP,
+        .holders_of = take_address(flags),
+        .heap_flags = format == AS_JSON ? HEAP_WITH_GRAPH : 0,
     };
+    inquiry->receive = format == AS_JSON ? pass_on : collect;
+    inquiry->argument = &answer;
+    inquiry->show_progress = isatty(STDERR_FILENO) ? show_progress : NULL;
     /* Only JSON has the stacks, and it is rendered over there. */
-    snprintf(inquiry.request.options, sizeof inquiry.request.options, "demangle=%s,%s",
+    snprintf(inquiry->request.options, sizeof inquiry->request.options, "demangle=%s,%s",
              options->demangle ? "yes" : "no",
              format != AS_JSON   ? "symbolicate=off,unwind=fast,limit=2,top=0"
              : options->sanitize ? "sanitize=yes"
                                  : "");
 
-    enum inquiry_outcome outcome = inquiry_run(&inquiry, problem);
+    bool is_answered = inquiry_ask_hook(inquiry, problem);
     clear_progress(&answer);
-    if (outcome == INQUIRY_NO_HOOK)
-        buffer_add(problem, "; only the hook can read a heap, so start it with 'inquest run'");
-    bool was_shown = outcome == INQUIRY_ANSWERED &&
-                     (format == AS_JSON ? finish_json(&answer, problem)
-                                        : show_summary(&answer, format, options, problem));
+    bool was_shown =
+        is_answered && (format == AS_JSON ? finish_json(&answer, problem)
+                                          : show_summary(&answer, format, options, problem));
     buffer_deinit(&answer.text);
     return was_shown;
+}
+
+static bool hear_progress(void *answer, const char *words)
+{
+    if (isatty(STDERR_FILENO) && deadline_wait((struct deadline){0}, STDERR_FILENO, POLLOUT))
+        show_progress(answer, words);
+    return true;
+}
+
+static void take_text(void *answer, const struct buffer *text)
+{
+    clear_progress(answer);
+    display_write(text->bytes, text->length);
+}
+
+static void display_graph(struct heap_job *work)
+{
+    struct view view = view_for(&work->job->report, &work->job->options, FORMAT_JSON, -1);
+    AUTO_BUFFER struct buffer rendered = {0};
+    heap_job_add_graph(work, &view, &rendered);
+    json_render(&view, &rendered);
+    display_write(rendered.bytes, rendered.length);
+}
+
+/* Returns false, with no problem, if it is better to read the heap again. */
+static bool read_traced(struct ptrace_job *work, const struct flags *flags, bool is_last_try,
+                        struct buffer *problem)
+{
+    struct answer answer = {0};
+    struct heap_listener listener = {hear_progress, take_text, &answer};
+    CLEANUP(heap_job_deinit) struct heap_job heap_work;
+    heap_job_init(&heap_work, &work->job, take_address(flags), &listener);
+    heap_job_read(&heap_work);
+    ptrace_target_resume(&work->traced);
+    const char *why = "";
+    if (is_last_try || !heap_work.heap.looks_damaged)
+        why = heap_job_analyse(&heap_work);
+    clear_progress(&answer);
+    if (why) {
+        buffer_add(problem, why);
+        return false;
+    }
+    ptrace_job_finish(work);
+    struct options shown = flags->options;
+    shown.sanitize = work->job.options.sanitize;
+    if (take_format(flags) == AS_JSON)
+        display_graph(&heap_work);
+    else
+        display_summary(&work->job.report, take_format(flags), &shown);
+    return true;
+}
+
+static struct options needs_of(const struct flags *flags)
+{
+    struct options needs = preset_resolve(&flags->options, FORMAT_JSON, false);
+    if (take_format(flags) != AS_JSON) {
+        needs.symbolicate = SYMBOLICATE_OFF;
+        needs.limit = 2;
+    }
+    return needs;
+}
+
+static bool examine(pid_t pid, const struct flags *flags, struct buffer *problem)
+{
+    struct options needs = needs_of(flags);
+    take_address(flags); /* a bad one must not cost the process a stop */
+    CLEANUP(inquiry_deinit) struct inquiry inquiry;
+    inquiry_init(&inquiry, pid, &needs);
+    for (int try = 1; !problem->length; try++) {
+        CLEANUP(ptrace_job_deinit) struct ptrace_job work = {0};
+        enum trace_outcome outcome = inquiry_trace(&inquiry, &work, NULL, &needs, problem);
+        if (outcome == TRACE_IMPOSSIBLE)
+            return ask_hook(&inquiry, flags, problem);
+        if (outcome == TRACE_BEGUN && read_traced(&work, flags, try == HEAP_TRIES_MAX, problem))
+            return true;
+        poll(NULL, 0, problem->length ? 0 : RETRY_PAUSE_MS);
+    }
+    return false;
 }
 
 static int heap(char **arguments)
@@ -188,9 +272,10 @@ const struct command heap_command = {
         "Shows totals by type and size, the objects that keep the most alive, and those that\n"
         "nothing reaches. --holders shows instead what keeps the object at one hex address\n"
         "alive. As json, every object and pointer is added; dot is for Graphviz.\n"
-        "The process must run under the hook, and stops while its heap is read.\n",
-    .options =
-        (const char *const[]){"deadline=2m", "prefix", "color", "sanitize", "demangle", NULL},
+        "The process stops while its heap is read. It is traced if the system permits;\n"
+        "otherwise it must run under the hook.\n",
+    .options = (const char *const[]){"deadline=2m", "max-memory", "prefix", "color", "sanitize",
+                                     "demangle", NULL},
     .own_flags = {[FLAG_FORMAT] = "format", [FLAG_HOLDERS] = "holders"},
     .run = heap,
 };

@@ -50,7 +50,7 @@ static bool is_turned_off(const struct task *task)
 
 static bool has_signature(const struct task *task)
 {
-    uint64_t bells = SIGNAL_BIT(SIGURG) | SIGNAL_BIT(STOP_SIGNAL);
+    uint64_t bells = SIGNAL_BIT(BELL_SIGNAL) | SIGNAL_BIT(STOP_SIGNAL);
     return (task->caught & bells) == bells &&
            __builtin_popcountll(task->caught) <= CAUGHT_PLAUSIBLE_MAX;
 }
@@ -61,6 +61,11 @@ static enum presence refuse(struct buffer *problem, const char *why)
     return PRESENCE_OUT_OF_REACH;
 }
 
+static bool has_hook(const struct buffer *map)
+{
+    return strstr(buffer_text(map), "/libinquest.so");
+}
+
 static enum presence find_hook(const struct task *task, struct buffer *problem)
 {
     AUTO_BUFFER struct buffer map = {0};
@@ -68,7 +73,7 @@ static enum presence find_hook(const struct task *task, struct buffer *problem)
     bool is_hidden = error == EACCES || error == EPERM;
     if (!is_hidden && !map.length)
         return refuse(problem, "it has no memory map: it is exiting, or is a kernel thread");
-    if (!is_hidden && !strstr(map.bytes, "/libinquest.so")) {
+    if (!is_hidden && !has_hook(&map)) {
         buffer_add(problem, "it runs without the hook");
         return PRESENCE_ABSENT;
     }
@@ -77,27 +82,41 @@ static enum presence find_hook(const struct task *task, struct buffer *problem)
     if (is_hidden && has_signature(task))
         return PRESENCE_INFERRED;
     if (is_hidden)
-        return refuse(problem, "it shows no sign of a hook that answers, and to look closer or "
-                               "to trace it takes CAP_SYS_PTRACE");
-    if (is_turned_off(task) || !((task->caught | task->ignored) & SIGNAL_BIT(SIGURG)) ||
-        !(task->caught & SIGNAL_BIT(STOP_SIGNAL)))
-        return refuse(problem, "its hook answers nobody: it was started with dump=no or enable=no");
+        return refuse(problem, "it shows no sign of a hook that answers, and to look closer "
+                               "takes CAP_SYS_PTRACE");
+    if (is_turned_off(task) || !((task->caught | task->ignored) & SIGNAL_BIT(BELL_SIGNAL)))
+        return refuse(problem, PRESENCE_TURNED_OFF);
     return PRESENCE_SEEN;
+}
+
+static bool is_process(pid_t pid, const struct task *first, struct buffer *problem)
+{
+    if (!first)
+        explain_no_threads(pid, problem);
+    else if (first->pid != pid)
+        buffer_format(problem, "that is the id of a thread, whose process is %d", first->pid);
+    return first && first->pid == pid;
+}
+
+bool presence_rules_out_dump(pid_t pid, struct buffer *problem)
+{
+    struct task first;
+    if (!is_process(pid, task_read_first(&first, pid) ? &first : NULL, problem))
+        return true;
+    /* A hook that has yet to load has published nothing. */
+    AUTO_BUFFER struct buffer map = {0};
+    bool is_off = is_turned_off(&first) && !task_read_file(&first, "maps", &map) && has_hook(&map);
+    buffer_add(problem, is_off ? PRESENCE_TURNED_OFF : "");
+    return is_off;
 }
 
 enum presence presence_of(pid_t pid, struct tasks *tasks, struct buffer *problem)
 {
     buffer_truncate(problem, 0);
     tasks_read(tasks, pid);
-    if (!tasks->count) {
-        explain_no_threads(pid, problem);
+    const struct task *first = tasks->count ? tasks->all : NULL;
+    if (!is_process(pid, first, problem))
         return PRESENCE_OUT_OF_REACH;
-    }
-    const struct task *first = &tasks->all[0];
-    if (first->pid != pid) {
-        buffer_format(problem, "that is the id of a thread, whose process is %d", first->pid);
-        return PRESENCE_OUT_OF_REACH;
-    }
     enum presence presence = find_hook(first, problem);
     if (presence == PRESENCE_ABSENT || presence == PRESENCE_OUT_OF_REACH || !is_stopped(tasks))
         return presence;

@@ -15,3 +15,8 @@ enum presence {
 
 /* Reads `tasks` anew. For the last two results, `problem` says what stands in the way. */
 enum presence presence_of(pid_t pid, struct tasks *tasks, struct buffer *problem);
+
+/* What rules out a trace too: there is no such process, or its options forbid dumps. */
+bool presence_rules_out_dump(pid_t pid, struct buffer *problem);
+
+#define PRESENCE_TURNED_OFF "its hook answers nobody: it was started with dump=no or enable=no"

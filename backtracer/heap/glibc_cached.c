@@ -1,7 +1,7 @@
 /* A chunk in a fastbin or a thread's cache is free, yet its neighbour calls it live. */
 #include "backtracer/heap/glibc.h"
 
-#include "backtracer/target/image_exports.h"
+#include "backtracer/target/tls.h"
 
 enum {
     WORD = sizeof(uint64_t),
@@ -107,14 +107,13 @@ static void remove_thread_caches(struct sweep *sweep, const struct image *libc)
 {
     struct capture *capture = sweep->heap->capture;
     const Elf64_Phdr *variables = image_segment(libc, PT_TLS);
-    if (!variables)
+    uint64_t from_pointer;
+    if (!variables || !tls_libc_offset(libc, sweep->memory, &from_pointer))
         return;
-    /* errno is one of those variables, and we know its place both among them and in a thread. */
-    uint64_t errno_place = image_exports_find(libc, sweep->memory, "errno") - libc->bias;
-    uint64_t from_pointer = capture->process.target->context.errno_offset - errno_place;
     uint64_t size = MIN(variables->p_memsz, TLS_SIZE_MAX);
-    for (size_t i = 0; i < capture->records.count; i++)
-        remove_thread_cache(sweep, capture->records.records[i].thread_pointer + from_pointer, size);
+    const struct wire_thread *record;
+    for (size_t i = 0; (record = capture_record_at(capture, i)); i++)
+        remove_thread_cache(sweep, record->thread_pointer + from_pointer, size);
     /* A thread that ends gives its cache back, but one that a fork left behind could not. */
     for (size_t i = 0; i < sweep->heap->ended_thread_count; i++)
         remove_thread_cache(sweep, sweep->heap->ended_threads[i] + from_pointer, size);

@@ -11,10 +11,41 @@ enum {
     /* With what the analysis will need. */
     COST_PER_OBJECT = 64,
     COST_PER_EDGE = 12,
+    COST_PER_ROOT = 256,
 };
+
+/* What they did before this moment does no harm, once nothing from then is remembered. */
+static void look_at_sleepers(struct capture *capture)
+{
+    for (size_t i = 0; i < capture->unstopped.count; i++) {
+        if (!capture->unstopped.all[i].was_missed)
+            unstopped_look_again(capture, &capture->unstopped.all[i]);
+    }
+    if (capture->unstopped.count)
+        page_cache_forget(capture->process.memory, 0, UINT64_MAX);
+}
+
+static void check_unstopped(struct heap *heap)
+{
+    struct capture *capture = heap->capture;
+    bool was_missed = capture->process.target->context.flags & WIRE_THREADS_MISSED;
+    bool has_woken = false;
+    bool has_unknown_cache = false;
+    for (size_t i = 0; i < capture->unstopped.count && !was_missed && !has_woken; i++) {
+        has_woken = unstopped_has_woken(capture, &capture->unstopped.all[i]);
+        has_unknown_cache |= !capture->unstopped.all[i].record.thread_pointer;
+    }
+    heap->looks_damaged |= has_woken && !heap->was_cut_short;
+    if (was_missed || has_woken)
+        heap_note_partial(heap,
+                          "some threads did not stop, so the heap may have changed as it was read");
+    else if (has_unknown_cache)
+        heap_note_partial(heap, "blocks that a sleeping thread has freed may count as in use");
+}
 
 bool heap_read(struct heap *heap)
 {
+    look_at_sleepers(heap->capture);
     heap->reader = heap_reader_create(heap->capture->process.target);
     struct glibc glibc;
     if (!glibc_find_arenas(heap, &glibc))
@@ -23,6 +54,7 @@ bool heap_read(struct heap *heap)
     glibc_walk(heap, &glibc);
     edges_scan_objects(heap);
     roots_scan(heap, &glibc);
+    check_unstopped(heap);
     heap_reader_destroy(heap->reader);
     heap->reader = NULL;
     return true;
@@ -177,6 +209,12 @@ void heap_note_partial(struct heap *heap, const char *text)
     report_note(heap->capture->report, "heap-partial", "%s", text);
 }
 
+static uint64_t cost_of(const struct heap *heap)
+{
+    return heap->object_count * COST_PER_OBJECT + heap->edge_count * COST_PER_EDGE +
+           heap->root_count * COST_PER_ROOT;
+}
+
 bool heap_may_go_on(struct heap *heap, const char *activity, size_t done, size_t total)
 {
     if (heap->progress)
@@ -184,8 +222,7 @@ bool heap_may_go_on(struct heap *heap, const char *activity, size_t done, size_t
     const char *shortage = NULL;
     if (heap->object_count >= HEAP_OBJECTS_MAX || heap->edge_count >= HEAP_EDGES_MAX)
         shortage = "the limit of 50 million objects or 400 million pointers was reached";
-    else if (heap->object_count * COST_PER_OBJECT + heap->edge_count * COST_PER_EDGE >
-             heap->memory_budget)
+    else if (cost_of(heap) > heap->memory_budget)
         shortage = "it would take more than max-memory allows";
     else if (deadline_passed(heap->deadline))
         shortage = "time ran out";

@@ -97,7 +97,7 @@ struct heap {
     uint64_t free_bytes;
     bool is_partial; /* so nothing can be called unreachable */
     bool was_cut_short;
-    bool looks_damaged;
+    bool looks_damaged; /* or changed as it was read. Another try may do better */
     uint64_t bad_chunk;
     struct heap_object before_bad_chunk;
 

@@ -6,7 +6,6 @@
 #include "backtracer/util/alloc.h"
 
 enum {
-    WINDOW_SIZE = 512 * 1024,
     PAGEMAP_BATCH = 512
 };
 
@@ -21,7 +20,7 @@ struct heap_reader {
     uint64_t pages[PAGEMAP_BATCH];
     uint64_t start; /* of `window` */
     uint64_t end;
-    uint64_t window[WINDOW_SIZE / sizeof(uint64_t)];
+    uint64_t window[HEAP_READER_WINDOW / sizeof(uint64_t)];
 };
 
 struct heap_reader *heap_reader_create(struct target *target)
@@ -44,7 +43,7 @@ static void load(struct heap_reader *reader, uint64_t address, uint64_t limit)
 {
     reader->start = address - address % CACHE_PAGE_SIZE;
     size_t size =
-        MIN(roundup(MAX(limit, address + 1) - reader->start, CACHE_PAGE_SIZE), WINDOW_SIZE);
+        MIN(roundup(MAX(limit, address + 1) - reader->start, CACHE_PAGE_SIZE), HEAP_READER_WINDOW);
     reader->end = reader->start + size;
     if (target_read(reader->target, reader->start, reader->window, size))
         return;

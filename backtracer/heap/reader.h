@@ -4,6 +4,10 @@
 
 #include "backtracer/target/target.h"
 
+enum {
+    HEAP_READER_WINDOW = 512 * 1024
+};
+
 struct heap_reader;
 
 struct heap_reader *heap_reader_create(struct target *target);

@@ -62,7 +62,7 @@ static void scan_thread(struct scan *scan, const struct wire_thread *record)
     struct heap *heap = scan->heap;
     struct process *process = &heap->capture->process;
     struct wire_span storage = tls_static_span(process->memory, record->thread_pointer);
-    if (!heap_segment_at(heap, record->thread_pointer))
+    if (record->thread_pointer && !heap_segment_at(heap, record->thread_pointer))
         scan_thread_range(scan, (struct range){storage.address, storage.address + storage.size},
                           ROOT_TLS, record->tid);
 
@@ -70,7 +70,7 @@ static void scan_thread(struct scan *scan, const struct wire_thread *record)
     uint64_t sp = record->registers[arch.sp];
     size_t index = memory_map_search(&process->map, sp);
     index += index < process->map.count && !process->map.mappings[index].readable; /* overflowed */
-    if (index < process->map.count && !heap_segment_at(heap, sp)) {
+    if (sp && index < process->map.count && !heap_segment_at(heap, sp)) {
         const struct mapping *stack = &process->map.mappings[index];
         bool holds_storage = storage.address > sp && storage.address < stack->end;
         uint64_t start = MAX(stack->start, sp - RED_ZONE);
@@ -122,8 +122,11 @@ void roots_find_ended_threads(struct heap *heap)
     const struct memory_map *map = &capture->process.map;
     /* Not by the stack pointer: a thread may be in a coroutine, or on a signal stack. */
     AUTO_FREE bool *is_in_use = alloc_zeroed(map->count + 1, sizeof *is_in_use);
-    for (size_t i = 0; i < capture->records.count; i++)
-        is_in_use[memory_map_search(map, capture->records.records[i].thread_pointer)] = true;
+    const struct wire_thread *record;
+    for (size_t i = 0; (record = capture_record_at(capture, i)); i++) {
+        uint64_t pointer = record->thread_pointer;
+        is_in_use[memory_map_search(map, pointer ? pointer : record->registers[arch.sp])] = true;
+    }
     heap->ended_threads = arena_alloc(&heap->arena, map->count * sizeof *heap->ended_threads);
     for (size_t i = 0; i < map->count && heap_may_go_on(heap, "finding threads", 0, 0); i++) {
         uint64_t block = is_in_use[i] ? 0 : control_block_in(&capture->process, &map->mappings[i]);
@@ -224,8 +227,9 @@ void roots_scan(struct heap *heap, const struct glibc *glibc)
 {
     struct capture *capture = heap->capture;
     struct scan scan = {heap};
-    for (size_t i = 0; i < capture->records.count; i++)
-        scan_thread(&scan, &capture->records.records[i]);
+    const struct wire_thread *record;
+    for (size_t i = 0; (record = capture_record_at(capture, i)); i++)
+        scan_thread(&scan, record);
     /* Of a thread that has ended, only the control block still counts. */
     for (size_t i = 0; i < heap->ended_thread_count; i++)
         cover(&scan, memory_map_find(&capture->process.map, heap->ended_threads[i])->start,
@@ -239,8 +243,4 @@ void roots_scan(struct heap *heap, const struct glibc *glibc)
     scan_the_rest(&scan);
     edges_begin_node(heap, heap_node_count(heap));
     free(scan.covered);
-
-    if (capture->process.target->context.flags & WIRE_THREADS_MISSED)
-        heap_note_partial(heap,
-                          "some threads did not stop, so the heap may have changed as it was read");
 }

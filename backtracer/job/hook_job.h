@@ -31,8 +31,5 @@ bool live_job_run(struct hook_job *work);
 bool requester_job_run(struct hook_job *work);
 bool symbols_job_run(struct hook_job *work);
 
-/* The end of a requester's job, once the process has resumed: symbols, and the report. */
-bool requester_job_send_report(struct hook_job *work);
-
 /* The middle of a crash's job, from the capture to the delivery. The daemon has its own ends. */
 bool crash_job_report(struct hook_job *work);

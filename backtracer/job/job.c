@@ -11,6 +11,10 @@ enum {
     SYMBOLS_PERCENT = 80
 };
 
+enum {
+    CACHE_DIVISOR = 8 /* of the memory budget */
+};
+
 static void read_facts(void *argument)
 {
     struct job *job = argument;
@@ -36,6 +40,9 @@ static void set_memory_budget(void *argument)
 {
     struct job *job = argument;
     job->memory = memory_budget_for(job->options.max_memory);
+    job->target->cache_limit = MAX(1, memory_budget_left(job->memory, 0) / CACHE_DIVISOR);
+    if (job->report.kind != REPORT_CRASH)
+        memory_budget_enforce(job->memory);
 }
 
 void job_set_limits(struct job *job)

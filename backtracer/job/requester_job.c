@@ -10,6 +10,7 @@
 #include "backtracer/job/requester.h"
 #include "backtracer/render/json.h"
 #include "backtracer/report/attempt.h"
+#include "backtracer/util/guard.h"
 #include "protocol/option_parser.h"
 
 static const char *const requesters_options[] = {
@@ -49,15 +50,49 @@ static bool send_text(const struct hook_job *work, enum dump_record type, const 
     return requester_send(work->hook->output, type, text, strlen(text), work->hook->deadline);
 }
 
-bool requester_job_send_report(struct hook_job *work)
+static bool send_report(struct hook_job *work)
 {
     struct job *job = &work->job;
     job_start_symbols(job);
     job_await_symbols(job);
     if (!report_attempt(&job->report, "rendering the report", render, &work->delivery))
-        return send_text(work, DUMP_RECORD_ERROR, "its backtracer could not render the report");
+        return send_text(work, DUMP_RECORD_ERROR,
+                         guard_last_failure() == GUARD_OUT_OF_MEMORY
+                             ? "there is too little memory to spare for its report; ask for less"
+                             : "its backtracer could not render the report");
     return send_text(work, DUMP_RECORD_DATA, work->delivery.rendered.bytes) &&
            send_text(work, DUMP_RECORD_END, "");
+}
+
+/* A requester that has gone has made the hook let go of the process. */
+static bool send_progress(void *argument, const char *words)
+{
+    const struct hook_target *hook = ((struct hook_job *)argument)->hook;
+    requester_send(hook->output, DUMP_RECORD_PROGRESS, words, strlen(words), (struct deadline){0});
+    return !hook->lost;
+}
+
+static void send_piece(void *work, const struct buffer *text)
+{
+    if (!send_text(work, DUMP_RECORD_DATA, text->bytes))
+        _exit(EXIT_FAILURE);
+}
+
+static bool answer_about_heap(struct hook_job *work, const struct wire_dump_request *request)
+{
+    struct heap_listener listener = {send_progress, send_piece, work};
+    CLEANUP(heap_job_deinit) struct heap_job heap_work;
+    heap_job_init(&heap_work, &work->job, request->holders_of, &listener);
+    heap_job_read(&heap_work);
+    hook_target_finish(work->hook);
+    if (heap_work.heap.looks_damaged && !(request->heap_flags & HEAP_LAST_TRY))
+        return send_text(work, DUMP_RECORD_AGAIN, "");
+    const char *problem = heap_job_analyse(&heap_work);
+    if (problem)
+        return send_text(work, DUMP_RECORD_ERROR, problem);
+    if (request->heap_flags & HEAP_WITH_GRAPH)
+        heap_job_add_graph(&heap_work, &work->delivery.view, &work->delivery.rendered);
+    return send_report(work);
 }
 
 bool requester_job_run(struct hook_job *work)
@@ -75,10 +110,10 @@ bool requester_job_run(struct hook_job *work)
     job_capture(job);
     job_describe_registers(job);
     if (request.kind == WIRE_KIND_HEAP)
-        return heap_job_answer(work, &request);
+        return answer_about_heap(work, &request);
     hook_target_finish(work->hook);
     if (!job->report.thread_count)
         return send_text(work, DUMP_RECORD_ERROR, "it has no such thread");
 
-    return requester_job_send_report(work);
+    return send_report(work);
 }

@@ -34,7 +34,8 @@ struct report_image {
     int fd;
     struct loaded_symbols loaded_symbols;
     bool symbols_were_sought;
-    bool is_foreign; /* see struct target */
+    bool is_foreign;  /* see struct target */
+    const char *root; /* likewise */
 };
 
 /* A function and a position in it. */

@@ -219,8 +219,9 @@ static bool try_debug_link(struct hunt *hunt, const char *image_path)
         return false;
     int length = directory_length(image_path);
     AUTO_FREE char *beside = alloc_format("%.*s%s", length, image_path, hunt->link);
-    return try_path(hunt, "%s", beside) ||
-           try_path(hunt, "%.*s.debug/%s", length, image_path, hunt->link) ||
+    const char *root = hunt->search->image->root ? hunt->search->image->root : "";
+    return try_path(hunt, "%s%s", root, beside) ||
+           try_path(hunt, "%s%.*s.debug/%s", root, length, image_path, hunt->link) ||
            try_directories(hunt, beside) || try_directories(hunt, hunt->link);
 }
 

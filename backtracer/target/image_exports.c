@@ -4,6 +4,7 @@
 
 enum {
     SYMBOLS_MAX = 500000,
+    NAME_SIZE_MAX = 128,
     STRINGS_MAX = 32 * 1024 * 1024
 };
 
@@ -78,16 +79,45 @@ enum exports_outcome image_exports_copy(const struct image *image, struct page_c
     return EXPORTS_COPIED;
 }
 
+static uint32_t gnu_hash(const char *name)
+{
+    uint32_t hash = 5381;
+    while (*name)
+        hash = hash * 33 + (unsigned char)*name++;
+    return hash;
+}
+
+/* Where the search for `name` starts: at its chain, or without that table at the first symbol. */
+static uint32_t first_candidate(const struct image *image, struct page_cache *memory,
+                                const char *name)
+{
+    uint64_t table = image_dynamic_address(image, memory, DT_GNU_HASH);
+    struct gnu_hash_header header;
+    uint32_t first = 0;
+    if (!table || !page_cache_read(memory, table, &header, sizeof header) || !header.bucket_count)
+        return 0;
+    uint64_t buckets = table + sizeof header + header.bloom_words * sizeof(uint64_t);
+    page_cache_read(memory, buckets + gnu_hash(name) % header.bucket_count * sizeof first, &first,
+                    sizeof first);
+    return first ? first : UINT32_MAX;
+}
+
 uint64_t image_exports_find(const struct image *image, struct page_cache *memory, const char *name)
 {
-    CLEANUP(arena_deinit) struct arena arena = {0};
-    struct loaded_symbols exports = {0};
-    image_exports_copy(image, memory, &arena, &(uint64_t){UINT64_MAX}, &exports);
-    const Elf64_Sym *symbols = exports.symbols;
-    for (size_t i = 0; i < exports.count; i++) {
-        if (symbols[i].st_shndx != SHN_UNDEF && symbols[i].st_name < exports.strings_size &&
-            strcmp(exports.strings + symbols[i].st_name, name) == 0)
-            return image->bias + symbols[i].st_value;
+    uint64_t symbols = image_dynamic_address(image, memory, DT_SYMTAB);
+    uint64_t strings = image_dynamic_address(image, memory, DT_STRTAB);
+    size_t count = count_symbols(image, memory);
+    Elf64_Sym symbol;
+    char found[NAME_SIZE_MAX];
+    for (size_t i = first_candidate(image, memory, name);
+         i < count && count <= SYMBOLS_MAX &&
+         page_cache_read(memory, symbols + i * sizeof symbol, &symbol, sizeof symbol);
+         i++) {
+        if (symbol.st_shndx != SHN_UNDEF &&
+            page_cache_read_string(memory, strings + symbol.st_name, found,
+                                   MIN(strlen(name) + 2, sizeof found)) &&
+            strcmp(found, name) == 0)
+            return image->bias + symbol.st_value;
     }
     return 0;
 }

@@ -6,7 +6,8 @@
 #include "backtracer/util/alloc.h"
 
 enum {
-    SLOT_COUNT = 512,
+    SLOTS_MIN = 2 * TARGET_BATCH_MAX,
+    SLOTS_MAX = 512,
     INDEX_SIZE = 8192,
     READ_AHEAD_MAX = 32,
 };
@@ -19,6 +20,7 @@ enum page_state {
 
 struct page_cache {
     struct target *target;
+    size_t slot_count;
     size_t next_slot;
     uint64_t after_last_miss; /* a miss on this page means that a deep stack is being walked */
     size_t read_ahead;
@@ -26,13 +28,16 @@ struct page_cache {
     struct {
         uint64_t page;
         enum page_state state;
-    } slots[SLOT_COUNT];
-    unsigned char bytes[SLOT_COUNT][CACHE_PAGE_SIZE];
+    } slots[SLOTS_MAX];
+    unsigned char bytes[][CACHE_PAGE_SIZE];
 };
 
 struct page_cache *page_cache_create(struct target *target)
 {
-    struct page_cache *cache = alloc_zeroed(1, sizeof *cache);
+    size_t count = target->cache_limit ? target->cache_limit / CACHE_PAGE_SIZE : SLOTS_MAX;
+    count = MAX(SLOTS_MIN, MIN(count, SLOTS_MAX));
+    struct page_cache *cache = alloc_zeroed(1, sizeof *cache + count * CACHE_PAGE_SIZE);
+    cache->slot_count = count;
     cache->target = target;
     return cache;
 }
@@ -40,6 +45,15 @@ struct page_cache *page_cache_create(struct target *target)
 void page_cache_destroy(struct page_cache *cache)
 {
     free(cache);
+}
+
+void page_cache_forget(struct page_cache *cache, uint64_t start, uint64_t end)
+{
+    for (size_t i = 0; i < cache->slot_count; i++) {
+        uint64_t page = cache->slots[i].page;
+        if (page >= start / CACHE_PAGE_SIZE && page <= end / CACHE_PAGE_SIZE)
+            cache->slots[i].state = PAGE_EMPTY;
+    }
 }
 
 static uint16_t *hint_for(struct page_cache *cache, uint64_t page)
@@ -62,7 +76,7 @@ void page_cache_prefetch(struct page_cache *cache, const uint64_t *addresses, si
         uint64_t page = addresses[i] / CACHE_PAGE_SIZE;
         if (holds(cache, page))
             continue;
-        size_t slot = cache->next_slot++ % SLOT_COUNT;
+        size_t slot = cache->next_slot++ % cache->slot_count;
         cache->slots[slot].page = page;
         cache->slots[slot].state = PAGE_UNREADABLE;
         *hint_for(cache, page) = (uint16_t)slot;
@@ -73,7 +87,7 @@ void page_cache_prefetch(struct page_cache *cache, const uint64_t *addresses, si
         cache->target->ops->read(cache->target, reads, wanted);
     for (size_t i = 0; i < wanted; i++) {
         if (reads[i].succeeded)
-            cache->slots[(first_slot + i) % SLOT_COUNT].state = PAGE_READABLE;
+            cache->slots[(first_slot + i) % cache->slot_count].state = PAGE_READABLE;
     }
 }
 

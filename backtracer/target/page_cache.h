@@ -23,5 +23,8 @@ bool page_cache_read_word(struct page_cache *cache, uint64_t address, uint64_t *
 bool page_cache_read_string(struct page_cache *cache, uint64_t address, char *into,
                             size_t capacity);
 
+/* For memory that may have changed. */
+void page_cache_forget(struct page_cache *cache, uint64_t start, uint64_t end);
+
 /* Fetches the pages of up to TARGET_BATCH_MAX addresses in one round trip. */
 void page_cache_prefetch(struct page_cache *cache, const uint64_t *addresses, size_t count);

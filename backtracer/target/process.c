@@ -179,6 +179,19 @@ struct image *process_image_at(struct process *process, uint64_t address)
     return known_image_at(process, address);
 }
 
+struct image *process_libc(struct process *process)
+{
+    for (size_t i = 0; i < process->map.count; i++) {
+        const struct mapping *mapping = &process->map.mappings[i];
+        const char *name = basename(mapping->path);
+        if (mapping->executable &&
+            (strstr(name, "libc.so") == name || strstr(name, "libc-2.") == name ||
+             strstr(name, "ld-musl-") == name))
+            return process_image_at(process, mapping->start);
+    }
+    return NULL;
+}
+
 void process_find_all_images(struct process *process)
 {
     for (size_t i = 0; i < process->map.count; i++) {

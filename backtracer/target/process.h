@@ -36,6 +36,9 @@ struct image *process_image_at(struct process *process, uint64_t address);
 /* The main executable, even one that was run through ld.so. NULL if its headers are gone. */
 struct image *process_program(struct process *process);
 
+/* The C library, of glibc or of musl, if it is an image of its own. */
+struct image *process_libc(struct process *process);
+
 /* Completes `images`. */
 void process_find_all_images(struct process *process);
 

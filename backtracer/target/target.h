@@ -49,6 +49,8 @@ struct target {
     bool is_foreign; /* it has other rights than we do, so no path that it names is ours to open */
     /* If set, tried first: qemu-user emulates no other. It is empty once the main thread ends. */
     const char *main_map;
+    const char *root;   /* where we find its root directory, if that is not ours */
+    size_t cache_limit; /* bytes for a cache of its memory; 0 for the usual size */
 };
 
 /* Opens a file under `proc_directory`, where "../TID/comm" is another thread's. */

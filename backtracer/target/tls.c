@@ -1,5 +1,6 @@
 #include "backtracer/target/tls.h"
 
+#include "backtracer/target/image_exports.h"
 #include "backtracer/unwind/arch.h"
 
 enum {
@@ -7,6 +8,7 @@ enum {
     ENTRY_SIZE = 2 * sizeof(uint64_t),
     STATIC_REACH = 1024 * 1024,
     THREAD_RECORD_SIZE = 2304,
+    RELOCATIONS_MAX = 1 << 16,
 };
 
 size_t tls_blocks(struct page_cache *memory, uint64_t thread_pointer,
@@ -44,4 +46,61 @@ struct wire_span tls_static_span(struct page_cache *memory, uint64_t thread_poin
         lowest -= THREAD_RECORD_SIZE;
     lowest -= lowest % sizeof(uint64_t);
     return (struct wire_span){lowest, highest + THREAD_RECORD_SIZE - lowest};
+}
+
+bool tls_libc_offset(const struct image *libc, struct page_cache *memory, uint64_t *offset)
+{
+    uint64_t table = image_dynamic_address(libc, memory, DT_RELA);
+    Elf64_Rela entry;
+    uint64_t count = image_dynamic_value(libc, memory, DT_RELASZ) / sizeof entry;
+    /* The relative ones come first. */
+    for (uint64_t i = image_dynamic_value(libc, memory, DT_RELACOUNT);
+         i < MIN(count, RELOCATIONS_MAX) &&
+         page_cache_read(memory, table + i * sizeof entry, &entry, sizeof entry);
+         i++) {
+        if (entry.r_info == arch.tls_offset_relocation &&
+            page_cache_read_word(memory, libc->bias + entry.r_offset, offset)) {
+            *offset -= (uint64_t)entry.r_addend;
+            return true;
+        }
+    }
+    return false;
+}
+
+/* For debuggers, glibc describes a field as three numbers: its bits, its count and its offset. */
+static uint32_t described(const struct image *libc, struct page_cache *memory, const char *name,
+                          size_t index)
+{
+    uint64_t address = image_exports_find(libc, memory, name);
+    uint32_t number = 0;
+    if (address)
+        page_cache_read(memory, address + index * sizeof number, &number, sizeof number);
+    return number;
+}
+
+void tls_list_threads(const struct image *libc, struct page_cache *memory,
+                      void (*found)(void *argument, int32_t tid, uint64_t thread_pointer),
+                      void *argument)
+{
+    static const char *const lists[] = {"_thread_db_rtld_global__dl_stack_user",
+                                        "_thread_db_rtld_global__dl_stack_used"};
+    uint64_t globals = image_exports_find(libc, memory, "__nptl_rtld_global");
+    if (!globals || !page_cache_read_word(memory, globals, &globals))
+        return;
+    uint32_t link_offset = described(libc, memory, "_thread_db_pthread_list", 2);
+    uint32_t tid_offset = described(libc, memory, "_thread_db_pthread_tid", 2);
+    /* Where the pointer to the table comes first, the record lies just below the thread pointer. */
+    uint32_t pointer_offset =
+        arch.tls_table_offset ? 0 : described(libc, memory, "_thread_db_sizeof_pthread", 0);
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        uint64_t head = globals + described(libc, memory, lists[i], 2);
+        uint64_t link = head;
+        for (size_t count = 0; count < TARGET_THREADS_MAX &&
+                               page_cache_read_word(memory, link, &link) && link != head;
+             count++) {
+            int32_t tid;
+            if (page_cache_read(memory, link - link_offset + tid_offset, &tid, sizeof tid))
+                found(argument, tid, link - link_offset + pointer_offset);
+        }
+    }
 }

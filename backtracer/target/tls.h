@@ -1,7 +1,7 @@
 /* A thread's thread-local storage, as glibc lays it out. */
 #pragma once
 
-#include "backtracer/target/page_cache.h"
+#include "backtracer/target/image.h"
 
 enum {
     TLS_MODULES_MAX = 256
@@ -13,3 +13,11 @@ size_t tls_blocks(struct page_cache *memory, uint64_t thread_pointer,
 
 /* The blocks that lie beside the thread pointer, and libc's own record of the thread. */
 struct wire_span tls_static_span(struct page_cache *memory, uint64_t thread_pointer);
+
+/* From a thread pointer to libc's own variables. False if its relocations do not say. */
+bool tls_libc_offset(const struct image *libc, struct page_cache *memory, uint64_t *offset);
+
+/* Calls `found` for each thread on libc's lists, which can be found from glibc 2.34 on. */
+void tls_list_threads(const struct image *libc, struct page_cache *memory,
+                      void (*found)(void *argument, int32_t tid, uint64_t thread_pointer),
+                      void *argument);

@@ -10,6 +10,7 @@
 #include "backtracer/util/guard.h"
 
 enum {
+    LARGE_ARRAY_SIZE = 256 << 10,
     HUGE_ARRAY_SIZE = 16 << 20
 };
 
@@ -42,7 +43,9 @@ void *alloc_grow(void *items, size_t *capacity, size_t needed, size_t size)
 {
     if (items && needed <= *capacity)
         return items;
-    size_t grown = MAX(MAX(needed, 8), *capacity * 2);
+    /* A large one is moved without a copy, and its unused room counts against RLIMIT_DATA. */
+    size_t step = *capacity * size < LARGE_ARRAY_SIZE ? *capacity : *capacity / 4;
+    size_t grown = MAX(MAX(needed, 8), *capacity + step);
     items = alloc_check(reallocarray(items, grown, size));
     *capacity = grown;
     return prefer_huge_pages(items, grown * size);

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/resource.h>
 
 #include "backtracer/util/macros.h"
 #include "protocol/cgroup.h"
@@ -11,7 +12,9 @@
 /* Left for the group's other processes, and for what the kernel spends on ours. */
 enum {
     MARGIN_BYTES = 1 << 20,
-    MARGIN_DIVISOR = 4
+    MARGIN_DIVISOR = 4,
+    /* The limit counts what is allocated, and the budget only what is touched. */
+    UNTOUCHED_BYTES = 1 << 20,
 };
 
 static long read_text(const char *path, char *text, size_t capacity)
@@ -49,4 +52,27 @@ uint64_t memory_budget_left(struct memory_budget budget, uint64_t reserved)
     if (budget.ceiling == UINT64_MAX)
         return UINT64_MAX;
     return less_or_zero(budget.ceiling, private_size() + reserved);
+}
+
+void memory_budget_enforce(struct memory_budget budget)
+{
+    AUTO_CLOSE int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+    if (fd >= 0)
+        (void)!write(fd, "1000", 4);
+
+#ifndef __SANITIZE_ADDRESS__ /* which dies of a refused mapping */
+    char text[160];
+    uint64_t data_pages;
+    struct rlimit limit;
+    if (budget.ceiling > INT64_MAX || read_text("/proc/self/statm", text, sizeof text) <= 0 ||
+        sscanf(text, "%*s %*s %*s %*s %*s %" SCNu64, &data_pages) != 1 ||
+        getrlimit(RLIMIT_DATA, &limit) != 0)
+        return;
+    uint64_t most =
+        data_pages * (uint64_t)getpagesize() + memory_budget_left(budget, 0) + UNTOUCHED_BYTES;
+    limit.rlim_cur = MIN(most, limit.rlim_cur);
+    setrlimit(RLIMIT_DATA, &limit);
+#else
+    (void)budget;
+#endif
 }

@@ -17,3 +17,9 @@ struct memory_budget memory_budget_for(int64_t max_memory);
 
 /* What this process is not using now, less `reserved`. UINT64_MAX if there is no ceiling. */
 uint64_t memory_budget_left(struct memory_budget budget, uint64_t reserved);
+
+/*
+ * For work on a healthy process, whose life matters more than its report. Past the ceiling our
+ * allocations fail, and should memory run out after all, the kernel takes us first.
+ */
+void memory_budget_enforce(struct memory_budget budget);
