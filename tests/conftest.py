@@ -98,17 +98,35 @@ def sandbox(shared_directory):
     return sandbox
 
 
+@pytest.fixture(scope="session")
+def without_ptrace(compiler):
+    """The start of a command line under which `inquest dump` must ring the hook."""
+    return [compiler.build("without_ptrace.c")]
+
+
 @pytest.fixture
-def living(inquest, compiler):
+def living(inquest, compiler, without_ptrace):
     """living("deadlock", dump="no") starts living.c with those steps, and waits until it rests."""
     with contextlib.ExitStack() as stack:
-        def start(*steps, hook=inquest, through=(), user={}, rests=True, **options):
-            argv = [compiler.build("living.c"), *steps]
+        def start(*steps, program=None, hook=inquest, rung=False, through=(), user={}, rests=True,
+                  **options):
+            argv = [program or compiler.build("living.c"), *steps]
             argv = hook.wrap(*argv, **options) if hook else argv
-            process = stack.enter_context(
-                Living(hook or inquest, [*through, *argv], timeout=120, **user))
+            process = stack.enter_context(Living(hook or inquest, [*through, *argv], timeout=120,
+                                                 asker=without_ptrace if rung else (), **user))
             process.wait_for_output()
             if rests:
                 process.wait_for_states("SZ")
             return process
         yield start
+
+
+@pytest.fixture
+def slow_backtracer(inquest, tmp_path):
+    """It holds the process stopped until the file `go` is there."""
+    script = tmp_path / "slow"
+    script.write_text(f"#!/bin/sh\n: >{tmp_path}/started\n"
+                      f"until [ -e {tmp_path}/go ]; do /bin/sleep 0.01; done\n"
+                      f'exec {inquest.backtracer} "$@"\n')
+    script.chmod(0o755)
+    return script

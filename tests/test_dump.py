@@ -1,20 +1,21 @@
-"""What `inquest dump` shows, through the hook and by ptrace."""
+"""What `inquest dump` shows, by ptrace and through the hook."""
 
+import json
 import os
+import re
 import signal
 
 import pytest
 
-from harness import Report, marker, run, wait_until
-
-both_ways = pytest.mark.parametrize("way", [{}, {"hook": None}], ids=["hook", "ptrace"])
+from harness import PROGRAMS, Report, marker, output_of, run, wait_until
+from harness.living import every_way, hooked_ways
 
 
 def by_name(report):
     return {thread.name: thread for thread in report.threads}
 
 
-@both_ways
+@every_way
 @pytest.mark.sanitized
 def test_deadlock_of_threads_that_block_all_signals(living, way):
     process = living("block_signals", "deadlock", **way)
@@ -29,7 +30,7 @@ def test_deadlock_of_threads_that_block_all_signals(living, way):
     process.end_unharmed()
 
 
-@both_ways
+@every_way
 def test_single_thread_that_waits_for_itself(living, way):
     process = living("block_signals", "lock_twice", **way)
     report = process.dump()
@@ -37,7 +38,7 @@ def test_single_thread_that_waits_for_itself(living, way):
     assert report.threads[0].waits_for == process.pid
 
 
-@both_ways
+@every_way
 @pytest.mark.parametrize("kind", ["normal", "recursive", "inheriting", "robust"])
 def test_holder_of_a_mutex(living, way, kind):
     process = living(kind, "wait_for_main", **way)
@@ -46,12 +47,13 @@ def test_holder_of_a_mutex(living, way, kind):
     assert not report.cause
 
 
+@hooked_ways
 @pytest.mark.parametrize("kind", ["recursive", "robust"])
-def test_cycle_of_other_kinds_of_mutex(living, kind):
-    assert living(kind, "deadlock").dump().cause.kind == "deadlock"
+def test_cycle_of_other_kinds_of_mutex(living, way, kind):
+    assert living(kind, "deadlock", **way).dump().cause.kind == "deadlock"
 
 
-@both_ways
+@every_way
 def test_cycle_with_a_timed_wait_is_no_deadlock(living, way):
     process = living("timed", "deadlock", **way)
     for _ in range(2):  # the second finds a wait that was restarted
@@ -62,14 +64,14 @@ def test_cycle_with_a_timed_wait_is_no_deadlock(living, way):
         process.wait_for_states("S")
 
 
-@both_ways
+@every_way
 def test_condition_variable_has_no_holder(living, way):
     report = living("condition", **way).dump()
     assert "await_condition" in by_name(report)["waiter"].functions
     assert not report.cause and not any(thread.waits_for for thread in report.threads)
 
 
-@both_ways
+@every_way
 def test_picking_threads(living, way):
     process = living("idler", "deadlock", "idler", **way)
     main, idler, left, _, other_idler = process.tids()
@@ -79,7 +81,7 @@ def test_picking_threads(living, way):
     assert "no such thread" in process.refusal("--thread=nobody")
 
 
-@both_ways
+@every_way
 def test_options_shape_the_report(living, way):
     process = living("deadlock", **way)
     report = process.dump("--registers=all", "--symbolicate=off", "--limit=3", "--top=1")
@@ -90,7 +92,7 @@ def test_options_shape_the_report(living, way):
     assert [bool(frame.omitted) for frame in report.threads[0].frames] == [False, True, False]
 
 
-@both_ways
+@every_way
 def test_text_is_safe_for_a_terminal(living, way):
     process = living("hostile_name", "deadlock", **way)
     text = run(process.dump_command("--preset=friendly")).stdout
@@ -98,7 +100,7 @@ def test_text_is_safe_for_a_terminal(living, way):
     assert "[2J" in text and "\033" not in text and "\udcff" not in text
 
 
-@both_ways
+@every_way
 def test_main_thread_has_exited(living, way):
     process = living("exit_main", **way)
     report = process.dump()
@@ -106,33 +108,112 @@ def test_main_thread_has_exited(living, way):
     process.end_unharmed()
 
 
-def test_command_adds_symbols_that_the_process_lacks(living, inquest, compiler, tmp_path):
+@pytest.fixture
+def bare(compiler, tmp_path):
+    """A stripped living.c, and the directory that has the original."""
     program = compiler.build("living.c")
-    assert run(["strip", "-o", tmp_path / "bare", program]).status == 0
-    process = living(hook=None, through=[*inquest.wrap(), "sh", "-c", f"exec {tmp_path}/bare"])
+    output_of(["strip", "-o", tmp_path / "bare", program])
+    return tmp_path / "bare", program.parent
+
+
+@hooked_ways
+def test_command_adds_symbols_that_the_process_lacks(living, way, bare):
+    process = living(program=bare[0], **way)
     assert "serve" not in process.dump().threads[0].functions
-    assert "serve" in process.dump(f"--debug-dir={program.parent}").threads[0].functions
+    assert "serve" in process.dump(f"--debug-dir={bare[1]}").threads[0].functions
 
 
-@pytest.mark.parametrize("steps", ["catch_urg", "ignore_urg", "block_signals sigwaiter",
-                                   "catch_everything idler"])
-def test_program_never_sees_the_bell(living, steps):
-    process = living(*steps.split())
+@hooked_ways
+def test_paths_and_hostname_are_as_the_process_sees_them(living, way, bare, tmp_path):
+    (tmp_path / "symbols").mkdir()
+    script = f'mount --bind {bare[1]} {tmp_path}/symbols && hostname inside && exec "$@"'
+    unshare = ["unshare", "--map-root-user", "--mount", "--uts"]
+    if run([*unshare, "true"]).status:
+        pytest.skip("it needs user namespaces")
+    process = living(program=bare[0], through=[*unshare, "sh", "-c", script, "sh"],
+                     debug_dir=tmp_path / "symbols", **way)
+    report = process.dump()
+    assert "serve" in report.threads[0].functions
+    assert report.hostname == "inside" or (os.getuid() and not report.hostname)
+
+
+@hooked_ways
+def test_process_that_hides_its_user(living, way, bare, tmp_path):
+    process = living(program=bare[0], through=["env", f"HOME={tmp_path}"], sanitize="yes", **way)
+    assert process.dump().process.executable == "~/bare"
+    assert str(tmp_path) not in output_of(process.dump_command())
+
+
+def test_a_trace_shows_what_the_hook_would(living, without_ptrace):
+    process = living("deadlock", "idler", "receiver", "sigwaiter")
+    reports = [json.loads(output_of([*through, *process.dump_command("--format=json")]))
+               for through in ([], without_ptrace, [], without_ptrace)]
+    for report in reports:
+        del report["timestamp"], report["elapsed_ms"]
+        for thread in report["threads"]:
+            for frame in thread["frames"]:
+                if frame["kind"] == "pc":  # at the instruction that makes the call, or past it
+                    frame.update(address=None, offset=None)
+        assert all("started_by" in thread for thread in report["threads"][1:])
+        assert "libinquest" not in json.dumps(report)
+        assert report["threads"] == reports[0]["threads"] and report == reports[0]
+
+
+@hooked_ways
+@pytest.mark.parametrize("compile_as", ["gcc -O0", "gcc -O2", "gcc -O2 -fno-omit-frame-pointer",
+                                        "gcc -O0 -fstack-clash-protection", "clang -O0",
+                                        "clang -O2 -fno-omit-frame-pointer"])
+def test_stacks_of_threads_left_asleep_match_gdb(living, compiler, way, compile_as):
+    cc, *flags = compile_as.split()
+    process = living(program=compiler.build("framed.c", *flags, cc=cc), **way)
+    before = [process.status("voluntary_ctxt_switches", tid) for tid in process.tids()[1:]]
+    report = process.dump()
+    assert before == [process.status("voluntary_ctxt_switches", tid) for tid in process.tids()[1:]]
+    assert not report.incomplete and not report.notes
+
+    text = output_of(["gdb", "-nx", "-batch", "-p", process.pid, "-x", PROGRAMS / "gdb_stacks.py"])
+    stacks = json.loads(re.search(r"^stacks (.*)", text, re.MULTILINE)[1])
+    for thread in report.threads[1:]:
+        assert [frame.address for frame in thread.frames if not frame.inlined] == [
+            frame["address"] for frame in stacks[str(thread.tid)]
+            if not frame["inlined"] and "runtime-hook" not in (frame["file"] or "")]
+        assert thread.started_by.line == marker("framed-start")[1]
+    fixed, varying = ({frame.trust for frame in thread.frames} for thread in report.threads[1:3])
+    assert fixed == {"context", "cfi"} and "scan" in varying
+
+
+@hooked_ways
+@pytest.mark.parametrize("steps", ["catch_urg", "ignore_urg", "block_urg",
+                                   "block_signals sigwaiter", "catch_everything idler"])
+def test_program_never_sees_the_bell(living, way, steps):
+    process = living(*steps.split(), **way)
     assert "serve" in process.dump().threads[0].functions
     process.end_unharmed()
 
 
 def test_thread_that_blocks_the_stop_signal(living):
-    report = living("deadlock", "block_stop_signal", "idler", "unblock_all").dump()
+    report = living("deadlock", "block_stop_signal", "idler", "unblock_all", rung=True).dump()
     assert report.incomplete and report.notes_with("thread-not-stopped")
     assert "idle" in by_name(report)["idler"].functions
 
 
-def test_spare_signal_follows_a_bell_that_is_not_answered(living):
-    assert living("steal_urg").dump().threads_in("serve")
+def test_process_that_cannot_hear_a_bell(living):
+    process = living("block_raw", rung=True)
+    before = process.wakeups()
+    assert "block SIGURG" in process.refusal("--deadline=none") and process.wakeups() == before
+    process.asker = ()
+    assert process.dump().threads_in("serve")
+    process.end_unharmed()
 
 
-@both_ways
+def test_bell_that_is_not_answered(living):
+    process = living("steal_urg", rung=True)
+    assert "did not answer" in process.refusal("--deadline=1500ms")
+    process.asker = ()
+    assert process.dump().threads_in("serve")
+
+
+@every_way
 def test_thread_that_is_stuck_in_the_kernel(living, way):
     process = living("vforker", rests=False, **way)
     wait_until(process.children)
@@ -179,14 +260,15 @@ def test_thread_id_in_place_of_a_process_id(living, inquest):
     assert outcome.status == 1 and f"whose process is {process.pid}" in outcome.stderr
 
 
-def test_stopped_process(living):
-    hooked, bare = living("idler"), living("idler", hook=None)
-    for process in hooked, bare:
-        process.send(signal.SIGSTOP)
-        process.wait_for_states("T")
-    assert "kill -CONT" in hooked.refusal()
-    assert len(bare.dump().threads) == 2
-    for process in hooked, bare:
-        process.wait_for_states("T")
-        process.send(signal.SIGCONT)
-        process.end_unharmed()
+@every_way
+def test_stopped_process(living, way):
+    process = living("idler", **way)
+    process.send(signal.SIGSTOP)
+    process.wait_for_states("T")
+    if process.asker:
+        assert "kill -CONT" in process.refusal()
+    else:
+        assert len(process.dump().threads) == 2
+    process.wait_for_states("T")
+    process.send(signal.SIGCONT)
+    process.end_unharmed()

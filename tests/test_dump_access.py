@@ -12,6 +12,7 @@ import pytest
 import seccomp
 
 from harness import Process, Report, run, wait_until
+from harness.living import every_way, hooked_ways
 from harness.sandbox import NOBODY
 
 needs_root = pytest.mark.skipif(os.getuid() != 0, reason="only root can be several users")
@@ -31,13 +32,19 @@ def assert_left_alone(process, message, **arguments):
 
 @pytest.mark.parametrize("option", ["dump", "enable"])
 @pytest.mark.parametrize("steps", [[], ["catch_urg", "idler"]], ids=["plain", "own-handlers"])
-def test_hook_that_is_turned_off(living, option, steps):
-    assert_left_alone(living(*steps, **{option: "no"}), "dump=no or enable=no")
+@hooked_ways
+def test_hook_that_is_turned_off(living, way, option, steps):
+    assert_left_alone(living(*steps, **{option: "no"}, **way), "dump=no or enable=no")
+
+
+def test_hook_that_is_turned_off_in_a_process_that_has_wiped_its_environment(living):
+    assert_left_alone(living("wipe_environment", "catch_urg", dump="no"), "dump=no or enable=no")
 
 
 @needs_root
-def test_own_user_and_root_are_answered(living, public_inquest):
-    process = living(hook=public_inquest, user=AS_NOBODY)
+@hooked_ways
+def test_own_user_and_root_are_answered(living, way, public_inquest):
+    process = living(hook=public_inquest, user=AS_NOBODY, **way)
     assert process.dump(**AS_NOBODY).threads_in("serve")
     assert process.dump().threads_in("serve")
 
@@ -61,7 +68,7 @@ def test_undumpable_service_answers_root_only(living, public_inquest):
 
 @needs_root
 def test_spare_signal_is_not_rung_on_an_inference(living, public_inquest):
-    process = living("block_signals", hook=public_inquest, user=AS_NOBODY)
+    process = living("block_urg", hook=public_inquest, user=AS_NOBODY)
     before = process.wakeups()
     assert "block SIGURG" in process.refusal("--deadline=200ms", through=WITHOUT_PTRACE)
     assert process.wakeups() == before
@@ -75,10 +82,7 @@ def test_no_hook_and_no_right_to_trace(living, steps):
 
 
 def test_no_hook_and_a_seccomp_filter(living):
-    script = ("import os, seccomp, sys; rules = seccomp.SyscallFilter(seccomp.ALLOW);"
-              "rules.add_rule(seccomp.ERRNO(1), 'ptrace'); rules.load();"
-              "os.execv(sys.argv[1], sys.argv[1:])")
-    assert_left_alone(living(hook=None), "seccomp", through=["/usr/bin/python3", "-c", script])
+    assert_left_alone(living(hook=None, rung=True), "seccomp")
 
 
 def test_no_hook_and_another_tracer(living):
@@ -88,11 +92,18 @@ def test_no_hook_and_another_tracer(living):
         assert f"process {strace.pid} traces it already" in process.refusal()
 
 
+def test_hook_answers_under_another_tracer(living):
+    process = living()
+    with Process(["strace", "-o", os.devnull, "-p", process.pid]):
+        wait_until(lambda: process.status("TracerPid") != "0")
+        process.wait_for_states("S")
+        assert process.dump().threads_in("serve")
+
+
 @needs_root
 def test_other_network_namespace(living):
-    process = living(through=["unshare", "--net"])
+    process = living(through=["unshare", "--net"], rung=True)
     assert process.dump().threads_in("serve")
-    # That dump's keeper ends after the answer, and wakes the process to be reaped.
     wait_until(lambda: not process.children())
     process.wait_for_states("S")
     assert_left_alone(process, "another network namespace",
@@ -100,14 +111,15 @@ def test_other_network_namespace(living):
 
 
 @needs_root
-@pytest.mark.parametrize("way", [{}, {"hook": None}], ids=["hook", "ptrace"])
+@every_way
 def test_process_one_of_a_container(living, way):
-    process = living("catch_chld", "deadlock", **way,
+    process = living("catch_chld", "deadlock", "receiver", **way,
                      through=["unshare", "--pid", "--fork", "--mount-proc"])
     [process.pid] = process.children()
     process.wait_for_states("S")
     report = process.dump()
     assert (report.process.pid, report.cause.kind) == (1, "deadlock")
+    assert [thread.tid for thread in report.threads_in("receive")] == [4] and not report.incomplete
     assert [thread.name for thread in process.dump(f"--thread={process.tids()[1]}").threads] == [
         "left"]
     wait_until(lambda: not process.children())
@@ -124,7 +136,7 @@ def bell_of(command):
 
 
 def test_only_the_process_itself_may_answer(living):
-    process = living("block_signals", "block_stop_signal")
+    process = living("block_raw", "block_stop_signal", rung=True)
     with Process(process.dump_command("--deadline=none")) as command:
         wait_until(lambda: bell_of(command))
         with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as other:

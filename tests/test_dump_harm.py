@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness import Process, Report, run, wait_until
+from harness.living import every_way, hooked_ways
 
 
 def dump_quickly(process):
@@ -19,8 +20,9 @@ def holdings(process):
     return os.listdir(f"/proc/{process.pid}/fd"), int(process.status("RssAnon"))
 
 
-def test_thousand_dumps_under_load(living):
-    process = living("catch_chld", "load", rests=False)
+@hooked_ways
+def test_thousand_dumps_under_load(living, way):
+    process = living("catch_chld", "load", rests=False, **way)
     for _ in range(50):
         dump_quickly(process)
     descriptors, memory_kib = holdings(process)
@@ -32,38 +34,30 @@ def test_thousand_dumps_under_load(living):
     assert rounds > 100
 
 
-@pytest.mark.parametrize("steps", [["idler"], ["block_signals", "idler"]], ids=["urg", "spare"])
-def test_many_at_once(living, steps):
-    process = living("catch_chld", *steps)
+@pytest.mark.parametrize("steps", [["idler"], ["block_signals", "idler"], ["block_urg", "idler"]],
+                         ids=["urg", "all-blocked", "spare"])
+@hooked_ways
+def test_many_at_once(living, way, steps):
+    process = living("catch_chld", *steps, **way)
     with ThreadPoolExecutor(6) as pool:
         reports = list(pool.map(lambda _: process.dump("--deadline=20s"), range(12)))
     for report in reports:
-        assert not report.incomplete
+        assert not report.incomplete, report.notes
         assert report.threads_in("serve") and report.threads_in("idle")
     wait_until(lambda: not process.children())
     process.end_unharmed()
 
 
-def test_crash_during_a_dump(living):
-    process = living("crash_when_woken", format="json")
+@hooked_ways
+def test_crash_during_a_dump(living, way):
+    process = living("crash_when_woken", format="json", rests=False, **way)
     dump = run(process.dump_command())
     assert process.finish().died_of(signal.SIGSEGV).crashed.functions[0] == "crash_when_woken"
     assert "crash_when_woken" in dump.stdout
 
 
-@pytest.fixture
-def slow_backtracer(inquest, tmp_path):
-    """It holds the process stopped until the file `go` is there."""
-    script = tmp_path / "slow"
-    script.write_text(f"#!/bin/sh\n: >{tmp_path}/started\n"
-                      f"until [ -e {tmp_path}/go ]; do /bin/sleep 0.01; done\n"
-                      f'exec {inquest.backtracer} "$@"\n')
-    script.chmod(0o755)
-    return script
-
-
 def test_fatal_signal_while_the_threads_are_stopped(living, slow_backtracer, tmp_path):
-    process = living("idler", format="json", backtracer=slow_backtracer)
+    process = living("idler", format="json", backtracer=slow_backtracer, rung=True)
     with Process(process.dump_command()) as command:
         wait_until((tmp_path / "started").exists)
         process.send(signal.SIGABRT)
@@ -73,7 +67,7 @@ def test_fatal_signal_while_the_threads_are_stopped(living, slow_backtracer, tmp
 
 
 def test_killing_the_command_frees_the_process(living, slow_backtracer, tmp_path):
-    process = living("catch_chld", "idler", backtracer=slow_backtracer)
+    process = living("catch_chld", "idler", backtracer=slow_backtracer, rung=True)
     with Process(process.dump_command("--deadline=none")) as command:
         wait_until((tmp_path / "started").exists)
         command.send(signal.SIGKILL)
@@ -85,13 +79,13 @@ def test_killing_the_command_frees_the_process(living, slow_backtracer, tmp_path
 
 
 def test_backtracer_that_hangs(living, slow_backtracer, tmp_path):
-    process = living("idler", backtracer=slow_backtracer)
+    process = living("idler", backtracer=slow_backtracer, rung=True)
     assert "deadline" in process.refusal("--deadline=200ms")
     process.end_unharmed()
 
 
 def test_backtracer_that_is_missing(living):
-    process = living("catch_chld", backtracer="/missing")
+    process = living("catch_chld", backtracer="/missing", rung=True)
     assert "cannot run /missing: no such file" in process.refusal()
     wait_until(lambda: not process.children())
     process.end_unharmed()
@@ -99,8 +93,9 @@ def test_backtracer_that_is_missing(living):
 
 @pytest.mark.parametrize("steps", ["idler", "unblock_all idler block_signals"],
                          ids=["same-thread", "other-thread"])
-def test_exec_during_dumps(living, steps):
-    process = living(*steps.split(), "exec_for_ever", rests=False)
+@every_way
+def test_exec_during_dumps(living, way, steps):
+    process = living(*steps.split(), "exec_for_ever", rests=False, **way)
     outcomes = [run(process.dump_command("--format=json", f"--symbolicate={level}"))
                 for level in ["off", "off", "off", "full"] * 12]
     assert process.child.poll() is None

@@ -1,6 +1,5 @@
 """`inquest heap`, and the heap's answers as text and as a drawing."""
 
-import contextlib
 import json
 import os
 import pty
@@ -11,28 +10,25 @@ from xml.etree import ElementTree
 import pytest
 
 from harness import Process, Report, run, wait_until
-from harness.living import Living
+from harness.living import WAYS, hooked_ways
 from harness.process import output_of
+from harness.sandbox import under_filter
 from test_dump_access import AS_NOBODY, STRANGER_WHO_MAY_SIGNAL, needs_root
 
 FORMATS = ["text", "json", "dot"]
 ODD_NAME = 'a"];b->c[x:"\\N&lt;\033[31m/home/alice/é'
 
 
-@pytest.fixture
-def hoarder(inquest, compiler):
-    with contextlib.ExitStack() as stack:
-        def start(*steps, program=None, **options):
-            argv = inquest.wrap(program or compiler.build("hoarder.cc"), *steps, **options)
-            process = stack.enter_context(Living(inquest, argv, timeout=120))
-            process.wait_for_output()
-            process.wait_for_states("S")
-            return process
-        yield start
+@pytest.fixture(params=["traced", "rung"])
+def hoarder(living, compiler, request):
+    def start(*steps, program=None, **options):
+        return living(*steps, program=program or compiler.build("hoarder.cc"),
+                      **WAYS[request.param], **options)
+    return start
 
 
 def command(process, *flags):
-    return [process.inquest.command, "heap", *flags, process.pid]
+    return process.heap_command(*flags)
 
 
 def heap(process, *flags, **arguments):
@@ -217,6 +213,8 @@ def test_killing_the_command_frees_the_process(hoarder, form):
             assert asker.finish().status == -signal.SIGKILL
     os.write(process.child.stdin.fileno(), b"\n")
     process.wait_for_output("alive\n")
+    wait_until(lambda: all(process.status("State", child) == "Z" for child in process.children()))
+    process.dump("--symbolicate=off")  # whose ring has the hook reap it
     wait_until(lambda: not process.children())
     assert_ends_well(process)
 
@@ -240,12 +238,38 @@ def test_only_text_is_passed_on(living, tmp_path, records, status, shown):
                         "output = socket.recv_fds(server, 4096, 8)[1][0]\n"
                         f"for record in {records}: os.write(output, record)\n")
     stand_in.chmod(0o755)
-    outcome = run(command(living(backtracer=stand_in), "--format=json"))
+    outcome = run(command(living(backtracer=stand_in, rung=True), "--format=json"))
     assert (outcome.status, outcome.stdout) == (status, shown)
 
 
-def test_process_without_the_hook_or_with_it_off(living):
-    for process, message in (living(hook=None), "inquest run"), (living(dump="no"), "dump=no"):
+def test_process_without_the_hook(living, compiler):
+    process = living(program=compiler.build("hoarder.cc"), hook=None)
+    assert re.search(r" 2002  0x\w+ \(72 B\) Shelf\n +held by shelf\n", heap(process))
+    assert_ends_well(process)
+
+
+@hooked_ways
+def test_thread_that_is_left_asleep(living, way):
+    process = living("receiver", **way)
+    report = Report.only_one_in(heap(process, "--format=json"))
+    assert not report.incomplete and report.notes_with("thread-asleep")
+    sizes = {it.size: it.address for it in report.heap.objects}
+    assert 568 not in sizes and not report.heap.summary.unreachable.objects
+    assert f"stack of thread {process.tids()[1]}" in [
+        root.name for root in report.heap.roots if root.to == sizes[792]]
+    process.end_unharmed()
+
+
+def test_thread_that_wakes_while_the_heap_is_read(living):
+    process = living("fill_heap", "napper", rests=False, through=under_filter({"acct": "TRAP"}))
+    text = heap(process)
+    assert "may have changed" in text and "Unreachable: unknown" in text
+    process.end_unharmed()
+
+
+def test_process_that_cannot_be_reached_or_will_not_be(living):
+    for process, message in ((living(hook=None, rung=True), "runs without the hook"),
+                             (living(dump="no"), "dump=no")):
         before = process.wakeups()
         assert message in refusal(process) and process.wakeups() == before
         process.end_unharmed()

@@ -8,8 +8,8 @@ from harness import Process, Report, output_of
 from harness.heaps import Blocks, block_of
 
 
-def read_heap(inquest, pid):
-    return Report.only_one_in(output_of([inquest.command, "heap", "--format=json", pid]))
+def read_heap(inquest, pid, asker=()):
+    return Report.only_one_in(output_of([*asker, inquest.command, "heap", "--format=json", pid]))
 
 
 class Graph:
@@ -35,13 +35,15 @@ class Graph:
         assert self.summary.unreachable.bytes == sum(block.size for block in self.blocks["lost"])
 
 
-@pytest.fixture
-def graph_of(inquest, compiler):
+@pytest.fixture(params=["traced", "rung", "unhooked"])
+def graph_of(inquest, compiler, without_ptrace, request):
     def run_steps(*steps):
-        argv = inquest.wrap(compiler.build("heaps.c"), *steps, "wait")
+        argv = [compiler.build("heaps.c"), *steps, "wait"]
+        argv = argv if request.param == "unhooked" else inquest.wrap(*argv)
         with Process(argv, stdin=PIPE) as process:
             process.wait_for_output()
-            report = read_heap(inquest, process.children()[0] if "forked" in steps else process.pid)
+            report = read_heap(inquest, process.children()[0] if "forked" in steps else process.pid,
+                               without_ptrace if request.param == "rung" else ())
             process.child.stdin.close()
             outcome = process.finish()
         assert outcome.status == 0

@@ -4,6 +4,7 @@ TEST_PACKAGES := libcmocka-dev python3-pytest python3-pytest-xdist python3-secco
 	binutils bubblewrap dwz g++ gdb procps python3-dbg rustc util-linux xz-utils
 TEST_PACKAGES += clang libclang-rt-dev musl-tools nginx-light redis-server strace
 TEST_PACKAGES += libjemalloc2 valgrind
+TEST_PACKAGES += hostname perl php-cli time
 TEST_PACKAGES += debuginfod libc6-dbg libstdc++6-$(shell gcc -dumpversion)-dbg lld llvm mold
 TEST_PACKAGES += graphviz jq pkgconf python3-jsonschema
 TEST_PACKAGES += bash-completion dpkg-dev git groff-base systemd
@@ -74,5 +75,9 @@ $(API_EXAMPLES): EXAMPLE_FLAGS = -I$(BUILD)/include -L$(BUILD)/lib -linquest \
 $(BUILD)/obj/examples/%: docs/examples/%.c $(CONFIGURATION)
 	@mkdir -p $(@D)
 	$(CC) $(PROJECT_CFLAGS) -O2 -g -ffile-prefix-map=$(CURDIR)=. -pthread -o $@ $< $(EXAMPLE_FLAGS)
+
+WITHOUT_PTRACE := $(BUILD)/obj/without_ptrace
+$(WITHOUT_PTRACE): tests/programs/without_ptrace.c $(CONFIGURATION)
+	$(CC) $(PROJECT_CFLAGS) -O2 -o $@ $<
 
 include tests/bench/bench.mk tests/fuzz/fuzz.mk tests/stress/stress.mk tests/arm64.mk tests/vm/vm.mk

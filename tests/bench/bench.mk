@@ -37,8 +37,8 @@ bench-peers:
 
 bench-dump:
 	@packaging/need-packages $(BUILD_PACKAGES)
-	@$(MAKE) $(SUBMAKE_FLAGS) all $(BENCH)/dump_pause
-	@$(BUILD)/$(COMMAND) run $(BENCH)/dump_pause $(BUILD)/$(COMMAND)
+	@$(MAKE) $(SUBMAKE_FLAGS) all $(BENCH)/dump_pause $(WITHOUT_PTRACE)
+	@$(BUILD)/$(COMMAND) run $(BENCH)/dump_pause $(BUILD)/$(COMMAND) $(WITHOUT_PTRACE)
 
 bench-daemon:
 	@packaging/need-packages $(BUILD_PACKAGES) python3

@@ -1,8 +1,9 @@
 /*
  * How long `inquest dump` stops a process: the longest pause that any of its 50 threads sees.
  *
- * Usage, under the hook: dump_pause COMMAND. Each thread naps for a millisecond at a time, twenty
- * calls deep, and notes by how much it overslept. Rounds without a dump show the machine's noise.
+ * Usage, under the hook: dump_pause COMMAND WITHOUT_PTRACE. Each thread naps for a millisecond at a
+ * time, twenty calls deep, and notes by how much it overslept. Rounds without a dump show the
+ * machine's noise.
  */
 #include <pthread.h>
 #include <stdatomic.h>
@@ -78,22 +79,25 @@ static void print_row(const char *label, int64_t *pauses)
 
 int main(int argc, char **argv)
 {
-    char *dump;
-    if (argc != 2 || asprintf(&dump, "%s dump %d | grep -q keep_napping", argv[1], getpid()) < 0)
+    char *dump, *ring;
+    if (argc != 3 || asprintf(&dump, "%s dump %d | grep -q keep_napping", argv[1], getpid()) < 0 ||
+        asprintf(&ring, "%s %s", argv[2], dump) < 0)
         return EXIT_FAILURE;
     for (int i = 0; i < THREADS; i++) {
         if (pthread_create(&(pthread_t){0}, NULL, descend, (void *)DEPTH) != 0)
             return EXIT_FAILURE;
     }
-    int64_t with[ROUNDS], without[ROUNDS];
+    int64_t with[ROUNDS], rung[ROUNDS], without[ROUNDS];
     for (int round = 0; round < ROUNDS; round++) {
         with[round] = pause_during(dump);
+        rung[round] = pause_during(ring);
         without[round] = pause_during("sleep 0.02");
     }
     printf("| Longest pause of %d threads | Median | 90th percentile |\n|---|---|---|\n", THREADS);
-    print_row("During a dump", with);
+    print_row("During a dump, traced", with);
+    print_row("During a dump, by the hook", rung);
     print_row("With no dump", without);
     printf("\nTarget, a median under %d ms: %s\n", TARGET_US / 1000,
-           with[ROUNDS / 2] < TARGET_US ? "met" : "NOT MET");
+           with[ROUNDS / 2] < TARGET_US && rung[ROUNDS / 2] < TARGET_US ? "met" : "NOT MET");
     return EXIT_SUCCESS;
 }

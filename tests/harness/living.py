@@ -4,17 +4,30 @@ import re
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from .process import Process, run, wait_until
 from .report import Report
 
+# Keywords for the `living` fixture. The command rings the hook only where it cannot trace.
+WAYS = {"traced": {}, "rung": {"rung": True}, "unhooked": {"hook": None}}
+every_way = pytest.mark.parametrize("way", WAYS.values(), ids=WAYS)
+hooked_ways = pytest.mark.parametrize("way", list(WAYS.values())[:2], ids=list(WAYS)[:2])
+
 
 class Living(Process):
-    def __init__(self, inquest, argv, **arguments):
+    """`asker` is a command line that runs each `inquest dump` or `inquest heap` of it."""
+
+    def __init__(self, inquest, argv, asker=(), **arguments):
         super().__init__(argv, stdin=subprocess.PIPE, **arguments)
         self.inquest = inquest
+        self.asker = asker
 
     def dump_command(self, *flags):
-        return [self.inquest.command, "dump", *flags, self.pid]
+        return [*self.asker, self.inquest.command, "dump", *flags, self.pid]
+
+    def heap_command(self, *flags):
+        return [*self.asker, self.inquest.command, "heap", *flags, self.pid]
 
     def dump(self, *flags, through=(), **arguments):
         """The Report. `through` is a command line that runs the command."""

@@ -82,3 +82,15 @@ def filter_step(directory, action, syscall, *conditions):
     with open(directory / "filter", "wb") as program:
         syscall_filter.export_bpf(program)
     return f"with_filter_from={directory / 'filter'}"
+
+
+def under_filter(actions, default="ALLOW"):
+    """The start of a command line that runs the rest under a filter, such as {"ptrace": "TRAP"}."""
+    script = f"""import os, seccomp, sys
+rules = seccomp.SyscallFilter(seccomp.{default})
+for name, action in {actions}.items():
+    if seccomp.resolve_syscall(seccomp.Arch.NATIVE, name) != -1:
+        rules.add_rule(eval(action, vars(seccomp)), name)
+rules.load()
+os.execvp(sys.argv[1], sys.argv[1:])"""
+    return ["/usr/bin/python3", "-Ic", script]

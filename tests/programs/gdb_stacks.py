@@ -1,4 +1,7 @@
-"""Run inside gdb: prints every thread's stack at the fault as JSON, then lets the hook have it."""
+"""Run inside gdb: prints every thread's stack at the fault as JSON, then lets the hook have it.
+
+If gdb has attached to a process, it prints the stacks as they are.
+"""
 
 import json
 
@@ -29,10 +32,13 @@ def stack_of(thread):
 
 gdb.execute("set backtrace past-main on")
 gdb.execute("handle SIGUSR1 SIG33 nostop noprint pass")
-gdb.execute("run")
+is_attached = gdb.selected_inferior().was_attached
+if not is_attached:
+    gdb.execute("run")
 crashed = gdb.selected_thread()
 stacks = {thread.ptid[1]: stack_of(thread) for thread in gdb.selected_inferior().threads()}
 print("\nstacks", json.dumps(stacks), flush=True)
-crashed.switch()
-gdb.execute("handle SIGSEGV SIGABRT nostop print pass")
-gdb.execute("continue")
+if not is_attached:
+    crashed.switch()
+    gdb.execute("handle SIGSEGV SIGABRT nostop print pass")
+    gdb.execute("continue")

@@ -4,6 +4,7 @@
  *
  * Threads spin until they are in place, so one that sleeps has arrived where it will stay.
  */
+#include <errno.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -11,7 +12,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -110,12 +114,78 @@ ROUTINE keep_allocating(void *unused)
     return unused;
 }
 
-/* No signal comes to it but a stop, so it wakes as a dump lets go of it. */
+/* Only a dump's stop makes it leave the CPU of its own will. */
 ROUTINE crash_when_woken(void *nowhere)
 {
-    pause();
+    struct rusage before, now;
+    getrusage(RUSAGE_THREAD, &before);
+    holders++;
+    do
+        getrusage(RUSAGE_THREAD, &now);
+    while (now.ru_nvcsw == before.ru_nvcsw);
     *(volatile int *)nowhere = 1;
     return NULL;
+}
+
+ROUTINE nap(void *unused)
+{
+    for (;; rounds++)
+        check(usleep(1000) == 0);
+    return unused;
+}
+
+/* A dump leaves it asleep, with a block in its cache and another that only its stack holds. */
+ROUTINE receive(void *unused)
+{
+    int sockets[2];
+    check(socketpair(AF_UNIX, SOCK_STREAM, 0, sockets) == 0);
+    void *volatile kept = malloc(777);
+    void *volatile freed = malloc(555);
+    free(freed);
+    check(recv(sockets[0], &(char){0}, 1, MSG_WAITALL) == 1);
+    free(kept);
+    return unused;
+}
+
+/* It makes a dump of the heap last long enough for a test to act in the middle. */
+STEP fill_heap(void)
+{
+    static void **chain;
+    for (int i = 0; i < 2000000; i++) {
+        void **link = malloc(sizeof *link);
+        *link = chain;
+        chain = link;
+    }
+}
+
+/* It is left asleep until the child ends, and then replaces the program. */
+ROUTINE exec_after_child(void *unused)
+{
+    int sockets[2];
+    check(socketpair(AF_UNIX, SOCK_STREAM, 0, sockets) == 0);
+    if (fork() == 0)
+        pause();
+    close(sockets[1]);
+    recv(sockets[0], &(char){0}, 1, MSG_WAITALL);
+    execlp("echo", "echo", "replaced", NULL);
+    return unused;
+}
+
+/* Says how the main thread's call ended, and after how many milliseconds. */
+STEP sleep_in(const char *call)
+{
+    struct timespec start, end;
+    int epoll = epoll_create1(0);
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = count_signal}, NULL);
+    say_ready();
+    clock_gettime(CLOCK_MONOTONIC, &start);
+    int result = *call == 'e'   ? epoll_wait(epoll, &(struct epoll_event){0}, 1, 4000)
+                 : *call == 's' ? select(0, NULL, NULL, NULL, &(struct timeval){4})
+                                : nanosleep(&(struct timespec){4}, NULL);
+    clock_gettime(CLOCK_MONOTONIC, &end);
+    printf("%s after %ld\n", result ? strerror(errno) : "timed out",
+           (end.tv_sec - start.tv_sec) * 1000 + (end.tv_nsec - start.tv_nsec) / 1000000);
+    exit(0);
 }
 
 /* The parent of a vfork takes no signal and no ptrace stop until its child is gone. */
@@ -201,6 +271,8 @@ static void take_step(const char *step)
     }
     ON("block_signals", block_signals())
     ON("block_stop_signal", syscall(SYS_rt_sigprocmask, SIG_BLOCK, &(uint64_t){1UL << 32}, 0, 8))
+    ON("block_raw", syscall(SYS_rt_sigprocmask, SIG_BLOCK, &(uint64_t){~(1UL << 32)}, 0, 8))
+    ON("block_urg", sigprocmask(SIG_BLOCK, &(sigset_t){{1UL << (SIGURG - 1)}}, NULL))
     ON("unblock_all", syscall(SYS_rt_sigprocmask, SIG_SETMASK, &(uint64_t){0}, 0, 8))
     ON("catch_urg", signal(SIGURG, count_signal))
     ON("steal_urg", steal_urg())
@@ -208,6 +280,7 @@ static void take_step(const char *step)
     ON("ignore_urg", signal(SIGURG, SIG_IGN))
     ON("catch_chld", signal(SIGCHLD, count_signal))
     ON("catch_everything", catch_everything())
+    ON("wipe_environment", for (char **at = environ; *at; at++) **at = 0)
     ON("undumpable", prctl(PR_SET_DUMPABLE, 0))
     ON("normal", pthread_mutexattr_settype(&attributes, PTHREAD_MUTEX_NORMAL))
     ON("recursive", pthread_mutexattr_settype(&attributes, PTHREAD_MUTEX_RECURSIVE))
@@ -223,7 +296,14 @@ static void take_step(const char *step)
     ON("hostile_name", start("\033[2J\xff\n", idle, 0))
     ON("sigwaiter", start("sigwaiter", await_signals, 0))
     ON("load", start("canceller", keep_cancelling, 0), start("allocator", keep_allocating, 0))
-    ON("crash_when_woken", start("crasher", crash_when_woken, 0))
+    ON("crash_when_woken", start("crasher", crash_when_woken, 0); while (!holders) sched_yield())
+    ON("napper", start("napper", nap, 0))
+    ON("receiver", start("receiver", receive, 0))
+    ON("fill_heap", fill_heap())
+    ON("exec_after_child", start("replacer", exec_after_child, 0))
+    ON("epoll_wait", sleep_in(step))
+    ON("select", sleep_in(step))
+    ON("nanosleep", sleep_in(step))
     ON("exec_for_ever", exec_for_ever())
     ON("exit_main", start("server", serve, 0), pthread_exit(NULL))
     abort();

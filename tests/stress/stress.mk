@@ -8,9 +8,9 @@ STRESS := $(BUILD)/obj/stress
 
 stress:
 	@packaging/need-packages $(BUILD_PACKAGES) python3
-	@$(MAKE) $(SUBMAKE_FLAGS) all $(STRESS)/churn $(STRESS)/library.so
+	@$(MAKE) $(SUBMAKE_FLAGS) all $(STRESS)/churn $(STRESS)/library.so $(WITHOUT_PTRACE)
 	/usr/bin/python3 tests/stress/stress.py $(BUILD)/$(HOOK) $(STRESS)/churn $(STRESS)/library.so \
-		--crashes=$(STRESS_CRASHES) --seed=$(STRESS_SEED)
+		$(BUILD)/$(COMMAND) $(WITHOUT_PTRACE) --crashes=$(STRESS_CRASHES) --seed=$(STRESS_SEED)
 
 $(STRESS)/churn: tests/stress/churn.c $(CONFIGURATION)
 	@mkdir -p $(@D)
