@@ -32,14 +32,20 @@ WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prot
 	-Wundef -Wvla -Wpointer-arith -Wwrite-strings -Wno-missing-field-initializers
 PROJECT_CFLAGS := -std=c11 -D_GNU_SOURCE -I. -I$(BUILD)/obj/include $(WARNINGS) $(if $(WERROR),-Werror)
 
+# Every process maps the hook and few ever run it, so it is built for size, as far as the compiler
+# knows how. Its objects also keep their machine code, for a link that does not optimise.
+accepted = $(shell $(CC) -Werror $(1) -x c -c -o /dev/null - </dev/null 2>/dev/null && echo $(1))
+HOOK_SIZE_FLAGS := $(or $(call accepted,-Oz -mgeneral-regs-only -flto -flto-partition=one \
+	-ffat-lto-objects -fno-inline-functions-called-once -fno-move-loop-invariants),-Os -fno-lto)
+
 # These follow CFLAGS, because the hook must hold to them whatever a packager asks for: fortify
-# imports symbols that musl lacks, and link-time optimisation would hide the crash path's imports.
-# Every process maps it and few ever run it, so it is built for size. Its dlopen must end in a jump.
-HOOK_CFLAGS := -DIN_HOOK -Os -foptimize-sibling-calls -ffunction-sections -fPIC -fvisibility=hidden -ftls-model=initial-exec -fno-plt -fno-lto \
-	-fno-stack-protector -U_FORTIFY_SOURCE -fno-sanitize=all -fasynchronous-unwind-tables
+# imports symbols that musl lacks, and its dlopen must end in a jump.
+HOOK_CFLAGS := -DIN_HOOK $(HOOK_SIZE_FLAGS) -foptimize-sibling-calls -ffunction-sections -fPIC \
+	-fvisibility=hidden -ftls-model=initial-exec -fno-plt -fno-stack-protector -U_FORTIFY_SOURCE \
+	-fno-sanitize=all -fasynchronous-unwind-tables
 # now: no lazy binding during a crash. initfirst: other libraries' constructors crash too.
 # nostartfiles, noseparate-code: every process pays for each symbol that it looks up and each mapping.
-HOOK_LDFLAGS := -shared -nostartfiles -fno-sanitize=all \
+HOOK_LDFLAGS := $(HOOK_SIZE_FLAGS) -shared -nostartfiles -fno-sanitize=all \
 	-Wl,--gc-sections,-z,now,-z,relro,-z,initfirst,-z,nodelete,-z,defs,-z,noseparate-code
 VERSION_SCRIPT := runtime-hook/api/versions.map
 HOOK_LDFLAGS += -Wl,-soname,$(SONAME),--version-script,$(VERSION_SCRIPT)

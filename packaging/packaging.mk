@@ -74,12 +74,12 @@ bind_old_glibc = $(if $(OLD_GLIBC),packaging/bind-old-glibc '$(CC)' $@)
 
 $(BUNDLE_STAGE)/hook.o: $(HOOK_OBJECTS) packaging/bind-old-glibc
 	@mkdir -p $(@D)
-	$(CC) -r -o $@ $(HOOK_OBJECTS)
+	$(CC) -r -fno-lto -o $@ $(HOOK_OBJECTS)
 	$(bind_old_glibc)
 
-$(BUNDLE_ROOT)/$(HOOK): $(BUNDLE_STAGE)/hook.o $(VERSION_SCRIPT)
+$(BUNDLE_ROOT)/$(HOOK): $(if $(OLD_GLIBC),$(BUNDLE_STAGE)/hook.o,$(HOOK_OBJECTS)) $(VERSION_SCRIPT)
 	@mkdir -p $(@D)
-	$(CC) $(LDFLAGS) $(HOOK_LDFLAGS) -Wl,--strip-debug -o $@ $< $(old_glibc_libs)
+	$(CC) $(LDFLAGS) $(HOOK_LDFLAGS) -Wl,--strip-debug -o $@ $(filter %.o,$^) $(old_glibc_libs)
 
 # The start file has an import to bind too.
 $(BUNDLE_STAGE)/trial.o: $(call tool_objects,backtracer/cli/trial_child/main.c) packaging/bind-old-glibc

@@ -13,13 +13,6 @@ struct unit {
 
 static const struct unit time_units[] = {{"ms", 1}, {"s", 1000}, {"m", 60000}, {"", 0}};
 
-/* As in Docker, a megabyte is 2^20 bytes however it is spelled. */
-static const struct unit size_units[] = {
-    {"", 1},          {"b", 1},        {"k", 1 << 10},  {"kb", 1 << 10},  {"ki", 1 << 10},
-    {"kib", 1 << 10}, {"m", 1 << 20},  {"mb", 1 << 20}, {"mi", 1 << 20},  {"mib", 1 << 20},
-    {"g", 1 << 30},   {"gb", 1 << 30}, {"gi", 1 << 30}, {"gib", 1 << 30}, {"", 0},
-};
-
 static bool is_space(char c)
 {
     return c == ' ' || (c >= '\t' && c <= '\r');
@@ -255,6 +248,25 @@ static bool parse_spare_signal(const char *text, int64_t *signal)
     return text && !*text && (SIGNALS_SPARE & SIGNAL_BIT(number));
 }
 
+#ifndef IN_HOOK
+/* As in Docker, a megabyte is 2^20 bytes however it is spelled. */
+static const struct unit size_units[] = {
+    {"", 1},          {"b", 1},        {"k", 1 << 10},  {"kb", 1 << 10},  {"ki", 1 << 10},
+    {"kib", 1 << 10}, {"m", 1 << 20},  {"mb", 1 << 20}, {"mi", 1 << 20},  {"mib", 1 << 20},
+    {"g", 1 << 30},   {"gb", 1 << 30}, {"gi", 1 << 30}, {"gib", 1 << 30}, {"", 0},
+};
+
+/* The types that only the backtracer's options have. */
+static bool set_limit(const struct option_spec *spec, const char *value, int keyword,
+                      int64_t *number)
+{
+    *number = OPTION_AUTO;
+    if (spec->type == OPTION_SIZE)
+        return keyword >= 0 || parse_quantity(value, size_units, number);
+    return parse_count(value, number) && (spec->type == OPTION_COUNT || *number > 0);
+}
+#endif
+
 static bool set_value(struct options *options, const struct option_spec *spec, const char *value)
 {
     void *field = (char *)options + spec->field;
@@ -264,27 +276,19 @@ static bool set_value(struct options *options, const struct option_spec *spec, c
 
     bool may_be_none = spec->type == OPTION_LIMIT || spec->type == OPTION_DURATION ||
                        spec->type == OPTION_SIZE || spec->type == OPTION_UID;
-    if (may_be_none && is_word(value, "none")) {
-        *number = OPTION_UNLIMITED;
+    *number = OPTION_UNLIMITED;
+    if (may_be_none && is_word(value, "none"))
         return true;
-    }
     switch (spec->type) {
     case OPTION_KEYWORD:
         *number = keyword;
         return keyword >= 0;
-    case OPTION_COUNT:
     case OPTION_UID:
-        return parse_count(value, number);
-    case OPTION_LIMIT:
-        return parse_count(value, number) && *number > 0;
     case OPTION_QUOTA:
-        *number = OPTION_UNLIMITED;
-        return keyword >= 0 || (parse_count(value, number) && *number > 0);
+        return keyword >= 0 ||
+               (parse_count(value, number) && (*number || spec->type == OPTION_UID));
     case OPTION_DURATION:
         return parse_quantity(value, time_units, number) && *number <= NUMBER_MAX;
-    case OPTION_SIZE:
-        *number = OPTION_AUTO;
-        return keyword >= 0 || parse_quantity(value, size_units, number);
     case OPTION_SIGNALS:
         return parse_signal_set(value, number);
     case OPTION_SIGNAL:
@@ -297,11 +301,15 @@ static bool set_value(struct options *options, const struct option_spec *spec, c
         if (keyword >= 0 && is_word(*text, "none"))
             *text = "";
         return (*value || !*spec->default_value) && (keyword >= 0 || !option_is_switch(value));
-    case OPTION_PATH_LIST:
-        *text = value;
-        return true;
+    default:
+        break;
     }
-    return false;
+#ifndef IN_HOOK
+    if (spec->type != OPTION_PATH_LIST)
+        return set_limit(spec, value, keyword, number);
+#endif
+    *text = value;
+    return true;
 }
 
 void options_init(struct options *options)

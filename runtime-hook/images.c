@@ -54,7 +54,7 @@ bool image_of(const struct link_map *entry, bool is_careful, struct image *image
 
 bool image_find(uintptr_t address, bool is_careful, struct image *image)
 {
-    struct wire_span headers = settings.program_headers;
+    struct wire_span headers = settings.context.program_headers;
     *image = (struct image){settings.program_path, .segments = (const void *)headers.address,
                             .segments_end = (const void *)(headers.address + headers.size)};
     const Elf64_Phdr *own = image_segment(image, PT_PHDR, 0);

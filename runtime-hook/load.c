@@ -14,7 +14,6 @@
 #include "runtime-hook/sandbox/sandbox.h"
 #include "runtime-hook/settings.h"
 #include "runtime-hook/signals/dispatch.h"
-#include "runtime-hook/signals/resume.h"
 #include "runtime-hook/thread_state.h"
 
 __attribute__((weak)) const char *gnu_get_libc_version(void);
@@ -66,8 +65,7 @@ __attribute__((constructor)) static void load(int argc, char **argv, char **envi
     (void)argc;
     int saved_errno = errno;
     next_init();
-    resume_libc_syscall = (uintptr_t)next_function(NEXT_syscall);
-    settings_load(environ ? NULL : argv, environ ? environ : environment);
+    settings_load(environ ? program_invocation_name : *argv, environ ? environ : environment);
     settings.is_enabled = is_enabled() && dispositions_init();
     if (settings.is_enabled)
         start_watching();
@@ -75,7 +73,6 @@ __attribute__((constructor)) static void load(int argc, char **argv, char **envi
     uintptr_t thread_pointer = (uintptr_t)__builtin_thread_pointer();
     published.answers_dumps = settings.is_enabled && settings.options.dump;
     published.thread_facts_offset = (uintptr_t)&thread_state.facts - thread_pointer;
-    published.errno_offset = (uintptr_t)&errno - thread_pointer;
     published.header =
         (struct wire_header){WIRE_MAGIC, WIRE_VERSION, sizeof published, arch_elf_machine};
     errno = saved_errno;

@@ -17,7 +17,7 @@
 struct settings settings;
 
 /* Packed end to end, so that a usual start touches one page of this. */
-static char strings[3 * OPTIONS_TEXT_MAX + 3 * PATH_MAX];
+static RARELY_TOUCHED char strings[3 * OPTIONS_TEXT_MAX + 3 * PATH_MAX];
 static char *strings_end = strings;
 
 /* Keeps the string that was just written at `strings_end`. */
@@ -49,18 +49,24 @@ static const char *find_variable(char *const *environment, const char *name)
     return NULL;
 }
 
+static struct wire_span span_of(const char *text)
+{
+    return (struct wire_span){(uintptr_t)text, strlen(text)};
+}
+
 static void load_options(char *const *environment)
 {
     const char *text = find_variable(environment, "INQUEST=");
-    settings.options_too_long = text && strlen(text) >= OPTIONS_TEXT_MAX;
-    if (!text || settings.options_too_long)
+    if (text && strlen(text) >= OPTIONS_TEXT_MAX)
+        settings.context.flags = WIRE_OPTIONS_TOO_LONG;
+    if (!text || settings.context.flags)
         text = "";
-    published.options = (struct wire_span){(uintptr_t)keep(text), strlen(text)};
+    published.options = settings.context.options = span_of(keep(text));
     options_parse(&settings.options, keep(text));
     settings.start_directory =
         *text && SYS(getcwd, strings_end, PATH_MAX) > 0 ? keep_written() : "";
-    published.start_directory =
-        (struct wire_span){(uintptr_t)settings.start_directory, strlen(settings.start_directory)};
+    published.start_directory = settings.context.start_directory =
+        span_of(settings.start_directory);
 }
 
 uint64_t settings_deadly_calls_in(char *const *environment)
@@ -83,7 +89,8 @@ static void keep_obeyed_variables(char *const *environment)
                 keep(*environment);
         }
     }
-    settings.environment = (struct wire_span){(uintptr_t)start, (uint64_t)(strings_end - start)};
+    settings.context.environment =
+        (struct wire_span){(uintptr_t)start, (uint64_t)(strings_end - start)};
 }
 
 /* Not the program's realpath: a sanitizer that is linked in has one, and is not ready yet. */
@@ -111,18 +118,16 @@ static bool preloads_valgrind(char *const *environment)
     return at && *at;
 }
 
-/* For a script the kernel names the script, and passes that after its interpreter's arguments. */
-static const char *find_program_path(char *const *arguments)
+/* For a script the kernel names the script, and passes its interpreter's path as the argument. */
+static const char *find_program_path(const char *first_argument)
 {
-    const char *path = (const char *)settings.executable_name;
-    for (size_t i = 1; path && arguments && i <= 2 && arguments[i - 1] && arguments[i]; i++) {
-        if (strcmp(arguments[i], path) == 0 && **arguments == '/')
-            path = *arguments;
-    }
+    const char *path = first_argument && *first_argument == '/'
+                           ? first_argument
+                           : (const char *)settings.context.executable_name;
     return path && strlen(path) < PATH_MAX ? keep(path) : "";
 }
 
-void settings_load(char *const *arguments, char *const *environment)
+void settings_load(const char *first_argument, char *const *environment)
 {
     /* Whoever starts a set-uid program must not choose what it executes or writes to. */
     if (getauxval(AT_SECURE))
@@ -135,9 +140,14 @@ void settings_load(char *const *arguments, char *const *environment)
     if (published.options.size) /* only an option can send anything to stdout */
         identify_stream(STDOUT_FILENO);
     settings.hook_path = find_own_path();
-    settings.program_headers.address = getauxval(AT_PHDR);
-    settings.program_headers.size = getauxval(AT_PHNUM) * getauxval(AT_PHENT);
-    settings.vdso = getauxval(AT_SYSINFO_EHDR);
-    settings.executable_name = getauxval(AT_EXECFN);
-    settings.program_path = find_program_path(arguments);
+    settings.context.program_headers.address = getauxval(AT_PHDR);
+    settings.context.program_headers.size = getauxval(AT_PHNUM) * getauxval(AT_PHENT);
+    settings.context.vdso = getauxval(AT_SYSINFO_EHDR);
+    settings.context.executable_name = getauxval(AT_EXECFN);
+    settings.program_path = find_program_path(first_argument);
+    settings.context.header =
+        (struct wire_header){WIRE_MAGIC, WIRE_VERSION, sizeof settings.context, arch_elf_machine};
+    settings.context.hook_code = (uintptr_t)settings_load;
+    settings.context.errno_offset = published.errno_offset =
+        (uintptr_t)&errno - (uintptr_t)__builtin_thread_pointer();
 }

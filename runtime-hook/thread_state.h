@@ -15,13 +15,6 @@ struct hidden_mask {
     int32_t disowned_by;  /* a vfork child that shares this record, and no longer goes by it */
 };
 
-/* The start of the latest call to syscall(), whose number the kernel overwrites. */
-struct raw_call {
-    long number;
-    long first_argument;
-    long second_argument;
-};
-
 struct thread_state {
     /* Its `signal_stack` is the bottom of ours, even if the program has put its own in its place.
      */
@@ -30,8 +23,7 @@ struct thread_state {
     size_t stack_size;
     stack_t shown_stack; /* the program's, where that was too small to use and ours stayed */
     struct hidden_mask mask;
-    const sigset_t *suspend_mask; /* inside sigsuspend() */
-    struct raw_call raw_call;
+    const sigset_t *suspend_mask;      /* inside sigsuspend() */
     struct continuation *continuation; /* see resume.c */
     struct wire_handled_signal handled;
     bool in_program_handler; /* stays set if the handler leaves by longjmp */

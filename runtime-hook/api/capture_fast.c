@@ -40,7 +40,7 @@ __attribute__((cold)) static bool extend_own_stack(uintptr_t address)
 {
     if (!own_stack.top)
         own_stack.top =
-            sys_gettid() == sys_getpid() ? settings.executable_name : (uintptr_t)&own_stack;
+            sys_gettid() == sys_getpid() ? settings.context.executable_name : (uintptr_t)&own_stack;
     uintptr_t known = own_stack.top - own_stack.size;
     if (address < own_stack.floor + SMALLEST_PAGE_SIZE || known - address > OWN_STACK_REACH)
         return false;

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "runtime-hook/api/inquest.h"
+#include "runtime-hook/crash/files.h"
 #include "runtime-hook/crash/live.h"
 #include "runtime-hook/crash/sys.h"
 
@@ -46,6 +47,6 @@ char *inquest_symbolize(void *const *frames, size_t count)
     };
     int result = count ? live_report_and_wait(&request) : 0;
     char *text = result < 0 ? fail(result) : read_text(file);
-    SYS(close, file);
+    files_close(file);
     return text;
 }

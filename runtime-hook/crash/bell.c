@@ -7,6 +7,7 @@
 #include <sys/un.h>
 
 #include "protocol/dump_request.h"
+#include "runtime-hook/crash/files.h"
 #include "runtime-hook/crash/keeper.h"
 #include "runtime-hook/crash/line.h"
 #include "runtime-hook/crash/live.h"
@@ -18,20 +19,15 @@
 #define REQUEST_PATIENCE MILLISECONDS(500)
 
 /* It goes with the turn. The stack that we are rung on may be small. */
-RARELY_TOUCHED struct wire_dump_request bell_request;
+static RARELY_TOUCHED struct wire_dump_request bell_request;
 
 static int connect_to(uint64_t nonce)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     struct line name = line_init(address.sun_path + 1, sizeof address.sun_path - 1);
     line_format(&name, BELL_SOCKET_PREFIX "%x", nonce);
-    long fd = SYS(socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (fd >= 0 &&
-        SYS(connect, fd, &address, offsetof(struct sockaddr_un, sun_path) + 1 + name.length) < 0) {
-        SYS(close, fd);
-        return -1;
-    }
-    return (int)fd;
+    files_allow_eviction(false);
+    return files_connect(&address, 1 + name.length);
 }
 
 /* A sender can put any uid in a siginfo, but not in a socket. Returns NULL, or why not. */
@@ -91,8 +87,7 @@ bool bell_answer(uint64_t nonce, const ucontext_t *context)
         return false;
     int fd = live_try_calls() ? -1 : connect_to(nonce);
     bool is_trusted = fd >= 0 && answer(fd, context);
-    if (fd >= 0)
-        SYS(close, fd);
+    files_close(fd);
     turn_end();
     return is_trusted;
 }

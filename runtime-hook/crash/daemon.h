@@ -5,7 +5,8 @@
 
 #include "runtime-hook/crash/incident.h"
 
-/* A connection to a daemon that we trust with our memory, or -1. The context says why not. */
+/* A connection to a daemon that we trust with our memory, or a negative number. The context says
+ * why not. */
 int daemon_connect(struct incident *incident);
 
 /*

@@ -43,41 +43,47 @@ static bool made_room(long result, int attempt)
     return true;
 }
 
-int files_open(const char *path, int flags)
+static int make(long number, long a, long b, long c, long d)
 {
     for (int attempt = 0;; attempt++) {
-        long fd = SYS(openat, AT_FDCWD, path, flags | O_CLOEXEC | O_NONBLOCK | O_NOCTTY, 0600);
-        if (!made_room(fd, attempt))
-            return (int)fd;
-    }
-}
-
-int files_socket_pair(int ends[2])
-{
-    for (int attempt = 0;; attempt++) {
-        long result = SYS(socketpair, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends);
+        long result = sys_call_5(number, a, b, c, d, 0);
         if (!made_room(result, attempt))
             return (int)result;
     }
 }
 
-int files_socket(void)
+int files_open(const char *path, int flags)
 {
-    for (int attempt = 0;; attempt++) {
-        long fd = SYS(socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-        if (!made_room(fd, attempt))
-            return (int)fd;
-    }
+    return make(SYS_openat, AT_FDCWD, (long)path, flags | O_CLOEXEC | O_NONBLOCK | O_NOCTTY, 0600);
+}
+
+int files_socket_pair(int ends[2])
+{
+    return make(SYS_socketpair, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, (long)ends);
+}
+
+int files_connect(const struct sockaddr_un *address, size_t path_size)
+{
+    int fd = make(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, 0);
+    long result =
+        fd < 0 ? fd : SYS(connect, fd, address, offsetof(struct sockaddr_un, sun_path) + path_size);
+    if (result == 0)
+        return fd;
+    files_close(fd);
+    return (int)result;
+}
+
+void files_close(int fd)
+{
+    if (fd >= 0)
+        SYS(close, fd);
 }
 
 long files_read(const char *path, char *text, size_t capacity)
 {
     int fd = files_open(path, O_RDONLY);
-    long length = fd;
-    if (fd >= 0) {
-        length = SYS(read, fd, text, capacity - 1);
-        SYS(close, fd);
-    }
+    long length = fd < 0 ? fd : SYS(read, fd, text, capacity - 1);
+    files_close(fd);
     text[length > 0 ? length : 0] = '\0';
     return length;
 }

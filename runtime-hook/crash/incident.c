@@ -35,24 +35,15 @@ void wire_signal_init(struct wire_signal *signal, const siginfo_t *info, const u
 void incident_init(struct incident *incident, const ucontext_t *context)
 {
     parking_open(&incident->self, context);
-    incident->context = (struct crash_context){
-        .header = {WIRE_MAGIC, WIRE_VERSION, sizeof incident->context, arch_elf_machine},
-        .flags = settings.options_too_long ? WIRE_OPTIONS_TOO_LONG : 0,
-        .pid = sys_getpid(),
-        .tid = incident->self.record.tid,
-        .monotonic_ns = sys_now(),
-        .realtime_ns = sys_clock(CLOCK_REALTIME),
-        .options = published.options,
-        .start_directory = published.start_directory,
-        .program_headers = settings.program_headers,
-        .vdso = settings.vdso,
-        .executable_name = settings.executable_name,
-        .errno_offset = published.errno_offset,
-        .hook_code = (uintptr_t)incident_init,
-        .environment = settings.environment,
-        .annotations = published.annotations,
-        .journal_slabs = published.journal_slabs,
-    };
+    struct crash_context *now = &incident->context;
+    for (size_t i = 0; i < sizeof *now; i++) /* not memcpy, which the program may have replaced */
+        ((volatile char *)now)[i] = ((const char *)&settings.context)[i];
+    now->pid = sys_getpid();
+    now->tid = incident->self.record.tid;
+    now->monotonic_ns = sys_now();
+    now->realtime_ns = sys_clock(CLOCK_REALTIME);
+    now->annotations = published.annotations;
+    now->journal_slabs = published.journal_slabs;
     incident->sinks_handed_over = 0;
     incident->owns_output = false;
     /* If stderr is closed, the next descriptor that we open may take its number. */

@@ -9,14 +9,14 @@
 #include "runtime-hook/crash/parking.h"
 
 struct incident {
-    struct crash_context context;
-    struct parked_thread self;
     int output; /* -1 if there is nowhere to write */
     bool owns_output;
     bool has_stderr;
     uint32_t sinks_handed_over; /* a bit per enum wire_sink: the backtracer had a report for it */
     int64_t give_up_at;         /* when to stop waiting for the backtracer */
     uint64_t spare_memory;      /* in the cgroup, less what stopping the threads has taken */
+    struct crash_context context;
+    struct parked_thread self;
 };
 
 /* Fills in the context, less the signal and what later steps add, and opens the parking list. */

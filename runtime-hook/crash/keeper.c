@@ -20,7 +20,7 @@ static struct keeper {
     int32_t latest_pid; /* its exit signal may come after it has been reaped */
 } keepers[KEEPER_COUNT];
 
-RARELY_TOUCHED struct keeper_room {
+static RARELY_TOUCHED struct keeper_room {
     struct launch launch;
     alignas(16) char stack[8 * 1024];
 } keeper_rooms[KEEPER_COUNT];
@@ -121,8 +121,7 @@ bool keeper_start(struct keeper *keeper, bool is_awaited, int exit_signal)
     keeper->is_awaited = is_awaited;
     keeper->is_ending = false;
     long pid = sys_clone(CLONE_VM | exit_signal, room->stack + sizeof room->stack, keep, keeper);
-    if (pid < 0) {
-        room->launch.clone_error = pid;
+    if (!launch_check_clone(&room->launch, pid)) {
         keeper_release(keeper);
     } else {
         keeper->latest_pid = (int32_t)pid;

@@ -41,23 +41,37 @@ static void find_backtracer(struct line *path)
     line_format(path, "/libexec/inquest/inquest-backtracer");
 }
 
+static bool check(struct launch *launch, long result, const char *failure)
+{
+    if (result < 0) {
+        launch->error = result;
+        launch->failure = failure;
+    }
+    return result >= 0;
+}
+
+bool launch_check_clone(struct launch *launch, long result)
+{
+    return check(launch, result, "cannot make a process for the backtracer: ");
+}
+
 bool launch_init(struct launch *launch, struct incident *incident, long clone_error)
 {
     launch->context = &incident->context;
     launch->kill_at = incident->give_up_at;
     launch->has_stderr = incident->has_stderr;
     launch->requester = incident->context.flags & WIRE_FOR_REQUESTER ? incident->output : -1;
-    launch->lacks_memory = incident->spare_memory < BACKTRACER_MEMORY_MIN;
-    launch->clone_error = clone_error;
-    launch->socket_error = launch->exec_error = 0;
-    if (clone_error || launch->lacks_memory)
-        return false;
+    launch->failure = NULL;
     struct line path = LINE_IN(launch->path);
     find_backtracer(&path);
-    launch->socket_error = files_socket_pair(launch->ends);
-    if (!launch->socket_error)
-        server_greet(launch->ends[0], incident);
-    return !launch->socket_error;
+    if (!check(launch, incident->spare_memory < BACKTRACER_MEMORY_MIN ? -ENOMEM : 0,
+               "its cgroup has no room for the backtracer: ") ||
+        !launch_check_clone(launch, clone_error) ||
+        !check(launch, files_socket_pair(launch->ends),
+               "cannot make a socket for the backtracer: "))
+        return false;
+    server_greet(launch->ends[0], incident);
+    return true;
 }
 
 void launch_close_from(int first)
@@ -66,7 +80,7 @@ void launch_close_from(int first)
     if (SYS(close_range, first, UINT32_MAX, 0) == 0)
         return;
     for (uint64_t fd = (uint64_t)first; fd < limit && fd < CLOSE_LOOP_MAX; fd++)
-        SYS(close, fd);
+        files_close(fd);
 }
 
 /* Leaves the child stderr, for its own failures, and the server. */
@@ -78,7 +92,7 @@ static void arrange_descriptors(const struct launch *launch)
         SYS(dup3, launch->ends[1], WIRE_SERVER_FD, 0);
     for (int fd = 0; fd < WIRE_SERVER_FD; fd++) {
         if (fd != STDERR_FILENO || !launch->has_stderr)
-            SYS(close, fd);
+            files_close(fd);
     }
     launch_close_from(WIRE_SERVER_FD + 1);
 }
@@ -100,7 +114,7 @@ static void run_child(void *argument)
     line_format(&line, "%x", (uintptr_t)launch->context);
     const char *arguments[] = {"inquest-backtracer", address, NULL};
     const char *environment[] = {NULL};
-    launch->exec_error = SYS(execve, launch->path, arguments, environment);
+    check(launch, SYS(execve, launch->path, arguments, environment), "cannot run %s: ");
     sys_exit(EXIT_CANNOT_EXEC);
 }
 
@@ -111,7 +125,7 @@ long launch_start(struct launch *launch)
     sys_raise_limit(RLIMIT_NPROC);
     long child =
         sys_clone(CLONE_VM | CLONE_VFORK | SIGCHLD, stack + sizeof stack, run_child, launch);
-    launch->clone_error = child < 0 ? child : 0;
+    launch_check_clone(launch, child);
     return child;
 }
 
@@ -121,54 +135,48 @@ static void add_error(struct line *reason, long error)
         uint8_t number;
         char text[31];
     } texts[] = {
-        {ENOENT, "no such file"},       {EACCES, "permission denied"},
-        {EPERM, "not permitted"},       {ENOSYS, "system call refused"},
-        {ENOEXEC, "not an executable"}, {EAGAIN, "process limit reached"},
-        {ENOMEM, "out of memory"},      {EMFILE, "too many open files"},
+        {ENOENT, "no such file"},
+        {EACCES, "permission denied"},
+        {EPERM, "not permitted"},
+        {ENOSYS, "system call refused"},
+        {ENOEXEC, "not an executable"},
+        {EAGAIN, "process limit reached"},
+        {ENOMEM, "out of memory"},
+        {EMFILE, "too many open files"},
+        {0, "error %d"},
     };
-    for (size_t i = 0; i < sizeof texts / sizeof *texts; i++) {
-        if (texts[i].number == -error) {
-            line_format(reason, ": %s", texts[i].text);
-            return;
-        }
-    }
-    line_format(reason, ": error %d", -error);
+    size_t i = 0;
+    while (texts[i].number && texts[i].number != -error)
+        i++;
+    line_format(reason, texts[i].text, -error);
 }
 
-static void explain_status(struct line *reason, bool late, int status)
+static const char *format_for_status(int status)
 {
-    line_format(reason, "the backtracer ");
-    if (late)
-        line_format(reason, "missed the deadline");
-    else if (status == STATUS_UNKNOWN)
-        line_format(reason, "ended early");
-    else if (WIFSIGNALED(status) && signal_name(WTERMSIG(status)))
-        line_format(reason, "was killed by %s", signal_name(WTERMSIG(status)));
-    else if (WIFSIGNALED(status))
-        line_format(reason, "was killed by signal %d", (int64_t)WTERMSIG(status));
-    else if (WEXITSTATUS(status) == WIRE_EXIT_OUT_OF_MEMORY)
-        line_format(reason, "ran out of memory");
-    else if (WEXITSTATUS(status) == WIRE_EXIT_MISMATCH)
-        line_format(reason, "speaks another version of the protocol");
-    else
-        line_format(reason, "exited with status %d", (int64_t)WEXITSTATUS(status));
+    if (status == STATUS_UNKNOWN)
+        return "ended early";
+    if (WIFSIGNALED(status))
+        return "was killed by signal %d";
+    if (WEXITSTATUS(status) == WIRE_EXIT_OUT_OF_MEMORY)
+        return "ran out of memory";
+    return WEXITSTATUS(status) == WIRE_EXIT_MISMATCH ? "speaks another version of the protocol"
+                                                     : "exited with status %d";
 }
 
 void launch_explain(const struct launch *launch, int status, struct line *reason)
 {
-    if (launch->lacks_memory) {
-        line_format(reason, "its cgroup has too little memory to spare for the backtracer");
-    } else if (launch->socket_error) {
-        line_format(reason, "cannot make a socket for the backtracer");
-        add_error(reason, launch->socket_error);
-    } else if (launch->clone_error) {
-        line_format(reason, "cannot make a process for the backtracer");
-        add_error(reason, launch->clone_error);
-    } else if (launch->exec_error) {
-        line_format(reason, "cannot run %s",
+    if (launch->failure) {
+        line_format(reason, launch->failure,
                     settings.options.sanitize ? "the backtracer" : launch->path);
-        add_error(reason, launch->exec_error);
-    } else {
-        explain_status(reason, sys_now() >= launch->kill_at, status);
+        add_error(reason, launch->error);
+        return;
     }
+    line_format(reason, "the backtracer ");
+    if (sys_now() >= launch->kill_at)
+        line_format(reason, "missed the deadline");
+    else if (signal_name(WTERMSIG(status)))
+        line_format(reason, "was killed by %s", signal_name(WTERMSIG(status)));
+    else
+        line_format(reason, format_for_status(status),
+                    (int64_t)(WTERMSIG(status) ? WTERMSIG(status) : WEXITSTATUS(status)));
 }

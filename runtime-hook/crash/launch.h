@@ -17,12 +17,10 @@ struct launch {
     const struct crash_context *context;
     int64_t kill_at;
     bool has_stderr;
-    bool lacks_memory;
-    int requester; /* the connection of `inquest dump`, or -1 */
-    int ends[2];   /* of the memory server's socket: ours and the child's */
-    long socket_error;
-    long clone_error;
-    long exec_error;
+    int requester;       /* the connection of `inquest dump`, or -1 */
+    int ends[2];         /* of the memory server's socket: ours and the child's */
+    const char *failure; /* why it has not started, as a format that may take `path`; or NULL */
+    long error;          /* -errno, for a failure */
     char path[PATH_MAX + 1];
 };
 
@@ -32,6 +30,9 @@ struct launch {
  * it.
  */
 bool launch_init(struct launch *launch, struct incident *incident, long clone_error);
+
+/* Notes the failure, if this result of a clone is one. */
+bool launch_check_clone(struct launch *launch, long result);
 
 /* Returns the child's pid once it has exec'd or failed to, or -errno. */
 long launch_start(struct launch *launch);

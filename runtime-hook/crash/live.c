@@ -85,9 +85,9 @@ static int serve(struct session *session, struct keeper *keeper, struct incident
         stray_signals |= exit_signal ? SIGNAL_BIT(exit_signal) : 0;
         bool started = keeper_start(keeper, session->is_awaited, exit_signal);
         session->keeper = started ? keeper : NULL;
-        SYS(close, launch->ends[1]);
+        files_close(launch->ends[1]);
         served = started && server_run(launch->ends[0], incident) == SERVER_REPORTED;
-        SYS(close, launch->ends[0]);
+        files_close(launch->ends[0]);
     } else {
         keeper_release(keeper);
     }
@@ -100,8 +100,7 @@ static int serve(struct session *session, struct keeper *keeper, struct incident
     if (session->request->output == LIVE_TO_OUTPUT ||
         (incident->context.flags & WIRE_FOR_REQUESTER))
         own_lines_write_refusal(incident, reason.bytes);
-    long error = launch->socket_error + launch->clone_error + launch->exec_error;
-    return error ? (int)-error : launch->lacks_memory ? ENOMEM : EIO;
+    return launch->failure ? (int)-launch->error : EIO;
 }
 
 static void describe(struct incident *incident, const struct live_request *request)
@@ -142,7 +141,7 @@ static void run_session(void *argument)
             incident_open_output(&incident);
         session->error = serve(session, keeper, &incident);
         if (incident.owns_output)
-            SYS(close, incident.output);
+            files_close(incident.output);
     }
     parking_close(true);
     atomic_store(&stopping_pid, 0);

@@ -1,6 +1,5 @@
 #include "runtime-hook/crash/own_lines.h"
 
-#include <fcntl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -41,7 +40,6 @@ struct place {
     bool is_in_image;
     struct image image;
     char build_id[2 * BUILD_ID_MAX + 1];
-    char program_path[PATH_MAX];
 };
 
 /* A wild pointer is often a piece of text. */
@@ -70,11 +68,6 @@ static void find_place(struct place *place, const struct incident *incident)
     const uint8_t *id = image_build_id(&place->image, &size);
     for (size_t i = 0; id && size <= BUILD_ID_MAX && i < size; i++)
         line_format(&line, "%2x", (int64_t)id[i]);
-    long length = SYS(readlinkat, AT_FDCWD, "/proc/self/exe", place->program_path, PATH_MAX - 1);
-    if (place->image.path == settings.program_path && length > 0) {
-        place->program_path[length] = '\0';
-        place->image.path = place->program_path;
-    }
 }
 
 static const char *file_name(const char *path)

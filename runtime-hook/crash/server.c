@@ -89,7 +89,7 @@ static int open_copy(const char *path)
     if (result < 0)
         return (int)result;
     SYS(write, ends[1], text, length);
-    SYS(close, ends[1]);
+    files_close(ends[1]);
     return ends[0];
 }
 
@@ -102,8 +102,7 @@ static void serve_open(const struct server *server, const char *path, size_t siz
         fd = is_call ? open_copy(path) : files_open(path, O_RDONLY);
     }
     send_descriptor(server, fd);
-    if (fd >= 0)
-        SYS(close, fd);
+    files_close(fd);
 }
 
 static void serve_sink(const struct server *server, uint32_t sink)

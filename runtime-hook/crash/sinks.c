@@ -60,5 +60,5 @@ int sinks_open(const struct incident *incident, uint32_t sink)
 void sinks_close(int fd)
 {
     if (fd > STDERR_FILENO)
-        SYS(close, fd);
+        files_close(fd);
 }

@@ -2,6 +2,7 @@
 
 #include <sys/wait.h>
 
+#include "runtime-hook/crash/files.h"
 #include "runtime-hook/crash/server.h"
 #include "runtime-hook/crash/sys.h"
 
@@ -27,9 +28,9 @@ bool spawn_backtracer(struct incident *incident, long clone_error, struct line *
     int status = STATUS_UNKNOWN;
     if (launch_init(&launch, incident, clone_error)) {
         long child = launch_start(&launch);
-        SYS(close, launch.ends[1]);
+        files_close(launch.ends[1]);
         reported = child >= 0 && server_run(launch.ends[0], incident) == SERVER_REPORTED;
-        SYS(close, launch.ends[0]);
+        files_close(launch.ends[0]);
         if (child >= 0)
             status = reap(child, incident->give_up_at);
     }

@@ -34,8 +34,8 @@ enum {
     SMALLEST_PAGE_SIZE = 4096
 };
 
-/* For a large array: the linker puts it last, so that the variables used at load share a page. */
-#define RARELY_TOUCHED __attribute__((common))
+/* For a large array: it lies apart, so that the variables used at load share a page. */
+#define RARELY_TOUCHED __attribute__((section(".bss.rarely_touched")))
 
 typedef void signal_handler(int number, siginfo_t *info, void *context);
 

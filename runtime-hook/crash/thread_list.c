@@ -30,7 +30,7 @@ static bool visit_from_proc(void (*visit)(int32_t tid, void *argument), void *ar
             at += entry->d_reclen;
         }
     }
-    SYS(close, directory);
+    files_close(directory);
     return saw_self;
 }
 

@@ -33,13 +33,11 @@ enum standing {
 };
 
 /* A hash table by thread id. Ids run in sequence, so few of its pages are ever touched. */
-RARELY_TOUCHED struct roster_entry {
+static RARELY_TOUCHED struct roster_entry {
     uint32_t tid : 30;
     uint32_t standing : 2;
 } roster[ROSTER_SIZE];
 static size_t roster_count;
-static uint32_t roster_lowest; /* the part that is in use */
-static uint32_t roster_highest;
 
 static _Atomic(signal_handler *) libc_handler;
 static atomic_bool is_for_good;
@@ -84,13 +82,16 @@ bool thread_stop_install(void)
     return sys_sigaction(STOP_SIGNAL, &action, NULL) == 0;
 }
 
+/* Reading a page that was never written takes no memory. */
 static void clear_roster(void)
 {
-    for (uint32_t i = roster_lowest; roster_count && i <= roster_highest && i < ROSTER_SIZE; i++)
-        roster[i] = (struct roster_entry){0};
+    for (size_t i = 0; roster_count && i < ROSTER_SIZE; i++) {
+        if (roster[i].tid) {
+            roster[i] = (struct roster_entry){0};
+            roster_count--;
+        }
+    }
     roster_count = 0;
-    roster_lowest = ROSTER_SIZE;
-    roster_highest = 0;
 }
 
 /* NULL if the roster is full. */
@@ -105,8 +106,6 @@ static struct roster_entry *roster_entry_for(int32_t tid)
         if (roster_count == ROSTER_MAX)
             return NULL;
         roster_count++;
-        roster_lowest = MIN(roster_lowest, (uint32_t)(entry - roster));
-        roster_highest = MAX(roster_highest, (uint32_t)(entry - roster));
         entry->tid = (uint32_t)tid;
         return entry;
     }

@@ -11,8 +11,8 @@ enum {
     USE_BITS = 2
 };
 
-RARELY_TOUCHED alignas(16) char turn_stack[96 * 1024];
-RARELY_TOUCHED char turn_pages[2 * LARGEST_PAGE_SIZE];
+static RARELY_TOUCHED alignas(16) char turn_stack[96 * 1024];
+static RARELY_TOUCHED char turn_pages[2 * LARGEST_PAGE_SIZE];
 
 /* The holder's pid and its use, or 0. It has a page to itself, which a fork gets empty. */
 static _Atomic uint32_t *holder(void)

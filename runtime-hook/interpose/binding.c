@@ -117,18 +117,46 @@ EXPORT void *dlopen(const char *path, int flags)
     return NEXT(dlopen)(path, flags);
 }
 
+/* Where ours fails, theirs fails in the same way, and sets the errno that the caller reads. */
+static intptr_t change_action_for(void *number, void *action, void *previous, void *unused,
+                                  void *theirs)
+{
+    thunk_adapter *function = sigaction((int)(intptr_t)number, action, previous) ? theirs : NULL;
+    return function ? function(number, action, previous, unused, NULL) : 0;
+}
+
+static intptr_t change_handler_for(void *number, void *handler, void *c, void *d, void *theirs)
+{
+    sighandler_t previous = signal((int)(intptr_t)number, handler);
+    return previous == SIG_ERR ? ((thunk_adapter *)theirs)(number, handler, c, d, NULL)
+                               : (intptr_t)previous;
+}
+
 /*
- * A namespace has a libc of its own, with its own errno and its own set-up for a thread. So only
- * the mask calls can be ours, and pthread_create must still end in that libc's.
+ * A namespace has a libc of its own, with its own errno and its own set-up for a thread. So most of
+ * these must be able to end in that libc's function.
  */
 static void *stand_in_for(const char *name, void *namespace)
 {
-    if (strcmp(name, "pthread_create") == 0) {
+    static const struct {
+        enum next_function function;
+        thunk_adapter *adapter;
+    } stand_ins[] = {
+        {NEXT_sigprocmask},
+        {NEXT_pthread_sigmask},
+        {NEXT_pthread_create, threads_create_through},
+        {NEXT_sigaction, change_action_for},
+        {NEXT_signal, change_handler_for},
+    };
+    for (size_t i = 0; i < sizeof stand_ins / sizeof *stand_ins; i++) {
+        if (strcmp(name, next_names[stand_ins[i].function]) != 0)
+            continue;
+        if (!stand_ins[i].adapter)
+            return own_function(name);
         void *theirs = dlsym(namespace, name);
-        return theirs ? thunk_for(threads_create_through, theirs) : NULL;
+        return theirs ? thunk_for(stand_ins[i].adapter, theirs) : NULL;
     }
-    bool is_mask_call = strcmp(name, "pthread_sigmask") == 0 || strcmp(name, "sigprocmask") == 0;
-    return is_mask_call ? own_function(name) : NULL;
+    return NULL;
 }
 
 static void rebind(const struct image *image, int64_t table_tag, int64_t size_tag, void *namespace)

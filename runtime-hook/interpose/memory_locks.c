@@ -62,7 +62,7 @@ static bool take_all(struct pass *pass)
             }
         }
     }
-    SYS(close, fd);
+    files_close(fd);
     return true;
 }
 

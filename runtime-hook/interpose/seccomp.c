@@ -8,7 +8,6 @@
 #include "runtime-hook/interpose/next.h"
 #include "runtime-hook/sandbox/sandbox.h"
 #include "runtime-hook/signals/dispatch.h"
-#include "runtime-hook/thread_state.h"
 
 /* As seccomp(2) numbers them. prctl's are one higher. */
 enum {
@@ -87,12 +86,10 @@ long interposed_syscall(long number, long a, long b, long c, long d, long e, lon
     if (!next)
         next = call_unaided;
     bool is_by_prctl = number == SYS_prctl && (int)a == PR_SET_SECCOMP;
-    if (is_by_prctl || number == SYS_seccomp) {
-        struct filter *filter = prepare_for(is_by_prctl ? b - 1 : (int)a, (void *)c);
-        return finish(filter, next(number, a, b, c, d, e, f));
-    }
-    thread_state.raw_call = (struct raw_call){number, a, b};
-    return next(number, a, b, c, d, e, f);
+    if (!is_by_prctl && number != SYS_seccomp)
+        return next(number, a, b, c, d, e, f);
+    struct filter *filter = prepare_for(is_by_prctl ? b - 1 : (int)a, (void *)c);
+    return finish(filter, next(number, a, b, c, d, e, f));
 }
 
 EXPORT int interposed_prctl(int option, long a, long b, long c, long d) __asm__("prctl");

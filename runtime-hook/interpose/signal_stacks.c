@@ -13,19 +13,13 @@ enum {
 
 static const stack_t no_stack = {.ss_flags = SS_DISABLE};
 
-static stack_t our_stack(void)
-{
-    return (stack_t){.ss_sp = (void *)thread_state.facts.signal_stack,
-                     .ss_size = signal_stack_size};
-}
-
 /* Changes the stack unless another's is in place. One system call, where it is not. */
 static bool replace_unless_foreign(const stack_t *stack)
 {
     stack_t found = no_stack;
     if (SYS(sigaltstack, stack, &found) < 0)
         return false;
-    if (!(found.ss_flags & SS_DISABLE) && found.ss_sp != our_stack().ss_sp)
+    if (!(found.ss_flags & SS_DISABLE) && (uintptr_t)found.ss_sp != thread_state.facts.signal_stack)
         SYS(sigaltstack, &found, NULL);
     return true;
 }
@@ -33,8 +27,8 @@ static bool replace_unless_foreign(const stack_t *stack)
 void signal_stack_adopt(char *bottom)
 {
     thread_state.facts.signal_stack = (uintptr_t)bottom;
-    stack_t ours = our_stack();
-    if (bottom && !replace_unless_foreign(&ours))
+    if (bottom &&
+        !replace_unless_foreign(&(stack_t){.ss_sp = bottom, .ss_size = signal_stack_size}))
         thread_state.facts.signal_stack = 0;
 }
 
@@ -48,22 +42,23 @@ bool signal_stack_give_up(void)
 
 EXPORT int sigaltstack(const stack_t *stack, stack_t *previous)
 {
-    stack_t ours = our_stack();
-    stack_t asked = stack ? *stack : no_stack;
-    bool is_set = !(asked.ss_flags & SS_DISABLE);
-    /* The old MINSIGSTKSZ cannot hold a modern CPU's state. A signal on it would be a SIGSEGV. */
-    bool is_too_small = is_set && asked.ss_size < getauxval(AT_MINSIGSTKSZ) + OUR_FRAMES_SIZE;
-    if (is_set)
+    stack_t *shown = &thread_state.shown_stack;
+    stack_t asked = *(stack && !(stack->ss_flags & SS_DISABLE) ? stack : &no_stack);
+    if (asked.ss_size)
         dispatch_note_program_stack();
     int result = NEXT(sigaltstack)(stack, previous);
-    if (result != 0 || !ours.ss_sp)
+    void *ours = (void *)thread_state.facts.signal_stack;
+    if (result != 0 || !ours)
         return result;
-    if (previous && previous->ss_sp == ours.ss_sp)
-        *previous = thread_state.shown_stack.ss_size ? thread_state.shown_stack : no_stack;
-    if (stack) {
-        thread_state.shown_stack = is_too_small ? asked : no_stack;
-        if (!is_set || is_too_small)
-            SYS(sigaltstack, &ours, NULL);
-    }
+    if (previous && previous->ss_sp == ours)
+        *previous = *(shown->ss_size ? shown : &no_stack);
+    if (!stack)
+        return 0;
+    /* The old MINSIGSTKSZ cannot hold a modern CPU's state. A signal on it would be a SIGSEGV. */
+    *shown = asked;
+    if (asked.ss_size < getauxval(AT_MINSIGSTKSZ) + OUR_FRAMES_SIZE)
+        SYS(sigaltstack, &((stack_t){.ss_sp = ours, .ss_size = signal_stack_size}), NULL);
+    else
+        shown->ss_size = 0;
     return 0;
 }

@@ -35,7 +35,7 @@ static _Thread_local enum {
 
 void threads_init(void)
 {
-    thread_state.stack_top = settings.executable_name;
+    thread_state.stack_top = settings.context.executable_name;
     thread_state.stack_size = FIRST_STACK_REACH;
     signal_stack_adopt(thread_slots_init());
     active = true;

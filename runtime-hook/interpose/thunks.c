@@ -15,7 +15,7 @@ __attribute__((noinline)) static intptr_t call(void *a, void *b, void *c, void *
 
 #define EIGHT(X, tens)                                                                             \
     X(tens##0) X(tens##1) X(tens##2) X(tens##3) X(tens##4) X(tens##5) X(tens##6) X(tens##7)
-#define EACH_THUNK(X) EIGHT(X, 00) EIGHT(X, 01) EIGHT(X, 02) /* in octal */
+#define EACH_THUNK(X) EIGHT(X, 00) EIGHT(X, 01) /* in octal */
 
 #define DEFINE_THUNK(index)                                                                        \
     static intptr_t thunk_##index(void *a, void *b, void *c, void *d)                              \

@@ -7,7 +7,7 @@
 #include <stdint.h>
 
 enum {
-    THUNK_COUNT = 24
+    THUNK_COUNT = 16
 };
 
 typedef intptr_t thunk_adapter(void *a, void *b, void *c, void *d, void *target);

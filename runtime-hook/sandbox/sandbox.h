@@ -26,7 +26,7 @@
     X(close_range, -1) X(connect, -1) X(dup3, -1) X(execve, -1) X(fcntl, STDERR_FILENO) \
     X(flock, -1) X(ftruncate, -1) X(futex, -1) X(getdents64, -1) X(geteuid, 0) X(getuid, 0) \
     X(getsockopt, -1) X(lseek, -1) X(memfd_create, -1) X(openat, AT_FDCWD) X(ppoll, -1) \
-    X(pread64, -1) X(prlimit64, 0) X(read, -1) X(readlinkat, AT_FDCWD) X(recvfrom, -1) X(recvmsg, -1) \
+    X(pread64, -1) X(prlimit64, 0) X(read, -1) X(recvfrom, -1) X(recvmsg, -1) \
     X(rt_sigpending, -1) X(rt_sigtimedwait, -1) X(sendmsg, -1) X(setitimer, ITIMER_REAL) \
     X(socket, AF_UNIX) X(socketpair, AF_UNIX) X(uname, -1) X(write, STDERR_FILENO)
 /* clang-format on */

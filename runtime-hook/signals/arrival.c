@@ -30,7 +30,7 @@ static bool take_if_ours(const struct arrival *arrival, struct call_hint *hint)
     } else if (!keeper_reap_sender(arrival->info)) {
         return false;
     }
-    hint->ring = is_trusted && ring->call_digest ? ring : NULL;
+    hint->ring = is_trusted ? ring : NULL;
     return true;
 }
 
@@ -67,7 +67,8 @@ static struct landing choose_landing(const struct arrival *arrival, bool has_han
     return resume_as_is();
 }
 
-__attribute__((used)) struct landing dispatch_arrive(const struct arrival *arrival, bool has_handler)
+__attribute__((used)) struct landing dispatch_arrive(const struct arrival *arrival,
+                                                     bool has_handler)
 {
     if (arch_came_from_kernel(arrival))
         return choose_landing(arrival, has_handler);

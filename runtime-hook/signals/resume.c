@@ -9,7 +9,6 @@
 #include "runtime-hook/thread_state.h"
 
 enum {
-    LIBC_SYSCALL_SIZE_MAX = 96,
     OWN_FRAMES_SIZE = 1024,
 };
 
@@ -26,8 +25,6 @@ struct continuation {
 };
 
 _Static_assert(sizeof(struct continuation) <= sizeof(siginfo_t), "it must fit in the frame");
-
-uintptr_t resume_libc_syscall;
 
 static void do_nothing(int number, siginfo_t *info, void *context)
 {
@@ -143,20 +140,6 @@ static void deduct_since(const struct sleeping_call *call, int64_t since)
         *left = (struct timespec){kept.tv_sec, kept.tv_nsec / unit};
 }
 
-static void identify(struct sleeping_call *call, const struct wire_ring *ring)
-{
-    const struct raw_call *raw = &thread_state.raw_call;
-    if (ring && ring->call_digest == sleeping_call_digest(call)) {
-        call->number = ring->call_number;
-        call->arguments[0] = ring->first_argument;
-    } else if (call->pc - resume_libc_syscall < LIBC_SYSCALL_SIZE_MAX && call->number < 0 &&
-               (uint64_t)raw->second_argument == call->arguments[1] &&
-               (!call->arguments[0] || (uint64_t)raw->first_argument == call->arguments[0])) {
-        call->number = raw->number;
-        call->arguments[0] = (uint64_t)raw->first_argument;
-    }
-}
-
 /*
  * A return from this signal would make the kernel forget the deadline of a restartable call, and to
  * finish it here would nest a frame for each dump. So we go back to the earlier signal's frame.
@@ -184,7 +167,10 @@ struct landing resume_call(const struct arrival *arrival, const struct call_hint
     if (!is_at_return)
         return resume_as_is();
 
-    identify(&rest.call, hint->ring);
+    if (hint->ring && hint->ring->call_digest == sleeping_call_digest(&rest.call)) {
+        rest.call.number = hint->ring->call_number;
+        rest.call.arguments[0] = hint->ring->first_argument;
+    }
     if (rest.call.number < 0 || rest.call.number == SYS_close)
         return resume_as_is();
     rest.kind = sleeping_call_kind(&rest.call);

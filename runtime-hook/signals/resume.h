@@ -18,6 +18,3 @@ struct landing resume_call(const struct arrival *arrival, const struct call_hint
 
 /* The landing that does nothing more. */
 struct landing resume_as_is(void);
-
-/* Where syscall() lies in libc. */
-extern uintptr_t resume_libc_syscall;
