@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("service")
+pytest.register_assert_rewrite("service", "unit")
 
+from cgroup import Cgroup  # noqa: E402
 from harness.machine import IN_GUEST  # noqa: E402
 from service import AS_NOBODY, PROGRAM, Service  # noqa: E402
 
@@ -17,6 +18,12 @@ def guest():
         pytest.skip("it changes the kernel's settings, so only `make test-vm` runs it")
     Path("/proc/sys/kernel/yama/ptrace_scope").write_text("1")
     Path("/sys/kernel/mm/transparent_hugepage/enabled").write_text("always")
+
+
+@pytest.fixture
+def cgroup():
+    with Cgroup() as group:
+        yield group
 
 
 @pytest.fixture

@@ -1,7 +1,8 @@
-"""idle_service.c at rest, and the two ways in which the command reaches a process."""
+"""idle_service.c at rest, the two ways in which the command reaches it, and its true reports."""
 
 from signal import SIGSEGV
 
+from harness.elf import build_id, symbols
 from harness.living import Living
 from harness.sandbox import NOBODY
 
@@ -37,3 +38,21 @@ def assert_full_crash_report(outcome, threads):
     assert report.crashed.functions[:3] == ["write_to_null", "serve", "main"]
     assert report.crashed.frames[0].line
     assert_every_stack(report, threads)
+
+
+def assert_crash_is_placed(outcome):
+    """The least that any report says, the hook's own line too: image, offset and build ID."""
+    assert outcome.status == -SIGSEGV, outcome.stderr
+    report = outcome.report
+    assert (report.signal.number, report.signal.address) == (SIGSEGV, "0x0")
+    assert report.notes or not report.incomplete
+    frame = report.crashed.frames[0]
+    assert frame.image is not None
+    image = report.image_of(frame)
+    assert (image.path, image.build_id) == (PROGRAM, build_id(PROGRAM))
+    assert function_at(int(frame.offset, 16)) == "write_to_null"
+
+
+def function_at(offset):
+    functions = symbols(PROGRAM, kinds="tT")
+    return max((name for name in functions if functions[name] <= offset), key=functions.get)

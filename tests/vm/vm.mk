@@ -3,7 +3,7 @@
 # Only the root and the kernel are kept here, and they are only read: checkouts can share them.
 VM_GUESTS ?= $(BUILD)/vm
 VM_PACKAGES := e2fsprogs genext2fs mmdebstrap qemu-system-x86 uidmap
-VM_GUEST_PACKAGES := dbus libc6-dbg libisal2 procps strace \
+VM_GUEST_PACKAGES := binutils dbus libc6-dbg libisal2 procps strace \
 	python3-jsonschema python3-pytest python3-seccomp
 
 VM_PREFIX := $(BUILD)/obj/vm/prefix
