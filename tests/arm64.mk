@@ -31,13 +31,13 @@ $(ARM64_MACHINES:%=test-arm64-%): test-arm64-%: $(ARM64)/emulator-% $(ARM64)/roo
 
 # qemu looks for every path here first. The empty folder hides a thread of its own, which never stops.
 $(ARM64)/root.unpacked:
-	tests/arm64/unpack-packages arm64 $(basename $@) $(filter-out gcc,$(BUILD_PACKAGES)) libstdc++6
+	tests/unpack-packages arm64 $(basename $@) $(filter-out gcc,$(BUILD_PACKAGES)) libstdc++6
 	mkdir -p $(basename $@)/proc/self/task
 	@touch $@
 
 # To install it would register it with the machine's own binfmt_misc.
 $(ARM64)/qemu.unpacked:
-	tests/arm64/unpack-packages $$(dpkg --print-architecture) $(basename $@) qemu-user-static
+	tests/unpack-packages $$(dpkg --print-architecture) $(basename $@) qemu-user-static
 	@touch $@
 
 ARM64_QEMU = $(ARM64)/qemu/usr/bin/qemu-aarch64-static -L $(ARM64)/root $(ARM64_QEMU_$*)

@@ -15,6 +15,7 @@ pytest.register_assert_rewrite("harness")
 from harness import ROOT, Compiler, Inquest, Sandbox, run  # noqa: E402
 from harness.arm64_skips import reason_to_skip  # noqa: E402
 from harness.living import Living  # noqa: E402
+from harness.private_host import PrivateHost, why_unavailable  # noqa: E402
 from harness.workshop import Workshop  # noqa: E402
 
 
@@ -130,3 +131,23 @@ def slow_backtracer(inquest, tmp_path):
                       f'exec {inquest.backtracer} "$@"\n')
     script.chmod(0o755)
     return script
+
+
+@pytest.fixture(scope="session")
+def unpacked_servers(pytestconfig):
+    directory = Path(pytestconfig.getoption("--build")).resolve() / "servers"
+    if reason := why_unavailable(directory):
+        pytest.skip(reason)
+    return directory
+
+
+@pytest.fixture
+def stock(unpacked_servers, public_inquest):
+    """stock(Redis, hooked=False) starts that server on a host of its own."""
+    with contextlib.ExitStack() as stack:
+        def start(kind, hooked=True):
+            host = stack.enter_context(PrivateHost(unpacked_servers, public_inquest))
+            server = stack.enter_context(kind(host, hooked))
+            server.start()
+            return server
+        yield start

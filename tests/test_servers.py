@@ -1,87 +1,73 @@
-"""Debian's redis-server and nginx, on UNIX sockets, at work and crashing."""
+"""Stock servers at work: neither the hook nor a dump changes what they answer, log or exit with."""
 
-import os
-import socket
-import tempfile
-from pathlib import Path
-from signal import SIGSEGV, SIGTERM
+import re
+import shutil
 
-from harness import Process, Report, wait_until
+import pytest
 
-NGINX_CONFIGURATION = """
-daemon off;
-pid nginx.pid;
-worker_processes 2;
-events {{}}
-http {{
-    access_log off;
-    client_body_temp_path .; fastcgi_temp_path .; proxy_temp_path .;
-    scgi_temp_path .; uwsgi_temp_path .;
-    server {{ listen unix:{socket}; return 200 "worker $pid"; }}
-}}
-"""
+from harness import Report
+from harness.servers import Chrony, Nginx, Postgres, Redis, Sshd
 
+ANSWERS = {Chrony: "time.test\n", Sshd: "visitor\n", Redis: "value\n", Nginx: "Welcome to nginx!\n",
+           Postgres: "5050"}
 
-def ask(path, request):
-    """Everything that the server says before it closes the connection."""
-    with socket.socket(socket.AF_UNIX) as connection:
-        wait_until(lambda: connection.connect_ex(str(path)) == 0)
-        connection.settimeout(30)
-        connection.sendall(request.encode())
-        return connection.makefile().read()
+# Debian strips its servers, so only the functions that they export have names.
+STACKS = {
+    (Chrony, "daemon"): ["__libc_start_main"],
+    (Sshd, "listener"): ["__libc_start_main"],
+    (Sshd, "pre-auth"): ["__libc_start_main"],
+    (Redis, "server"): ["aeMain", "main"],
+    (Nginx, "master"): ["ngx_master_process_cycle", "main"],
+    (Nginx, "worker"): ["ngx_spawn_process", "main"],
+    (Postgres, "postmaster"): ["PostmasterMain", "main"],
+    (Postgres, "backend"): ["PostgresMain", "PostmasterMain", "main"],
+}
+FILTERS_ITSELF = {(Chrony, "daemon"), (Sshd, "pre-auth")}
+
+each_server = pytest.mark.parametrize("kind", ANSWERS, ids=lambda kind: kind.__name__.lower())
 
 
-def start_redis(inquest, directory):
-    return Process(inquest.preload("redis-server", "--port", 0, "--unixsocket", "socket",
-                                   "--enable-debug-command", "yes", "--crash-memcheck-enabled",
-                                   "no"), cwd=directory)
+def rest_of_life(server):
+    """Its answer, its wait status and its log, less what differs between any two runs."""
+    answer, status = server.answer(), server.stop()
+    lines = server.log().splitlines()
+    return answer, status, sorted(re.sub(r"SHA256:\S+|\d+", "#", line) for line in lines)
 
 
-def test_healthy_redis(inquest, shared_directory):
-    directory = Path(tempfile.mkdtemp(dir=shared_directory))
-    with start_redis(inquest, directory) as redis:
-        assert "\nvalue\n" in ask(directory / "socket", "SET k value\nGET k\nBGSAVE\nQUIT\n")
-        redis.wait_for_output("Background saving terminated with success")
-        redis.send(SIGTERM)
-        outcome = redis.finish()
-    assert (outcome.status, outcome.stderr) == (0, "")
+@pytest.fixture
+def unhooked_life(stock, kind, lives={}):
+    if kind not in lives:
+        server = stock(kind, hooked=False)
+        server.processes()
+        lives[kind] = rest_of_life(server)
+        assert lives[kind][:2] == (ANSWERS[kind], 0)
+    return lives[kind]
 
 
-def test_crashing_redis(inquest, shared_directory):
-    directory = Path(tempfile.mkdtemp(dir=shared_directory))
-    with start_redis(inquest, directory) as redis:
-        # It answers before its background threads have had a CPU. Each names itself once it runs.
-        wait_until(lambda: sum(name.read_text().startswith("bio_")
-                               for name in Path(f"/proc/{redis.pid}/task").glob("*/comm")) == 3)
-        ask(directory / "socket", "DEBUG SEGFAULT\n")
-        outcome = redis.finish()
-    assert "REDIS BUG REPORT END" in outcome.stdout
-    report = outcome.died_of(SIGSEGV)
-    assert report.crashed.functions[0] == "debugCommand"
-    assert f"Accessing address: {report.signal.address}\n" in outcome.stdout
-    assert len(report.threads_in("bioProcessBackgroundJobs")) == 3
+@each_server
+def test_healthy(stock, kind, unhooked_life):
+    server = stock(kind)
+    for pid in server.processes().values():
+        assert str(server.host.inquest.hook) in server.host.path(f"/proc/{pid}/maps").read_text()
+    assert rest_of_life(server) == unhooked_life
 
 
-def test_an_nginx_worker(public_inquest, shared_directory):
-    """Started by root, its workers run as nobody. Their stderr is the error log."""
-    directory = Path(tempfile.mkdtemp(dir=shared_directory))
-    address, log = directory / "socket", directory / "log"
-    (directory / "conf").write_text(NGINX_CONFIGURATION.format(socket=address) + "error_log log;")
+@each_server
+def test_dumped(stock, kind, unhooked_life, without_ptrace):
+    server = stock(kind)
+    shutil.copy(*without_ptrace, server.host.path("/tmp"))
+    ways = {"traced": [], "rung": ["/tmp/without_ptrace"]}
+    dumps = {(name, pid, way): server.host.run(*through, server.host.inquest.command, "dump",
+                                               "--format=json", "--deadline=20s", pid)
+             for name, pid in server.processes().items() for way, through in ways.items()}
+    assert rest_of_life(server) == unhooked_life
 
-    def serving_worker():
-        return int(ask(address, "GET / HTTP/1.0\r\n\r\n").rpartition("worker ")[2])
-
-    argv = public_inquest.preload("nginx", "-p", directory, "-c", "conf", "-e", log)
-    with Process(argv) as nginx:
-        worker = serving_worker()
-        assert "\nUid:\t0\t" not in Path(f"/proc/{worker}/status").read_text()
-        assert log.read_text() == ""
-        os.kill(worker, SIGSEGV)
-        wait_until(lambda: f"process {worker} exited on signal {SIGSEGV}" in log.read_text())
-        assert serving_worker() != worker
-        nginx.send(SIGTERM)
-        assert nginx.finish().status == 0
-
-    report = Report.only_one_in(log.read_text())
-    assert (report.process.pid, report.signal.number) == (worker, SIGSEGV)
-    assert report.crashed.passes_through("ngx_spawn_process", "main")
+    for (name, pid, way), outcome in dumps.items():
+        if outcome.status and way != "traced" and (kind, name) in FILTERS_ITSELF:
+            assert (outcome.status, outcome.stdout) == (1, "")
+        else:
+            assert (outcome.status, outcome.stderr) == (0, "")
+            report = Report.only_one_in(outcome.stdout)
+            assert report.process.pid == pid and not report.incomplete, report.notes
+            [main] = [thread for thread in report.threads if thread.tid == pid]
+            assert main.passes_through(*STACKS[kind, name])

@@ -2,7 +2,7 @@
 
 TEST_PACKAGES := libcmocka-dev python3-pytest python3-pytest-xdist python3-seccomp \
 	binutils bubblewrap dwz g++ gdb procps python3-dbg rustc util-linux xz-utils
-TEST_PACKAGES += clang libclang-rt-dev musl-tools nginx-light redis-server strace
+TEST_PACKAGES += clang libclang-rt-dev musl-tools strace uidmap
 TEST_PACKAGES += libjemalloc2 valgrind
 TEST_PACKAGES += hostname perl php-cli time
 TEST_PACKAGES += debuginfod libc6-dbg libstdc++6-$(shell gcc -dumpversion)-dbg lld llvm mold
@@ -23,7 +23,7 @@ DEMO := $(BUILD)/obj/examples/orders
 
 test:
 	@packaging/need-packages $(BUILD_PACKAGES) $(TEST_PACKAGES)
-	@$(MAKE) $(SUBMAKE_FLAGS) musl test-programs sanitized-test-programs
+	@$(MAKE) $(SUBMAKE_FLAGS) musl test-programs sanitized-test-programs stock-servers
 	/usr/bin/python3 -m pytest tests -n auto \
 		--build=$(BUILD) --sanitized-build=$(SANITIZED_BUILD) $(PYTEST_ARGS)
 
@@ -80,4 +80,5 @@ WITHOUT_PTRACE := $(BUILD)/obj/without_ptrace
 $(WITHOUT_PTRACE): tests/programs/without_ptrace.c $(CONFIGURATION)
 	$(CC) $(PROJECT_CFLAGS) -O2 -o $@ $<
 
-include tests/bench/bench.mk tests/fuzz/fuzz.mk tests/stress/stress.mk tests/arm64.mk tests/vm/vm.mk
+include tests/bench/bench.mk tests/fuzz/fuzz.mk tests/stress/stress.mk tests/arm64.mk
+include tests/servers/servers.mk tests/vm/vm.mk

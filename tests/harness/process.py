@@ -62,6 +62,9 @@ class Process:
             assert self._awaited, f"ended without printing {text!r}:\n{self._transcript()}"
             self._advance()
 
+    def output_so_far(self):
+        return self._text(self.child.stdout)
+
     def send(self, number):
         os.kill(self.pid, number)
 
