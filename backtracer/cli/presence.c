@@ -81,10 +81,20 @@ static enum presence find_hook(const struct task *task, struct buffer *problem)
         return refuse(problem, "permission denied: that takes its own user, or root with CAP_KILL");
     if (is_hidden && has_signature(task))
         return PRESENCE_INFERRED;
+    if (is_turned_off(task))
+        return refuse(problem, PRESENCE_TURNED_OFF);
+    if (is_hidden && ((task->ignored | task->blocked) & SIGNAL_BIT(BELL_SIGNAL)))
+        return refuse(problem, "it ignores or blocks SIGURG, and we may not read its memory map to "
+                               "see if it has the hook; run this command as its own user");
+    bool may_listen = (task->caught | task->ignored) & SIGNAL_BIT(BELL_SIGNAL);
+    /* The hook stops listening under a filter that would kill it for answering. */
+    if (!may_listen && task->is_filtered)
+        return refuse(problem, "no hook listens in it, which may be because of its seccomp filter; "
+                               "run this command where it may trace");
     if (is_hidden)
         return refuse(problem, "it shows no sign of a hook that answers, and to look closer "
                                "takes CAP_SYS_PTRACE");
-    if (is_turned_off(task) || !((task->caught | task->ignored) & SIGNAL_BIT(BELL_SIGNAL)))
+    if (!may_listen)
         return refuse(problem, PRESENCE_TURNED_OFF);
     return PRESENCE_SEEN;
 }
