@@ -24,6 +24,9 @@ STACKS = {
 }
 FILTERS_ITSELF = {(Chrony, "daemon"), (Sshd, "pre-auth")}
 
+# As root in a container. Either of the last two would also let it read the memory map.
+WITHOUT_CAPABILITIES = ["setpriv", "--bounding-set=-sys_ptrace,-sys_admin,-perfmon"]
+
 each_server = pytest.mark.parametrize("kind", ANSWERS, ids=lambda kind: kind.__name__.lower())
 
 
@@ -56,7 +59,9 @@ def test_healthy(stock, kind, unhooked_life):
 def test_dumped(stock, kind, unhooked_life, without_ptrace):
     server = stock(kind)
     shutil.copy(*without_ptrace, server.host.path("/tmp"))
-    ways = {"traced": [], "rung": ["/tmp/without_ptrace"]}
+    ways = {"traced": [], "rung": ["/tmp/without_ptrace"], "rung blind": WITHOUT_CAPABILITIES}
+    if kind is Postgres:  # It ignores SIGURG, so without its memory map no hook can be inferred.
+        del ways["rung blind"]
     dumps = {(name, pid, way): server.host.run(*through, server.host.inquest.command, "dump",
                                                "--format=json", "--deadline=20s", pid)
              for name, pid in server.processes().items() for way, through in ways.items()}
@@ -65,6 +70,8 @@ def test_dumped(stock, kind, unhooked_life, without_ptrace):
     for (name, pid, way), outcome in dumps.items():
         if outcome.status and way != "traced" and (kind, name) in FILTERS_ITSELF:
             assert (outcome.status, outcome.stdout) == (1, "")
+            reason, _, obstacle = outcome.stderr.partition("it cannot be traced")
+            assert "seccomp" in reason and obstacle
         else:
             assert (outcome.status, outcome.stderr) == (0, "")
             report = Report.only_one_in(outcome.stdout)
