@@ -16,7 +16,7 @@ SLEEP_MS, DUMP_AFTER_MS, LATE_MS = 4000, 1500, 5400
 
 # docs/hangs.md says why, if these are all that a process does, ringing it shows.
 CANNOT_BE_RUNG = {"sigwaitinfo", "sigtimedwait"}
-LATE_IF_RUNG = {"read_timeout", "epoll_pwait2", "semtimedop", "io_getevents"}
+LATE_IF_RUNG = {"read_timeout"}
 
 
 @pytest.fixture(scope="session")
