@@ -21,7 +21,7 @@ BUILD_NEEDS := stdio.h:libc6-dev libunwind-ptrace.h:libunwind-dev elfutils/libdw
 	libiberty/demangle.h:libiberty-dev isa-l/igzip_lib.h:libisal-dev zlib.h:zlib1g-dev \
 	zstd.h:libzstd-dev lzma.h:liblzma-dev bzlib.h:libbz2-dev
 BUILD_PACKAGES := gcc $(foreach need,$(BUILD_NEEDS),$(lastword $(subst :, ,$(need))))
-LINT_PACKAGES := clang-format clang-tidy flake8 libcmocka-dev
+LINT_PACKAGES := clang-format clang-tidy flake8 libcmocka-dev libgc-dev
 
 ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine 2>/dev/null || uname -m)))
 ifeq ($(wildcard runtime-hook/crash/arch_$(ARCH).c),)

@@ -10,7 +10,7 @@ import signal
 import pytest
 import seccomp
 
-from harness import output_of, run
+from harness import ROOT, output_of, run
 
 CLONE_VFORK = 0x4000
 
@@ -36,6 +36,7 @@ def patch(path, old, new):
 def test_healthy(public_inquest):
     outcome = doctor(public_inquest)
     expect(outcome, "ok", "stack of every thread")
+    expect(outcome, "ok", "abort in a thread that blocks its signals")
     assert not re.search("warning|FAILED", outcome.stdout) and outcome.stderr == ""
 
 
@@ -46,6 +47,14 @@ def test_leaves_no_core_and_no_report(inquest, tmp_path, destination):
                      env={"INQUEST": f"output-to={destination},threads=crashed"})
     expect(outcome, "ok", "stack of every thread")
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_libc_whose_abort_leaves_its_signal_blocked(public_inquest):
+    trial = public_inquest.prefix / "libexec/inquest/inquest-trial"
+    trial.unlink()
+    output_of(["musl-gcc", ROOT / "backtracer/cli/trial_child/main.c", "-o", f"{trial}-musl"])
+    expect(doctor(public_inquest), "ok", "abort in a thread that blocks its signals")
+    expect(doctor(public_inquest, "--unblock=no"), "warning", "abort .* gets no report", "unblock")
 
 
 def test_with_sigchld_ignored(inquest):

@@ -111,3 +111,11 @@ def test_go(compare, tmp_path):
     for outcome in exited, aborted:
         assert re.search(r"^main\._Cfunc_c_bug\(", outcome.stderr, re.MULTILINE)
     assert "c_bug" in aborted.died_of(SIGABRT).crashed.functions
+
+
+@pytest.mark.full
+def test_a_collector_beside_a_go_library(compare, compiler, tmp_path):
+    library = tmp_path / "library.so"
+    output_of(["go", "build", "-buildmode=c-shared", "-o", library, RUNTIMES / "library.go"],
+              timeout=120, env={"HOME": str(tmp_path), "GOPROXY": "off"})
+    assert_healthy(compare(compiler.build("runtimes/collector.c", "-lgc"), library), "20\n")

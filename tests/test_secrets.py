@@ -242,8 +242,7 @@ def test_a_step_that_is_abandoned_discloses_nothing(inquest, crasher, tmp_path):
         plan.write_bytes(layout.pack(failing, failing, 0))
         outcome = run(argv, cwd=tmp_path)
         assert outcome.status == -SIGSEGV
-        if not outcome.report.notes_with("no-backtracer"):
-            assert_no_trace(SIX, outcome.stderr)
+        assert_no_trace(SIX, outcome.stderr)
         unexamined += "not examined" in outcome.stderr
         if layout.unpack(plan.read_bytes())[2] < failing:
             break

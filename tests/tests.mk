@@ -3,12 +3,12 @@
 TEST_PACKAGES := libcmocka-dev python3-pytest python3-pytest-xdist python3-seccomp \
 	binutils bubblewrap dwz g++ gdb procps python3-dbg rustc util-linux xz-utils
 TEST_PACKAGES += clang libclang-rt-dev musl-tools strace uidmap
-TEST_PACKAGES += libjemalloc2 valgrind
+TEST_PACKAGES += gfortran libjemalloc2 valgrind
 TEST_PACKAGES += hostname perl php-cli time
 TEST_PACKAGES += debuginfod libc6-dbg libstdc++6-$(shell gcc -dumpversion)-dbg lld llvm mold
 TEST_PACKAGES += graphviz jq pkgconf python3-jsonschema
 TEST_PACKAGES += bash-completion dpkg-dev git groff-base systemd
-FULL_TEST_PACKAGES := golang-go libpython3.11-testsuite nodejs openjdk-17-jdk-headless
+FULL_TEST_PACKAGES := golang-go libgc-dev libpython3.11-testsuite nodejs openjdk-17-jdk-headless
 
 # A second build, whose tools are sanitized. Its hook is not: see HOOK_CFLAGS.
 SANITIZED_BUILD := $(BUILD)/sanitized

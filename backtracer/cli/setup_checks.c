@@ -197,7 +197,7 @@ static uint64_t ignored_signals(void)
     return set;
 }
 
-int setup_check_signals(struct findings *findings, const struct options *options)
+uint64_t setup_check_signals(struct findings *findings, const struct options *options)
 {
     struct options defaults;
     options_init(&defaults);
@@ -222,5 +222,5 @@ int setup_check_signals(struct findings *findings, const struct options *options
         return 0;
     }
     findings_add(findings, FINDING_OK, NULL, "reported: %s", name_signals(&names, reported));
-    return reported & SIGNAL_BIT(SIGSEGV) ? SIGSEGV : __builtin_ctzll(reported) + 1;
+    return reported;
 }

@@ -17,5 +17,5 @@ void setup_check_output(struct findings *findings, const struct options *options
 /* For `inquest run`: says on stderr if the backtracer or a destination's directory is missing. */
 void setup_warn(const struct options *options);
 
-/* Returns a signal that would get a report, SIGSEGV for choice, or 0. */
-int setup_check_signals(struct findings *findings, const struct options *options);
+/* Returns the SIGNAL_BITs of those that would get a report. */
+uint64_t setup_check_signals(struct findings *findings, const struct options *options);

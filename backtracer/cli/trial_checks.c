@@ -105,6 +105,19 @@ bool trial_check_hook(struct findings *findings, const struct flags *flags, int 
     return true;
 }
 
+void trial_check_blocked_abort(struct findings *findings, const struct flags *flags)
+{
+    CLEANUP(trial_deinit) struct trial trial;
+    trial_run(&trial, flags, "backtracer=/,socket=", SIGABRT);
+    if (!trial.report && WIFSIGNALED(trial.status) && WTERMSIG(trial.status) == SIGABRT)
+        findings_add(findings, FINDING_WARNING,
+                     flags->options.unblock ? NULL : "take out unblock=no",
+                     "an abort in a thread that blocks its signals gets no report");
+    else if (check_death(findings, &trial))
+        findings_add(findings, FINDING_OK, NULL,
+                     "an abort in a thread that blocks its signals gets a report");
+}
+
 static yajl_val find_note(yajl_val report, const char *code)
 {
     yajl_val note;

@@ -153,6 +153,9 @@ static enum hook_greeting read_context(struct hook_target *hook, struct buffer *
         buffer_add(problem, "cannot read the crash context");
         return HOOK_ABSENT;
     }
+    /* A filter has kept the hook from the clock. */
+    if (!context->realtime_ns)
+        context->monotonic_ns = monotonic_ns();
     return HOOK_UNDERSTOOD;
 }
 

@@ -86,7 +86,8 @@ long interposed_syscall(long number, long a, long b, long c, long d, long e, lon
     if (!next)
         next = call_unaided;
     bool is_by_prctl = number == SYS_prctl && (int)a == PR_SET_SECCOMP;
-    if (!is_by_prctl && number != SYS_seccomp)
+    /* libseccomp probes for this call by asking for strict mode with a flag, which must fail. */
+    if (!is_by_prctl && (number != SYS_seccomp || ((int)a == SET_STRICT && (int)b)))
         return next(number, a, b, c, d, e, f);
     struct filter *filter = prepare_for(is_by_prctl ? b - 1 : (int)a, (void *)c);
     return finish(filter, next(number, a, b, c, d, e, f));

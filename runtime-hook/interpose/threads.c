@@ -167,15 +167,18 @@ EXPORT int thrd_create(thrd_t *thread, thrd_start_t start, void *argument)
     return result;
 }
 
-/* musl keeps one thread for a timer, and runs its key destructors after each call. */
 static intptr_t run_timer_callback(void *value, void *b, void *c, void *d, void *callback)
 {
     (void)b;
     (void)c;
     (void)d;
-    struct thread_slot *slot =
-        thread_state.facts.signal_stack ? NULL : prepare_slot(callback, value, NULL);
-    return (intptr_t)(slot ? start_thread(slot) : ((void *(*)(void *))callback)(value));
+    struct thread_slot *slot = prepare_slot(callback, value, NULL);
+    if (slot)
+        start_thread(slot);
+    else
+        ((void (*)(void *))callback)(value);
+    /* musl keeps one thread for a timer, and wipes its thread-local variables after each call. */
+    return (intptr_t)masks_make_real();
 }
 
 /* libc runs the callback on a thread that it starts behind our back, with every signal blocked. */

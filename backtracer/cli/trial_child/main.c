@@ -45,6 +45,12 @@ int main(int argc, char **argv)
 
     /* In a sanitized build, the sanitizer has put a handler of its own before the hook. */
     sigaction(signal, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
+    if (signal == SIGABRT) { /* as in a server that leaves its signals to one thread */
+        sigset_t all;
+        sigfillset(&all);
+        pthread_sigmask(SIG_BLOCK, &all, NULL);
+        abort();
+    }
     if (signal == SIGSEGV)
         *(volatile char *)mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) = 0;
     raise(signal);

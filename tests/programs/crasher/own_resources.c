@@ -1,6 +1,7 @@
 /* Programs whose use of stacks and descriptors the hook could get in the way of. */
 #include <fcntl.h>
 #include <signal.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -31,5 +32,14 @@ STEP(with_stderr_reused_for)
 STEP(with_stderr_moved_to)
 {
     REQUIRE(dup2(open(argument, O_WRONLY | O_APPEND), STDERR_FILENO) == STDERR_FILENO);
+    proceed(rest);
+}
+
+/* The argument is MODE:PATH. */
+STEP(with_stderr_reopened)
+{
+    char mode[8] = "";
+    memcpy(mode, argument, strcspn(argument, ":") % sizeof mode);
+    REQUIRE(freopen(strchr(argument, ':') + 1, mode, stderr));
     proceed(rest);
 }

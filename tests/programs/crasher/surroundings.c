@@ -2,8 +2,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <grp.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdint.h>
@@ -76,21 +74,6 @@ STEP(with_child_reaper)
 STEP(with_no_process_allowed)
 {
     REQUIRE(setrlimit(RLIMIT_NPROC, &(struct rlimit){0}) == 0);
-    proceed(rest);
-}
-
-/* The argument is a file with a seccomp filter. A call that it passes to a listener hangs. */
-STEP(with_filter_from)
-{
-    struct sock_filter rules[64];
-    FILE *file = fopen(argument, "re");
-    REQUIRE(file);
-    struct sock_fprog program = {fread(rules, sizeof *rules, sizeof rules / sizeof *rules, file),
-                                 rules};
-    fclose(file);
-    REQUIRE(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
-    REQUIRE(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER,
-                    &program) >= 0);
     proceed(rest);
 }
 
