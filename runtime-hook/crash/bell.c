@@ -99,7 +99,7 @@ void bell_dump_to_output(const ucontext_t *context)
     struct live_request request = {
         .kind = WIRE_KIND_DUMP,
         .output = LIVE_TO_OUTPUT,
-        .exit_signal = (int)settings.options.dump_signal,
+        .exit_signal = STOP_SIGNAL,
     };
     live_report_from_handler(&request, context);
     turn_end();

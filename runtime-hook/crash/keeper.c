@@ -5,7 +5,6 @@
 #include <sys/wait.h>
 
 #include "runtime-hook/crash/sys.h"
-#include "runtime-hook/settings.h"
 
 enum {
     KEEPER_COUNT = 4
@@ -17,7 +16,6 @@ static struct keeper {
     _Atomic int32_t pid;
     _Atomic bool is_ending;
     bool is_awaited;
-    int32_t latest_pid; /* its exit signal may come after it has been reaped */
 } keepers[KEEPER_COUNT];
 
 static RARELY_TOUCHED struct keeper_room {
@@ -54,18 +52,6 @@ static bool reap_all(bool kill_first)
 bool keeper_reap(void)
 {
     return reap_all(false);
-}
-
-bool keeper_reap_sender(const siginfo_t *info)
-{
-    for (int i = 0; i < KEEPER_COUNT; i++) {
-        if (info->si_signo == settings.options.dump_signal && info->si_code > 0 && info->si_pid &&
-            info->si_pid == keepers[i].latest_pid) {
-            keeper_reap();
-            return true;
-        }
-    }
-    return false;
 }
 
 void keeper_end_all(void)
@@ -124,7 +110,6 @@ bool keeper_start(struct keeper *keeper, bool is_awaited, int exit_signal)
     if (!launch_check_clone(&room->launch, pid)) {
         keeper_release(keeper);
     } else {
-        keeper->latest_pid = (int32_t)pid;
         atomic_store(&keeper->pid, (int32_t)pid);
     }
     return pid >= 0;

@@ -28,8 +28,5 @@ bool keeper_await(struct keeper *keeper);
 /* Returns whether there was one that had ended. */
 bool keeper_reap(void);
 
-/* The same if this is a keeper's exit signal. Returns whether it is. */
-bool keeper_reap_sender(const siginfo_t *info);
-
 /* Before an exec: the new program could not know what to do with them. */
 void keeper_end_all(void);

@@ -138,7 +138,7 @@ static void add_error(struct line *reason, long error)
         {ENOENT, "no such file"},
         {EACCES, "permission denied"},
         {EPERM, "not permitted"},
-        {ENOSYS, "system call refused"},
+        {ENOSYS, "system call refused by seccomp"},
         {ENOEXEC, "not an executable"},
         {EAGAIN, "process limit reached"},
         {ENOMEM, "out of memory"},

@@ -25,8 +25,7 @@ struct session {
 static _Atomic int32_t stopping_pid;
 static _Atomic int32_t execing_pid;
 
-/* Those that a report may have left pending. */
-static _Atomic uint64_t stray_signals;
+static atomic_bool may_have_stray_signal;
 
 long live_try_calls(void)
 {
@@ -41,8 +40,9 @@ void live_before_exec(void)
     while (atomic_load(&stopping_pid) == pid)
         sys_sleep(sys_now() + RETRY_INTERVAL);
     keeper_end_all();
-    for (uint64_t stray = stray_signals;
-         stray && SYS(rt_sigtimedwait, &stray, NULL, &(struct timespec){0}, sizeof stray) > 0;)
+    const uint64_t stray = SIGNAL_BIT(STOP_SIGNAL);
+    while (may_have_stray_signal &&
+           SYS(rt_sigtimedwait, &stray, NULL, &(struct timespec){0}, sizeof stray) > 0)
         continue;
 }
 
@@ -69,7 +69,7 @@ static int stop_threads(const struct live_request *request, struct incident *inc
         return 0;
     thread_stop_all(incident);
     if (incident->context.flags & WIRE_THREADS_MISSED)
-        stray_signals |= SIGNAL_BIT(STOP_SIGNAL);
+        may_have_stray_signal = true;
     if (has_crashed_meanwhile())
         return EBUSY;
     return request->condition && atomic_load(request->condition) != request->expected ? ECANCELED
@@ -82,7 +82,8 @@ static int serve(struct session *session, struct keeper *keeper, struct incident
     bool served = false;
     if (launch_init(launch, incident, session->clone_error)) {
         int exit_signal = session->request->exit_signal;
-        stray_signals |= exit_signal ? SIGNAL_BIT(exit_signal) : 0;
+        if (exit_signal)
+            may_have_stray_signal = true;
         bool started = keeper_start(keeper, session->is_awaited, exit_signal);
         session->keeper = started ? keeper : NULL;
         files_close(launch->ends[1]);
@@ -126,6 +127,7 @@ static void run_session(void *argument)
     }
     struct incident incident;
     incident_init(&incident, session->context);
+    parking_leave_ignored_signals_alone(session->context);
     describe(&incident, request);
     files_allow_eviction(false);
     incident_measure_memory(&incident);
@@ -154,10 +156,11 @@ int live_report_from_handler(const struct live_request *request, const ucontext_
     return -session.error;
 }
 
-static void try_session(struct session *session)
+static void try_session(struct session *session, ucontext_t *context)
 {
-    uint64_t mask;
+    uint64_t mask = 0;
     sys_sigprocmask(SIG_SETMASK, ALL_SIGNALS, &mask);
+    sigset_set_bits(&context->uc_sigmask, mask);
     session->error = EBUSY;
     if (turn_try(TURN_LIVE)) {
         turn_call(run_session, session);
@@ -175,7 +178,7 @@ int live_report_and_wait(const struct live_request *request)
     struct session session = {&called, &context, true};
     /* Between tries our signals are unblocked, so whoever has the turn can stop us. */
     for (int64_t until = sys_now() + SECONDS(60);; sys_sleep(sys_now() + RETRY_INTERVAL)) {
-        try_session(&session);
+        try_session(&session, &context);
         if (session.error != EBUSY || sys_now() >= until)
             break;
     }

@@ -21,7 +21,7 @@ struct live_request {
     int32_t selected_tid; /* 0 for all threads */
     struct wire_span subject; /* see enum wire_kind */
     int64_t deadline_ms;      /* 0 for that of the options */
-    int exit_signal;          /* for its keeper. It must be one that we catch */
+    int exit_signal; /* for its keeper: STOP_SIGNAL, where nobody will wait or ring again */
     /* If set, there is a report only if this holds `expected` once the threads have stopped. */
     const _Atomic uint64_t *condition;
     uint64_t expected;

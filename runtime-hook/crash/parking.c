@@ -2,12 +2,14 @@
 
 #include <sys/prctl.h>
 
+#include "protocol/signal_names.h"
 #include "runtime-hook/crash/sys.h"
 #include "runtime-hook/thread_state.h"
 
 static _Atomic(struct parked_thread *) latest; /* NULL while the list is closed */
 static _Atomic uint32_t parked_count;
 static _Atomic uint32_t awaited_count;
+static _Atomic uint64_t ignored_signals;
 
 static void describe_self(struct parked_thread *self, const ucontext_t *context, uint32_t flags)
 {
@@ -21,6 +23,22 @@ static void describe_self(struct parked_thread *self, const ucontext_t *context,
     self->record.thread_pointer = (uintptr_t)__builtin_thread_pointer();
 }
 
+static void unblock_ignored(const ucontext_t *context)
+{
+    sys_sigprocmask(SIG_UNBLOCK, ignored_signals & ~sigset_bits(&context->uc_sigmask), NULL);
+}
+
+void parking_leave_ignored_signals_alone(const ucontext_t *context)
+{
+    for (int number = 1; number <= SIGNAL_NAMED_MAX; number++) {
+        uintptr_t handler = (uintptr_t)sys_handler_of(number);
+        if (handler == (uintptr_t)SIG_IGN ||
+            (!handler && (number == SIGCHLD || number == SIGWINCH)))
+            ignored_signals |= SIGNAL_BIT(number);
+    }
+    unblock_ignored(context);
+}
+
 void parking_open(struct parked_thread *self, const ucontext_t *context)
 {
     describe_self(self, context, 0);
@@ -30,6 +48,7 @@ void parking_open(struct parked_thread *self, const ucontext_t *context)
 
 void parking_close(bool release)
 {
+    ignored_signals = 0;
     struct parked_thread *at = atomic_exchange(&latest, NULL);
     /* A record is gone as soon as its thread is released. The last one is the caller's own. */
     for (struct parked_thread *earlier; release && (earlier = at->earlier); at = earlier) {
@@ -40,6 +59,8 @@ void parking_close(bool release)
 
 bool parking_enter(const ucontext_t *context, uint32_t flags)
 {
+    if (!flags)
+        unblock_ignored(context);
     struct parked_thread self;
     describe_self(&self, context, flags);
     self.earlier = atomic_load(&latest);

@@ -20,6 +20,12 @@ struct parked_thread {
 /* Empties the list, and enters the calling thread without putting it to sleep. */
 void parking_open(struct parked_thread *self, const ucontext_t *context);
 
+/*
+ * The kernel discards an ignored signal only if the thread that it aims at does not block it, and
+ * would otherwise wake one that was left asleep. Until the list is closed, no thread in it does.
+ */
+void parking_leave_ignored_signals_alone(const ucontext_t *context);
+
 /* Takes no more threads, and wakes those that it has if `release` says so. */
 void parking_close(bool release);
 

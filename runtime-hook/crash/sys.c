@@ -67,6 +67,13 @@ long sys_sigaction(int number, const struct sys_action *action, struct sys_actio
     return SYS(rt_sigaction, number, action, previous, sizeof action->mask);
 }
 
+signal_handler *sys_handler_of(int number)
+{
+    struct sys_action found = {(signal_handler *)(uintptr_t)SIG_ERR};
+    sys_sigaction(number, NULL, &found);
+    return found.handler;
+}
+
 long sys_sigprocmask(int how, uint64_t mask, uint64_t *previous)
 {
     return SYS(rt_sigprocmask, how, &mask, previous, sizeof mask);

@@ -62,6 +62,7 @@ void *sys_map(size_t size, int protection, int flags);
 struct sys_action sys_action_for(signal_handler *handler, unsigned long flags);
 
 long sys_sigaction(int number, const struct sys_action *action, struct sys_action *previous);
+signal_handler *sys_handler_of(int number); /* SIG_ERR if a filter forbids the question */
 long sys_sigprocmask(int how, uint64_t mask, uint64_t *previous);
 int32_t sys_getpid(void);
 int32_t sys_gettid(void);

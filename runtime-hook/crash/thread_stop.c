@@ -27,15 +27,16 @@ enum {
 
 enum standing {
     UNSEEN,
-    SIGNALLED,
     UNREACHABLE,
-    SETTLED
+    SETTLED,
+    SIGNALLED,
+    RUNG /* by a signal that does not queue, and so may have merged with another */
 };
 
 /* A hash table by thread id. Ids run in sequence, so few of its pages are ever touched. */
 static RARELY_TOUCHED struct roster_entry {
-    uint32_t tid : 30;
-    uint32_t standing : 2;
+    uint32_t tid : 29;
+    uint32_t standing : 3;
 } roster[ROSTER_SIZE];
 static size_t roster_count;
 
@@ -66,18 +67,11 @@ void thread_stop_pass_on(siginfo_t *info, ucontext_t *context)
         theirs(STOP_SIGNAL, info, context);
 }
 
-static signal_handler *handler_of(int number)
-{
-    struct sys_action found = {0};
-    sys_sigaction(number, NULL, &found);
-    return found.handler;
-}
-
 bool thread_stop_install(void)
 {
-    signal_handler *found = handler_of(STOP_SIGNAL);
+    signal_handler *found = sys_handler_of(STOP_SIGNAL);
     if (found != entry_default)
-        atomic_store(&libc_handler, (uintptr_t)found > (uintptr_t)SIG_IGN ? found : NULL);
+        atomic_store(&libc_handler, (intptr_t)found > (intptr_t)SIG_IGN ? found : NULL);
     struct sys_action action = sys_action_for(entry_default, SA_ONSTACK | SA_RESTART);
     return sys_sigaction(STOP_SIGNAL, &action, NULL) == 0;
 }
@@ -138,13 +132,13 @@ static bool prepare_gentle_stop(const struct census *census, int32_t tid, struct
         ring->call_digest = sleeping_call_digest(&call);
         ring->call_number = call.number;
         ring->first_argument = call.arguments[0];
-        /* The heap must hold still, and its roots are in the registers too. */
-        return census->incident->context.kind == WIRE_KIND_HEAP || !is_best_left_asleep(&call);
+        ring->asleep_ms = 1; /* a timed call that it is found in can only just have begun */
+        return !is_best_left_asleep(&call);
     }
-    /* It may be on its way into an exec that libc knows nothing of, after which 33 would kill. */
     uint64_t blocked;
-    if (census->has_bell && thread_list_inspect(tid, &blocked) == THREAD_RUNNING &&
-        !(blocked & SIGNAL_BIT(BELL_SIGNAL)))
+    ring->asleep_ms = thread_list_inspect(tid, &blocked) == THREAD_RUNNING;
+    /* It may be on its way into an exec that libc knows nothing of, after which 33 would kill. */
+    if (census->has_bell && ring->asleep_ms && !(blocked & SIGNAL_BIT(BELL_SIGNAL)))
         ring->number = BELL_SIGNAL;
     return true;
 }
@@ -170,7 +164,9 @@ static enum standing send_stop(struct census *census, int32_t tid)
         result = SYS(tgkill, pid, tid, STOP_SIGNAL);
     if (result == -ESRCH)
         return SETTLED;
-    return result == 0 ? SIGNALLED : UNREACHABLE;
+    if (result != 0)
+        return UNREACHABLE;
+    return stop.ring.number == STOP_SIGNAL ? SIGNALLED : RUNG;
 }
 
 /* 0 for a thread that has exited. A main thread that called pthread_exit stays listed for ever. */
@@ -190,9 +186,12 @@ static void count_thread(int32_t tid, void *argument)
     struct census *census = argument;
     struct roster_entry *entry = roster_entry_for(tid);
     int64_t patience = PATIENCE_DELIVERABLE;
+    if (entry && entry->standing == RUNG && census->stalled &&
+        patience_for(tid) == PATIENCE_DELIVERABLE)
+        entry->standing = UNSEEN;
     if (entry && entry->standing == UNSEEN) {
         entry->standing = send_stop(census, tid);
-    } else if (entry && entry->standing == SIGNALLED && census->stalled &&
+    } else if (entry && entry->standing >= SIGNALLED && census->stalled &&
                census->patience < PATIENCE_DELIVERABLE) {
         patience = patience_for(tid);
         if (!patience)
@@ -201,7 +200,7 @@ static void count_thread(int32_t tid, void *argument)
 
     if (!entry || entry->standing == UNREACHABLE) {
         census->missed = true;
-    } else if (entry->standing == SIGNALLED) {
+    } else if (entry->standing >= SIGNALLED) {
         census->awaited++;
         if (patience > census->patience)
             census->patience = patience;
@@ -227,7 +226,7 @@ void thread_stop_all(struct incident *incident)
         incident->context.flags |= WIRE_THREADS_MISSED;
         return;
     }
-    signal_handler *bell_handler = is_for_good ? NULL : handler_of(BELL_SIGNAL);
+    signal_handler *bell_handler = is_for_good ? NULL : sys_handler_of(BELL_SIGNAL);
     first.has_bell = bell_handler == entry_default || bell_handler == entry_handled;
     clear_roster();
 

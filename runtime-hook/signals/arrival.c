@@ -19,15 +19,16 @@ static bool take_if_ours(const struct arrival *arrival, struct call_hint *hint)
 {
     const struct wire_ring *ring = (const struct wire_ring *)arrival->info;
     bool is_trusted = false;
-    if (ring->code == SI_QUEUE && ring->tag == BELL_TAG) {
+    bool is_bell = ring->code == SI_QUEUE && ring->tag == BELL_TAG;
+    if (is_bell || thread_stop_is_ours(arrival->info)) {
         hint->arrived_at = sys_now();
-        hint->asleep_since =
-            ring->asleep_ms ? hint->arrived_at - MILLISECONDS(ring->asleep_ms - 1) : 0;
-        is_trusted = bell_answer(ring->nonce, arrival->context);
-    } else if (thread_stop_is_ours(arrival->info)) {
-        hint->arrived_at = sys_now();
-        is_trusted = parking_enter(arrival->context, 0);
-    } else if (!keeper_reap_sender(arrival->info)) {
+        if (ring->code == SI_QUEUE && ring->asleep_ms)
+            hint->asleep_since = hint->arrived_at - MILLISECONDS(ring->asleep_ms - 1);
+        is_trusted = is_bell ? bell_answer(ring->nonce, arrival->context)
+                             : parking_enter(arrival->context, 0);
+    } else if (arrival->number == STOP_SIGNAL && ring->code > 0) {
+        keeper_reap();
+    } else {
         return false;
     }
     hint->ring = is_trusted ? ring : NULL;

@@ -45,9 +45,8 @@ static bool is_handler_due(const ucontext_t *context)
     SYS(rt_sigpending, &due, sizeof due);
     due &= ~sigset_bits(&context->uc_sigmask);
     for (; due; due &= due - 1) {
-        struct sys_action action = {0};
-        sys_sigaction(__builtin_ctzll(due) + 1, NULL, &action);
-        if ((uintptr_t)action.handler > (uintptr_t)SIG_IGN && action.handler != entry_default)
+        signal_handler *handler = sys_handler_of(__builtin_ctzll(due) + 1);
+        if ((uintptr_t)handler > (uintptr_t)SIG_IGN && handler != entry_default)
             return true;
     }
     return false;
