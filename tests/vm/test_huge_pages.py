@@ -10,6 +10,9 @@ from service import REQUESTERS, assert_every_stack, assert_full_crash_report
 
 THREADS = 200
 
+# With or without the hook, a stack of 8 MiB gets a huge page if its top happens to be aligned.
+SMALL_STACKS = ["prlimit", f"--stack={1 << 20}"]
+
 
 def anonymous_kib(process, label="Anonymous"):
     """The counters in /proc/PID/status lag behind."""
@@ -24,7 +27,7 @@ def test_the_guest_hands_out_huge_pages(service):
 @pytest.mark.parametrize("way", REQUESTERS)
 def test_dump_leaves_16_kib_a_thread(service, way):
     """That counts the two pages of its own stack that an idle thread has without the hook."""
-    process = service(f"threads={THREADS}")
+    process = service(f"threads={THREADS}", through=SMALL_STACKS)
     assert_every_stack(process.dump(through=REQUESTERS[way]), THREADS)
     wait_until(lambda: not process.children())
     assert anonymous_kib(process) <= 16 * THREADS
