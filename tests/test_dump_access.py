@@ -67,11 +67,11 @@ def test_undumpable_service_answers_root_only(living, public_inquest):
 
 
 @needs_root
-def test_spare_signal_is_not_rung_on_an_inference(living, public_inquest):
-    process = living("block_urg", hook=public_inquest, user=AS_NOBODY)
-    before = process.wakeups()
-    assert "block SIGURG" in process.refusal("--deadline=200ms", through=WITHOUT_PTRACE)
-    assert process.wakeups() == before
+@pytest.mark.parametrize("step", ["block_urg", "ignore_urg"])
+def test_spare_signal_where_the_map_is_hidden(living, public_inquest, step):
+    process = living(step, hook=public_inquest, user=AS_NOBODY)
+    assert process.dump(through=WITHOUT_PTRACE).threads_in("serve")
+    process.end_unharmed()
 
 
 @needs_root

@@ -60,8 +60,6 @@ def test_dumped(stock, kind, unhooked_life, without_ptrace):
     server = stock(kind)
     shutil.copy(*without_ptrace, server.host.path("/tmp"))
     ways = {"traced": [], "rung": ["/tmp/without_ptrace"], "rung blind": WITHOUT_CAPABILITIES}
-    if kind is Postgres:  # It ignores SIGURG, so without its memory map no hook can be inferred.
-        del ways["rung blind"]
     dumps = {(name, pid, way): server.host.run(*through, server.host.inquest.command, "dump",
                                                "--format=json", "--deadline=20s", pid)
              for name, pid in server.processes().items() for way, through in ways.items()}

@@ -71,14 +71,13 @@ static struct deadline next_pause(struct progress *progress)
     return (struct deadline){MIN(end.at_ns, progress->deadline.at_ns)};
 }
 
-/* The spare signal may mean something to a program, so an inference is not enough for it. */
+/* The spare signal may be the program's own, so on an inference it is only the last resort. */
 static bool ring(struct progress *progress, struct bell *bell, bool is_overdue)
 {
-    bool has_spare = progress->presence == PRESENCE_SEEN;
+    bool prefers_spare = is_overdue && progress->presence == PRESENCE_SEEN;
     const struct tasks *tasks = &progress->tasks;
-    return (has_spare && is_overdue && bell_ring(bell, tasks, BELL_SPARE_SIGNAL)) ||
-           bell_ring(bell, tasks, BELL_SIGNAL) ||
-           (has_spare && bell_ring(bell, tasks, BELL_SPARE_SIGNAL));
+    return (prefers_spare && bell_ring(bell, tasks, BELL_SPARE_SIGNAL)) ||
+           bell_ring(bell, tasks, BELL_SIGNAL) || bell_ring(bell, tasks, BELL_SPARE_SIGNAL);
 }
 
 /* The hook blocks even the signals of libc's own while it makes a report. */

@@ -50,7 +50,8 @@ static bool is_turned_off(const struct task *task)
 
 static bool has_signature(const struct task *task)
 {
-    uint64_t bells = SIGNAL_BIT(BELL_SIGNAL) | SIGNAL_BIT(STOP_SIGNAL);
+    int bell = task->ignored & SIGNAL_BIT(BELL_SIGNAL) ? BELL_SPARE_SIGNAL : BELL_SIGNAL;
+    uint64_t bells = SIGNAL_BIT(bell) | SIGNAL_BIT(STOP_SIGNAL);
     return (task->caught & bells) == bells &&
            __builtin_popcountll(task->caught) <= CAUGHT_PLAUSIBLE_MAX;
 }
@@ -83,9 +84,6 @@ static enum presence find_hook(const struct task *task, struct buffer *problem)
         return PRESENCE_INFERRED;
     if (is_turned_off(task))
         return refuse(problem, PRESENCE_TURNED_OFF);
-    if (is_hidden && ((task->ignored | task->blocked) & SIGNAL_BIT(BELL_SIGNAL)))
-        return refuse(problem, "it ignores or blocks SIGURG, and we may not read its memory map to "
-                               "see if it has the hook; run this command as its own user");
     bool may_listen = (task->caught | task->ignored) & SIGNAL_BIT(BELL_SIGNAL);
     /* The hook stops listening under a filter that would kill it for answering. */
     if (!may_listen && task->is_filtered)
