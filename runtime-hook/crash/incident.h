@@ -8,6 +8,11 @@
 #include "protocol/crash_context.h"
 #include "runtime-hook/crash/parking.h"
 
+enum {
+    /* With less, to start it could bring the OOM killer down on the program. */
+    BACKTRACER_MEMORY_MIN = 1536 * 1024
+};
+
 struct incident {
     int output; /* -1 if there is nowhere to write */
     bool owns_output;

@@ -20,8 +20,6 @@
 enum {
     EXIT_CANNOT_EXEC = 127,
     CLOSE_LOOP_MAX = 64 * 1024,
-    /* With less, to start it could bring the OOM killer down on the program. */
-    BACKTRACER_MEMORY_MIN = 1536 * 1024,
 };
 
 /* The parts of the hook's path below the prefix: lib/libinquest.so has two. */

@@ -8,6 +8,7 @@
 #include "runtime-hook/crash/parking.h"
 #include "runtime-hook/crash/sys.h"
 #include "runtime-hook/crash/thread_list.h"
+#include "runtime-hook/settings.h"
 #include "runtime-hook/signals/arch.h"
 
 enum {
@@ -150,13 +151,13 @@ static enum standing send_stop(struct census *census, int32_t tid)
         siginfo_t info;
         struct wire_ring ring;
     } stop = {.info = {.si_signo = STOP_SIGNAL, .si_errno = STOP_TAG, .si_code = SI_QUEUE}};
+    if (incident->spare_memory - census->memory_floor < MEMORY_PER_THREAD)
+        return UNREACHABLE;
+    incident->spare_memory -= MEMORY_PER_THREAD;
     if (!is_for_good && !prepare_gentle_stop(census, tid, &stop.ring)) {
         incident->context.flags |= WIRE_THREADS_ASLEEP;
         return SETTLED;
     }
-    if (incident->spare_memory - census->memory_floor < MEMORY_PER_THREAD)
-        return UNREACHABLE;
-    incident->spare_memory -= MEMORY_PER_THREAD;
     int32_t pid = incident->context.pid;
     long result = SYS(rt_tgsigqueueinfo, pid, tid, stop.ring.number, &stop);
     /* With no tag it looks like one of libc's own, which only a dying process can do without. */
@@ -222,7 +223,10 @@ void thread_stop_all(struct incident *incident)
     int64_t until = incident_step_limit(SECONDS(2));
     is_for_good = incident->context.kind == WIRE_KIND_CRASH;
     struct census first = {incident, incident->spare_memory / MEMORY_DIVISOR};
-    if (!thread_stop_install()) {
+    /* Even to list the threads takes memory, so somebody must be able to read them. */
+    bool has_reader = incident->spare_memory >= BACKTRACER_MEMORY_MIN ||
+                      (is_for_good && *settings.options.socket);
+    if (!has_reader || !thread_stop_install()) {
         incident->context.flags |= WIRE_THREADS_MISSED;
         return;
     }
