@@ -101,7 +101,8 @@ $(BUILD)/obj/hook/%.o: %.c $(CONFIGURATION)
 
 # A capture is the one thing that a healthy program may run often. The fast one follows frame
 # pointers, also through the dispatcher that calls the program's signal handlers.
-$(BUILD)/obj/hook/runtime-hook/api/capture%o: private HOOK_CFLAGS += -O2
+QUICK_OBJECTS := runtime-hook/api/capture.o runtime-hook/api/capture_fast.o
+$(QUICK_OBJECTS:%=$(BUILD)/obj/hook/%): private HOOK_CFLAGS += -O2
 $(BUILD)/obj/hook/runtime-hook/signals/program_handler.o: private HOOK_CFLAGS += -fno-omit-frame-pointer
 
 $(BUILD)/obj/tools/%.o: %.c $(CONFIGURATION) $(SYSCALL_LIST)

@@ -12,7 +12,7 @@ $(BUILD)/obj/musl/%.o: %.c $(CONFIGURATION)
 	@mkdir -p $(@D)
 	$(MUSL_CC) $(PROJECT_CFLAGS) $(CPPFLAGS) $(CFLAGS) $(HOOK_CFLAGS) -DHOOK_DEPTH=3 -MMD -MP -c -o $@ $<
 
-$(BUILD)/obj/musl/runtime-hook/api/capture%o: private HOOK_CFLAGS += -O2
+$(QUICK_OBJECTS:%=$(BUILD)/obj/musl/%): private HOOK_CFLAGS += -O2
 $(BUILD)/obj/musl/runtime-hook/signals/program_handler.o: private HOOK_CFLAGS += -fno-omit-frame-pointer
 
 # The first link proves that musl has every import. The second names no libc: children inherit the

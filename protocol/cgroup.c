@@ -7,7 +7,13 @@
 enum {
     GROUP_PATH_MAX = 1024,
     FILE_NAME_MAX = 32,
-    FILE_TEXT_MAX = 4096
+    FILE_TEXT_MAX = 4096,
+    KEY_MAX = 22,
+#ifdef IN_HOOK
+    LIMITS_MAX = 1
+#else
+    LIMITS_MAX = 2
+#endif
 };
 
 /* For no limit, v2 writes "max" and v1 the largest count of pages that it can hold. */
@@ -16,11 +22,11 @@ enum {
 struct hierarchy {
     char membership[9]; /* what comes before the group's path in /proc/PID/cgroup */
     char mount[22];
-    char limits[2][23];
+    char limits[LIMITS_MAX][23];
     char usage[23];
     /* Keys of memory.stat. Shared memory and tmpfs, which cannot be dropped, are in none. */
-    char cached[2][22];
-    char unwritten[2][18];
+    char cached[2][KEY_MAX];
+    char unwritten[2][KEY_MAX];
 };
 
 /* Where both versions are mounted, the controller is in v1 if it is listed there. */
@@ -76,28 +82,30 @@ static uint64_t less_or_zero(uint64_t from, uint64_t amount)
     return from > amount ? from - amount : 0;
 }
 
-static uint64_t headroom_of(struct group *group)
+static uint64_t read_number(struct group *group, const char *name)
+{
+    return text_number(read_group_file(group, name), 10);
+}
+
+/* Of two keys of memory.stat. */
+static uint64_t sum_of(const struct group *group, const char keys[2][KEY_MAX])
+{
+    return text_number(text_after(group->text, keys[0]), 10) +
+           text_number(text_after(group->text, keys[1]), 10);
+}
+
+static uint64_t headroom_under(struct group *group, const char *limit_name)
 {
     const struct hierarchy *hierarchy = group->hierarchy;
-    uint64_t limit = NO_LIMIT_FROM;
-    for (size_t i = 0; i < 2 && *hierarchy->limits[i]; i++) {
-        const char *text = read_group_file(group, hierarchy->limits[i]);
-        uint64_t stated = text_number(text, 10);
-        if (*text >= '0' && *text <= '9' && stated < limit)
-            limit = stated;
-    }
-    if (limit == NO_LIMIT_FROM)
+    uint64_t limit = read_number(group, limit_name);
+    if (group->text[1] < '0' || group->text[1] > '9' || limit >= NO_LIMIT_FROM)
         return UINT64_MAX;
 
-    uint64_t used = text_number(read_group_file(group, hierarchy->usage), 10);
+    uint64_t used = read_number(group, hierarchy->usage);
     read_group_file(group, "/memory.stat");
-    uint64_t cached = 0;
-    uint64_t unwritten = 0;
-    for (size_t i = 0; i < 2; i++) {
-        cached += text_number(text_after(group->text, hierarchy->cached[i]), 10);
-        unwritten += text_number(text_after(group->text, hierarchy->unwritten[i]), 10);
-    }
-    return less_or_zero(limit, less_or_zero(used, less_or_zero(cached, unwritten)));
+    uint64_t droppable =
+        less_or_zero(sum_of(group, hierarchy->cached), sum_of(group, hierarchy->unwritten));
+    return less_or_zero(limit, less_or_zero(used, droppable));
 }
 
 /*
@@ -112,8 +120,10 @@ static uint64_t headroom_along(struct group *group, const char *path)
     if (group->path_end == root + 1)
         group->path_end = root;
     for (uint64_t least = UINT64_MAX;;) {
-        uint64_t headroom = headroom_of(group);
-        least = headroom < least ? headroom : least;
+        for (size_t i = 0; i < LIMITS_MAX && *group->hierarchy->limits[i]; i++) {
+            uint64_t headroom = headroom_under(group, group->hierarchy->limits[i]);
+            least = headroom < least ? headroom : least;
+        }
         if (group->path_end == root)
             return least;
         while (--group->path_end > root && *group->path_end != '/')
@@ -129,13 +139,13 @@ uint64_t cgroup_headroom(const char *memberships, cgroup_file_reader *read_file)
     read_file(memberships, group.text + 1, sizeof group.text - 1);
     bool is_listed = group.text[1];
     uint64_t headroom = UINT64_MAX;
-    for (size_t i = 0; i < 2 && headroom == UINT64_MAX; i++) {
-        group.hierarchy = &hierarchies[i];
+    for (group.hierarchy = hierarchies; group.hierarchy < hierarchies + 2; group.hierarchy++) {
         const char *path = is_listed ? text_after(group.text, group.hierarchy->membership) : "";
-        if (*path)
-            return headroom_along(&group, path);
-        if (!is_listed)
-            headroom = headroom_along(&group, path);
+        if (is_listed && !*path)
+            continue;
+        headroom = headroom_along(&group, path);
+        if (is_listed || headroom != UINT64_MAX)
+            break;
     }
     return headroom;
 }

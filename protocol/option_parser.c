@@ -200,27 +200,26 @@ static bool parse_quantity(const char *text, const struct unit *units, int64_t *
     return false;
 }
 
-/* Returns what follows the name, which may lack its "SIG", or NULL. */
-static const char *parse_signal(const char *text, int *number)
+/* Returns 0 unless `*text` starts with an allowed name, which may lack its "SIG". Moves past it. */
+static int parse_signal(const char **text, uint32_t allowed)
 {
-    text = skip_spaces(text);
-    for (*number = 1; *number <= SIGNAL_NAMED_MAX; ++*number) {
-        const char *name = signal_name(*number);
-        const char *rest = after_word(text, name + 3);
-        if (!rest)
-            rest = after_word(text, name);
-        if (rest)
-            return skip_spaces(rest);
+    const char *start = skip_spaces(*text);
+    const char *bare = after_word(start, "SIG");
+    for (int number = 1; number <= SIGNAL_NAMED_MAX; number++) {
+        const char *rest = after_word(bare ? bare : start, signal_name(number) + 3);
+        if (rest && (allowed & SIGNAL_BIT(number))) {
+            *text = skip_spaces(rest);
+            return number;
+        }
     }
-    return NULL;
+    return 0;
 }
 
 static bool parse_signal_set(const char *text, int64_t *set)
 {
     for (*set = 0;; text++) {
-        int number;
-        text = parse_signal(text, &number);
-        if (!text || !(SIGNALS_FATAL & SIGNAL_BIT(number)))
+        int number = parse_signal(&text, SIGNALS_FATAL);
+        if (!number)
             return false;
         *set |= (int64_t)SIGNAL_BIT(number);
         if (*text != '+' && *text != ',')
@@ -239,13 +238,8 @@ static bool fits_label(const char *text)
 
 static bool parse_spare_signal(const char *text, int64_t *signal)
 {
-    int number = 0;
-    *signal = 0;
-    if (plainest(text) == plainest("none"))
-        return true;
-    text = parse_signal(text, &number);
-    *signal = number;
-    return text && !*text && (SIGNALS_SPARE & SIGNAL_BIT(number));
+    *signal = parse_signal(&text, SIGNALS_SPARE);
+    return *signal ? !*text : plainest(text) == plainest("none");
 }
 
 #ifndef IN_HOOK
@@ -274,10 +268,10 @@ static bool set_value(struct options *options, const struct option_spec *spec, c
     const char **text = field;
     int keyword = option_keyword_index(spec, value);
 
-    bool may_be_none = spec->type == OPTION_LIMIT || spec->type == OPTION_DURATION ||
-                       spec->type == OPTION_SIZE || spec->type == OPTION_UID;
+    const unsigned may_be_none =
+        1 << OPTION_LIMIT | 1 << OPTION_DURATION | 1 << OPTION_SIZE | 1 << OPTION_UID;
     *number = OPTION_UNLIMITED;
-    if (may_be_none && is_word(value, "none"))
+    if ((may_be_none >> spec->type & 1) && is_word(value, "none"))
         return true;
     switch (spec->type) {
     case OPTION_KEYWORD:

@@ -39,40 +39,38 @@ static bool starts_with(const char *text, const char *start)
     return *text == *start && strncmp(text, start, strlen(start)) == 0;
 }
 
-/* `name` ends with its '='. */
+/* `name` ends with its '='. One that is not set is empty. */
 static const char *find_variable(char *const *environment, const char *name)
 {
     for (; environment && *environment; environment++) {
         if (starts_with(*environment, name))
             return *environment + strlen(name);
     }
-    return NULL;
+    return "";
 }
 
-static struct wire_span span_of(const char *text)
+static void share(const char *text, struct wire_span *in_context, struct wire_span *for_tracers)
 {
-    return (struct wire_span){(uintptr_t)text, strlen(text)};
+    *in_context = *for_tracers = (struct wire_span){(uintptr_t)text, strlen(text)};
 }
 
 static void load_options(char *const *environment)
 {
     const char *text = find_variable(environment, "INQUEST=");
-    if (text && strlen(text) >= OPTIONS_TEXT_MAX)
+    if (strlen(text) >= OPTIONS_TEXT_MAX) {
         settings.context.flags = WIRE_OPTIONS_TOO_LONG;
-    if (!text || settings.context.flags)
         text = "";
-    published.options = settings.context.options = span_of(keep(text));
+    }
+    share(keep(text), &settings.context.options, &published.options);
     options_parse(&settings.options, keep(text));
     settings.start_directory =
         *text && SYS(getcwd, strings_end, PATH_MAX) > 0 ? keep_written() : "";
-    published.start_directory = settings.context.start_directory =
-        span_of(settings.start_directory);
+    share(settings.start_directory, &settings.context.start_directory, &published.start_directory);
 }
 
 uint64_t settings_deadly_calls_in(char *const *environment)
 {
-    const char *text = find_variable(environment, SANDBOX_VARIABLE);
-    return text ? text_number(text, 16) : 0;
+    return text_number(find_variable(environment, SANDBOX_VARIABLE), 16);
 }
 
 static void keep_obeyed_variables(char *const *environment)
@@ -112,10 +110,7 @@ static void identify_stream(int fd)
 
 static bool preloads_valgrind(char *const *environment)
 {
-    const char *at = find_variable(environment, "LD_PRELOAD=");
-    while (at && *at && !starts_with(at, "/vgpreload_core"))
-        at++;
-    return at && *at;
+    return *text_after(find_variable(environment, "LD_PRELOAD="), "/vgpreload_core");
 }
 
 /* For a script the kernel names the script, and passes its interpreter's path as the argument. */
@@ -141,7 +136,7 @@ void settings_load(const char *first_argument, char *const *environment)
         identify_stream(STDOUT_FILENO);
     settings.hook_path = find_own_path();
     settings.context.program_headers.address = getauxval(AT_PHDR);
-    settings.context.program_headers.size = getauxval(AT_PHNUM) * getauxval(AT_PHENT);
+    settings.context.program_headers.size = getauxval(AT_PHNUM) * sizeof(Elf64_Phdr);
     settings.context.vdso = getauxval(AT_SYSINFO_EHDR);
     settings.context.executable_name = getauxval(AT_EXECFN);
     settings.program_path = find_program_path(first_argument);

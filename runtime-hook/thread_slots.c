@@ -20,8 +20,7 @@ enum {
  */
 struct slot_slab {
     struct slot_slab *next;
-    uintptr_t mapping;
-    size_t mapping_size;
+    struct wire_span mapping;
     atomic_uint taken;
     struct thread_slot slots[SLOTS_PER_SLAB];
 };
@@ -91,8 +90,7 @@ static struct thread_slot *take_from_new_slab(void)
     if (!stacks)
         return NULL;
     struct slot_slab *slab = (struct slot_slab *)(stacks + stacks_size);
-    slab->mapping = (uintptr_t)stacks - page_size;
-    slab->mapping_size = page_size + size;
+    slab->mapping = (struct wire_span){(uintptr_t)stacks - page_size, page_size + size};
     struct thread_slot *slot = take_from(slab);
     slab->next = atomic_load(&slabs);
     while (!atomic_compare_exchange_weak(&slabs, &slab->next, slab))
@@ -143,21 +141,21 @@ void thread_slots_visit(void (*visit)(int32_t tid, void *argument), void *argume
     }
 }
 
-uintptr_t thread_slots_mapping_end(uintptr_t address)
+static uintptr_t skip(const struct wire_span *mapping, uintptr_t address)
 {
-    struct wire_span span = first_mapping;
-    for (struct slot_slab *slab = atomic_load(&slabs); address - span.address >= span.size;
-         slab = slab->next) {
-        if (!slab)
-            return 0;
-        span = (struct wire_span){slab->mapping, slab->mapping_size};
-    }
-    return span.address + span.size;
+    return address - mapping->address < mapping->size ? mapping->address + mapping->size : address;
+}
+
+uintptr_t thread_slots_skip(uintptr_t address)
+{
+    for (struct slot_slab *slab = atomic_load(&slabs); slab; slab = slab->next)
+        address = skip(&slab->mapping, address);
+    return skip(&first_mapping, address);
 }
 
 void thread_slots_unlock(void)
 {
     SYS(munlock, first_mapping.address, first_mapping.size);
     for (struct slot_slab *slab = atomic_load(&slabs); slab; slab = slab->next)
-        SYS(munlock, slab->mapping, slab->mapping_size);
+        SYS(munlock, slab->mapping.address, slab->mapping.size);
 }

@@ -39,8 +39,8 @@ void thread_slot_release(struct thread_slot *slot);
 
 void thread_slots_visit(void (*visit)(int32_t tid, void *argument), void *argument);
 
-/* The end of the mapping of ours that holds `address`, or 0. */
-uintptr_t thread_slots_mapping_end(uintptr_t address);
+/* `address`, or if a mapping of ours holds it, the end of that. */
+uintptr_t thread_slots_skip(uintptr_t address);
 
 /* Takes our mappings out of the memory that the program has locked. */
 void thread_slots_unlock(void);

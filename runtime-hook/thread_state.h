@@ -8,10 +8,10 @@
 
 /* See hidden_mask.h. */
 struct hidden_mask {
-    uint64_t hidden;
-    uint64_t witness;
-    uint64_t new_witness; /* the part of it that was blocked along with the hidden signals */
-    uint64_t borrowed;    /* the part that the program did not ask for */
+    uint32_t hidden; /* none of these sets has a signal above 32 */
+    uint32_t witness;
+    uint32_t new_witness; /* the part of it that was blocked along with the hidden signals */
+    uint32_t borrowed;    /* the part that the program did not ask for */
     int32_t disowned_by;  /* a vfork child that shares this record, and no longer goes by it */
 };
 
@@ -23,10 +23,10 @@ struct thread_state {
     size_t stack_size;
     stack_t shown_stack; /* the program's, where that was too small to use and ours stayed */
     struct hidden_mask mask;
+    bool in_program_handler;           /* stays set if the handler leaves by longjmp */
     const sigset_t *suspend_mask;      /* inside sigsuspend() */
     struct continuation *continuation; /* see resume.c */
     struct wire_handled_signal handled;
-    bool in_program_handler; /* stays set if the handler leaves by longjmp */
 };
 
 extern _Thread_local struct thread_state thread_state;

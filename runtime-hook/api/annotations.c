@@ -1,9 +1,9 @@
 /* Annotations: a fixed table, in which a new value is written beside the old one. */
-#include <errno.h>
 #include <string.h>
 
 #include "runtime-hook/api/inquest.h"
 #include "runtime-hook/api/records.h"
+#include "runtime-hook/crash/sys.h"
 #include "runtime-hook/published.h"
 
 static _Atomic int32_t lock;
@@ -36,18 +36,12 @@ static void fill(struct wire_annotation *slot, const char *key, const char *valu
     slot->is_set = true;
 }
 
-static int fail(int error)
-{
-    errno = error;
-    return -1;
-}
-
 int inquest_annotate(const char *key, const char *value)
 {
     if (!key || !*key)
-        return fail(EINVAL);
+        return sys_fail(EINVAL);
     if (strlen(key) >= WIRE_KEY_SIZE || (value && strlen(value) >= WIRE_VALUE_SIZE))
-        return fail(E2BIG);
+        return sys_fail(E2BIG);
     struct wire_annotation *table =
         records_map_once(PUBLISHED_POINTER(annotations), WIRE_ANNOTATIONS * sizeof *table);
     if (!table || !records_lock(&lock))
@@ -58,5 +52,5 @@ int inquest_annotate(const char *key, const char *value)
     else if (slot)
         slot->is_set = false;
     records_unlock(&lock);
-    return slot || !value ? 0 : fail(ENOSPC);
+    return slot || !value ? 0 : sys_fail(ENOSPC);
 }

@@ -1,6 +1,5 @@
 /* inquest_capture(): libunwind's cached walk, taken no further than the slice needs. */
 #include <stdatomic.h>
-#include <sys/mman.h>
 #include <sys/param.h>
 
 #include "runtime-hook/api/capture_library.h"
@@ -22,7 +21,6 @@ __attribute__((always_inline)) static inline bool walk(unwinder *unwind, void **
                                                        size_t depth, struct slice *slice)
 {
     int found = unwind(scratch, (int)depth);
-#pragma GCC unroll 4
     for (int i = 1; i < found; i++) {
         slice_offer(slice, scratch[i]);
         if (slice->count == slice->max)
@@ -32,39 +30,27 @@ __attribute__((always_inline)) static inline bool walk(unwinder *unwind, void **
 }
 
 /*
- * libunwind cannot resume a walk, so each starts again. They grow geometrically, and so cost in all
- * a small multiple of the last. The memory is mapped because the caller may be an allocator.
+ * Usually the innermost frame is the only one of ours, and one walk is enough. libunwind cannot
+ * resume a walk, so any other starts again. They grow geometrically, and so cost in all a small
+ * multiple of the last. The memory is mapped because the caller may be an allocator.
  */
-__attribute__((cold, noinline)) static size_t walk_further(unwinder *unwind, size_t depth,
-                                                           struct slice wanted, size_t count)
-{
-    void *on_stack[FRAMES_ON_STACK];
-    for (bool is_done = false; !is_done && depth < FRAMES_MAX;) {
-        depth = MIN(depth * GROWTH, FRAMES_MAX);
-        size_t size = depth * sizeof(void *);
-        void **scratch =
-            size <= sizeof on_stack ? on_stack : sys_map(size, PROT_READ | PROT_WRITE, 0);
-        if (!scratch)
-            break;
-        struct slice slice = wanted;
-        is_done = walk(unwind, scratch, depth, &slice);
-        count = slice.count;
-        if (size > sizeof on_stack)
-            SYS(munmap, scratch, size);
-    }
-    return count;
-}
-
-/* Usually the innermost frame is the only one of ours, and one walk is enough. */
 __attribute__((always_inline)) static inline size_t capture(unwinder *unwind, void **frames,
                                                             size_t skip, size_t max)
 {
-    void *scratch[FRAMES_ON_STACK];
-    size_t depth = MIN(1 + MIN(skip, FRAMES_MAX) + MIN(max, FRAMES_MAX), FRAMES_ON_STACK);
-    struct slice slice = {frames, skip, max};
-    if (walk(unwind, scratch, depth, &slice))
-        return slice.count;
-    return walk_further(unwind, depth, (struct slice){frames, skip, max}, slice.count);
+    void *on_stack[FRAMES_ON_STACK];
+    void **scratch = on_stack;
+    size_t depth = (skip | max) < FRAMES_ON_STACK ? 1 + skip + max : FRAMES_ON_STACK;
+    for (depth = MIN(depth, FRAMES_ON_STACK);;) {
+        struct slice slice = {frames, skip, max};
+        bool is_done = walk(unwind, scratch, depth, &slice);
+        if (__builtin_expect(scratch != on_stack, 0))
+            SYS(munmap, scratch, depth * sizeof *scratch);
+        if (__builtin_expect(is_done || depth == FRAMES_MAX, 1))
+            return slice.count;
+        depth = MIN(depth * GROWTH, FRAMES_MAX);
+        if (depth > FRAMES_ON_STACK && !(scratch = sys_map_zeros(depth * sizeof *scratch)))
+            return slice.count;
+    }
 }
 
 size_t inquest_capture(void **frames, size_t skip, size_t max)

@@ -51,19 +51,18 @@ static int access_memory(void *space, uintptr_t address, uintptr_t *word, int is
     return 0;
 }
 
-static void *find_for_this_cpu(void *library, const char *prefix, const char *name)
+static void *find_for_this_cpu(void *library, const char *format)
 {
-    char storage[64];
-    struct line symbol = LINE_IN(storage);
-    line_format(&symbol, "%s%s_%s", prefix, arch_name, name);
-    return dlsym(library, symbol.bytes);
+    char symbol[64];
+    LINE_PRINT(symbol, format, arch_name);
+    return dlsym(library, symbol);
 }
 
 static void take_over_reads(void *library)
 {
     typedef struct accessors *getter(void *space);
-    getter *get_accessors = (getter *)find_for_this_cpu(library, "_U", "get_accessors");
-    void **space = find_for_this_cpu(library, "_UL", "local_addr_space");
+    getter *get_accessors = (getter *)find_for_this_cpu(library, "_U%s_get_accessors");
+    void **space = find_for_this_cpu(library, "_UL%s_local_addr_space");
     if (!get_accessors || !space)
         return;
     struct accessors *accessors = get_accessors(*space);

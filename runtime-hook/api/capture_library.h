@@ -15,4 +15,4 @@ extern _Thread_local volatile struct capture_in_progress {
 } capture_in_progress;
 
 /* unw_backtrace(), or NULL. Threads may race here. */
-unwinder *capture_library_load(void);
+__attribute__((cold, noinline)) unwinder *capture_library_load(void);

@@ -45,13 +45,15 @@ static struct wire_journal *claim(void)
 {
     _Atomic(void *) *slabs =
         records_map_once(PUBLISHED_POINTER(journal_slabs), WIRE_SLABS * sizeof *slabs);
-    for (size_t i = 0; slabs && i < WIRE_SLABS; i++) {
+    if (!slabs)
+        return NULL;
+    for (size_t i = 0; i < WIRE_SLABS; i++) {
         struct wire_slab *slab = records_map_once(&slabs[i], sizeof *slab);
         struct wire_journal *journal = slab ? claim_in(slab) : NULL;
         if (journal || !slab)
             return journal;
     }
-    errno = slabs ? ENOSPC : ENOMEM;
+    sys_fail(ENOSPC);
     return NULL;
 }
 
@@ -110,26 +112,18 @@ static void take_snapshot(struct wire_journal *copy, const struct wire_journal *
         atomic_init(&copy->entries[i].number, journal->entries[i].number == number ? number : 0);
     }
     atomic_init(&copy->marks, journal->marks);
+    copy->slab = 0;
 }
 
 int inquest_journal_print(const inquest_journal *journal, int fd)
 {
-    int result = -EINVAL;
-    if (!sys_fd_is_writable(fd)) {
-        result = -EBADF;
-    } else if (journal) {
-        struct wire_journal copy = {0};
-        take_snapshot(&copy, &journal->wire);
-        result = live_report_and_wait(&(struct live_request){
-            .kind = WIRE_KIND_JOURNAL,
-            .flags = WIRE_TO_CALLER,
-            .output = fd,
-            .subject = {(uintptr_t)&copy, sizeof copy},
-        });
-    }
-    if (result)
-        errno = -result;
-    return result ? -1 : 0;
+    if (!sys_fd_is_writable(fd))
+        return sys_fail(EBADF);
+    if (!journal)
+        return sys_fail(EINVAL);
+    struct wire_journal copy;
+    take_snapshot(&copy, &journal->wire);
+    return live_report_to(fd, WIRE_KIND_JOURNAL, 0, &copy, sizeof copy);
 }
 
 void inquest_journal_close(inquest_journal *journal)

@@ -1,7 +1,5 @@
 #include "runtime-hook/api/records.h"
 
-#include <sys/mman.h>
-
 #include "runtime-hook/crash/sys.h"
 
 #define LOCK_RETRY_INTERVAL (MILLISECONDS(1) / 50)
@@ -11,9 +9,9 @@ void *records_map_once(_Atomic(void *) *place, size_t size)
     void *found = atomic_load(place);
     if (found)
         return found;
-    void *mapped = sys_map(size, PROT_READ | PROT_WRITE, 0);
+    void *mapped = sys_map_zeros(size);
     if (!mapped) {
-        errno = ENOMEM;
+        sys_fail(ENOMEM);
         return NULL;
     }
     if (atomic_compare_exchange_strong(place, &found, mapped))
@@ -37,13 +35,18 @@ bool records_lock(_Atomic int32_t *lock)
     int32_t self = sys_gettid();
     for (int32_t holder = 0; !atomic_compare_exchange_strong(lock, &holder, self);) {
         if (holder == self) {
-            errno = EDEADLK;
+            sys_fail(EDEADLK);
             return false;
         }
-        if (holder && SYS(tgkill, sys_getpid(), holder, 0) != -ESRCH) {
-            sys_sleep(sys_now() + LOCK_RETRY_INTERVAL);
+        if (holder && !sys_thread_is_gone(holder)) {
+            sys_sleep(LOCK_RETRY_INTERVAL);
             holder = 0;
         }
     }
     return true;
+}
+
+void records_unlock(_Atomic int32_t *lock)
+{
+    atomic_store_explicit(lock, 0, memory_order_release);
 }

@@ -22,7 +22,4 @@ void records_copy_label(char label[WIRE_LABEL_SIZE], const char *text);
  */
 bool records_lock(_Atomic int32_t *lock);
 
-static inline void records_unlock(_Atomic int32_t *lock)
-{
-    atomic_store_explicit(lock, 0, memory_order_release);
-}
+void records_unlock(_Atomic int32_t *lock);

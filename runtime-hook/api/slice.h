@@ -19,14 +19,14 @@ struct slice {
 };
 
 /* Our signal trampoline counts: without us, libc's would be in its place. */
-static inline bool slice_ignores(const void *frame)
+__attribute__((always_inline)) static inline bool slice_ignores(const void *frame)
 {
     return __builtin_expect(is_own_code(frame), 0) &&
            (uintptr_t)frame != (uintptr_t)arch_signal_return;
 }
 
 /* The slice must have room. */
-static inline void slice_offer(struct slice *slice, void *frame)
+__attribute__((always_inline)) static inline void slice_offer(struct slice *slice, void *frame)
 {
     if (slice_ignores(frame))
         return;

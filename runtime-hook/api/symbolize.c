@@ -10,7 +10,7 @@
 
 static char *fail(long negative_errno)
 {
-    errno = (int)-negative_errno;
+    sys_fail((int)-negative_errno);
     return NULL;
 }
 
@@ -39,14 +39,9 @@ char *inquest_symbolize(void *const *frames, size_t count)
     int file = (int)SYS(memfd_create, "inquest", MFD_CLOEXEC);
     if (file < 0)
         return fail(file);
-    struct live_request request = {
-        .kind = WIRE_KIND_SYMBOLS,
-        .flags = WIRE_TO_CALLER,
-        .output = file,
-        .subject = {(uintptr_t)frames, count * sizeof *frames},
-    };
-    int result = count ? live_report_and_wait(&request) : 0;
-    char *text = result < 0 ? fail(result) : read_text(file);
+    bool is_written =
+        !count || live_report_to(file, WIRE_KIND_SYMBOLS, 0, frames, count * sizeof *frames) == 0;
+    char *text = is_written ? read_text(file) : NULL;
     files_close(file);
     return text;
 }

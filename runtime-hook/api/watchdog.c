@@ -18,6 +18,8 @@ enum {
     CACHE_LINE = 64
 };
 
+#define NO_INTERVAL UINT64_MAX
+
 enum pulse {
     PULSE_IDLE,
     PULSE_BEATEN,
@@ -28,9 +30,10 @@ struct inquest_watchdog {
     alignas(CACHE_LINE) _Atomic uint64_t pulse;
     _Atomic int32_t pid; /* 0 if the slot is free */
     _Atomic int32_t tid; /* 0 once the thread has exited */
-    int64_t limit;
+    uint64_t limit;
     int64_t beat_seen_at;
-    int64_t time_left; /* NEVER once this stall has been reported */
+    int64_t time_left;
+    bool is_reported; /* this stall */
     char name[WIRE_LABEL_SIZE];
 };
 
@@ -51,6 +54,12 @@ static void wake_watcher(void)
     sys_futex_wake(&kennel.changes);
 }
 
+static void unlock_after_change(void)
+{
+    records_unlock(&kennel.lock);
+    wake_watcher();
+}
+
 static void on_thread_exit(void *table)
 {
     int32_t self = sys_gettid();
@@ -61,20 +70,18 @@ static void on_thread_exit(void *table)
             dog->tid = 0;
         }
     }
-    records_unlock(&kennel.lock);
-    wake_watcher();
+    unlock_after_change();
 }
 
-static bool has_stalled(inquest_watchdog *dog, int64_t now, int64_t watched)
+static bool has_stalled(inquest_watchdog *dog, int64_t now, uint64_t watched)
 {
     uint64_t pulse = PULSE_BEATEN;
     if (atomic_compare_exchange_strong(&dog->pulse, &pulse, PULSE_AWAITED)) {
         dog->beat_seen_at = now;
         dog->time_left = dog->limit;
-    } else if (pulse == PULSE_AWAITED && dog->time_left != NEVER) {
-        dog->time_left -= watched;
+        dog->is_reported = false;
     }
-    return pulse == PULSE_AWAITED && dog->time_left <= 0;
+    return pulse == PULSE_AWAITED && !dog->is_reported && (dog->time_left -= (int64_t)watched) <= 0;
 }
 
 /* Called with the lock, which it gives up. */
@@ -90,17 +97,17 @@ static void report(inquest_watchdog *dog)
         .condition = &dog->pulse,
         .expected = PULSE_AWAITED,
     };
-    dog->time_left = NEVER;
+    dog->is_reported = true;
     kennel.being_reported = dog;
     records_unlock(&kennel.lock);
     live_report_and_wait(&request);
     kennel.being_reported = NULL;
 }
 
-/* Returns how long to sleep, or NEVER if the watcher is to end. */
-static int64_t look(int32_t pid, int64_t watched)
+/* Returns how long to sleep, or NO_INTERVAL if the watcher is to end. */
+static uint64_t look(int32_t pid, uint64_t watched)
 {
-    int64_t interval = NEVER;
+    uint64_t interval = NO_INTERVAL;
     inquest_watchdog *stalled = NULL;
     records_lock(&kennel.lock);
     int64_t now = sys_now();
@@ -115,7 +122,7 @@ static int64_t look(int32_t pid, int64_t watched)
         report(stalled);
         return 0;
     }
-    if (interval == NEVER)
+    if (interval == NO_INTERVAL)
         kennel.watcher_pid = 0;
     records_unlock(&kennel.lock);
     return interval;
@@ -125,10 +132,10 @@ static void *watch(void *unused)
 {
     SYS(prctl, PR_SET_NAME, "inquest-watch");
     int32_t pid = sys_getpid();
-    for (int64_t watched = 0;;) {
+    for (uint64_t watched = 0;;) {
         uint32_t changes = kennel.changes;
-        int64_t interval = look(pid, watched);
-        if (interval == NEVER)
+        uint64_t interval = look(pid, watched);
+        if (interval == NO_INTERVAL)
             return unused;
         int64_t start = sys_now();
         sys_futex_wait(&kennel.changes, changes, start + interval);
@@ -169,7 +176,7 @@ static int prepare(int32_t pid)
 inquest_watchdog *inquest_watchdog_start(const char *name, unsigned stall_ms)
 {
     if (!stall_ms) {
-        errno = EINVAL;
+        sys_fail(EINVAL);
         return NULL;
     }
     inquest_watchdog *table = records_map_once(&kennel.table, WATCHDOGS_MAX * sizeof *table);
@@ -188,10 +195,9 @@ inquest_watchdog *inquest_watchdog_start(const char *name, unsigned stall_ms)
         dog->pid = pid;
         kennel.end = MAX(kennel.end, dog + 1);
     }
-    records_unlock(&kennel.lock);
-    wake_watcher();
+    unlock_after_change();
     if (error)
-        errno = error;
+        sys_fail(error);
     return error ? NULL : dog;
 }
 
@@ -214,7 +220,7 @@ void inquest_watchdog_stop(inquest_watchdog *watchdog)
     watchdog->pulse = PULSE_IDLE;
     /* A program that recovers and exits at once would take the unwritten report with it. */
     while (watchdog->pid == sys_getpid() && kennel.being_reported == watchdog)
-        sys_sleep(sys_now() + MILLISECONDS(1));
+        sys_sleep(MILLISECONDS(1));
     watchdog->pid = 0;
     wake_watcher();
 }

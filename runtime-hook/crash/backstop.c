@@ -16,6 +16,12 @@ static volatile struct {
     int number;
 } forced_death;
 
+static void take_over(int number, signal_handler *handler)
+{
+    if (sys_set_handler(number, handler, 0))
+        sys_sigprocmask(SIG_UNBLOCK, SIGNAL_BIT(number), NULL);
+}
+
 /* A wild write may have reached our own variables, and left us in a loop that makes no call. */
 static void on_alarm(int number, siginfo_t *info, void *context)
 {
@@ -24,8 +30,7 @@ static void on_alarm(int number, siginfo_t *info, void *context)
     if (sys_now() < forced_death.at)
         return;
     number = forced_death.number;
-    sys_sigaction(number, &(struct sys_action){0}, NULL);
-    sys_sigprocmask(SIG_UNBLOCK, SIGNAL_BIT(number), NULL);
+    take_over(number, NULL);
     SYS(tgkill, sys_getpid(), sys_gettid(), number);
     sys_exit(SHELL_SIGNAL_STATUS + number);
 }
@@ -37,24 +42,13 @@ static void on_trapped_syscall(int number, siginfo_t *info, void *context)
         arch_set_syscall_result(context, -ENOSYS);
 }
 
-static void take_over(int number, signal_handler *handler)
-{
-    struct sys_action action = sys_action_for(handler, 0);
-    if (sys_sigaction(number, &action, NULL) == 0)
-        sys_sigprocmask(SIG_UNBLOCK, SIGNAL_BIT(number), NULL);
-}
-
 static void set_alarm(int64_t when)
 {
-    int64_t microseconds = (when - sys_now()) / 1000;
-    if (microseconds < 1)
-        microseconds = 1;
-    struct itimerval timer = {
-        .it_value = {microseconds / 1000000, microseconds % 1000000},
-        .it_interval = {0, REPEAT_MICROSECONDS},
-    };
-    if (when == NEVER)
-        timer = (struct itimerval){0};
+    struct timespec left;
+    struct itimerval timer = {.it_interval = {0, REPEAT_MICROSECONDS}};
+    /* A value of zero would stop the timer. */
+    if (sys_timeout_until(when, &left))
+        timer.it_value = (struct timeval){left.tv_sec, left.tv_nsec / 1000 | 1};
     SYS(setitimer, ITIMER_REAL, &timer, NULL);
 }
 

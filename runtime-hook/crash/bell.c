@@ -24,10 +24,10 @@ static RARELY_TOUCHED struct wire_dump_request bell_request;
 static int connect_to(uint64_t nonce)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
-    struct line name = line_init(address.sun_path + 1, sizeof address.sun_path - 1);
-    line_format(&name, BELL_SOCKET_PREFIX "%x", nonce);
+    size_t length = line_print(address.sun_path + 1, sizeof address.sun_path - 1,
+                               BELL_SOCKET_PREFIX "%x", nonce);
     files_allow_eviction(false);
-    return files_connect(&address, 1 + name.length);
+    return files_connect(&address, 1 + length);
 }
 
 /* A sender can put any uid in a siginfo, but not in a socket. Returns NULL, or why not. */

@@ -22,12 +22,12 @@ int daemon_connect(struct incident *incident)
     struct {
         struct sockaddr_un address;
         char excess; /* tells a path that fits from one that was cut */
-    } room = {{.sun_family = AF_UNIX}};
-    struct line path = line_init(room.address.sun_path, sizeof room.address.sun_path + 1);
-    output_resolve_path(&path, settings.options.socket);
-    int socket = path.length < sizeof room.address.sun_path
-                     ? files_connect(&room.address, path.length + 1)
-                     : -ENAMETOOLONG;
+    } room;
+    room.address.sun_family = AF_UNIX;
+    size_t length = output_resolve_path(room.address.sun_path, sizeof room.address.sun_path + 1,
+                                        settings.options.socket);
+    int socket = length < sizeof room.address.sun_path ? files_connect(&room.address, length + 1)
+                                                       : -ENAMETOOLONG;
     if (socket >= 0 && !is_trusted(sys_peer_uid(socket))) {
         files_close(socket);
         socket = -EPERM;
@@ -44,7 +44,7 @@ bool daemon_serve(struct incident *incident, int *socket, int64_t until)
     if (!sys_poll(*socket, POLLIN, until))
         return false;
     incident->context.daemon_error = 0;
-    bool reported = server_run(*socket, incident) == SERVER_REPORTED;
+    bool reported = server_run(*socket, incident);
     incident->context.daemon_error = ECONNRESET;
     files_close(*socket);
     *socket = -1;

@@ -47,7 +47,7 @@ void death_arrange(const siginfo_t *info, ucontext_t *context)
 {
     int number = info->si_signo;
     int32_t pid = sys_getpid();
-    bool is_default = sys_sigaction(number, &(struct sys_action){0}, NULL) == 0;
+    bool is_default = sys_set_handler(number, NULL, 0);
     if (is_default && pid == INIT_PID) {
         arrange_for_init(info, context);
     } else if (is_default && sandbox_lets_handlers_return() && queue_again(info, pid)) {

@@ -46,7 +46,7 @@ static bool made_room(long result, int attempt)
 static int make(long number, long a, long b, long c, long d)
 {
     for (int attempt = 0;; attempt++) {
-        long result = sys_call_5(number, a, b, c, d, 0);
+        long result = sys_call_4(number, a, b, c, d);
         if (!made_room(result, attempt))
             return (int)result;
     }

@@ -38,14 +38,13 @@ static void report_crash(void *argument)
     incident_open_output(&incident);
     own_lines_write_headline(&incident);
 
-    char storage[REASON_MAX];
-    struct line reason = LINE_IN(storage);
+    char reason[REASON_MAX];
     /* A daemon that is busy is still the best hope where no backtracer can be started. */
     int daemon = daemon_connect(&incident);
     if (!daemon_serve(&incident, &daemon, incident_step_limit(DAEMON_PATIENCE)) &&
-        !spawn_backtracer(&incident, clone_error, &reason) &&
+        !spawn_backtracer(&incident, clone_error, reason) &&
         !daemon_serve(&incident, &daemon, incident_after_deadline(&incident, 0)))
-        own_lines_write_fallback(&incident, reason.bytes);
+        own_lines_write_fallback(&incident, reason);
 }
 
 /* While another thread reports, we wait among the stopped: for ever if it has crashed too. */
@@ -59,7 +58,7 @@ static bool await_turn(const ucontext_t *context)
         else if (sys_now() >= until)
             return false;
         else
-            sys_sleep(sys_now() + MILLISECONDS(1) / 10);
+            sys_sleep(MILLISECONDS(1) / 10);
     }
     return true;
 }

@@ -65,19 +65,18 @@ void incident_measure_memory(struct incident *incident)
 void incident_read_names(struct incident *incident)
 {
     struct crash_context *context = &incident->context;
-    char name[WIRE_NAME_SIZE + 1];
-    long length =
-        context->tid == context->pid ? 0 : files_read("/proc/self/comm", name, sizeof name);
-    if (length > 0)
-        name[length - 1] = '\0';
-    struct line line = LINE_IN(context->process_name);
-    if (length > 0 || context->tid == context->pid)
-        line_format(&line, "%s", length > 0 ? name : incident->self.record.name);
+    char comm[WIRE_NAME_SIZE + 1];
+    const char *name = incident->self.record.name;
+    if (context->tid != context->pid) {
+        long length = files_read("/proc/self/comm", comm, sizeof comm);
+        comm[length > 0 ? length - 1 : 0] = '\0';
+        name = comm;
+    }
+    LINE_PRINT(context->process_name, "%s", name);
 
-    struct utsname host = {0};
-    SYS(uname, &host);
-    line = LINE_IN(context->hostname);
-    line_format(&line, "%s", host.nodename);
+    struct utsname host;
+    if (SYS(uname, &host) == 0)
+        LINE_PRINT(context->hostname, "%s", host.nodename);
 }
 
 void incident_open_output(struct incident *incident)
@@ -85,7 +84,7 @@ void incident_open_output(struct incident *incident)
     struct crash_context *context = &incident->context;
     const char *destination = settings.options.output_to;
     bool is_json = settings.options.format == FORMAT_JSON;
-    incident->output = output_open(destination, is_json, context->pid, context->realtime_ns);
+    incident->output = output_open(destination, is_json, context);
     incident->owns_output = incident->output >= 0 && option_stream(destination) < 0;
     if (incident->output < 0) {
         context->output_error = -incident->output;

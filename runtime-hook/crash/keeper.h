@@ -5,18 +5,23 @@
  */
 #pragma once
 
+#include <stdalign.h>
+
 #include "runtime-hook/crash/launch.h"
 
-struct keeper;
+/* Only `launch` is the caller's. */
+struct keeper {
+    struct keeper_state *state;
+    struct launch launch;
+    alignas(16) char stack[8 * 1024];
+};
 
-/* With the turn held. NULL if too many reports are unfinished. Release it, or start it. */
+/* With the turn held. NULL if too many reports are unfinished. Release it, unless it starts. */
 struct keeper *keeper_claim(void);
 void keeper_release(struct keeper *keeper);
 
-struct launch *keeper_launch(struct keeper *keeper);
-
 /*
- * Starts the launch, and releases the keeper if that fails. An awaited keeper must be passed to
+ * Starts the launch. An awaited keeper must be passed to
  * keeper_await(). Any other is reaped on its `exit_signal`, on a requester's last ring, or failing
  * those by the next report.
  */

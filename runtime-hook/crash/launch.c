@@ -12,6 +12,7 @@
 #include "protocol/signal_names.h"
 #include "runtime-hook/crash/backstop.h"
 #include "runtime-hook/crash/files.h"
+#include "runtime-hook/crash/line.h"
 #include "runtime-hook/crash/output.h"
 #include "runtime-hook/crash/server.h"
 #include "runtime-hook/crash/sys.h"
@@ -27,16 +28,16 @@ enum {
 #define HOOK_DEPTH 2
 #endif
 
-static void find_backtracer(struct line *path)
+static void find_backtracer(char *path, size_t capacity)
 {
     if (*settings.options.backtracer) {
-        output_resolve_path(path, settings.options.backtracer);
+        output_resolve_path(path, capacity, settings.options.backtracer);
         return;
     }
-    line_format(path, "%s", settings.hook_path);
-    for (int slashes = 0; path->length && slashes < HOOK_DEPTH;)
-        slashes += path->bytes[--path->length] == '/';
-    line_format(path, "/libexec/inquest/inquest-backtracer");
+    size_t length = line_print(path, capacity, "%s", settings.hook_path);
+    for (int slashes = 0; length && slashes < HOOK_DEPTH;)
+        slashes += path[--length] == '/';
+    line_print(path + length, capacity - length, "/libexec/inquest/inquest-backtracer");
 }
 
 static bool check(struct launch *launch, long result, const char *failure)
@@ -60,8 +61,7 @@ bool launch_init(struct launch *launch, struct incident *incident, long clone_er
     launch->has_stderr = incident->has_stderr;
     launch->requester = incident->context.flags & WIRE_FOR_REQUESTER ? incident->output : -1;
     launch->failure = NULL;
-    struct line path = LINE_IN(launch->path);
-    find_backtracer(&path);
+    find_backtracer(launch->path, sizeof launch->path);
     if (!check(launch, incident->spare_memory < BACKTRACER_MEMORY_MIN ? -ENOMEM : 0,
                "its cgroup has no room for the backtracer: ") ||
         !launch_check_clone(launch, clone_error) ||
@@ -108,10 +108,9 @@ static void run_child(void *argument)
     arrange_descriptors(launch);
 
     char address[24];
-    struct line line = LINE_IN(address);
-    line_format(&line, "%x", (uintptr_t)launch->context);
+    LINE_PRINT(address, "%x", (uintptr_t)launch->context);
     const char *arguments[] = {"inquest-backtracer", address, NULL};
-    const char *environment[] = {NULL};
+    const char **environment = &arguments[2];
     check(launch, SYS(execve, launch->path, arguments, environment), "cannot run %s: ");
     sys_exit(EXIT_CANNOT_EXEC);
 }
@@ -127,54 +126,60 @@ long launch_start(struct launch *launch)
     return child;
 }
 
-static void add_error(struct line *reason, long error)
+/* A table of these ends with the number 0, whose format takes any other. */
+struct phrase {
+    uint8_t number;
+    char format[39];
+};
+
+static const struct phrase error_phrases[] = {
+    {ENOENT, "no such file"},
+    {EACCES, "permission denied"},
+    {EPERM, "not permitted"},
+    {ENOSYS, "system call refused by seccomp"},
+    {ENOEXEC, "not an executable"},
+    {EAGAIN, "process limit reached"},
+    {ENOMEM, "out of memory"},
+    {EMFILE, "too many open files"},
+    {0, "error %d"},
+};
+
+static const struct phrase exit_phrases[] = {
+    {WIRE_EXIT_OUT_OF_MEMORY, "ran out of memory"},
+    {WIRE_EXIT_MISMATCH, "speaks another version of the protocol"},
+    {0, "exited with status %d"},
+};
+
+static void add_phrase(struct line *reason, const struct phrase *phrase, int64_t number)
 {
-    static const struct {
-        uint8_t number;
-        char text[31];
-    } texts[] = {
-        {ENOENT, "no such file"},
-        {EACCES, "permission denied"},
-        {EPERM, "not permitted"},
-        {ENOSYS, "system call refused by seccomp"},
-        {ENOEXEC, "not an executable"},
-        {EAGAIN, "process limit reached"},
-        {ENOMEM, "out of memory"},
-        {EMFILE, "too many open files"},
-        {0, "error %d"},
-    };
-    size_t i = 0;
-    while (texts[i].number && texts[i].number != -error)
-        i++;
-    line_format(reason, texts[i].text, -error);
+    while (phrase->number && phrase->number != number)
+        phrase++;
+    line_format(reason, phrase->format, number);
 }
 
-static const char *format_for_status(int status)
+bool launch_serve(struct launch *launch, struct incident *incident, bool has_started)
 {
-    if (status == STATUS_UNKNOWN)
-        return "ended early";
-    if (WIFSIGNALED(status))
-        return "was killed by signal %d";
-    if (WEXITSTATUS(status) == WIRE_EXIT_OUT_OF_MEMORY)
-        return "ran out of memory";
-    return WEXITSTATUS(status) == WIRE_EXIT_MISMATCH ? "speaks another version of the protocol"
-                                                     : "exited with status %d";
+    files_close(launch->ends[1]);
+    bool is_done = has_started && server_run(launch->ends[0], incident);
+    files_close(launch->ends[0]);
+    return is_done;
 }
 
-void launch_explain(const struct launch *launch, int status, struct line *reason)
+void launch_explain(const struct launch *launch, int status, char reason[REASON_MAX])
 {
-    if (launch->failure) {
-        line_format(reason, launch->failure,
-                    settings.options.sanitize ? "the backtracer" : launch->path);
-        add_error(reason, launch->error);
-        return;
-    }
-    line_format(reason, "the backtracer ");
-    if (sys_now() >= launch->kill_at)
-        line_format(reason, "missed the deadline");
+    struct line line = {reason, 0, REASON_MAX};
+    line_format(&line, launch->failure ? launch->failure : "the backtracer ",
+                settings.options.sanitize ? "the backtracer" : launch->path);
+    if (launch->failure)
+        add_phrase(&line, error_phrases, -launch->error);
+    else if (sys_now() >= launch->kill_at)
+        line_format(&line, "missed the deadline");
+    else if (status == STATUS_UNKNOWN)
+        line_format(&line, "ended early");
+    else if (WIFEXITED(status))
+        add_phrase(&line, exit_phrases, WEXITSTATUS(status));
     else if (signal_name(WTERMSIG(status)))
-        line_format(reason, "was killed by %s", signal_name(WTERMSIG(status)));
+        line_format(&line, "was killed by %s", signal_name(WTERMSIG(status)));
     else
-        line_format(reason, format_for_status(status),
-                    (int64_t)(WTERMSIG(status) ? WTERMSIG(status) : WEXITSTATUS(status)));
+        line_format(&line, "was killed by signal %d", (int64_t)WTERMSIG(status));
 }

@@ -5,7 +5,6 @@
 #include <stdbool.h>
 
 #include "runtime-hook/crash/incident.h"
-#include "runtime-hook/crash/line.h"
 
 enum {
     REASON_MAX = 512,
@@ -37,8 +36,11 @@ bool launch_check_clone(struct launch *launch, long result);
 /* Returns the child's pid once it has exec'd or failed to, or -errno. */
 long launch_start(struct launch *launch);
 
+/* Serves the child if there is one, and closes the socket. Returns whether it said it was done. */
+bool launch_serve(struct launch *launch, struct incident *incident, bool has_started);
+
 /* Closes every descriptor from `first` on. For a child, which has a table of its own. */
 void launch_close_from(int first);
 
 /* Why there is no report, given the child's wait status. */
-void launch_explain(const struct launch *launch, int status, struct line *reason);
+void launch_explain(const struct launch *launch, int status, char reason[REASON_MAX]);

@@ -6,21 +6,25 @@
 #include <stdint.h>
 
 struct line {
-    char *bytes; /* always NUL-terminated */
-    size_t length;
-    size_t capacity;
-    bool in_json; /* escape for a JSON string, not for a terminal */
+    char *bytes; /* NUL-terminated once anything has been formatted */
+    uint16_t length;
+    uint16_t capacity;
 };
 
-#define LINE_IN(array) line_init(array, sizeof(array))
-
-struct line line_init(char *storage, size_t capacity);
+#define LINE_IN(array) ((struct line){array, 0, sizeof(array)})
 
 /*
- * A small printf. %s: our own text. %q: the program's text, escaped. %d and %x: an int64_t, which
- * %2d pads with zeros.
+ * A small printf, which appends. Every number is an int64_t.
+ *
+ *   %s      our own text
+ *   %q, %j  the program's text, escaped for a terminal or for a JSON string
+ *   %d, %x  a number, which %2d pads with zeros
+ *   %t, %f  nanoseconds since 1970: 2026-01-31T23:59:59.123Z, or for a file 20260131T235959.123Z
+ *   <...>   left out if its first value is 0 or empty
  */
 void line_format(struct line *line, const char *format, ...);
 
-/* UTC, as 2026-01-31T23:59:59.123Z, or for a file name as 20260131T235959.123Z. */
-void line_add_time(struct line *line, int64_t realtime_ns, bool for_file_name);
+/* The same, for a text that is made in one go. Returns its length. */
+size_t line_print(char *text, size_t capacity, const char *format, ...);
+
+#define LINE_PRINT(array, ...) line_print(array, sizeof(array), __VA_ARGS__)

@@ -4,7 +4,6 @@
 #include "runtime-hook/crash/files.h"
 #include "runtime-hook/crash/keeper.h"
 #include "runtime-hook/crash/own_lines.h"
-#include "runtime-hook/crash/server.h"
 #include "runtime-hook/crash/sys.h"
 #include "runtime-hook/crash/thread_stop.h"
 #include "runtime-hook/crash/turn.h"
@@ -15,7 +14,6 @@
 struct session {
     const struct live_request *request;
     const ucontext_t *context;
-    bool is_awaited;
     struct keeper *keeper; /* once it has started */
     long clone_error;
     int error;
@@ -38,7 +36,7 @@ void live_before_exec(void)
     int32_t pid = sys_getpid();
     atomic_store(&execing_pid, pid);
     while (atomic_load(&stopping_pid) == pid)
-        sys_sleep(sys_now() + RETRY_INTERVAL);
+        sys_sleep(RETRY_INTERVAL);
     keeper_end_all();
     const uint64_t stray = SIGNAL_BIT(STOP_SIGNAL);
     while (may_have_stray_signal &&
@@ -78,29 +76,23 @@ static int stop_threads(const struct live_request *request, struct incident *inc
 
 static int serve(struct session *session, struct keeper *keeper, struct incident *incident)
 {
-    struct launch *launch = keeper_launch(keeper);
-    bool served = false;
+    struct launch *launch = &keeper->launch;
     if (launch_init(launch, incident, session->clone_error)) {
         int exit_signal = session->request->exit_signal;
         if (exit_signal)
             may_have_stray_signal = true;
-        bool started = keeper_start(keeper, session->is_awaited, exit_signal);
-        session->keeper = started ? keeper : NULL;
-        files_close(launch->ends[1]);
-        served = started && server_run(launch->ends[0], incident) == SERVER_REPORTED;
-        files_close(launch->ends[0]);
-    } else {
-        keeper_release(keeper);
+        bool has_started =
+            keeper_start(keeper, incident->context.flags & WIRE_BY_CALL, exit_signal);
+        session->keeper = has_started ? keeper : NULL;
+        if (launch_serve(launch, incident, has_started))
+            return 0;
     }
-    if (served)
-        return 0;
 
-    char storage[REASON_MAX];
-    struct line reason = LINE_IN(storage);
-    launch_explain(launch, STATUS_UNKNOWN, &reason);
+    char reason[REASON_MAX];
+    launch_explain(launch, STATUS_UNKNOWN, reason);
     if (session->request->output == LIVE_TO_OUTPUT ||
         (incident->context.flags & WIRE_FOR_REQUESTER))
-        own_lines_write_refusal(incident, reason.bytes);
+        own_lines_write_refusal(incident, reason);
     return launch->failure ? (int)-launch->error : EIO;
 }
 
@@ -134,9 +126,7 @@ static void run_session(void *argument)
     atomic_store(&stopping_pid, incident.context.pid);
 
     session->error = stop_threads(request, &incident);
-    if (session->error) {
-        keeper_release(keeper);
-    } else {
+    if (!session->error) {
         incident_read_names(&incident);
         incident.output = request->output;
         if (request->output == LIVE_TO_OUTPUT)
@@ -145,6 +135,8 @@ static void run_session(void *argument)
         if (incident.owns_output)
             files_close(incident.output);
     }
+    if (!session->keeper)
+        keeper_release(keeper);
     parking_close(true);
     atomic_store(&stopping_pid, 0);
 }
@@ -169,15 +161,14 @@ static void try_session(struct session *session, ucontext_t *context)
     sys_sigprocmask(SIG_SETMASK, mask, NULL);
 }
 
-int live_report_and_wait(const struct live_request *request)
+int live_report_and_wait(struct live_request *request)
 {
-    struct live_request called = *request;
-    called.flags |= WIRE_BY_CALL;
+    request->flags |= WIRE_BY_CALL;
     ucontext_t context = {0};
     arch_capture_context(&context);
-    struct session session = {&called, &context, true};
+    struct session session = {request, &context};
     /* Between tries our signals are unblocked, so whoever has the turn can stop us. */
-    for (int64_t until = sys_now() + SECONDS(60);; sys_sleep(sys_now() + RETRY_INTERVAL)) {
+    for (int64_t until = sys_now() + SECONDS(60);; sys_sleep(RETRY_INTERVAL)) {
         try_session(&session, &context);
         if (session.error != EBUSY || sys_now() >= until)
             break;
@@ -185,4 +176,17 @@ int live_report_and_wait(const struct live_request *request)
     if (session.keeper && !keeper_await(session.keeper) && !session.error)
         return -EIO;
     return -session.error;
+}
+
+int live_report_to(int fd, enum wire_kind kind, int32_t selected_tid, const void *subject,
+                   size_t size)
+{
+    int result = live_report_and_wait(&(struct live_request){
+        .kind = kind,
+        .flags = WIRE_TO_CALLER,
+        .output = fd,
+        .selected_tid = selected_tid,
+        .subject = {(uintptr_t)subject, size},
+    });
+    return result ? sys_fail(-result) : 0;
 }

@@ -6,6 +6,7 @@
 
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <ucontext.h>
 
 #include "protocol/crash_context.h"
@@ -34,7 +35,11 @@ long live_try_calls(void);
 int live_report_from_handler(const struct live_request *request, const ucontext_t *context);
 
 /* From anywhere else. Returns 0 once the report is written, or -errno: ECANCELED by `condition`. */
-int live_report_and_wait(const struct live_request *request);
+int live_report_and_wait(struct live_request *request);
+
+/* The same for the API: to a descriptor of the caller's. Returns 0, or -1 with errno set. */
+int live_report_to(int fd, enum wire_kind kind, int32_t selected_tid, const void *subject,
+                   size_t size);
 
 /* Around an exec, which a signal of ours that was still on its way could kill. */
 void live_before_exec(void);

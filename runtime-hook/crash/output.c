@@ -17,28 +17,10 @@ enum {
     NAME_ATTEMPTS = 100
 };
 
-void output_resolve_path(struct line *line, const char *path)
+size_t output_resolve_path(char *into, size_t capacity, const char *path)
 {
-    if (*path != '/' && *settings.start_directory)
-        line_format(line, "%s/", settings.start_directory);
-    line_format(line, "%s", path);
-}
-
-static int create_in_directory(struct line *path, bool is_json, int32_t pid, int64_t realtime_ns)
-{
-    line_format(path, "/inquest-");
-    line_add_time(path, realtime_ns, true);
-    line_format(path, "-%d", (int64_t)pid);
-    size_t stem_length = path->length;
-    int fd = -EEXIST;
-    for (int64_t attempt = 0; fd == -EEXIST && attempt < NAME_ATTEMPTS; attempt++) {
-        path->length = stem_length;
-        if (attempt)
-            line_format(path, "-%d", attempt);
-        line_format(path, is_json ? ".json" : ".txt");
-        fd = files_open(path->bytes, O_WRONLY | O_APPEND | O_CREAT | O_EXCL);
-    }
-    return fd;
+    return line_print(into, capacity, "<%s/>%s", *path == '/' ? "" : settings.start_directory,
+                      path);
 }
 
 static bool was_stream[STDERR_FILENO + 1];
@@ -52,7 +34,7 @@ static bool was_reopened_for_update(int fd)
 
 bool output_is_still_stream(int fd)
 {
-    struct stat status = {0};
+    struct stat status;
     long descriptor_flags = SYS(fcntl, fd, F_GETFD);
     if (descriptor_flags < 0)
         return descriptor_flags != -EBADF && was_stream[fd];
@@ -72,24 +54,29 @@ void output_remember_streams(void)
         was_stream[fd] = output_is_still_stream(fd);
 }
 
-int output_open(const char *destination, bool is_json, int32_t pid, int64_t realtime_ns)
+int output_open(const char *destination, bool is_json, const struct crash_context *context)
 {
     int stream = option_stream(destination);
     if (stream >= 0)
         return output_is_still_stream(stream) ? stream : -EBADF;
 
     /* One byte more than the kernel takes, so that a path that was cut short is refused. */
-    char storage[PATH_MAX + 1];
-    struct line path = LINE_IN(storage);
-    output_resolve_path(&path, destination);
-    int fd = files_open(path.bytes, O_WRONLY | O_APPEND | O_CREAT);
-    return fd == -EISDIR ? create_in_directory(&path, is_json, pid, realtime_ns) : fd;
+    char path[PATH_MAX + 1];
+    size_t length = output_resolve_path(path, sizeof path, destination);
+    int fd = files_open(path, O_WRONLY | O_APPEND | O_CREAT);
+    for (int64_t attempt = 0; fd == (attempt ? -EEXIST : -EISDIR) && attempt < NAME_ATTEMPTS;
+         attempt++) {
+        line_print(path + length, sizeof path - length, "/inquest-%f-%d<-%d>.%s",
+                   context->realtime_ns, (int64_t)context->pid, attempt, is_json ? "json" : "txt");
+        fd = files_open(path, O_WRONLY | O_APPEND | O_CREAT | O_EXCL);
+    }
+    return fd;
 }
 
 void output_lock(int fd, int64_t until)
 {
     while (SYS(flock, fd, LOCK_EX | LOCK_NB) == -EWOULDBLOCK && sys_now() < until)
-        sys_sleep(sys_now() + MILLISECONDS(2));
+        sys_sleep(MILLISECONDS(2));
 }
 
 bool output_write(int fd, const struct line *line, int64_t until)

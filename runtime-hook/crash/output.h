@@ -4,10 +4,11 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "protocol/crash_context.h"
 #include "runtime-hook/crash/line.h"
 
-/* Appends a path from the options, made absolute as it would have been at load. */
-void output_resolve_path(struct line *line, const char *path);
+/* Makes a path from the options absolute, as it would have been at load. Returns its length. */
+size_t output_resolve_path(char *into, size_t capacity, const char *path);
 
 /*
  * False if the program closed stdout or stderr, also where the number has since gone to what looks
@@ -22,7 +23,7 @@ void output_remember_streams(void);
  * Opens "stderr", "stdout", a file, or a new file in a directory, named for the process and the
  * moment. Returns the descriptor, or -errno.
  */
-int output_open(const char *destination, bool is_json, int32_t pid, int64_t realtime_ns);
+int output_open(const char *destination, bool is_json, const struct crash_context *context);
 
 /* Waits its turn, until `until` at most, so that two reports in one file do not interleave. */
 void output_lock(int fd, int64_t until);

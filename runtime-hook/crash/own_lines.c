@@ -56,18 +56,17 @@ static void find_place(struct place *place, const struct incident *incident)
     uint64_t pc = incident->self.record.registers[arch_pc_register];
     /* Where a filter forbids the checks, a second fault at least ends in the same signal. */
     bool is_careful = sys_is_readable(incident) || signal->number != SIGSEGV;
-    place->is_in_image = image_find(pc, is_careful, &place->image);
-    place->pc = place->is_in_image || may_show(pc) ? pc : 0;
+    bool is_in_image = image_find(pc, is_careful, &place->image);
+    place->is_in_image = is_in_image;
+    place->pc = is_in_image || may_show(pc) ? pc : 0;
     place->shows_address =
         signal_has_address(signal->number, signal->code) &&
         ((signal->code == SEGV_ACCERR && signal->number == SIGSEGV) || may_show(signal->address));
-    struct line line = LINE_IN(place->build_id);
-    if (!place->is_in_image)
-        return;
-    size_t size;
-    const uint8_t *id = image_build_id(&place->image, &size);
+    size_t size = 0;
+    const uint8_t *id = is_in_image ? image_build_id(&place->image, &size) : NULL;
+    *place->build_id = '\0';
     for (size_t i = 0; id && size <= BUILD_ID_MAX && i < size; i++)
-        line_format(&line, "%2x", (int64_t)id[i]);
+        line_print(place->build_id + 2 * i, sizeof "00", "%2x", (int64_t)id[i]);
 }
 
 static const char *file_name(const char *path)
@@ -81,40 +80,29 @@ static void add_text(struct line *line, const struct incident *incident, const s
                      const char *reason)
 {
     const struct wire_signal *signal = &incident->context.signal;
-    line_format(line, "%q*** inquest: no backtrace: %q; %s", settings.options.prefix, reason,
-                signal_name(signal->number));
-    if (place->pc)
-        line_format(line, " at pc 0x%x", place->pc);
+    line_format(line, "%q*** inquest: no backtrace: %q; %s< at pc 0x%x>", settings.options.prefix,
+                reason, signal_name(signal->number), place->pc);
     if (place->shows_address)
         line_format(line, ", address 0x%x", signal->address);
     if (place->is_in_image)
         line_format(line, " in %q+0x%x", file_name(place->image.path),
                     place->pc - place->image.bias);
-    if (*place->build_id)
-        line_format(line, ", build ID %s", place->build_id);
-    line_format(line, " ***\n");
+    line_format(line, "<, build ID %s> ***\n", place->build_id);
 }
 
 static void add_json_start(struct line *line, const struct crash_context *context, const char *kind)
 {
-    line->in_json = true;
-    line_format(line, "{\"inquest\":\"" INQUEST_VERSION "\",\"schema\":%d,\"kind\":\"%s\"",
-                (int64_t)REPORT_SCHEMA, kind);
-    if (context->realtime_ns) {
-        line_format(line, ",\"timestamp\":\"");
-        line_add_time(line, context->realtime_ns, false);
-        line_format(line, "\",\"elapsed_ms\":%d",
-                    (sys_now() - context->monotonic_ns) / MILLISECONDS(1));
-    }
-    if (*context->hostname)
-        line_format(line, ",\"hostname\":\"%q\"", context->hostname);
-    line_format(line, ",\"architecture\":\"%s\",\"incomplete\":true,\"process\":{\"pid\":%d",
-                arch_name, (int64_t)context->pid);
-    if (*context->process_name)
-        line_format(line, ",\"name\":\"%q\"", context->process_name);
+    line_format(line,
+                "{\"inquest\":\"" INQUEST_VERSION "\",\"schema\":%d,\"kind\":\"%s\""
+                "<,\"timestamp\":\"%t\",\"elapsed_ms\":%d><,\"hostname\":\"%j\">"
+                ",\"architecture\":\"%s\",\"incomplete\":true"
+                ",\"process\":{\"pid\":%d<,\"name\":\"%j\">}",
+                (int64_t)REPORT_SCHEMA, kind, context->realtime_ns,
+                (sys_now() - context->monotonic_ns) / MILLISECONDS(1), context->hostname, arch_name,
+                (int64_t)context->pid, context->process_name);
 }
 
-#define JSON_END "],\"notes\":[{\"code\":\"no-backtracer\",\"text\":\"%q\"}]}\n"
+#define JSON_END "],\"notes\":[{\"code\":\"no-backtracer\",\"text\":\"%j\"}]}\n"
 
 static void add_json(struct line *line, const struct incident *incident, const struct place *place,
                      const char *reason)
@@ -122,25 +110,27 @@ static void add_json(struct line *line, const struct incident *incident, const s
     const struct crash_context *context = &incident->context;
     const struct image *image = &place->image;
     add_json_start(line, context, "crash");
-    line_format(line, "},\"signal\":{\"number\":%d,\"name\":\"%s\"",
-                (int64_t)context->signal.number, signal_name(context->signal.number));
+    line_format(line, ",\"signal\":{\"number\":%d,\"name\":\"%s\"", (int64_t)context->signal.number,
+                signal_name(context->signal.number));
     if (place->shows_address)
         line_format(line, ",\"address\":\"0x%x\"", context->signal.address);
     line_format(line,
-                "},\"threads\":[{\"tid\":%d,\"name\":\"%q\",\"crashed\":true,\"frames\":["
+                "},\"threads\":[{\"tid\":%d,\"name\":\"%j\",\"crashed\":true,\"frames\":["
                 "{\"address\":\"0x%x\",\"kind\":\"pc\",\"trust\":\"context\"",
                 (int64_t)context->tid, incident->self.record.name, place->pc);
     if (place->is_in_image)
         line_format(
             line,
-            ",\"image\":0,\"offset\":\"0x%x\"}]}],\"images\":[{\"path\":\"%q\",\"base\":\"0x%x\"",
+            ",\"image\":0,\"offset\":\"0x%x\"}]}]"
+            ",\"images\":[{\"path\":\"%j\",\"base\":\"0x%x\"<,\"build_id\":\"%s\">}" JSON_END,
             place->pc - image->bias,
-            settings.options.sanitize ? file_name(image->path) : image->path, image->start);
-    else if (place->pc != incident->self.record.registers[arch_pc_register])
-        line_format(line, ",\"withheld\":\"a value that is no address in the process\"");
-    if (*place->build_id)
-        line_format(line, ",\"build_id\":\"%s\"", place->build_id);
-    line_format(line, place->is_in_image ? "}" JSON_END : "}]}" JSON_END, reason);
+            settings.options.sanitize ? file_name(image->path) : image->path, image->start,
+            place->build_id, reason);
+    else if (place->pc == incident->self.record.registers[arch_pc_register])
+        line_format(line, "}]}" JSON_END, reason);
+    else
+        line_format(line, ",\"withheld\":\"a value that is no address in the process\"}]}" JSON_END,
+                    reason);
 }
 
 void own_lines_write_headline(struct incident *incident)
@@ -158,42 +148,34 @@ void own_lines_write_headline(struct incident *incident)
         incident->context.flags |= WIRE_HEADLINE_WRITTEN;
 }
 
-static void add_report(struct line *line, const struct incident *incident, bool is_json,
-                       bool has_headline, const char *reason)
+static bool write_report(const struct incident *incident, const char *reason, int fd, bool is_json,
+                         bool has_headline, int64_t until)
 {
+    char storage[OWN_REPORT_MAX];
+    struct line line = LINE_IN(storage);
     struct place place;
     find_place(&place, incident);
     if (!is_json && !has_headline)
-        add_headline(line, incident);
-    (is_json ? add_json : add_text)(line, incident, &place, reason);
-}
-
-static void write_to_sink(const struct incident *incident, enum wire_sink sink, const char *reason)
-{
-    int fd = sinks_open(incident, sink);
-    if (fd < 0)
-        return;
-    char storage[OWN_REPORT_MAX];
-    struct line line = LINE_IN(storage);
-    add_report(&line, incident, sink == WIRE_SINK_JSON, false, reason);
-    output_write(fd, &line, incident_step_limit(HEADLINE_PATIENCE));
-    sinks_close(fd);
+        add_headline(&line, incident);
+    (is_json ? add_json : add_text)(&line, incident, &place, reason);
+    return output_write(fd, &line, until);
 }
 
 void own_lines_write_fallback(const struct incident *incident, const char *reason)
 {
     for (enum wire_sink sink = WIRE_SINK_JSON; sink <= WIRE_SINK_SUMMARY; sink++) {
-        if (!(incident->sinks_handed_over & 1U << sink))
-            write_to_sink(incident, sink, reason);
+        int fd = incident->sinks_handed_over & 1U << sink ? -1 : sinks_open(incident, sink);
+        if (fd >= 0)
+            write_report(incident, reason, fd, sink == WIRE_SINK_JSON, false,
+                         incident_step_limit(HEADLINE_PATIENCE));
+        sinks_close(fd);
     }
-    char storage[OWN_REPORT_MAX];
-    struct line line = LINE_IN(storage);
-    add_report(&line, incident, settings.options.format == FORMAT_JSON,
-               incident->context.flags & WIRE_HEADLINE_WRITTEN, reason);
-    int64_t until = incident_after_deadline(incident, FALLBACK_GRACE);
-    if (!output_write(incident->output, &line, until) && incident->has_stderr &&
-        incident->output != STDERR_FILENO)
-        output_write(STDERR_FILENO, &line, until);
+    int fd = incident->output;
+    while (!write_report(incident, reason, fd, settings.options.format == FORMAT_JSON,
+                         incident->context.flags & WIRE_HEADLINE_WRITTEN,
+                         incident_after_deadline(incident, FALLBACK_GRACE)) &&
+           incident->has_stderr && fd != STDERR_FILENO)
+        fd = STDERR_FILENO;
 }
 
 void own_lines_write_refusal(const struct incident *incident, const char *reason)
@@ -208,7 +190,7 @@ void own_lines_write_refusal(const struct incident *incident, const char *reason
     const char *kind = context->kind == WIRE_KIND_STALL ? "stall" : "dump";
     if (settings.options.format == FORMAT_JSON) {
         add_json_start(&line, context, kind);
-        line_format(&line, "},\"threads\":[" JSON_END, reason);
+        line_format(&line, ",\"threads\":[" JSON_END, reason);
     } else {
         line_format(&line, "%q*** inquest: no %s report for pid %d: %q ***\n",
                     settings.options.prefix, kind, (int64_t)context->pid, reason);

@@ -85,9 +85,14 @@ uint32_t parking_count(void)
     return atomic_load(&parked_count);
 }
 
-void parking_wait_for(uint32_t count, int64_t until)
+bool parking_await_more(uint32_t count, int64_t patience)
 {
-    atomic_store(&awaited_count, count);
-    for (uint32_t now; (now = parking_count()) < count && sys_now() < until;)
-        sys_futex_wait(&parked_count, now, until);
+    int64_t until = sys_now() + patience;
+    uint32_t before = parked_count;
+    awaited_count = count;
+    for (uint32_t now; (now = parked_count) < count; sys_futex_wait(&parked_count, now, until)) {
+        if (sys_now() >= until)
+            return now > before;
+    }
+    return false;
 }

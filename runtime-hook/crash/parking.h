@@ -37,5 +37,5 @@ const struct parked_thread *parking_latest(void);
 
 uint32_t parking_count(void);
 
-/* Returns when `count` threads are in the list, or at `until`. */
-void parking_wait_for(uint32_t count, int64_t until);
+/* Waits for `count` threads in all. True if `patience` ran out while they were still arriving. */
+bool parking_await_more(uint32_t count, int64_t patience);

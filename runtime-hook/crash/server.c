@@ -29,14 +29,13 @@ static long send_message(const struct server *server, struct iovec *parts, size_
     union {
         struct cmsghdr header;
         char bytes[CMSG_SPACE(sizeof fd)];
-    } control = {0};
+    } control;
     if (fd >= 0) {
-        control.header.cmsg_len = CMSG_LEN(sizeof fd);
-        control.header.cmsg_level = SOL_SOCKET;
-        control.header.cmsg_type = SCM_RIGHTS;
+        control.header = (struct cmsghdr){
+            .cmsg_len = CMSG_LEN(sizeof fd), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
         __builtin_memcpy(CMSG_DATA(&control.header), &fd, sizeof fd);
         message.msg_control = &control;
-        message.msg_controllen = sizeof control;
+        message.msg_controllen = CMSG_LEN(sizeof fd);
     }
     for (;;) {
         long sent = SYS(sendmsg, server->socket, &message, MSG_NOSIGNAL | MSG_DONTWAIT);
@@ -138,7 +137,8 @@ static void serve_pause(struct server *server, uint32_t debugger_ancestor)
 static void serve_threads(const struct server *server)
 {
     struct wire_reply reply = {0};
-    struct iovec parts[1 + WIRE_THREADS_MAX] = {{&reply, sizeof reply}};
+    struct iovec parts[1 + WIRE_THREADS_MAX];
+    parts[0] = (struct iovec){&reply, sizeof reply};
     for (const struct parked_thread *at = parking_latest(); at;) {
         size_t count = 1;
         for (; at && count <= WIRE_THREADS_MAX; at = at->earlier)
@@ -168,7 +168,7 @@ static bool await_request(const struct server *server)
            !watches[1].revents;
 }
 
-static enum server_outcome serve(struct server *server)
+static bool serve(struct server *server)
 {
     int socket = server->socket;
     while (await_request(server)) {
@@ -179,7 +179,7 @@ static enum server_outcome serve(struct server *server)
         if (size == -EAGAIN || size == -ECONNRESET)
             continue;
         if (size < (long)offsetof(struct wire_request, path))
-            return SERVER_HUNG_UP;
+            return false;
 
         size_t payload_size = (size_t)size - offsetof(struct wire_request, path);
         switch (request.operation) {
@@ -202,20 +202,19 @@ static enum server_outcome serve(struct server *server)
             server_greet(socket, server->incident);
             break;
         case WIRE_DONE:
-            return SERVER_REPORTED;
+            return true;
         default:
             send_status(server, ENOSYS);
         }
     }
-    return SERVER_TIMED_OUT;
+    return false;
 }
 
-enum server_outcome server_run(int socket, struct incident *incident)
+bool server_run(int socket, struct incident *incident)
 {
     struct server server = {socket, incident};
-    enum server_outcome outcome = serve(&server);
-    if (!server.paused)
-        return outcome;
-    move_deadline(incident, sys_now() + EXIT_PATIENCE);
-    return SERVER_REPORTED;
+    bool is_done = serve(&server);
+    if (server.paused)
+        move_deadline(incident, sys_now() + EXIT_PATIENCE);
+    return is_done || server.paused;
 }

@@ -10,13 +10,14 @@
 #include "runtime-hook/crash/sys.h"
 #include "runtime-hook/settings.h"
 
+/* Where a filter forbids the question, it may be. */
 static bool is_same_file(int fd, int other)
 {
-    struct stat first = {0};
-    struct stat second = {0};
-    SYS(fstat, fd, &first);
-    SYS(fstat, other, &second);
-    return fd != other && first.st_ino == second.st_ino && first.st_dev == second.st_dev;
+    struct stat first;
+    struct stat second;
+    return fd != other && (SYS(fstat, fd, &first) < 0 ||
+                           (SYS(fstat, other, &second) == 0 && first.st_ino == second.st_ino &&
+                            first.st_dev == second.st_dev));
 }
 
 /* A path such as /dev/stderr may lead to a log, which is not ours to empty. */
@@ -31,10 +32,9 @@ static void empty_unless_log(const struct incident *incident, int fd)
 
 static int open_directory(const char *destination)
 {
-    char storage[PATH_MAX + 1];
-    struct line path = LINE_IN(storage);
-    output_resolve_path(&path, destination);
-    return files_open(path.bytes, O_RDONLY | O_DIRECTORY);
+    char path[PATH_MAX + 1];
+    output_resolve_path(path, sizeof path, destination);
+    return files_open(path, O_RDONLY | O_DIRECTORY);
 }
 
 int sinks_open(const struct incident *incident, uint32_t sink)
@@ -50,8 +50,7 @@ int sinks_open(const struct incident *incident, uint32_t sink)
     if (sink >= WIRE_SINK_OUTPUT_DIRECTORY)
         return options->keep == OPTION_UNLIMITED ? -ENOENT : open_directory(destination);
 
-    int fd = output_open(destination, sink == WIRE_SINK_JSON, incident->context.pid,
-                         incident->context.realtime_ns);
+    int fd = output_open(destination, sink == WIRE_SINK_JSON, &incident->context);
     if (sink == WIRE_SINK_SUMMARY)
         empty_unless_log(incident, fd);
     return fd;

@@ -27,14 +27,24 @@ long sys_call_5(long number, long a, long b, long c, long d, long e)
     return sys_call(&(struct system_call){number, {a, b, c, d, e}});
 }
 
+long sys_call_4(long number, long a, long b, long c, long d)
+{
+    return sys_call_5(number, a, b, c, d, 0);
+}
+
 long sys_call_3(long number, long a, long b, long c)
 {
-    return sys_call_5(number, a, b, c, 0, 0);
+    return sys_call_4(number, a, b, c, 0);
+}
+
+long sys_call_2(long number, long a, long b)
+{
+    return sys_call_3(number, a, b, 0);
 }
 
 long sys_call_1(long number, long a)
 {
-    return sys_call_3(number, a, 0, 0);
+    return sys_call_2(number, a, 0);
 }
 
 long sys_clone(long flags, void *stack_top, void (*child)(void *), void *argument)
@@ -48,6 +58,11 @@ void *sys_map(size_t size, int protection, int flags)
 {
     long start = SYS(mmap, NULL, size, protection, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1);
     return start < 0 ? NULL : (void *)start;
+}
+
+void *sys_map_zeros(size_t size)
+{
+    return sys_map(size, PROT_READ | PROT_WRITE, 0);
 }
 
 struct sys_action sys_action_for(signal_handler *handler, unsigned long flags)
@@ -65,6 +80,12 @@ long sys_sigaction(int number, const struct sys_action *action, struct sys_actio
     if (action && action->handler && !sandbox_lets_handlers_return())
         return -ENOSYS;
     return SYS(rt_sigaction, number, action, previous, sizeof action->mask);
+}
+
+bool sys_set_handler(int number, signal_handler *handler, unsigned long flags)
+{
+    struct sys_action action = sys_action_for(handler, flags);
+    return sys_sigaction(number, &action, NULL) == 0;
 }
 
 signal_handler *sys_handler_of(int number)
@@ -96,12 +117,23 @@ int32_t sys_gettid(void)
     return tid > 0 ? (int32_t)tid : sys_cached_tid();
 }
 
+bool sys_thread_is_gone(int32_t tid)
+{
+    return SYS(tgkill, sys_getpid(), tid, 0) == -ESRCH;
+}
+
 /* The kernel's name for a thread's clock is ~tid, shifted. */
 int32_t sys_cached_tid(void)
 {
     clockid_t clock = -1;
     pthread_getcpuclockid(pthread_self(), &clock);
     return ~(clock >> CLOCK_TID_SHIFT);
+}
+
+__attribute__((noinline)) int sys_fail(int error)
+{
+    errno = error;
+    return -1;
 }
 
 void sys_exit(int status)
@@ -151,9 +183,9 @@ bool sys_poll(int fd, short events, int64_t until)
     return sys_poll_all(&(struct pollfd){.fd = fd, .events = events}, 1, until);
 }
 
-void sys_sleep(int64_t until)
+void sys_sleep(int64_t duration)
 {
-    sys_poll_all(NULL, 0, until);
+    sys_poll_all(NULL, 0, sys_now() + duration);
 }
 
 void sys_futex_wait(_Atomic uint32_t *word, uint32_t value, int64_t until)

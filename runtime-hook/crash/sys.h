@@ -16,12 +16,15 @@
 
 #include "runtime-hook/crash/arch.h"
 
-/* SYS(close, fd). A call without arguments takes a 0, and one with six takes sys_call(). */
-#define SYS(name, ...) SYS_BY_COUNT(__VA_ARGS__, 5, 5, 3, 3, 1)(SYS_##name, __VA_ARGS__, 0, 0)
+/* SYS(close, fd). Arguments left out are 0, but there must be one. Six take sys_call(). */
+#define SYS(name, ...) SYS_BY_COUNT(__VA_ARGS__, 5, 4, 3, 2, 1)(SYS_##name, __VA_ARGS__)
 #define SYS_BY_COUNT(a, b, c, d, e, count, ...) SYS_WITH_##count
-#define SYS_WITH_1(number, a, ...) sys_call_1(number, (long)(a))
-#define SYS_WITH_3(number, a, b, c, ...) sys_call_3(number, (long)(a), (long)(b), (long)(c))
-#define SYS_WITH_5(number, a, b, c, d, e, ...)                                                     \
+#define SYS_WITH_1(number, a) sys_call_1(number, (long)(a))
+#define SYS_WITH_2(number, a, b) sys_call_2(number, (long)(a), (long)(b))
+#define SYS_WITH_3(number, a, b, c) sys_call_3(number, (long)(a), (long)(b), (long)(c))
+#define SYS_WITH_4(number, a, b, c, d)                                                             \
+    sys_call_4(number, (long)(a), (long)(b), (long)(c), (long)(d))
+#define SYS_WITH_5(number, a, b, c, d, e)                                                          \
     sys_call_5(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e))
 
 #define MILLISECONDS(count) ((int64_t)(count)*1000000)
@@ -49,7 +52,9 @@ struct sys_action {
 
 long sys_call(const struct system_call *call);
 long sys_call_1(long number, long a);
+long sys_call_2(long number, long a, long b);
 long sys_call_3(long number, long a, long b, long c);
+long sys_call_4(long number, long a, long b, long c, long d);
 long sys_call_5(long number, long a, long b, long c, long d, long e);
 
 /* As arch_clone(). */
@@ -58,20 +63,33 @@ long sys_clone(long flags, void *stack_top, void (*child)(void *), void *argumen
 /* Private and anonymous, besides `flags`. NULL on failure. */
 void *sys_map(size_t size, int protection, int flags);
 
+/* The same, to read and write. */
+void *sys_map_zeros(size_t size);
+
 /* An action that runs `handler` with every signal blocked. */
 struct sys_action sys_action_for(signal_handler *handler, unsigned long flags);
 
 long sys_sigaction(int number, const struct sys_action *action, struct sys_action *previous);
+
+/* Gives the kernel sys_action_for() these. A NULL handler is SIG_DFL. */
+bool sys_set_handler(int number, signal_handler *handler, unsigned long flags);
+
 signal_handler *sys_handler_of(int number); /* SIG_ERR if a filter forbids the question */
 long sys_sigprocmask(int how, uint64_t mask, uint64_t *previous);
 int32_t sys_getpid(void);
 int32_t sys_gettid(void);
+
+/* Whether this process is known to have no such thread. */
+bool sys_thread_is_gone(int32_t tid);
 
 /* Before a filter may forbid the question. */
 void sys_remember_pid(void);
 
 /* The thread's id as libc has it, which takes no system call. A vfork child has its parent's. */
 int32_t sys_cached_tid(void);
+
+/* For a function that fails as libc's do: sets errno, and returns -1. */
+int sys_fail(int error);
 
 _Noreturn void sys_exit(int status);
 
@@ -86,7 +104,7 @@ struct timespec *sys_timeout_until(int64_t until, struct timespec *storage);
 bool sys_poll(int fd, short events, int64_t until);
 bool sys_poll_all(struct pollfd *watches, unsigned count, int64_t until);
 
-void sys_sleep(int64_t until);
+void sys_sleep(int64_t duration);
 
 /* Sleeps while `*word` is `value`. It may return early. */
 void sys_futex_wait(_Atomic uint32_t *word, uint32_t value, int64_t until);

@@ -46,8 +46,7 @@ bool thread_list_visit(void (*visit)(int32_t tid, void *argument), void *argumen
 static void read_thread_file(int32_t tid, const char *name, char *text, size_t capacity)
 {
     char path[48];
-    struct line line = LINE_IN(path);
-    line_format(&line, "/proc/self/task/%d/%s", (int64_t)tid, name);
+    LINE_PRINT(path, "/proc/self/task/%d/%s", (int64_t)tid, name);
     files_read(path, text, capacity);
 }
 
@@ -65,7 +64,7 @@ enum thread_activity thread_list_inspect(int32_t tid, uint64_t *blocked_signals)
     *blocked_signals = text_number(text_after(status, "\nSigBlk:\t"), 16);
     switch (*text_after(status, "\nState:\t")) {
     case '\0':
-        return SYS(tgkill, sys_getpid(), tid, 0) == -ESRCH ? THREAD_EXITED : THREAD_UNKNOWN;
+        return sys_thread_is_gone(tid) ? THREAD_EXITED : THREAD_UNKNOWN;
     case 'Z':
     case 'X':
         return THREAD_EXITED;

@@ -8,12 +8,13 @@
 #include "runtime-hook/crash/parking.h"
 #include "runtime-hook/crash/sys.h"
 #include "runtime-hook/crash/thread_list.h"
+#include "runtime-hook/crash/turn.h"
 #include "runtime-hook/settings.h"
-#include "runtime-hook/signals/arch.h"
+#include "runtime-hook/signals/dispatch.h"
 
 enum {
     STOP_TAG = WIRE_MAGIC,
-    ROSTER_SIZE = 1 << 16,
+    ROSTER_SIZE = UINT16_MAX + 1,
     ROSTER_MAX = 50000,
     /* A stopped thread fills this much of our stack, and the backtracer needs as much for it. */
     MEMORY_PER_THREAD = 12 * 1024,
@@ -35,30 +36,30 @@ enum standing {
 };
 
 /* A hash table by thread id. Ids run in sequence, so few of its pages are ever touched. */
-static RARELY_TOUCHED struct roster_entry {
-    uint32_t tid : 29;
-    uint32_t standing : 3;
-} roster[ROSTER_SIZE];
+static RARELY_TOUCHED int32_t roster[ROSTER_SIZE];
+static RARELY_TOUCHED uint8_t standings[ROSTER_SIZE];
 static size_t roster_count;
 
 static _Atomic(signal_handler *) libc_handler;
-static atomic_bool is_for_good;
 
-/* One pass over the threads. */
 struct census {
     struct incident *incident;
     uint64_t memory_floor;
+    bool is_for_good;
     bool has_bell;
-    bool stalled;     /* the last wait brought nobody, so look at why */
-    uint32_t awaited; /* signalled, and not parked yet */
+    bool stalled; /* the last wait brought nobody, so look at why */
+
+    /* What one pass over the threads has found. */
     bool missed;
-    int64_t patience;
+    uint32_t awaited; /* signalled, and not parked yet */
+    int32_t patience;
 };
 
 bool thread_stop_is_ours(const siginfo_t *info)
 {
     return (info->si_code == SI_QUEUE && info->si_errno == STOP_TAG) ||
-           (info->si_signo == STOP_SIGNAL && info->si_code == SI_TKILL && is_for_good);
+           (info->si_signo == STOP_SIGNAL && info->si_code == SI_TKILL &&
+            turn_use_here() >= TURN_CRASH);
 }
 
 void thread_stop_pass_on(siginfo_t *info, ucontext_t *context)
@@ -73,16 +74,15 @@ bool thread_stop_install(void)
     signal_handler *found = sys_handler_of(STOP_SIGNAL);
     if (found != entry_default)
         atomic_store(&libc_handler, (intptr_t)found > (intptr_t)SIG_IGN ? found : NULL);
-    struct sys_action action = sys_action_for(entry_default, SA_ONSTACK | SA_RESTART);
-    return sys_sigaction(STOP_SIGNAL, &action, NULL) == 0;
+    return sys_set_handler(STOP_SIGNAL, entry_default, SA_ONSTACK | SA_RESTART);
 }
 
 /* Reading a page that was never written takes no memory. */
 static void clear_roster(void)
 {
     for (size_t i = 0; roster_count && i < ROSTER_SIZE; i++) {
-        if (roster[i].tid) {
-            roster[i] = (struct roster_entry){0};
+        if (roster[i]) {
+            roster[i] = 0;
             roster_count--;
         }
     }
@@ -90,19 +90,19 @@ static void clear_roster(void)
 }
 
 /* NULL if the roster is full. */
-static struct roster_entry *roster_entry_for(int32_t tid)
+static uint8_t *standing_of(int32_t tid)
 {
     for (uint32_t i = 0; i < ROSTER_SIZE; i++) {
-        struct roster_entry *entry = &roster[((uint32_t)tid + i) % ROSTER_SIZE];
-        if (entry->tid == tid)
-            return entry;
-        if (entry->tid)
-            continue;
-        if (roster_count == ROSTER_MAX)
-            return NULL;
-        roster_count++;
-        entry->tid = (uint32_t)tid;
-        return entry;
+        uint16_t index = (uint16_t)(tid + i);
+        if (!roster[index] && roster_count < ROSTER_MAX) {
+            roster_count++;
+            roster[index] = tid;
+            standings[index] = UNSEEN;
+        }
+        if (roster[index] == tid)
+            return &standings[index];
+        if (!roster[index])
+            break;
     }
     return NULL;
 }
@@ -110,9 +110,9 @@ static struct roster_entry *roster_entry_for(int32_t tid)
 static void settle_parked(void)
 {
     for (const struct parked_thread *at = parking_latest(); at; at = at->earlier) {
-        struct roster_entry *entry = roster_entry_for(at->record.tid);
-        if (entry)
-            entry->standing = SETTLED;
+        uint8_t *standing = standing_of(at->record.tid);
+        if (standing)
+            *standing = SETTLED;
     }
 }
 
@@ -154,14 +154,14 @@ static enum standing send_stop(struct census *census, int32_t tid)
     if (incident->spare_memory - census->memory_floor < MEMORY_PER_THREAD)
         return UNREACHABLE;
     incident->spare_memory -= MEMORY_PER_THREAD;
-    if (!is_for_good && !prepare_gentle_stop(census, tid, &stop.ring)) {
+    if (!census->is_for_good && !prepare_gentle_stop(census, tid, &stop.ring)) {
         incident->context.flags |= WIRE_THREADS_ASLEEP;
         return SETTLED;
     }
     int32_t pid = incident->context.pid;
     long result = SYS(rt_tgsigqueueinfo, pid, tid, stop.ring.number, &stop);
     /* With no tag it looks like one of libc's own, which only a dying process can do without. */
-    if ((result == -EPERM || result == -ENOSYS) && is_for_good)
+    if ((result == -EPERM || result == -ENOSYS) && census->is_for_good)
         result = SYS(tgkill, pid, tid, STOP_SIGNAL);
     if (result == -ESRCH)
         return SETTLED;
@@ -171,7 +171,7 @@ static enum standing send_stop(struct census *census, int32_t tid)
 }
 
 /* 0 for a thread that has exited. A main thread that called pthread_exit stays listed for ever. */
-static int64_t patience_for(int32_t tid)
+static int32_t patience_for(int32_t tid)
 {
     uint64_t blocked;
     enum thread_activity state = thread_list_inspect(tid, &blocked);
@@ -185,77 +185,66 @@ static int64_t patience_for(int32_t tid)
 static void count_thread(int32_t tid, void *argument)
 {
     struct census *census = argument;
-    struct roster_entry *entry = roster_entry_for(tid);
-    int64_t patience = PATIENCE_DELIVERABLE;
-    if (entry && entry->standing == RUNG && census->stalled &&
-        patience_for(tid) == PATIENCE_DELIVERABLE)
-        entry->standing = UNSEEN;
-    if (entry && entry->standing == UNSEEN) {
-        entry->standing = send_stop(census, tid);
-    } else if (entry && entry->standing >= SIGNALLED && census->stalled &&
-               census->patience < PATIENCE_DELIVERABLE) {
-        patience = patience_for(tid);
-        if (!patience)
-            entry->standing = SETTLED;
-    }
-
-    if (!entry || entry->standing == UNREACHABLE) {
+    uint8_t *standing = standing_of(tid);
+    if (!standing) {
         census->missed = true;
-    } else if (entry->standing >= SIGNALLED) {
+        return;
+    }
+    int32_t patience = PATIENCE_DELIVERABLE;
+    if (*standing == UNSEEN ||
+        (*standing == RUNG && census->stalled && patience_for(tid) == PATIENCE_DELIVERABLE))
+        *standing = send_stop(census, tid);
+    else if (*standing >= SIGNALLED && census->stalled && census->patience < PATIENCE_DELIVERABLE)
+        patience = patience_for(tid);
+    if (!patience)
+        *standing = SETTLED;
+
+    census->missed |= *standing == UNREACHABLE;
+    if (*standing >= SIGNALLED) {
         census->awaited++;
         if (patience > census->patience)
             census->patience = patience;
     }
 }
 
-/* Counting thousands of threads again would only take the CPU from those that are on their way. */
-static void wait_while_arriving(uint32_t count, int64_t until)
-{
-    uint32_t before;
-    do {
-        before = parking_count();
-        parking_wait_for(count, sys_now() + CENSUS_INTERVAL);
-    } while (parking_count() > before && parking_count() < count && sys_now() < until);
-}
-
 void thread_stop_all(struct incident *incident)
 {
     int64_t until = incident_step_limit(SECONDS(2));
-    is_for_good = incident->context.kind == WIRE_KIND_CRASH;
-    struct census first = {incident, incident->spare_memory / MEMORY_DIVISOR};
+    struct census census = {incident, incident->spare_memory / MEMORY_DIVISOR,
+                            incident->context.kind == WIRE_KIND_CRASH};
     /* Even to list the threads takes memory, so somebody must be able to read them. */
     bool has_reader = incident->spare_memory >= BACKTRACER_MEMORY_MIN ||
-                      (is_for_good && *settings.options.socket);
+                      (census.is_for_good && *settings.options.socket);
     if (!has_reader || !thread_stop_install()) {
         incident->context.flags |= WIRE_THREADS_MISSED;
         return;
     }
-    signal_handler *bell_handler = is_for_good ? NULL : sys_handler_of(BELL_SIGNAL);
-    first.has_bell = bell_handler == entry_default || bell_handler == entry_handled;
+    census.has_bell = !census.is_for_good && dispatch_is_entry(sys_handler_of(BELL_SIGNAL));
     clear_roster();
 
     /* A running thread may create another, so only a pass that finds all stopped is final. */
-    int64_t last_progress = sys_now();
-    for (bool stalled = false;;) {
+    for (int64_t last_progress = 0;;) {
+        if (!census.stalled)
+            last_progress = sys_now();
         uint32_t parked = parking_count();
         size_t known = roster_count;
         settle_parked();
-        struct census census = first;
-        census.stalled = stalled;
+        census.missed = false;
+        census.awaited = census.patience = 0;
         bool listed = thread_list_visit(count_thread, &census);
 
         int64_t now = sys_now();
-        bool all_stopped = !census.awaited && (roster_count == known || census.missed);
-        bool given_up = now >= until || (census.awaited && now - last_progress > census.patience);
-        if (all_stopped || given_up) {
+        bool is_over = census.awaited ? now - last_progress > census.patience
+                                      : roster_count == known || census.missed;
+        if (is_over || now >= until) {
             incident->context.flags |= (census.awaited || census.missed ? WIRE_THREADS_MISSED : 0) |
                                        (listed ? 0 : WIRE_THREADS_UNLISTED);
             return;
         }
 
-        wait_while_arriving(parked + census.awaited, until);
-        stalled = parking_count() == parked;
-        if (!stalled)
-            last_progress = sys_now();
+        /* Counting thousands again would only take the CPU from those that are on their way. */
+        while (parking_await_more(parked + census.awaited, CENSUS_INTERVAL) && sys_now() < until)
+            continue;
+        census.stalled = parking_count() == parked;
     }
 }

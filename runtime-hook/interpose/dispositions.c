@@ -6,6 +6,7 @@
 #include "protocol/text_scan.h"
 #include "runtime-hook/images.h"
 #include "runtime-hook/interpose/binding.h"
+#include "runtime-hook/interpose/masks.h"
 #include "runtime-hook/interpose/next.h"
 #include "runtime-hook/signals/abort.h"
 #include "runtime-hook/signals/dispatch.h"
@@ -43,7 +44,7 @@ static int change_action(int number, const struct sigaction *action, struct siga
     if (number < 1 || number > SIGNAL_MAX)
         return next(number, action, previous);
 
-    struct program_action asked_before = dispatch.actions[number];
+    struct program_action asked_before = dispatch_actions[number];
     struct sigaction disguised;
     if (action) {
         struct sys_action raw = to_kernel(action);
@@ -90,7 +91,7 @@ static int set_action(int number, const struct sigaction *action, struct sigacti
 static sighandler_t change_handler(int number, sighandler_t handler, unsigned flags, uint64_t mask)
 {
     if (handler == SIG_ERR) {
-        errno = EINVAL;
+        sys_fail(EINVAL);
         return SIG_ERR;
     }
     struct sigaction action = {.sa_handler = handler, .sa_flags = (int)flags};
@@ -118,7 +119,7 @@ EXPORT sighandler_t signal(int number, sighandler_t handler)
     if (signal_name(number) && (dispatch.watched & SIGNAL_BIT(number)))
         return change_handler(number, handler, SA_RESTART, SIGNAL_BIT(number));
     void *previous = NEXT(signal)(number, handler);
-    return previous == entry_handled ? (void *)dispatch.actions[number].handler : previous;
+    return previous == entry_handled ? (void *)dispatch_actions[number].handler : previous;
 }
 
 /* What signal() means in a program that was compiled as strict ISO C. musl declares none. */
@@ -130,15 +131,12 @@ EXPORT sighandler_t sysv_signal(int number, sighandler_t handler)
 
 EXPORT sighandler_t sigset(int number, sighandler_t handler)
 {
-    sigset_t only;
-    sigemptyset(&only);
     struct sigaction current;
-    if (sigaddset(&only, number) != 0 || set_action(number, NULL, &current) != 0 ||
+    if (set_action(number, NULL, &current) != 0 ||
         (handler != SIG_HOLD && change_handler(number, handler, 0, 0) == SIG_ERR))
         return SIG_ERR;
-    sigset_t blocked;
-    sigprocmask(handler == SIG_HOLD ? SIG_BLOCK : SIG_UNBLOCK, &only, &blocked);
-    return sigset_bits(&blocked) & SIGNAL_BIT(number) ? SIG_HOLD : current.sa_handler;
+    int was_blocked = masks_change_one(handler == SIG_HOLD ? SIG_BLOCK : SIG_UNBLOCK, number);
+    return was_blocked ? SIG_HOLD : current.sa_handler;
 }
 
 #define ALIAS(name, target)                                                                        \

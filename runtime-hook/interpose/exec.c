@@ -37,8 +37,7 @@ static int start(const void *program, strings arguments, strings environment,
         char **longer = alloca((count + 2) * sizeof *longer);
         for (size_t i = 0; i <= count; i++)
             longer[i + 1] = i < count ? environment[i] : NULL;
-        struct line line = LINE_IN(storage);
-        line_format(&line, SANDBOX_VARIABLE "%x", deadly);
+        LINE_PRINT(storage, SANDBOX_VARIABLE "%x", deadly);
         longer[0] = storage;
         environment = longer;
         if (function == NEXT_execv || function == NEXT_execvp)
@@ -85,21 +84,23 @@ EXPORT int fexecve(int fd, char *const arguments[], char *const environment[])
     return start((void *)(intptr_t)fd, arguments, environment, NEXT_fexecve, NULL);
 }
 
-static int exec_list(enum next_function function, const char *path, const char *first, va_list rest)
+/* The list ends with NULL, and execle() has the environment after that. */
+static int exec_list(const char *path, const char *first, enum next_function function, va_list rest)
 {
+    size_t words_after_null = function == NEXT_execve;
+    size_t count = 1 + words_after_null;
     va_list counting;
     va_copy(counting, rest);
-    size_t count = 0;
     for (const char *word = first; word; word = va_arg(counting, const char *))
         count++;
-    strings environment = function == NEXT_execve ? va_arg(counting, strings) : environ;
     va_end(counting);
 
-    char **arguments = alloca((count + 1) * sizeof *arguments);
-    arguments[0] = (char *)first;
-    for (size_t i = 1; i <= count; i++)
-        arguments[i] = va_arg(rest, char *);
-    return start(path, arguments, environment, function, NULL);
+    char **words = alloca(count * sizeof *words);
+    words[0] = (char *)first;
+    for (size_t i = 1; i < count; i++)
+        words[i] = va_arg(rest, char *);
+    return start(path, words, words_after_null ? (strings)words[count - 1] : environ, function,
+                 NULL);
 }
 
 #define DEFINE_EXEC_LIST(name, function)                                                           \
@@ -107,7 +108,7 @@ static int exec_list(enum next_function function, const char *path, const char *
     {                                                                                              \
         va_list rest;                                                                              \
         va_start(rest, first);                                                                     \
-        int result = exec_list(function, path, first, rest);                                       \
+        int result = exec_list(path, first, function, rest);                                       \
         va_end(rest);                                                                              \
         return result;                                                                             \
     }

@@ -79,12 +79,9 @@ static uint64_t apply(int how, uint64_t mask, uint64_t change)
 
 static int change_mask(mask_function *next, int how, const sigset_t *set, sigset_t *previous)
 {
-    struct hidden_mask before = thread_state.mask;
     uint64_t asked = set ? sigset_bits(set) : 0;
-    if (!before.hidden && !(asked & hidden_mask_hideable))
+    if (!(thread_state.mask.hidden | (asked & hidden_mask_hideable)))
         return next(how, set, previous);
-    if (!set)
-        how = SIG_BLOCK;
     if (vfork_is_child()) {
         /* From here on, the real mask of this child is the whole truth. */
         masks_make_real();
@@ -92,6 +89,8 @@ static int change_mask(mask_function *next, int how, const sigset_t *set, sigset
         return next(how, set, previous);
     }
 
+    how = set ? how : SIG_BLOCK;
+    struct hidden_mask before = thread_state.mask;
     uint64_t passed_on = asked & ~(how == SIG_UNBLOCK ? 0 : hidden_mask_candidates(asked));
     sigset_t real_set = {0};
     sigset_set_bits(&real_set, passed_on);
@@ -122,12 +121,19 @@ EXPORT int pthread_sigmask(int how, const sigset_t *set, sigset_t *previous)
     return change_mask(NEXT(pthread_sigmask), how, set, previous);
 }
 
+int masks_change_one(int how, int number)
+{
+    sigset_t set = {0};
+    sigset_t previous;
+    if (sigaddset(&set, number) != 0 || sigprocmask(how, &set, &previous) != 0)
+        return -1;
+    return sigset_bits(&previous) >> (number - 1) & 1;
+}
+
 /* libc's would unblock the signal behind our back, and leave it hidden. */
 EXPORT int sigrelse(int number)
 {
-    sigset_t only;
-    sigemptyset(&only);
-    return sigaddset(&only, number) == 0 ? sigprocmask(SIG_UNBLOCK, &only, NULL) : -1;
+    return masks_change_one(SIG_UNBLOCK, number) < 0 ? -1 : 0;
 }
 
 /* The kernel then swaps the whole mask, and restores it, as the program expects. */

@@ -7,6 +7,9 @@
 void masks_init(uint64_t signals);
 void masks_stop_hiding(void);
 
+/* Blocks or unblocks one signal. Returns whether it was blocked, or -1 with errno set. */
+int masks_change_one(int how, int number);
+
 /* For a thread that has just started: hides what it can of the mask that it was given. */
 void masks_adopt(void);
 

@@ -4,7 +4,6 @@
 #include <sys/param.h>
 #include <sys/resource.h>
 
-#include "protocol/text_scan.h"
 #include "runtime-hook/crash/files.h"
 #include "runtime-hook/crash/sys.h"
 #include "runtime-hook/images.h"
@@ -32,13 +31,11 @@ static void take(struct pass *pass, uintptr_t start, uintptr_t end)
 }
 
 /* The kernel may have merged a mapping of ours with its neighbour. [vsyscall] does not count. */
-static void take_mapping(struct pass *pass, const char *line)
+static void take_mapping(struct pass *pass, uintptr_t start, uintptr_t end)
 {
-    uintptr_t start = text_number(line, 16);
-    uintptr_t end = text_number(text_after(line, "-"), 16);
     if ((intptr_t)start < 0)
         return;
-    start = MAX(start, thread_slots_mapping_end(start));
+    start = thread_slots_skip(start);
     take(pass, start, MIN(end, pass->own.start));
     take(pass, MAX(start, roundup(pass->own.end, SMALLEST_PAGE_SIZE)), end);
 }
@@ -46,24 +43,23 @@ static void take_mapping(struct pass *pass, const char *line)
 static bool take_all(struct pass *pass)
 {
     int fd = files_open("/proc/thread-self/maps", O_RDONLY);
-    if (fd < 0)
-        return false;
-    char line[sizeof "0123456789abcdef-0123456789abcdef"];
-    size_t length = 0;
+    uintptr_t range[2] = {0}; /* a line starts with "START-END " */
+    size_t field = 0;
     char chunk[512];
     for (long size; (size = SYS(read, fd, chunk, sizeof chunk)) > 0;) {
-        for (long i = 0; i < size; i++) {
-            line[length] = '\0';
-            if (chunk[i] == '\n') {
-                take_mapping(pass, line);
-                length = 0;
-            } else if (length < sizeof line - 1) {
-                line[length++] = chunk[i];
+        for (const char *at = chunk; at < chunk + size; at++) {
+            if (*at == '\n') {
+                take_mapping(pass, range[0], range[1]);
+                range[0] = range[1] = field = 0;
+            } else if (*at < '0') {
+                field++;
+            } else if (field < 2) {
+                range[field] = range[field] * 16 + (*at <= '9' ? *at - '0' : *at - 'a' + 10);
             }
         }
     }
     files_close(fd);
-    return true;
+    return fd >= 0;
 }
 
 /* The kernel compares the limit with the whole address space, locked or not. */

@@ -27,11 +27,14 @@ static void *current_version(enum next_function function, void *address)
 {
 #if defined(__GLIBC__) && defined(__x86_64__)
 #pragma weak dlvsym /* musl lacks it, and its programs inherit this preload too */
+    static const char versions[NEXT_FUNCTION_COUNT][12] = {
+        [NEXT_posix_spawn] = "GLIBC_2.15",
+        [NEXT_posix_spawnp] = "GLIBC_2.15",
+        [NEXT_timer_create] = "GLIBC_2.3.3",
+    };
     const char *name = next_names[function];
-    bool is_timer = function == NEXT_timer_create;
-    if (dlvsym && (is_timer || function == NEXT_posix_spawn || function == NEXT_posix_spawnp) &&
-        address == dlvsym(RTLD_NEXT, name, "GLIBC_2.2.5"))
-        return dlvsym(RTLD_NEXT, name, is_timer ? "GLIBC_2.3.3" : "GLIBC_2.15");
+    if (dlvsym && *versions[function] && address == dlvsym(RTLD_NEXT, name, "GLIBC_2.2.5"))
+        return dlvsym(RTLD_NEXT, name, versions[function]);
 #endif
     (void)function;
     return address;

@@ -65,10 +65,8 @@ typedef long any_call(long, long, long, long, long, long, long);
 static long call_unaided(long number, long a, long b, long c, long d, long e, long f)
 {
     long result = arch_syscall(&(struct system_call){number, {a, b, c, d, e, f}});
-    if ((unsigned long)result <= -(unsigned long)SMALLEST_PAGE_SIZE)
-        return result;
-    errno = (int)-result;
-    return -1;
+    return (unsigned long)result > -(unsigned long)SMALLEST_PAGE_SIZE ? sys_fail((int)-result)
+                                                                      : result;
 }
 
 static long finish(struct filter *filter, long result)

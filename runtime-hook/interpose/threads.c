@@ -1,5 +1,6 @@
 #include "runtime-hook/interpose/threads.h"
 
+#include <dlfcn.h>
 #include <limits.h>
 #include <pthread.h>
 #include <threads.h>
@@ -77,10 +78,10 @@ static void save_origin(struct thread_slot *slot, const struct caller *caller)
 {
     struct wire_origin *origin = &slot->origin;
     size_t in_page = SMALLEST_PAGE_SIZE - ((uintptr_t)caller->sp - 1) % SMALLEST_PAGE_SIZE - 1;
-    bool is_whole = in_page >= sizeof origin->stack || sys_is_readable(caller->sp + in_page);
     slot->started_by = (uintptr_t)caller->pc;
     origin->sp = (uintptr_t)caller->sp;
     origin->fp = caller->fp;
+    bool is_whole = in_page >= sizeof origin->stack || sys_is_readable(caller->sp + in_page);
     origin->size = is_whole ? sizeof origin->stack : in_page;
     /* Not memcpy: a sanitizer's would object to our reading across frames. */
     const volatile uint64_t *from = (const uint64_t *)caller->sp;
@@ -190,6 +191,10 @@ EXPORT int timer_create(clockid_t clock, struct sigevent *event, timer_t *timer)
         changed.sigev_notify_function = thunk_for(run_timer_callback, event->sigev_notify_function);
         event = &changed;
     }
+    /* Before glibc 2.34 it is in librt, which may have come later, and for a plugin's eyes only. */
+    __typeof__(&timer_create) next = NEXT(timer_create);
+    if (!next)
+        next = dlsym(NEXT(dlopen)("librt.so.1", RTLD_LAZY), next_names[NEXT_timer_create]);
     MASK_IS_REAL_UNTIL_RETURN;
-    return NEXT(timer_create)(clock, event, timer);
+    return next(clock, event, timer);
 }

@@ -1,7 +1,6 @@
 #include "runtime-hook/sandbox/filters.h"
 
 #include <stdatomic.h>
-#include <sys/mman.h>
 
 #include "runtime-hook/crash/sys.h"
 
@@ -18,7 +17,7 @@ enum {
     CLASS_TRANSFER,
     OPERAND_IS_INDEX = 8,
     RETURNS_ACCUMULATOR = 0x10,
-    TRANSFERS_TO_ACCUMULATOR = 0x80,
+    TRANSFER_TO_ACCUMULATOR = 8,
     MODE_DATA = 2,
     MODE_SCRATCH = 6,
     MODE_LENGTH = 8,
@@ -38,8 +37,8 @@ _Atomic(struct filter *) filters_latest;
 
 struct filter *filter_copy(const struct filter_program *program)
 {
-    struct filter *filter = sys_map(sizeof *filter + program->length * sizeof *filter->instructions,
-                                    PROT_READ | PROT_WRITE, 0);
+    struct filter *filter =
+        sys_map_zeros(sizeof *filter + program->length * sizeof *filter->instructions);
     if (filter) {
         filter->earlier = filters_latest;
         filter->length = program->length;
@@ -85,29 +84,29 @@ static uint32_t run(const struct filter *filter, const uint32_t data[WORD_COUNT]
     uint32_t scratch[WORD_COUNT] = {0};
     uint32_t registers[2] = {0}; /* the accumulator and the index, as the classes number them */
     for (size_t at = 0; at < filter->length; at++) {
-        struct filter_instruction step = filter->instructions[at];
-        unsigned class = step.code & CLASS_BITS;
-        unsigned operation = step.code >> 4;
-        uint32_t operand = step.code & OPERAND_IS_INDEX ? registers[1] : step.constant;
+        const struct filter_instruction *step = &filter->instructions[at];
+        unsigned class = step->code & CLASS_BITS;
+        unsigned operation = step->code >> 4;
+        uint32_t operand = step->code & OPERAND_IS_INDEX ? registers[1] : step->constant;
         if (class <= CLASS_LOAD_INDEX)
-            registers[class] = operation == MODE_DATA      ? data[step.constant / 4 % WORD_COUNT]
-                               : operation == MODE_SCRATCH ? scratch[step.constant % WORD_COUNT]
+            registers[class] = operation == MODE_DATA      ? data[step->constant / 4 % WORD_COUNT]
+                               : operation == MODE_SCRATCH ? scratch[step->constant % WORD_COUNT]
                                : operation == MODE_LENGTH  ? WORD_COUNT * sizeof *data
-                                                           : step.constant;
+                                                           : step->constant;
         else if (class <= CLASS_STORE_INDEX)
-            scratch[step.constant % WORD_COUNT] = registers[class - CLASS_STORE];
+            scratch[step->constant % WORD_COUNT] = registers[class - CLASS_STORE];
         else if (class == CLASS_ARITHMETIC)
             registers[0] = calculate(operation, registers[0], operand);
         else if (class == CLASS_JUMP && !operation)
-            at += step.constant;
+            at += step->constant;
         else if (class == CLASS_JUMP)
-            at += holds(operation, registers[0], operand) ? step.jump_if_true : step.jump_if_false;
+            at +=
+                holds(operation, registers[0], operand) ? step->jump_if_true : step->jump_if_false;
         else if (class == CLASS_RETURN)
-            return (step.code & RETURNS_ACCUMULATOR ? registers[0] : step.constant) >> 16;
-        else if (step.code & TRANSFERS_TO_ACCUMULATOR)
-            registers[0] = registers[1];
+            return (step->code & RETURNS_ACCUMULATOR ? registers[0] : step->constant) >> 16;
         else
-            registers[1] = registers[0];
+            registers[operation != TRANSFER_TO_ACCUMULATOR] =
+                registers[operation == TRANSFER_TO_ACCUMULATOR];
     }
     return filter->length ? ACTION_KILL : ACTION_ALLOW;
 }

@@ -61,7 +61,8 @@ uint64_t sandbox_calls_with(enum verdict verdict, const struct filter *filter)
 
 bool sandbox_lets_handlers_return(void)
 {
-    return !sandbox_kills(&(struct system_call){SYS_rt_sigreturn});
+    static const struct system_call call = {SYS_rt_sigreturn};
+    return !sandbox_kills(&call);
 }
 
 /* The child shares our memory, so `*next` still says at which call it died. */
@@ -88,7 +89,7 @@ long sandbox_try_calls(void)
         alignas(16) char stack[2048];
         child = sys_clone(CLONE_VM | CLONE_VFORK, stack + sizeof stack, try_from, &next);
         if (child >= 0)
-            SYS(wait4, child, NULL, __WALL, NULL);
+            SYS(wait4, child, NULL, __WALL);
         if (child >= 0 && next < CALL_COUNT)
             sandbox_deadly_calls |= UINT64_C(1) << next;
     }

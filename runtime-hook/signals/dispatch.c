@@ -16,10 +16,11 @@ enum {
 static const uint32_t emulated_flags = SA_SIGINFO | SA_RESETHAND | SA_ONSTACK;
 
 struct dispatch dispatch;
+struct program_action dispatch_actions[SIGNAL_MAX + 1];
 
-static bool is_ours(const struct sys_action *action)
+bool dispatch_is_entry(signal_handler *handler)
 {
-    return action->handler == entry_default || action->handler == entry_handled;
+    return handler == entry_default || handler == entry_handled;
 }
 
 static bool needs_wrapper(int number, const struct sys_action *action)
@@ -31,7 +32,7 @@ static bool needs_wrapper(int number, const struct sys_action *action)
 
 static void wrap(int number, struct sys_action *action, uint32_t flags, uint64_t mask)
 {
-    struct program_action *asked = &dispatch.actions[number];
+    struct program_action *asked = &dispatch_actions[number];
     asked->handler_flags = flags;
     asked->handler_mask = mask;
     asked->handler = action->handler;
@@ -51,7 +52,8 @@ static void wrap(int number, struct sys_action *action, uint32_t flags, uint64_t
 void dispatch_disguise(int number, struct sys_action *action)
 {
     /* One of our own was read by a raw system call, and is being put back. */
-    if (action->handler == (signal_handler *)(uintptr_t)SIG_IGN || is_ours(action))
+    if (action->handler == (signal_handler *)(uintptr_t)SIG_IGN ||
+        dispatch_is_entry(action->handler))
         return;
     uint64_t mask = action->mask & ~(SIGNAL_BIT(SIGKILL) | SIGNAL_BIT(SIGSTOP));
     uint32_t flags = (uint32_t)action->flags & ~(uint32_t)HISTORIC_FLAG;
@@ -59,7 +61,7 @@ void dispatch_disguise(int number, struct sys_action *action)
         if (needs_wrapper(number, action) && !vfork_is_child())
             wrap(number, action, flags, mask);
     } else if (dispatch.watched & SIGNAL_BIT(number)) {
-        struct program_action *asked = &dispatch.actions[number];
+        struct program_action *asked = &dispatch_actions[number];
         if ((flags != asked->default_flags || mask != asked->default_mask) && !vfork_is_child()) {
             asked->default_flags = flags;
             asked->default_mask = mask;
@@ -82,11 +84,10 @@ void dispatch_reveal(const struct program_action *asked, struct sys_action *acti
 }
 
 /* Another thread may be setting the signal's action right now, and then its own must stand. */
-static void replace(int number, const struct sys_action *expected, const struct sys_action *action)
+static void replace(int number, signal_handler *expected, const struct sys_action *action)
 {
-    struct sys_action found = *expected;
-    sys_sigaction(number, action, &found);
-    if (found.handler != expected->handler)
+    struct sys_action found;
+    if (sys_sigaction(number, action, &found) == 0 && found.handler != expected)
         sys_sigaction(number, &found, NULL);
 }
 
@@ -96,14 +97,14 @@ static void refresh(int number)
     struct sys_action found = {0};
     sys_sigaction(number, NULL, &found);
     struct sys_action action = found;
-    dispatch_reveal(&dispatch.actions[number], &action);
+    dispatch_reveal(&dispatch_actions[number], &action);
     /* A handler that was set behind our back may be chained to, by whoever has read it. */
-    if (!found.handler || is_ours(&found))
+    if (!found.handler || dispatch_is_entry(found.handler))
         dispatch_disguise(number, &action);
     else
         dispatch.handled |= SIGNAL_BIT(number);
     if (action.handler != found.handler || action.flags != found.flags)
-        replace(number, &found, &action);
+        replace(number, found.handler, &action);
 }
 
 static void refresh_all(uint64_t signals)
@@ -143,7 +144,7 @@ void dispatch_note_program_stack(void)
 
 void dispatch_reset(int number)
 {
-    const struct program_action *asked = &dispatch.actions[number];
+    const struct program_action *asked = &dispatch_actions[number];
     struct sys_action action = {NULL, asked->handler_flags | KERNEL_SA_RESTORER, arch_signal_return,
                                 asked->handler_mask};
     dispatch_disguise(number, &action);

@@ -38,10 +38,12 @@ struct dispatch {
     bool may_wrap;
     bool has_program_stack; /* some thread has set an alternate stack of its own */
     bool has_go;
-    struct program_action actions[SIGNAL_MAX + 1];
 };
 
 extern struct dispatch dispatch;
+extern struct program_action dispatch_actions[SIGNAL_MAX + 1];
+
+bool dispatch_is_entry(signal_handler *handler);
 
 /* Starts to watch `signals`, and takes those whose disposition is the default. */
 void dispatch_install(uint64_t signals);

@@ -18,7 +18,7 @@ static bool is_valid(uint64_t real_mask)
 uint64_t hidden_mask_apparent(uint64_t real_mask)
 {
     const struct hidden_mask *mask = &thread_state.mask;
-    return is_valid(real_mask) ? (real_mask | mask->hidden) & ~mask->borrowed : real_mask;
+    return is_valid(real_mask) ? (real_mask | mask->hidden) & ~(uint64_t)mask->borrowed : real_mask;
 }
 
 uint64_t hidden_mask_candidates(uint64_t wanted)
@@ -31,14 +31,14 @@ uint64_t hidden_mask_candidates(uint64_t wanted)
 uint64_t hidden_mask_change(uint64_t wanted, uint64_t real_before)
 {
     /* A program may ask to block others too, that libc or the kernel then leave out. */
-    const uint64_t witnesses = SIGNALS_FATAL & ~SIGNALS_FAULTS & ~SIGNAL_BIT(SIGABRT);
+    const uint32_t witnesses = SIGNALS_FATAL & ~SIGNALS_FAULTS & ~SIGNAL_BIT(SIGABRT);
     struct hidden_mask before = {0};
     if (is_valid(real_before))
         before = thread_state.mask;
 
     /* What was really blocked stays so: it may be the kernel's block for a running handler. */
     struct hidden_mask now = {.hidden = hidden_mask_candidates(wanted) & ~real_before};
-    uint64_t at_risk = now.hidden & dispatch.handled;
+    uint32_t at_risk = now.hidden & dispatch.handled;
     bool goes_on = before.hidden && !(at_risk & ~before.hidden);
     now.new_witness = wanted & witnesses & (goes_on ? before.new_witness : ~real_before);
     if (at_risk && !now.new_witness) {
@@ -47,7 +47,7 @@ uint64_t hidden_mask_change(uint64_t wanted, uint64_t real_before)
         else
             now.new_witness = now.borrowed = BORROWABLE;
     }
-    uint64_t real = (wanted & ~now.hidden) | now.borrowed;
+    uint64_t real = (wanted & ~(uint64_t)now.hidden) | now.borrowed;
     now.witness = real & witnesses;
     thread_state.mask = now;
     return real;

@@ -36,7 +36,7 @@ static uint64_t enter_mask(int number, const struct program_action *action, uint
 static void run(int number, siginfo_t *info, void *argument)
 {
     ucontext_t *context = argument;
-    const struct program_action *action = &dispatch.actions[number];
+    const struct program_action *action = &dispatch_actions[number];
     signal_handler *handler = action->handler;
     if (action->handler_flags & SA_RESETHAND)
         dispatch_reset(number);
@@ -87,7 +87,7 @@ static bool is_ours_in_place_of_another(const struct arrival *arrival,
 
 struct landing program_handler_land(const struct arrival *arrival)
 {
-    const struct program_action *action = &dispatch.actions[arrival->number];
+    const struct program_action *action = &dispatch_actions[arrival->number];
     bool is_on_ours =
         (uintptr_t)arrival->context->uc_stack.ss_sp == thread_state.facts.signal_stack;
     bool asked_for_it = (action->handler_flags & SA_ONSTACK) &&

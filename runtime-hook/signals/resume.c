@@ -55,7 +55,7 @@ static bool is_handler_due(const ucontext_t *context)
 static uint64_t *timeout_of(struct sleeping_call *call)
 {
     int64_t number = call->number;
-    return &call->arguments[number == SYS_rt_sigtimedwait ? 2 : number == SYS_io_getevents ? 4 : 3];
+    return &call->arguments[3 - (number == SYS_rt_sigtimedwait) + (number == SYS_io_getevents)];
 }
 
 static void finish_call(int number, siginfo_t *info, void *argument)
