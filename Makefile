@@ -36,7 +36,8 @@ PROJECT_CFLAGS := -std=c11 -D_GNU_SOURCE -I. -I$(BUILD)/obj/include $(WARNINGS) 
 # knows how. Its objects also keep their machine code, for a link that does not optimise.
 accepted = $(shell $(CC) -Werror $(1) -x c -c -o /dev/null - </dev/null 2>/dev/null && echo $(1))
 HOOK_SIZE_FLAGS := $(or $(call accepted,-Oz -mgeneral-regs-only -flto -flto-partition=one \
-	-ffat-lto-objects -fno-inline-functions-called-once -fno-move-loop-invariants),-Os -fno-lto)
+	-ffat-lto-objects -fno-inline-functions-called-once -fno-move-loop-invariants \
+	--param=max-completely-peel-times=0),-Os -fno-lto)
 
 # These follow CFLAGS, because the hook must hold to them whatever a packager asks for: fortify
 # imports symbols that musl lacks, and its dlopen must end in a jump.

@@ -39,10 +39,10 @@ static void measure(struct image *image)
     }
 }
 
-bool image_of(const struct link_map *entry, bool is_careful, struct image *image)
+bool image_of(const struct link_map *entry, struct image *image)
 {
     const Elf64_Ehdr *header = (const Elf64_Ehdr *)entry->l_addr;
-    if (!header || (is_careful && !(sys_is_readable(header) && sys_is_readable(entry->l_name))) ||
+    if (sys_is_unreadable(header) || sys_is_unreadable(entry->l_name) ||
         *(const uint32_t *)header->e_ident != ELF_MAGIC)
         return false;
     *image = (struct image){entry->l_name, entry->l_addr};
@@ -52,7 +52,7 @@ bool image_of(const struct link_map *entry, bool is_careful, struct image *image
     return true;
 }
 
-bool image_find(uintptr_t address, bool is_careful, struct image *image)
+bool image_find_in_program(uintptr_t address, struct image *image)
 {
     struct wire_span headers = settings.context.program_headers;
     *image = (struct image){settings.program_path, .segments = (const void *)headers.address,
@@ -60,15 +60,19 @@ bool image_find(uintptr_t address, bool is_careful, struct image *image)
     const Elf64_Phdr *own = image_segment(image, PT_PHDR, 0);
     image->bias = own ? headers.address - own->p_vaddr : 0;
     measure(image);
-    if (address && image_segment(image, PT_LOAD, address))
-        return true;
+    return address && image_segment(image, PT_LOAD, address);
+}
 
+bool image_find(uintptr_t address, struct image *image)
+{
+    if (image_find_in_program(address, image))
+        return true;
     const struct r_debug *list = (const struct r_debug *)image_dynamic(image, DT_DEBUG);
     const struct link_map *entry = list && address ? list->r_map : NULL;
     for (int i = 0; i < IMAGES_MAX && entry; i++, entry = entry->l_next) {
-        if (is_careful && !(sys_is_readable(entry) && sys_is_readable(&entry->l_next)))
+        if (sys_is_unreadable(entry) || sys_is_unreadable(&entry->l_next))
             break;
-        if (image_of(entry, is_careful, image) && image_segment(image, PT_LOAD, address))
+        if (image_of(entry, image) && image_segment(image, PT_LOAD, address))
             return true;
     }
     return false;

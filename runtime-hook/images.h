@@ -17,10 +17,15 @@ struct image {
     const Elf64_Phdr *segments_end;
 };
 
-/* After a crash the list may be damaged, and `is_careful` has the kernel check each read. */
-bool image_find(uintptr_t address, bool is_careful, struct image *image);
+/*
+ * The kernel checks each read, unless a filter forbids it: after a crash the list may be damaged,
+ * and a library that was linked for a fixed address has no header where these look for it.
+ */
+bool image_find(uintptr_t address, struct image *image);
+bool image_of(const struct link_map *entry, struct image *image);
 
-bool image_of(const struct link_map *entry, bool is_careful, struct image *image);
+/* As image_find(), but it looks in the executable alone, and so never reads the list. */
+bool image_find_in_program(uintptr_t address, struct image *image);
 
 /* The segment of this type that holds `address`, or the first of the type if that is 0. */
 const Elf64_Phdr *image_segment(const struct image *image, uint32_t type, uintptr_t address);

@@ -141,16 +141,16 @@ void thread_slots_visit(void (*visit)(int32_t tid, void *argument), void *argume
     }
 }
 
-static uintptr_t skip(const struct wire_span *mapping, uintptr_t address)
-{
-    return address - mapping->address < mapping->size ? mapping->address + mapping->size : address;
-}
-
 uintptr_t thread_slots_skip(uintptr_t address)
 {
-    for (struct slot_slab *slab = atomic_load(&slabs); slab; slab = slab->next)
-        address = skip(&slab->mapping, address);
-    return skip(&first_mapping, address);
+    const struct wire_span *mapping = &first_mapping;
+    for (struct slot_slab *slab = atomic_load(&slabs); address - mapping->address >= mapping->size;
+         slab = slab->next) {
+        if (!slab)
+            return address;
+        mapping = &slab->mapping;
+    }
+    return mapping->address + mapping->size;
 }
 
 void thread_slots_unlock(void)

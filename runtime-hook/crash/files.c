@@ -30,25 +30,19 @@ static void evict(long limit)
         SYS(close, fd);
 }
 
-/* Whether to try again after `result`. The first cure is a higher limit, the second eviction. */
-static bool made_room(long result, int attempt)
-{
-    if (result != -EMFILE || !may_evict)
-        return false;
-    long limit = (long)sys_raise_limit(RLIMIT_NOFILE);
-    if (attempt > 0) {
-        evict(limit);
-        may_evict = false; /* a second time, it would close our own */
-    }
-    return true;
-}
-
+/* For a full table, the first cure is a higher limit and the second is eviction. */
 static int make(long number, long a, long b, long c, long d)
 {
-    for (int attempt = 0;; attempt++) {
-        long result = sys_call_4(number, a, b, c, d);
-        if (!made_room(result, attempt))
+    const struct system_call call = {number, {a, b, c, d}};
+    for (bool has_raised_limit = false;; has_raised_limit = true) {
+        long result = sys_call(&call);
+        if (result != -EMFILE || !may_evict)
             return (int)result;
+        long limit = (long)sys_raise_limit(RLIMIT_NOFILE);
+        if (has_raised_limit) {
+            evict(limit);
+            may_evict = false; /* a second time, it would close our own */
+        }
     }
 }
 

@@ -55,8 +55,8 @@ static void find_place(struct place *place, const struct incident *incident)
     const struct wire_signal *signal = &incident->context.signal;
     uint64_t pc = incident->self.record.registers[arch_pc_register];
     /* Where a filter forbids the checks, a second fault at least ends in the same signal. */
-    bool is_careful = sys_is_readable(incident) || signal->number != SIGSEGV;
-    bool is_in_image = image_find(pc, is_careful, &place->image);
+    bool may_search = sys_is_readable(incident) || signal->number == SIGSEGV;
+    bool is_in_image = (may_search ? image_find : image_find_in_program)(pc, &place->image);
     place->is_in_image = is_in_image;
     place->pc = is_in_image || may_show(pc) ? pc : 0;
     place->shows_address =

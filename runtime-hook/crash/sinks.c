@@ -39,16 +39,19 @@ static int open_directory(const char *destination)
 
 int sinks_open(const struct incident *incident, uint32_t sink)
 {
-    const struct options *options = &settings.options;
+    static const char *const *const destinations[] = {
+        [WIRE_SINK_JSON] = &settings.options.json_to,
+        [WIRE_SINK_SUMMARY] = &settings.options.summary_to,
+        [WIRE_SINK_OUTPUT_DIRECTORY] = &settings.options.output_to,
+        [WIRE_SINK_JSON_DIRECTORY] = &settings.options.json_to,
+    };
     if (sink > WIRE_SINK_JSON_DIRECTORY)
         return -EINVAL;
-    const char *destination = sink == WIRE_SINK_SUMMARY            ? options->summary_to
-                              : sink == WIRE_SINK_OUTPUT_DIRECTORY ? options->output_to
-                                                                   : options->json_to;
+    const char *destination = *destinations[sink];
     if (!*destination)
         return -ENOENT;
     if (sink >= WIRE_SINK_OUTPUT_DIRECTORY)
-        return options->keep == OPTION_UNLIMITED ? -ENOENT : open_directory(destination);
+        return settings.options.keep == OPTION_UNLIMITED ? -ENOENT : open_directory(destination);
 
     int fd = output_open(destination, sink == WIRE_SINK_JSON, &incident->context);
     if (sink == WIRE_SINK_SUMMARY)

@@ -215,23 +215,37 @@ bool sys_fd_is_writable(int fd)
 }
 
 /* The kernel copies the set in before it notices that the operation makes no sense. */
+static long try_to_read(const void *word)
+{
+    return word ? SYS(rt_sigprocmask, -1, word, NULL, sizeof(uint64_t)) : -EFAULT;
+}
+
 bool sys_is_readable(const void *word)
 {
-    return word && SYS(rt_sigprocmask, -1, word, NULL, sizeof(uint64_t)) == -EINVAL;
+    return try_to_read(word) == -EINVAL;
+}
+
+bool sys_is_unreadable(const void *word)
+{
+    return try_to_read(word) == -EFAULT;
+}
+
+static void get_socket_option(int socket, int option, void *value, socklen_t size)
+{
+    SYS(getsockopt, socket, SOL_SOCKET, option, value, &size);
 }
 
 int64_t sys_socket_option(int socket, int option)
 {
     int64_t words[2] = {0};
-    socklen_t size = sizeof words;
-    SYS(getsockopt, socket, SOL_SOCKET, option, words, &size);
+    get_socket_option(socket, option, words, sizeof words);
     return words[0] | words[1];
 }
 
 uid_t sys_peer_uid(int socket)
 {
-    struct ucred peer = {.uid = (uid_t)-1};
-    socklen_t size = sizeof peer;
-    SYS(getsockopt, socket, SOL_SOCKET, SO_PEERCRED, &peer, &size);
+    struct ucred peer;
+    peer.uid = (uid_t)-1;
+    get_socket_option(socket, SO_PEERCRED, &peer, sizeof peer);
     return peer.uid;
 }

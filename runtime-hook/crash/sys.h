@@ -122,8 +122,9 @@ int64_t sys_socket_option(int socket, int option);
 /* Who is at the other end of a UNIX socket, or -1. */
 uid_t sys_peer_uid(int socket);
 
-/* Whether eight bytes can be read there. */
+/* Whether eight bytes can be read there. Where a filter forbids the question, both say no. */
 bool sys_is_readable(const void *word);
+bool sys_is_unreadable(const void *word);
 
 /* The first 64 signals of a libc set, which are all that the kernel has. */
 static inline uint64_t sigset_bits(const sigset_t *set)

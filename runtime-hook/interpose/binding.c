@@ -36,10 +36,10 @@ static const char *name_of(const struct image *image, const Elf64_Sym *symbol)
 static bool overwrite(const struct image *image, uint64_t *word, uint64_t value)
 {
     static atomic_flag is_busy;
-    uintptr_t page = (uintptr_t)word & -getauxval(AT_PAGESZ);
+    uintptr_t page_size = getauxval(AT_PAGESZ);
+    uintptr_t page = (uintptr_t)word & -page_size;
     uint32_t flags = image_segment(image, PT_LOAD, (uintptr_t)word)->p_flags;
-    uintptr_t page_end = page + getauxval(AT_PAGESZ) - 1;
-    if ((flags & PF_W) && !image_segment(image, PT_GNU_RELRO, page_end)) {
+    if ((flags & PF_W) && !image_segment(image, PT_GNU_RELRO, page + page_size - 1)) {
         *word = value;
         return true;
     }
@@ -81,8 +81,7 @@ bool binding_redirect(const char *name, const void *original, const void *replac
 {
     struct image libc;
     bool is_done = false;
-    if (!image_find((uintptr_t)original, false, &libc) ||
-        !find_export(&libc, "_IO_2_1_stdin_", NULL))
+    if (!image_find((uintptr_t)original, &libc) || !find_export(&libc, "_IO_2_1_stdin_", NULL))
         return false;
     for (Elf64_Sym *symbol = NULL; (symbol = find_export(&libc, name, symbol));) {
         if (libc.bias + symbol->st_value == (uintptr_t)original)
@@ -96,7 +95,7 @@ static void *own_function(const char *name)
 {
     struct image own;
     const Elf64_Sym *symbol =
-        image_find((uintptr_t)own_function, false, &own) ? find_export(&own, name, NULL) : NULL;
+        image_find((uintptr_t)own_function, &own) ? find_export(&own, name, NULL) : NULL;
     return symbol ? (void *)(own.bias + symbol->st_value) : NULL;
 }
 
@@ -180,7 +179,7 @@ __attribute__((noinline)) static void *open_and_rebind(long namespace, const cha
     struct image image;
     /* What it brought in follows it in the list. */
     for (const struct link_map *entry = handle; entry; entry = entry->l_next) {
-        if (image_of(entry, false, &image)) {
+        if (image_of(entry, &image)) {
             rebind(&image, DT_JMPREL, DT_PLTRELSZ, handle);
             rebind(&image, DT_RELA, DT_RELASZ, handle);
         }
@@ -194,7 +193,7 @@ __attribute__((noinline)) static bool is_same_for_us(const char *path, void *cal
     struct image image;
     return path && !strchr(path, '$') &&
            (strchr(path, '/') ||
-            (image_find((uintptr_t)caller, false, &image) &&
+            (image_find((uintptr_t)caller, &image) &&
              !(image_dynamic(&image, DT_RPATH) | image_dynamic(&image, DT_RUNPATH))));
 }
 

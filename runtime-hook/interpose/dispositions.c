@@ -76,7 +76,7 @@ bool dispositions_init(void)
     void *raise_alias = next_function(NEXT_gsignal);
     abort_init(NEXT(abort), raise_alias ? raise_alias : NEXT(raise));
     struct image next;
-    if (!is_before_an_interposer() || !image_find((uintptr_t)NEXT(sigaction), false, &next) ||
+    if (!is_before_an_interposer() || !image_find((uintptr_t)NEXT(sigaction), &next) ||
         !*text_after(next.path, "libjsig"))
         return true;
     is_beneath_libjsig = binding_redirect("sigaction", NEXT(__sigaction), change_action);

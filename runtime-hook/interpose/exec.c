@@ -35,8 +35,8 @@ static int start(const void *program, strings arguments, strings environment,
         while (environment && environment[count])
             count++;
         char **longer = alloca((count + 2) * sizeof *longer);
-        for (size_t i = 0; i <= count; i++)
-            longer[i + 1] = i < count ? environment[i] : NULL;
+        for (longer[count + 1] = NULL; count; count--)
+            longer[count] = environment[count - 1];
         LINE_PRINT(storage, SANDBOX_VARIABLE "%x", deadly);
         longer[0] = storage;
         environment = longer;

@@ -79,7 +79,7 @@ EXPORT int mlockall(int flags)
     int saved_errno = errno;
     int result = NEXT(mlockall)(flags);
     struct pass pass = {0};
-    if (!(flags & MCL_CURRENT) || !image_find((uintptr_t)take, false, &pass.own))
+    if (!(flags & MCL_CURRENT) || !image_find((uintptr_t)take, &pass.own))
         return result;
     if (result == 0) {
         SYS(munlock, pass.own.start, pass.own.end - pass.own.start);

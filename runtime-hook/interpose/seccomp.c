@@ -36,10 +36,8 @@ void seccomp_adapt_to(uint64_t refused)
 /* libseccomp finds out what the kernel supports by passing no program. */
 static bool is_readable(const struct filter_program *program)
 {
-    bool can_check = sys_is_readable(&program);
-    return program && (!can_check || sys_is_readable(program)) && program->length &&
-           program->instructions &&
-           (!can_check || sys_is_readable(program->instructions + program->length - 1));
+    return !sys_is_unreadable(program) && program->length && program->instructions &&
+           !sys_is_unreadable(program->instructions + program->length - 1);
 }
 
 /* Before the kernel has the filter, since with TSYNC it holds at once for every thread. */

@@ -41,12 +41,11 @@ uint64_t hidden_mask_change(uint64_t wanted, uint64_t real_before)
     uint32_t at_risk = now.hidden & dispatch.handled;
     bool goes_on = before.hidden && !(at_risk & ~before.hidden);
     now.new_witness = wanted & witnesses & (goes_on ? before.new_witness : ~real_before);
-    if (at_risk && !now.new_witness) {
-        if ((wanted | (real_before & ~before.new_witness)) & BORROWABLE)
-            now.hidden &= ~at_risk;
-        else
-            now.new_witness = now.borrowed = BORROWABLE;
-    }
+    if (at_risk && !((wanted | (real_before & ~before.new_witness)) & BORROWABLE))
+        now.borrowed = BORROWABLE;
+    now.new_witness |= now.borrowed;
+    if (!now.new_witness)
+        now.hidden &= ~at_risk;
     uint64_t real = (wanted & ~(uint64_t)now.hidden) | now.borrowed;
     now.witness = real & witnesses;
     thread_state.mask = now;

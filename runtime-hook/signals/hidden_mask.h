@@ -8,8 +8,9 @@
  * of the witness, the record is stale.
  *
  * A stale record would make a fault fatal that the program's handler could have repaired. So a
- * signal that has a handler is hidden only along with a witness that was not blocked before. Where
- * the program gives none we borrow SIGSTKFLT, which the kernel never raises.
+ * signal that has a handler is hidden only along with a witness that was not blocked before. Unless
+ * the program blocks it anyway we borrow SIGSTKFLT, which the kernel never raises: any other may be
+ * blocked again for a handler that we do not see, and make a stale record look valid.
  */
 #pragma once
 

@@ -12,25 +12,38 @@
 static void remember(const siginfo_t *info, const ucontext_t *context)
 {
     struct wire_handled_signal *handled = &thread_state.handled;
-    bool is_same_place = handled->pc == arch_pc(context) && handled->sp == arch_sp(context) &&
-                         handled->signal.number == info->si_signo;
+    uint64_t pc = arch_pc(context);
+    uint64_t sp = arch_sp(context);
+    bool is_same_place =
+        handled->pc == pc && handled->sp == sp && handled->signal.number == info->si_signo;
     if ((thread_state.in_program_handler || is_same_place) && info->si_code <= 0 &&
         info->si_pid == sys_getpid())
         return;
+    handled->pc = pc;
+    handled->sp = sp;
     wire_signal_init(&handled->signal, info, context);
-    handled->pc = arch_pc(context);
-    handled->sp = arch_sp(context);
 }
 
-static uint64_t enter_mask(int number, const struct program_action *action, uint64_t real_before)
+static uint64_t enter_mask(int number, uint64_t handler_mask, uint64_t real_before)
 {
     uint64_t wanted = hidden_mask_apparent(real_before);
     /* The context has the mask to return to. The signal got in under another. */
     if (thread_state.suspend_mask && (real_before & SIGNAL_BIT(number)))
         wanted = real_before = sigset_bits(thread_state.suspend_mask);
     thread_state.suspend_mask = NULL;
-    wanted |= action->handler_mask | (action->handler_flags & SA_NODEFER ? 0 : SIGNAL_BIT(number));
-    return hidden_mask_change(wanted, real_before);
+    return hidden_mask_change(wanted | handler_mask, real_before);
+}
+
+/*
+ * A signal that only we catch may have waited for the handler. If it came in after the return, it
+ * would seem to be what broke off the thread's system call, and the call would be made again.
+ */
+static void let_ours_in(const ucontext_t *context, uint64_t handler_mask)
+{
+    uint64_t ours = dispatch.watched & ~(dispatch.handled | (uint64_t)settings.options.signals);
+    ours &= handler_mask & ~hidden_mask_apparent(sigset_bits(&context->uc_sigmask));
+    if (ours)
+        sys_sigprocmask(SIG_UNBLOCK, ours, NULL);
 }
 
 static void run(int number, siginfo_t *info, void *argument)
@@ -38,7 +51,9 @@ static void run(int number, siginfo_t *info, void *argument)
     ucontext_t *context = argument;
     const struct program_action *action = &dispatch_actions[number];
     signal_handler *handler = action->handler;
-    if (action->handler_flags & SA_RESETHAND)
+    uint32_t flags = action->handler_flags;
+    uint64_t handler_mask = action->handler_mask | (flags & SA_NODEFER ? 0 : SIGNAL_BIT(number));
+    if (flags & SA_RESETHAND)
         dispatch_reset(number);
     bool is_reported = (uint64_t)settings.options.signals & SIGNAL_BIT(number);
     if (is_reported)
@@ -48,15 +63,15 @@ static void run(int number, siginfo_t *info, void *argument)
     struct hidden_mask interrupted_mask = thread_state.mask;
     bool was_in_handler = thread_state.in_program_handler;
     thread_state.in_program_handler |= is_reported;
-    sys_sigprocmask(SIG_SETMASK, enter_mask(number, action, sigset_bits(&context->uc_sigmask)),
-                    NULL);
+    sys_sigprocmask(SIG_SETMASK,
+                    enter_mask(number, handler_mask, sigset_bits(&context->uc_sigmask)), NULL);
     handler(number, info, context);
-    /* abort() now resets the signal where we cannot see it, so this is the last chance to report.
-     */
+    /* abort() now resets the signal out of our sight, so this is the last chance to report. */
     if (is_abort)
         handler_on_fatal_signal(info, context);
     thread_state.in_program_handler = was_in_handler;
     thread_state.mask = interrupted_mask;
+    let_ours_in(context, handler_mask);
 }
 
 static void die_for_want_of_stack(int number, siginfo_t *info, void *context)
