@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from harness import elf, output_of
 
 # Each is async-signal-safe by POSIX, only reads a field of libc's, or is no function.
@@ -43,3 +45,16 @@ def test_it_needs_only_libc_and_is_bound_at_load(inquest):
     dynamic = output_of(["readelf", "--dynamic", inquest.hook])
     assert re.findall(r"\(NEEDED\).*\[(.*)\]", dynamic) == ["libc.so.6"]
     assert "BIND_NOW" in dynamic
+
+
+def test_it_has_at_most_40_kib_of_code(inquest):
+    """Every process maps it. The limit is for one build: others make other code of the source."""
+    command = (inquest.prefix / "obj/configuration").read_text()
+    flags = re.sub(r" -(std=|D_GNU_SOURCE|I|W(?![alp],))\S*", "", command).split()[1:]
+    comment = output_of(["readelf", "--file-header", "--string-dump=.comment", inquest.hook])
+    if flags != ["-O2", "-g"]:
+        pytest.skip(f"the limit is for the default flags, and this build has {' '.join(flags)}")
+    if "X86-64" not in comment or "clang" in comment or "GCC: (Debian 12." not in comment:
+        pytest.skip("the limit is for Debian's gcc 12 on x86-64")
+    sections = output_of(["size", "-A", inquest.hook])
+    assert int(re.search(r"^\.text +(\d+)", sections, re.MULTILINE)[1]) <= 40 * 1024
