@@ -15,12 +15,6 @@ SONAME := libinquest.so.1
 HEADER := include/inquest.h
 PKG_CONFIG_FILE := lib/pkgconfig/inquest.pc
 
-# A header that the build needs, and the Debian package that has it.
-BUILD_NEEDS := stdio.h:libc6-dev libunwind-ptrace.h:libunwind-dev elfutils/libdw.h:libdw-dev \
-	libelf.h:libelf-dev bsd/string.h:libbsd-dev yajl/yajl_gen.h:libyajl-dev \
-	libiberty/demangle.h:libiberty-dev isa-l/igzip_lib.h:libisal-dev zlib.h:zlib1g-dev \
-	zstd.h:libzstd-dev lzma.h:liblzma-dev bzlib.h:libbz2-dev
-BUILD_PACKAGES := gcc $(foreach need,$(BUILD_NEEDS),$(lastword $(subst :, ,$(need))))
 LINT_PACKAGES := clang-format clang-tidy flake8 libcmocka-dev libgc-dev
 
 ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine 2>/dev/null || uname -m)))
@@ -30,7 +24,7 @@ endif
 
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes \
 	-Wundef -Wvla -Wpointer-arith -Wwrite-strings -Wno-missing-field-initializers
-PROJECT_CFLAGS := -std=c11 -D_GNU_SOURCE -I. -I$(BUILD)/obj/include $(WARNINGS) $(if $(WERROR),-Werror)
+PROJECT_CFLAGS = -std=c11 -D_GNU_SOURCE -I. -I$(BUILD)/obj/include $(WARNINGS) $(if $(WERROR),-Werror)
 
 # Every process maps the hook and few ever run it, so it is built for size, as far as the compiler
 # knows how. Its objects also keep their machine code, for a link that does not optimise.
@@ -51,13 +45,15 @@ HOOK_LDFLAGS := $(HOOK_SIZE_FLAGS) -shared -nostartfiles -fno-sanitize=all \
 VERSION_SCRIPT := runtime-hook/api/versions.map
 HOOK_LDFLAGS += -Wl,-soname,$(SONAME),--version-script,$(VERSION_SCRIPT)
 
-# Each shared library would add its load time to every crash, so we link archives where Debian has
-# them. libunwind's are not position-independent.
-ARCHIVES := unwind-ptrace unwind-$(ARCH) unwind dw elf bsd yajl_s iberty zstd lzma bz2 z
-TOOL_LDFLAGS := -no-pie -Wl,--gc-sections,--as-needed,-z,now
+# libunwind's archives are not position-independent.
+LINK_MODE := -no-pie -Wl,--gc-sections,--as-needed,-z,now
+TOOL_LDFLAGS := $(LINK_MODE)
 # See backtracer/unwind/libunwind_calls.c.
 TOOL_LDFLAGS += $(foreach name,mincore sigprocmask,-Wl,--wrap=$(name),--undefined=__wrap_$(name))
-TOOL_LIBS := $(ARCHIVES:%=-l:lib%.a) -lisal
+
+include packaging/libraries/libraries.mk
+
+quoted = '$(subst ','\'',$(1))'
 
 # The C files in the given folders, less those of other CPUs.
 sources = $(sort $(shell find $(1) -name '*.c' \( ! -name 'arch_*' -o -name 'arch_$(ARCH).c' \)))
@@ -67,7 +63,7 @@ HOOK_OBJECTS := $(patsubst %.c,$(BUILD)/obj/hook/%.o,$(call sources,protocol run
 STAGE_OBJECTS := $(call tool_objects,$(filter-out %/main.c,$(call sources,protocol backtracer)))
 STAGES := $(BUILD)/obj/stages.a
 
-.PHONY: all install uninstall lint lint-sources format clean
+.PHONY: all build-packages install uninstall lint lint-sources format clean
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -79,16 +75,17 @@ all: $(INSTALLED:%=$(BUILD)/%)
 
 # Changes when the compiler or its flags do, so that everything is rebuilt.
 CONFIGURATION := $(BUILD)/obj/configuration
-CONFIGURATION_TEXT := $(strip $(CC) $(PROJECT_CFLAGS) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS))
+CONFIGURATION_TEXT := $(strip $(CC) $(PROJECT_CFLAGS) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) \
+	$(LIBRARY_SEARCH))
 ifneq ($(file <$(CONFIGURATION)),$(CONFIGURATION_TEXT))
 ifneq ($(MAKECMDGOALS),install) # which installs what was built, however that was
 .PHONY: $(CONFIGURATION)
 endif
 endif
-$(CONFIGURATION): Makefile
-	@packaging/check-headers '$(CC) $(PROJECT_CFLAGS) $(CPPFLAGS) $(CFLAGS)' $(BUILD_NEEDS)
-	@mkdir -p $(@D)
-	@printf '%s\n' '$(subst ','\'',$(CONFIGURATION_TEXT))' >$@
+$(CONFIGURATION): Makefile $(wildcard packaging/libraries/*)
+	@rm -f $@
+	@$(find_libraries)
+	@printf '%s\n' $(call quoted,$(CONFIGURATION_TEXT)) >$@
 
 SYSCALL_LIST := $(BUILD)/obj/include/syscall_list.h
 $(SYSCALL_LIST): $(CONFIGURATION)
@@ -108,7 +105,7 @@ $(BUILD)/obj/hook/runtime-hook/signals/program_handler.o: private HOOK_CFLAGS +=
 
 $(BUILD)/obj/tools/%.o: %.c $(CONFIGURATION) $(SYSCALL_LIST)
 	@mkdir -p $(@D)
-	$(CC) $(PROJECT_CFLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
+	$(CC) $(PROJECT_CFLAGS) $(CPPFLAGS) $(TOOL_CFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
 
 $(BUILD)/$(HOOK): $(HOOK_OBJECTS) $(VERSION_SCRIPT)
 	@mkdir -p $(@D)
@@ -150,6 +147,9 @@ uninstall:
 	rm -f $(INSTALLED:%="$(DESTDIR)$(PREFIX)/%")
 	[ ! -d "$(DESTDIR)$(PREFIX)/libexec/inquest" ] || rmdir "$(DESTDIR)$(PREFIX)/libexec/inquest"
 
+build-packages:
+	@packaging/need-packages $(BUILD_PACKAGES)
+
 # For the targets that run make again once their packages are in.
 SUBMAKE_FLAGS = --no-print-directory --silent $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 
@@ -166,7 +166,7 @@ lint-sources: $(TIDY_STAMPS)
 	/usr/bin/python3 -m flake8 tests
 
 # Examples and test programs include <inquest.h> as a user does.
-$(BUILD)/obj/tidy/%.ok: private PROJECT_CFLAGS += -Iruntime-hook/api
+$(BUILD)/obj/tidy/%.ok: private PROJECT_CFLAGS += -Iruntime-hook/api $(TOOL_CFLAGS)
 $(BUILD)/obj/tidy/%.ok: % .clang-tidy | $(SYSCALL_LIST)
 	@mkdir -p $(@D)
 	@$(CC) $(PROJECT_CFLAGS) -MM -MP -MT $@ -MF $@.d $<

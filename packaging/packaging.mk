@@ -35,7 +35,7 @@ deb: all musl
 	rm -rf $(DEB_STAGE)
 	$(MAKE) --no-print-directory --assume-old=all install DESTDIR=$(DEB_ROOT) PREFIX=/usr
 	install -d $(DEB_ROOT)/usr/share/doc/inquest
-	umask 022; packaging/licences '$(CC)' $(ARCHIVES:%=lib%.a) \
+	umask 022; packaging/licences '$(CC)' $(LDFLAGS) $(TOOL_LIBS) \
 		>$(DEB_ROOT)/usr/share/doc/inquest/copyright
 	SOURCE_DATE_EPOCH=$(SOURCE_DATE_EPOCH) \
 		packaging/deb/assemble $(DEB_STAGE) $(VERSION) "$(DEB_MAINTAINER)" $(DIST)
@@ -47,6 +47,7 @@ BUNDLE := $(DIST)/inquest-$(VERSION)-$(ARCH)$(BUNDLE_VARIANT).tar.gz
 BUNDLE_STAGE := $(DIST)/bundle$(BUNDLE_VARIANT)
 BUNDLE_ROOT := $(BUNDLE_STAGE)/inquest
 BUNDLE_OBJECTS := $(call tool_objects,$(call sources,packaging/bundle))
+BUNDLE_LIBS = $(call library_flags,libs,$(filter-out libisal,$(LIBRARIES)))
 BUNDLE_COPIES := $(HEADER) $(PKG_CONFIG_FILE)
 BUNDLE_FILES := $(PROGRAMS) $(BUNDLE_COPIES) lib/$(SONAME) THIRD-PARTY-LICENCES \
 	$(MUSL_HOOK) lib/musl/$(SONAME) $(TRIAL)-musl
@@ -63,7 +64,7 @@ $(BUNDLE_ROOT)/$(COMMAND): $(call tool_objects,backtracer/cli/main.c)
 $(BUNDLE_ROOT)/$(BACKTRACER) $(BUNDLE_ROOT)/$(COMMAND): $(BUNDLE_OBJECTS) $(STAGES)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) $(TOOL_LDFLAGS) -static -s -o $@ \
-		$(filter %.o,$^) $(STAGES) $(ARCHIVES:%=-l:lib%.a)
+		$(filter %.o,$^) $(STAGES) $(BUNDLE_LIBS)
 
 # Before glibc 2.34, some of what the hook and the trial child import is in libdl and libpthread.
 # That is no default: every process would load both, and none would start where they are missing.
@@ -108,4 +109,4 @@ $(BUNDLE_ROOT)/%/$(SONAME): | $(BUNDLE_ROOT)/%/$(notdir $(HOOK))
 	ln -sf $(notdir $(HOOK)) $@
 
 $(BUNDLE_ROOT)/THIRD-PARTY-LICENCES: packaging/licences $(BUNDLE_ROOT)/$(COMMAND)
-	$< '$(CC)' $(ARCHIVES:%=lib%.a) libc.a libgcc.a >$@
+	$< '$(CC)' $(LDFLAGS) $(BUNDLE_LIBS) -l:libc.a -l:libgcc.a >$@

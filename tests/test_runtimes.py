@@ -10,7 +10,7 @@ from harness import PROGRAMS, Report, marker, output_of, run
 from harness.process import ENVIRONMENT
 
 RUNTIMES = PROGRAMS / "runtimes"
-JDK = "/usr/lib/jvm/java-17-openjdk-amd64"
+JDK = "/usr/lib/jvm/default-java"
 
 
 @pytest.fixture
