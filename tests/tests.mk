@@ -5,10 +5,13 @@ TEST_PACKAGES := libcmocka-dev python3-pytest python3-pytest-xdist python3-secco
 TEST_PACKAGES += clang libclang-rt-dev musl-tools strace uidmap
 TEST_PACKAGES += gfortran libjemalloc2 valgrind
 TEST_PACKAGES += hostname perl php-cli time
-TEST_PACKAGES += debuginfod libc6-dbg libstdc++6-$(shell gcc -dumpversion)-dbg lld llvm mold
-TEST_PACKAGES += graphviz jq pkgconf python3-jsonschema
+TEST_PACKAGES += debuginfod libc6-dbg lld llvm mold
+TEST_PACKAGES += graphviz jq python3-jsonschema
 TEST_PACKAGES += bash-completion dpkg-dev git groff-base systemd
-FULL_TEST_PACKAGES := golang-go libgc-dev libpython3.11-testsuite nodejs openjdk-17-jdk-headless
+FULL_TEST_PACKAGES := default-jdk-headless golang-go libgc-dev nodejs
+# The shell finds these names, once the packages above are in.
+GCC_VERSION = $$(gcc -dumpversion)
+PYTHON_VERSION = $$(/usr/bin/python3 -c 'import sysconfig; print(sysconfig.get_python_version())')
 
 # A second build, whose tools are sanitized. Its hook is not: see HOOK_CFLAGS.
 SANITIZED_BUILD := $(BUILD)/sanitized
@@ -23,13 +26,15 @@ DEMO := $(BUILD)/obj/examples/orders
 
 test:
 	@packaging/need-packages $(BUILD_PACKAGES) $(TEST_PACKAGES)
+	@packaging/need-packages libstdc++6-$(GCC_VERSION)-dbg
 	@$(MAKE) $(SUBMAKE_FLAGS) musl test-programs sanitized-test-programs stock-servers
 	/usr/bin/python3 -m pytest tests -n auto \
 		--build=$(BUILD) --sanitized-build=$(SANITIZED_BUILD) $(PYTEST_ARGS)
 
 .PHONY: test-full
 test-full:
-	@packaging/need-packages $(FULL_TEST_PACKAGES)
+	@packaging/need-packages python3 $(FULL_TEST_PACKAGES)
+	@packaging/need-packages libpython$(PYTHON_VERSION)-testsuite
 	@$(MAKE) --no-print-directory test PYTEST_ARGS="-m '' $(PYTEST_ARGS)"
 
 test-programs: all $(UNITS) $(BUNDLE_OBJECTS)
@@ -81,4 +86,4 @@ $(WITHOUT_PTRACE): tests/programs/without_ptrace.c $(CONFIGURATION)
 	$(CC) $(PROJECT_CFLAGS) -O2 -o $@ $<
 
 include tests/bench/bench.mk tests/fuzz/fuzz.mk tests/stress/stress.mk tests/arm64.mk
-include tests/servers/servers.mk tests/vm/vm.mk
+include tests/servers/servers.mk tests/vm/vm.mk tests/distros/distros.mk
