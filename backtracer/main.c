@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 
 #include "backtracer/job/hook_job.h"
+#include "backtracer/util/expendable.h"
 #include "backtracer/util/guard.h"
 #include "protocol/messages.h"
 #include "protocol/version.h"
@@ -59,6 +60,7 @@ int main(int argc, char **argv)
     }
     hook_job_reset_signals();
     plug_standard_descriptors();
+    become_expendable();
 
     AUTO_BUFFER struct buffer problem = {0};
     CLEANUP(hook_target_deinit) struct hook_target hook;

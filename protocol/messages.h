@@ -53,6 +53,9 @@ enum wire_operation {
      * queue of a stalled daemon would hold the program's output open after its death.
      */
     WIRE_READY = 7,
+    /* Each takes bytes for the process to write to that stream, so that they bear its own ids. */
+    WIRE_WRITE_STDOUT = 8,
+    WIRE_WRITE_STDERR = 9,
 };
 
 /* The hook finds each in its own options: no path comes from the backtracer. */

@@ -174,15 +174,19 @@ def with_the_units_capabilities():
 
 @needs_root
 @pytest.mark.parametrize("before", [[], with_the_units_capabilities()], ids=["root", "unit"])
-def test_a_client_cannot_have_its_words_sent_in_roots_name(serve, client, before):
+@pytest.mark.parametrize("stream, options", [
+    ("stderr", {}), ("stdout", {"output_to": "stdout"}), ("stdout", {"json_to": "stdout"}),
+    ("stderr", {"output_to": "/missing/log"})], ids=str)
+def test_a_report_to_a_socket_is_in_the_clients_own_name(serve, client, before, stream, options):
     serve(before=before)
     ours, theirs = socket.socketpair()
     with ours, theirs:
         ours.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
-        assert run(client(**NO_BACKTRACER), stderr=theirs, **UNPRIVILEGED).status == -SIGSEGV
+        outcome = run(client(**options, **NO_BACKTRACER), **{stream: theirs}, **UNPRIVILEGED)
+        assert outcome.status == -SIGSEGV
         text, [(_, _, sender)], *_ = ours.recvmsg(1 << 20, 64)
     assert b"null_write" in text
-    assert 0 not in struct.unpack("3i", sender)[1:]
+    assert struct.unpack("3i", sender) == (outcome.pid, NOBODY, NOBODY)
 
 
 @needs_root
@@ -258,6 +262,43 @@ def test_idle_and_garbled_clients_are_capped_and_dropped(serve, client, place):
         assert {(len(idler.recv(64)), idler.recv(64)) for idler in idlers} == {(8, b"")}
     assert_full(run(client(**NO_BACKTRACER)))
     assert "wrong magic number" in stop(daemon).stderr
+
+
+@needs_root
+def test_one_user_cannot_take_every_worker(serve, client, place):
+    daemon = serve()
+    with contextlib.ExitStack() as stack:
+        for _ in range(3 * WORKERS_MAX):
+            idler = stack.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET))
+            idler.connect(str(place / "s"))
+        wait_until(lambda: len(children_of(daemon.pid)) >= WORKERS_MAX // 2)
+        # Its own idle workers give up only after five seconds.
+        assert_full(run(client(deadline="4s", **NO_BACKTRACER), **UNPRIVILEGED))
+        wait_until(lambda: len(children_of(daemon.pid)) == WORKERS_MAX // 2)
+
+
+def send_a_socket_that_lingers(connection):
+    """Its last close waits a minute for a peer that does not read. Returns that peer."""
+    with socket.create_server(("127.0.0.1", 0)) as listener, \
+            socket.create_connection(listener.getsockname()) as lingering:
+        lingering.setblocking(False)
+        with contextlib.suppress(BlockingIOError):
+            while True:
+                lingering.send(bytes(1 << 16))
+        lingering.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("2i", 1, 60))
+        socket.send_fds(connection, [b"x"], [lingering.fileno()])
+        return listener.accept()[0]
+
+
+def test_a_descriptor_that_is_slow_to_close_does_not_stall_it(serve, place):
+    daemon = serve("--deadline=2s")
+    with contextlib.ExitStack() as stack:
+        for _ in range(WORKERS_MAX):
+            idler = stack.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET))
+            idler.connect(str(place / "s"))
+        stack.enter_context(send_a_socket_that_lingers(idler))
+        daemon.send(SIGTERM)
+        wait_until(lambda: has_exited(daemon.pid))
 
 
 def test_it_stops_without_waiting_for_a_child_that_it_inherited(serve):

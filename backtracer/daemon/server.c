@@ -15,7 +15,8 @@
 enum {
     QUEUE_LENGTH = 4096,
     RETRY_MS = 20,
-    KILL_GRACE_MS = 1000
+    KILL_GRACE_MS = 1000,
+    CLOSE_PATIENCE_US = 1000,
 };
 
 /* Any user's process may crash. The directory's mode says who can reach the socket. */
@@ -63,12 +64,13 @@ static const char *listen_on(struct daemon *daemon, const char *path)
 bool daemon_init(struct daemon *daemon, const struct options *options, struct buffer *problem)
 {
     *daemon = (struct daemon){.options = options, .listener = -1};
+    clients_init(&daemon->clients);
     sigset_t watched;
     sigemptyset(&watched);
     sigaddset(&watched, SIGTERM);
     sigaddset(&watched, SIGINT);
     sigaddset(&watched, SIGCHLD);
-    pthread_sigmask(SIG_BLOCK, &watched, NULL);
+    pthread_sigmask(SIG_SETMASK, &watched, NULL);
     signal(SIGCHLD, SIG_DFL);
     signal(SIGPIPE, SIG_IGN);
     daemon->signals = signalfd(-1, &watched, SFD_CLOEXEC);
@@ -79,53 +81,101 @@ bool daemon_init(struct daemon *daemon, const struct options *options, struct bu
     return !why;
 }
 
+static void do_nothing(int number)
+{
+    (void)number;
+}
+
+/*
+ * A connection may hold descriptors that nobody has read, and the last close of a socket that
+ * lingers waits for as long as its owner likes. A signal cuts that short.
+ */
+static void close_promptly(int fd)
+{
+    struct sigaction previous;
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = do_nothing}, &previous);
+    ualarm(CLOSE_PATIENCE_US, CLOSE_PATIENCE_US);
+    close(fd);
+    ualarm(0, 0);
+    sigaction(SIGALRM, &previous, NULL);
+}
+
 /* A client that we cannot take sees the connection close, and starts a backtracer of its own. */
 static void accept_client(struct daemon *daemon)
 {
-    AUTO_CLOSE int client = accept4(daemon->listener, NULL, NULL, SOCK_CLOEXEC);
-    if (client < 0) {
+    int connection = accept4(daemon->listener, NULL, NULL, SOCK_CLOEXEC);
+    if (connection < 0) {
         if (errno != EAGAIN)
             poll(NULL, 0, RETRY_MS);
         return;
     }
-    pid_t parent = getpid();
-    pid_t worker = fork();
-    if (worker == 0) {
-        close(daemon->listener);
-        close(daemon->signals);
-        daemon_worker_run(client, daemon->options, parent);
+    struct ucred peer = {.uid = (uid_t)-1};
+    getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
+    if (!clients_add(&daemon->clients, connection, peer.uid))
+        close_promptly(connection);
+}
+
+static _Noreturn void become_worker(const struct daemon *daemon, const struct client *own,
+                                    pid_t parent)
+{
+    const struct clients *clients = &daemon->clients;
+    for (const struct client *at = clients->all; at < clients->all + clients->count; at++) {
+        if (at != own && at->state == CLIENT_WAITING)
+            close_promptly(at->connection);
     }
+    close_promptly(daemon->listener);
+    close(daemon->signals);
+    daemon_worker_run(own->connection, daemon->options, parent);
+}
+
+static void serve(struct daemon *daemon, struct client *client)
+{
+    pid_t parent = getpid();
+    client->worker = fork();
+    if (client->worker == 0)
+        become_worker(daemon, client, parent);
+    close_promptly(client->connection);
     int64_t allowed_ms = daemon->options->deadline_ms;
     if (allowed_ms != OPTION_UNLIMITED)
         allowed_ms += KILL_GRACE_MS;
-    if (worker > 0)
-        daemon->workers[daemon->worker_count++] =
-            (struct daemon_worker){worker, deadline_after(monotonic_ns(), allowed_ms)};
+    client->state = CLIENT_SERVED;
+    client->due = deadline_after(monotonic_ns(), allowed_ms);
+    if (client->worker < 0)
+        clients_remove(&daemon->clients, client);
 }
 
 /* Not every child is a worker: we inherit some across exec, and orphans as PID 1. */
-static void reap(struct daemon *daemon)
+static void reap(struct clients *clients)
 {
     for (pid_t child; (child = waitpid(-1, NULL, WNOHANG)) > 0;) {
-        for (size_t i = 0; i < daemon->worker_count; i++) {
-            if (daemon->workers[i].pid == child)
-                daemon->workers[i] = daemon->workers[--daemon->worker_count];
+        for (size_t i = 0; i < clients->count; i++) {
+            if (clients->all[i].worker == child)
+                clients_remove(clients, &clients->all[i]);
         }
     }
 }
 
-/* A stopped worker would not hear an alarm of its own. Returns when the next one is due. */
-static struct deadline kill_overdue(struct daemon *daemon)
+/* A stopped worker would not hear an alarm of its own. */
+static void kill_overdue(struct clients *clients)
+{
+    for (size_t i = 0; i < clients->count; i++) {
+        struct client *client = &clients->all[i];
+        if (client->state == CLIENT_SERVED && deadline_passed(client->due)) {
+            kill(client->worker, SIGKILL);
+            client->state = CLIENT_KILLED;
+            client->due = deadline_after(monotonic_ns(), KILL_GRACE_MS);
+        } else if (client->state == CLIENT_KILLED && deadline_passed(client->due)) {
+            client->state = CLIENT_STUCK;
+            client->due = DEADLINE_NEVER;
+        }
+    }
+}
+
+static struct deadline next_due(const struct clients *clients)
 {
     struct deadline next = DEADLINE_NEVER;
-    for (size_t i = 0; i < daemon->worker_count; i++) {
-        struct daemon_worker *worker = &daemon->workers[i];
-        if (deadline_passed(worker->kill_at)) {
-            kill(worker->pid, SIGKILL);
-            worker->kill_at = DEADLINE_NEVER;
-        }
-        next.at_ns = MIN(next.at_ns, worker->kill_at.at_ns);
-    }
+    for (size_t i = 0; i < clients->count; i++)
+        next.at_ns = MIN(next.at_ns, clients->all[i].due.at_ns);
     return next;
 }
 
@@ -135,7 +185,14 @@ static void stop_listening(struct daemon *daemon)
     struct stat status;
     if (stat(daemon->options->socket, &status) == 0 && status.st_ino == daemon->socket_inode)
         unlink(daemon->options->socket);
-    close(take_fd(&daemon->listener));
+    close_promptly(take_fd(&daemon->listener));
+    struct clients *clients = &daemon->clients;
+    for (size_t i = clients->count; i-- > 0;) {
+        if (clients->all[i].state == CLIENT_WAITING) {
+            close_promptly(clients->all[i].connection);
+            clients_remove(clients, &clients->all[i]);
+        }
+    }
 }
 
 static void take_signal(struct daemon *daemon)
@@ -144,21 +201,28 @@ static void take_signal(struct daemon *daemon)
     if (read(daemon->signals, &arrived, sizeof arrived) <= 0)
         return;
     if (arrived.ssi_signo == SIGCHLD)
-        reap(daemon);
+        reap(&daemon->clients);
     else if (daemon->listener >= 0)
         stop_listening(daemon);
 }
 
 void daemon_run(struct daemon *daemon)
 {
-    while (daemon->listener >= 0 || daemon->worker_count) {
+    struct clients *clients = &daemon->clients;
+    for (;;) {
+        kill_overdue(clients);
+        for (struct client *next; (next = clients_next(clients));)
+            serve(daemon, next);
+        if (daemon->listener < 0 && !clients_count_in(clients, CLIENT_SERVED) &&
+            !clients_count_in(clients, CLIENT_KILLED))
+            break;
         struct pollfd watches[] = {{daemon->signals, POLLIN}, {daemon->listener, POLLIN}};
-        poll(watches, daemon->worker_count < DAEMON_WORKERS_MAX ? 2 : 1,
-             deadline_poll_timeout(kill_overdue(daemon)));
+        poll(watches, COUNT_OF(watches), deadline_poll_timeout(next_due(clients)));
         if (watches[0].revents)
             take_signal(daemon);
         else if (watches[1].revents)
             accept_client(daemon);
     }
     close(daemon->signals);
+    clients_deinit(clients);
 }

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <linux/capability.h>
-#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -15,6 +14,7 @@
 #include "backtracer/daemon/archive.h"
 #include "backtracer/job/hook_job.h"
 #include "backtracer/report/attempt.h"
+#include "backtracer/util/expendable.h"
 
 struct worker {
     struct hook_job work;
@@ -38,34 +38,10 @@ static void keep_only_file_access(void)
     syscall(SYS_capset, &header, sets);
 }
 
-static void resume_own_name(void)
-{
-    (void)!setresgid(getegid(), (gid_t)-1, (gid_t)-1);
-    (void)!setresuid(geteuid(), (uid_t)-1, (uid_t)-1);
-    hook_job_reset_signals();
-}
-
-/*
- * What we write to a UNIX socket bears our real ids, and the client's output may lead to a service
- * that obeys root. Only root can change them. Our children never write there, and need access().
- */
-static void speak_in_name_of(const struct ucred *client)
-{
-    (void)!setresgid(client->gid, (gid_t)-1, (gid_t)-1);
-    (void)!setresuid(client->uid, (uid_t)-1, (uid_t)-1);
-    pthread_atfork(NULL, NULL, resume_own_name);
-
-    /* The client may now signal us. Better to die of a fault than to recover from a forged one. */
-    sigset_t all;
-    sigfillset(&all);
-    if (getuid() != geteuid())
-        pthread_sigmask(SIG_SETMASK, &all, NULL);
-}
-
-static void confine(const struct ucred *client, pid_t daemon)
+static void confine(pid_t daemon)
 {
     hook_job_reset_signals();
-    speak_in_name_of(client);
+    become_expendable();
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != daemon)
         _exit(EXIT_FAILURE);
@@ -124,6 +100,15 @@ static int open_sink(void *argument, enum wire_sink sink)
     return fd;
 }
 
+/*
+ * What we wrote to a socket would bear our ids. The journal would file it under our unit, and a
+ * service that obeys root would obey the client.
+ */
+static int write_to_socket(void *argument, int stream, const char *bytes, size_t size)
+{
+    return hook_target_write(&((struct worker *)argument)->hook, stream, bytes, size);
+}
+
 static void keep_copy(void *argument)
 {
     struct worker *worker = argument;
@@ -147,6 +132,7 @@ static void serve_crash(struct worker *worker)
         return;
     hook_job_prepare(work);
     work->delivery.open_sink = open_sink;
+    work->delivery.write_to_socket = write_to_socket;
     work->delivery.owner = worker;
     work->delivery.has_no_stderr = true;
     bool keeps_copy = *worker->options->json_to && !is_trial(&work->job.report);
@@ -168,9 +154,9 @@ static void serve_crash(struct worker *worker)
 
 void daemon_worker_run(int client, const struct options *options, pid_t daemon)
 {
-    struct ucred peer = {.uid = (uid_t)-1, .gid = (gid_t)-1};
+    struct ucred peer = {.uid = (uid_t)-1};
     getsockopt(client, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
-    confine(&peer, daemon);
+    confine(daemon);
     struct worker worker = {.options = options, .client_uid = peer.uid};
     worker.work.hook = &worker.hook;
 

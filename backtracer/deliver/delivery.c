@@ -50,11 +50,19 @@ static bool render_main(struct delivery *delivery, renderer *part)
     return render(delivery, (struct rendering){part, &delivery->view, &delivery->rendered});
 }
 
+/* No path leads to a socket, so it is stdout, or stderr by choice or for want of the path. */
+static struct output_proxy proxy_for(const struct delivery *delivery, const char *destination)
+{
+    int stream = option_stream(destination) == STDOUT_FILENO ? STDOUT_FILENO : STDERR_FILENO;
+    return (struct output_proxy){delivery->write_to_socket, delivery->owner, stream};
+}
+
 static void flush(struct delivery *delivery, struct deadline deadline)
 {
     if (!delivery->error || delivery->error == ETIMEDOUT)
-        delivery->error =
-            output_write(delivery->output, &delivery->rendered, &delivery->written, deadline);
+        delivery->error = output_write_by(
+            proxy_for(delivery, delivery->output_failed ? "" : delivery->options->output_to),
+            delivery->output, &delivery->rendered, &delivery->written, deadline);
 }
 
 static void note_failure(struct delivery *delivery, const char *destination, int error)
@@ -93,7 +101,9 @@ static void send_to_sink(struct delivery *delivery, enum wire_sink sink, const c
         return;
     AUTO_CLOSE int fd = delivery->open_sink(delivery->owner, sink);
     struct deadline deadline = deadline_share(delivery->deadline, SINK_PERCENT);
-    int error = fd < 0 ? -fd : output_write(fd, &text, &(size_t){0}, deadline);
+    int error = fd < 0 ? -fd
+                       : output_write_by(proxy_for(delivery, destination), fd, &text, &(size_t){0},
+                                         deadline);
     if (error)
         note_failure(delivery, destination, error);
     if (fd >= 0 && sink == WIRE_SINK_JSON)

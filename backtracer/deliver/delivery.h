@@ -15,12 +15,15 @@ struct delivery {
     struct report *report;
     const struct options *options; /* as given */
     int output;
+    bool output_failed; /* `output` is stderr, in place of what the options name */
     bool headline_is_out;
     bool has_no_stderr; /* ours is not the place for this report, and stands in for nothing */
     int64_t started_ns; /* what the report's elapsed time counts from */
     struct deadline deadline;
     /* Returns a descriptor for us to close, or -errno. */
     int (*open_sink)(void *owner, enum wire_sink sink);
+    /* If set, as in struct output_proxy. */
+    int (*write_to_socket)(void *owner, int stream, const char *bytes, size_t size);
     void *owner;
 
     struct view view;

@@ -46,6 +46,7 @@ void hook_job_prepare(struct hook_job *work)
         .report = &job->report,
         .options = &job->options,
         .output = work->hook->output,
+        .output_failed = context->output_error,
         .headline_is_out = context->flags & WIRE_HEADLINE_WRITTEN,
         .started_ns = context->monotonic_ns,
         .deadline = work->hook->deadline,

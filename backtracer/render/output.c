@@ -40,15 +40,24 @@ static void await_turn(int fd, struct deadline deadline)
         poll(NULL, 0, TURN_RETRY_MS);
 }
 
-static int write_pieces(int fd, bool is_file, const struct buffer *text, size_t *written,
-                        struct deadline deadline)
+static ssize_t write_piece(struct output_proxy proxy, int fd, const char *bytes, size_t size)
+{
+    if (!proxy.write)
+        return write(fd, bytes, size);
+    size = MIN(size, PIPE_BUF);
+    errno = proxy.write(proxy.owner, proxy.stream, bytes, size);
+    return errno ? -1 : (ssize_t)size;
+}
+
+static int write_pieces(struct output_proxy proxy, int fd, bool is_file, const struct buffer *text,
+                        size_t *written, struct deadline deadline)
 {
     while (*written < text->length) {
         if (!is_file && !deadline_wait(deadline, fd, POLLOUT))
             return ETIMEDOUT;
         const char *rest = text->bytes + *written;
         size_t size = text->length - *written;
-        ssize_t result = write(fd, rest, is_file ? size : piece_size(rest, size));
+        ssize_t result = write_piece(proxy, fd, rest, is_file ? size : piece_size(rest, size));
         if (result < 0 && errno != EAGAIN && errno != EINTR)
             return errno;
         *written += (size_t)MAX(result, 0);
@@ -58,13 +67,21 @@ static int write_pieces(int fd, bool is_file, const struct buffer *text, size_t 
 
 int output_write(int fd, const struct buffer *text, size_t *written, struct deadline deadline)
 {
+    return output_write_by((struct output_proxy){0}, fd, text, written, deadline);
+}
+
+int output_write_by(struct output_proxy proxy, int fd, const struct buffer *text, size_t *written,
+                    struct deadline deadline)
+{
     struct stat status;
     if (fstat(fd, &status) != 0)
         return errno;
+    if (!S_ISSOCK(status.st_mode))
+        proxy.write = NULL;
     if (S_ISREG(status.st_mode))
-        return write_pieces(fd, true, text, written, deadline);
+        return write_pieces(proxy, fd, true, text, written, deadline);
     await_turn(fd, deadline);
-    int error = write_pieces(fd, false, text, written, deadline);
+    int error = write_pieces(proxy, fd, false, text, written, deadline);
     set_lock(fd, F_UNLCK);
     return error;
 }

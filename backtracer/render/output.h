@@ -15,3 +15,14 @@
  * write(). SIGPIPE must be blocked or ignored.
  */
 int output_write(int fd, const struct buffer *text, size_t *written, struct deadline deadline);
+
+/* Somebody who writes to one of their streams for us: at most PIPE_BUF bytes, and 0 or an errno. */
+struct output_proxy {
+    int (*write)(void *owner, int stream, const char *bytes, size_t size);
+    void *owner;
+    int stream;
+};
+
+/* The same, but if `fd` is a socket and the proxy has a function, that does the writing. */
+int output_write_by(struct output_proxy proxy, int fd, const struct buffer *text, size_t *written,
+                    struct deadline deadline);

@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 
 #include "backtracer/symbols/allowance.h"
+#include "backtracer/util/expendable.h"
 #include "backtracer/util/guard.h"
 
 /* What a dying library prints must not land in the report. What a sanitizer prints must be seen. */
@@ -39,14 +40,6 @@ static void keep_only_own_fds(struct image_lookup *lookup, int reading_end, int 
     closefrom(FIRST_UNWANTED_FD);
 }
 
-/* Should memory run out after all, the kernel takes us rather than the crashed program. */
-static void volunteer_for_oom_killer(void)
-{
-    AUTO_CLOSE int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
-    if (fd >= 0)
-        (void)!write(fd, "1000", 4);
-}
-
 static _Noreturn void run_child(struct image_lookup lookup, const int ends[2], uint64_t memory,
                                 pid_t parent)
 {
@@ -55,7 +48,7 @@ static _Noreturn void run_child(struct image_lookup lookup, const int ends[2], u
     if (getppid() != parent)
         _exit(1);
     keep_only_own_fds(&lookup, ends[0], ends[1]);
-    volunteer_for_oom_killer();
+    become_expendable();
     allowance_set(memory);
     image_lookup_run(&lookup);
     _exit(0);

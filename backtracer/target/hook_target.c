@@ -196,6 +196,13 @@ int hook_target_open_sink(struct hook_target *hook, enum wire_sink sink)
     return request_descriptor(hook, WIRE_OPEN_SINK, &number, sizeof number);
 }
 
+int hook_target_write(struct hook_target *hook, int stream, const char *bytes, size_t size)
+{
+    send_request(hook, stream == STDOUT_FILENO ? WIRE_WRITE_STDOUT : WIRE_WRITE_STDERR, bytes,
+                 size);
+    return (int)-receive_reply(hook, NULL, 0, NULL);
+}
+
 int hook_target_pause(struct hook_target *hook)
 {
     uint32_t pid = (uint32_t)getpid();

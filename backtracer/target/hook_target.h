@@ -28,5 +28,9 @@ void hook_target_deinit(struct hook_target *hook);
 int hook_target_open_sink(struct hook_target *hook, enum wire_sink sink);
 int hook_target_pause(struct hook_target *hook);
 
+/* Has the process write up to WIRE_PATH_MAX bytes to its stdout or stderr. Returns 0 or an errno.
+ */
+int hook_target_write(struct hook_target *hook, int stream, const char *bytes, size_t size);
+
 /* Tells the hook that the report is out. The process is about to die. */
 void hook_target_finish(struct hook_target *hook);

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <sys/resource.h>
 
+#include "backtracer/util/expendable.h"
 #include "backtracer/util/macros.h"
 #include "protocol/cgroup.h"
 #include "protocol/options.h"
@@ -56,9 +57,7 @@ uint64_t memory_budget_left(struct memory_budget budget, uint64_t reserved)
 
 void memory_budget_enforce(struct memory_budget budget)
 {
-    AUTO_CLOSE int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
-    if (fd >= 0)
-        (void)!write(fd, "1000", 4);
+    become_expendable();
 
 #ifndef __SANITIZE_ADDRESS__ /* which dies of a refused mapping */
     char text[160];

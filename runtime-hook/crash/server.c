@@ -5,6 +5,7 @@
 #include <stddef.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include "protocol/messages.h"
 #include "protocol/text_scan.h"
@@ -197,6 +198,12 @@ static bool serve(struct server *server)
             break;
         case WIRE_PAUSE:
             serve_pause(server, request.number);
+            break;
+        case WIRE_WRITE_STDOUT:
+        case WIRE_WRITE_STDERR:
+            size = SYS(write, STDOUT_FILENO + request.operation - WIRE_WRITE_STDOUT, request.path,
+                       payload_size);
+            send_status(server, size < 0 ? -size : size < (long)payload_size ? EIO : 0);
             break;
         case WIRE_READY:
             server_greet(socket, server->incident);
