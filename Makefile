@@ -166,7 +166,8 @@ lint-sources: $(TIDY_STAMPS)
 	/usr/bin/python3 -m flake8 tests
 
 # Examples and test programs include <inquest.h> as a user does.
-$(BUILD)/obj/tidy/%.ok: private PROJECT_CFLAGS += -Iruntime-hook/api $(TOOL_CFLAGS)
+$(BUILD)/obj/tidy/%.ok: private PROJECT_CFLAGS += -Iruntime-hook/api -Itests/programs/$(ARCH) \
+	$(TOOL_CFLAGS)
 $(BUILD)/obj/tidy/%.ok: % .clang-tidy | $(SYSCALL_LIST)
 	@mkdir -p $(@D)
 	@$(CC) $(PROJECT_CFLAGS) -MM -MP -MT $@ -MF $@.d $<

@@ -7,7 +7,7 @@ import signal
 
 import pytest
 
-from harness import PROGRAMS, Report, marker, output_of, run, wait_until
+from harness import PROGRAMS, Report, machine, marker, output_of, run, wait_until
 from harness.living import every_way, hooked_ways
 
 
@@ -86,8 +86,11 @@ def test_options_shape_the_report(living, way):
     process = living("deadlock", **way)
     report = process.dump("--registers=all", "--symbolicate=off", "--limit=3", "--top=1")
     for thread in report.threads:
-        assert thread.registers.rip.value == thread.frames[0].address
-        assert int(thread.registers.rflags.value, 16) & 2  # which is always set
+        assert thread.registers[machine.PC].value == thread.frames[0].address
+        if machine.CPU == "x86_64":
+            assert int(thread.registers.rflags.value, 16) & 2  # which is always set
+        else:
+            assert int(thread.registers.pstate.value, 16) & 0x1f == 0  # the mode of user code
         assert not any(thread.functions)
     assert [bool(frame.omitted) for frame in report.threads[0].frames] == [False, True, False]
 

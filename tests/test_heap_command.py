@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from harness import Process, Report, run, wait_until
+from harness import Process, Report, machine, run, wait_until
 from harness.living import WAYS, hooked_ways
 from harness.process import output_of
 from harness.sandbox import under_filter
@@ -293,7 +293,8 @@ def test_crash_report_and_show(inquest, compiler, tmp_path):
     section = re.compile(r"^Heap: .*?^Images", re.MULTILINE | re.DOTALL)
     answers = section.search(outcome.stderr)
     assert answers.start() > outcome.stderr.index(" main ") and "held by shelf" in answers[0]
-    assert "Likely use after free: rbx points 40 bytes into a freed block of 200 B" in answers[0]
+    assert (f"Likely use after free: {machine.HOLDER} points 40 bytes into a freed block of 200 B"
+            in answers[0])
     assert section.search(output_of([inquest.command, "show", saved]))[0] == answers[0]
 
 

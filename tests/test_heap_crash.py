@@ -5,7 +5,7 @@ from signal import SIGSEGV
 
 import pytest
 
-from harness import run
+from harness import machine, run
 from harness.heaps import Blocks, block_of
 
 
@@ -61,7 +61,7 @@ def test_a_list_of_a_million(crash):
 @pytest.mark.parametrize("size", [40, 5000], ids=["cached", "in a bin"])
 def test_use_after_free(crash, size):
     report, blocks = crash(f"use_after_free={size}")
-    [use] = [use for use in report.heap.summary.dangling if use.register == "rbx"]
+    [use] = [use for use in report.heap.summary.dangling if use.register == machine.HOLDER]
     assert (int(use.address, 16), use.offset) == (blocks.freed.address, 16)
 
 

@@ -10,6 +10,9 @@ CPU = "aarch64" if EMULATED else platform.machine()
 TOOL_PREFIX = f"{CPU}-linux-gnu-" if EMULATED else ""
 FLAGS = os.environ.get("INQUEST_TESTS_CFLAGS", "").split()
 
+# The names in a report of the program counter, and of the register that machine_heaps.h fills.
+PC, HOLDER = {"x86_64": ("rip", "rbx"), "aarch64": ("pc", "x19")}[CPU]
+
 # Set in the guest of `make test-vm`, where the tests themselves are emulated too.
 IN_GUEST = "INQUEST_TESTS_GUEST" in os.environ
 

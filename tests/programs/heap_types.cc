@@ -2,6 +2,8 @@
 #include <cstring>
 #include <memory>
 
+#include "machine_heaps.h"
+
 namespace shop
 {
 struct Item {
@@ -38,5 +40,5 @@ int main()
         place = new shop::Book;
     lose_partners();
     wipe();
-    __asm__ volatile("movq $1, 0");
+    WRITE_TO_NULL_HOLDING(nullptr);
 }

@@ -11,10 +11,11 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <ucontext.h>
 #include <unistd.h>
+
+#include "machine_heaps.h"
 
 enum {
     MIB = 1 << 20,
@@ -55,10 +56,7 @@ __attribute__((noinline)) static void wipe(void)
 {
     char frames[32768];
     explicit_bzero(frames, sizeof frames);
-    __asm__ volatile(".irp name, ax, cx, dx, si, di, 8, 9, 10, 11; mov $0, %%r\\name; .endr"
-                     :
-                     :
-                     : "rax", "rcx", "rdx", "rsi", "rdi", "r8", "r9", "r10", "r11");
+    CLEAR_SCRATCH_REGISTERS();
 }
 
 static void in_thread(void *(*function)(void *))
@@ -152,10 +150,7 @@ static void *hold_in_each_way(__attribute__((unused)) void *argument)
     printf("holder %#x 0\n", gettid());
     wipe();
     sem_post(&is_set_up);
-    __asm__ volatile("mov %0, %%r12; not %%r12; movl $1, %2; 1: mov %1, %%eax; syscall; jmp 1b"
-                     :
-                     : "m"(hidden), "i"(SYS_pause), "m"(is_in_register)
-                     : "r12", "rax", "rcx", "r11");
+    SLEEP_HOLDING(hidden, is_in_register);
     return on_stack;
 }
 
@@ -315,7 +310,7 @@ static void use_after_free(void)
     keep(make("live", number));
     fflush(stdout);
     release(block);
-    __asm__ volatile("movq $1, 0" : : "b"(block + 16));
+    WRITE_TO_NULL_HOLDING(block + 16);
 }
 
 /* Overwrites headers, links, regions' records and arenas, all of which lie just below a block. */
@@ -341,7 +336,7 @@ static void scramble(void)
 static void crash(void)
 {
     fflush(stdout);
-    __asm__ volatile("movq $1, 0");
+    WRITE_TO_NULL_HOLDING(NULL);
 }
 
 static void wait_for_input(void)

@@ -8,6 +8,8 @@
 #include <thread>
 #include <vector>
 
+#include "machine_heaps.h"
+
 struct Leaf {
     virtual ~Leaf() = default;
     char secret[3000];
@@ -70,7 +72,7 @@ static void take_step(const std::string &step)
         Link **volatile block = static_cast<Link **>(calloc(1, 200));
         Link **field = block + 5;
         free(block);
-        asm volatile("mov (%0), %%rax; mov (%%rax), %%rax" : : "b"(field) : "rax", "memory");
+        FOLLOW_TWICE(field);
     }
 }
 

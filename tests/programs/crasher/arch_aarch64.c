@@ -90,14 +90,14 @@ static void add_syndrome(int number, siginfo_t *info, void *context)
     while ((record = (void *)at)->head.magic && record->head.magic != ESR_MAGIC)
         at += record->head.size;
     if (!record->head.magic) {
-        record[0] = (struct esr_context){{ESR_MAGIC, sizeof *record}, syndrome};
+        record[0] = (struct esr_context){{ESR_MAGIC, sizeof *record}};
         record[1].head = (struct _aarch64_ctx){0};
     }
+    record->esr = syndrome;
     hook_action.handler(number, info, context);
 }
 
-/* qemu leaves the syndrome out of a signal frame. This adds it as Linux does, unseen by the hook.
- */
+/* Sets the syndrome in the signal frame, unseen by the hook. qemu-user leaves that record out. */
 STEP(with_syndrome)
 {
     syndrome = strtoul(argument, NULL, 0);
