@@ -10,8 +10,7 @@
 
 enum {
     WORD = sizeof(uint64_t),
-    RED_ZONE = 128,
-    CONTROL_BLOCK_ALIGNMENT = 64
+    RED_ZONE = 128
 };
 
 /* Memory that the scan of the remaining mappings must pass over. */
@@ -98,22 +97,15 @@ static void scan_thread(struct scan *scan, const struct wire_thread *record)
     }
 }
 
-/* A thread's control block is at the top of its stack, and its first and third words point at it.
- */
-static uint64_t control_block_in(struct process *process, const struct mapping *mapping)
+static uint64_t control_block_in(struct process *process, const struct mapping *mapping,
+                                 uint64_t live_pointer)
 {
     bool is_guarded = mapping != process->map.mappings && mapping[-1].end == mapping->start &&
                       !mapping[-1].readable;
     if (mapping->inode || !mapping->writable || !is_guarded)
         return 0;
-    for (uint64_t at = mapping->end - CACHE_PAGE_SIZE; at < mapping->end;
-         at += CONTROL_BLOCK_ALIGNMENT) {
-        uint64_t words[3];
-        if (page_cache_read(process->memory, at, words, sizeof words) && words[0] == at &&
-            words[1] != at && words[2] == at)
-            return at;
-    }
-    return 0;
+    struct wire_span stack = {mapping->start, mapping->end - mapping->start};
+    return tls_pointer_in_stack(process->memory, stack, live_pointer);
 }
 
 void roots_find_ended_threads(struct heap *heap)
@@ -122,14 +114,17 @@ void roots_find_ended_threads(struct heap *heap)
     const struct memory_map *map = &capture->process.map;
     /* Not by the stack pointer: a thread may be in a coroutine, or on a signal stack. */
     AUTO_FREE bool *is_in_use = alloc_zeroed(map->count + 1, sizeof *is_in_use);
+    uint64_t live_pointer = 0;
     const struct wire_thread *record;
     for (size_t i = 0; (record = capture_record_at(capture, i)); i++) {
         uint64_t pointer = record->thread_pointer;
+        live_pointer = pointer ? pointer : live_pointer;
         is_in_use[memory_map_search(map, pointer ? pointer : record->registers[arch.sp])] = true;
     }
     heap->ended_threads = arena_alloc(&heap->arena, map->count * sizeof *heap->ended_threads);
     for (size_t i = 0; i < map->count && heap_may_go_on(heap, "finding threads", 0, 0); i++) {
-        uint64_t block = is_in_use[i] ? 0 : control_block_in(&capture->process, &map->mappings[i]);
+        uint64_t block =
+            is_in_use[i] ? 0 : control_block_in(&capture->process, &map->mappings[i], live_pointer);
         if (block)
             heap->ended_threads[heap->ended_thread_count++] = block;
     }
@@ -231,9 +226,13 @@ void roots_scan(struct heap *heap, const struct glibc *glibc)
     for (size_t i = 0; (record = capture_record_at(capture, i)); i++)
         scan_thread(&scan, record);
     /* Of a thread that has ended, only the control block still counts. */
-    for (size_t i = 0; i < heap->ended_thread_count; i++)
-        cover(&scan, memory_map_find(&capture->process.map, heap->ended_threads[i])->start,
-              heap->ended_threads[i]);
+    for (size_t i = 0; i < heap->ended_thread_count; i++) {
+        const struct mapping *stack =
+            memory_map_find(&capture->process.map, heap->ended_threads[i]);
+        struct wire_span block = tls_control_block(heap->ended_threads[i]);
+        cover(&scan, stack->start, MAX(block.address, stack->start));
+        cover(&scan, MIN(block.address + block.size, stack->end), stack->end);
+    }
     /* malloc's pointers to the headers of free chunks lie inside the objects before those. */
     for (size_t i = 0; i < heap->arena_count; i++)
         cover(&scan, glibc->arenas[i], glibc->arenas[i] + sizeof(struct malloc_state));

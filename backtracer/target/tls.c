@@ -8,6 +8,8 @@ enum {
     ENTRY_SIZE = 2 * sizeof(uint64_t),
     STATIC_REACH = 1024 * 1024,
     THREAD_RECORD_SIZE = 2304,
+    HEADER_SIZE = 2 * sizeof(uint64_t),
+    POINTER_ALIGNMENT = 16,
     RELOCATIONS_MAX = 1 << 16,
 };
 
@@ -46,6 +48,52 @@ struct wire_span tls_static_span(struct page_cache *memory, uint64_t thread_poin
         lowest -= THREAD_RECORD_SIZE;
     lowest -= lowest % sizeof(uint64_t);
     return (struct wire_span){lowest, highest + THREAD_RECORD_SIZE - lowest};
+}
+
+/* Where the pointer to the table comes first, the record lies just below the thread pointer. */
+static bool is_record_below(void)
+{
+    return arch.tls_table_offset == 0;
+}
+
+struct wire_span tls_control_block(uint64_t thread_pointer)
+{
+    return is_record_below() ? (struct wire_span){thread_pointer - THREAD_RECORD_SIZE,
+                                                  THREAD_RECORD_SIZE + HEADER_SIZE}
+                             : (struct wire_span){thread_pointer, THREAD_RECORD_SIZE};
+}
+
+/* From the thread pointer to the first block in its table, or 0. */
+static uint64_t first_block_offset(struct page_cache *memory, uint64_t thread_pointer)
+{
+    uint64_t table;
+    uint64_t block;
+    return page_cache_read_word(memory, thread_pointer + arch.tls_table_offset, &table) && table &&
+                   page_cache_read_word(memory, table + ENTRY_SIZE, &block)
+               ? block - thread_pointer
+               : 0;
+}
+
+/* The first and third words of a record that lies above the pointer both point at it. */
+static bool points_at_itself(struct page_cache *memory, uint64_t at)
+{
+    uint64_t words[3];
+    return page_cache_read(memory, at, words, sizeof words) && words[0] == at && words[1] != at &&
+           words[2] == at;
+}
+
+uint64_t tls_pointer_in_stack(struct page_cache *memory, struct wire_span stack, uint64_t model)
+{
+    uint64_t offset = is_record_below() ? first_block_offset(memory, model) : 0;
+    /* The blocks then lie between the pointer and the end, with room for some more. */
+    uint64_t reach = CACHE_PAGE_SIZE + (offset ? tls_static_span(memory, model).size : 0);
+    for (uint64_t below = POINTER_ALIGNMENT; below <= MIN(reach, stack.size);
+         below += POINTER_ALIGNMENT) {
+        uint64_t at = stack.address + stack.size - below;
+        if (offset ? first_block_offset(memory, at) == offset : points_at_itself(memory, at))
+            return at;
+    }
+    return 0;
 }
 
 bool tls_libc_offset(const struct image *libc, struct page_cache *memory, uint64_t *offset)
@@ -89,9 +137,8 @@ void tls_list_threads(const struct image *libc, struct page_cache *memory,
         return;
     uint32_t link_offset = described(libc, memory, "_thread_db_pthread_list", 2);
     uint32_t tid_offset = described(libc, memory, "_thread_db_pthread_tid", 2);
-    /* Where the pointer to the table comes first, the record lies just below the thread pointer. */
     uint32_t pointer_offset =
-        arch.tls_table_offset ? 0 : described(libc, memory, "_thread_db_sizeof_pthread", 0);
+        is_record_below() ? described(libc, memory, "_thread_db_sizeof_pthread", 0) : 0;
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
         uint64_t head = globals + described(libc, memory, lists[i], 2);
         uint64_t link = head;

@@ -14,6 +14,15 @@ size_t tls_blocks(struct page_cache *memory, uint64_t thread_pointer,
 /* The blocks that lie beside the thread pointer, and libc's own record of the thread. */
 struct wire_span tls_static_span(struct page_cache *memory, uint64_t thread_pointer);
 
+/* libc's record of the thread, and the words at the thread pointer. It may be a little too wide. */
+struct wire_span tls_control_block(uint64_t thread_pointer);
+
+/*
+ * The thread pointer that libc has put at the top of a stack, or 0 if there is none. `model` is
+ * that of any live thread, since all have the same layout.
+ */
+uint64_t tls_pointer_in_stack(struct page_cache *memory, struct wire_span stack, uint64_t model);
+
 /* From a thread pointer to libc's own variables. False if its relocations do not say. */
 bool tls_libc_offset(const struct image *libc, struct page_cache *memory, uint64_t *offset);
 
