@@ -1,12 +1,14 @@
 """What is particular to arm64: the link register, signatures, tags and the syndrome."""
 
 import re
+import struct
 from signal import SIGBUS, SIGILL, SIGSEGV, SIGTRAP
 
 import pytest
 
 from harness import machine, marker, output_of, run
 from test_api import FRAME_POINTERS, link
+from test_signals import require_core_files
 
 pytestmark = pytest.mark.skipif(machine.CPU != "aarch64", reason="`make test-arm64` runs these")
 
@@ -27,6 +29,17 @@ def test_the_syndrome_gives_the_access(crash, syndrome, step, access):
 def test_a_tag_is_no_part_of_a_fault_address(crash):
     report = crash("write_to=0x2a00000000000010").died_of(SIGSEGV)
     assert (report.signal.address, report.cause.kind) == ("0x10", "null-dereference")
+
+
+def test_a_core_keeps_the_tag(inquest, crasher, tmp_path):
+    require_core_files()
+    argv = [crasher, "write_to=0x2a00000000000010"]
+    for command in argv, inquest.preload(*argv):
+        assert run(["prlimit", "--core=unlimited", *command], cwd=tmp_path).status == -SIGSEGV
+        [core] = tmp_path.iterdir()
+        siginfo = struct.pack("iii4xQ", SIGSEGV, 0, 1, 0x2a00000000000010)
+        assert b"IGISCORE\0\0\0\0" + siginfo in core.read_bytes()  # the note NT_SIGINFO
+        core.unlink()
 
 
 def test_a_misaligned_call(crash):
@@ -99,9 +112,10 @@ def test_captures_agree_with_glibc(compiler, inquest, scene):
     assert int(output_of([program, f"{scene} frame-pointers", 1]).split()[0]) > 9000
 
 
-@pytest.mark.skipif(not machine.EMULATED, reason="only an emulated machine makes claims")
+@pytest.mark.skipif(not (machine.EMULATED or machine.IN_GUEST),
+                    reason="only an emulated machine makes claims")
 def test_the_machine_is_what_it_claims(crash):
     """Or the other tests would pass with nothing to strip, or with small pages."""
     page_size, is_signed = re.findall(r"\d+", crash("describe_machine").stdout)
     assert int(page_size) == (65536 if machine.EMULATED == "large-pages" else 4096)
-    assert int(is_signed) == (machine.EMULATED == "signed")
+    assert int(is_signed) == (machine.EMULATED == "signed" or machine.IN_GUEST)

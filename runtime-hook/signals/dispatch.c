@@ -7,7 +7,9 @@
 #include "runtime-hook/signals/program_handler.h"
 
 enum {
-    DEFAULT_FLAGS = SA_SIGINFO | SA_ONSTACK | SA_RESTART,
+    /* SA_EXPOSE_TAGBITS. A core has the tag of a fault's address, so what we queue again must. */
+    KEEP_TAG_FLAG = 0x800,
+    DEFAULT_FLAGS = SA_SIGINFO | SA_ONSTACK | SA_RESTART | KEEP_TAG_FLAG,
     /* SA_INTERRUPT, which does nothing and which the kernel drops. */
     HISTORIC_FLAG = 0x20000000
 };
