@@ -9,7 +9,7 @@ import pytest
 
 from harness import Process, output_of, wait_until
 from harness.living import every_way, hooked_ways
-from harness.sandbox import under_filter
+from harness.sandbox import UNPRIVILEGED, under_filter
 
 # A call that began afresh at the first dump would take longer than LATE_MS.
 SLEEP_MS, DUMP_AFTER_MS, LATE_MS = 4000, 1500, 5400
@@ -79,6 +79,22 @@ def test_every_call_as_all_that_a_process_does(living, sleepers, undisturbed, wa
         for process in processes:
             ended.update(endings(process))
     assert_undisturbed(ended, undisturbed, LATE_IF_RUNG if way else ())
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="only root may dump an undumpable process")
+def test_calls_that_proc_does_not_show(living, public_inquest, sleepers, undisturbed):
+    """The hook must then work out from the code what the signal overwrote."""
+    names = ["nanosleep", "sleep_until", "poll", "poll_for_ever", "ppoll", "select",
+             "epoll_for_ever", "pause", "sigsuspend", "sem_wait", "sem_timedwait"]
+    unreadable = public_inquest.prefix / "sleepers"
+    unreadable.write_bytes(sleepers.read_bytes())
+    unreadable.chmod(0o711)
+    process = living(SLEEP_MS, *names, program=unreadable, hook=public_inquest, user=UNPRIVILEGED)
+    wait_until(lambda: len(process.tids()) > len(names))
+    time.sleep(DUMP_AFTER_MS / 1000)
+    report = process.dump("--symbolicate=off", through=["setpriv", "--bounding-set=-sys_ptrace"])
+    assert len(report.threads) == len(names) + 1
+    assert_undisturbed(endings(process), undisturbed)
 
 
 SCRIPTS = {
