@@ -3,7 +3,7 @@
 ARM64 := $(abspath $(BUILD))/arm64
 ARM64_TOOLS := aarch64-linux-gnu-
 ARM64_PACKAGES := gcc-aarch64-linux-gnu g++-aarch64-linux-gnu libc6-dev-arm64-cross gcc libc6-dev \
-	procps python3-pytest python3-pytest-xdist python3-seccomp python3-jsonschema util-linux
+	pkgconf procps python3-pytest python3-pytest-xdist python3-seccomp python3-jsonschema util-linux
 ARM64_TESTS := $(patsubst %,tests/test_%.py,arm64 diagnosis own_handlers secrets signals stacks threads)
 
 # Each machine is a set of flags for qemu, and one for the compiler.
@@ -14,7 +14,9 @@ ARM64_QEMU_large-pages := -cpu cortex-a72 -p 65536
 ARM64_CFLAGS_signed := -mbranch-protection=standard
 
 ARM64_LIBRARIES := $(ARM64)/root/usr/lib/aarch64-linux-gnu
-ARM64_BUILD = $(ARM64)/$(if $(ARM64_CFLAGS_$*),$*,plain)
+arm64_build = $(ARM64)/$(if $(ARM64_CFLAGS_$(1)),$(1),plain)
+arm64_variables = BUILD=$(arm64_build) CC='$(ARM64_TOOLS)gcc --sysroot=$(ARM64)/root' \
+	AR=$(ARM64_TOOLS)ar CFLAGS='$(CFLAGS) $(ARM64_CFLAGS_$(1))' LDFLAGS=-L$(ARM64_LIBRARIES)
 
 .PHONY: test-arm64 $(ARM64_MACHINES:%=test-arm64-%)
 
@@ -23,11 +25,9 @@ test-arm64:
 	@$(MAKE) --no-print-directory -j1 $(ARM64_MACHINES:%=test-arm64-%)
 
 $(ARM64_MACHINES:%=test-arm64-%): test-arm64-%: $(ARM64)/emulator-% $(ARM64)/root.unpacked
-	@$(MAKE) --no-print-directory --silent -j$(shell nproc) all BUILD=$(ARM64_BUILD) \
-		CC='$(ARM64_TOOLS)gcc --sysroot=$(ARM64)/root' AR=$(ARM64_TOOLS)ar \
-		CFLAGS='$(CFLAGS) $(ARM64_CFLAGS_$*)' LDFLAGS=-L$(ARM64_LIBRARIES)
+	@$(MAKE) $(SUBMAKE_FLAGS) all $(call arm64_variables,$*)
 	INQUEST_TESTS_EMULATED=$* INQUEST_TESTS_CFLAGS='$(ARM64_CFLAGS_$*)' tests/arm64/with-emulator $< \
-		/usr/bin/python3 -m pytest $(ARM64_TESTS) -n auto --build=$(ARM64_BUILD) $(PYTEST_ARGS)
+		/usr/bin/python3 -m pytest $(ARM64_TESTS) -n auto --build=$(call arm64_build,$*) $(PYTEST_ARGS)
 
 # qemu looks for every path here first. The empty folder hides a thread of its own, which never stops.
 $(ARM64)/root.unpacked:

@@ -1,4 +1,4 @@
-"""The tests that do not apply to arm64, and those that qemu-user cannot run.
+"""The tests that do not apply to arm64, and those that qemu-user or the guest cannot run.
 
 Each reason has the patterns that find its tests by name. docs/platforms.md lists them.
 """
@@ -8,7 +8,8 @@ import re
 from . import machine
 
 NOT_ON_ARM64 = {
-    "no integer division faults on arm64": [r"test_fault\[divide", r"test_kinds\[(divide|byte_)"],
+    "no integer division faults on arm64": [
+        r"test_fault\[divide", r"test_kinds\[(divide|byte_)", r"only_writing\[divide"],
     "it needs an x86-64 instruction": [r"test_kinds\[(misaligned|halt|read_msr)"],
     "arm64 differs, and test_arm64.py has the case": [
         r"test_kinds\[(builtin_trap|wild_call|overrun)", r"no_destination\[return_through-six"],
@@ -27,9 +28,16 @@ NOT_EMULATED = {
     "qemu's memory map does not name the heap": ["test_registers_say_where", "heap_does_not_place"],
     "it needs a live process or the failing backtracer, which are tested natively": [
         "test_the_registers_of_a_", "test_the_daemon_and", "step_that_is_abandoned"],
-    "qemu writes a core file of its own making": ["test_core_dump"],
+    "qemu writes a core file of its own making": ["test_core_dump", "test_a_core_"],
     "qemu 7.2 has no vDSO": ["test_fault_in_the_vdso"],
     "it needs Rust or a shell for arm64": ["rust", "test_a_sender_is_named", "across_exec"],
+}
+
+NOT_IN_GUEST = {
+    "the arm64 guest has only gcc and g++, and no runtime but Python": [
+        "rust", "musl", "clang", "fortran", "valgrind", r"sleeps_on\[(perl|php)",
+        "test_a_leak_checker"],
+    "it takes too long under emulation": ["test_thousand_dumps"],
 }
 
 NOT_WITH_LARGE_PAGES = {
@@ -47,6 +55,7 @@ NOT_WITH_LARGE_PAGES = {
 
 def reason_to_skip(name):
     reasons = {**(NOT_ON_ARM64 if machine.CPU == "aarch64" else {}),
+               **(NOT_IN_GUEST if machine.CPU == "aarch64" and machine.IN_GUEST else {}),
                **(NOT_EMULATED if machine.EMULATED else {}),
                **(NOT_WITH_LARGE_PAGES if machine.EMULATED == "large-pages" else {})}
     return next((reason for reason, patterns in reasons.items()

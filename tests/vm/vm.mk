@@ -11,17 +11,25 @@ VM_PROGRAMS := $(BUILD)/obj/vm/idle_service
 # A guest is made again when its recipe's text changes, and not when a checkout touches the files.
 VM_RECIPE = $(shell echo $(VM_GUEST_PACKAGES) | cat - tests/vm/make-root tests/vm/job.service | cksum)
 
-.PHONY: test-vm vm-run vm-prefix vm-guest-amd64
+GUEST ?= amd64
 
-test-vm: COMMAND_IN_GUEST = python3 -m pytest tests/vm --build=/usr/local $(PYTEST_ARGS)
-vm-run: COMMAND_IN_GUEST = $(or $(value RUN),$(error Give a command, as in RUN='uname -a'))
+.PHONY: test-vm test-vm-amd64 vm-run vm-run-amd64 vm-prefix vm-guest-amd64
+
+# One after the other, since each takes two cores.
+test-vm:
+	@$(MAKE) --no-print-directory --keep-going -j1 test-vm-amd64 test-vm-arm64
+
+vm-run: vm-run-$(GUEST)
+vm-run-%: COMMAND_IN_GUEST = $(or $(value RUN),$(error Give a command, as in RUN='uname -a'))
 unexport RUN
+QUOTED_COMMAND = $(call quoted,$(COMMAND_IN_GUEST))
 
-test-vm vm-run:
+test-vm-amd64: COMMAND_IN_GUEST = python3 -m pytest tests/vm --build=/usr/local $(PYTEST_ARGS)
+
+test-vm-amd64 vm-run-amd64:
 	@packaging/need-packages $(BUILD_PACKAGES) $(VM_PACKAGES)
 	@$(MAKE) $(SUBMAKE_FLAGS) vm-prefix vm-guest-amd64 $(VM_PROGRAMS)
-	@tests/vm/boot $(VM_GUESTS)/amd64 $(VM_PREFIX) '$(subst ','\'',$(COMMAND_IN_GUEST))' \
-		$(VM_PROGRAMS) $(FILES)
+	@tests/vm/boot amd64 $(VM_GUESTS)/amd64 $(VM_PREFIX) $(QUOTED_COMMAND) $(VM_PROGRAMS) $(FILES)
 
 vm-prefix: all
 	rm -rf $(VM_PREFIX)
@@ -35,3 +43,5 @@ vm-guest-amd64: vm-guest-%:
 $(VM_PROGRAMS): $(BUILD)/obj/vm/%: tests/vm/%.c $(CONFIGURATION)
 	@mkdir -p $(@D)
 	$(CC) $(PROJECT_CFLAGS) -O2 -g -fno-optimize-sibling-calls -pthread -o $@ $<
+
+include tests/vm/arm64.mk
