@@ -26,12 +26,18 @@ $(BUILD)/share/man/%: packaging/man/fill $(wildcard packaging/man/*.in) \
 	@mkdir -p $(@D)
 	$< packaging/man/$(@F).in $(BUILD)/$(COMMAND) $(BUILD)/$(HEADER) >$@
 
-.PHONY: deb bundle
+.PHONY: deb bundle assemble-deb assemble-bundle
+
+deb: PACKAGING_PACKAGES := musl-tools dpkg-dev
+bundle: PACKAGING_PACKAGES := musl-tools
+deb bundle:
+	@packaging/need-packages $(BUILD_PACKAGES) $(PACKAGING_PACKAGES)
+	@$(MAKE) $(SUBMAKE_FLAGS) assemble-$@
 
 DEB_STAGE := $(DIST)/deb
 DEB_ROOT := $(DEB_STAGE)/debian/inquest
 
-deb: all musl
+assemble-deb: all musl
 	rm -rf $(DEB_STAGE)
 	$(MAKE) --no-print-directory --assume-old=all install DESTDIR=$(DEB_ROOT) PREFIX=/usr
 	install -d $(DEB_ROOT)/usr/share/doc/inquest
@@ -52,7 +58,8 @@ BUNDLE_COPIES := $(HEADER) $(PKG_CONFIG_FILE)
 BUNDLE_FILES := $(PROGRAMS) $(BUNDLE_COPIES) lib/$(SONAME) THIRD-PARTY-LICENCES \
 	$(MUSL_HOOK) lib/musl/$(SONAME) $(TRIAL)-musl
 
-bundle: $(BUNDLE)
+assemble-bundle: $(BUNDLE)
+	@echo 'The bundle is $(BUNDLE)'
 
 $(BUNDLE): $(BUNDLE_FILES:%=$(BUNDLE_ROOT)/%)
 	tar --create --file=$@ --use-compress-program='gzip -n' --format=ustar --sort=name \
@@ -62,6 +69,7 @@ $(BUNDLE): $(BUNDLE_FILES:%=$(BUNDLE_ROOT)/%)
 $(BUNDLE_ROOT)/$(BACKTRACER): $(call tool_objects,backtracer/main.c)
 $(BUNDLE_ROOT)/$(COMMAND): $(call tool_objects,backtracer/cli/main.c)
 $(BUNDLE_ROOT)/$(BACKTRACER) $(BUNDLE_ROOT)/$(COMMAND): $(BUNDLE_OBJECTS) $(STAGES)
+	@$(call require_archives,$(BUNDLE_LIBS))
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) $(TOOL_LDFLAGS) -static -s -o $@ \
 		$(filter %.o,$^) $(STAGES) $(BUNDLE_LIBS)

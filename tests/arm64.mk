@@ -2,7 +2,8 @@
 
 ARM64 := $(abspath $(BUILD))/arm64
 ARM64_TOOLS := aarch64-linux-gnu-
-ARM64_PACKAGES := gcc-aarch64-linux-gnu g++-aarch64-linux-gnu libc6-dev-arm64-cross gcc libc6-dev \
+ARM64_BUILD_PACKAGES := gcc-aarch64-linux-gnu libc6-dev-arm64-cross
+ARM64_PACKAGES := $(ARM64_BUILD_PACKAGES) g++-aarch64-linux-gnu gcc libc6-dev \
 	pkgconf procps python3-pytest python3-pytest-xdist python3-seccomp python3-jsonschema util-linux
 ARM64_TESTS := $(patsubst %,tests/test_%.py,arm64 diagnosis own_handlers secrets signals stacks threads)
 
@@ -18,7 +19,11 @@ arm64_build = $(ARM64)/$(if $(ARM64_CFLAGS_$(1)),$(1),plain)
 arm64_variables = BUILD=$(arm64_build) CC='$(ARM64_TOOLS)gcc --sysroot=$(ARM64)/root' \
 	AR=$(ARM64_TOOLS)ar CFLAGS='$(CFLAGS) $(ARM64_CFLAGS_$(1))' LDFLAGS=-L$(ARM64_LIBRARIES)
 
-.PHONY: test-arm64 $(ARM64_MACHINES:%=test-arm64-%)
+.PHONY: build-arm64 test-arm64 $(ARM64_MACHINES:%=test-arm64-%)
+
+build-arm64: $(ARM64)/root.unpacked
+	@packaging/need-packages $(ARM64_BUILD_PACKAGES)
+	@$(MAKE) $(SUBMAKE_FLAGS) all $(call arm64_variables,plain)
 
 test-arm64:
 	@packaging/need-packages $(ARM64_PACKAGES)
@@ -31,7 +36,7 @@ $(ARM64_MACHINES:%=test-arm64-%): test-arm64-%: $(ARM64)/emulator-% $(ARM64)/roo
 
 # qemu looks for every path here first. The empty folder hides a thread of its own, which never stops.
 $(ARM64)/root.unpacked:
-	tests/unpack-packages arm64 $(basename $@) $(filter-out gcc,$(BUILD_PACKAGES)) libstdc++6
+	tests/unpack-packages arm64 $(basename $@) $(LIBRARY_PACKAGES) libstdc++6
 	mkdir -p $(basename $@)/proc/self/task
 	@touch $@
 

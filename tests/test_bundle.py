@@ -10,8 +10,8 @@ from signal import SIGSEGV
 import pytest
 
 from harness import ROOT, Inquest, marker, output_of, run
-from harness.packaging import (BareRoot, clone_sources, glibc_needed, libraries_by_import,
-                               make_package)
+from harness.packaging import (UNPACKED_PACKAGES, BareRoot, clone_sources, glibc_needed,
+                               libraries_by_import, make_package)
 
 HOOK = "/opt/inquest/lib/libinquest.so"
 COMMAND = "/opt/inquest/bin/inquest"
@@ -106,6 +106,17 @@ def test_it_carries_the_licences(bundle):
     assert "GNU LESSER GENERAL PUBLIC LICENSE" in text
 
 
+def test_a_builders_own_archive_is_linked_and_credited(inquest, tmp_path):
+    shutil.copy(output_of(["cc", "-print-file-name=libiberty.a"]).strip(), tmp_path)
+    tarball = make_package("bundle", inquest.prefix, tmp_path / "dist",
+                           f"LDFLAGS=-L{tmp_path} -Wl,-Map={tmp_path}/")
+    assert f"{tmp_path}/libiberty.a" in (tmp_path / "inquest-backtracer.map").read_text()
+    shutil.unpack_archive(tarball, tmp_path)
+    text = (tmp_path / "inquest/THIRD-PARTY-LICENCES").read_text()
+    assert "==== libiberty.a, the builder's own; these are the terms of Debian's libiberty" in text
+    assert "==== libiberty=" not in text and str(tmp_path) not in text
+
+
 def test_the_oldest_glibc_is_as_documented(inquest, bundle, old_bundle):
     manual = (ROOT / "docs/installing.md").read_text()
     claims = [(2, int(minor)) for minor in re.findall(r"\| glibc 2\.(\d+) ", manual)]
@@ -178,8 +189,8 @@ def test_two_checkouts_give_the_same_bytes(tmp_path):
     tarballs = []
     for name in "one", "another/one":
         checkout = clone_sources(tmp_path / name)
-        output_of(["make", "-j2", "bundle", "SOURCE_DATE_EPOCH=1700000000"], cwd=checkout,
-                  timeout=600, umask=0o077 if tarballs else 0o022)
+        output_of(["make", "-j2", "bundle", "SOURCE_DATE_EPOCH=1700000000", UNPACKED_PACKAGES],
+                  cwd=checkout, timeout=600, umask=0o077 if tarballs else 0o022)
         tarballs += checkout.glob("build/dist/*.tar.gz")
     assert tarballs[0].read_bytes() == tarballs[1].read_bytes()
 

@@ -36,6 +36,9 @@ def files_in(root):
 def test_it_installs_works_and_leaves_nothing(sandbox, inquest, crasher, tmp_path):
     package = make_package("deb", inquest.prefix, tmp_path / "dist")
     root = BareRoot(tmp_path / "root")
+    for folder in "lib", "lib64":  # Debian's packages count on a merged /usr
+        (root.path / "usr" / folder).mkdir(parents=True)
+        (root.path / folder).symlink_to(f"usr/{folder}")
     root.add(f"/{DATABASE}/status")
     dependencies = set()
     add_dependencies(root, output_of(["dpkg-deb", "--field", package, "Depends"]), dependencies)

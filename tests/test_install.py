@@ -4,7 +4,7 @@ import shutil
 from signal import SIGSEGV
 
 from harness import ROOT, Inquest, marker, output_of, run
-from harness.packaging import clone_sources
+from harness.packaging import UNPACKED_PACKAGES, clone_sources
 
 
 def assert_works(tree, crasher):
@@ -50,8 +50,8 @@ def test_install_and_uninstall(inquest, crasher, tmp_path):
 
 def test_an_install_from_a_clone_outlives_the_checkout(crasher, tmp_path):
     checkout = clone_sources(tmp_path / "checkout")
-    output_of(["make", "-j2", "install", "CFLAGS=-O0", f"PREFIX={tmp_path}/prefix"],
-              cwd=checkout, timeout=300)
+    output_of(["make", "-j2", "install", "CFLAGS=-O0", f"PREFIX={tmp_path}/prefix",
+               UNPACKED_PACKAGES], cwd=checkout, timeout=300)
     shutil.rmtree(checkout)
     installed = Inquest(tmp_path / "prefix")
     assert_works(installed, crasher)

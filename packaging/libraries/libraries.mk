@@ -4,7 +4,8 @@
 library_column = $(shell sed '/^\x23/d; s/  */ /g' packaging/libraries/table | cut -d ' ' -f $(1))
 LIBRARIES := $(call library_column,1)
 # The API loads libunwind8 as it runs.
-BUILD_PACKAGES := gcc libc6-dev pkgconf libunwind8 $(call library_column,2)
+LIBRARY_PACKAGES := libc6-dev libunwind8 $(call library_column,2)
+BUILD_PACKAGES := gcc pkgconf $(LIBRARY_PACKAGES)
 
 # This machine's own pkg-config would lead a cross build to this machine's headers.
 PKG_CONFIG ?= $(if $(filter $(ARCH),$(shell uname -m)),,$(ARCH)-linux-gnu-)pkg-config
@@ -22,3 +23,9 @@ find_libraries = packaging/libraries/find $(FOUND_LIBRARIES) \
 library_flags = $(strip $(foreach name,$(2),$(file <$(FOUND_LIBRARIES)/$(name).$(1))))
 TOOL_CFLAGS = $(call library_flags,cflags,$(LIBRARIES))
 TOOL_LIBS = $(call library_flags,libs,$(LIBRARIES))
+
+shared_among = $(filter-out -l:%,$(filter -l%,$(1)))
+require_archives = [ -z '$(call shared_among,$(1))' ] || { \
+	echo 'The bundle is static, but no archive links for $(call shared_among,$(1)):' \
+		'see $(FOUND_LIBRARIES)/log. Put working archives in a folder and add LDFLAGS=-LFOLDER,' \
+		'or make the bundle on Debian: it runs on other systems.' >&2; exit 1; }

@@ -1,6 +1,7 @@
 """Makes packages, and roots that hold next to nothing to try them in."""
 
 import fcntl
+import os
 import re
 import shutil
 import tempfile
@@ -9,6 +10,10 @@ from pathlib import Path
 from .process import output_of, run
 from .programs import ROOT
 
+# For a build from scratch: where `make test` put the libraries that it could not install.
+UNPACKED_PACKAGES = "UNPACKED_PACKAGES=" + os.environ.get("UNPACKED_PACKAGES",
+                                                          f"{ROOT}/build/unpacked")
+
 
 def make_package(target, build, dist, *variables):
     """Other tests are using this build, so make may not rebuild it with other flags."""
@@ -16,8 +21,9 @@ def make_package(target, build, dist, *variables):
     dist.mkdir(exist_ok=True)
     with open(dist / "lock", "w") as lock:  # xdist workers may share it
         fcntl.flock(lock, fcntl.LOCK_EX)
-        output_of(["make", "--assume-old=all", f"--assume-old={build}/obj/configuration", target,
-                   f"BUILD={build}", f"DIST={dist}", *variables], cwd=ROOT, timeout=180)
+        output_of(["make", "--assume-old=all", f"--assume-old={build}/obj/configuration",
+                   f"assemble-{target}", f"BUILD={build}", f"DIST={dist}", *variables],
+                  cwd=ROOT, timeout=180)
     [package] = dist.glob("inquest*")
     return package
 
