@@ -31,7 +31,8 @@ PROJECT_CFLAGS = -std=c11 -D_GNU_SOURCE -I. -I$(BUILD)/obj/include $(WARNINGS) $
 accepted = $(shell $(CC) -Werror $(1) -x c -c -o /dev/null - </dev/null 2>/dev/null && echo $(1))
 HOOK_SIZE_FLAGS := $(or $(call accepted,-Oz -mgeneral-regs-only -flto -flto-partition=one \
 	-ffat-lto-objects -fno-inline-functions-called-once -fno-move-loop-invariants \
-	--param=max-completely-peel-times=0),-Os -fno-lto)
+	-fno-caller-saves -fno-forward-propagate --param=max-completely-peel-times=0 \
+	--param=max-jump-thread-duplication-stmts=0),-Os -fno-lto)
 
 # These follow CFLAGS, because the hook must hold to them whatever a packager asks for: fortify
 # imports symbols that musl lacks, and its dlopen must end in a jump.

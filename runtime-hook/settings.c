@@ -49,9 +49,9 @@ static const char *find_variable(char *const *environment, const char *name)
     return "";
 }
 
-static void share(const char *text, struct wire_span *in_context, struct wire_span *for_tracers)
+static struct wire_span span_of(const char *text)
 {
-    *in_context = *for_tracers = (struct wire_span){(uintptr_t)text, strlen(text)};
+    return (struct wire_span){(uintptr_t)text, strlen(text)};
 }
 
 static void load_options(char *const *environment)
@@ -61,11 +61,15 @@ static void load_options(char *const *environment)
         settings.context.flags = WIRE_OPTIONS_TOO_LONG;
         text = "";
     }
-    share(keep(text), &settings.context.options, &published.options);
+    struct wire_span options = span_of(keep(text));
+    published.options = options;
+    settings.context.options = options;
     options_parse(&settings.options, keep(text));
     settings.start_directory =
         *text && SYS(getcwd, strings_end, PATH_MAX) > 0 ? keep_written() : "";
-    share(settings.start_directory, &settings.context.start_directory, &published.start_directory);
+    struct wire_span start_directory = span_of(settings.start_directory);
+    published.start_directory = start_directory;
+    settings.context.start_directory = start_directory;
 }
 
 uint64_t settings_deadly_calls_in(char *const *environment)
@@ -119,7 +123,7 @@ static const char *find_program_path(const char *first_argument)
     const char *path = first_argument && *first_argument == '/'
                            ? first_argument
                            : (const char *)settings.context.executable_name;
-    return path && strlen(path) < PATH_MAX ? keep(path) : "";
+    return keep(path && strlen(path) < PATH_MAX ? path : "");
 }
 
 void settings_load(const char *first_argument, char *const *environment)

@@ -88,11 +88,12 @@ walk_foreign_stack(const struct frame_record *record, struct slice *slice)
             return caller;
         if ((uintptr_t)caller - (uintptr_t)record - 1 >= FOREIGN_FRAME_MAX)
             break;
-        for (void *const *word = (void *const *)caller; word <= &caller->return_address; word++) {
-            if (page_of((uintptr_t)word) != readable_page && !sys_is_readable(word))
-                return NULL;
-            readable_page = page_of((uintptr_t)word);
-        }
+        /* A record may lie across two pages. */
+        uintptr_t last_page = page_of((uintptr_t)&caller->return_address);
+        if (last_page != readable_page &&
+            !(sys_is_readable(caller) && sys_is_readable(&caller->return_address)))
+            break;
+        readable_page = last_page;
         record = caller;
     }
     return NULL;

@@ -16,7 +16,7 @@ struct session {
     const ucontext_t *context;
     struct keeper *keeper; /* once it has started */
     long clone_error;
-    int error;
+    int error; /* EBUSY until it gets under way */
 };
 
 /* Each side sets its own and then reads the other's. Pids, since a forked child inherits them. */
@@ -113,10 +113,8 @@ static void run_session(void *argument)
     const struct live_request *request = session->request;
     session->clone_error = live_try_calls();
     struct keeper *keeper = keeper_claim();
-    if (!keeper) {
-        session->error = EBUSY;
+    if (!keeper)
         return;
-    }
     struct incident incident;
     incident_init(&incident, session->context);
     parking_leave_ignored_signals_alone(session->context);
@@ -125,16 +123,17 @@ static void run_session(void *argument)
     incident_measure_memory(&incident);
     atomic_store(&stopping_pid, incident.context.pid);
 
-    session->error = stop_threads(request, &incident);
-    if (!session->error) {
+    int error = stop_threads(request, &incident);
+    if (!error) {
         incident_read_names(&incident);
         incident.output = request->output;
         if (request->output == LIVE_TO_OUTPUT)
             incident_open_output(&incident);
-        session->error = serve(session, keeper, &incident);
+        error = serve(session, keeper, &incident);
         if (incident.owns_output)
             files_close(incident.output);
     }
+    session->error = error;
     if (!session->keeper)
         keeper_release(keeper);
     parking_close(true);
@@ -143,7 +142,7 @@ static void run_session(void *argument)
 
 int live_report_from_handler(const struct live_request *request, const ucontext_t *context)
 {
-    struct session session = {request, context};
+    struct session session = {request, context, .error = EBUSY};
     turn_call(run_session, &session);
     return -session.error;
 }
@@ -153,7 +152,6 @@ static void try_session(struct session *session, ucontext_t *context)
     uint64_t mask = 0;
     sys_sigprocmask(SIG_SETMASK, ALL_SIGNALS, &mask);
     sigset_set_bits(&context->uc_sigmask, mask);
-    session->error = EBUSY;
     if (turn_try(TURN_LIVE)) {
         turn_call(run_session, session);
         turn_end();
@@ -166,7 +164,7 @@ int live_report_and_wait(struct live_request *request)
     request->flags |= WIRE_BY_CALL;
     ucontext_t context = {0};
     arch_capture_context(&context);
-    struct session session = {request, &context};
+    struct session session = {request, &context, .error = EBUSY};
     /* Between tries our signals are unblocked, so whoever has the turn can stop us. */
     for (int64_t until = sys_now() + SECONDS(60);; sys_sleep(RETRY_INTERVAL)) {
         try_session(&session, &context);

@@ -126,17 +126,21 @@ static int create(pthread_t *thread, const pthread_attr_t *attributes, void *sta
                   creator *next, const struct caller *caller)
 {
     MASK_IS_REAL_UNTIL_RETURN;
-    struct thread_slot *slot = c11_creation ? NULL : prepare_slot(start, argument, caller);
+    struct thread_slot *slot = NULL;
     if (c11_creation)
         c11_creation = C11_THROUGH_PTHREADS;
-    if (!slot)
-        return next(thread, attributes, start, argument);
-    if (attributes)
-        pthread_attr_getstacksize(attributes, &slot->stack_size);
-    /* Another copy of libc would take our key for one of its own. */
-    slot->is_unattended = next != NEXT(pthread_create);
-    int error = next(thread, attributes, start_thread, slot);
-    if (error)
+    else
+        slot = prepare_slot(start, argument, caller);
+    if (slot) {
+        if (attributes)
+            pthread_attr_getstacksize(attributes, &slot->stack_size);
+        /* Another copy of libc would take our key for one of its own. */
+        slot->is_unattended = next != NEXT(pthread_create);
+        start = start_thread;
+        argument = slot;
+    }
+    int error = next(thread, attributes, start, argument);
+    if (error && slot)
         thread_slot_release(slot);
     return error;
 }

@@ -85,12 +85,13 @@ long sandbox_try_calls(void)
     if (is_dumpable && SYS(prctl, PR_SET_DUMPABLE, 0) < 0)
         return 0;
     long child = 0;
-    for (size_t next = CALL_FIRST_TRIED; next < CALL_COUNT && child >= 0; next++) {
+    for (size_t next = CALL_FIRST_TRIED; next < CALL_COUNT; next++) {
         alignas(16) char stack[2048];
         child = sys_clone(CLONE_VM | CLONE_VFORK, stack + sizeof stack, try_from, &next);
-        if (child >= 0)
-            SYS(wait4, child, NULL, __WALL);
-        if (child >= 0 && next < CALL_COUNT)
+        if (child < 0)
+            break;
+        SYS(wait4, child, NULL, __WALL);
+        if (next < CALL_COUNT)
             sandbox_deadly_calls |= UINT64_C(1) << next;
     }
     if (is_dumpable)
