@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -154,7 +155,8 @@ int64_t sys_now(void)
     /* Where we may not read the clock, every wait must still come to an end. */
     static _Atomic int64_t latest_guess;
     int64_t now = sys_clock(CLOCK_MONOTONIC);
-    return now ? now : (latest_guess += MILLISECONDS(1) / 10);
+    const int64_t step = MILLISECONDS(1) / 10;
+    return now ? now : atomic_fetch_add(&latest_guess, step) + step;
 }
 
 struct timespec *sys_timeout_until(int64_t until, struct timespec *storage)

@@ -74,7 +74,7 @@ bool dispositions_init(void)
 {
     /* abort() calls libc's raise(), but before glibc 2.34 that name finds libpthread's. */
     void *raise_alias = next_function(NEXT_gsignal);
-    abort_init(NEXT(abort), raise_alias ? raise_alias : NEXT(raise));
+    abort_init(NEXT(abort), raise_alias ? raise_alias : next_function(NEXT_raise));
     struct image next;
     if (!is_before_an_interposer() || !image_find((uintptr_t)NEXT(sigaction), &next) ||
         !*text_after(next.path, "libjsig"))
