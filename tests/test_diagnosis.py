@@ -72,6 +72,26 @@ def test_the_access_and_the_overflowing_thread_are_named(cause):
     assert f"thread {report.crashed.tid} used up" in report.cause.summary
 
 
+@pytest.mark.parametrize("culprit", "023")
+def test_an_overflow_among_neighbouring_stacks(cause, culprit):
+    report = cause("overflow_among_threads", culprit).died_of(SIGSEGV)
+    assert report.cause.kind == "stack-overflow"
+    assert f"thread {report.crashed.tid} used up its stack of 8.0 MiB in" in report.cause.summary
+
+
+@pytest.mark.parametrize("kind, expected, summary", [
+    ("overflow_in_coroutine", "stack-overflow", r"used up its stack in \d+ turns"),
+    ("hidden_guard", "protected-access", "^inaccessible .* 8 bytes past the end of"),
+])
+def test_guards_that_are_no_mappings(cause, kind, expected, summary):
+    outcome = cause(kind)
+    if outcome.status == 77:
+        pytest.skip("MADV_GUARD_INSTALL needs Linux 6.13")
+    report = outcome.died_of(SIGSEGV)
+    assert report.cause.kind == expected
+    assert re.search(summary, report.cause.summary)
+
+
 @pytest.mark.parametrize("kind", ["truncated", "truncated_deleted"])
 def test_a_truncated_file_is_named(cause, tmp_path, kind):
     report = cause(kind, tmp_path / "table.db").died_of(SIGBUS)

@@ -7,6 +7,7 @@
 
 #include "backtracer/capture/disclosure.h"
 #include "backtracer/report/attempt.h"
+#include "backtracer/target/hidden_guards.h"
 #include "backtracer/util/alloc.h"
 
 void capture_attempt(struct capture *capture, const char *activity, void (*step)(void *argument),
@@ -36,6 +37,7 @@ static void open_process(void *argument)
     if (program && *program->path)
         report->executable = arena_string(&report->arena, program->path);
     capture->hook = process_image_at(process, process->target->context.hook_code);
+    hidden_guards_reveal(process);
 }
 
 bool capture_open(struct capture *capture, struct target *target)

@@ -163,6 +163,7 @@ void diagnose_segmentation_fault(const struct evidence *evidence)
 {
     const struct wire_signal *signal = evidence->signal;
     const char *access = arch.access_of(signal);
+    const struct mapping *mapping = memory_map_find(&evidence->process->map, signal->address);
     if (is_protection_fault(evidence))
         diagnose_protection_fault(evidence);
     else if (signal->address == evidence->registers->values[arch.pc] &&
@@ -170,7 +171,7 @@ void diagnose_segmentation_fault(const struct evidence *evidence)
         diagnose_bad_call(evidence);
     else if (diagnose_stack_overflow(evidence))
         return;
-    else if (signal->code == SEGV_MAPERR)
+    else if (signal->code == SEGV_MAPERR && !(mapping && mapping->is_hidden_guard))
         diagnose_unmapped(evidence);
     else
         diagnose_protected(evidence);

@@ -11,7 +11,7 @@ int32_t place_stack_owner(const struct capture *capture, const struct mapping *m
     if (strcmp(mapping->path, "[stack]") == 0)
         return pid;
     bool has_guard = mapping > capture->process.map.mappings && mapping[-1].end == mapping->start &&
-                     !mapping[-1].readable;
+                     !mapping[-1].readable && !mapping->may_hide_guards;
     int32_t owner = 0;
     for (size_t i = 0; i < capture->records.count && !mapping->inode; i++) {
         const struct wire_thread *record = &capture->records.records[i];

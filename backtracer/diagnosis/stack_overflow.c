@@ -93,7 +93,7 @@ bool diagnose_stack_overflow(const struct evidence *evidence)
                       is_told ? size_text(sound - sp).text : "far");
     } else {
         buffer_add(&text, "used up its stack");
-        if (stack)
+        if (stack && !stack->may_hide_guards)
             buffer_format(&text, " of %s", size_text(stack->end - stack->start).text);
         describe_cycle(&text, evidence->stack);
     }

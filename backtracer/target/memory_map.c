@@ -63,6 +63,12 @@ static bool parse_line(char *line, struct mapping *mapping)
     return mapping->start < mapping->end;
 }
 
+static void append(struct memory_map *map, struct mapping mapping)
+{
+    map->mappings = alloc_grow(map->mappings, &map->capacity, map->count + 1, sizeof mapping);
+    map->mappings[map->count++] = mapping;
+}
+
 void memory_map_parse(struct memory_map *map, char *text)
 {
     struct mapping previous = {.path = ""};
@@ -76,8 +82,8 @@ void memory_map_parse(struct memory_map *map, char *text)
             mapping.path = previous.path;
         else
             mapping.path = arena_string(&map->paths, mapping.path);
-        map->mappings = alloc_grow(map->mappings, &map->capacity, map->count + 1, sizeof mapping);
-        map->mappings[map->count++] = previous = mapping;
+        append(map, mapping);
+        previous = mapping;
     }
 }
 
@@ -85,6 +91,51 @@ void memory_map_deinit(struct memory_map *map)
 {
     free(map->mappings);
     arena_deinit(&map->paths);
+}
+
+static int compare_spans(const void *left, const void *right)
+{
+    return COMPARE(((const struct guarded_span *)left)->start,
+                   ((const struct guarded_span *)right)->start);
+}
+
+/* Appends what lies below `end` of `rest`, with the properties of `part`. */
+static void cut_off(struct memory_map *map, struct mapping *rest, struct mapping part, uint64_t end)
+{
+    part.start = rest->start;
+    part.end = rest->start = MIN(end, rest->end);
+    if (part.start < part.end)
+        append(map, part);
+}
+
+static void cut_off_span(struct memory_map *map, struct mapping *rest, struct guarded_span span)
+{
+    if (!rest->readable || rest->inode || span.start < rest->start ||
+        span.guard_end <= span.start || span.end < span.guard_end)
+        return;
+    struct mapping stack = *rest;
+    stack.may_hide_guards = false;
+    rest->may_hide_guards = true;
+    cut_off(map, rest, *rest, span.start);
+    cut_off(map, rest, (struct mapping){.path = rest->path, .is_hidden_guard = true},
+            span.guard_end);
+    cut_off(map, rest, stack, span.end);
+}
+
+void memory_map_add_guards(struct memory_map *map, struct guarded_span *spans, size_t count)
+{
+    if (!count)
+        return;
+    qsort(spans, count, sizeof *spans, compare_spans);
+    struct memory_map split = {.paths = map->paths};
+    for (size_t i = 0, next = 0; i < map->count; i++) {
+        struct mapping rest = map->mappings[i];
+        for (; next < count && spans[next].start < rest.end; next++)
+            cut_off_span(&split, &rest, spans[next]);
+        cut_off(&split, &rest, rest, rest.end);
+    }
+    free(map->mappings);
+    *map = split;
 }
 
 size_t memory_map_search(const struct memory_map *map, uint64_t address)

@@ -13,6 +13,8 @@ enum {
     RELOCATIONS_MAX = 1 << 16,
 };
 
+#define STACK_SIZE_MAX (UINT64_C(1) << 38)
+
 size_t tls_blocks(struct page_cache *memory, uint64_t thread_pointer,
                   uint64_t blocks[TLS_MODULES_MAX])
 {
@@ -126,28 +128,95 @@ static uint32_t described(const struct image *libc, struct page_cache *memory, c
     return number;
 }
 
+/* libc's lists of its records of threads. */
+struct thread_lists {
+    struct page_cache *memory;
+    uint64_t heads[2];
+    size_t head_count;
+    uint32_t link_offset;
+    size_t current; /* the list that is being followed */
+    uint64_t link;
+    size_t length;
+};
+
+/* Debuggers are told of those with a stack of libc's and those with the program's. */
+static struct thread_lists find_lists(const struct image *libc, struct page_cache *memory)
+{
+    uint64_t globals = image_exports_find(libc, memory, "__nptl_rtld_global");
+    if (!globals || !page_cache_read_word(memory, globals, &globals))
+        return (struct thread_lists){0};
+    return (struct thread_lists){
+        memory,
+        {globals + described(libc, memory, "_thread_db_rtld_global__dl_stack_used", 2),
+         globals + described(libc, memory, "_thread_db_rtld_global__dl_stack_user", 2)},
+        .head_count = 2,
+        .link_offset = described(libc, memory, "_thread_db_pthread_list", 2)};
+}
+
+/* 0 after the last. */
+static uint64_t next_record(struct thread_lists *lists)
+{
+    for (; lists->current < lists->head_count; lists->current++, lists->length = 0) {
+        uint64_t head = lists->heads[lists->current];
+        uint64_t link = lists->length ? lists->link : head;
+        if (lists->length++ < TARGET_THREADS_MAX &&
+            page_cache_read_word(lists->memory, link, &lists->link) && lists->link != head &&
+            lists->link > lists->link_offset)
+            return lists->link - lists->link_offset;
+    }
+    return 0;
+}
+
 void tls_list_threads(const struct image *libc, struct page_cache *memory,
                       void (*found)(void *argument, int32_t tid, uint64_t thread_pointer),
                       void *argument)
 {
-    static const char *const lists[] = {"_thread_db_rtld_global__dl_stack_user",
-                                        "_thread_db_rtld_global__dl_stack_used"};
-    uint64_t globals = image_exports_find(libc, memory, "__nptl_rtld_global");
-    if (!globals || !page_cache_read_word(memory, globals, &globals))
-        return;
-    uint32_t link_offset = described(libc, memory, "_thread_db_pthread_list", 2);
+    struct thread_lists lists = find_lists(libc, memory);
     uint32_t tid_offset = described(libc, memory, "_thread_db_pthread_tid", 2);
     uint32_t pointer_offset =
         is_record_below() ? described(libc, memory, "_thread_db_sizeof_pthread", 0) : 0;
-    for (size_t i = 0; i < COUNT_OF(lists); i++) {
-        uint64_t head = globals + described(libc, memory, lists[i], 2);
-        uint64_t link = head;
-        for (size_t count = 0; count < TARGET_THREADS_MAX &&
-                               page_cache_read_word(memory, link, &link) && link != head;
-             count++) {
-            int32_t tid;
-            if (page_cache_read(memory, link - link_offset + tid_offset, &tid, sizeof tid))
-                found(argument, tid, link - link_offset + pointer_offset);
-        }
+    for (uint64_t record; (record = next_record(&lists));) {
+        int32_t tid;
+        if (page_cache_read(memory, record + tid_offset, &tid, sizeof tid))
+            found(argument, tid, record + pointer_offset);
+    }
+}
+
+/* Nothing says where in a record its stack is described, but no other three words will fit. */
+static bool find_guarded_stack(struct page_cache *memory, uint64_t record, size_t record_size,
+                               struct guarded_span *stack)
+{
+    uint64_t words[CACHE_PAGE_SIZE / sizeof(uint64_t)];
+    size_t count = MIN(record_size / sizeof *words, COUNT_OF(words));
+    if (!page_cache_read(memory, record, words, count * sizeof *words))
+        return false;
+    for (size_t i = 0; i + 2 < count; i++) {
+        uint64_t start = words[i];
+        uint64_t size = words[i + 1];
+        uint64_t guard_size = words[i + 2];
+        /* The size is that which the program asked for, and need not be in pages. */
+        *stack = (struct guarded_span){start, start + guard_size,
+                                       roundup(start + size, CACHE_PAGE_SIZE)};
+        if (start && guard_size && (start | guard_size) % CACHE_PAGE_SIZE == 0 &&
+            start < stack->guard_end && stack->guard_end < record && record < stack->end &&
+            size < STACK_SIZE_MAX)
+            return true;
+    }
+    return false;
+}
+
+void tls_list_guarded_stacks(const struct image *libc, struct page_cache *memory,
+                             void (*found)(void *argument, struct guarded_span stack),
+                             void *argument)
+{
+    struct thread_lists lists = find_lists(libc, memory);
+    /* Stacks that are kept for reuse are on the list that follows the program's own. */
+    if (lists.head_count)
+        lists.heads[1] += 2 * sizeof(uint64_t);
+    size_t record_size = described(libc, memory, "_thread_db_sizeof_pthread", 0);
+    for (uint64_t record; (record = next_record(&lists));) {
+        struct guarded_span stack;
+        if (find_guarded_stack(memory, record, record_size, &stack))
+            found(argument, stack);
     }
 }

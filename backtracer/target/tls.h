@@ -30,3 +30,8 @@ bool tls_libc_offset(const struct image *libc, struct page_cache *memory, uint64
 void tls_list_threads(const struct image *libc, struct page_cache *memory,
                       void (*found)(void *argument, int32_t tid, uint64_t thread_pointer),
                       void *argument);
+
+/* The same for each stack that libc has made with a guard, whether or not it is still in use. */
+void tls_list_guarded_stacks(const struct image *libc, struct page_cache *memory,
+                             void (*found)(void *argument, struct guarded_span stack),
+                             void *argument);

@@ -1,4 +1,5 @@
 // causes KIND [ARGUMENT]: one crash for each thing that the diagnosis can say.
+#include <atomic>
 #include <cassert>
 #include <climits>
 #include <cstdio>
@@ -14,6 +15,7 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 #include "machine_causes.h" // from the folder that is named for the CPU
@@ -159,6 +161,48 @@ static void throw_after_catching()
     throw 42;
 }
 
+// Where guards are no mappings, the stacks of these threads are all one.
+static void overflow_among_threads(int culprit)
+{
+    static std::atomic<int> started;
+    std::vector<std::thread> threads;
+    threads.reserve(4);
+    for (int i = 0; i < 4; i++)
+        threads.emplace_back([=] {
+            for (started++; started < 4;)
+                usleep(1000);
+            if (i == culprit)
+                ping(0);
+            pause();
+        });
+    threads[0].join();
+}
+
+// Four stacks in one mapping, each with a guard that /proc does not show. Returns the second.
+static char *map_guarded_stacks(size_t size)
+{
+    const int guard_install = 102; // MADV_GUARD_INSTALL
+    char *stacks = static_cast<char *>(
+        mmap(nullptr, 4 * size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    for (size_t i = 0; i < 4; i++)
+        madvise(stacks + i * size, 2 * page, guard_install);
+    if (access(stacks, F_OK) == 0 || errno != EFAULT)
+        exit(77);
+    return stacks + size;
+}
+
+static void overflow_in_coroutine()
+{
+    ucontext_t context;
+    getcontext(&context);
+    context.uc_stack.ss_size = 1 << 20;
+    context.uc_stack.ss_sp = map_guarded_stacks(context.uc_stack.ss_size);
+    context.uc_link = nullptr;
+    makecontext(
+        &context, [] { ping(0); }, 0);
+    setcontext(&context);
+}
+
 using Argument = const char *;
 static void *const wild = reinterpret_cast<void *>(0xdeadbeefdeadbeef);
 
@@ -201,6 +245,9 @@ static const std::map<std::string, void (*)(Argument)> kinds = {
     {"not_standard", [](Argument) { throw_after_catching(); }},
     {"overflow", [](Argument) { ping(0); }},
     {"overflow_in_thread", [](Argument) { std::thread(ping, 0).join(); }},
+    {"overflow_among_threads", [](Argument culprit) { overflow_among_threads(atoi(culprit)); }},
+    {"overflow_in_coroutine", [](Argument) { overflow_in_coroutine(); }},
+    {"hidden_guard", [](Argument) { load(map_guarded_stacks(1 << 20) + 8); }},
     {"huge_frame", [](Argument) { store(alloca(size_t(zero + 64) << 20)); }},
     {"at_depth", [](Argument depth) { descend(atoi(depth)); }},
     {"syscall", [](Argument) { sync(); }},

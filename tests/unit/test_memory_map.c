@@ -69,6 +69,40 @@ TEST(lookup_at_the_edges)
     assert_int_equal(memory_map_search(&map, UINT64_MAX), 3);
 }
 
+TEST(hidden_guards_become_mappings)
+{
+    AUTO_MAP struct memory_map map = {0};
+    char text[] = "1000-2000 ---p 0 0:0 0\n2000-c000 rw-p 0 0:0 0\nc000-f000 rw-p 0 0:0 7 file\n";
+    memory_map_parse(&map, text);
+    struct guarded_span spans[] = {
+        {0x6000, 0x8000, 0xa000}, {0x3000, 0x4000, 0x6000},
+        {0x1000, 0x2000, 0x3000}, /* a guard that /proc shows */
+        {0x5000, 0x6000, 0x7000}, /* overlaps another */
+        {0xb000, 0xa000, 0x9000}, /* runs backwards */
+        {0xc000, 0xd000, 0xe000}, /* in a file */
+    };
+    memory_map_add_guards(&map, spans, COUNT_OF(spans));
+    static const struct mapping expected[] = {
+        {0x1000, 0x2000},
+        {0x2000, 0x3000, .readable = true, .may_hide_guards = true},
+        {0x3000, 0x4000, .is_hidden_guard = true},
+        {0x4000, 0x6000, .readable = true},
+        {0x6000, 0x8000, .is_hidden_guard = true},
+        {0x8000, 0xa000, .readable = true},
+        {0xa000, 0xc000, .readable = true, .may_hide_guards = true},
+        {0xc000, 0xf000, .readable = true},
+    };
+    assert_int_equal(map.count, COUNT_OF(expected));
+    for (size_t i = 0; i < map.count; i++) {
+        assert_int_equal(map.mappings[i].start, expected[i].start);
+        assert_int_equal(map.mappings[i].end, expected[i].end);
+        assert_int_equal(map.mappings[i].readable, expected[i].readable);
+        assert_int_equal(map.mappings[i].is_hidden_guard, expected[i].is_hidden_guard);
+        assert_int_equal(map.mappings[i].may_hide_guards, expected[i].may_hide_guards);
+    }
+    assert_string_equal(map.mappings[7].path, "file");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -76,6 +110,7 @@ int main(void)
         cmocka_unit_test(awkward_paths),
         cmocka_unit_test(senseless_lines_are_passed_over),
         cmocka_unit_test(lookup_at_the_edges),
+        cmocka_unit_test(hidden_guards_become_mappings),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
