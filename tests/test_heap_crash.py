@@ -16,7 +16,7 @@ def crash(inquest, compiler):
         argv = inquest.wrap(compiler.build("heaps.c"), *steps, "crash", format="json",
                             heap="yes", **{"deadline": "20s", **options})
         outcome = run(argv, env=env)
-        report = outcome.died_of(SIGSEGV, outcome.report.incomplete if incomplete is None
+        report = outcome.died_of(SIGSEGV, bool(outcome.report.incomplete) if incomplete is None
                                  else incomplete)
         assert "main" in report.crashed.functions
         assert not [note for note in report.notes or [] if "ing the heap" in note.text]
@@ -38,8 +38,9 @@ def test_leaks_are_those_that_valgrind_finds(crash, compiler):
     assert lost.objects == direct[1] + indirect[1] == len(blocks["lost"])
     assert lost.lost_count + lost.cycle_count == direct[1]
     assert lost.bytes == sum(block.size for block in blocks["lost"])
-    # valgrind counts what was asked for, and the mapped block has half a page more.
-    assert lost.bytes == direct[0] + indirect[0] + 2048
+    # valgrind counts what was asked for, and the mapped block has about half a page more.
+    excess = max(block.size for block in blocks["lost"]) - (2**20 - 16 - 2048)
+    assert lost.bytes == direct[0] + indirect[0] + excess
 
 
 def test_types_and_a_cycle_of_shared_pointers(inquest, compiler):

@@ -37,10 +37,10 @@ class Graph:
 
 @pytest.fixture(params=["traced", "rung", "unhooked"])
 def graph_of(inquest, compiler, without_ptrace, request):
-    def run_steps(*steps):
+    def run_steps(*steps, env={}):
         argv = [compiler.build("heaps.c"), *steps, "wait"]
         argv = argv if request.param == "unhooked" else inquest.wrap(*argv)
-        with Process(argv, stdin=PIPE) as process:
+        with Process(argv, stdin=PIPE, env=env) as process:
             process.wait_for_output()
             report = read_heap(inquest, process.children()[0] if "forked" in steps else process.pid,
                                without_ptrace if request.param == "rung" else ())
@@ -65,6 +65,13 @@ def test_objects_and_edges(graph_of):
 
 def test_every_kind_of_free_block(graph_of):
     graph = graph_of("bins")
+    graph.assert_exact()
+    assert graph.objects == graph.blocks["live"]
+
+
+def test_large_blocks_in_the_thread_cache(graph_of):
+    """Before glibc 2.42, so high a limit is ignored."""
+    graph = graph_of("bins", env={"GLIBC_TUNABLES": "glibc.malloc.tcache_max=1000000"})
     graph.assert_exact()
     assert graph.objects == graph.blocks["live"]
 
@@ -96,7 +103,8 @@ def test_roots_of_each_kind(graph_of):
     assert main_tls.startswith("TLS of thread") and mapping.startswith("anonymous mapping")
 
 
-@pytest.mark.parametrize("steps", ["leaks ended_thread", "coroutine", "thread_bins forked",
+@pytest.mark.parametrize("steps", ["leaks ended_thread", "coroutine",
+                                   "thread_bins coroutine ended_thread", "thread_bins forked",
                                    "undumpable mapped leaks regions"])
 def test_only_what_was_lost_is_unreachable(graph_of, steps):
     graph_of(*steps.split()).assert_exact()

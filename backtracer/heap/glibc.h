@@ -1,5 +1,5 @@
 /*
- * glibc's malloc, from 2.32 to 2.41 on 64-bit CPUs, read without its debug symbols. Every structure
+ * glibc's malloc, from 2.32 to 2.43 on 64-bit CPUs, read without its debug symbols. Every structure
  * is checked before it is believed, and a layout that we do not know gets a note and no graph.
  */
 #pragma once
@@ -30,10 +30,20 @@ static inline uint64_t unmask_link(uint64_t address, uint64_t word)
     return word ^ (address >> 12);
 }
 
+/* What differs between releases. */
+struct glibc_layout {
+    long last_minor;
+    bool has_fastbins;
+    size_t cache_bins;        /* in a thread's cache */
+    bool cache_counts_chunks; /* and not the room that is left */
+    uint64_t mapped_tail;     /* the end of its mapping, which a mapped chunk's size leaves out */
+};
+
+/* An arena, as it is where there are fastbins. Elsewhere `top` follows `flags`. */
 struct malloc_state {
     uint32_t mutex;
     uint32_t flags;
-    uint32_t have_fastchunks;
+    uint64_t have_fastchunks;
     uint64_t fastbins[FASTBIN_COUNT];
     uint64_t top;
     uint64_t last_remainder;
@@ -48,9 +58,18 @@ struct malloc_state {
 
 struct glibc {
     const struct image *image;
+    const struct glibc_layout *layout;
+    uint64_t break_start;          /* of the main arena's memory; 0 if it has none */
     uint64_t data_start, data_end; /* its initialised variables */
     uint64_t *arenas;              /* the main one first; as many as the heap's arena_count */
 };
+
+/* The size of an arena's record in the process. */
+uint64_t glibc_arena_size(const struct glibc *glibc);
+
+/* False if there is no arena at `address`. */
+bool glibc_read_arena(struct heap *heap, const struct glibc *glibc, uint64_t address,
+                      struct malloc_state *state);
 
 /* Adds the arenas' segments to the heap. */
 bool glibc_find_arenas(struct heap *heap, struct glibc *glibc);

@@ -4,17 +4,25 @@
 #include <stddef.h>
 #include <string.h>
 
+#include "backtracer/target/glibc_version.h"
 #include "backtracer/target/image_exports.h"
-#include "backtracer/unwind/arch.h"
 
 enum {
     MINOR_FIRST = 32, /* from which free lists are masked */
-    MINOR_LAST = 41,  /* after which the thread caches changed shape */
     NONCONTIGUOUS = 2,
     /* A thread arena is a chain of regions of this size and alignment, each with a heap_info. */
     REGION_SIZE = 64 << 20,
     REGIONS_MAX = 1 << 16,
     DATA_SEARCH_MAX = 1 << 20,
+    FAST_PART_SIZE =
+        offsetof(struct malloc_state, top) - offsetof(struct malloc_state, have_fastchunks),
+    SORTED_PART_SIZE = sizeof(struct malloc_state) - offsetof(struct malloc_state, top),
+};
+
+static const struct glibc_layout layouts[] = {
+    {41, .has_fastbins = true, .cache_bins = 64, .cache_counts_chunks = true},
+    {42, .has_fastbins = true, .cache_bins = 76},
+    {43, .cache_bins = 76, .mapped_tail = CHUNK_HEADER_SIZE},
 };
 
 struct heap_info {
@@ -53,42 +61,53 @@ static bool find_libc(struct heap *heap, struct glibc *glibc)
            refuse(heap, "the process does not use glibc, whose malloc alone is understood");
 }
 
-static bool check_version(struct heap *heap, const struct glibc *glibc)
+static bool choose_layout(struct heap *heap, struct glibc *glibc)
 {
-    struct page_cache *memory = heap->capture->process.memory;
-    uint64_t text;
-    char version[16] = "";
-    if (arch.evaluate_getter(
-            memory, image_exports_find(glibc->image, memory, "gnu_get_libc_version"), 0, &text))
-        page_cache_read_string(memory, text, version, sizeof version);
-    long minor = strncmp(version, "2.", 2) == 0 ? strtol(version + 2, NULL, 10) : 0;
-    heap->allocator = arena_format(&heap->arena, "glibc %s", version);
-    return (minor >= MINOR_FIRST && minor <= MINOR_LAST) ||
-           refuse(heap, "glibc 2.%d to 2.%d are understood, and this is %s", MINOR_FIRST,
-                  MINOR_LAST, *version ? version : "of an unknown version");
+    struct glibc_version version = glibc_version_of(glibc->image, heap->capture->process.memory);
+    heap->allocator = arena_format(&heap->arena, "glibc %s", version.text);
+    for (size_t i = 0; i < COUNT_OF(layouts) && version.minor >= MINOR_FIRST; i++) {
+        glibc->layout = &layouts[i];
+        if (version.minor <= layouts[i].last_minor)
+            return true;
+    }
+    return refuse(heap, "glibc 2.%d to 2.%ld are understood, and this is %s", MINOR_FIRST,
+                  layouts[COUNT_OF(layouts) - 1].last_minor,
+                  *version.text ? version.text : "of an unknown version");
 }
 
-static bool read_arena(struct heap *heap, uint64_t address, struct malloc_state *state)
+uint64_t glibc_arena_size(const struct glibc *glibc)
 {
+    return sizeof(struct malloc_state) - (glibc->layout->has_fastbins ? 0 : FAST_PART_SIZE);
+}
+
+bool glibc_read_arena(struct heap *heap, const struct glibc *glibc, uint64_t address,
+                      struct malloc_state *state)
+{
+    uint64_t top_field = address + glibc_arena_size(glibc) - SORTED_PART_SIZE;
     /* The last bin is never used, and an empty bin points twice at just before itself. */
     size_t last = COUNT_OF(state->bins) - 2;
-    uint64_t empty =
-        address + offsetof(struct malloc_state, bins) + last * sizeof(uint64_t) - CHUNK_HEADER_SIZE;
+    uint64_t empty = top_field + offsetof(struct malloc_state, bins) -
+                     offsetof(struct malloc_state, top) + last * sizeof(uint64_t) -
+                     CHUNK_HEADER_SIZE;
     uint64_t word;
     struct page_cache *memory = heap->capture->process.memory;
+    memset(state->fastbins, 0, sizeof state->fastbins);
     return page_cache_read_word(memory, empty + CHUNK_HEADER_SIZE, &word) && word == empty &&
-           page_cache_read(memory, address, state, sizeof *state) &&
+           page_cache_read(memory, address, state, top_field - address) &&
+           page_cache_read(memory, top_field, (char *)state + offsetof(struct malloc_state, top),
+                           SORTED_PART_SIZE) &&
            state->bins[last + 1] == empty && state->system_mem <= state->max_system_mem &&
            state->top && state->next;
 }
 
 /* The arenas form a ring. Returns how many, or 0 if `first` is not on one. */
-static size_t follow_ring(struct heap *heap, uint64_t first, uint64_t *arenas)
+static size_t follow_ring(struct heap *heap, struct glibc *glibc, uint64_t first)
 {
     struct malloc_state state;
     uint64_t address = first;
-    for (size_t count = 0; count < GLIBC_ARENAS_MAX && read_arena(heap, address, &state);) {
-        arenas[count++] = address;
+    for (size_t count = 0;
+         count < GLIBC_ARENAS_MAX && glibc_read_arena(heap, glibc, address, &state);) {
+        glibc->arenas[count++] = address;
         address = state.next;
         if (address == first)
             return count;
@@ -107,7 +126,7 @@ static bool find_ring(struct heap *heap, struct glibc *glibc)
         glibc->data_end = glibc->data_start + MIN(at->p_filesz, DATA_SEARCH_MAX);
         for (uint64_t arena = glibc->data_start; arena < glibc->data_end;
              arena += sizeof(uint64_t)) {
-            heap->arena_count = follow_ring(heap, arena, glibc->arenas);
+            heap->arena_count = follow_ring(heap, glibc, arena);
             if (heap->arena_count)
                 return true;
         }
@@ -122,7 +141,8 @@ static void note_unfollowed(struct heap *heap, uint64_t arena, const char *why)
 }
 
 /* The top chunk's size is the likeliest of all to be overwritten, so the map gives the extent. */
-static void add_main_arena(struct heap *heap, uint64_t arena, const struct malloc_state *state)
+static void add_main_arena(struct heap *heap, struct glibc *glibc, uint64_t arena,
+                           const struct malloc_state *state)
 {
     const struct memory_map *map = &heap->capture->process.map;
     const struct mapping *last = memory_map_find(map, state->top);
@@ -142,6 +162,7 @@ static void add_main_arena(struct heap *heap, uint64_t arena, const struct mallo
     if (end > last->end || end <= state->top || end % CACHE_PAGE_SIZE)
         end = last->end;
     uint64_t start = roundup(end - state->system_mem, CHUNK_HEADER_SIZE);
+    glibc->break_start = start;
     if (state->top % CHUNK_HEADER_SIZE || start > state->top || !memory_map_find(map, start))
         note_unfollowed(heap, arena, "its size does not match the memory map");
     else
@@ -149,7 +170,8 @@ static void add_main_arena(struct heap *heap, uint64_t arena, const struct mallo
                          (struct heap_segment){start, end, state->top, .was_locked = state->mutex});
 }
 
-static void add_thread_arena(struct heap *heap, uint64_t arena, const struct malloc_state *state)
+static void add_thread_arena(struct heap *heap, struct glibc *glibc, uint64_t arena,
+                             const struct malloc_state *state)
 {
     /* The arena follows the first region's heap_info, whose size depends on the version. */
     uint64_t header_size = arena % REGION_SIZE;
@@ -161,7 +183,7 @@ static void add_thread_arena(struct heap *heap, uint64_t arena, const struct mal
             info.arena != arena || info.size > REGION_SIZE || info.size < CACHE_PAGE_SIZE ||
             info.previous % REGION_SIZE)
             break;
-        uint64_t start = region + header_size + (info.previous ? 0 : sizeof *state);
+        uint64_t start = region + header_size + (info.previous ? 0 : glibc_arena_size(glibc));
         heap_add_segment(heap, (struct heap_segment){roundup(start, CHUNK_HEADER_SIZE),
                                                      region + info.size, i ? 0 : state->top,
                                                      .was_locked = state->mutex});
@@ -174,12 +196,12 @@ static void add_thread_arena(struct heap *heap, uint64_t arena, const struct mal
 bool glibc_find_arenas(struct heap *heap, struct glibc *glibc)
 {
     *glibc = (struct glibc){0};
-    if (!find_libc(heap, glibc) || !check_version(heap, glibc) || !find_ring(heap, glibc))
+    if (!find_libc(heap, glibc) || !choose_layout(heap, glibc) || !find_ring(heap, glibc))
         return false;
     for (size_t i = 0; i < heap->arena_count; i++) {
         struct malloc_state state;
-        if (read_arena(heap, glibc->arenas[i], &state))
-            (i ? add_thread_arena : add_main_arena)(heap, glibc->arenas[i], &state);
+        if (glibc_read_arena(heap, glibc, glibc->arenas[i], &state))
+            (i ? add_thread_arena : add_main_arena)(heap, glibc, glibc->arenas[i], &state);
     }
     heap_sort_segments(heap);
     return true;

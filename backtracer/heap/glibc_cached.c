@@ -5,45 +5,58 @@
 
 enum {
     WORD = sizeof(uint64_t),
-    TCACHE_BINS = 64,
+    SMALL_BINS = 64,
     SIZE_STEP = 16,
+    LARGE_BIN_BASE = 1024,
+    /* malloc splits off no less than a chunk, and 2.43 may round the size of a cache up twice. */
+    CACHE_SLACK = 2 * SIZE_STEP,
     UNWALKED_MAX = 4096,
     TLS_SIZE_MAX = 4096
 };
 
-struct tcache {
-    uint16_t counts[TCACHE_BINS];
-    uint64_t entries[TCACHE_BINS];
+/* Of chunks, with both ends included. */
+struct sizes {
+    uint64_t least, most;
 };
 
 struct sweep {
     struct heap *heap;
+    const struct glibc_layout *layout;
     struct page_cache *memory;
     size_t unwalked_count;
 };
 
-static uint64_t size_of_bin(size_t bin)
+/* A small bin has one size. Each large one, which a tunable turns on, has twice the last's. */
+static struct sizes sizes_of_bin(size_t bin)
 {
-    return CHUNK_SIZE_MIN + bin * SIZE_STEP;
+    if (bin < SMALL_BINS)
+        return (struct sizes){CHUNK_SIZE_MIN + bin * SIZE_STEP, CHUNK_SIZE_MIN + bin * SIZE_STEP};
+    uint64_t least = (uint64_t)LARGE_BIN_BASE << (bin - SMALL_BINS);
+    return (struct sizes){least, 2 * least};
 }
 
-/* The object that starts just there and has the size of that bin, or NULL. */
-static struct heap_object *object_in_bin(struct heap *heap, uint64_t address, size_t bin)
+static bool is_among(uint64_t size, struct sizes sizes)
+{
+    return size >= sizes.least && size <= sizes.most;
+}
+
+/* The object that starts just there and has such a size, or NULL. */
+static struct heap_object *object_of_size(struct heap *heap, uint64_t address, struct sizes sizes)
 {
     uint32_t found = heap_find(heap, address);
     struct heap_object *object = found == NO_NODE ? NULL : &heap->objects[found];
-    return object && object->address == address && object->words == size_of_bin(bin) / WORD - 1
+    return object && object->address == address && is_among(heap_size_of(heap, found) + WORD, sizes)
                ? object
                : NULL;
 }
 
 /* A list may lead through chunks that the walk did not get to, and back to those that it did. */
-static bool is_unwalked_chunk(struct sweep *sweep, uint64_t address, size_t bin)
+static bool is_unwalked_chunk(struct sweep *sweep, uint64_t address, struct sizes sizes)
 {
     uint64_t header;
     return sweep->heap->is_partial && sweep->unwalked_count < UNWALKED_MAX &&
            page_cache_read_word(sweep->memory, address - WORD, &header) &&
-           chunk_size(header) == size_of_bin(bin) && ++sweep->unwalked_count;
+           is_among(chunk_size(header), sizes) && ++sweep->unwalked_count;
 }
 
 static void note_broken_list(struct heap *heap, uint64_t block)
@@ -66,11 +79,11 @@ static void remove_list(struct sweep *sweep, uint64_t link, uint64_t lead, size_
 {
     for (uint64_t address, previous = 0; link; previous = address) {
         address = link + lead;
-        struct heap_object *object = object_in_bin(sweep->heap, address, bin);
+        struct heap_object *object = object_of_size(sweep->heap, address, sizes_of_bin(bin));
         if (object) {
             heap_count_free(sweep->heap, address, object->words * WORD);
             object->words = 0;
-        } else if (!is_unwalked_chunk(sweep, address, bin)) {
+        } else if (!is_unwalked_chunk(sweep, address, sizes_of_bin(bin))) {
             note_broken_list(sweep->heap, previous);
             return;
         }
@@ -83,22 +96,35 @@ static void remove_list(struct sweep *sweep, uint64_t link, uint64_t lead, size_
     }
 }
 
+/* A cache is a 16-bit count for each bin, and then a list for each. */
+static void remove_lists_of_cache(struct sweep *sweep, uint64_t cache)
+{
+    uint64_t lists = cache + sweep->layout->cache_bins * sizeof(uint16_t);
+    for (size_t bin = 0; bin < sweep->layout->cache_bins; bin++) {
+        uint16_t count;
+        uint64_t first;
+        if (page_cache_read(sweep->memory, cache + bin * sizeof count, &count, sizeof count) &&
+            (count || !sweep->layout->cache_counts_chunks) &&
+            page_cache_read_word(sweep->memory, lists + bin * WORD, &first))
+            remove_list(sweep, first, 0, bin);
+    }
+}
+
 /* libc's thread-local variables have no symbols, but only one points at a block of this size. */
 static void remove_thread_cache(struct sweep *sweep, uint64_t variables, uint64_t size)
 {
-    size_t own_bin = (sizeof(struct tcache) + CHUNK_HEADER_SIZE - CHUNK_SIZE_MIN) / SIZE_STEP;
+    uint64_t least =
+        roundup(sweep->layout->cache_bins * (sizeof(uint16_t) + WORD) + WORD, SIZE_STEP);
+    struct sizes sizes = {least, least + CACHE_SLACK};
     uint64_t word;
     for (uint64_t at = 0; at < size && page_cache_read_word(sweep->memory, variables + at, &word);
          at += WORD) {
-        struct heap_object *object = object_in_bin(sweep->heap, word, own_bin);
-        struct tcache cache;
-        if ((!object && !is_unwalked_chunk(sweep, word, own_bin)) ||
-            !page_cache_read(sweep->memory, word, &cache, sizeof cache))
+        struct heap_object *object = object_of_size(sweep->heap, word, sizes);
+        if (!object && !is_unwalked_chunk(sweep, word, sizes))
             continue;
         if (object)
             object->words = 0;
-        for (size_t bin = 0; bin < TCACHE_BINS; bin++)
-            remove_list(sweep, cache.counts[bin] ? cache.entries[bin] : 0, 0, bin);
+        remove_lists_of_cache(sweep, word);
         return;
     }
 }
@@ -121,11 +147,11 @@ static void remove_thread_caches(struct sweep *sweep, const struct image *libc)
 
 void glibc_remove_cached(struct heap *heap, const struct glibc *glibc)
 {
-    struct sweep sweep = {heap, heap->capture->process.memory};
+    struct sweep sweep = {heap, glibc->layout, heap->capture->process.memory};
     remove_thread_caches(&sweep, glibc->image);
     for (size_t i = 0; i < heap->arena_count; i++) {
         struct malloc_state state = {0};
-        page_cache_read(sweep.memory, glibc->arenas[i], &state, sizeof state);
+        glibc_read_arena(heap, glibc, glibc->arenas[i], &state);
         for (size_t bin = 0; bin < FASTBIN_COUNT; bin++)
             remove_list(&sweep, state.fastbins[bin], CHUNK_HEADER_SIZE, bin);
     }

@@ -118,12 +118,14 @@ static bool walk_segment(struct heap *heap, const struct heap_segment *segment)
 void glibc_walk(struct heap *heap, const struct glibc *glibc)
 {
     glibc_find_mapped_chunks(heap, glibc);
+    /* As in an arena, an object has the first word of what follows its chunk. */
+    uint64_t unused_tail = glibc->layout->mapped_tail ? glibc->layout->mapped_tail - WORD : 0;
     bool goes_on = true;
     for (struct heap_segment *at = heap->segments; at < heap->segments + heap->segment_count;
          at++) {
         at->first_object = (uint32_t)heap->object_count;
         if (goes_on && at->mapped_object)
-            heap_add_object(heap, at->mapped_object, at->end - at->mapped_object);
+            heap_add_object(heap, at->mapped_object, at->end - unused_tail - at->mapped_object);
         else if (goes_on)
             goes_on = walk_segment(heap, at);
         at->end_object = (uint32_t)heap->object_count;

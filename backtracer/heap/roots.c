@@ -235,7 +235,7 @@ void roots_scan(struct heap *heap, const struct glibc *glibc)
     }
     /* malloc's pointers to the headers of free chunks lie inside the objects before those. */
     for (size_t i = 0; i < heap->arena_count; i++)
-        cover(&scan, glibc->arenas[i], glibc->arenas[i] + sizeof(struct malloc_state));
+        cover(&scan, glibc->arenas[i], glibc->arenas[i] + glibc_arena_size(glibc));
     for (size_t i = 0; i < heap->segment_count; i++)
         cover(&scan, heap->segments[i].start, heap->segments[i].end);
     cover_hook(&scan);

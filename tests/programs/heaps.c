@@ -261,10 +261,13 @@ static void blocked_break(void)
     grow();
 }
 
+/* That of a mapped chunk, as it is before glibc 2.43 and as it is since. */
 static void false_header(void)
 {
-    size_t *page = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    page[1] = PAGE | 2;
+    for (size_t tail = 0; tail <= 16; tail += 16) {
+        size_t *page = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        page[1] = (PAGE - tail) | 2;
+    }
 }
 
 static void overflow_into_top(void)
