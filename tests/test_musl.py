@@ -21,6 +21,7 @@ CRASHES = {
     "memcpy": (SIGSEGV, "null-dereference", []),  # its symbol has no size, so its frame has no name
     "printf": (SIGSEGV, "null-dereference",
                ["memchr", "strnlen", "vfprintf", "vsnprintf", "snprintf"]),
+    "stdout": (SIGSEGV, "null-dereference", ["memchr", "strnlen", "vfprintf", "printf"]),
     "qsort": (SIGSEGV, "null-dereference", ["compare", "qsort_r"]),
     "handler": (SIGSEGV, "null-dereference", ["handler", "raise"]),
 }

@@ -50,11 +50,25 @@ static uint64_t word_at(const struct code_walk *walk, uint64_t address)
     return address && page_cache_read_word(walk->process->memory, address, &word) ? word : 0;
 }
 
+/* Only the first can be of the caller's value. */
+static void store_frame_pointer(struct path *path, uint64_t slot)
+{
+    if (!path->pushed_at) {
+        path->pushed_at = slot;
+        path->pushed_fp = path->fp;
+    }
+}
+
+static void load_frame_pointer(const struct code_walk *walk, struct path *path, uint64_t slot)
+{
+    bool is_ours = slot == path->pushed_at;
+    path->fp = is_ours ? path->pushed_fp : word_at(walk, slot);
+    path->pushed_at = is_ours ? 0 : path->pushed_at;
+}
+
 static void pop_frame_pointer(const struct code_walk *walk, struct path *path)
 {
-    bool is_ours = path->sp == path->pushed_at;
-    path->fp = is_ours ? path->pushed_fp : word_at(walk, path->sp);
-    path->pushed_at = is_ours ? 0 : path->pushed_at;
+    load_frame_pointer(walk, path, path->sp);
     path->sp = moved(path->sp, sizeof path->fp);
 }
 
@@ -79,10 +93,13 @@ static void apply(const struct code_walk *walk, struct path *path, struct effect
         break;
     case EFFECT_PUSH_FP:
         path->sp = moved(path->sp, -sizeof path->fp);
-        if (!path->pushed_at) {
-            path->pushed_at = path->sp;
-            path->pushed_fp = path->fp;
-        }
+        store_frame_pointer(path, path->sp);
+        break;
+    case EFFECT_STORE_FP:
+        store_frame_pointer(path, moved(path->sp, effect.operand));
+        break;
+    case EFFECT_LOAD_FP:
+        load_frame_pointer(walk, path, moved(path->sp, effect.operand));
         break;
     case EFFECT_LEAVE:
         path->sp = path->fp;

@@ -6,6 +6,7 @@ enum {
     INSTRUCTION_MAX = 15,
     WORD = 8,
     REX_B = 1,
+    REX_X = 2,
     REX_R = 4,
     REX_W = 8,
     SP = 4, /* as instructions number them */
@@ -90,7 +91,7 @@ static void take_operand(struct parts *parts)
         return;
     }
     parts->is_relative = mode == 0 && base == FP;
-    bool has_index = base == SP && (*parts->next >> 3 & 7) != SP;
+    bool has_index = base == SP && ((*parts->next >> 3 & 7) != SP || (parts->rex & REX_X));
     if (base == SP)
         base = *parts->next++ & 7;
     bool has_base = mode != 0 || base != FP;
@@ -126,6 +127,12 @@ static struct effect of_move(int to, int from, uint64_t offset)
     if (to == FP && from == SP && !offset)
         return (struct effect){EFFECT_FP_FROM_SP};
     return (struct effect){to == SP ? EFFECT_LOSE_SP : EFFECT_NONE};
+}
+
+/* gcc 16 saves a register with a move if only some ways through a function need it. */
+static bool moves_fp_on_stack(const struct parts *parts)
+{
+    return parts->reg == FP && parts->base == SP && (parts->rex & REX_W);
 }
 
 static struct effect of_arithmetic(const struct parts *parts)
@@ -180,8 +187,12 @@ static struct effect interpret(struct page_cache *memory, const struct parts *pa
     case 0x83:
         return of_arithmetic(parts);
     case 0x89:
+        if (moves_fp_on_stack(parts))
+            return (struct effect){EFFECT_STORE_FP, parts->displacement};
         return of_move(parts->direct, parts->reg, 0);
     case 0x8b:
+        if (moves_fp_on_stack(parts))
+            return (struct effect){EFFECT_LOAD_FP, parts->displacement};
         return of_move(parts->reg, parts->direct, 0);
     case 0x8d: /* lea */
         return of_move(parts->reg, parts->base, parts->displacement);

@@ -20,7 +20,9 @@ enum effect_kind {
     EFFECT_FP_FROM_SP,
     EFFECT_PUSH_FP,
     EFFECT_POP_FP,
-    EFFECT_LEAVE, /* EFFECT_SP_FROM_FP, then EFFECT_POP_FP */
+    EFFECT_STORE_FP, /* at the stack pointer plus `operand` */
+    EFFECT_LOAD_FP,  /* likewise */
+    EFFECT_LEAVE,    /* EFFECT_SP_FROM_FP, then EFFECT_POP_FP */
 };
 
 struct effect {

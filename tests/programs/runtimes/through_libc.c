@@ -54,6 +54,8 @@ FRAME void inner(const char *what)
         memcpy(nowhere, bytes, length);
     if (!strcmp(what, "printf"))
         snprintf(bytes, sizeof bytes, "%d %s", 1, nowhere + 1);
+    if (!strcmp(what, "stdout"))
+        printf("%s.\n", nowhere + 1);
     if (!strcmp(what, "qsort"))
         qsort(bytes, 16, 8, compare);
     if (!strcmp(what, "handler") && signal(SIGUSR1, handler) != SIG_ERR)
