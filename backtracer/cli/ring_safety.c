@@ -40,7 +40,7 @@ static const struct trial_call calls[] = {
     FAILING(rt_sigaction), FAILING(rt_sigpending), FAILING(rt_sigtimedwait), FAILING(sendmsg),
     FAILING(setitimer), FAILING(sigaltstack), FAILING(tgkill), FAILING(uname),
     FAILING(getppid), FAILING(ioctl), FAILING(lseek), FAILING(pipe2), FAILING(pread64),
-    FAILING(readlinkat), FAILING(recvmsg), FAILING(sched_getaffinity),
+    FAILING(newfstatat), FAILING(readlinkat), FAILING(recvmsg), FAILING(sched_getaffinity),
 #ifdef SYS_dup2
     FAILING(dup2), FAILING(readlink),
 #endif
