@@ -55,7 +55,7 @@ static void collect(struct trial *trial, pid_t child, int fd, int64_t deadline_m
 
 static void extract_report(struct trial *trial)
 {
-    char *start = strstr(buffer_text(&trial->output), "{\"inquest\":");
+    char *start = trial->output.bytes ? strstr(trial->output.bytes, "{\"inquest\":") : NULL;
     if (!start)
         return;
     *strchrnul(start, '\n') = '\0';

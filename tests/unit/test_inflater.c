@@ -44,7 +44,7 @@ static size_t thread_count(void)
 static void assert_views(struct inflater *inflater, uint64_t offset)
 {
     struct reader view = inflater_view(inflater, offset);
-    assert_in_range(view.left, 1, SIZE - offset);
+    assert_true(view.left >= 1 && view.left <= SIZE - offset);
     assert_true(memcmp(view.at, plain + offset, view.left) == 0);
 }
 

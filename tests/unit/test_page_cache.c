@@ -21,7 +21,7 @@ static void read_memory(struct target *target, struct target_read *reads, size_t
 {
     (void)target;
     round_trips++;
-    assert_in_range(count, 1, TARGET_BATCH_MAX);
+    assert_true(count >= 1 && count <= TARGET_BATCH_MAX);
     for (struct target_read *read = reads; read < reads + count; read++) {
         read->succeeded = read->address != PAGE(UNREADABLE_PAGE);
         for (size_t i = 0; read->succeeded && i < read->size; i++)
@@ -95,7 +95,7 @@ TEST(a_long_walk_reads_ahead)
     start_afresh();
     for (size_t i = 0; i < MORE_THAN_FITS; i++)
         assert_reads_right(PAGE(100 + i), 8);
-    assert_in_range(round_trips, 1, MORE_THAN_FITS / 16);
+    assert_true(round_trips >= 1 && round_trips <= MORE_THAN_FITS / 16);
 }
 
 TEST(scattered_reads_stay_right_as_pages_are_forgotten)
