@@ -52,7 +52,8 @@ static bool compare_address(Dwarf_Die *root, const struct line_table *table, uin
 }
 
 /* Asks about every `stride`th address of the file. */
-static void compare_unit(struct sample *sample, Dwarf_Die *root, size_t stride)
+static void compare_unit(struct sample *sample, Dwarf_Die *root, Dwarf_Die *reference,
+                         size_t stride)
 {
     size_t count = sample->file.size / stride;
     AUTO_FREE uint64_t *addresses = alloc_zeroed(count, sizeof *addresses);
@@ -69,30 +70,51 @@ static void compare_unit(struct sample *sample, Dwarf_Die *root, size_t stride)
 
     size_t with_line = 0;
     for (size_t i = 0; i < count; i++)
-        with_line += compare_address(root, &table, addresses[i], &positions[i]);
+        with_line += compare_address(reference, &table, addresses[i], &positions[i]);
     assert_true(with_line * stride > 200);
+}
+
+/* libdw reads `reference`, which has the same code as `sample` and may be that. */
+static void compare_samples(struct sample *sample, struct sample *reference)
+{
+    Dwarf *ours = dwarf_begin_elf(sample->file.elf, DWARF_C_READ, NULL);
+    Dwarf *theirs = dwarf_begin_elf(reference->file.elf, DWARF_C_READ, NULL);
+    size_t units = 0;
+    Dwarf_Die root, their_root;
+    for (Dwarf_CU *unit = NULL, *their_unit = NULL;
+         dwarf_get_units(ours, unit, &unit, NULL, NULL, &root, NULL) == 0 &&
+         dwarf_get_units(theirs, their_unit, &their_unit, NULL, NULL, &their_root, NULL) == 0;
+         units++) {
+        compare_unit(sample, &root, &their_root, 1);
+        compare_unit(sample, &root, &their_root, 61);
+    }
+    assert_int_equal(units, 2);
+    dwarf_end(theirs);
+    dwarf_end(ours);
 }
 
 TEST(every_address_has_the_line_that_libdw_gives)
 {
     static const char *const builds[] = {"-O0 -gdwarf-2", "-Os -gdwarf-4",
-                                         "-O2 -gdwarf-5 -ffunction-sections",
-                                         "-O1 -gdwarf-5 -gdwarf64 -gno-as-loc-support"};
+                                         "-O2 -gdwarf-5 -ffunction-sections"};
     for (size_t i = 0; i < COUNT_OF(builds); i++) {
         struct sample sample;
         open_sample(&sample, builds[i]);
-        Dwarf *dwarf = dwarf_begin_elf(sample.file.elf, DWARF_C_READ, NULL);
-        size_t units = 0;
-        Dwarf_Die root;
-        for (Dwarf_CU *unit = NULL;
-             dwarf_get_units(dwarf, unit, &unit, NULL, NULL, &root, NULL) == 0; units++) {
-            compare_unit(&sample, &root, 1);
-            compare_unit(&sample, &root, 61);
-        }
-        assert_int_equal(units, 2);
-        dwarf_end(dwarf);
+        compare_samples(&sample, &sample);
         elf_file_close(&sample.file);
     }
+}
+
+/* libdw 0.196 takes the 12 bytes of a 64-bit length for 8, and refuses the table as cut short. */
+TEST(a_64_bit_table_has_the_lines_of_its_32_bit_twin)
+{
+    struct sample wide, narrow;
+    open_sample(&wide, "-O1 -gdwarf-5 -gdwarf64 -gno-as-loc-support");
+    shell("mv sample wide");
+    open_sample(&narrow, "-O1 -gdwarf-5 -gno-as-loc-support");
+    compare_samples(&wide, &narrow);
+    elf_file_close(&narrow.file);
+    elf_file_close(&wide.file);
 }
 
 /* The copy is of the exact size, so that the sanitizer sees a read past its end. */
@@ -130,6 +152,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_address_has_the_line_that_libdw_gives),
+        cmocka_unit_test(a_64_bit_table_has_the_lines_of_its_32_bit_twin),
         cmocka_unit_test(a_damaged_table_is_refused_or_read_within_bounds),
     };
     return cmocka_run_group_tests(tests, enter_workshop, remove_workshop);
