@@ -30,10 +30,10 @@ def assert_shows(line, function, name):
 
 
 @pytest.mark.parametrize("frame_pointers", [True, False])
-@pytest.mark.parametrize("seed, scene", enumerate([
+@pytest.mark.parametrize("seed, scene", list(enumerate([
     "main", "thread", "signals", "thread signals", "alternate signals", "thread alternate signals",
     "coroutine", "thread coroutine signals",
-]))
+])))
 def test_every_capture_is_a_slice_of_glibcs(compiler, inquest, seed, scene, frame_pointers):
     flags = FRAME_POINTERS if frame_pointers else ["-fomit-frame-pointer"]
     program = link(compiler, inquest, "captures.c", *flags)

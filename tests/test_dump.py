@@ -157,6 +157,8 @@ def test_a_trace_shows_what_the_hook_would(living, without_ptrace):
             for frame in thread["frames"]:
                 if frame["kind"] == "pc":  # at the instruction that makes the call, or past it
                     frame.update(address=None, offset=None)
+                    if frame.get("file", "").endswith(".S"):  # which are two lines there
+                        del frame["line"]
         assert all("started_by" in thread for thread in report["threads"][1:])
         assert "libinquest" not in json.dumps(report)
         assert report["threads"] == reports[0]["threads"] and report == reports[0]

@@ -1,12 +1,14 @@
 """Debian's own programs, sent SIGSEGV at work, as they are and in a locked-down container."""
 
+import ctypes
 import os
+import re
 from pathlib import Path
 from signal import SIGSEGV, SIGSYS
 
 import pytest
 
-from harness import PROGRAMS, Process, elf, marker, wait_until
+from harness import PROGRAMS, Process, elf, marker, output_of, wait_until
 
 
 @pytest.fixture(params=["direct", "sandboxed"])
@@ -34,14 +36,41 @@ def test_threaded_python(public_inquest, start):
                    for frame in thread.frames[:-1] if frame.image == root.image)
 
 
-def test_xz_in_mid_run(public_inquest, start):
-    """It is stripped, and its workers block every signal."""
-    argv = public_inquest.wrap("xz", "-T4", "-1", "--block-size=1MiB", format="json")
+def xz_forbids_exec():
+    """From 5.6 it confines itself with Landlock, if the kernel has that."""
+    version = re.search(r"(\d+)\.(\d+)", output_of(["xz", "--version"]))
+    landlock_create_ruleset, get_version = 444, 1
+    return (tuple(map(int, version.groups())) >= (5, 6)
+            and ctypes.CDLL(None).syscall(landlock_create_ruleset, None, 0, get_version) > 0)
+
+
+def crash_xz(inquest, start):
+    argv = inquest.wrap("xz", "-T4", "-1", "--block-size=1MiB", format="json")
     with open("/dev/urandom") as source, open(os.devnull, "w") as sink, \
             start(argv, stdin=source, stdout=sink) as process:
         wait_until(lambda: len(thread_ids(process)) == 5 and all_have_worked(process))
         process.send(SIGSEGV)
-        report = process.finish().died_of(SIGSEGV)
+        return process, process.finish()
+
+
+def test_xz_in_its_own_sandbox(public_inquest, start):
+    if not xz_forbids_exec():
+        pytest.skip("needs xz 5.6 and a kernel with Landlock")
+    report = crash_xz(public_inquest, start)[1].died_of(SIGSEGV, incomplete=True)
+    [note] = report.notes_with("no-backtracer")
+    assert "permission denied" in note
+    [frame] = report.crashed.frames
+    image = report.image_of(frame)
+    assert image.build_id == elf.build_id(image.path)
+    assert int(frame.address, 16) == int(image.base, 16) + int(frame.offset, 16)
+
+
+def test_xz_in_mid_run(public_inquest, start):
+    """It is stripped, and its workers block every signal."""
+    if xz_forbids_exec():
+        pytest.skip("this xz forbids itself to start a backtracer")
+    process, outcome = crash_xz(public_inquest, start)
+    report = outcome.died_of(SIGSEGV)
 
     assert len(report.threads) == 5
     for thread in report.threads:

@@ -5,6 +5,7 @@ from signal import SIGABRT, SIGSEGV
 import pytest
 
 from harness import elf, marker, run
+from harness.programs import RUST_LEGACY_NAMES
 
 pytestmark = pytest.mark.sanitized
 
@@ -103,7 +104,7 @@ def test_cpp_names(inquest, compiler):
 
 
 @pytest.mark.parametrize("flags, name", [
-    ([], "ledger::accounts::Account::withdraw"),
+    (RUST_LEGACY_NAMES, "ledger::accounts::Account::withdraw"),
     (["-Csymbol-mangling-version=v0"], "<ledger::accounts::Account>::withdraw"),
 ], ids=["legacy", "v0"])
 def test_rust_names(inquest, compiler, flags, name):

@@ -5,6 +5,7 @@ from signal import SIGABRT, SIGSEGV
 import pytest
 
 from harness import elf, marker, run
+from harness.programs import RUST_LEGACY_NAMES
 from harness.workshop import (FILE_BY_ID, LINK, SPLIT_OFF, build, calls_in, expected_calls,
                               own_frames)
 
@@ -110,7 +111,7 @@ def test_a_dwo_file_of_another_build_is_refused(workshop):
 
 
 @pytest.mark.parametrize("has_lines", [True, False], ids=["libc6-dbg", "exports only"])
-@pytest.mark.parametrize("name, signal", [("malloc", SIGABRT), ("free", SIGSEGV),
+@pytest.mark.parametrize("name, signal", [("realloc", SIGABRT), ("free", SIGSEGV),
                                           ("fclose", SIGSEGV)])
 def test_among_aliases_the_name_is_the_one_that_was_called(inquest, compiler, name, signal,
                                                            has_lines):
@@ -137,13 +138,14 @@ def test_inlined_cxx_calls_have_qualified_names(inquest, compiler, cc, flags):
         ("shop::pay", marker("shop_pay"), None)]
 
 
-@pytest.mark.parametrize("flags", [[], ["-Csymbol-mangling-version=v0", "-Clink-arg=-fuse-ld=lld"]],
+@pytest.mark.parametrize("flags", [RUST_LEGACY_NAMES,
+                                   ["-Csymbol-mangling-version=v0", "-Clink-arg=-fuse-ld=lld"]],
                          ids=["legacy", "v0 lld"])
 def test_inlined_rust_calls_have_qualified_names(inquest, compiler, flags):
     program = compiler.build("inlined.rs", *flags)
     frames = run(inquest.wrap(program, format="json")).died_of(SIGABRT).crashed.frames
     first = [frame.place for frame in frames].index(marker("rust_ring"))
-    till = "<inlined::shop::Till>" if flags else "inlined::shop::Till"
+    till = "inlined::shop::Till" if flags == RUST_LEGACY_NAMES else "<inlined::shop::Till>"
     assert [(frame.function, frame.place, frame.inlined) for frame in frames[first:first + 3]] == [
         ("<inlined::shop::Till as inlined::shop::Ring>::ring", marker("rust_ring"), True),
         (f"{till}::total", marker("rust_total"), True),

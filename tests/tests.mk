@@ -11,6 +11,7 @@ TEST_PACKAGES += bash-completion dpkg-dev git groff-base systemd
 FULL_TEST_PACKAGES := default-jdk-headless golang-go libgc-dev nodejs
 # The shell finds these names, once the packages above are in.
 GCC_VERSION = $$(gcc -dumpversion)
+GOLD_PACKAGE = $$(command -v ld.gold >/dev/null || echo binutils-gold)
 PYTHON_VERSION = $$(/usr/bin/python3 -c 'import sysconfig; print(sysconfig.get_python_version())')
 
 # A second build, whose tools are sanitized. Its hook is not: see HOOK_CFLAGS.
@@ -26,7 +27,7 @@ DEMO := $(BUILD)/obj/examples/orders
 
 test:
 	@packaging/need-packages $(BUILD_PACKAGES) $(TEST_PACKAGES)
-	@packaging/need-packages libstdc++6-$(GCC_VERSION)-dbg
+	@packaging/need-packages libstdc++6-$(GCC_VERSION)-dbg $(GOLD_PACKAGE)
 	@$(MAKE) $(SUBMAKE_FLAGS) musl test-programs sanitized-test-programs stock-servers
 	/usr/bin/python3 -m pytest tests -n auto \
 		--build=$(BUILD) --sanitized-build=$(SANITIZED_BUILD) $(PYTEST_ARGS)

@@ -2,6 +2,7 @@
 
 import fcntl
 import hashlib
+import os
 import re
 import subprocess
 from functools import cache
@@ -21,6 +22,8 @@ COMPILERS = {
     ".cc": (machine.TOOL_PREFIX + "g++", C_FLAGS),
     ".rs": ("/usr/bin/rustc", ["-g", "-Copt-level=1"]),
 }
+# Newer compilers default to v0, and take this only as an unstable option.
+RUST_LEGACY_NAMES = ["-Zunstable-options", "-Csymbol-mangling-version=legacy"]
 
 
 def is_for_this_cpu(path):
@@ -46,7 +49,8 @@ class Compiler:
         with open(folder / "lock", "w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not program.exists():
-                subprocess.run([*command, "-o", program], cwd=ROOT, check=True, timeout=120)
+                subprocess.run([*command, "-o", program], cwd=ROOT, check=True, timeout=120,
+                               env={**os.environ, "RUSTC_BOOTSTRAP": "1"})
         return program
 
     def build_library(self, pattern, *flags, cc=None):

@@ -6,6 +6,7 @@ from functools import cache
 from .programs import ROOT
 
 PUBLISHED = json.loads((ROOT / "docs/report.schema.json").read_text())
+GRAPH_SAMPLE = 100
 
 
 def closed(schema):
@@ -40,10 +41,16 @@ def outline(value):
 
 
 def check(report):
-    """The validator is slow, so it sees one thread of each outline, and each distinct frame."""
+    """The validator is slow. It sees each distinct frame, one thread of each outline, and of a
+    heap's graph the start and one part of each outline."""
     threads = report.get("threads", [])
     frames = distinct((frame for thread in threads for frame in thread["frames"]), repr)
     samples = [{**thread, "frames": []} for thread in distinct(threads, outline)]
     if samples:
         samples[0]["frames"] = frames
-    strict_validator().validate({**report, "threads": samples})
+    sampled = {**report, "threads": samples}
+    if "heap" in report:
+        sampled["heap"] = {
+            name: part[:GRAPH_SAMPLE] + distinct(part, outline) if isinstance(part, list) else part
+            for name, part in report["heap"].items()}
+    strict_validator().validate(sampled)

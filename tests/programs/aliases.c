@@ -1,4 +1,4 @@
-/* Crashes under functions that glibc knows by several names, such as __GI___libc_malloc. */
+/* Crashes under functions that glibc knows by several names, such as __GI___libc_realloc. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -7,11 +7,11 @@ static void *volatile block;
 
 int main(__attribute__((unused)) int count, char **words)
 {
-    if (strcmp(words[1], "malloc") == 0) {
+    if (strcmp(words[1], "realloc") == 0) {
         /* Spoils the size of the heap's top chunk, which follows the only block. */
         block = malloc(24);
         memset(block, 0xff, 32);
-        block = malloc(4096);
+        block = realloc(block, 4096);
     } else if (strcmp(words[1], "free") == 0) {
         block = (void *)64;
         free(block);

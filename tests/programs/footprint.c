@@ -1,6 +1,7 @@
 /* `footprint SCENARIO [NUMBER]`: programs that depend on what is in their address space. */
 #include <pthread.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -17,6 +18,7 @@ enum {
 };
 
 static volatile uintptr_t raiser_frame;
+static bool has_guards = true;
 
 static void *idle(void *unused)
 {
@@ -30,6 +32,8 @@ static pthread_t start(void *(*function)(void *), void *argument, size_t stack_s
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, stack_size);
+    if (!has_guards)
+        pthread_attr_setguardsize(&attributes, 0);
     pthread_t thread;
     if (pthread_create(&thread, &attributes, function, argument) != 0)
         exit(2);
@@ -145,7 +149,8 @@ int main(int argc, char **argv)
         __VA_ARGS__;                                                                               \
         return 0;                                                                                  \
     }
-    ON("read_memory", start_idlers(40), read_all_anonymous_memory())
+    /* From glibc 2.42, libc's own guards lie in memory that the map calls readable. */
+    ON("read_memory", has_guards = false, start_idlers(40), read_all_anonymous_memory())
     ON("address_space", start_idlers(number), print_status("VmSize:"))
     ON("lock", lock_all(number))
     ON("lock_with_threads", start_idlers(3), lock_all(number))
