@@ -50,7 +50,8 @@ def test_it_needs_only_libc_and_is_bound_at_load(inquest):
 def test_it_has_at_most_40_kib_of_code(inquest):
     """Every process maps it. The limit is for one build: others make other code of the source."""
     command = (inquest.prefix / "obj/configuration").read_text()
-    flags = re.sub(r" -(std=|D_GNU_SOURCE|I|W(?![alp],))\S*", "", command).split()[1:]
+    flags = [word for word in command.split()[1:]
+             if re.match(r"-(?!std=|D_GNU_SOURCE|I|W(?![alp],))", word)]
     comment = output_of(["readelf", "--file-header", "--string-dump=.comment", inquest.hook])
     if flags != ["-O2", "-g"]:
         pytest.skip(f"the limit is for the default flags, and this build has {' '.join(flags)}")
