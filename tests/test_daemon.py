@@ -10,12 +10,13 @@ import socket
 import struct
 import tempfile
 from pathlib import Path
-from signal import SIGKILL, SIGSEGV, SIGSTOP, SIGTERM
+from signal import SIGCONT, SIGKILL, SIGSEGV, SIGSTOP, SIGTERM
 
 import pytest
 import seccomp
 
 from harness import ROOT, Process, Report, marker, output_of, run, wait_until
+from harness.machine import TIMEOUT
 from harness.process import children_of
 from harness.sandbox import NOBODY, UNPRIVILEGED, filter_step
 
@@ -278,27 +279,71 @@ def test_one_user_cannot_take_every_worker(serve, client, place):
 
 
 def send_a_socket_that_lingers(connection):
-    """Its last close waits a minute for a peer that does not read. Returns that peer."""
+    """Its last close waits ten minutes for a peer that does not read. Returns that peer."""
     with socket.create_server(("127.0.0.1", 0)) as listener, \
             socket.create_connection(listener.getsockname()) as lingering:
         lingering.setblocking(False)
         with contextlib.suppress(BlockingIOError):
             while True:
                 lingering.send(bytes(1 << 16))
-        lingering.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("2i", 1, 60))
+        lingering.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("2i", 1, 600))
         socket.send_fds(connection, [b"x"], [lingering.fileno()])
         return listener.accept()[0]
 
 
-def test_a_descriptor_that_is_slow_to_close_does_not_stall_it(serve, place):
-    daemon = serve("--deadline=2s")
+def connect_to(place):
+    connection = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+    connection.settimeout(TIMEOUT)
+    connection.connect(str(place / "s"))
+    return connection
+
+
+def suspend(pid):
+    os.kill(pid, SIGSTOP)
+    wait_until(lambda: "State:\tT" in Path(f"/proc/{pid}/status").read_text())
+
+
+@pytest.fixture
+def idle_daemon(serve, place):
+    """It has no worker, and no connection that it has yet to accept."""
+    daemon = serve("--deadline=100s")
+    with connect_to(place) as last:
+        assert last.recv(64)
+    wait_until(lambda: not children_of(daemon.pid))
+    return daemon
+
+
+def test_a_descriptor_that_is_slow_to_close_does_not_stall_it(idle_daemon, place):
+    """It finds the signal and the client at once, so the last close is that of its listener."""
+    suspend(idle_daemon.pid)
+    with connect_to(place) as connection, send_a_socket_that_lingers(connection):
+        idle_daemon.send(SIGTERM)
+        idle_daemon.send(SIGCONT)
+        wait_until(lambda: has_exited(idle_daemon.pid))
+    assert idle_daemon.finish().status == 0
+
+
+def test_nor_does_a_slow_descriptor_from_a_client_that_waits_for_a_worker(idle_daemon, place):
+    """The user's workers are suspended, so none comes free to take the last close upon itself."""
+    descriptors = Path(f"/proc/{idle_daemon.pid}/fd")
+    own_count = len(os.listdir(descriptors))
     with contextlib.ExitStack() as stack:
-        for _ in range(WORKERS_MAX):
-            idler = stack.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET))
-            idler.connect(str(place / "s"))
-        stack.enter_context(send_a_socket_that_lingers(idler))
-        daemon.send(SIGTERM)
-        wait_until(lambda: has_exited(daemon.pid))
+        workers = set()
+        for _ in range(WORKERS_MAX // 2):
+            assert stack.enter_context(connect_to(place)).recv(64)
+            [worker] = set(children_of(idle_daemon.pid)) - workers
+            suspend(worker)
+            workers.add(worker)
+        wait_until(lambda: len(os.listdir(descriptors)) == own_count)
+        waiting = stack.enter_context(connect_to(place))
+        wait_until(lambda: len(os.listdir(descriptors)) == own_count + 1)
+        stack.enter_context(send_a_socket_that_lingers(waiting))
+        idle_daemon.send(SIGTERM)
+        wait_until(lambda: not (place / "s").exists())
+        for worker in workers:
+            os.kill(worker, SIGKILL)
+        wait_until(lambda: has_exited(idle_daemon.pid))
+    assert idle_daemon.finish().status == 0
 
 
 def test_it_stops_without_waiting_for_a_child_that_it_inherited(serve):
