@@ -51,6 +51,7 @@ void tracee_release(const struct tracee *tracee);
 
 /* Of a thread that the caller has stopped. Each CPU has these in its own arch_*.c. */
 bool tracee_read_registers(pid_t tid, struct wire_thread *record);
+/* On entry, `call` is the one that the thread was last seen in, or zeroed. */
 enum call_fate tracee_read_call(const struct task *task, struct sleeping_call *call);
 /* Has it make the call again, with these arguments, unless a signal handler runs first. */
 void tracee_repeat_call(const struct tracee *tracee, const struct sleeping_call *call);

@@ -1,15 +1,12 @@
 #include "runtime-hook/signals/arch.h"
 
-#include "runtime-hook/crash/assembly.h"
+#include <stddef.h>
 
-#define SVC_0 0xd4000001
-#define CHECK_FOR_ERROR 0xb140041f /* cmn x0, #4096 */
+#include "protocol/arch_aarch64.h"
+#include "runtime-hook/crash/assembly.h"
 
 enum {
     NUMBER_REGISTER = 8,
-    FIRST_PRESERVED_REGISTER = 19,
-    LAST_PRESERVED_REGISTER = 28,
-    ARGUMENT_SETUP_MAX = 8, /* instructions */
     FUTEX_TIMEOUT = 3,
 };
 
@@ -96,34 +93,14 @@ bool arch_has_shadow_stack(void)
     return !missing;
 }
 
-/* Whether it is a mov, ldr or ldp that writes to none but x1 to x8. */
-static bool sets_other_arguments(uint32_t code)
+static bool recover_first_argument(const volatile mcontext_t *machine, struct sleeping_call *call)
 {
-    bool is_move = (code & 0x7fe0ffe0) == 0x2a0003e0 || (code & 0x3f800000) == 0x12800000;
-    bool is_load = (code & 0xbfc003e0) == 0xb94003e0;
-    bool is_pair = (code & 0xffc003e0) == 0xa94003e0 && (code >> 10 & 31) - 1 < NUMBER_REGISTER;
-    return (is_move || is_load || is_pair) && (code & 31) - 1 < NUMBER_REGISTER;
-}
-
-/*
- * The kernel has put the result in place of the first argument. glibc's cancellable wrappers copy
- * that from a register which they keep. Other code might jump into the middle of such a sequence.
- */
-static bool recover_first_argument(const uint32_t *svc, const volatile mcontext_t *machine,
-                                   struct sleeping_call *call)
-{
-    if (!sys_is_readable(svc - ARGUMENT_SETUP_MAX) || !sys_is_readable(svc + 1) ||
-        svc[1] != CHECK_FOR_ERROR)
-        return false;
-    const uint32_t *at = svc - 1;
-    while (at > svc - ARGUMENT_SETUP_MAX && sets_other_arguments(*at))
-        at--;
-    uint32_t source = *at >> 16 & 31;
-    if ((*at & 0xffe0ffff) != 0xaa0003e0 /* mov x0, source */ ||
-        source < FIRST_PRESERVED_REGISTER || source > LAST_PRESERVED_REGISTER)
-        return false;
-    call->arguments[0] = machine->regs[source];
-    return true;
+    const struct call_site *site = (const void *)(call->pc - offsetof(struct call_site, after));
+    bool is_readable = sys_is_readable(site) && sys_is_readable(&site->svc);
+    unsigned keeper = is_readable ? call_site_argument_keeper(site) : 0;
+    if (keeper)
+        call->arguments[0] = machine->regs[keeper];
+    return keeper;
 }
 
 static bool does_without_first_argument(const struct sleeping_call *call)
@@ -145,7 +122,7 @@ bool arch_read_call(const ucontext_t *context, struct sleeping_call *call, long 
     call->sp = machine->sp;
     call->pc = machine->pc;
     call->number = (int32_t)machine->regs[NUMBER_REGISTER];
-    if (!does_without_first_argument(call) && !recover_first_argument(code, machine, call)) {
+    if (!does_without_first_argument(call) && !recover_first_argument(machine, call)) {
         /* The kernel keeps all that a timed wait on a futex needs, even if its deadline is fixed.
          */
         bool is_kept = call->number == SYS_futex && call->arguments[FUTEX_TIMEOUT];
