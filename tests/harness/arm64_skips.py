@@ -10,7 +10,8 @@ from . import machine
 NOT_ON_ARM64 = {
     "no integer division faults on arm64": [
         r"test_fault\[divide", r"test_kinds\[(divide|byte_)", r"only_writing\[divide"],
-    "it needs an x86-64 instruction": [r"test_kinds\[(misaligned|halt|read_msr)"],
+    "it needs an x86-64 instruction": [
+        r"test_kinds\[(misaligned|halt|read_msr)", "test_garbage_frame_pointers"],
     "arm64 differs, and test_arm64.py has the case": [
         r"test_kinds\[(builtin_trap|wild_call|overrun)", r"no_destination\[return_through-six"],
 }
@@ -36,8 +37,13 @@ NOT_EMULATED = {
 NOT_IN_GUEST = {
     "the arm64 guest has only gcc and g++, and no runtime but Python": [
         "rust", "musl", "clang", "fortran", "valgrind", r"sleeps_on\[(perl|php)",
-        "test_a_leak_checker"],
-    "it takes too long under emulation": ["test_thousand_dumps"],
+        "test_a_leak_checker", "test_pkg_config"],
+    "it takes too long under emulation": [
+        "test_thousand_dumps", "test_captures_agree", "test_every_capture_is", "test_200_crashes",
+        r"(towards_a_timeout|command_is_killed|the_main_thread)\[(select|nanosleep)",
+        "several_regions", "leaks regions", "test_a_thousand_threads", "test_of_100000",
+        "test_overwritten_size", "test_random_damage", r"test_limits\[", "threads_that_come_and_go",
+        "test_exec_during_dumps", "keeps_napping"],
 }
 
 NOT_WITH_LARGE_PAGES = {

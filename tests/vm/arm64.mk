@@ -2,12 +2,11 @@
 
 VM_ARM64_PACKAGES := bubblewrap e2fsprogs g++-aarch64-linux-gnu gcc-aarch64-linux-gnu kmod \
 	libc6-dev-arm64-cross pkgconf python3 qemu-system-arm
-VM_ARM64_GUEST_PACKAGES := binutils bubblewrap gdb-minimal libc6-dbg libisal2 libjemalloc2 \
-	libstdc++6 procps strace time python3-jsonschema python3-pytest python3-pytest-xdist \
-	python3-seccomp
+VM_ARM64_GUEST_PACKAGES := binutils bubblewrap gdb-minimal libisal2 libjemalloc2 libstdc++6 \
+	procps strace python3-jsonschema python3-pytest python3-seccomp
 VM_ARM64_TESTS := $(patsubst %,tests/test_%.py,api arm64 daemon diagnosis dump dump_harm \
-	dump_sleep footprint heap_command heap_crash heap_graph heap_names own_handlers seccomp \
-	signals silent_crashes threads)
+	dump_sleep footprint heap_command heap_crash heap_graph heap_names own_handlers records \
+	seccomp signals silent_crashes threads)
 
 VM_ARM64_PREFIX := $(call arm64_build,signed)/obj/vm/prefix
 VM_ARM64_RECIPE = $(shell echo $(VM_ARM64_GUEST_PACKAGES) | \
@@ -16,7 +15,7 @@ VM_ARM64_RECIPE = $(shell echo $(VM_ARM64_GUEST_PACKAGES) | \
 .PHONY: test-vm-arm64 vm-run-arm64 vm-prefix-arm64 vm-guest-arm64
 
 test-vm-arm64: COMMAND_IN_GUEST = INQUEST_TESTS_CFLAGS='$(ARM64_CFLAGS_signed)' \
-	python3 -m pytest $(VM_ARM64_TESTS) -n 2 --build=/usr/local $(PYTEST_ARGS)
+	python3 -m pytest $(VM_ARM64_TESTS) --build=/usr/local $(PYTEST_ARGS)
 
 test-vm-arm64 vm-run-arm64:
 	@packaging/need-packages $(VM_ARM64_PACKAGES)
