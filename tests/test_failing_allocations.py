@@ -45,6 +45,7 @@ def test_every_allocation_may_fail(inquest, crasher, tmp_path, format, lasting, 
         plan.write_bytes(PLAN.pack(number, FOR_GOOD if lasting else number, 0))
         outcome = run(argv, cwd=tmp_path)
         assert outcome.status == -SIGSEGV, number
+        assert " was not used" not in outcome.stderr, "a sound file was blamed"
         is_degraded = check(outcome)
         if PLAN.unpack(plan.read_bytes())[2] < number:
             break

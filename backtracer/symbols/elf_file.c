@@ -51,9 +51,18 @@ static const char *inspect(struct elf_file *file)
     return NULL;
 }
 
+static void begin_opening(void)
+{
+    elf_version(EV_CURRENT);
+    errno = 0;
+}
+
 static const char *finish_opening(struct elf_file *file)
 {
     const char *problem = inspect(file);
+    /* libelf fails in the same way for lack of memory, which is no fault of the file's. */
+    if (errno == ENOMEM && (problem || !*file->build_id))
+        guard_abandon(GUARD_OUT_OF_MEMORY);
     if (problem)
         elf_file_close(file);
     return problem;
@@ -61,7 +70,7 @@ static const char *finish_opening(struct elf_file *file)
 
 const char *elf_file_open(struct elf_file *file, int fd, const char *path)
 {
-    elf_version(EV_CURRENT);
+    begin_opening();
     struct stat status;
     if (fstat(fd, &status) != 0)
         return strerror(errno);
@@ -74,7 +83,7 @@ const char *elf_file_open(struct elf_file *file, int fd, const char *path)
 
 const char *elf_file_open_memory(struct elf_file *file, void *bytes, size_t size)
 {
-    elf_version(EV_CURRENT);
+    begin_opening();
     *file = (struct elf_file){.bytes = bytes, .size = size};
     file->elf = elf_memory(bytes, size);
     return finish_opening(file);
@@ -82,7 +91,7 @@ const char *elf_file_open_memory(struct elf_file *file, void *bytes, size_t size
 
 const char *elf_file_open_part(struct elf_file *file, struct reader part, const char *path)
 {
-    elf_version(EV_CURRENT);
+    begin_opening();
     *file = (struct elf_file){
         .path = alloc_string(path), .bytes = (uint8_t *)part.at, .size = part.left};
     file->elf = elf_memory((char *)file->bytes, file->size);
