@@ -50,7 +50,7 @@ HOOK_LDFLAGS += -Wl,-soname,$(SONAME),--version-script,$(VERSION_SCRIPT)
 LINK_MODE := -no-pie -Wl,--gc-sections,--as-needed,-z,now
 TOOL_LDFLAGS := $(LINK_MODE)
 # See backtracer/unwind/libunwind_calls.c.
-TOOL_LDFLAGS += $(foreach name,mincore sigprocmask,-Wl,--wrap=$(name),--undefined=__wrap_$(name))
+TOOL_LDFLAGS += -Wl,--wrap=sigprocmask,--undefined=__wrap_sigprocmask
 
 include packaging/libraries/libraries.mk
 

@@ -39,14 +39,16 @@ def test_debians_archives_are_taken(link_flags, pkg_config):
 
 def test_a_useless_archive_gives_way_with_its_family_alone(link_flags, inquest, make, tmp_path):
     (tmp_path / "libelf.a").write_text("!<arch>\n")
+    (tmp_path / "libz.a").write_text("!<arch>\n")
     flags = link_flags(f"LDFLAGS=-L{tmp_path}")
-    assert (flags["libdw"], flags["zlib"]) == (["-ldw", "-lelf"], ["-l:libz.a"])
+    assert (flags["libdw"], flags["zlib"]) == (["-ldw", "-lelf"], ["-lz"])
+    assert flags["liblzma"] == ["-l:liblzma.a"]
 
     build = Path(inquest.prefix).resolve()
     outcome = make(f"--assume-old={build}/obj/configuration", "assemble-bundle", f"BUILD={build}",
                    f"FOUND_LIBRARIES={tmp_path}/build/obj/libraries", f"DIST={tmp_path}/dist")
     assert outcome.status == 2
-    assert "no archive links for -ldw -lelf" in outcome.stderr and "LDFLAGS=-L" in outcome.stderr
+    assert "no archive links for -ldw -lelf -lz" in outcome.stderr and "LDFLAGS=-L" in outcome.stderr
 
 
 def test_pkg_config_leads_to_a_library_elsewhere(link_flags, tmp_path):

@@ -1,16 +1,18 @@
 /*
  * The system calls that libunwind makes for the sake of unwinding its own process, which we never
- * ask of it. The linker's --wrap sends them here, and would do the same to ours: so the tools set
- * their signal masks with pthread_sigmask.
+ * ask of it. Ours would end here too: so the tools set their signal masks with pthread_sigmask.
  */
 #include <errno.h>
 #include <signal.h>
 #include <stddef.h>
 
-int refuse_mincore(void *start, size_t size, unsigned char *resident) __asm__("__wrap_mincore");
+int refuse_mincore(void *start, size_t size, unsigned char *resident) __asm__("mincore");
 int skip_sigprocmask(int how, const sigset_t *mask, sigset_t *old) __asm__("__wrap_sigprocmask");
 
-/* A probe at start-up, for which systemd's @system-service filter would kill us. */
+/*
+ * A probe at start-up, for which systemd's @system-service filter would kill us. This takes the
+ * place of libc's, since the linker's --wrap would not reach a shared libunwind.
+ */
 int refuse_mincore(void *start, size_t size, unsigned char *resident)
 {
     (void)start;
