@@ -3,7 +3,7 @@
 BENCH := $(BUILD)/obj/bench
 BENCHMARKS := bench-overhead bench-capture bench-peers bench-dump bench-daemon bench-heap
 PEER_PACKAGES := binutils bubblewrap elfutils g++ gdb libbackward-cpp-dev libc6-dbg python3 \
-	python3.11-dbg
+	python3-dbg
 PEER_LIBRARIES := $(BENCH)/peer_backward $(BENCH)/peer_libbacktrace
 CEPH_ROOT ?= $(BUILD)/ceph
 

@@ -86,7 +86,7 @@ def main(empty_folder):
         "5 frames, no libc6-dbg": victim(5, rounds=51, debug_files=empty_folder),
         # The two libraries show only the thread that crashed.
         "1000 threads": victim(5, 1000, rounds=3, contenders=(US, *DEBUGGERS)),
-        "python3.11-dbg": Case(["python3.11-dbg", "-c", PYTHON_CRASH],
+        "python3-dbg": Case(["python3-dbg", "-c", PYTHON_CRASH],
                                {"_ctypes.c": 1, "ceval.c": 2, "main.c": 2}, rounds=15),
     }
     results = {name: case.measure() for name, case in cases.items()}
