@@ -48,7 +48,8 @@ def test_a_useless_archive_gives_way_with_its_family_alone(link_flags, inquest, 
     outcome = make(f"--assume-old={build}/obj/configuration", "assemble-bundle", f"BUILD={build}",
                    f"FOUND_LIBRARIES={tmp_path}/build/obj/libraries", f"DIST={tmp_path}/dist")
     assert outcome.status == 2
-    assert "no archive links for -ldw -lelf -lz" in outcome.stderr and "LDFLAGS=-L" in outcome.stderr
+    assert "no archive links for -ldw -lelf -lz" in outcome.stderr
+    assert "LDFLAGS=-L" in outcome.stderr
 
 
 def test_pkg_config_leads_to_a_library_elsewhere(link_flags, tmp_path):

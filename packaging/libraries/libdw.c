@@ -2,8 +2,8 @@
  * The archives of elfutils 0.192 call these wrappers of tsearch(3), and were shipped without them.
  * This file is linked only where the archives do not link alone.
  *
- * elfutils' tree has a lock after its root, which does nothing in the default build. We leave it be:
- * no two of our threads share a handle.
+ * elfutils' tree has a lock after its root, which does nothing in the default build. We leave it
+ * be: no two of our threads share a handle.
  */
 #include <search.h>
 #include <stddef.h>

@@ -87,7 +87,7 @@ def main(empty_folder):
         # The two libraries show only the thread that crashed.
         "1000 threads": victim(5, 1000, rounds=3, contenders=(US, *DEBUGGERS)),
         "python3-dbg": Case(["python3-dbg", "-c", PYTHON_CRASH],
-                               {"_ctypes.c": 1, "ceval.c": 2, "main.c": 2}, rounds=15),
+                            {"_ctypes.c": 1, "ceval.c": 2, "main.c": 2}, rounds=15),
     }
     results = {name: case.measure() for name, case in cases.items()}
     print_results(results)
