@@ -16,7 +16,7 @@ STACKS = {
     (Chrony, "daemon"): ["__libc_start_main"],
     (Sshd, "listener"): ["__libc_start_main"],
     (Sshd, "pre-auth"): ["__libc_start_main"],
-    (Redis, "server"): ["aeMain", "main"],
+    (Redis, "server"): ["epoll_wait", "main"],
     (Nginx, "master"): ["ngx_master_process_cycle", "main"],
     (Nginx, "worker"): ["ngx_spawn_process", "main"],
     (Postgres, "postmaster"): ["PostmasterMain", "main"],

@@ -1,5 +1,7 @@
 """Stock servers die, say so and recover as they do without the hook, and there is a report too."""
 
+import mmap
+import os
 import re
 from signal import SIGABRT, SIGCONT, SIGSEGV, SIGSTOP
 
@@ -100,7 +102,7 @@ def test_postgres_backend(stock):
     def crash(server):
         backend = server.processes()["backend"]
         strike(server, backend)
-        notice = logged(server, rf"server process \(PID {backend}\) (.*)\n")
+        notice = logged(server, rf"(?:server process|client backend) \(PID {backend}\) (.*)\n")
         server.session = None
         server.wait_for(server.is_ready)
         return backend, (notice, server.answer(), server.stop())
@@ -110,9 +112,20 @@ def test_postgres_backend(stock):
     assert_full(report, STACKS[Postgres, "backend"])
 
 
+def libc_hides_guards():
+    """From 2.42 they lie in memory that the map lists as writable, if the kernel can do that."""
+    madv_guard_install = 102
+    try:
+        mmap.mmap(-1, mmap.PAGESIZE, mmap.MAP_PRIVATE).madvise(madv_guard_install)
+    except OSError:
+        return False
+    return int(os.confstr("CS_GNU_LIBC_VERSION").split(".")[1]) >= 42
+
+
 def outline_of_bug_report(log):
     return re.findall(r"=== REDIS BUG REPORT \w+|------ [A-Z ]+ ------|Fast memory test \w+|"
-                      r"crashed by signal: \d+|Guru Meditation: \D*|ASSERTION FAILED", log)
+                      r"crashed by signal: \d+|Guru Meditation: \D*|ASSERTION FAILED|RECURSIVE",
+                      log)
 
 
 @pytest.mark.parametrize("bug, number, cause, stack", [
@@ -128,7 +141,13 @@ def test_redis(stock, bug, number, cause, stack):
         return server.pid, (server.wait_status(), outline_of_bug_report(server.log()))
 
     _, report, (status, outline) = with_and_without_hook(stock, Redis, crash)
-    assert "Fast memory test PASSED" in outline and outline[-1] == "=== REDIS BUG REPORT END"
+    assert outline[-1] == "=== REDIS BUG REPORT END"
+    if bug == "ASSERT" and "RECURSIVE" in outline:  # Redis 8 takes it for that, and tests nothing
+        assert "------ FAST MEMORY TEST ------" not in outline
+    elif libc_hides_guards():  # so the test faults on one, with the hook or without
+        number, cause, stack = SIGSEGV, "protected-access", ["doFastMemoryTest", "debugCommand"]
+    else:
+        assert "Fast memory test PASSED" in outline
     assert (status, report.signal.number, report.cause.kind) == (-number, number, cause)
     assert not report.incomplete, report.notes
     assert report.crashed.passes_through(*stack, "processCommand", "main")

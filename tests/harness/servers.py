@@ -100,9 +100,11 @@ class Chrony(Server):
 class Sshd(Server):
     HOST_KEY = "/etc/ssh/ssh_host_ed25519_key"
     OWN_KEY = "/var/lib/visitor/.ssh/id_ed25519"
+    TITLE = "sshd(-session|-auth)?:"  # from 9.8, its children are programs of their own
     # The pre-auth child gives up the right to write to any file.
     fifo_to_log = "/run/output"
     _paused_client = None
+    _client_count = 0
 
     def prepare(self):
         generate = "ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f"
@@ -125,21 +127,25 @@ class Sshd(Server):
         """The client holds the pre-auth child, by taking its time over the host's key."""
         self._paused_client = self._connect(": >/tmp/paused; cat /run/gate")
         self.wait_for(self.host.path("/tmp/paused").exists)
-        return {"listener": self.pid, "pre-auth": self.wait_for_process(r"sshd: .*\[net\]")}
+        child = self.wait_for_process(rf"{self.TITLE} .*\[(net|session-auth)\]")
+        return {"listener": self.pid, "pre-auth": child}
 
     def answer(self):
         client, self._paused_client = self._paused_client, None
         if client:
             self.host.output_of("tee", "/run/gate")
         outcome = (client or self._connect(":")).finish()
-        self.wait_for(lambda: not self.host.processes_titled(r"sshd: [^/]"))
+        self.wait_for(lambda: not self.host.processes_titled(f"{self.TITLE} [^/]"))
         return outcome.stdout
 
     def _connect(self, pause):
+        """From 9.8, it shuts out for a while an address whose connection made a child crash."""
+        self._client_count += 1
         check = f"/bin/sh -c '{pause}; echo localhost $(cat {self.HOST_KEY}.pub)'"
         return self.start_client(
             "ssh", "-F", "none", "-4", "-n", "-oBatchMode=yes", "-oHostKeyAlgorithms=ssh-ed25519",
-            f"-oKnownHostsCommand={check}", "localhost", "whoami", user="visitor")
+            f"-oKnownHostsCommand={check}", "-b", f"127.0.0.{self._client_count}", "localhost",
+            "whoami", user="visitor")
 
 
 class Redis(Server):

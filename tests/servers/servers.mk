@@ -1,7 +1,7 @@
 # The stock servers of `make test`. To install them would start them, and chrony would displace the
 # machine's own time service, so they are only unpacked. That also gives their settings unedited.
 
-SERVER_PACKAGES := chrony nginx nginx-common openssh-server postgresql redis-server
+SERVER_PACKAGES := chrony nginx nginx-common openssh-client openssh-server postgresql redis-server
 
 .PHONY: stock-servers
 stock-servers: $(BUILD)/servers.unpacked
