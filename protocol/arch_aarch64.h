@@ -12,7 +12,7 @@
 struct call_site {
     uint32_t before[8];
     uint32_t svc;
-    uint32_t after;
+    uint32_t after[3];
 };
 
 /* The number of the register that still has the first argument, or 0 if none is known to. */

@@ -96,7 +96,7 @@ bool arch_has_shadow_stack(void)
 static bool recover_first_argument(const volatile mcontext_t *machine, struct sleeping_call *call)
 {
     const struct call_site *site = (const void *)(call->pc - offsetof(struct call_site, after));
-    bool is_readable = sys_is_readable(site) && sys_is_readable(&site->svc);
+    bool is_readable = sys_is_readable(site) && sys_is_readable(&site->after[1]);
     unsigned keeper = is_readable ? call_site_argument_keeper(site) : 0;
     if (keeper)
         call->arguments[0] = machine->regs[keeper];
