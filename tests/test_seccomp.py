@@ -8,7 +8,7 @@ from signal import SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP, SI
 import pytest
 import seccomp
 
-from harness import ROOT, Process, Report, elf, run
+from harness import ROOT, Process, Report, elf, machine, run
 from harness.sandbox import filter_step
 
 HOOK_SOURCE = "".join(path.read_text() for path in ROOT.glob("runtime-hook/**/*.c"))
@@ -75,7 +75,8 @@ def test_a_signal_that_is_sent_and_cannot_be_sent_again(inquest, crasher, tmp_pa
         process.send(number)
         outcome = process.finish()
     assert outcome.status == -number
-    assert len(Report.all_in(outcome.stderr)) == (number not in (SIGABRT, SIGSYS))
+    no_instruction_raises = [SIGABRT, SIGSYS, *machine.by_cpu(x86_64=[], aarch64=[SIGFPE])]
+    assert len(Report.all_in(outcome.stderr)) == (number not in no_instruction_raises)
 
 
 def test_strict_mode(inquest, crasher):

@@ -53,8 +53,9 @@ void arch_provoke(int number)
         __asm__ volatile("udf #0");
     if (number == SIGTRAP)
         __asm__ volatile("brk #0");
-    if (number == SIGBUS) /* where no instruction can start */
-        __asm__ volatile("blr %0" : : "r"(1L));
+    /* No instruction can start there. It must be mapped, or an emulator raises SIGSEGV first. */
+    if (number == SIGBUS)
+        __asm__ volatile("adr x16, . + 1; br x16" : : : "x16");
 }
 
 /* clang-format off */
