@@ -93,7 +93,7 @@ def test_calls_that_proc_does_not_show(living, public_inquest, sleepers, undistu
     wait_until(lambda: len(process.tids()) > len(names))
     time.sleep(DUMP_AFTER_MS / 1000)
     report = process.dump("--symbolicate=off", through=["setpriv", "--bounding-set=-sys_ptrace"])
-    assert len(report.threads) == len(names) + 1
+    assert len(report.threads) == len(names) + 1 and not report.notes_with("stack-corrupt")
     assert_undisturbed(endings(process), undisturbed)
 
 

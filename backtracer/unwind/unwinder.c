@@ -159,6 +159,14 @@ static enum step_result step_by_guess(struct unwinder *unwinder, const struct un
     return guess_by_scan(process, registers, &caller->registers);
 }
 
+/* Without its file, a function that signs its return address has no rules that we can read. */
+static bool has_sound_record(struct process *process, const struct unwind_cursor *frame)
+{
+    struct registers caller;
+    return arch.guesses_lose_sp &&
+           guess_by_frame_pointer(process, &frame->registers, &caller) == STEP_FOUND_CALLER;
+}
+
 static enum step_result find_caller(struct unwinder *unwinder, const struct unwind_cursor *frame,
                                     struct unwind_cursor *caller)
 {
@@ -186,6 +194,8 @@ static enum step_result find_caller(struct unwinder *unwinder, const struct unwi
         result = step_by_tables(unwinder, frame, caller);
     if (result == STEP_FAILED && frame->lacks_frame_pointer)
         return step_without_frame_pointer(unwinder, frame, caller);
+    if (result == STEP_FAILED && has_sound_record(process, frame))
+        result = STEP_NOT_COVERED;
     if (result == STEP_NOT_COVERED && unwinder->mode != UNWIND_PRECISE)
         result = step_by_guess(unwinder, frame, caller);
     return result;
