@@ -253,7 +253,10 @@ static bool futex_arguments(struct page_cache *memory, const struct registers *r
                             uint64_t arguments[4])
 {
     memcpy(arguments, &registers->values[X0], 4 * sizeof *arguments);
-    return registers->values[X8] == SYS_futex && is(SVC, fetch(memory, registers->values[PC]));
+    /* A timed wait that has been stopped before goes on under another number. */
+    uint64_t number = registers->values[X8];
+    return (number == SYS_futex || number == SYS_restart_syscall) &&
+           is(SVC, fetch(memory, registers->values[PC]));
 }
 
 /* As far as a getter uses them. Those that it has not set are zero, and so point at nothing. */
