@@ -12,6 +12,9 @@ NOT_ON_ARM64 = {
         r"test_fault\[divide", r"test_kinds\[(divide|byte_)", r"only_writing\[divide"],
     "it needs an x86-64 instruction": [
         r"test_kinds\[(misaligned|halt|read_msr)", "test_garbage_frame_pointers"],
+    "on arm64 the program's own pause() is a ppoll": [r"test_an_inherited_filter\[ppoll"],
+    "on arm64 a capture loads no libunwind": ["test_without_libunwind", "a_lack_of_descriptors"],
+    "on arm64 a signal loses the mutex of a timed wait": [r"timed_wait_is_no_deadlock\[rung"],
     "arm64 differs, and test_arm64.py has the case": [
         r"test_kinds\[(builtin_trap|wild_call|overrun)", r"no_destination\[return_through-six"],
 }
@@ -36,8 +39,9 @@ NOT_EMULATED = {
 
 NOT_IN_GUEST = {
     "the arm64 guest has only gcc and g++, and no runtime but Python": [
-        "rust", "musl", "clang", "fortran", "valgrind", r"sleeps_on\[(perl|php)",
+        "(?<!t)rust", "musl", "clang", "fortran", "valgrind", r"sleeps_on\[(perl|php)",
         "test_a_leak_checker", "test_pkg_config"],
+    "the guest has only what is installed, and the examples are not": ["test_example_of"],
     "it takes too long under emulation": [
         "test_thousand_dumps", "test_captures_agree", "test_every_capture_is", "test_200_crashes",
         r"(towards_a_timeout|command_is_killed|the_main_thread)\[(select|nanosleep)",

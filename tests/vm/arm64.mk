@@ -2,11 +2,11 @@
 
 VM_ARM64_PACKAGES := bubblewrap e2fsprogs g++-aarch64-linux-gnu gcc-aarch64-linux-gnu kmod \
 	libc6-dev-arm64-cross pkgconf python3 qemu-system-arm
-VM_ARM64_GUEST_PACKAGES := binutils bubblewrap gdb-minimal libisal2 libjemalloc2 libstdc++6 \
-	procps strace python3-jsonschema python3-pytest python3-seccomp
+VM_ARM64_GUEST_PACKAGES := binutils bubblewrap gdb-minimal hostname libisal2 libjemalloc2 \
+	libstdc++6 procps strace python3-jsonschema python3-pytest python3-seccomp
 VM_ARM64_TESTS := $(patsubst %,tests/test_%.py,api arm64 daemon diagnosis dump dump_harm \
 	dump_sleep footprint heap_command heap_crash heap_graph heap_names own_handlers records \
-	seccomp signals silent_crashes threads)
+	seccomp signals silent_crashes stacks threads)
 
 VM_ARM64_PREFIX := $(call arm64_build,signed)/obj/vm/prefix
 VM_ARM64_RECIPE = $(shell echo $(VM_ARM64_GUEST_PACKAGES) | \
