@@ -48,9 +48,8 @@ assemble-deb: all musl
 
 # The bundle is linked from the same objects as the rest. Those of packaging/bundle come before the
 # archive of stages, and so take the place of their namesakes in it.
-BUNDLE_VARIANT := $(if $(OLD_GLIBC),-old-glibc)
-BUNDLE := $(DIST)/inquest-$(VERSION)-$(ARCH)$(BUNDLE_VARIANT).tar.gz
-BUNDLE_STAGE := $(DIST)/bundle$(BUNDLE_VARIANT)
+BUNDLE := $(DIST)/inquest-$(VERSION)-$(ARCH).tar.gz
+BUNDLE_STAGE := $(DIST)/bundle
 BUNDLE_ROOT := $(BUNDLE_STAGE)/inquest
 BUNDLE_OBJECTS := $(call tool_objects,$(call sources,packaging/bundle))
 BUNDLE_LIBS = $(call library_flags,libs,$(filter-out libisal,$(LIBRARIES)))
@@ -58,7 +57,9 @@ BUNDLE_COPIES := $(HEADER) $(PKG_CONFIG_FILE)
 BUNDLE_FILES := $(PROGRAMS) $(BUNDLE_COPIES) lib/$(SONAME) THIRD-PARTY-LICENCES \
 	$(MUSL_HOOK) lib/musl/$(SONAME) $(TRIAL)-musl
 
+# OLD_GLIBC changes nothing in the bundle. A script that sets it expects this second name.
 assemble-bundle: $(BUNDLE)
+	$(if $(OLD_GLIBC),ln -sf $(<F) $(<:.tar.gz=-old-glibc.tar.gz))
 	@echo 'The bundle is $(BUNDLE)'
 
 $(BUNDLE): $(BUNDLE_FILES:%=$(BUNDLE_ROOT)/%)
@@ -74,37 +75,36 @@ $(BUNDLE_ROOT)/$(BACKTRACER) $(BUNDLE_ROOT)/$(COMMAND): $(BUNDLE_OBJECTS) $(STAG
 	$(CC) $(CFLAGS) $(LDFLAGS) $(TOOL_LDFLAGS) -static -s -o $@ \
 		$(filter %.o,$^) $(STAGES) $(BUNDLE_LIBS)
 
-# Before glibc 2.34, some of what the hook and the trial child import is in libdl and libpthread.
-# That is no default: every process would load both, and none would start where they are missing.
-# These follow LDFLAGS: mold would name libc in each import, and packed relocations need glibc 2.36.
-old_glibc_libs = $(if $(OLD_GLIBC),-fuse-ld=bfd -Xlinker -znopack-relative-relocs \
-	-Xlinker --no-as-needed $<.libdl.so.2 $<.libpthread.so.0)
-bind_old_glibc = $(if $(OLD_GLIBC),packaging/bind-old-glibc '$(CC)' $@)
+# One hook serves musl and every glibc from 2.17, and so does the trial child for glibc.
+PORTABLE_SOURCE := packaging/portable/old_glibc.c
+PORTABLE_OBJECT := $(BUILD)/obj/portable/old_glibc.o
+PORTABLE_WRAPS = $(shell sed -n 's/^WRAPPED(\(.*\));/-Wl,--wrap=\1/p' $(PORTABLE_SOURCE))
+STAND_IN_LIBC := $(BUNDLE_STAGE)/libc.so.6
+# These follow LDFLAGS. Packed relocations need glibc 2.36, and --wrap under LTO needs GNU ld.
+PORTABLE_LDFLAGS := -fuse-ld=bfd -Wl,-z,nopack-relative-relocs -nodefaultlibs -lgcc $(STAND_IN_LIBC)
 
-$(BUNDLE_STAGE)/hook.o: $(HOOK_OBJECTS) packaging/bind-old-glibc
+$(PORTABLE_OBJECT): $(PORTABLE_SOURCE) $(CONFIGURATION)
 	@mkdir -p $(@D)
-	$(CC) -r -fno-lto -o $@ $(HOOK_OBJECTS)
-	$(bind_old_glibc)
+	$(CC) $(PROJECT_CFLAGS) $(CPPFLAGS) $(CFLAGS) $(HOOK_CFLAGS) -MMD -MP -c -o $@ $<
 
-$(BUNDLE_ROOT)/$(HOOK): $(if $(OLD_GLIBC),$(BUNDLE_STAGE)/hook.o,$(HOOK_OBJECTS)) $(VERSION_SCRIPT)
+$(STAND_IN_LIBC): packaging/portable/stand-in-libc $(CONFIGURATION)
 	@mkdir -p $(@D)
-	$(CC) $(LDFLAGS) $(HOOK_LDFLAGS) -Wl,--strip-debug -o $@ $(filter %.o,$^) $(old_glibc_libs)
+	$< '$(CC)' $@
 
-# The start file has an import to bind too.
-$(BUNDLE_STAGE)/trial.o: $(call tool_objects,backtracer/cli/trial_child/main.c) packaging/bind-old-glibc
+$(BUNDLE_ROOT)/$(HOOK): $(HOOK_OBJECTS) $(PORTABLE_OBJECT) $(STAND_IN_LIBC) $(VERSION_SCRIPT)
 	@mkdir -p $(@D)
-	$(CC) -r -o $@ $< "$$($(CC) -print-file-name=Scrt1.o)"
-	$(bind_old_glibc)
+	$(CC) $(LDFLAGS) $(HOOK_LDFLAGS) -Wl,--strip-debug $(PORTABLE_WRAPS) -o $@ $(filter %.o,$^) \
+		$(PORTABLE_LDFLAGS)
 
-$(BUNDLE_ROOT)/$(TRIAL): $(BUNDLE_STAGE)/trial.o
+$(BUNDLE_ROOT)/$(MUSL_HOOK): $(BUNDLE_ROOT)/$(HOOK)
 	@mkdir -p $(@D)
-	$(CC) $(LDFLAGS) -nostartfiles -s -o $@ $< $(old_glibc_libs)
+	ln -sf ../$(<F) $@
 
-# Linked again, not stripped: the build ID would still be that of this checkout's paths.
-$(BUNDLE_ROOT)/$(MUSL_HOOK): $(MUSL_OBJECTS) $(VERSION_SCRIPT)
+# With _GNU_SOURCE, strtol is a function of glibc 2.38.
+$(BUNDLE_ROOT)/$(TRIAL): backtracer/cli/trial_child/main.c $(STAND_IN_LIBC)
 	@mkdir -p $(@D)
-	$(MUSL_CC) $(LDFLAGS) $(HOOK_LDFLAGS) -nostdlib -Wl,-z,undefs,--strip-debug -o $@ \
-		$(MUSL_OBJECTS) -lgcc
+	$(CC) $(PROJECT_CFLAGS) -U_GNU_SOURCE -D_DEFAULT_SOURCE -U_FORTIFY_SOURCE -fno-stack-protector \
+		-O2 $(LDFLAGS) -s -o $@ $< $(PORTABLE_LDFLAGS)
 
 $(BUNDLE_ROOT)/$(TRIAL)-musl: backtracer/cli/trial_child/main.c
 	@mkdir -p $(@D)

@@ -5,28 +5,23 @@ import re
 import shutil
 import tarfile
 from pathlib import Path
-from signal import SIGSEGV
+from signal import SIGABRT, SIGSEGV
 
 import pytest
 
 from harness import ROOT, Inquest, marker, output_of, run
 from harness.packaging import (UNPACKED_PACKAGES, BareRoot, clone_sources, glibc_needed,
-                               libraries_by_import, make_package)
+                               libraries_needed, make_package)
 
 HOOK = "/opt/inquest/lib/libinquest.so"
 COMMAND = "/opt/inquest/bin/inquest"
+# To try one more, name its sysroot in OLD_GLIBC_SYSROOT.
+OLD_GLIBCS = ["2.17", "2.28", *(["old_glibc"] if os.environ.get("OLD_GLIBC_SYSROOT") else [])]
 
 
 @pytest.fixture(scope="module")
 def tarball(pytestconfig, shared_directory):
     return make_package("bundle", pytestconfig.getoption("--build"), shared_directory / "bundle")
-
-
-@pytest.fixture
-def old_bundle(inquest, tmp_path):
-    tarball = make_package("bundle", inquest.prefix, tmp_path / "dist", "OLD_GLIBC=1")
-    shutil.unpack_archive(tarball, tmp_path / "old/opt")
-    return Inquest(tmp_path / "old/opt/inquest")
 
 
 @pytest.fixture
@@ -44,11 +39,52 @@ def root(sandbox, bundle, compiler, tmp_path):
     return root
 
 
-def assert_reported(outcome):
+class Libc:
+    """A root with the bundle and one libc, and the way to build for it."""
+
+    def __init__(self, root, compiler, flags=(), cc=None):
+        self.root, self.compiler, self.flags, self.cc = root, compiler, flags, cc
+
+    def add(self, source, name, *flags):
+        built = self.compiler.build(source, *self.flags, *flags, cc=self.cc)
+        self.root.add(built, name)
+        return built
+
+    def add_lone_program(self):
+        """libc comes first, or an old libpthread would be linked for its fork."""
+        program = self.add("portable/lone.c", "/lone", "-Iruntime-hook/api", "-lc")
+        assert len(libraries_needed(program)) == 1
+
+    def run_hooked(self, *argv):
+        return self.root.run(*argv, LD_PRELOAD=HOOK, INQUEST="format=json")
+
+
+@pytest.fixture
+def libc(request, sandbox, inquest, bundle, compiler, tmp_path):
+    root = BareRoot(tmp_path / "root")
+    if request.param == "host":
+        root.add_libraries_of(inquest.hook)
+        return Libc(root, compiler)
+    if request.param == "musl":
+        root.add(f"/lib/ld-musl-{os.uname().machine}.so.1")
+        return Libc(root, compiler, cc="musl-gcc")
+    if request.param == "old_glibc":
+        sysroot = Path(os.environ["OLD_GLIBC_SYSROOT"])
+    else:
+        sysroot = inquest.prefix / f"glibc-{request.param}/x86_64-conda-linux-gnu/sysroot"
+        if not sysroot.exists():
+            pytest.skip("`make test` installs an old glibc only on x86-64, and with micromamba")
+    for library in Path(sysroot, "lib64").glob("*.so.*"):
+        root.add(library, f"/lib64/{library.name}")
+    return Libc(root, compiler, [f"--sysroot={sysroot}", f"-B{sysroot}/usr/lib64",
+                                 f"-L{sysroot}/usr/lib64", f"-Wl,-rpath-link,{sysroot}/lib64"])
+
+
+def assert_reported(outcome, place="bare_crash"):
     assert outcome.status == 128 + SIGSEGV, outcome.stderr
     assert not outcome.report.incomplete
     top = outcome.report.crashed.frames[0]
-    path, line = marker("bare_crash")
+    path, line = marker(place)
     assert (Path(top.file).name, top.line) == (path.name, line)
 
 
@@ -59,15 +95,97 @@ def assert_serves(root, hook=HOOK):
     assert doctor.status == 0 and "the stack of every thread" in doctor.stdout
 
 
-def test_it_needs_nothing_else(root):
-    assert_serves(root)
+@pytest.mark.parametrize("libc", ["host", "musl", *OLD_GLIBCS], indirect=True)
+def test_one_hook_serves_every_libc(libc):
+    libc.add("bare_crash.c", "/program")
+    assert_serves(libc.root)
 
 
-def test_it_serves_a_root_with_musl_alone(sandbox, bundle, compiler, tmp_path):
-    root = BareRoot(tmp_path / "root")
-    root.add(compiler.build("bare_crash.c", cc="musl-gcc"), "/program")
-    root.add(next(Path("/lib").glob(f"ld-musl-{os.uname().machine}.so.1")))
-    assert_serves(root, "/opt/inquest/lib/musl/libinquest.so")
+@pytest.mark.parametrize("libc", ["musl"], indirect=True)
+def test_the_path_for_musl_leads_to_the_same_hook(libc, bundle):
+    assert (bundle.prefix / "lib/musl/libinquest.so").samefile(bundle.hook)
+    libc.add("bare_crash.c", "/program")
+    assert_serves(libc.root, "/opt/inquest/lib/musl/libinquest.so")
+
+
+@pytest.mark.parametrize("libc", ["musl"], indirect=True)
+def test_a_musl_program_links_with_it(libc, bundle):
+    libc.add("runtimes/musl_api.c", "/program", "-fno-omit-frame-pointer",
+             f"-I{bundle.prefix}/include", f"-L{bundle.prefix}/lib/musl", "-linquest",
+             "-Wl,-rpath,/opt/inquest/lib/musl")
+    outcome = libc.root.run("/program")
+    assert outcome.status == 0 and "use_api" in outcome.stdout, outcome.stderr
+    outcome = libc.root.run("/program", "crash", INQUEST="format=json")
+    assert outcome.status == 128 + SIGABRT and "use_api" in outcome.report.crashed.functions
+
+
+@pytest.mark.parametrize("mode", ["crash", "fork", "vfork"])
+@pytest.mark.parametrize("libc", ["musl", *OLD_GLIBCS], indirect=True)
+def test_a_program_with_libc_alone(libc, mode):
+    libc.add_lone_program()
+    for name in "libdl.so.2", "libpthread.so.0":
+        (libc.root.path / "lib64" / name).unlink(missing_ok=True)
+    assert_reported(libc.run_hooked("/lone", mode), "lone_crash")
+
+
+@pytest.mark.parametrize("libc", OLD_GLIBCS, indirect=True)
+def test_the_api_loads_what_it_needs_of_an_old_glibc(libc):
+    libc.add_lone_program()
+    outcome = libc.run_hooked("/lone", "watchdog")
+    assert outcome.status == 0 and outcome.report.threads_in("main"), outcome.stderr
+
+    assert libc.run_hooked("/lone", "capture").stdout == "0\n"
+    libc.add("portable/unwinder.c", "/lib64/libunwind.so.8", "-shared", "-fPIC")
+    assert libc.run_hooked("/lone", "capture").stdout not in ("", "0\n")
+
+
+@pytest.mark.parametrize("function, cause", [
+    ("overflow", "stack-overflow"), ("masked", "null-dereference"), ("timer", "null-dereference")])
+@pytest.mark.parametrize("libc", ["musl", *OLD_GLIBCS], indirect=True)
+def test_a_plugin_that_brings_the_threads(libc, function, cause):
+    assert "libpthread.so.0" not in libraries_needed(libc.add("portable/host.c", "/host", "-ldl"))
+    libc.add("portable/plugin.c", "/plugin.so", "-shared", "-fPIC", "-lrt")
+    outcome = libc.run_hooked("/host", "/plugin.so", function)
+    assert outcome.status == 128 + SIGSEGV, outcome.stderr
+    assert outcome.report.cause.kind == cause
+
+
+@pytest.mark.parametrize("libc", OLD_GLIBCS, indirect=True)
+def test_it_does_not_hide_a_plugins_own_thrd_create(libc):
+    libc.add("portable/host.c", "/host", "-ldl")
+    libc.add("portable/own_c11.c", "/plugin.so", "-shared", "-fPIC", "-fno-builtin")
+    assert libc.run_hooked("/host", "/plugin.so", "create").status == 42
+
+
+@pytest.mark.parametrize("libc", OLD_GLIBCS, indirect=True)
+@pytest.mark.parametrize("flags", [[], ["-Wl,--no-as-needed", "-ldl"]], ids=["alone", "libdl"])
+def test_posix_spawn_is_the_current_version(libc, flags):
+    """The first would look for a shell to run this."""
+    (libc.root.path / "text").write_text("exit\n")
+    (libc.root.path / "text").chmod(0o755)
+    libc.add("spawn_errors.c", "/spawn", *flags)
+    bare, hooked = libc.root.run("/spawn", "/text"), libc.run_hooked("/spawn", "/text")
+    assert (hooked.status, hooked.stdout) == (0, bare.stdout)
+
+
+def test_a_new_glibc_pays_nothing_for_the_old_ones(inquest, bundle, compiler, tmp_path):
+    """It makes the same system calls as the hook that is built for this machine alone."""
+    program = compiler.build("portable/lone.c", f"-I{bundle.prefix}/include")
+    calls = []
+    for hook in inquest.hook, bundle.hook:
+        shutil.copy(hook, tmp_path / "libinquest.so")
+        output_of(["strace", "-o", tmp_path / "trace", "-E", f"LD_PRELOAD={tmp_path}/libinquest.so",
+                   program])
+        calls.append(re.findall(r'^(\w+)\((?:AT_FDCWD, "(.*?)")?', (tmp_path / "trace").read_text(),
+                                re.M))
+    assert calls[0] == calls[1] and ("sigaltstack", "") in calls[0]
+    assert libraries_needed(bundle.hook) == ["libc.so.6"]
+
+
+def test_it_exports_what_the_usual_hook_does(inquest, bundle):
+    usual, bundled = (output_of(["nm", "--dynamic", "--defined-only", "-j", tree.hook])
+                      for tree in (inquest, bundle))
+    assert usual == bundled and "thrd_create" in bundled
 
 
 def test_doctor_sees_a_wrong_preload(root):
@@ -117,71 +235,42 @@ def test_a_builders_own_archive_is_linked_and_credited(inquest, tmp_path):
     assert "==== libiberty=" not in text and str(tmp_path) not in text
 
 
-def test_the_oldest_glibc_is_as_documented(inquest, bundle, old_bundle):
+def test_the_oldest_glibc_is_as_documented(inquest):
     manual = (ROOT / "docs/installing.md").read_text()
-    claims = [(2, int(minor)) for minor in re.findall(r"\| glibc 2\.(\d+) ", manual)]
-    for tree, claim in zip([inquest, bundle, old_bundle], claims, strict=True):
-        assert glibc_needed(tree.hook) <= claim
-    for file in old_bundle.hook, old_bundle.backtracer.with_name("inquest-trial"):
-        assert glibc_needed(file) <= claims[-1]
-        dynamic = output_of(["readelf", "--dynamic", file])
-        assert "[libdl.so.2]" in dynamic and "[libpthread.so.0]" in dynamic
+    usual, bundled = re.findall(r"\| glibc (2\.\d+) ", manual)
+    assert glibc_needed(inquest.hook) <= tuple(map(int, usual.split(".")))
+    assert bundled == OLD_GLIBCS[0]
 
 
-def test_each_import_names_its_library_in_an_old_glibc(old_bundle):
-    """Before 2.30, the loader refuses to start a program if one names another."""
-    for file in old_bundle.hook, old_bundle.backtracer.with_name("inquest-trial"):
-        libraries = libraries_by_import(file)
-        assert {"libc.so.6", "libpthread.so.0"} <= set(libraries.values())
-        for name, library in libraries.items():
-            if name.startswith("dl"):
-                assert library == "libdl.so.2", name
-            elif name.startswith("pthread_") and name != "pthread_self":
-                assert library == "libpthread.so.0", name
-            else:
-                assert library == "libc.so.6", name
-
-
-def test_a_packagers_link_flags_do_not_spoil_it_for_an_old_glibc(inquest, old_bundle, tmp_path):
-    tarball = make_package("bundle", inquest.prefix, tmp_path / "flags", "OLD_GLIBC=1",
-                           "LDFLAGS=-fuse-ld=mold -Wl,-z,pack-relative-relocs")
-    shutil.unpack_archive(tarball, tmp_path)
+def assert_asks_for_no_version(prefix):
     for name in "lib/libinquest.so", "libexec/inquest/inquest-trial":
-        file = tmp_path / "inquest" / name
-        assert libraries_by_import(file) == libraries_by_import(old_bundle.prefix / name)
-        assert "RELR" not in output_of(["readelf", "--dynamic", file])
+        assert libraries_needed(prefix / name) == ["libc.so.6"]
+        dynamic = output_of(["readelf", "--dynamic", prefix / name])
+        assert "VERNEED" not in dynamic and "RELR" not in dynamic
 
 
-def test_it_offers_no_function_that_an_old_glibc_lacks(old_bundle):
-    exports = output_of(["nm", "--dynamic", "--defined-only", "-j", old_bundle.hook]).split()
-    assert "pthread_create" in exports and "thrd_create" not in exports
+def test_it_asks_for_no_version_of_the_builders_glibc(bundle):
+    assert_asks_for_no_version(bundle.prefix)
 
 
-def test_the_bundle_for_old_glibc_serves_a_new_one(sandbox, old_bundle, compiler, tmp_path):
-    program = compiler.build("bare_crash.c")
-    root = BareRoot(tmp_path / "old")
-    root.add(program, "/program")
-    root.add_libraries_of(old_bundle.hook)
-    assert_serves(root)
+def test_a_packagers_flags_do_not_spoil_it_for_an_old_glibc(inquest, tarball, tmp_path):
+    other = make_package("bundle", inquest.prefix, tmp_path / "flags", "OLD_GLIBC=1",
+                         "LDFLAGS=-fuse-ld=mold -Wl,-z,pack-relative-relocs")
+    assert other.name == tarball.name
+    assert other.with_name(other.name.replace(".tar", "-old-glibc.tar")).samefile(other)
+    shutil.unpack_archive(other, tmp_path)
+    assert_asks_for_no_version(tmp_path / "inquest")
 
 
-@pytest.mark.full
-def test_it_runs_on_an_old_glibc(sandbox, old_bundle, compiler, tmp_path):
-    if not (sysroot := os.environ.get("OLD_GLIBC_SYSROOT")):
-        pytest.skip("OLD_GLIBC_SYSROOT does not name a sysroot with an old glibc")
-    root = BareRoot(tmp_path / "old")
-    for library in Path(sysroot, "lib64").glob("*.so.*"):
-        root.add(library, f"/lib64/{library.name}")
-    flags = f"--sysroot={sysroot}", f"-B{sysroot}/usr/lib64", f"-L{sysroot}/usr/lib64"
-    root.add(compiler.build("bare_crash.c", *flags), "/program")
-    assert_serves(root)
-
-    # The first version of posix_spawn would look for a shell to run this.
-    (root.path / "text").write_text("exit\n")
-    (root.path / "text").chmod(0o755)
-    root.add(compiler.build("spawn_errors.c", *flags), "/spawn")
-    bare, hooked = root.run("/spawn", "/text"), root.run("/spawn", "/text", LD_PRELOAD=HOOK)
-    assert (hooked.status, hooked.stdout) == (0, bare.stdout)
+@pytest.mark.parametrize("name, links", [
+    ("getauxval", True), ("getrandom", False), ("pthread_join", False),
+    ("__isoc23_strtol", False)])
+def test_an_import_that_an_old_glibc_lacks_fails_the_link(tmp_path, name, links):
+    output_of([ROOT / "packaging/portable/stand-in-libc", "cc", tmp_path / "libc.so.6"])
+    (tmp_path / "user.c").write_text(f"void {name}(void); void use(void) {{ {name}(); }}")
+    outcome = run(["cc", "-shared", "-fPIC", "-nostdlib", "-Wl,-z,defs", "-o", tmp_path / "user.so",
+                   tmp_path / "user.c", tmp_path / "libc.so.6"])
+    assert (outcome.status == 0) == links and (name in outcome.stderr) != links
 
 
 @pytest.mark.full

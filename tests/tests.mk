@@ -28,7 +28,7 @@ DEMO := $(BUILD)/obj/examples/orders
 test:
 	@packaging/need-packages $(BUILD_PACKAGES) $(TEST_PACKAGES)
 	@packaging/need-packages libstdc++6-$(GCC_VERSION)-dbg $(GOLD_PACKAGE)
-	@$(MAKE) $(SUBMAKE_FLAGS) musl test-programs sanitized-test-programs stock-servers
+	@$(MAKE) $(SUBMAKE_FLAGS) musl test-programs sanitized-test-programs stock-servers old-glibcs
 	/usr/bin/python3 -m pytest tests -n auto \
 		--build=$(BUILD) --sanitized-build=$(SANITIZED_BUILD) $(PYTEST_ARGS)
 
@@ -38,7 +38,7 @@ test-full:
 	@packaging/need-packages libpython$(PYTHON_VERSION)-testsuite
 	@$(MAKE) --no-print-directory test PYTEST_ARGS="-m '' $(PYTEST_ARGS)"
 
-test-programs: all $(UNITS) $(BUNDLE_OBJECTS)
+test-programs: all $(UNITS) $(BUNDLE_OBJECTS) $(PORTABLE_OBJECT)
 
 sanitized-test-programs:
 	@$(MAKE) BUILD=$(SANITIZED_BUILD) CFLAGS='$(SANITIZED_CFLAGS)' test-programs
@@ -87,4 +87,5 @@ $(WITHOUT_PTRACE): tests/programs/without_ptrace.c $(CONFIGURATION)
 	$(CC) $(PROJECT_CFLAGS) -O2 -o $@ $<
 
 include tests/bench/bench.mk tests/fuzz/fuzz.mk tests/stress/stress.mk tests/arm64.mk
+include tests/old-glibc.mk
 include tests/servers/servers.mk tests/vm/vm.mk tests/distros/distros.mk

@@ -21,7 +21,7 @@ enum {
 void *dlmopen(long namespace, const char *path, int flags); /* NOLINT(readability-*): not in musl */
 
 /* glibc relocates the addresses in a dynamic section that is writable. */
-static void *table_of(const struct image *image, int64_t tag)
+void *binding_table(const struct image *image, int64_t tag)
 {
     uintptr_t value = image_dynamic(image, tag);
     return (void *)(value && value < image->bias ? image->bias + value : value);
@@ -29,11 +29,11 @@ static void *table_of(const struct image *image, int64_t tag)
 
 static const char *name_of(const struct image *image, const Elf64_Sym *symbol)
 {
-    return (const char *)table_of(image, DT_STRTAB) + symbol->st_name;
+    return (const char *)binding_table(image, DT_STRTAB) + symbol->st_name;
 }
 
 /* Two threads must not take the permission from under each other, so it may fail for that too. */
-static bool overwrite(const struct image *image, uint64_t *word, uint64_t value)
+bool binding_overwrite(const struct image *image, uint64_t *word, uint64_t value)
 {
     static atomic_flag is_busy;
     uintptr_t page_size = getauxval(AT_PAGESZ);
@@ -55,11 +55,10 @@ static bool overwrite(const struct image *image, uint64_t *word, uint64_t value)
     return may_write;
 }
 
-/* Each version of a name has a symbol. Returns the next after `previous`, which may be NULL. */
-static Elf64_Sym *find_export(const struct image *image, const char *name,
-                              const Elf64_Sym *previous)
+Elf64_Sym *binding_find_export(const struct image *image, const char *name,
+                               const Elf64_Sym *previous)
 {
-    const uint32_t *table = table_of(image, DT_GNU_HASH);
+    const uint32_t *table = binding_table(image, DT_GNU_HASH);
     if (!table)
         return NULL;
     uint32_t hash = 5381;
@@ -68,7 +67,7 @@ static Elf64_Sym *find_export(const struct image *image, const char *name,
     /* It has the count of buckets, the first hashed symbol and the size of a Bloom filter. */
     const uint32_t *buckets = table + 4 + 2 * table[2];
     const uint32_t *chain = buckets + table[0] - table[1];
-    Elf64_Sym *symbols = table_of(image, DT_SYMTAB);
+    Elf64_Sym *symbols = binding_table(image, DT_SYMTAB);
     for (uint32_t i = buckets[hash % table[0]]; i; i = chain[i] & 1 ? 0 : i + 1) {
         if (&symbols[i] > previous && strcmp(name_of(image, &symbols[i]), name) == 0)
             return &symbols[i];
@@ -81,11 +80,13 @@ bool binding_redirect(const char *name, const void *original, const void *replac
 {
     struct image libc;
     bool is_done = false;
-    if (!image_find((uintptr_t)original, &libc) || !find_export(&libc, "_IO_2_1_stdin_", NULL))
+    if (!image_find((uintptr_t)original, &libc) ||
+        !binding_find_export(&libc, "_IO_2_1_stdin_", NULL))
         return false;
-    for (Elf64_Sym *symbol = NULL; (symbol = find_export(&libc, name, symbol));) {
+    for (Elf64_Sym *symbol = NULL; (symbol = binding_find_export(&libc, name, symbol));) {
         if (libc.bias + symbol->st_value == (uintptr_t)original)
-            is_done = overwrite(&libc, &symbol->st_value, (uintptr_t)replacement - libc.bias);
+            is_done =
+                binding_overwrite(&libc, &symbol->st_value, (uintptr_t)replacement - libc.bias);
     }
     return is_done;
 }
@@ -95,7 +96,7 @@ static void *own_function(const char *name)
 {
     struct image own;
     const Elf64_Sym *symbol =
-        image_find((uintptr_t)own_function, &own) ? find_export(&own, name, NULL) : NULL;
+        image_find((uintptr_t)own_function, &own) ? binding_find_export(&own, name, NULL) : NULL;
     return symbol ? (void *)(own.bias + symbol->st_value) : NULL;
 }
 
@@ -160,16 +161,16 @@ static void *stand_in_for(const char *name, void *namespace)
 
 static void rebind(const struct image *image, int64_t table_tag, int64_t size_tag, void *namespace)
 {
-    const Elf64_Rela *relocations = table_of(image, table_tag);
-    const Elf64_Sym *symbols = table_of(image, DT_SYMTAB);
+    const Elf64_Rela *relocations = binding_table(image, table_tag);
+    const Elf64_Sym *symbols = binding_table(image, DT_SYMTAB);
     for (size_t i = image_dynamic(image, size_tag) / sizeof *relocations; i-- > 0;) {
         const Elf64_Sym *symbol = &symbols[ELF64_R_SYM(relocations[i].r_info)];
         void *function = symbol->st_name && !symbol->st_shndx && !relocations[i].r_addend
                              ? stand_in_for(name_of(image, symbol), namespace)
                              : NULL;
         if (function)
-            overwrite(image, (uint64_t *)(image->bias + relocations[i].r_offset),
-                      (uintptr_t)function);
+            binding_overwrite(image, (uint64_t *)(image->bias + relocations[i].r_offset),
+                              (uintptr_t)function);
     }
 }
 

@@ -24,7 +24,7 @@ def make_package(target, build, dist, *variables):
         output_of(["make", "--assume-old=all", f"--assume-old={build}/obj/configuration",
                    f"assemble-{target}", f"BUILD={build}", f"DIST={dist}", *variables],
                   cwd=ROOT, timeout=180)
-    [package] = dist.glob("inquest*")
+    [package] = (path for path in dist.glob("inquest*") if not path.is_symlink())
     return package
 
 
@@ -46,14 +46,8 @@ def glibc_needed(path):
     return max(tuple(map(int, version.split("."))) for version in versions)
 
 
-def libraries_by_import(path):
-    """The library that each versioned import is said to come from."""
-    needs = output_of(["readelf", "--version-info", path]).split("File: ")[1:]
-    libraries = {index: need.split()[0] for need in needs
-                 for index in re.findall(r"Flags: \w+ +Version: (\d+)", need)}
-    symbols = output_of(["readelf", "--dyn-syms", "--wide", path])
-    return {name: libraries[index]
-            for name, index in re.findall(r" UND (\w+)@\S+ \((\d+)\)", symbols)}
+def libraries_needed(path):
+    return re.findall(r"\(NEEDED\).*\[(.*)\]", output_of(["readelf", "--dynamic", path]))
 
 
 class BareRoot:

@@ -6,6 +6,8 @@
 #include <errno.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdatomic.h>
+#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -13,23 +15,24 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-static void *stand_by(void *barrier)
+static void *stand_by(void *has_started)
 {
-    pthread_barrier_wait(barrier);
+    *(atomic_bool *)has_started = true;
     for (;;)
         pause();
     return NULL;
 }
 
+/* No barrier: the bundle's copy has no libpthread, but only what the hook exports of it. */
 static void start_second_thread(void)
 {
-    static pthread_barrier_t started;
-    pthread_barrier_init(&started, NULL, 2);
+    static atomic_bool has_started;
     pthread_t thread;
-    errno = pthread_create(&thread, NULL, stand_by, &started);
+    errno = pthread_create(&thread, NULL, stand_by, &has_started);
     if (errno)
         err(EXIT_FAILURE, "cannot start a thread");
-    pthread_barrier_wait(&started);
+    while (!has_started)
+        usleep(1000);
 }
 
 int main(int argc, char **argv)
