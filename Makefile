@@ -99,10 +99,11 @@ $(BUILD)/obj/hook/%.o: %.c $(CONFIGURATION)
 	$(CC) $(PROJECT_CFLAGS) $(CPPFLAGS) $(CFLAGS) $(HOOK_CFLAGS) -MMD -MP -c -o $@ $<
 
 # A capture is the one thing that a healthy program may run often. The fast one follows frame
-# pointers, also through the dispatcher that calls the program's signal handlers.
+# pointers, as sanitizers do, also through our frames around a handler or a thread's creation.
+FRAMED_OBJECTS := runtime-hook/signals/program_handler.o runtime-hook/interpose/threads.o
 QUICK_OBJECTS := runtime-hook/api/capture.o runtime-hook/api/capture_fast.o
 $(QUICK_OBJECTS:%=$(BUILD)/obj/hook/%): private HOOK_CFLAGS += -O2
-$(BUILD)/obj/hook/runtime-hook/signals/program_handler.o: private HOOK_CFLAGS += -fno-omit-frame-pointer
+$(FRAMED_OBJECTS:%=$(BUILD)/obj/hook/%): private HOOK_CFLAGS += -fno-omit-frame-pointer
 
 $(BUILD)/obj/tools/%.o: %.c $(CONFIGURATION) $(SYSCALL_LIST)
 	@mkdir -p $(@D)

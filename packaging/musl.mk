@@ -13,7 +13,7 @@ $(BUILD)/obj/musl/%.o: %.c $(CONFIGURATION)
 	$(MUSL_CC) $(PROJECT_CFLAGS) $(CPPFLAGS) $(CFLAGS) $(HOOK_CFLAGS) -DHOOK_DEPTH=3 -MMD -MP -c -o $@ $<
 
 $(QUICK_OBJECTS:%=$(BUILD)/obj/musl/%): private HOOK_CFLAGS += -O2
-$(BUILD)/obj/musl/runtime-hook/signals/program_handler.o: private HOOK_CFLAGS += -fno-omit-frame-pointer
+$(FRAMED_OBJECTS:%=$(BUILD)/obj/musl/%): private HOOK_CFLAGS += -fno-omit-frame-pointer
 
 # The first link proves that musl has every import. The second names no libc: children inherit the
 # preload, and a glibc program does not start if it is asked for musl's libc.so.

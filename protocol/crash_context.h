@@ -126,8 +126,8 @@ struct crash_context {
     uint32_t kind;        /* enum wire_kind. But for a crash, `signal` is zero */
     int32_t selected_tid; /* the thread that stalled, or the only one that is wanted */
     struct wire_span subject;
-    int64_t deadline_ms;   /* if not zero, in place of the option */
-    uint64_t errno_offset; /* from a thread pointer, which places libc's thread-local variables */
+    int64_t deadline_ms; /* if not zero, in place of the option */
+    uint64_t unused;
 
     /* See api_records.h. */
     uint64_t annotations;   /* WIRE_ANNOTATIONS of wire_annotation */

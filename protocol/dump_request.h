@@ -12,6 +12,7 @@
 #pragma once
 
 #include <signal.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "protocol/crash_context.h"
@@ -47,6 +48,11 @@ struct wire_ring {
     int64_t call_number;
     uint64_t first_argument;
 };
+
+static inline bool is_ring(const siginfo_t *info)
+{
+    return info->si_code == SI_QUEUE && info->si_errno == BELL_TAG;
+}
 
 enum heap_request_flags {
     HEAP_WITH_GRAPH = 1 << 0, /* every object and pointer, besides the answers */

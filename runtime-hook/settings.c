@@ -147,6 +147,4 @@ void settings_load(const char *first_argument, char *const *environment)
     settings.context.header =
         (struct wire_header){WIRE_MAGIC, WIRE_VERSION, sizeof settings.context, arch_elf_machine};
     settings.context.hook_code = (uintptr_t)settings_load;
-    settings.context.errno_offset = published.errno_offset =
-        (uintptr_t)&errno - (uintptr_t)__builtin_thread_pointer();
 }

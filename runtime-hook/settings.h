@@ -18,7 +18,7 @@ struct settings {
     const char *start_directory;               /* "" unless an option needs it */
     const char *hook_path;                     /* the real path of this library */
     const char *program_path;                  /* as it was executed */
-    uint64_t stream_inodes[STDERR_FILENO + 1]; /* of stderr, and of stdout if it is the output */
+    uint64_t stream_inodes[STDERR_FILENO + 1]; /* of stdout and stderr. dup2 changes them */
     struct crash_context context;              /* all that never changes */
 };
 

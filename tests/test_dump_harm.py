@@ -1,6 +1,7 @@
 """A process that is dumped runs on as if it had not been."""
 
 import os
+import shutil
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,6 +9,7 @@ import pytest
 
 from harness import Process, Report, run, wait_until
 from harness.living import every_way, hooked_ways
+from harness.sandbox import UNPRIVILEGED, under_filter
 
 
 def dump_quickly(process):
@@ -126,3 +128,47 @@ def test_tracing_loses_no_signal(living):
             dump.result()
     process.child.stdin.close()
     assert f"\n{sent} signals" in process.finish().stdout
+
+
+def first_signal_taken(process, sent):
+    process.send(sent)
+    return int(process.finish().stdout.split()[-1])
+
+
+@pytest.mark.parametrize("how", ["sigwait", "sigwaitinfo", "sigtimedwait", "signalfd"])
+@pytest.mark.parametrize("sent", [signal.SIGURG, signal.SIGRTMAX], ids=["urg", "other"])
+def test_a_program_that_takes_every_signal_is_not_rung(living, compiler, how, sent):
+    process = living(how, program=compiler.build("signal_taker.c"), rung=True)
+    assert "wait for it" in process.refusal()
+    assert first_signal_taken(process, sent) == sent
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="it takes root to be kept from another user's /proc")
+@pytest.mark.parametrize("how", ["sigwait", "sigwaitinfo", "sigtimedwait"])
+def test_a_ring_that_meets_a_wait_for_signals(living, public_inquest, compiler, how):
+    """As with `docker exec -u root` into a container whose init has another user."""
+    program = shutil.copy(compiler.build("signal_taker.c"), public_inquest.prefix)
+    process = living(how, program=program, hook=public_inquest, user=UNPRIVILEGED)
+    blind = ["setpriv", "--bounding-set=-sys_ptrace,-sys_admin,-perfmon"]
+    assert "main" in process.dump(through=blind).threads[0].functions
+    assert first_signal_taken(process, signal.SIGRTMAX) == signal.SIGRTMAX
+
+
+def test_a_pending_stop_is_not_cancelled(living):
+    process = living("block_urg", "hold_back_stop", rung=True)
+    process.refusal()
+    assert int(process.status("SigPnd"), 16) == 1 << signal.SIGTSTP - 1
+    process.end_unharmed()
+
+
+def test_a_tracer_does_not_get_the_hooks_child(living, compiler):
+    process = living("-o/dev/null", "-f", compiler.build("living.c"), program="strace", rung=True)
+    assert "children of every kind" in process.refusal()
+    assert process.end_unharmed().stderr == ""
+
+
+def test_a_filter_of_the_commands_own_says_nothing_of_anothers(living):
+    process = living("napper", through=under_filter({"restart_syscall": "KILL_PROCESS"}))
+    assert process.dump(through=under_filter({"acct": "TRAP"})).threads_in("nap")
+    process.wait_for_states("S")
+    process.end_unharmed()

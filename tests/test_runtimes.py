@@ -70,6 +70,19 @@ def test_address_sanitizer(inquest, compiler, cc):
     assert Report.only_one_in(aborted.stderr).crashed.frame("work").place == marker("small_bug")
 
 
+def test_address_sanitizer_says_who_created_a_thread(inquest, compiler):
+    program = compiler.build("runtimes/small.c", "-fsanitize=address")
+    outcome = subprocess.run(inquest.preload(program, "crash"), env=ENVIRONMENT,
+                             capture_output=True, text=True, timeout=30)
+    assert " in main " in outcome.stderr.partition("created by T0 here")[2]
+
+
+def test_thread_sanitizer_gets_no_stack_to_catch_an_overflow_on(inquest, compiler):
+    program = compiler.build("crasher/*.c", "-fsanitize=thread")
+    for argv in [program], inquest.preload(program):
+        assert run([*argv, "on_thread", "overflow_stack"]).status == -SIGSEGV
+
+
 def test_musl(compare, compiler):
     program = compiler.build("runtimes/small.c", cc="musl-gcc")
     assert_healthy(compare(program), "healthy\n")

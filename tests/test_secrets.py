@@ -153,6 +153,16 @@ def test_a_short_text_that_hits_memory_is_not_placed(crash, page, kind):
         {"withheld": "3 bytes of text, or an address"}
 
 
+@pytest.mark.parametrize("low, is_shown", [
+    (b"\x08\x84\x71", True), (b"pw=", False), ("Äq".encode(), False), ("€".encode(), False),
+    (KEY[2:6], False)], ids=["pointer", "ascii", "latin", "euro", "key"])
+def test_data_over_the_low_bytes_of_a_pointer(crash, low, is_shown):
+    page = 0x2000_0000_0000
+    value = hex(page + int.from_bytes(low, "little"))
+    report = crash(f"with_page_at={page}", f"write_through={value}").died_of(SIGSEGV)
+    assert report.signal.address == (value if is_shown else None)
+
+
 def test_code_shows_where_its_address_reads_as_text(inquest, compiler):
     program = compiler.build("bare_crash.c", "-no-pie", "-Wl,-Ttext=0x616140")
     report = run(inquest.wrap(program, format="json")).died_of(SIGSEGV)

@@ -37,7 +37,7 @@ def test_abort_with_its_signal_blocked(compare, compiler, cc, scenario, cause, f
 @EITHER_LIBC
 @pytest.mark.parametrize("scenario", [
     "fault_in_handler", "fault_in_real_time_handler", "fault_in_own_handler", "fault_blocked_alone",
-    "fault_after_bare_jump", "fault_on_timer"])
+    "fault_on_hold", "fault_after_bare_jump", "fault_on_timer"])
 def test_a_fault_with_its_signal_blocked(compare, compiler, cc, scenario):
     report = compare(compiler.build("masked.c", cc=cc), scenario).died_of(SIGSEGV)
     assert report.cause.kind == "null-dereference"
@@ -110,10 +110,12 @@ def test_a_plugin_is_still_sought_from_its_caller(inquest, compiler, tmp_path, w
     assert output_of(inquest.preload(host, way, name, "none")).startswith("500 threads")
 
 
-@pytest.mark.parametrize("mode", ["a", "ae", "a+e", "w", "w+"])
-def test_stderr_reopened_on_a_log(crash, tmp_path, mode):
+@pytest.mark.parametrize("step", [
+    *(f"with_stderr_reopened={mode}:" for mode in ["a", "ae", "a+e", "w", "w+"]),
+    "with_stderr_duplicated_from=", "with_private_stderr_from="])
+def test_stderr_reopened_on_a_log(crash, tmp_path, step):
     log = tmp_path / "log"
-    assert crash(f"with_stderr_reopened={mode}:{log}", "null_write").status == -SIGSEGV
+    assert crash(f"{step}{log}", "null_write").status == -SIGSEGV
     assert Report.only_one_in(log.read_text()).crashed.functions[0] == "null_write"
 
 

@@ -9,6 +9,8 @@ enum {
     SMALL_MAX = 0xffff,
     /* Data may pass for an address where, for its length, it has one chance in so many to land. */
     COINCIDENCE_ODDS = 4096,
+    /* Four bytes of a key over a pointer move it by up to 4 GiB. */
+    NEAR_MAX = 64 << 20,
     POINTER_BYTES = 6,
     FOUR_CHARACTERS_MIN = 0x20202020,
 };
@@ -46,10 +48,19 @@ static bool is_text(uint64_t value)
     return leading_characters(value) == significant_bytes(value);
 }
 
-/* As a pointer does whose low bytes a string has run over. */
+/* As a pointer does whose low bytes a string has run over, which may be UTF-8. */
 static bool starts_with_string(uint64_t value)
 {
-    unsigned count = leading_characters(value);
+    unsigned count = 0;
+    for (; count < sizeof value; count++) {
+        unsigned byte = byte_at(value, count);
+        bool is_sequence = byte >= 0xc2 && byte <= 0xf4 && count + 1 < sizeof value &&
+                           (byte_at(value, count + 1) & 0xc0) == 0x80;
+        if (is_sequence)
+            count += byte < 0xe0 ? 1 : 2;
+        else if (byte < ' ' || byte > '~')
+            break;
+    }
     return count > 2 || (count == 2 && !byte_at(value, count));
 }
 
@@ -110,7 +121,7 @@ static bool is_near_memory(uint64_t value, struct proximity closest)
     if (closest.distance <= DISCLOSURE_ADJACENT)
         return !may_be_coincidence(value, closest);
     /* Such as a block that has been unmapped. Around [vsyscall] it would be any negative int. */
-    return value <= INT64_MAX && closest.distance <= value / COINCIDENCE_ODDS &&
+    return value <= INT64_MAX && closest.distance <= MIN(value / COINCIDENCE_ODDS, NEAR_MAX) &&
            !starts_with_string(value);
 }
 

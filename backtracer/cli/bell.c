@@ -92,7 +92,7 @@ enum disturbance {
 /* Yama does not hide the name of the kernel function that a thread sleeps in. */
 static enum disturbance judge_by_wchan(const struct task *task)
 {
-    /* A thread in sigwait shows those signals as unblocked, and would hand ours to the program. */
+    /* A thread in sigwait shows those signals as unblocked, and the call may be a raw one. */
     static const struct {
         const char *part;
         enum disturbance disturbance;
@@ -183,10 +183,23 @@ static void describe_sleep(const struct task *task, struct wire_ring *ring)
     }
 }
 
+/* SIGCONT discards the stop signals that are pending, even blocked ones. */
+static bool would_cancel_a_stop(const struct tasks *tasks, int signal)
+{
+    const uint64_t stops =
+        SIGNAL_BIT(SIGSTOP) | SIGNAL_BIT(SIGTSTP) | SIGNAL_BIT(SIGTTIN) | SIGNAL_BIT(SIGTTOU);
+    for (size_t i = 0; signal == SIGCONT && i < tasks->count; i++) {
+        const struct task *task = &tasks->all[i];
+        if (task->state == 'T' || ((task->pending | task->pending_for_process) & stops))
+            return true;
+    }
+    return false;
+}
+
 bool bell_ring(struct bell *bell, const struct tasks *tasks, int signal)
 {
     const struct task *task = choose(bell, tasks, signal);
-    if (!task)
+    if (!task || would_cancel_a_stop(tasks, signal))
         return false;
     union {
         struct wire_ring ring;

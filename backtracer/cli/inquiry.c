@@ -94,6 +94,9 @@ static const char *explain_silence(const struct progress *progress)
 {
     if (progress->was_busy)
         return "it was busy with other reports until the deadline";
+    if (progress->was_rung && progress->tasks.count && progress->tasks.all[0].is_filtered)
+        return "it did not answer before the deadline; its seccomp filter may forbid that, or it "
+               "may be stuck in the kernel, out of descriptors, or busy with another report";
     if (progress->was_rung)
         return "it did not answer before the deadline; it may be stuck in the kernel, out of "
                "descriptors, or busy with another report";

@@ -6,6 +6,7 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
 #include "backtracer/target/own_filter.h"
 
@@ -51,8 +52,28 @@ enum {
     OWN_CALL_COUNT = 8
 };
 
+/* The hook's child signals nobody, so only a wait such as a tracer's gets it. */
+static bool waits_for_any_clone(const struct task *task)
+{
+    struct sleeping_call call;
+    if (!task_read_call(task, &call))
+        return false;
+    const uint64_t *arguments = call.arguments;
+    if (call.number == SYS_wait4)
+        return (pid_t)arguments[0] <= 0 && (arguments[2] & (__WALL | __WCLONE));
+    return call.number == SYS_waitid && (arguments[0] == P_ALL || arguments[0] == P_PGID) &&
+           (arguments[3] & (__WALL | __WCLONE));
+}
+
 bool ring_is_safe(const struct tasks *tasks, struct buffer *problem)
 {
+    for (size_t i = 0; i < tasks->count; i++) {
+        if (waits_for_any_clone(&tasks->all[i])) {
+            buffer_add(problem, "it waits for children of every kind, and would get the hook's; "
+                                "run this command where it may trace");
+            return false;
+        }
+    }
     if (!own_filter_covers(tasks)) {
         buffer_add(problem, "its seccomp filter might kill it for answering; run this command "
                             "where it may trace, or under the same filter, as with 'docker exec'");

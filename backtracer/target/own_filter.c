@@ -78,16 +78,8 @@ const struct trial_call *own_filter_find_fatal(const struct trial_call *calls, s
     return survived < count ? &calls[survived] : NULL;
 }
 
-/*
- * A container's runtime gives the same filters to all that it starts in one cgroup, and a program
- * can only add to them. Where the kernel gives no count, a thread that lacks no_new_privs has not
- * added one in the usual way.
- */
-static bool has_our_filters(const struct task *task, const struct task *self)
+static bool is_in_our_cgroup(const struct task *task)
 {
-    if (!self->is_filtered || task->filter_count != self->filter_count ||
-        (!task->filter_count && task->has_no_new_privileges))
-        return false;
     AUTO_BUFFER struct buffer ours = {0};
     AUTO_BUFFER struct buffer theirs = {0};
     read_own_file("/proc/thread-self/cgroup", &ours);
@@ -97,12 +89,46 @@ static bool has_our_filters(const struct task *task, const struct task *self)
            strcmp(buffer_text(&ours), buffer_text(&theirs)) == 0;
 }
 
+/*
+ * A container's runtime gives the same filters to all that it starts in one cgroup, and a program
+ * can only add to them. Where the kernel gives no count, a thread that lacks no_new_privs has not
+ * added one in the usual way.
+ */
+static bool has_our_filters(const struct task *task, const struct task *self)
+{
+    return self->is_filtered && task->filter_count == self->filter_count &&
+           (task->filter_count || !task->has_no_new_privileges) && is_in_our_cgroup(task);
+}
+
+/* The oldest ancestor with as many filters, or 0 if that got them from outside the cgroup. */
+static pid_t source_of_filters(struct task task)
+{
+    struct task parent;
+    while (task_read(&parent, task.parent, task.parent) && is_in_our_cgroup(&parent)) {
+        if (!parent.is_filtered || parent.filter_count != task.filter_count)
+            return task.pid;
+        task = parent;
+    }
+    return 0;
+}
+
 bool own_filter_covers(const struct tasks *tasks)
 {
     struct task self = own_task();
     for (size_t i = 0; i < tasks->count; i++) {
         if (tasks->all[i].is_filtered && !has_our_filters(&tasks->all[i], &self))
             return false;
+    }
+    return true;
+}
+
+bool own_filter_surely_covers(const struct tasks *tasks)
+{
+    if (!own_filter_covers(tasks))
+        return false;
+    for (size_t i = 0; i < tasks->count; i++) {
+        if (tasks->all[i].is_filtered)
+            return source_of_filters(tasks->all[i]) == source_of_filters(own_task());
     }
     return true;
 }

@@ -32,4 +32,7 @@ static inline bool own_filter_spares(struct trial_call call)
 /* Whether no thread has any filter but ours, as far as /proc can tell. */
 bool own_filter_covers(const struct tasks *tasks);
 
+/* Likewise, and the filters have one source: they are not those of two sandboxed tools. */
+bool own_filter_surely_covers(const struct tasks *tasks);
+
 bool own_filter_exists(void);

@@ -43,6 +43,7 @@ bool task_parse(struct task *task, const char *status)
         .pid = (pid_t)field(status, "\nTgid:", 10),
         .inner_tid = (pid_t)field(status, "\nNSpid:", 10),
         .inner_pid = (pid_t)field(status, "\nNStgid:", 10),
+        .parent = (pid_t)field(status, "\nPPid:", 10),
         .tracer = (pid_t)field(status, "\nTracerPid:", 10),
         .state = state[strlen("\nState:\t")],
         .pending = field(status, "\nSigPnd:", 16),

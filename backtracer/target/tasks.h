@@ -14,7 +14,7 @@ struct task {
     pid_t tid;
     pid_t pid;
     pid_t inner_tid, inner_pid; /* as its own PID namespace numbers them */
-    pid_t tracer;
+    pid_t parent, tracer;
     char state;                                                      /* the letter that ps shows */
     uint64_t pending, pending_for_process, blocked, ignored, caught; /* SIGNAL_BITs */
     uint64_t switches; /* how often it has left a CPU. It stands still while the thread sleeps */

@@ -38,9 +38,8 @@ static void arrange_for_init(const siginfo_t *info, ucontext_t *context)
  */
 static bool queue_again(const siginfo_t *info, int32_t pid)
 {
-    int32_t tid = sys_gettid();
-    return SYS(rt_tgsigqueueinfo, pid, tid, info->si_signo, info) == 0 ||
-           SYS(tgkill, pid, tid, info->si_signo) == 0 || SYS(kill, pid, info->si_signo) == 0;
+    return sys_queue_again(info) == 0 || SYS(tgkill, pid, sys_gettid(), info->si_signo) == 0 ||
+           SYS(kill, pid, info->si_signo) == 0;
 }
 
 void death_arrange(const siginfo_t *info, ucontext_t *context)

@@ -118,6 +118,11 @@ int32_t sys_gettid(void)
     return tid > 0 ? (int32_t)tid : sys_cached_tid();
 }
 
+long sys_queue_again(const siginfo_t *info)
+{
+    return SYS(rt_tgsigqueueinfo, sys_getpid(), sys_gettid(), info->si_signo, info);
+}
+
 bool sys_thread_is_gone(int32_t tid)
 {
     return SYS(tgkill, sys_getpid(), tid, 0) == -ESRCH;

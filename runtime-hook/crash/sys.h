@@ -79,6 +79,9 @@ long sys_sigprocmask(int how, uint64_t mask, uint64_t *previous);
 int32_t sys_getpid(void);
 int32_t sys_gettid(void);
 
+/* Queues a signal for the calling thread, as from whoever sent it first. */
+long sys_queue_again(const siginfo_t *info);
+
 /* Whether this process is known to have no such thread. */
 bool sys_thread_is_gone(int32_t tid);
 

@@ -130,6 +130,11 @@ int masks_change_one(int how, int number)
     return sigset_bits(&previous) >> (number - 1) & 1;
 }
 
+EXPORT int sighold(int number)
+{
+    return masks_change_one(SIG_BLOCK, number) < 0 ? -1 : 0;
+}
+
 /* libc's would unblock the signal behind our back, and leave it hidden. */
 EXPORT int sigrelse(int number)
 {

@@ -7,6 +7,7 @@
 /* clang-format off */
 #define NEXT_FUNCTIONS(X) \
     X(sigaction) X(signal) X(sigaltstack) X(sigprocmask) X(pthread_sigmask) X(sigsuspend) \
+    X(sigwait) X(sigwaitinfo) X(sigtimedwait) X(signalfd) X(dup2) X(dup3) \
     X(execv) X(execve) X(execvp) X(execvpe) X(fexecve) X(posix_spawn) X(posix_spawnp) \
     X(pthread_create) X(thrd_create) X(timer_create) X(prctl) X(syscall) X(mlockall) \
     X(dlopen) X(dlmopen) X(abort) X(raise) X(realpath) X(__sigaction) X(gsignal)

@@ -11,6 +11,7 @@
 #include "runtime-hook/interpose/signal_stacks.h"
 #include "runtime-hook/interpose/thunks.h"
 #include "runtime-hook/settings.h"
+#include "runtime-hook/signals/dispatch.h"
 #include "runtime-hook/thread_slots.h"
 #include "runtime-hook/thread_state.h"
 
@@ -104,6 +105,13 @@ static struct thread_slot *prepare_slot(void *start, void *argument, const struc
     return slot;
 }
 
+/* One such as TSan's would use our stack to catch an overflow, and exit in a way of its own. */
+static bool has_unseen_fault_handler(void)
+{
+    signal_handler *handler = sys_handler_of(SIGSEGV);
+    return (intptr_t)handler > (intptr_t)SIG_IGN && !dispatch_is_entry(handler);
+}
+
 /* C11's routines return an int, in the same register. */
 static void *start_thread(void *value)
 {
@@ -113,7 +121,8 @@ static void *start_thread(void *value)
     thread_state.stack_top = (uintptr_t)&thread_state; /* libc keeps it just above the stack */
     thread_state.stack_size = slot->stack_size;
     slot->tid = sys_cached_tid();
-    signal_stack_adopt(slot->signal_stack);
+    if (!has_unseen_fault_handler())
+        signal_stack_adopt(slot->signal_stack);
     masks_adopt();
     if (!slot->is_unattended)
         pthread_setspecific(slot_key_plus_one - 1, slot);

@@ -19,7 +19,7 @@ static bool take_if_ours(const struct arrival *arrival, struct call_hint *hint)
 {
     const struct wire_ring *ring = (const struct wire_ring *)arrival->info;
     bool is_trusted = false;
-    bool is_bell = ring->code == SI_QUEUE && ring->tag == BELL_TAG;
+    bool is_bell = is_ring(arrival->info);
     if (is_bell || thread_stop_is_ours(arrival->info)) {
         hint->arrived_at = sys_now();
         if (ring->code == SI_QUEUE && ring->asleep_ms)

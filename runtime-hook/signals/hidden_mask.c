@@ -66,7 +66,7 @@ void hidden_mask_defer(const siginfo_t *info, ucontext_t *context)
 
     /* The kernel lets us keep the sender's identity only if we name the process by our own tid. */
     if (info->si_code == SI_TKILL)
-        SYS(rt_tgsigqueueinfo, sys_getpid(), sys_gettid(), number, info);
+        sys_queue_again(info);
     else
         SYS(rt_sigqueueinfo, sys_gettid(), number, info);
 }

@@ -273,6 +273,8 @@ static void take_step(const char *step)
     ON("block_stop_signal", syscall(SYS_rt_sigprocmask, SIG_BLOCK, &(uint64_t){1UL << 32}, 0, 8))
     ON("block_raw", syscall(SYS_rt_sigprocmask, SIG_BLOCK, &(uint64_t){~(1UL << 32)}, 0, 8))
     ON("block_urg", sigprocmask(SIG_BLOCK, &(sigset_t){{1UL << (SIGURG - 1)}}, NULL))
+    ON("hold_back_stop", sigprocmask(SIG_BLOCK, &(sigset_t){{1UL << (SIGTSTP - 1)}}, NULL),
+       raise(SIGTSTP))
     ON("unblock_all", syscall(SYS_rt_sigprocmask, SIG_SETMASK, &(uint64_t){0}, 0, 8))
     ON("catch_urg", signal(SIGURG, count_signal))
     ON("steal_urg", steal_urg())

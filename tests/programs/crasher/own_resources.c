@@ -35,6 +35,20 @@ STEP(with_stderr_moved_to)
     proceed(rest);
 }
 
+STEP(with_stderr_duplicated_from)
+{
+    int log = open(argument, O_RDWR | O_CREAT | O_TRUNC, 0600);
+    REQUIRE(dup2(log, STDERR_FILENO) == STDERR_FILENO);
+    proceed(rest);
+}
+
+STEP(with_private_stderr_from)
+{
+    int log = open(argument, O_WRONLY | O_CREAT | O_TRUNC, 0600);
+    REQUIRE(dup3(log, STDERR_FILENO, O_CLOEXEC) == STDERR_FILENO);
+    proceed(rest);
+}
+
 /* The argument is MODE:PATH. */
 STEP(with_stderr_reopened)
 {

@@ -1,0 +1,77 @@
+/*
+ * A program can take signals with no handler, and would then take the bell of a dump for a signal
+ * of its own. An init such as tini would pass it on to its child.
+ */
+#include <sys/signalfd.h>
+
+#include "protocol/dump_request.h"
+#include "runtime-hook/interpose/next.h"
+#include "runtime-hook/signals/dispatch.h"
+#include "runtime-hook/signals/hidden_mask.h"
+
+static bool has_bell(const sigset_t *set)
+{
+    return set && (sigset_bits(set) & (SIGNAL_BIT(BELL_SIGNAL) | SIGNAL_BIT(BELL_SPARE_SIGNAL)));
+}
+
+static void hand_to_handler(const siginfo_t *ring)
+{
+    uint64_t blocked = ALL_SIGNALS;
+    sys_sigprocmask(SIG_BLOCK, 0, &blocked);
+    if (!(blocked & SIGNAL_BIT(ring->si_signo)))
+        sys_queue_again(ring);
+}
+
+__attribute__((noinline)) static int wait_past_rings(const sigset_t *set, siginfo_t *info,
+                                                     const struct timespec *timeout)
+{
+    int64_t start = timeout ? sys_now() : 0;
+    siginfo_t taken;
+    struct timespec left;
+    for (const struct timespec *limit = timeout;;) {
+        int number = NEXT(sigtimedwait)(set, &taken, limit);
+        if (number < 0)
+            return number;
+        if (!is_ring(&taken)) {
+            if (info)
+                *info = taken;
+            return number;
+        }
+        hand_to_handler(&taken);
+        if (timeout && timeout->tv_sec < INT32_MAX)
+            limit = sys_timeout_until(start + SECONDS(timeout->tv_sec) + timeout->tv_nsec, &left);
+    }
+}
+
+EXPORT int sigtimedwait(const sigset_t *set, siginfo_t *info, const struct timespec *timeout)
+{
+    return (has_bell(set) ? wait_past_rings : NEXT(sigtimedwait))(set, info, timeout);
+}
+
+EXPORT int sigwaitinfo(const sigset_t *set, siginfo_t *info)
+{
+    return has_bell(set) ? wait_past_rings(set, info, NULL) : NEXT(sigwaitinfo)(set, info);
+}
+
+EXPORT int sigwait(const sigset_t *set, int *number)
+{
+    if (!has_bell(set))
+        return NEXT(sigwait)(set, number);
+    int result;
+    while ((result = wait_past_rings(set, NULL, NULL)) < 0) {
+        if (errno != EINTR)
+            return errno;
+    }
+    *number = result;
+    return 0;
+}
+
+/* We do not see it being read. So the bell is blocked for real, and nobody rings such a thread. */
+EXPORT int signalfd(int fd, const sigset_t *set, int flags)
+{
+    if (has_bell(set)) {
+        hidden_mask_hideable &= ~SIGNAL_BIT(BELL_SIGNAL);
+        sigprocmask(SIG_BLOCK, NULL, NULL);
+    }
+    return NEXT(signalfd)(fd, set, flags);
+}
