@@ -24,7 +24,7 @@ struct wire_published {
     /* The fields of the same names in the crash context. */
     struct wire_span options;
     struct wire_span start_directory;
-    uint64_t spare;
+    uint64_t padding;
     uint64_t annotations;
     uint64_t journal_slabs;
     uint8_t reserved[40];

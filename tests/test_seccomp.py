@@ -44,8 +44,10 @@ def allow_only(directory, *calls):
 @pytest.mark.parametrize("call", HOOK_CALLS)
 def test_a_filter_that_kills_on_one_call(inquest, crasher, tmp_path, call):
     step = filter_step(tmp_path, seccomp.KILL_PROCESS, call)
+    # The program's own futex, in pthread_join, would race with the abort.
+    on_thread = ["on_thread", step] if call == "futex" else [step, "on_thread"]
     for steps in ([step, *BUSY_STEPS], [step, f"after_raising={SIGURG}"],
-                  ["with_workers=2", step, "null_write"], [step, "on_thread", "call_abort"],
+                  ["with_workers=2", step, "null_write"], [*on_thread, "call_abort"],
                   ["with_logging_handler=raise", step, "null_write"]):
         bare, hooked = run([crasher, *steps]), run(inquest.preload(crasher, *steps, options=""))
         assert (hooked.status, hooked.stdout) == (bare.status, bare.stdout), steps

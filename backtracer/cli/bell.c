@@ -21,13 +21,17 @@ enum {
     BACKLOG = 16
 };
 
-/* Each network namespace has a net/unix of its own, which unlike ns/net anyone may look at. */
+/*
+ * Each network namespace has a net/unix of its own, which unlike ns/net anyone may look at. Under
+ * gVisor each thread has, and the two names of ours then differ too.
+ */
 static bool is_in_other_network(const struct task *task)
 {
     AUTO_CLOSE int fd = task_open(task, "net/unix", O_PATH);
-    struct stat ours, theirs;
+    struct stat ours, our_threads, theirs;
     return fd >= 0 && fstat(fd, &theirs) == 0 && stat("/proc/self/net/unix", &ours) == 0 &&
-           ours.st_ino != theirs.st_ino;
+           stat("/proc/thread-self/net/unix", &our_threads) == 0 &&
+           ours.st_ino == our_threads.st_ino && ours.st_ino != theirs.st_ino;
 }
 
 /* A socket stays in the namespace where it was made, so we need not. */
@@ -116,7 +120,9 @@ static enum disturbance judge_by_wchan(const struct task *task)
 
 static enum disturbance judge(const struct task *task, int signal)
 {
-    if (!(task->caught & ~task->blocked & SIGNAL_BIT(signal)))
+    /* Only the first bell is always the hook's to catch. */
+    if (task->shows_signals ? !(task->caught & ~task->blocked & SIGNAL_BIT(signal))
+                            : signal != BELL_SIGNAL)
         return DEAF;
     if (task->state != 'R' && task->state != 'S')
         return SLOW_TO_HEAR;
@@ -226,7 +232,9 @@ int bell_accept(const struct bell *bell, pid_t pid)
     AUTO_CLOSE int fd = accept4(bell->listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
     struct ucred peer;
     socklen_t size = sizeof peer;
-    if (fd < 0 || getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0 || peer.pid != pid)
+    /* gVisor does not know the peer, and names whoever asks. */
+    if (fd < 0 || getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0 ||
+        (peer.pid != pid && peer.pid != getpid()))
         return -1;
     return take_fd(&fd);
 }

@@ -84,11 +84,15 @@ static enum presence find_hook(const struct task *task, struct buffer *problem)
         return PRESENCE_INFERRED;
     if (is_turned_off(task))
         return refuse(problem, PRESENCE_TURNED_OFF);
-    bool may_listen = (task->caught | task->ignored) & SIGNAL_BIT(BELL_SIGNAL);
+    bool may_listen =
+        !task->shows_signals || ((task->caught | task->ignored) & SIGNAL_BIT(BELL_SIGNAL));
     /* The hook stops listening under a filter that would kill it for answering. */
     if (!may_listen && task->is_filtered)
         return refuse(problem, "no hook listens in it, which may be because of its seccomp filter; "
                                "run this command where it may trace");
+    if (is_hidden && !task->shows_signals)
+        return refuse(problem, "/proc shows us neither its memory map nor its signals, so whether "
+                               "it has the hook is unknown; run this command as its own user");
     if (is_hidden)
         return refuse(problem, "it shows no sign of a hook that answers, and to look closer "
                                "takes CAP_SYS_PTRACE");

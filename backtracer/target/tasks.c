@@ -51,6 +51,7 @@ bool task_parse(struct task *task, const char *status)
         .blocked = field(status, "\nSigBlk:", 16),
         .ignored = field(status, "\nSigIgn:", 16),
         .caught = field(status, "\nSigCgt:", 16),
+        .shows_signals = strstr(status, "\nSigCgt:"),
         .switches = field(status, "\nvoluntary_ctxt_switches:", 10) +
                     field(status, "\nnonvoluntary_ctxt_switches:", 10),
         .is_filtered = field(status, "\nSeccomp:", 10),

@@ -19,13 +19,20 @@ enum {
     STACK_SIZE = 256 * 1024,
 };
 
+/* gVisor gives a ptrace stop as a death by the low byte of its wait status. */
+static bool is_stop(const siginfo_t *event)
+{
+    return event->si_code == CLD_TRAPPED || event->si_code == CLD_STOPPED ||
+           (event->si_code == CLD_KILLED && WIFSTOPPED(event->si_status));
+}
+
 /* A thread that ends stays a zombie until its tracer waits for it, and an exec waits for that. */
 static void reap_dead(void)
 {
     for (;;) {
         siginfo_t info = {0};
         if (waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) != 0 || !info.si_pid ||
-            info.si_code == CLD_TRAPPED || info.si_code == CLD_STOPPED)
+            is_stop(&info))
             return;
         waitpid(info.si_pid, NULL, WNOHANG | __WALL);
     }
@@ -110,9 +117,9 @@ static bool collect(struct tracer *tracer, struct tracee *tracee, bool *is_held)
     int events = WSTOPPED | WEXITED | WNOHANG | WNOWAIT | __WALL;
     if (waitid(P_PID, (id_t)tracee->task.tid, &info, events) == 0 && !info.si_pid)
         return false;
-    if (info.si_code != CLD_TRAPPED && info.si_code != CLD_STOPPED)
+    if (!is_stop(&info) || ptrace(PTRACE_GETSIGINFO, tracee->task.tid, 0, &info) != 0)
         return true;
-    tracee->signal = info.si_status >> 8 == PTRACE_EVENT_STOP ? 0 : info.si_status;
+    tracee->signal = info.si_code >> 8 == PTRACE_EVENT_STOP ? 0 : info.si_signo;
     *is_held = tracee_put_back(tracee, &tracer->rules);
     tracee->is_fragile |= tracee->fate == CALL_FAILED;
     if (!*is_held) {

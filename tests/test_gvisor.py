@@ -1,0 +1,52 @@
+"""Under gVisor, whose /proc lacks many fields and whose ptrace differs in detail."""
+
+import json
+import shlex
+
+import pytest
+
+from harness import Report, run
+
+# Each system call is emulated, at the price of two context switches that wait for a busy CPU.
+DEADLINE = "50s"
+
+
+@pytest.fixture
+def in_gvisor(tmp_path):
+    runsc = ["runsc", "--rootless", "--network=none", f"--root={tmp_path / 'state'}", "do"]
+    trial = run([*runsc, "true"])
+    if trial.status:
+        pytest.skip(f"gVisor does not run here: {trial.stderr}")
+    return lambda script: run([*runsc, "sh", "-c", script], timeout=120)
+
+
+def line(argv):
+    return shlex.join(map(str, argv))
+
+
+def test_a_crash(in_gvisor, inquest, crasher):
+    argv = inquest.wrap(crasher, "with_workers=2", "null_write", format="json", deadline=DEADLINE)
+    outcome = in_gvisor(f"{line(argv)} 2>&1; echo status $?")
+    report = Report.only_one_in(outcome.stdout)
+    assert not report.notes
+    assert report.cause.kind == "null-dereference" and len(report.threads) == 3
+    assert report.crashed.functions[0] == "null_write" and outcome.stdout.endswith("status 139\n")
+
+
+@pytest.mark.parametrize("is_rung", [False, True], ids=["traced", "rung"])
+def test_a_dump_and_the_heap(in_gvisor, inquest, compiler, without_ptrace, is_rung):
+    living = inquest.wrap(compiler.build("living.c"), "deadlock", "idler")
+    command = line([*(without_ptrace if is_rung else []), inquest.command])
+    outcome = in_gvisor(f"""
+        cd /dev/shm && mkfifo in out
+        {line(living)} <in >out & exec 3>in 4<out
+        read ready <&4
+        {command} dump --format=json --deadline={DEADLINE} $!
+        {command} heap --format=json --deadline={DEADLINE} $!
+        exec 3>&-; cat <&4; wait $!; echo status $?""")
+    assert outcome.stderr == ""
+    dump, heap, *ending = outcome.stdout.splitlines()
+    report = Report.only_one_in(dump)
+    assert report.cause.kind == "deadlock" and len(report.threads_in("lock_both")) == 2
+    assert json.loads(heap)["heap"]["objects"]
+    assert ending == ["0 signals, 0 rounds", "status 0"]
