@@ -4,7 +4,7 @@ from subprocess import PIPE
 
 import pytest
 
-from harness import Process, Report, output_of
+from harness import Process, Report, machine, output_of
 from harness.heaps import Blocks, block_of
 
 
@@ -98,7 +98,7 @@ def test_roots_of_each_kind(graph_of):
     blocks, tid = graph.blocks, graph.blocks.holder.address
     assert graph.roots_of(blocks.on_stack) == [f"stack of thread {tid}"]
     assert graph.roots_of(blocks.in_tls) == [f"TLS of thread {tid}"]
-    assert graph.roots_of(blocks.in_register) == [f"r12 of thread {tid}"]
+    assert graph.roots_of(blocks.in_register) == [f"{machine.HOLDER} of thread {tid}"]
     [main_tls], [mapping] = graph.roots_of(blocks.in_main_tls), graph.roots_of(blocks.in_mapping)
     assert main_tls.startswith("TLS of thread") and mapping.startswith("anonymous mapping")
 

@@ -9,12 +9,12 @@
                      :                                                                             \
                      : "rax", "rcx", "rdx", "rsi", "rdi", "r8", "r9", "r10", "r11")
 
-/* Puts the complement of `hidden` in r12 and nowhere else, sets the flag, and sleeps for ever. */
+/* Puts the complement of `hidden` in rbx and nowhere else, sets the flag, and sleeps for ever. */
 #define SLEEP_HOLDING(hidden, flag)                                                                \
-    __asm__ volatile("mov %0, %%r12; not %%r12; movl $1, %2; 1: mov %1, %%eax; syscall; jmp 1b"    \
+    __asm__ volatile("mov %0, %%rbx; not %%rbx; movl $1, %2; 1: mov %1, %%eax; syscall; jmp 1b"    \
                      :                                                                             \
                      : "m"(hidden), "i"(SYS_pause), "m"(flag)                                      \
-                     : "r12", "rax", "rcx", "r11")
+                     : "rbx", "rax", "rcx", "r11")
 
 /* Both have the pointer in rbx when they fault. */
 #define WRITE_TO_NULL_HOLDING(pointer) __asm__ volatile("movq $1, 0" : : "b"(pointer))
