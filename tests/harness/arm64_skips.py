@@ -47,7 +47,8 @@ NOT_IN_GUEST = {
         r"(towards_a_timeout|command_is_killed|the_main_thread)\[(select|nanosleep)",
         "several_regions", "leaks regions", "test_a_thousand_threads", "test_of_100000",
         "test_overwritten_size", "test_random_damage", r"test_limits\[", "threads_that_come_and_go",
-        "test_exec_during_dumps", "keeps_napping"],
+        "test_exec_during_dumps", "keeps_napping", "of_a_million", "test_python_while",
+        "test_endless_recursion"],
 }
 
 NOT_WITH_LARGE_PAGES = {
