@@ -12,10 +12,16 @@ CLD_EXITED = "1"
 
 
 class Unit:
-    """A context manager. `settings` are lines of the unit's [Service] section."""
+    """A context manager. `settings` are lines of the unit's [Service] section.
 
-    def __init__(self, inquest, *steps, settings):
+    With the text of a `drop_in`, it is left to that to preload the hook.
+    """
+
+    def __init__(self, inquest, *steps, settings, drop_in=None):
         self.name = f"idle-{secrets.token_hex(4)}.service"
+        if drop_in:
+            self._install(drop_in)
+        argv = [PROGRAM, *steps] if drop_in else inquest.preload(PROGRAM, *steps)
         fifo = Path("/run") / f"{self.name}.stdin"
         os.mkfifo(fifo)
         self._stdin = open(fifo, "r+b", buffering=0)
@@ -25,10 +31,16 @@ class Unit:
         # systemd would open the FIFO for writing too, and then its end could never be read.
         output_of(["systemd-run", f"--unit={self.name}",
                    *(f"--property={setting}" for setting in settings),
-                   "sh", "-c", f'exec "$@" <{fifo}', "sh", *inquest.preload(PROGRAM, *steps)])
+                   "sh", "-c", f'exec "$@" <{fifo}', "sh", *argv])
         wait_until(lambda: "ready" in self.journal() or self._has_ended())
-        assert not self._has_ended(), self._outcome()
+        assert not self._has_ended(), self.outcome()
         self.pid = int(self._property("MainPID"))
+
+    def _install(self, drop_in):
+        """As `systemctl edit` does."""
+        (folder := Path(f"/etc/systemd/system/{self.name}.d")).mkdir()
+        (folder / "override.conf").write_text(drop_in)
+        output_of(["systemctl", "daemon-reload"])
 
     def __enter__(self):
         return self
@@ -45,14 +57,18 @@ class Unit:
 
     def crash(self):
         self._stdin.write(b"!")
-        return self._outcome()
+        return self.outcome()
+
+    def kill(self, number):
+        os.kill(self.pid, number)
+        return self.outcome()
 
     def end_unharmed(self):
         self._stdin.close()
-        outcome = self._outcome()
+        outcome = self.outcome()
         assert outcome.status == 0 and outcome.stderr.endswith("\n0 interruptions\n")
 
-    def _outcome(self):
+    def outcome(self):
         """The journal does not tell the two streams apart, so it is all in stderr."""
         wait_until(self._has_ended)
         output_of(["journalctl", "--sync"])
