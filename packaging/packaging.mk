@@ -81,7 +81,9 @@ PORTABLE_OBJECT := $(BUILD)/obj/portable/old_glibc.o
 PORTABLE_WRAPS = $(shell sed -n 's/^WRAPPED(\(.*\));/-Wl,--wrap=\1/p' $(PORTABLE_SOURCE))
 STAND_IN_LIBC := $(BUNDLE_STAGE)/libc.so.6
 # These follow LDFLAGS. Packed relocations need glibc 2.36, and --wrap under LTO needs GNU ld.
-PORTABLE_LDFLAGS := -fuse-ld=bfd -Wl,-z,nopack-relative-relocs -nodefaultlibs -lgcc $(STAND_IN_LIBC)
+NO_PACKING = $(shell $(CC) -fuse-ld=bfd -Wl,--help 2>/dev/null | \
+	sed -n 's/^ *-z \(nopack-relative-relocs\).*/-Wl,-z,\1/p')
+PORTABLE_LDFLAGS = -fuse-ld=bfd $(NO_PACKING) -nodefaultlibs -lgcc $(STAND_IN_LIBC)
 
 $(PORTABLE_OBJECT): $(PORTABLE_SOURCE) $(CONFIGURATION)
 	@mkdir -p $(@D)
