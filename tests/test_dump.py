@@ -184,7 +184,9 @@ def test_stacks_of_threads_left_asleep_match_gdb(living, compiler, way, compile_
             if not frame["inlined"] and "runtime-hook" not in (frame["file"] or "")]
         assert thread.started_by.line == marker("framed-start")[1]
     fixed, varying = ({frame.trust for frame in thread.frames} for thread in report.threads[1:3])
-    assert fixed == {"context", "cfi"} and "scan" in varying
+    assert fixed == {"context", "cfi"}
+    # On arm64, libc's wrapper has saved the frame pointer, so nothing needs a guess.
+    assert machine.by_cpu(x86_64="scan" in varying, aarch64=varying == fixed)
 
 
 @hooked_ways
