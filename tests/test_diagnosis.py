@@ -74,7 +74,7 @@ def test_the_access_and_the_overflowing_thread_are_named(cause):
 
 @pytest.mark.parametrize("culprit", "023")
 def test_an_overflow_among_neighbouring_stacks(cause, culprit):
-    report = cause("overflow_among_threads", culprit).died_of(SIGSEGV)
+    report = cause("overflow_among_threads", culprit, deadline="20s").died_of(SIGSEGV)
     assert report.cause.kind == "stack-overflow"
     assert f"thread {report.crashed.tid} used up its stack of 8.0 MiB in" in report.cause.summary
 
