@@ -42,6 +42,7 @@ NOT_IN_GUEST = {
         "(?<!t)rust", "musl", "clang", "fortran", "valgrind", r"sleeps_on\[(perl|php)",
         "test_a_leak_checker", "test_pkg_config"],
     "the guest has only what is installed, and the examples are not": ["test_example_of"],
+    "without close(), each crash waits out the guest's long deadline": [r"one_call\[close\]"],
     "it takes too long under emulation": [
         "test_thousand_dumps", "test_captures_agree", "test_every_capture_is", "test_200_crashes",
         r"(towards_a_timeout|command_is_killed|the_main_thread)\[(select|nanosleep)",
