@@ -74,6 +74,11 @@ INSTALLED := $(PROGRAMS) $(DATA_FILES) lib/$(SONAME)
 
 all: $(INSTALLED:%=$(BUILD)/%)
 
+# Many goals install packages and then start a make of their own in this tree. Two would collide.
+ifneq ($(and $(word 2,$(MAKECMDGOALS)),$(filter bundle deb demo% test test-full,$(MAKECMDGOALS))),)
+.NOTPARALLEL:
+endif
+
 # Changes when the compiler or its flags do, so that everything is rebuilt.
 CONFIGURATION := $(BUILD)/obj/configuration
 CONFIGURATION_TEXT := $(strip $(CC) $(PROJECT_CFLAGS) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) \

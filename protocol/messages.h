@@ -17,6 +17,7 @@ enum {
     WIRE_SPANS_MAX = 64,
     WIRE_THREADS_MAX = 64,
     WIRE_PATH_MAX = 4096,
+    WIRE_WRITE_MAX = 128 * 1024,
     /* How a backtracer exits when it cannot understand the hook. The same in every version. */
     WIRE_EXIT_MISMATCH = 76,
     WIRE_EXIT_OUT_OF_MEMORY = 71,
@@ -73,6 +74,7 @@ struct wire_request {
     union {
         struct wire_span spans[WIRE_SPANS_MAX];
         char path[WIRE_PATH_MAX];
+        char text[WIRE_WRITE_MAX];
         uint32_t number;
     };
 };
@@ -84,5 +86,5 @@ struct wire_reply {
 };
 
 _Static_assert(sizeof(struct wire_hello) == 64, "the wire layout is fixed");
-_Static_assert(sizeof(struct wire_request) == 8 + WIRE_PATH_MAX, "the wire layout is fixed");
+_Static_assert(sizeof(struct wire_request) == 8 + WIRE_WRITE_MAX, "the wire layout is fixed");
 _Static_assert(sizeof(struct wire_reply) == 8, "the wire layout is fixed");

@@ -190,6 +190,17 @@ def test_a_report_to_a_socket_is_in_the_clients_own_name(serve, client, before, 
     assert struct.unpack("3i", sender) == (outcome.pid, NOBODY, NOBODY)
 
 
+def test_a_long_line_to_a_socket_is_one_write(serve, client):
+    """Between two, another process's line could land inside the report."""
+    serve()
+    ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_DGRAM)
+    with ours, theirs:
+        argv = client("with_workers=20", **NO_BACKTRACER)
+        assert run(argv, stderr=theirs, **UNPRIVILEGED).status == -SIGSEGV
+        text = ours.recv(1 << 20).decode()
+    assert len(text) > 8192 and len(Report.only_one_in(text).threads) == 21
+
+
 @needs_root
 def test_a_client_cannot_forge_a_fault_in_its_worker(serve, place):
     daemon = serve()

@@ -50,3 +50,14 @@ def test_a_dump_and_the_heap(in_gvisor, inquest, compiler, without_ptrace, is_ru
     assert report.cause.kind == "deadlock" and len(report.threads_in("lock_both")) == 2
     assert json.loads(heap)["heap"]["objects"]
     assert ending == ["0 signals, 0 rounds", "status 0"]
+
+
+def test_a_daemon_whose_user_is_unknown_gets_no_memory(in_gvisor, inquest, crasher):
+    argv = inquest.wrap(crasher, "null_write", format="json", socket="/dev/shm/s",
+                        deadline=DEADLINE)
+    outcome = in_gvisor(f"""
+        {inquest.command} serve --socket=/dev/shm/s &
+        until [ -S /dev/shm/s ]; do sleep 0.1; done
+        {line(argv)} 2>&1; kill $!""")
+    report = Report.only_one_in(outcome.stdout)
+    assert report.notes_with("no-daemon") and report.crashed.functions[0] == "null_write"

@@ -7,6 +7,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "protocol/messages.h"
+
 enum {
     TURN_PERCENT = 50, /* of the time that is left */
     TURN_WAIT_MAX_MS = 5000,
@@ -44,7 +46,7 @@ static ssize_t write_piece(struct output_proxy proxy, int fd, const char *bytes,
 {
     if (!proxy.write)
         return write(fd, bytes, size);
-    size = MIN(size, PIPE_BUF);
+    size = MIN(size, WIRE_WRITE_MAX);
     errno = proxy.write(proxy.owner, proxy.stream, bytes, size);
     return errno ? -1 : (ssize_t)size;
 }

@@ -16,7 +16,7 @@
  */
 int output_write(int fd, const struct buffer *text, size_t *written, struct deadline deadline);
 
-/* Somebody who writes to one of their streams for us: at most PIPE_BUF bytes, and 0 or an errno. */
+/* Somebody who writes to one of their streams for us: up to WIRE_WRITE_MAX bytes. 0 or an errno. */
 struct output_proxy {
     int (*write)(void *owner, int stream, const char *bytes, size_t size);
     void *owner;

@@ -33,7 +33,7 @@ static int connect_to(uint64_t nonce)
 /* A sender can put any uid in a siginfo, but not in a socket. Returns NULL, or why not. */
 static const char *check_peer(int fd)
 {
-    uid_t peer = sys_peer_uid(fd);
+    uid_t peer = sys_peer(fd).uid;
     if (peer == 0)
         return NULL;
     if (SYS(prctl, PR_GET_DUMPABLE) != 1)

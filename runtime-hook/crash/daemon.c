@@ -9,10 +9,14 @@
 #include "runtime-hook/crash/sys.h"
 #include "runtime-hook/settings.h"
 
-/* Whoever can replace the socket file must not get our memory by that alone. */
-static bool is_trusted(uid_t peer)
+/*
+ * Whoever can replace the socket file must not get our memory by that alone. gVisor does not know
+ * the peer, and names whoever asks.
+ */
+static bool is_trusted(struct ucred peer)
 {
-    return peer == 0 || peer == SYS(geteuid, 0) || peer == settings.options.socket_uid;
+    return peer.pid != sys_getpid() && (peer.uid == 0 || peer.uid == SYS(geteuid, 0) ||
+                                        peer.uid == settings.options.socket_uid);
 }
 
 int daemon_connect(struct incident *incident)
@@ -28,7 +32,7 @@ int daemon_connect(struct incident *incident)
                                         settings.options.socket);
     int socket = length < sizeof room.address.sun_path ? files_connect(&room.address, length + 1)
                                                        : -ENAMETOOLONG;
-    if (socket >= 0 && !is_trusted(sys_peer_uid(socket))) {
+    if (socket >= 0 && !is_trusted(sys_peer(socket))) {
         files_close(socket);
         socket = -EPERM;
     }

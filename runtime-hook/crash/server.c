@@ -173,7 +173,7 @@ static bool serve(struct server *server)
 {
     int socket = server->socket;
     while (await_request(server)) {
-        struct wire_request request;
+        static RARELY_TOUCHED struct wire_request request; /* it goes with the turn */
         request.number = 0;
         long size = SYS(recvfrom, socket, &request, sizeof request, MSG_DONTWAIT);
         /* A reset only says that replies went unread. WIRE_DONE may be queued behind it. */
@@ -201,7 +201,7 @@ static bool serve(struct server *server)
             break;
         case WIRE_WRITE_STDOUT:
         case WIRE_WRITE_STDERR:
-            size = SYS(write, STDOUT_FILENO + request.operation - WIRE_WRITE_STDOUT, request.path,
+            size = SYS(write, STDOUT_FILENO + request.operation - WIRE_WRITE_STDOUT, request.text,
                        payload_size);
             send_status(server, size < 0 ? -size : size < (long)payload_size ? EIO : 0);
             break;

@@ -237,7 +237,8 @@ bool sys_is_unreadable(const void *word)
     return try_to_read(word) == -EFAULT;
 }
 
-static void get_socket_option(int socket, int option, void *value, socklen_t size)
+__attribute__((noinline)) static void get_socket_option(int socket, int option, void *value,
+                                                        socklen_t size)
 {
     SYS(getsockopt, socket, SOL_SOCKET, option, value, &size);
 }
@@ -249,10 +250,11 @@ int64_t sys_socket_option(int socket, int option)
     return words[0] | words[1];
 }
 
-uid_t sys_peer_uid(int socket)
+struct ucred sys_peer(int socket)
 {
     struct ucred peer;
+    peer.pid = 0;
     peer.uid = (uid_t)-1;
     get_socket_option(socket, SO_PEERCRED, &peer, sizeof peer);
-    return peer.uid;
+    return peer;
 }

@@ -11,6 +11,7 @@
 #include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <time.h>
 
@@ -122,8 +123,8 @@ bool sys_fd_is_writable(int fd);
 /* An int at SOL_SOCKET, or for a timeval whether it is set. 0 if there is no such socket. */
 int64_t sys_socket_option(int socket, int option);
 
-/* Who is at the other end of a UNIX socket, or -1. */
-uid_t sys_peer_uid(int socket);
+/* Who is at the other end of a UNIX socket. On failure the uid is -1. */
+struct ucred sys_peer(int socket);
 
 /* Whether eight bytes can be read there. Where a filter forbids the question, both say no. */
 bool sys_is_readable(const void *word);

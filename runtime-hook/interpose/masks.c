@@ -9,7 +9,7 @@
 
 typedef int mask_function(int how, const sigset_t *set, sigset_t *previous);
 
-static uint64_t real_mask(void)
+uint64_t masks_real(void)
 {
     uint64_t mask = 0;
     sys_sigprocmask(SIG_BLOCK, 0, &mask);
@@ -35,7 +35,7 @@ static void hide_in(uint64_t wanted, uint64_t real_before, uint64_t real_now)
 
 void masks_adopt(void)
 {
-    uint64_t inherited = hidden_mask_hideable ? real_mask() : 0;
+    uint64_t inherited = hidden_mask_hideable ? masks_real() : 0;
     if (inherited)
         hide_in(inherited, 0, inherited);
 }
@@ -50,7 +50,7 @@ uint64_t masks_make_real(void)
 {
     if (!thread_state.mask.hidden)
         return 0;
-    uint64_t real = real_mask();
+    uint64_t real = masks_real();
     uint64_t apparent = hidden_mask_apparent(real);
     /* The witness goes last, and comes back first. */
     go_between(real, apparent);

@@ -7,6 +7,9 @@
 void masks_init(uint64_t signals);
 void masks_stop_hiding(void);
 
+/* What the kernel holds blocked for this thread. */
+uint64_t masks_real(void);
+
 /* Blocks or unblocks one signal. Returns whether it was blocked, or -1 with errno set. */
 int masks_change_one(int how, int number);
 

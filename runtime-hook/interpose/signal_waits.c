@@ -5,6 +5,7 @@
 #include <sys/signalfd.h>
 
 #include "protocol/dump_request.h"
+#include "runtime-hook/interpose/masks.h"
 #include "runtime-hook/interpose/next.h"
 #include "runtime-hook/signals/dispatch.h"
 #include "runtime-hook/signals/hidden_mask.h"
@@ -12,14 +13,6 @@
 static bool has_bell(const sigset_t *set)
 {
     return set && (sigset_bits(set) & (SIGNAL_BIT(BELL_SIGNAL) | SIGNAL_BIT(BELL_SPARE_SIGNAL)));
-}
-
-static void hand_to_handler(const siginfo_t *ring)
-{
-    uint64_t blocked = ALL_SIGNALS;
-    sys_sigprocmask(SIG_BLOCK, 0, &blocked);
-    if (!(blocked & SIGNAL_BIT(ring->si_signo)))
-        sys_queue_again(ring);
 }
 
 __attribute__((noinline)) static int wait_past_rings(const sigset_t *set, siginfo_t *info,
@@ -37,7 +30,8 @@ __attribute__((noinline)) static int wait_past_rings(const sigset_t *set, siginf
                 *info = taken;
             return number;
         }
-        hand_to_handler(&taken);
+        if (!(masks_real() & SIGNAL_BIT(number)))
+            sys_queue_again(&taken); /* for our handler */
         if (timeout && timeout->tv_sec < INT32_MAX)
             limit = sys_timeout_until(start + SECONDS(timeout->tv_sec) + timeout->tv_nsec, &left);
     }
