@@ -12,6 +12,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations" /* sighold */
+
 static int *volatile nowhere;
 static volatile int depth;
 static sigjmp_buf escape;
