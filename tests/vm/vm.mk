@@ -2,8 +2,8 @@
 
 # Only the root and the kernel are kept here, and they are only read: checkouts can share them.
 VM_GUESTS ?= $(BUILD)/vm
-VM_PACKAGES := e2fsprogs genext2fs mmdebstrap qemu-system-x86 uidmap
-VM_GUEST_PACKAGES := binutils dbus libc6-dbg libisal2 procps strace \
+VM_PACKAGES := e2fsprogs genext2fs mmdebstrap musl-tools qemu-system-x86 uidmap
+VM_GUEST_PACKAGES := binutils crun dbus libc6-dbg libisal2 podman procps strace \
 	python3-jsonschema python3-pytest python3-seccomp
 
 VM_PREFIX := $(BUILD)/obj/vm/prefix
@@ -28,8 +28,9 @@ test-vm-amd64: COMMAND_IN_GUEST = python3 -m pytest tests/vm --build=/usr/local 
 
 test-vm-amd64 vm-run-amd64:
 	@packaging/need-packages $(BUILD_PACKAGES) $(VM_PACKAGES)
-	@$(MAKE) $(SUBMAKE_FLAGS) vm-prefix vm-guest-amd64 $(VM_PROGRAMS)
-	@tests/vm/boot amd64 $(VM_GUESTS)/amd64 $(VM_PREFIX) $(QUOTED_COMMAND) $(VM_PROGRAMS) $(FILES)
+	@$(MAKE) $(SUBMAKE_FLAGS) vm-prefix vm-guest-amd64 $(VM_PROGRAMS) $(BUNDLE)
+	@tests/vm/boot amd64 $(VM_GUESTS)/amd64 $(VM_PREFIX) $(QUOTED_COMMAND) $(VM_PROGRAMS) \
+		$(BUNDLE) $(FILES)
 
 vm-prefix: all
 	rm -rf $(VM_PREFIX)
