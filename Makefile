@@ -106,8 +106,9 @@ $(BUILD)/obj/hook/%.o: %.c $(CONFIGURATION)
 # A capture is the one thing that a healthy program may run often. The fast one follows frame
 # pointers, as sanitizers do, also through our frames around a handler or a thread's creation.
 FRAMED_OBJECTS := runtime-hook/signals/program_handler.o runtime-hook/interpose/threads.o
+QUICK_FLAGS := -O2 $(call accepted,-falign-functions=1 -falign-jumps=1 -falign-loops=1)
 QUICK_OBJECTS := runtime-hook/api/capture.o runtime-hook/api/capture_fast.o
-$(QUICK_OBJECTS:%=$(BUILD)/obj/hook/%): private HOOK_CFLAGS += -O2
+$(QUICK_OBJECTS:%=$(BUILD)/obj/hook/%): private HOOK_CFLAGS += $(QUICK_FLAGS)
 $(FRAMED_OBJECTS:%=$(BUILD)/obj/hook/%): private HOOK_CFLAGS += -fno-omit-frame-pointer
 
 $(BUILD)/obj/tools/%.o: %.c $(CONFIGURATION) $(SYSCALL_LIST)

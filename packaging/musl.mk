@@ -12,7 +12,7 @@ $(BUILD)/obj/musl/%.o: %.c $(CONFIGURATION)
 	@mkdir -p $(@D)
 	$(MUSL_CC) $(PROJECT_CFLAGS) $(CPPFLAGS) $(CFLAGS) $(HOOK_CFLAGS) -DHOOK_DEPTH=3 -MMD -MP -c -o $@ $<
 
-$(QUICK_OBJECTS:%=$(BUILD)/obj/musl/%): private HOOK_CFLAGS += -O2
+$(QUICK_OBJECTS:%=$(BUILD)/obj/musl/%): private HOOK_CFLAGS += $(QUICK_FLAGS)
 $(FRAMED_OBJECTS:%=$(BUILD)/obj/musl/%): private HOOK_CFLAGS += -fno-omit-frame-pointer
 
 # The first link proves that musl has every import. The second names no libc: children inherit the

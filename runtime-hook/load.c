@@ -3,7 +3,6 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "protocol/text_scan.h"
 #include "runtime-hook/crash/thread_stop.h"
 #include "runtime-hook/interpose/dispositions.h"
 #include "runtime-hook/interpose/masks.h"
@@ -16,8 +15,6 @@
 #include "runtime-hook/signals/dispatch.h"
 #include "runtime-hook/thread_state.h"
 
-__attribute__((weak)) const char *gnu_get_libc_version(void);
-
 static bool is_enabled(void)
 {
     /* Valgrind reports crashes itself, and takes our way of dying for a bug of its own. */
@@ -29,29 +26,21 @@ static bool is_enabled(void)
     return settings.options.enable == WHEN_YES;
 }
 
-/* An older abort() unblocks its signal where we cannot see it, and then runs the handler. */
-static uint64_t signals_that_kill_when_blocked(void)
-{
-    bool abort_unblocks =
-        gnu_get_libc_version && text_number(text_after(gnu_get_libc_version(), "2."), 10) < 41;
-    return SIGNALS_FAULTS | (abort_unblocks ? 0 : SIGNAL_BIT(SIGABRT));
-}
-
 static void start_watching(void)
 {
     const struct options *options = &settings.options;
     uint64_t signals = (uint64_t)options->signals;
     uint64_t bell = options->dump ? SIGNAL_BIT(BELL_SIGNAL) : 0;
     threads_init();
-    dispatch.may_wrap = true;
     dispatch_install(signals | bell |
                      (options->dump_signal ? SIGNAL_BIT(options->dump_signal) : 0));
+    dispatch.may_wrap = true;
     if (dispatch.handled & bell)
         dispatch_watch_spare_bell();
     if (bell)
         thread_stop_install();
     if (options->unblock)
-        masks_init((signals & signals_that_kill_when_blocked()) | bell);
+        masks_init((signals & (SIGNALS_FAULTS | SIGNAL_BIT(SIGABRT))) | bell);
     if (sandbox_deadly_calls)
         seccomp_adapt_to(sandbox_deadly_calls);
 }

@@ -9,7 +9,7 @@ from harness import elf, output_of
 # Each is async-signal-safe by POSIX, only reads a field of libc's, or is no function.
 CRASH_PATH_IMPORTS = {
     "memcmp", "memcpy", "memmove", "memset", "strlen", "_GLOBAL_OFFSET_TABLE_", "pthread_self",
-    "pthread_getcpuclockid", "__freadable", "stderr", "stdout",
+    "gnu_get_libc_version", "pthread_getcpuclockid", "__freadable", "stderr", "stdout",
 }
 EXPORTS = {
     "pthread_create", "thrd_create",

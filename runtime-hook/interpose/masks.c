@@ -80,7 +80,7 @@ static uint64_t apply(int how, uint64_t mask, uint64_t change)
 static int change_mask(mask_function *next, int how, const sigset_t *set, sigset_t *previous)
 {
     uint64_t asked = set ? sigset_bits(set) : 0;
-    if (!(thread_state.mask.hidden | (asked & hidden_mask_hideable)))
+    if (!(thread_state.mask.hidden | hidden_mask_hideable_in(asked)))
         return next(how, set, previous);
     if (vfork_is_child()) {
         /* From here on, the real mask of this child is the whole truth. */
@@ -96,7 +96,7 @@ static int change_mask(mask_function *next, int how, const sigset_t *set, sigset
     sigset_set_bits(&real_set, passed_on);
     /* A pending signal arrives inside the call, and must find the new state. */
     thread_state.mask =
-        (struct hidden_mask){apply(how, before.hidden, asked) & hidden_mask_hideable};
+        (struct hidden_mask){hidden_mask_hideable_in(apply(how, before.hidden, asked))};
     sigset_t real_previous;
     int result = next(how, &real_set, &real_previous);
     thread_state.mask = before;

@@ -22,6 +22,8 @@ enum {
 };
 
 static bool active;
+/* One such as TSan's would use our stack to catch an overflow, and exit in a way of its own. */
+static bool has_unseen_fault_handler;
 static _Atomic pthread_key_t slot_key_plus_one;
 
 /*
@@ -56,11 +58,15 @@ static void on_thread_exit(void *value)
 }
 
 /* Not pthread_once, whose system call a filter may kill. */
-static bool make_key(void)
+static bool set_up_once(void)
 {
     pthread_key_t key;
-    if (!slot_key_plus_one && pthread_key_create(&key, on_thread_exit) == 0)
+    if (!slot_key_plus_one && pthread_key_create(&key, on_thread_exit) == 0) {
+        signal_handler *handler = sys_handler_of(SIGSEGV);
+        has_unseen_fault_handler =
+            (intptr_t)handler > (intptr_t)SIG_IGN && !dispatch_is_entry(handler);
         atomic_compare_exchange_strong(&slot_key_plus_one, &(pthread_key_t){0}, key + 1);
+    }
     return slot_key_plus_one;
 }
 
@@ -93,7 +99,7 @@ static void save_origin(struct thread_slot *slot, const struct caller *caller)
 /* NULL if the new thread must do without. */
 static struct thread_slot *prepare_slot(void *start, void *argument, const struct caller *caller)
 {
-    struct thread_slot *slot = active && make_key() ? thread_slot_acquire() : NULL;
+    struct thread_slot *slot = active && set_up_once() ? thread_slot_acquire() : NULL;
     if (slot) {
         slot->start = start;
         slot->argument = argument;
@@ -105,13 +111,6 @@ static struct thread_slot *prepare_slot(void *start, void *argument, const struc
     return slot;
 }
 
-/* One such as TSan's would use our stack to catch an overflow, and exit in a way of its own. */
-static bool has_unseen_fault_handler(void)
-{
-    signal_handler *handler = sys_handler_of(SIGSEGV);
-    return (intptr_t)handler > (intptr_t)SIG_IGN && !dispatch_is_entry(handler);
-}
-
 /* C11's routines return an int, in the same register. */
 static void *start_thread(void *value)
 {
@@ -121,7 +120,7 @@ static void *start_thread(void *value)
     thread_state.stack_top = (uintptr_t)&thread_state; /* libc keeps it just above the stack */
     thread_state.stack_size = slot->stack_size;
     slot->tid = sys_cached_tid();
-    if (!has_unseen_fault_handler())
+    if (!has_unseen_fault_handler)
         signal_stack_adopt(slot->signal_stack);
     masks_adopt();
     if (!slot->is_unattended)

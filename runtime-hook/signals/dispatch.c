@@ -18,7 +18,7 @@ enum {
 static const uint32_t emulated_flags = SA_SIGINFO | SA_RESETHAND | SA_ONSTACK;
 
 struct dispatch dispatch;
-struct program_action dispatch_actions[SIGNAL_MAX + 1];
+RARELY_TOUCHED struct program_action dispatch_actions[SIGNAL_MAX + 1];
 
 bool dispatch_is_entry(signal_handler *handler)
 {
@@ -29,7 +29,7 @@ static bool needs_wrapper(int number, const struct sys_action *action)
 {
     return dispatch.may_wrap &&
            ((dispatch.watched & SIGNAL_BIT(number)) || (action->flags & SA_ONSTACK) ||
-            (action->mask & hidden_mask_hideable));
+            hidden_mask_hideable_in(action->mask));
 }
 
 static void wrap(int number, struct sys_action *action, uint32_t flags, uint64_t mask)
@@ -64,7 +64,9 @@ void dispatch_disguise(int number, struct sys_action *action)
             wrap(number, action, flags, mask);
     } else if (dispatch.watched & SIGNAL_BIT(number)) {
         struct program_action *asked = &dispatch_actions[number];
-        if ((flags != asked->default_flags || mask != asked->default_mask) && !vfork_is_child()) {
+        /* At load there is nothing to note, and a look would cost a page fault. */
+        if ((flags | mask | dispatch.may_wrap) &&
+            (flags != asked->default_flags || mask != asked->default_mask) && !vfork_is_child()) {
             asked->default_flags = flags;
             asked->default_mask = mask;
         }

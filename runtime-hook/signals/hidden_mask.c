@@ -1,12 +1,27 @@
 #include "runtime-hook/signals/hidden_mask.h"
 
 #include "protocol/dump_request.h"
+#include "protocol/text_scan.h"
 #include "runtime-hook/signals/dispatch.h"
 #include "runtime-hook/thread_state.h"
 
 #define BORROWABLE SIGNAL_BIT(SIGSTKFLT)
 
 _Atomic uint64_t hidden_mask_hideable;
+
+__attribute__((weak)) const char *gnu_get_libc_version(void);
+
+/*
+ * An older abort() unblocks its signal where we cannot see it, and then runs the handler. To ask at
+ * load would cost every process a page fault.
+ */
+uint64_t hidden_mask_hideable_in(uint64_t mask)
+{
+    mask &= hidden_mask_hideable;
+    bool abort_unblocks = (mask & SIGNAL_BIT(SIGABRT)) && gnu_get_libc_version &&
+                          text_number(text_after(gnu_get_libc_version(), "2."), 10) < 41;
+    return abort_unblocks ? mask & ~SIGNAL_BIT(SIGABRT) : mask;
+}
 
 static bool is_valid(uint64_t real_mask)
 {
@@ -25,7 +40,7 @@ uint64_t hidden_mask_candidates(uint64_t wanted)
 {
     bool needs_bell =
         (wanted & SIGNAL_BIT(BELL_SPARE_SIGNAL)) && !(dispatch.handled & SIGNAL_BIT(BELL_SIGNAL));
-    return wanted & hidden_mask_hideable & ~(needs_bell ? 0 : SIGNAL_BIT(BELL_SIGNAL));
+    return hidden_mask_hideable_in(wanted) & ~(needs_bell ? 0 : SIGNAL_BIT(BELL_SIGNAL));
 }
 
 uint64_t hidden_mask_change(uint64_t wanted, uint64_t real_before)

@@ -21,6 +21,9 @@
 
 extern _Atomic uint64_t hidden_mask_hideable;
 
+/* Those of `mask` that are hideable, and that this libc lets us hide. */
+uint64_t hidden_mask_hideable_in(uint64_t mask);
+
 /* What the calling thread believes to be blocked, given its real mask. */
 uint64_t hidden_mask_apparent(uint64_t real_mask);
 
