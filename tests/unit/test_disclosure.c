@@ -40,14 +40,15 @@ TEST(near_is_further_among_the_libraries)
 {
     assert_true(shows(0xa00008));
     assert_false(shows(0xa20008));
-    assert_true(shows(0x7f1240000008));
+    assert_true(shows(0x7f127d000008));
+    assert_false(shows(0x7f1240000008));
     assert_false(shows(0x7f0000000008));
     assert_false(shows(0xffffffffe41b079c));
 }
 
 TEST(a_string_that_ran_over_a_pointer_is_not_near)
 {
-    assert_false(shows(0x7f1264636261));
+    assert_false(shows(0x7f127e636261));
     assert_false(shows(0x7f1280636261));
     assert_false(shows(0x7f1281006261));
 }
