@@ -142,7 +142,8 @@ static void remove_thread_caches(struct sweep *sweep, const struct image *libc)
         remove_thread_cache(sweep, record->thread_pointer + from_pointer, size);
     /* A thread that ends gives its cache back, but one that a fork left behind could not. */
     for (size_t i = 0; i < sweep->heap->ended_thread_count; i++)
-        remove_thread_cache(sweep, sweep->heap->ended_threads[i] + from_pointer, size);
+        remove_thread_cache(sweep, sweep->heap->ended_threads[i].thread_pointer + from_pointer,
+                            size);
 }
 
 void glibc_remove_cached(struct heap *heap, const struct glibc *glibc)

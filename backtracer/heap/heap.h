@@ -65,6 +65,12 @@ struct heap_watch {
     uint64_t block_size;
 };
 
+/* One whose stack libc keeps for reuse. */
+struct ended_thread {
+    uint64_t thread_pointer;
+    struct wire_span stack;
+};
+
 struct heap {
     /* Set by the caller, who zeroes the rest. */
     struct capture *capture;
@@ -89,7 +95,7 @@ struct heap {
     const char **types;
     size_t type_count, type_capacity;
 
-    uint64_t *ended_threads; /* the thread pointers in stacks that libc keeps for reuse */
+    struct ended_thread *ended_threads;
     size_t ended_thread_count;
 
     const char *allocator;

@@ -97,36 +97,56 @@ static void scan_thread(struct scan *scan, const struct wire_thread *record)
     }
 }
 
-static uint64_t control_block_in(struct process *process, const struct mapping *mapping,
-                                 uint64_t live_pointer)
+/* For each mapping, where the stack that it may start with ends. 0 if it has none. */
+struct stack_ends {
+    const struct memory_map *map;
+    uint64_t *ends;
+};
+
+static bool may_be_stack(const struct memory_map *map, const struct mapping *mapping)
 {
-    bool is_guarded = mapping != process->map.mappings && mapping[-1].end == mapping->start &&
-                      !mapping[-1].readable;
-    if (mapping->inode || !mapping->writable || !is_guarded)
-        return 0;
-    struct wire_span stack = {mapping->start, mapping->end - mapping->start};
-    return tls_pointer_in_stack(process->memory, stack, live_pointer);
+    return mapping != map->mappings && mapping[-1].end == mapping->start && !mapping[-1].readable &&
+           !mapping->inode && mapping->writable;
+}
+
+/* Before Linux 6.7, a stack is merged with an anonymous mapping that lies just above it. */
+static void note_stack_end(void *argument, struct guarded_span stack)
+{
+    const struct stack_ends *stacks = argument;
+    size_t index = memory_map_search(stacks->map, stack.guard_end);
+    if (stacks->ends[index] && stacks->map->mappings[index].start == stack.guard_end)
+        stacks->ends[index] = MIN(stacks->ends[index], stack.end);
 }
 
 void roots_find_ended_threads(struct heap *heap)
 {
     struct capture *capture = heap->capture;
-    const struct memory_map *map = &capture->process.map;
-    /* Not by the stack pointer: a thread may be in a coroutine, or on a signal stack. */
-    AUTO_FREE bool *is_in_use = alloc_zeroed(map->count + 1, sizeof *is_in_use);
+    struct process *process = &capture->process;
+    const struct memory_map *map = &process->map;
+    AUTO_FREE uint64_t *ends = alloc_zeroed(map->count + 1, sizeof *ends);
+    for (size_t i = 0; i < map->count; i++)
+        ends[i] = may_be_stack(map, &map->mappings[i]) ? map->mappings[i].end : 0;
+    const struct image *libc = process_libc(process);
+    if (libc)
+        tls_list_guarded_stacks(libc, process->memory, note_stack_end,
+                                &(struct stack_ends){map, ends});
+
     uint64_t live_pointer = 0;
     const struct wire_thread *record;
     for (size_t i = 0; (record = capture_record_at(capture, i)); i++) {
         uint64_t pointer = record->thread_pointer;
         live_pointer = pointer ? pointer : live_pointer;
-        is_in_use[memory_map_search(map, pointer ? pointer : record->registers[arch.sp])] = true;
+        /* Not by the stack pointer: a thread may be in a coroutine, or on a signal stack. */
+        uint64_t in_use = pointer ? pointer : record->registers[arch.sp];
+        uint64_t *end = &ends[memory_map_search(map, in_use)];
+        *end = in_use < *end ? 0 : *end;
     }
     heap->ended_threads = arena_alloc(&heap->arena, map->count * sizeof *heap->ended_threads);
     for (size_t i = 0; i < map->count && heap_may_go_on(heap, "finding threads", 0, 0); i++) {
-        uint64_t block =
-            is_in_use[i] ? 0 : control_block_in(&capture->process, &map->mappings[i], live_pointer);
-        if (block)
-            heap->ended_threads[heap->ended_thread_count++] = block;
+        struct wire_span stack = {map->mappings[i].start, ends[i] - map->mappings[i].start};
+        uint64_t pointer = ends[i] ? tls_pointer_in_stack(process->memory, stack, live_pointer) : 0;
+        if (pointer)
+            heap->ended_threads[heap->ended_thread_count++] = (struct ended_thread){pointer, stack};
     }
 }
 
@@ -227,11 +247,11 @@ void roots_scan(struct heap *heap, const struct glibc *glibc)
         scan_thread(&scan, record);
     /* Of a thread that has ended, only the control block still counts. */
     for (size_t i = 0; i < heap->ended_thread_count; i++) {
-        const struct mapping *stack =
-            memory_map_find(&capture->process.map, heap->ended_threads[i]);
-        struct wire_span block = tls_control_block(heap->ended_threads[i]);
-        cover(&scan, stack->start, MAX(block.address, stack->start));
-        cover(&scan, MIN(block.address + block.size, stack->end), stack->end);
+        struct wire_span stack = heap->ended_threads[i].stack;
+        struct wire_span block = tls_control_block(heap->ended_threads[i].thread_pointer);
+        uint64_t end = stack.address + stack.size;
+        cover(&scan, stack.address, MAX(block.address, stack.address));
+        cover(&scan, MIN(block.address + block.size, end), end);
     }
     /* malloc's pointers to the headers of free chunks lie inside the objects before those. */
     for (size_t i = 0; i < heap->arena_count; i++)
