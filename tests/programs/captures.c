@@ -55,6 +55,8 @@ static NOINLINE void check_slices(capturer *capture)
 {
     static void *full[ROOM], *part[ROOM];
     static volatile size_t turn, depth;
+    /* Otherwise the frame pointer's register may hold something else in each turn. */
+    __asm__ volatile("" ::"r"(__builtin_frame_address(0)));
     for (turn = 0; turn <= SLICES_PER_ROUND; turn++) {
         size_t skip = turn ? pick_bound(depth) : 0, max = turn ? pick_bound(depth) : ROOM;
         memset(part, 0, sizeof part);

@@ -36,10 +36,14 @@ STEP(fault_holding)
 
 OPAQUE static void *sleep_holding(void *value)
 {
+    /* libc's pause may save some registers and use them, so the value is kept in several. */
+    void *volatile source = value;
+    void *copies[] = {source, source, source, source, source};
     puts("ready");
     for (;;) {
         pause();
-        KEEP_IN_REGISTER(value);
+        __asm__ volatile("" ::"r"(copies[0]), "r"(copies[1]), "r"(copies[2]), "r"(copies[3]),
+                         "r"(copies[4]));
     }
     return NULL;
 }
