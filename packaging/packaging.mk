@@ -69,11 +69,12 @@ $(BUNDLE): $(BUNDLE_FILES:%=$(BUNDLE_ROOT)/%)
 
 $(BUNDLE_ROOT)/$(BACKTRACER): $(call tool_objects,backtracer/main.c)
 $(BUNDLE_ROOT)/$(COMMAND): $(call tool_objects,backtracer/cli/main.c)
+# zlib also comes first: libelf.a has a crc32 of its own, and mold would take in both.
 $(BUNDLE_ROOT)/$(BACKTRACER) $(BUNDLE_ROOT)/$(COMMAND): $(BUNDLE_OBJECTS) $(STAGES)
 	@$(call require_archives,$(BUNDLE_LIBS))
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) $(TOOL_LDFLAGS) -static -s -o $@ \
-		$(filter %.o,$^) $(STAGES) $(BUNDLE_LIBS)
+		$(filter %.o,$^) $(STAGES) $(call library_flags,libs,zlib) $(BUNDLE_LIBS)
 
 # One hook serves musl and every glibc from 2.17, and so does the trial child for glibc.
 PORTABLE_SOURCE := packaging/portable/old_glibc.c

@@ -13,11 +13,19 @@ DEADLINE = "50s"
 
 @pytest.fixture
 def in_gvisor(tmp_path):
-    runsc = ["runsc", "--rootless", "--network=none", f"--root={tmp_path / 'state'}", "do"]
+    panics = tmp_path / "panics"
+    runsc = ["runsc", "--rootless", "--network=none", f"--root={tmp_path / 'state'}",
+             f"--panic-log={panics}", "do"]
     trial = run([*runsc, "true"])
     if trial.status:
         pytest.skip(f"gVisor does not run here: {trial.stderr}")
-    return lambda script: run([*runsc, "sh", "-c", script], timeout=120)
+
+    def run_script(script):
+        outcome = run([*runsc, "sh", "-c", script], timeout=120)
+        if outcome.status and "task goroutine for kernel.Task" in panics.read_text():
+            pytest.skip("this gVisor misreads its Go runtime, and panics even in `ls | cat`")
+        return outcome
+    return run_script
 
 
 def line(argv):
