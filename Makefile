@@ -140,7 +140,7 @@ $(BUILD)/$(BACKTRACER) $(BUILD)/$(COMMAND):
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) $(TOOL_LDFLAGS) -o $@ $^ $(TOOL_LIBS)
 
-$(BUILD)/$(TRIAL): $(call tool_objects,backtracer/cli/trial_child/main.c)
+$(BUILD)/$(TRIAL): $(call tool_objects,backtracer/cli/doctor/trial_child/main.c)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -pthread -o $@ $^
 

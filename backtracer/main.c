@@ -5,9 +5,9 @@
 #include <string.h>
 #include <sys/socket.h>
 
+#include "backtracer/base/expendable.h"
+#include "backtracer/base/guard.h"
 #include "backtracer/job/hook_job.h"
-#include "backtracer/util/expendable.h"
-#include "backtracer/util/guard.h"
 #include "protocol/messages.h"
 #include "protocol/version.h"
 

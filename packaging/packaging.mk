@@ -104,12 +104,12 @@ $(BUNDLE_ROOT)/$(MUSL_HOOK): $(BUNDLE_ROOT)/$(HOOK)
 	ln -sf ../$(<F) $@
 
 # With _GNU_SOURCE, strtol is a function of glibc 2.38.
-$(BUNDLE_ROOT)/$(TRIAL): backtracer/cli/trial_child/main.c $(STAND_IN_LIBC)
+$(BUNDLE_ROOT)/$(TRIAL): backtracer/cli/doctor/trial_child/main.c $(STAND_IN_LIBC)
 	@mkdir -p $(@D)
 	$(CC) $(PROJECT_CFLAGS) -U_GNU_SOURCE -D_DEFAULT_SOURCE -U_FORTIFY_SOURCE -fno-stack-protector \
 		-O2 $(LDFLAGS) -s -o $@ $< $(PORTABLE_LDFLAGS)
 
-$(BUNDLE_ROOT)/$(TRIAL)-musl: backtracer/cli/trial_child/main.c
+$(BUNDLE_ROOT)/$(TRIAL)-musl: backtracer/cli/doctor/trial_child/main.c
 	@mkdir -p $(@D)
 	$(MUSL_CC) $(PROJECT_CFLAGS) -O2 -s -o $@ $<
 

@@ -6,8 +6,8 @@
 #include <string.h>
 #include <sys/auxv.h>
 
-#include "backtracer/render/escape.h"
-#include "backtracer/util/alloc.h"
+#include "backtracer/base/alloc.h"
+#include "backtracer/base/text/escape.h"
 
 void complain(const char *format, ...)
 {

@@ -1,7 +1,7 @@
 /* The subcommands of `inquest`, and what they share. */
 #pragma once
 
-#include "backtracer/util/macros.h"
+#include "backtracer/base/macros.h"
 
 enum {
     EXIT_USAGE = 2,

@@ -4,14 +4,14 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "backtracer/base/memory_budget.h"
 #include "backtracer/cli/command.h"
-#include "backtracer/cli/symbol_notes.h"
-#include "backtracer/diagnosis/diagnosis.h"
-#include "backtracer/diagnosis/fingerprint.h"
-#include "backtracer/render/json.h"
-#include "backtracer/render/text.h"
-#include "backtracer/symbols/symbolizer.h"
-#include "backtracer/util/memory_budget.h"
+#include "backtracer/inspect/cause/diagnosis.h"
+#include "backtracer/output/json.h"
+#include "backtracer/output/text/text.h"
+#include "backtracer/report/fingerprint.h"
+#include "backtracer/report/symbol_notes.h"
+#include "backtracer/symbols/pool/symbolizer.h"
 
 void display_add_symbols(struct report *report, const struct options *options)
 {
@@ -20,15 +20,15 @@ void display_add_symbols(struct report *report, const struct options *options)
     struct symbol_settings settings =
         symbol_settings_for(options, deadline_after(monotonic_ns(), options->deadline_ms));
     settings.memory_budget = memory_budget_left(memory_budget_for(options->max_memory), 0);
-    size_t old_notes = report->note_count;
-    bool was_incomplete = report->incomplete;
-    report->incomplete = false;
+    size_t old_notes = report->notes.count;
+    bool was_incomplete = report->notes.incomplete;
+    report->notes.incomplete = false;
     struct symbolizer *symbolizer = symbolizer_create(report, &settings);
     symbolizer_wait_for_all(symbolizer);
     symbolizer_destroy(symbolizer);
     /* If this lookup was cut short too, an old note may be true again. */
-    if (!report->incomplete) {
-        report->incomplete = was_incomplete;
+    if (!report->notes.incomplete) {
+        report->notes.incomplete = was_incomplete;
         symbol_notes_drop_outdated(report, old_notes);
     }
     diagnosis_name_cycle(report);

@@ -5,8 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "backtracer/util/option_help.h"
-#include "backtracer/util/option_paths.h"
+#include "backtracer/base/options/option_help.h"
+#include "backtracer/base/options/option_paths.h"
 
 /* NULL if the command does not take the option. */
 static const char *default_in(const struct command *command, const struct option_spec *spec)

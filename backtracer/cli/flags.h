@@ -4,9 +4,9 @@
  */
 #pragma once
 
+#include "backtracer/base/arena.h"
+#include "backtracer/base/buffer.h"
 #include "backtracer/cli/command.h"
-#include "backtracer/util/arena.h"
-#include "backtracer/util/buffer.h"
 #include "protocol/option_parser.h"
 
 struct flags {

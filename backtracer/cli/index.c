@@ -5,12 +5,12 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "backtracer/base/alloc.h"
+#include "backtracer/base/text/escape.h"
 #include "backtracer/cli/flags.h"
-#include "backtracer/render/escape.h"
-#include "backtracer/symbols/cache_format.h"
-#include "backtracer/symbols/cache_writer.h"
-#include "backtracer/symbols/symbolizer.h"
-#include "backtracer/util/alloc.h"
+#include "backtracer/symbols/cache/cache_format.h"
+#include "backtracer/symbols/cache/cache_writer.h"
+#include "backtracer/symbols/pool/symbolizer.h"
 
 /* The work on one file. */
 struct indexing {
@@ -98,8 +98,8 @@ static _Noreturn void run_child(const struct indexing *indexing)
     const char *problem = write_entry(indexing, &notes);
     struct report report = {0};
     answer_apply(&notes, &(struct answer_recipient){.report = &report});
-    for (size_t i = 0; i < report.note_count; i++)
-        complain("%s: %s", indexing->name, report.notes[i].text);
+    for (size_t i = 0; i < report.notes.count; i++)
+        complain("%s: %s", indexing->name, report.notes.all[i].text);
     if (problem)
         complain("cannot index %s: %s", indexing->name, problem);
     _exit(problem ? EXIT_FAILURE : EXIT_SUCCESS);

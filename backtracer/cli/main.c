@@ -2,8 +2,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "backtracer/base/options/option_help.h"
 #include "backtracer/cli/command.h"
-#include "backtracer/util/option_help.h"
 #include "protocol/version.h"
 
 static const struct command *const commands[] = {

@@ -8,10 +8,10 @@
 #include <sys/stat.h>
 #include <time.h>
 
-#include "backtracer/deliver/retention.h"
-#include "backtracer/render/json.h"
-#include "backtracer/render/output.h"
-#include "backtracer/util/alloc.h"
+#include "backtracer/base/alloc.h"
+#include "backtracer/output/destinations/retention.h"
+#include "backtracer/output/json.h"
+#include "backtracer/output/output.h"
 #include "protocol/option_parser.h"
 
 enum {

@@ -1,8 +1,8 @@
 /* The daemon's own copy of each report, in its `json-to`, pruned by its `keep`. */
 #pragma once
 
-#include "backtracer/render/view.h"
-#include "backtracer/util/deadline.h"
+#include "backtracer/base/deadline.h"
+#include "backtracer/output/view.h"
 
 /* Why copies could not be kept as `options` ask, or NULL. It creates nothing. */
 const char *archive_obstacle(const struct options *options);

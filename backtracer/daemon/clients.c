@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/resource.h>
 
-#include "backtracer/util/alloc.h"
+#include "backtracer/base/alloc.h"
 
 enum {
     OWN_DESCRIPTORS = 16

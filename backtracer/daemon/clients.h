@@ -10,7 +10,7 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-#include "backtracer/util/deadline.h"
+#include "backtracer/base/deadline.h"
 
 enum {
     CLIENTS_SERVED_MAX = 32,

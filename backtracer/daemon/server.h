@@ -7,8 +7,8 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
+#include "backtracer/base/buffer.h"
 #include "backtracer/daemon/clients.h"
-#include "backtracer/util/buffer.h"
 #include "protocol/options.h"
 
 struct daemon {

@@ -10,11 +10,10 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-#include "backtracer/capture/hook_options.h"
+#include "backtracer/base/expendable.h"
 #include "backtracer/daemon/archive.h"
 #include "backtracer/job/hook_job.h"
-#include "backtracer/report/attempt.h"
-#include "backtracer/util/expendable.h"
+#include "backtracer/target/hook/hook_options.h"
 
 struct worker {
     struct hook_job work;
@@ -128,7 +127,7 @@ static void serve_crash(struct worker *worker)
     struct hook_job *work = &worker->work;
     settle_deadline(&worker->hook.target.context, worker->options);
     if (!job_init(&work->job, &worker->hook.target) ||
-        !report_attempt(&work->job.report, "reading the options", settle_options, worker))
+        !notes_attempt(&work->job.report.notes, "reading the options", settle_options, worker))
         return;
     hook_job_prepare(work);
     work->delivery.open_sink = open_sink;
@@ -147,7 +146,7 @@ static void serve_crash(struct worker *worker)
     shutdown(worker->hook.socket, SHUT_RDWR);
     hook_target_deinit(&worker->hook);
     if (reported && keeps_copy)
-        report_attempt(&work->job.report, "keeping a copy", keep_copy, worker);
+        notes_attempt(&work->job.report.notes, "keeping a copy", keep_copy, worker);
     delivery_deinit(&work->delivery);
     job_deinit(&work->job);
 }

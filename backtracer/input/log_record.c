@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "backtracer/input/json_tree.h"
+#include "backtracer/base/json/tree.h"
 
 enum {
     DOCKER_PIECE_SIZE = 16 * 1024
@@ -50,10 +50,10 @@ static bool unwrap_docker(struct log_record *record, const char *line)
     const char *start = strchr(line, '{');
     if (!start || !strstr(start, "\"log\""))
         return false;
-    AUTO_JSON yajl_val wrapper = json_tree_parse(start);
+    AUTO_JSON struct json *wrapper = json_tree_parse(start);
     const char *text = json_string_of(wrapper, "log");
     const char *stream = json_string_of(wrapper, "stream");
-    if (!text || !stream || json_member(wrapper, "inquest", yajl_t_any))
+    if (!text || !stream || json_member(wrapper, "inquest", JSON_IS_ANY))
         return false;
     size_t length = strlen(text);
     /* Shippers that keep these two fields drop the newline, but join the pieces first. */

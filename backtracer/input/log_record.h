@@ -6,7 +6,7 @@
 
 #include <stdbool.h>
 
-#include "backtracer/util/buffer.h"
+#include "backtracer/base/buffer.h"
 
 enum log_stream {
     LOG_STDOUT,

@@ -1,9 +1,10 @@
 #include "backtracer/input/report_finder.h"
 
 #include <string.h>
+#include <yajl/yajl_parse.h>
 
-#include "backtracer/input/json_tree.h"
-#include "backtracer/util/alloc.h"
+#include "backtracer/base/alloc.h"
+#include "backtracer/base/json/tree.h"
 
 static const char spaces[] = " \t\r";
 static const char report_key[] = "\"inquest\"";
@@ -56,21 +57,21 @@ static void search_string(const struct report_finder *finder, const char *text, 
     report_finder_finish(&inner);
 }
 
-static void deliver_within(const struct report_finder *finder, yajl_val value)
+static void deliver_within(const struct report_finder *finder, struct json *value)
 {
-    if (json_string_of(value, "inquest") && json_member(value, "schema", yajl_t_any)) {
+    if (json_string_of(value, "inquest") && json_member(value, "schema", JSON_IS_ANY)) {
         finder->listener->found(finder->listener->argument, finder->start_line, value);
         return;
     }
-    if (YAJL_IS_STRING(value) && !finder->is_in_string && strstr(value->u.string, report_key))
-        search_string(finder, value->u.string, finder->start_line);
+    if (json_text(value) && !finder->is_in_string && strstr(json_text(value), report_key))
+        search_string(finder, json_text(value), finder->start_line);
     for (size_t i = 0; i < json_length(value); i++)
         deliver_within(finder, json_element(value, i));
 }
 
 static void deliver(struct report_finder *finder)
 {
-    AUTO_JSON yajl_val tree = yajl_tree_parse(finder->text.bytes, NULL, 0);
+    AUTO_JSON struct json *tree = json_tree_parse(finder->text.bytes);
     if (!tree) {
         give_up(finder, "holds bytes that are not valid JSON");
         return;
@@ -156,12 +157,13 @@ static void search_logfmt(const struct report_finder *finder, const char *text, 
         text += strlen(opening);
         size_t length = quoted_length(text);
         AUTO_BUFFER struct buffer quoted = {0};
-        buffer_add(&quoted, "\"");
+        buffer_add(&quoted, "[\"");
         buffer_append(&quoted, text, length);
-        buffer_add(&quoted, "\"");
-        AUTO_JSON yajl_val value = yajl_tree_parse(quoted.bytes, NULL, 0);
-        if (YAJL_IS_STRING(value))
-            search_string(finder, value->u.string, line);
+        buffer_add(&quoted, "\"]");
+        AUTO_JSON struct json *list = json_tree_parse(quoted.bytes);
+        struct json *value = json_element(list, 0);
+        if (json_text(value))
+            search_string(finder, json_text(value), line);
         text += length;
     }
 }

@@ -5,9 +5,9 @@
 #pragma once
 
 #include <stdbool.h>
-#include <yajl/yajl_tree.h>
 
-#include "backtracer/util/buffer.h"
+#include "backtracer/base/buffer.h"
+#include "backtracer/base/json/tree.h"
 
 enum {
     REPORT_TEXT_MAX = 512 << 20
@@ -15,7 +15,7 @@ enum {
 
 /* `line` is the number of the line that the report starts on. */
 struct report_listener {
-    void (*found)(void *argument, size_t line, yajl_val report);
+    void (*found)(void *argument, size_t line, struct json *report);
     void (*damaged)(void *argument, size_t line, const char *problem);
     void *argument;
 };

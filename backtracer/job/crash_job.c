@@ -1,7 +1,7 @@
 /* A crash: the process stays stopped, and at our service, until the report is out. */
 #include "backtracer/job/hook_job.h"
 
-#include "backtracer/diagnosis/diagnosis.h"
+#include "backtracer/inspect/cause/diagnosis.h"
 #include "backtracer/job/heap_job.h"
 #include "backtracer/prompt/prompt.h"
 

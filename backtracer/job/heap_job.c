@@ -1,11 +1,10 @@
 #include "backtracer/job/heap_job.h"
 
-#include "backtracer/capture/disclosure.h"
-#include "backtracer/heap/answers.h"
-#include "backtracer/heap/graph_json.h"
-#include "backtracer/heap/reader.h"
-#include "backtracer/report/attempt.h"
-#include "backtracer/unwind/arch.h"
+#include "backtracer/arch/arch.h"
+#include "backtracer/inspect/disclosure.h"
+#include "backtracer/inspect/heap/answers.h"
+#include "backtracer/inspect/heap/graph_json.h"
+#include "backtracer/inspect/heap/reader.h"
 
 enum {
     /* The analysis cannot be cut short, and may take twice as long as the reading did. */
@@ -42,9 +41,9 @@ static void add_answers(void *argument)
     struct report *report = &work->job->report;
     answers_add_to_report(&work->heap, work->asked, report);
     if (!work->heap.is_partial && work->job->capture.unstopped.count)
-        report_note(report, "thread-asleep",
-                    "not all registers of a thread that was left asleep are known, so an object "
-                    "that only they hold looks unreachable");
+        notes_add(&report->notes, NOTE_THREAD_ASLEEP,
+                  "not all registers of a thread that was left asleep are known, so an object "
+                  "that only they hold looks unreachable");
 }
 
 static void watch_registers(void *argument)
@@ -66,9 +65,9 @@ void heap_job_add_to_crash(struct job *job)
 {
     CLEANUP(heap_job_deinit) struct heap_job work;
     heap_job_init(&work, job, 0, NULL);
-    report_attempt(&job->report, "examining the registers", watch_registers, &work);
-    if (report_attempt(&job->report, "reading the heap", read_heap, &work) && work.was_read)
-        report_attempt(&job->report, "analysing the heap", add_answers, &work);
+    notes_attempt(&job->report.notes, "examining the registers", watch_registers, &work);
+    if (notes_attempt(&job->report.notes, "reading the heap", read_heap, &work) && work.was_read)
+        notes_attempt(&job->report.notes, "analysing the heap", add_answers, &work);
 }
 
 static void tell_progress(void *argument, const char *activity, size_t done, size_t total)
@@ -92,7 +91,7 @@ void heap_job_read(struct heap_job *work)
     work->heap.progress = tell_progress;
     work->heap.progress_argument = work;
     work->heap.watches[work->heap.watch_count++].address = work->holders_of;
-    if (!report_attempt(&work->job->report, "reading the heap", read_heap, work))
+    if (!notes_attempt(&work->job->report.notes, "reading the heap", read_heap, work))
         work->was_read = false;
 }
 
@@ -100,7 +99,8 @@ const char *heap_job_analyse(struct heap_job *work)
 {
     struct report *report = &work->job->report;
     if (!work->was_read)
-        return report->note_count ? report->notes[report->note_count - 1].text : "no heap was read";
+        return report->notes.count ? report->notes.all[report->notes.count - 1].text
+                                   : "no heap was read";
     if (work->holders_of)
         work->asked = heap_find(&work->heap, work->holders_of);
     if (work->holders_of && work->asked == NO_NODE)
@@ -108,7 +108,7 @@ const char *heap_job_analyse(struct heap_job *work)
                                            : "the address is in no object on its heap";
     work->next_progress = (struct deadline){0};
     tell_progress(work, "working out what holds what", 0, 0);
-    if (!report_attempt(report, "analysing the heap", add_answers, work))
+    if (!notes_attempt(&report->notes, "analysing the heap", add_answers, work))
         return "there is too little memory to spare for the analysis";
     return NULL;
 }

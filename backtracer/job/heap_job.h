@@ -1,9 +1,9 @@
 /* The heap's part in a job: for `heap=yes` after a crash, and for `inquest heap`. */
 #pragma once
 
-#include "backtracer/heap/heap.h"
+#include "backtracer/inspect/heap/heap.h"
 #include "backtracer/job/job.h"
-#include "backtracer/render/view.h"
+#include "backtracer/output/view.h"
 
 enum {
     /* A thread that was stopped inside malloc leaves the heap looking damaged. */

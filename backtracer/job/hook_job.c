@@ -2,8 +2,7 @@
 
 #include <signal.h>
 
-#include "backtracer/capture/hook_options.h"
-#include "backtracer/report/attempt.h"
+#include "backtracer/target/hook/hook_options.h"
 
 /* A finished report is worth waiting for a slow reader, as long as the hook will wait for us. */
 enum {
@@ -82,7 +81,7 @@ bool hook_job_run(struct hook_target *hook)
     struct hook_job work = {.hook = hook};
     bool reported =
         job_init(&work.job, &hook->target) &&
-        report_attempt(&work.job.report, "reading the options", read_options, &work.job) &&
+        notes_attempt(&work.job.report.notes, "reading the options", read_options, &work.job) &&
         run_kind(&work);
     delivery_deinit(&work.delivery);
     job_deinit(&work.job);

@@ -2,9 +2,9 @@
  */
 #pragma once
 
-#include "backtracer/deliver/delivery.h"
 #include "backtracer/job/job.h"
-#include "backtracer/target/hook_target.h"
+#include "backtracer/output/destinations/delivery.h"
+#include "backtracer/target/hook/hook_target.h"
 
 struct hook_job {
     struct job job;

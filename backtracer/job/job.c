@@ -1,8 +1,7 @@
 #include "backtracer/job/job.h"
 
-#include "backtracer/diagnosis/diagnosis.h"
-#include "backtracer/report/attempt.h"
-#include "backtracer/symbols/symbolizer.h"
+#include "backtracer/inspect/cause/diagnosis.h"
+#include "backtracer/symbols/pool/symbolizer.h"
 #include "protocol/option_parser.h"
 
 /* Each stage may use this much of the time that is left when it starts. */
@@ -26,7 +25,7 @@ bool job_init(struct job *job, struct target *target)
     *job =
         (struct job){.target = target, .capture = {.report = &job->report, .options = &job->needs}};
     options_init(&job->options);
-    return report_attempt(&job->report, "reading the crash context", read_facts, job);
+    return notes_attempt(&job->report.notes, "reading the crash context", read_facts, job);
 }
 
 void job_deinit(struct job *job)
@@ -51,7 +50,7 @@ void job_set_limits(struct job *job)
     if (context->deadline_ms)
         job->options.deadline_ms = MIN(context->deadline_ms, UINT32_MAX);
     job->deadline = deadline_after(context->monotonic_ns, job->options.deadline_ms);
-    report_attempt(&job->report, "reading the memory limit", set_memory_budget, job);
+    notes_attempt(&job->report.notes, "reading the memory limit", set_memory_budget, job);
 }
 
 static void find_waits(void *capture)
@@ -64,7 +63,7 @@ void job_capture(struct job *job)
     job->capture.deadline = deadline_share(job->deadline, CAPTURE_PERCENT);
     job->capture.memory_left = memory_budget_left(job->memory, 0) / 2; /* the rest is for symbols */
     capture_run(&job->capture, job->target);
-    report_attempt(&job->report, "looking for deadlocks", find_waits, &job->capture);
+    notes_attempt(&job->report.notes, "looking for deadlocks", find_waits, &job->capture);
 }
 
 static void describe_registers(void *capture)
@@ -74,7 +73,8 @@ static void describe_registers(void *capture)
 
 void job_describe_registers(struct job *job)
 {
-    report_attempt(&job->report, "describing the registers", describe_registers, &job->capture);
+    notes_attempt(&job->report.notes, "describing the registers", describe_registers,
+                  &job->capture);
 }
 
 static void start_symbols(void *argument)
@@ -89,7 +89,7 @@ static void start_symbols(void *argument)
 
 void job_start_symbols(struct job *job)
 {
-    report_attempt(&job->report, "looking up symbols", start_symbols, job);
+    notes_attempt(&job->report.notes, "looking up symbols", start_symbols, job);
 }
 
 static void await_first_thread(void *argument)
@@ -101,7 +101,7 @@ static void await_first_thread(void *argument)
 void job_await_first_thread(struct job *job)
 {
     if (job->symbolizer && job->report.thread_count)
-        report_attempt(&job->report, "looking up symbols", await_first_thread, job);
+        notes_attempt(&job->report.notes, "looking up symbols", await_first_thread, job);
 }
 
 static void await_all(void *symbolizer)
@@ -112,5 +112,5 @@ static void await_all(void *symbolizer)
 void job_await_symbols(struct job *job)
 {
     if (job->symbolizer)
-        report_attempt(&job->report, "looking up symbols", await_all, job->symbolizer);
+        notes_attempt(&job->report.notes, "looking up symbols", await_all, job->symbolizer);
 }

@@ -1,8 +1,8 @@
 /* The steps that every kind of report goes through, inside its deadline and its memory budget. */
 #pragma once
 
-#include "backtracer/capture/capture.h"
-#include "backtracer/util/memory_budget.h"
+#include "backtracer/base/memory_budget.h"
+#include "backtracer/snapshot/capture.h"
 
 struct job {
     struct target *target;

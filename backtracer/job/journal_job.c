@@ -1,8 +1,6 @@
 /* inquest_journal_print(): a dump that has one journal and no threads. */
 #include "backtracer/job/hook_job.h"
 
-#include "backtracer/report/attempt.h"
-
 static void read_journal(void *argument)
 {
     struct capture *capture = argument;
@@ -19,7 +17,7 @@ bool journal_job_run(struct hook_job *work)
     hook_job_prepare(work);
     job->capture.memory_left = memory_budget_left(job->memory, 0) / 2;
     if (!capture_open(&job->capture, job->target) ||
-        !report_attempt(&job->report, "reading the journal", read_journal, &job->capture))
+        !notes_attempt(&job->report.notes, "reading the journal", read_journal, &job->capture))
         return false;
     hook_target_finish(work->hook);
 

@@ -3,8 +3,7 @@
 
 #include <errno.h>
 
-#include "backtracer/diagnosis/fingerprint.h"
-#include "backtracer/report/attempt.h"
+#include "backtracer/report/fingerprint.h"
 
 enum {
     SINK_COUNT = WIRE_SINK_JSON_DIRECTORY + 1
@@ -48,8 +47,8 @@ bool live_job_run(struct hook_job *work)
     job_start_symbols(job);
     job_await_symbols(job);
     if (job->report.kind == REPORT_STALL)
-        report_attempt(&job->report, "computing the fingerprint", compute_fingerprint,
-                       &job->report);
+        notes_attempt(&job->report.notes, "computing the fingerprint", compute_fingerprint,
+                      &job->report);
     delivery_begin(&work->delivery);
     bool delivered = delivery_finish(&work->delivery) && !work->delivery.error;
     for (int sink = 0; sink < SINK_COUNT; sink++)

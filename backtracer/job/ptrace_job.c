@@ -2,8 +2,7 @@
 
 #include <string.h>
 
-#include "backtracer/capture/hook_options.h"
-#include "backtracer/report/attempt.h"
+#include "backtracer/target/hook/hook_options.h"
 #include "protocol/option_parser.h"
 
 enum {
@@ -76,7 +75,7 @@ enum trace_outcome ptrace_job_begin(struct ptrace_job *work, pid_t pid, const ch
         return outcome;
     job_init(job, &work->traced.target);
     job->options = *needs;
-    report_attempt(&job->report, "reading the options", adopt_options, work);
+    notes_attempt(&job->report.notes, "reading the options", adopt_options, work);
     job->needs = job->options;
     job->capture.selector = selector;
     job_set_limits(job);
@@ -94,7 +93,7 @@ void ptrace_job_finish(struct ptrace_job *work)
     job_await_symbols(job);
     /* Not before the symbols: HOME is also where debuginfod writes. */
     if (work->wants_sanitizing)
-        report_attempt(&job->report, "reading the environment", adopt_user, job);
+        notes_attempt(&job->report.notes, "reading the environment", adopt_user, job);
     job->report.elapsed_ms = (monotonic_ns() - job->target->context.monotonic_ns) / NS_PER_MS;
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backtracer/job/job.h"
-#include "backtracer/target/ptrace_target.h"
+#include "backtracer/target/ptrace/ptrace_target.h"
 
 struct ptrace_job {
     struct job job;

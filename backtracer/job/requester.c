@@ -4,7 +4,7 @@
 #include <poll.h>
 #include <sys/socket.h>
 
-#include "backtracer/util/macros.h"
+#include "backtracer/base/macros.h"
 
 bool requester_send(int socket, enum dump_record type, const char *bytes, size_t size,
                     struct deadline deadline)

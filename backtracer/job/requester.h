@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "backtracer/util/deadline.h"
+#include "backtracer/base/deadline.h"
 #include "protocol/dump_request.h"
 
 /* Any amount, in as many records as it takes. False if the requester is gone or too slow. */

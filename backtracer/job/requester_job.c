@@ -6,11 +6,10 @@
 
 #include <string.h>
 
+#include "backtracer/base/guard.h"
 #include "backtracer/job/heap_job.h"
 #include "backtracer/job/requester.h"
-#include "backtracer/render/json.h"
-#include "backtracer/report/attempt.h"
-#include "backtracer/util/guard.h"
+#include "backtracer/output/json.h"
 #include "protocol/option_parser.h"
 
 static const char *const requesters_options[] = {
@@ -55,7 +54,7 @@ static bool send_report(struct hook_job *work)
     struct job *job = &work->job;
     job_start_symbols(job);
     job_await_symbols(job);
-    if (!report_attempt(&job->report, "rendering the report", render, &work->delivery))
+    if (!notes_attempt(&job->report.notes, "rendering the report", render, &work->delivery))
         return send_text(work, DUMP_RECORD_ERROR,
                          guard_last_failure() == GUARD_OUT_OF_MEMORY
                              ? "there is too little memory to spare for its report; ask for less"

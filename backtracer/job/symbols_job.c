@@ -1,9 +1,8 @@
 /* Addresses that the process captured itself. It is let go once their images are known. */
 #include "backtracer/job/hook_job.h"
 
-#include "backtracer/render/output.h"
-#include "backtracer/render/text_stack.h"
-#include "backtracer/report/attempt.h"
+#include "backtracer/output/output.h"
+#include "backtracer/output/text/stack.h"
 
 struct listing {
     struct hook_job *work;
@@ -49,7 +48,7 @@ bool symbols_job_run(struct hook_job *work)
     struct listing listing = {work};
     job->capture.memory_left = memory_budget_left(job->memory, 0) / 2;
     if (!capture_open(&job->capture, job->target) ||
-        !report_attempt(&job->report, "reading the frames", read_frames, &listing))
+        !notes_attempt(&job->report.notes, "reading the frames", read_frames, &listing))
         return false;
     hook_target_finish(work->hook);
     if (!listing.is_whole)
@@ -57,7 +56,7 @@ bool symbols_job_run(struct hook_job *work)
 
     job_start_symbols(job);
     job_await_symbols(job);
-    return report_attempt(&job->report, "rendering the frames", render, &listing) &&
+    return notes_attempt(&job->report.notes, "rendering the frames", render, &listing) &&
            output_write(work->hook->output, &work->delivery.rendered, &(size_t){0},
                         work->hook->deadline) == 0;
 }

@@ -6,11 +6,11 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "backtracer/base/options/option_help.h"
+#include "backtracer/output/text/style.h"
+#include "backtracer/output/text/text.h"
 #include "backtracer/prompt/debugger.h"
 #include "backtracer/prompt/listings.h"
-#include "backtracer/render/text.h"
-#include "backtracer/render/text_style.h"
-#include "backtracer/util/option_help.h"
 
 enum {
     ARGUMENTS_MAX = 2,

@@ -9,8 +9,8 @@
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 
+#include "backtracer/base/alloc.h"
 #include "backtracer/prompt/status.h"
-#include "backtracer/util/alloc.h"
 
 enum {
     ENVIRONMENT_MAX = 4 << 20

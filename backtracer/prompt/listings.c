@@ -3,8 +3,8 @@
 #include <ctype.h>
 #include <inttypes.h>
 
-#include "backtracer/render/outline.h"
-#include "backtracer/render/text_style.h"
+#include "backtracer/output/outline.h"
+#include "backtracer/output/text/style.h"
 
 enum {
     BYTES_PER_ROW = 16

@@ -3,8 +3,8 @@
 #include <ctype.h>
 #include <inttypes.h>
 
+#include "backtracer/base/guard.h"
 #include "backtracer/prompt/commands.h"
-#include "backtracer/util/guard.h"
 
 enum {
     MS_PER_SECOND = 1000

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "backtracer/util/alloc.h"
+#include "backtracer/base/alloc.h"
 
 enum {
     STATUS_MAX = 1 << 20

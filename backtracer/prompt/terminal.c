@@ -6,8 +6,8 @@
 #include <signal.h>
 #include <string.h>
 
+#include "backtracer/output/output.h"
 #include "backtracer/prompt/status.h"
-#include "backtracer/render/output.h"
 #include "protocol/signal_names.h"
 
 enum {

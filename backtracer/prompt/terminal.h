@@ -8,8 +8,8 @@
 
 #include <termios.h>
 
+#include "backtracer/base/deadline.h"
 #include "backtracer/target/target.h"
-#include "backtracer/util/deadline.h"
 
 enum {
     KEY_NONE = -1, /* the deadline came first */

@@ -1,13 +1,8 @@
 #include "backtracer/report/report.h"
 
 #include <string.h>
-#include <yajl/yajl_tree.h>
 
-#include "backtracer/util/alloc.h"
-
-enum {
-    NOTES_PER_CODE = 8
-};
+#include "backtracer/base/alloc.h"
 
 void report_deinit(struct report *report)
 {
@@ -23,11 +18,11 @@ void report_deinit(struct report *report)
         close_fd_at(&report->images[i]->fd);
     for (size_t i = 0; i < COUNT_OF(report->sites_by_address); i++)
         address_table_deinit(&report->sites_by_address[i]);
-    yajl_tree_free(report->owned_json);
     free(report->threads);
     free(report->journals);
     free(report->images);
     free(report->sites);
+    notes_deinit(&report->notes);
     arena_deinit(&report->arena);
 }
 
@@ -96,29 +91,4 @@ void stack_push(struct stack *stack, struct site *site, enum frame_trust trust)
     stack->frames =
         alloc_grow(stack->frames, &stack->capacity, stack->count + 1, sizeof *stack->frames);
     stack->frames[stack->count++] = (struct frame){.site = site, .trust = trust};
-}
-
-void report_note(struct report *report, const char *code, const char *format, ...)
-{
-    size_t with_code = 0;
-    for (size_t i = 0; i < report->note_count; i++)
-        with_code += strcmp(report->notes[i].code, code) == 0;
-    if (with_code > NOTES_PER_CODE || report->note_count == REPORT_NOTES_MAX)
-        return;
-
-    const char *text = "more notes of this kind are left out";
-    if (report->note_count == REPORT_NOTES_MAX - 1) {
-        code = "limit";
-        text = "further notes are left out";
-    } else if (with_code < NOTES_PER_CODE) {
-        va_list arguments;
-        va_start(arguments, format);
-        text = arena_vformat(&report->arena, format, arguments);
-        va_end(arguments);
-    }
-    for (size_t i = 0; i < report->note_count; i++) {
-        if (strcmp(report->notes[i].code, code) == 0 && strcmp(report->notes[i].text, text) == 0)
-            return;
-    }
-    report->notes[report->note_count++] = (struct report_note){code, text};
 }

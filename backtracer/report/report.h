@@ -11,9 +11,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "backtracer/base/address_table.h"
+#include "backtracer/base/arena.h"
+#include "backtracer/base/notes.h"
 #include "backtracer/report/verdict.h"
-#include "backtracer/util/address_table.h"
-#include "backtracer/util/arena.h"
 
 /* The exported symbols of an image that has no file, copied from its memory. */
 struct loaded_symbols {
@@ -134,16 +135,6 @@ struct report_exception {
     const char *what;
 };
 
-/* Says what is missing from the report, or doubtful in it, and why. */
-struct report_note {
-    const char *code;
-    const char *text;
-};
-
-enum {
-    REPORT_NOTES_MAX = 64
-};
-
 enum report_kind {
     REPORT_CRASH,
     REPORT_DUMP,
@@ -179,14 +170,13 @@ struct report_journal {
 struct report {
     /* For a report that was read back: who wrote it, and its JSON, which must outlive it. */
     const char *release;
-    struct yajl_val_s *source;
+    struct json *source;
 
     enum report_kind kind;
     const char *timestamp;
     const char *hostname;
     const char *architecture;
     int64_t elapsed_ms;
-    bool incomplete;
 
     int32_t pid;
     const char *process_name;
@@ -198,8 +188,7 @@ struct report {
     const char *fingerprint;
     const char *fingerprint_basis;
     struct report_stall stall;
-    /* The answers about the heap have no model but their JSON, which every format is made from. */
-    struct yajl_val_s *heap_summary;
+    const struct heap_summary *heap_summary;
 
     struct report_thread **threads; /* the crashed or stalled one is first */
     size_t thread_count;
@@ -211,10 +200,8 @@ struct report {
     size_t image_count;
     struct site **sites;
     size_t site_count;
-    struct report_note notes[REPORT_NOTES_MAX];
-    size_t note_count;
+    struct notes notes;
 
-    struct yajl_val_s *owned_json;
     struct arena arena;
     struct address_table sites_by_address[2]; /* by enum site_kind */
     size_t thread_capacity, journal_capacity, image_capacity, site_capacity;
@@ -236,12 +223,6 @@ void stack_push(struct stack *stack, struct site *site, enum frame_trust trust);
 
 /* How many frames are not stale. A scan that was not confirmed marks all the frames after it. */
 size_t stack_sound_count(const struct stack *stack);
-
-/*
- * `code` must outlive the report. A repeated note is dropped, and so is one past the eighth of
- * its code: a thousand threads with the same trouble should not bury the rest.
- */
-PRINTF_LIKE(3) void report_note(struct report *report, const char *code, const char *format, ...);
 
 /* The function that the others were inlined into. NULL if nothing is known. */
 static inline const struct source_call *site_outermost_call(const struct site *site)

@@ -9,7 +9,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "backtracer/util/buffer.h"
+#include "backtracer/base/buffer.h"
 
 struct verdict {
     bool is_shown;

@@ -5,7 +5,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "backtracer/symbols/reader.h"
+#include "backtracer/symbols/elf/reader.h"
 
 enum {
     RECORD_SIZE_MAX = 16 << 20,
@@ -14,7 +14,7 @@ enum {
 
 enum record_type {
     RECORD_CALLS,   /* of an address; for each call: line, column, function, file */
-    RECORD_NOTE,    /* of an enum answer_note; its text */
+    RECORD_NOTE,    /* of an enum note_code; its text */
     RECORD_PROGRESS /* of an enum answer_progress; empty */
 };
 
@@ -22,13 +22,6 @@ struct record_header {
     uint32_t type;
     uint32_t subject;
     uint32_t size; /* of what follows */
-};
-
-static const char *const note_codes[] = {
-    [NOTE_FILE_MISMATCH] = "debug-file-mismatch", [NOTE_FILE_UNREADABLE] = "debug-file-unreadable",
-    [NOTE_INFO_MISSING] = "debug-info-missing",   [NOTE_INFO_CORRUPT] = "debug-info-corrupt",
-    [NOTE_INFO_LIMIT] = "debug-info-limit",       [NOTE_DEBUGINFOD] = "debuginfod",
-    [NOTE_CACHE_IGNORED] = "cache-ignored",
 };
 
 /* A worker has no use once its parent has stopped listening. */
@@ -81,7 +74,7 @@ void answer_calls(struct answer *answer, size_t address_index, const struct sour
     add_record(answer, &record);
 }
 
-void answer_note(struct answer *answer, enum answer_note note, const char *format, ...)
+void answer_note(struct answer *answer, enum note_code note, const char *format, ...)
 {
     char text[2 * PATH_MAX];
     va_list arguments;
@@ -142,8 +135,8 @@ static bool apply_record(struct answer_recipient *recipient, const struct record
     uint32_t subject = header->subject;
     if (header->type == RECORD_CALLS && subject < recipient->site_count)
         return apply_calls(&recipient->report->arena, recipient->sites[subject], payload);
-    if (header->type == RECORD_NOTE && subject < COUNT_OF(note_codes)) {
-        report_note(recipient->report, note_codes[subject], "%s", reader_string(&payload));
+    if (header->type == RECORD_NOTE && subject < NOTE_UNKNOWN) {
+        notes_add(&recipient->report->notes, subject, "%s", reader_string(&payload));
         return true;
     }
     if (header->type == RECORD_PROGRESS && subject <= PROGRESS_FINISHED) {

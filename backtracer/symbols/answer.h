@@ -9,18 +9,8 @@
 
 #include <stdbool.h>
 
+#include "backtracer/base/buffer.h"
 #include "backtracer/report/report.h"
-#include "backtracer/util/buffer.h"
-
-enum answer_note {
-    NOTE_FILE_MISMATCH,
-    NOTE_FILE_UNREADABLE,
-    NOTE_INFO_MISSING,
-    NOTE_INFO_CORRUPT,
-    NOTE_INFO_LIMIT,
-    NOTE_DEBUGINFOD,
-    NOTE_CACHE_IGNORED,
-};
 
 /* The last three end the stream. */
 enum answer_progress {
@@ -41,7 +31,7 @@ void answer_calls(struct answer *answer, size_t address_index, const struct sour
                   size_t count);
 
 PRINTF_LIKE(3)
-void answer_note(struct answer *answer, enum answer_note note, const char *format, ...);
+void answer_note(struct answer *answer, enum note_code note, const char *format, ...);
 
 /* Sends what has gathered. */
 void answer_flush(struct answer *answer);

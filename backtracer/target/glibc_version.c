@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "backtracer/arch/arch.h"
 #include "backtracer/target/image_exports.h"
-#include "backtracer/unwind/arch.h"
 
 struct glibc_version glibc_version_of(const struct image *libc, struct page_cache *memory)
 {

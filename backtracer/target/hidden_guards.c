@@ -3,9 +3,9 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include "backtracer/base/alloc.h"
 #include "backtracer/target/glibc_version.h"
 #include "backtracer/target/tls.h"
-#include "backtracer/util/alloc.h"
 
 enum {
     FIRST_MINOR_WITH_HIDDEN_GUARDS = 42,

@@ -6,8 +6,8 @@
 
 #include <elf.h>
 
+#include "backtracer/base/page_cache.h"
 #include "backtracer/target/memory_map.h"
-#include "backtracer/target/page_cache.h"
 
 enum {
     IMAGE_SEGMENTS_MAX = 64,

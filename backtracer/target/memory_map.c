@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "backtracer/util/alloc.h"
+#include "backtracer/base/alloc.h"
 
 static const char deleted_suffix[] = " (deleted)";
 

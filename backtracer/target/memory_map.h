@@ -5,7 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "backtracer/util/arena.h"
+#include "backtracer/base/arena.h"
 
 struct mapping {
     uint64_t start;

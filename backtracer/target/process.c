@@ -4,7 +4,7 @@
 #include <link.h>
 #include <string.h>
 
-#include "backtracer/util/alloc.h"
+#include "backtracer/base/alloc.h"
 
 enum {
     MAP_TEXT_MAX = 64 * 1024 * 1024,

@@ -1,8 +1,8 @@
 /* C++ run-time type information in the target's memory, as the Itanium ABI lays it out. */
 #pragma once
 
-#include "backtracer/target/page_cache.h"
-#include "backtracer/util/arena.h"
+#include "backtracer/base/arena.h"
+#include "backtracer/base/page_cache.h"
 
 /* The demangled name of the std::type_info at `type`, or NULL if that is none. */
 const char *rtti_type_name(struct page_cache *memory, uint64_t type, struct arena *arena);

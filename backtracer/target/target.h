@@ -10,7 +10,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "backtracer/util/buffer.h"
+#include "backtracer/base/buffer.h"
 #include "protocol/crash_context.h"
 
 enum {

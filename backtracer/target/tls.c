@@ -1,7 +1,7 @@
 #include "backtracer/target/tls.h"
 
+#include "backtracer/arch/arch.h"
 #include "backtracer/target/image_exports.h"
-#include "backtracer/unwind/arch.h"
 
 enum {
     /* The table has two words an entry, and its length in the entry before the first. */

@@ -1,6 +1,6 @@
 #include "backtracer/unwind/code_walk.h"
 
-#include "backtracer/unwind/arch.h"
+#include "backtracer/arch/arch.h"
 #include "backtracer/unwind/guess.h"
 
 enum {

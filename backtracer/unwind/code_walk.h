@@ -4,8 +4,8 @@
  */
 #pragma once
 
+#include "backtracer/arch/registers.h"
 #include "backtracer/target/process.h"
-#include "backtracer/unwind/registers.h"
 
 /* Where a frame keeps its caller. */
 struct frame_exit {

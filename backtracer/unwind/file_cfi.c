@@ -4,9 +4,9 @@
 #include <elfutils/libdw.h>
 #include <string.h>
 
+#include "backtracer/arch/arch.h"
+#include "backtracer/base/alloc.h"
 #include "backtracer/target/image_file.h"
-#include "backtracer/unwind/arch.h"
-#include "backtracer/util/alloc.h"
 
 struct file_tables {
     struct file_tables *next;

@@ -1,8 +1,8 @@
 /* Ways to find a caller where there is no call frame information. What they find is a guess. */
 #pragma once
 
+#include "backtracer/arch/registers.h"
 #include "backtracer/target/process.h"
-#include "backtracer/unwind/registers.h"
 
 enum {
     SCAN_WORDS_MAX = 1024

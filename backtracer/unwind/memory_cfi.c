@@ -3,8 +3,8 @@
 #include <dwarf.h>
 #include <libunwind-ptrace.h>
 
-#include "backtracer/unwind/arch.h"
-#include "backtracer/util/alloc.h"
+#include "backtracer/arch/arch.h"
+#include "backtracer/base/alloc.h"
 
 enum {
     /* A DWARF expression can loop, and every turn of one reads its own bytes. */

@@ -6,8 +6,8 @@
  */
 #pragma once
 
+#include "backtracer/arch/registers.h"
 #include "backtracer/target/process.h"
-#include "backtracer/unwind/registers.h"
 
 struct memory_cfi;
 

@@ -1,10 +1,10 @@
 #include "backtracer/unwind/unwinder.h"
 
-#include "backtracer/unwind/arch.h"
+#include "backtracer/arch/arch.h"
+#include "backtracer/base/alloc.h"
 #include "backtracer/unwind/file_cfi.h"
 #include "backtracer/unwind/guess.h"
 #include "backtracer/unwind/memory_cfi.h"
-#include "backtracer/util/alloc.h"
 
 /* Signal frames and coroutines change stacks. A stack that does so more often is a cycle. */
 enum {

@@ -4,9 +4,9 @@
  */
 #pragma once
 
+#include "backtracer/arch/registers.h"
 #include "backtracer/report/report.h"
 #include "backtracer/target/process.h"
-#include "backtracer/unwind/registers.h"
 #include "protocol/options.h"
 
 struct unwind_cursor {

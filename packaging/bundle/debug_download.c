@@ -1,5 +1,5 @@
 /* libdebuginfod is loaded with dlopen(), which a static program cannot do safely. */
-#include "backtracer/symbols/debug_download.h"
+#include "backtracer/symbols/find/debug_download.h"
 
 char *debug_download(const char *build_id, struct deadline deadline, struct answer *answer)
 {

@@ -1,11 +1,11 @@
 /* By zlib, which is slower than ISA-L but comes as an archive. */
-#include "backtracer/symbols/deflate.h"
+#include "backtracer/symbols/elf/deflate.h"
 
 #define ZLIB_CONST
 #include <zlib.h>
 
-#include "backtracer/util/alloc.h"
-#include "backtracer/util/guard.h"
+#include "backtracer/base/alloc.h"
+#include "backtracer/base/guard.h"
 
 struct deflate_stream {
     z_stream state;

@@ -5,8 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "backtracer/symbols/address_list.h"
-#include "backtracer/util/alloc.h"
+#include "backtracer/base/alloc.h"
+#include "backtracer/symbols/elf/address_list.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -22,9 +22,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             fuzz_touch(sites[i]->calls[call].file);
         }
     }
-    for (size_t i = 0; i < report.note_count; i++) {
-        fuzz_touch(report.notes[i].code);
-        fuzz_touch(report.notes[i].text);
+    for (size_t i = 0; i < report.notes.count; i++) {
+        fuzz_touch(note_code_names[report.notes.all[i].code]);
+        fuzz_touch(report.notes.all[i].text);
     }
     return 0;
 }

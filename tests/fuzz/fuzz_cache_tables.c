@@ -1,6 +1,6 @@
 /* The input is what a cache entry holds once its checksums have matched: every table at once. */
-#include "backtracer/symbols/cache_entry.h"
-#include "backtracer/symbols/shortcut.h"
+#include "backtracer/symbols/cache/cache_entry.h"
+#include "backtracer/symbols/dwarf/shortcut.h"
 #include "tests/fuzz/fuzz.h"
 
 static void follow_shortcuts(struct reader table, uint8_t *bytes, size_t size)

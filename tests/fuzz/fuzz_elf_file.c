@@ -1,5 +1,5 @@
 /* The input is an ELF file: its sections, its build ID and its symbol tables. */
-#include "backtracer/symbols/symbol_table.h"
+#include "backtracer/symbols/elf/symbol_table.h"
 #include "tests/fuzz/fuzz.h"
 
 static void name_from_table(const struct elf_file *file, uint32_t type)

@@ -1,5 +1,5 @@
 /* The input is a loaded program: its headers, its link map and its exported symbols. */
-#include "backtracer/symbols/symbol_table.h"
+#include "backtracer/symbols/elf/symbol_table.h"
 #include "backtracer/target/image_exports.h"
 #include "tests/fuzz/fake_target.h"
 

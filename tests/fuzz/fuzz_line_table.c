@@ -1,5 +1,5 @@
 /* The input is .debug_line, and serves as both of its string sections too. */
-#include "backtracer/symbols/line_table.h"
+#include "backtracer/symbols/dwarf/line_table.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -1,9 +1,9 @@
 /* The input is a log. Each report in it is read back and rendered, as `inquest show` would. */
-#include "backtracer/diagnosis/fingerprint.h"
 #include "backtracer/input/log_search.h"
-#include "backtracer/input/report_reader.h"
-#include "backtracer/render/json.h"
-#include "backtracer/render/text.h"
+#include "backtracer/output/json.h"
+#include "backtracer/output/text/text.h"
+#include "backtracer/report/fingerprint.h"
+#include "backtracer/report/json/report_reader.h"
 #include "protocol/option_parser.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -14,7 +14,7 @@ static void on_damaged(void *argument, size_t line, const char *problem)
     fuzz_touch(problem);
 }
 
-static void on_found(void *argument, size_t line, yajl_val tree)
+static void on_found(void *argument, size_t line, struct json *tree)
 {
     CLEANUP(report_deinit) struct report report = {0};
     const char *problem = report_read(&report, tree);

@@ -1,5 +1,5 @@
 /* The input is INQUEST. */
-#include "backtracer/util/option_help.h"
+#include "backtracer/base/options/option_help.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -2,10 +2,9 @@
 #include <locale.h>
 #include <wchar.h>
 #include <wctype.h>
-#include <yajl/yajl_tree.h>
 
-#include "backtracer/render/json.h"
-#include "backtracer/render/text.h"
+#include "backtracer/output/json.h"
+#include "backtracer/output/text/text.h"
 #include "protocol/option_parser.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -41,7 +40,7 @@ static size_t render_with(const char *text)
     struct report_thread *thread = report_add_thread(&report, 1, text);
     thread->crashed = true;
     stack_push(&thread->stack, site, TRUST_CONTEXT);
-    report_note(&report, "limit", "%s", text);
+    notes_add(&report.notes, NOTE_LIMIT, "%s", text);
 
     struct options options;
     options_init(&options);
@@ -49,9 +48,9 @@ static size_t render_with(const char *text)
     AUTO_BUFFER struct buffer output = {0};
     json_render(&view, &output);
     REQUIRE(count_lines(&output, false) == 1);
-    yajl_val tree = yajl_tree_parse(output.bytes, NULL, 0);
+    struct json *tree = json_tree_parse(output.bytes);
     REQUIRE(tree != NULL);
-    yajl_tree_free(tree);
+    json_tree_free(tree);
 
     buffer_truncate(&output, 0);
     text_render_headline(&view, &output);

@@ -1,5 +1,5 @@
 /* The input is .debug_info, and serves as .debug_abbrev too. */
-#include "backtracer/symbols/unit_map.h"
+#include "backtracer/symbols/dwarf/unit_map.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -1,5 +1,5 @@
 /* The input is a loaded program with its unwind tables, and its last bytes are the stack. */
-#include "backtracer/unwind/arch.h"
+#include "backtracer/arch/arch.h"
 #include "backtracer/unwind/unwinder.h"
 #include "tests/fuzz/fake_target.h"
 

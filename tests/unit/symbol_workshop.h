@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "backtracer/util/alloc.h"
+#include "backtracer/base/alloc.h"
 #include "tests/unit/unit.h"
 
 static char workshop[] = "/tmp/inquest-symbols-XXXXXX";

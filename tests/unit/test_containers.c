@@ -1,9 +1,9 @@
 #include <errno.h>
 #include <sys/mman.h>
 
-#include "backtracer/util/address_table.h"
-#include "backtracer/util/arena.h"
-#include "backtracer/util/buffer.h"
+#include "backtracer/base/address_table.h"
+#include "backtracer/base/arena.h"
+#include "backtracer/base/buffer.h"
 #include "tests/unit/unit.h"
 
 TEST(arena_allocations_are_zeroed_aligned_and_apart)

@@ -1,6 +1,6 @@
 /* The rule, against address spaces that a test cannot arrange for real. */
-#include "backtracer/capture/disclosure.h"
-#include "backtracer/util/alloc.h"
+#include "backtracer/base/alloc.h"
+#include "backtracer/inspect/disclosure.h"
 #include "tests/unit/unit.h"
 
 static const char map_text[] = "00400000-00a00000 r-xp 00000000 08:01 7 /usr/bin/python3\n"

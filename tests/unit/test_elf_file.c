@@ -1,5 +1,5 @@
-#include "backtracer/symbols/elf_file.h"
-#include "backtracer/util/alloc.h"
+#include "backtracer/base/alloc.h"
+#include "backtracer/symbols/elf/elf_file.h"
 #include "tests/unit/unit.h"
 
 /* Opens a file that has two empty section headers at `offset`. */

@@ -1,5 +1,5 @@
+#include "backtracer/base/buffer.h"
 #include "backtracer/report/frame_walk.h"
-#include "backtracer/util/buffer.h"
 #include "protocol/options.h"
 #include "tests/unit/unit.h"
 

@@ -1,8 +1,8 @@
 #include <signal.h>
 #include <sys/wait.h>
 
-#include "backtracer/util/alloc.h"
-#include "backtracer/util/guard.h"
+#include "backtracer/base/alloc.h"
+#include "backtracer/base/guard.h"
 #include "tests/unit/unit.h"
 
 static void count(void *counter)

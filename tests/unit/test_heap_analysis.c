@@ -1,6 +1,6 @@
 /* Dominators, paths and islands, against their definitions on random graphs. */
-#include "backtracer/heap/islands.h"
-#include "backtracer/util/alloc.h"
+#include "backtracer/base/alloc.h"
+#include "backtracer/inspect/heap/islands.h"
 #include "tests/unit/unit.h"
 
 enum {

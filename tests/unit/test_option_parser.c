@@ -1,7 +1,7 @@
 #include <bsd/string.h>
 #include <signal.h>
 
-#include "backtracer/util/macros.h"
+#include "backtracer/base/macros.h"
 #include "protocol/option_parser.h"
 #include "protocol/signal_names.h"
 #include "tests/unit/unit.h"

@@ -1,4 +1,4 @@
-#include "backtracer/target/page_cache.h"
+#include "backtracer/base/page_cache.h"
 #include "tests/unit/unit.h"
 
 #define PAGE(number) ((uint64_t)(number)*CACHE_PAGE_SIZE)

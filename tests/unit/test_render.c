@@ -1,8 +1,8 @@
 #include <signal.h>
 
-#include "backtracer/render/escape.h"
-#include "backtracer/render/json.h"
-#include "backtracer/render/text.h"
+#include "backtracer/base/text/escape.h"
+#include "backtracer/output/json.h"
+#include "backtracer/output/text/text.h"
 #include "protocol/option_parser.h"
 #include "tests/unit/unit.h"
 
@@ -92,7 +92,7 @@ TEST(no_string_from_the_target_can_forge_a_line)
     report.threads[0]->name = report.threads[1]->name = report.images[1]->path = forged;
     report.sites[0]->calls = &call;
     report.sites[0]->call_count = 1;
-    report_note(&report, "test", "%s", forged);
+    notes_add(&report.notes, NOTE_LIMIT, "%s", forged);
     render(&report, &text, &json);
 
     assert_null(strstr(text.bytes, "\nforged"));

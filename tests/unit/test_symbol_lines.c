@@ -3,7 +3,7 @@
 #include <elfutils/libdw.h>
 #include <fcntl.h>
 
-#include "backtracer/symbols/line_table.h"
+#include "backtracer/symbols/dwarf/line_table.h"
 #include "tests/unit/symbol_workshop.h"
 
 struct sample {
@@ -13,10 +13,10 @@ struct sample {
 
 static void open_sample(struct sample *sample, const char *flags)
 {
-    AUTO_FREE char *command =
-        alloc_format("gcc -g %s -D_GNU_SOURCE -I\"$ROOT\" -shared -fPIC -o sample "
-                     "\"$ROOT\"/backtracer/symbols/line_table.c \"$ROOT\"/backtracer/util/arena.c",
-                     flags);
+    AUTO_FREE char *command = alloc_format(
+        "gcc -g %s -D_GNU_SOURCE -I\"$ROOT\" -shared -fPIC -o sample "
+        "\"$ROOT\"/backtracer/symbols/dwarf/line_table.c \"$ROOT\"/backtracer/base/arena.c",
+        flags);
     shell(command);
     AUTO_CLOSE int fd = open("sample", O_RDONLY);
     assert_null(elf_file_open(&sample->file, fd, "sample"));

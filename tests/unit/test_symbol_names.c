@@ -1,7 +1,7 @@
 #include <elf.h>
 
-#include "backtracer/symbols/symbol_name.h"
-#include "backtracer/symbols/symbol_table.h"
+#include "backtracer/symbols/elf/symbol_name.h"
+#include "backtracer/symbols/elf/symbol_table.h"
 #include "tests/unit/unit.h"
 
 static void assert_shown_as(const char *name, bool demangle, const char *expected)

@@ -6,9 +6,9 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
-#include "backtracer/symbols/symbol_table.h"
-#include "backtracer/symbols/symbolizer.h"
-#include "backtracer/util/buffer.h"
+#include "backtracer/base/buffer.h"
+#include "backtracer/symbols/elf/symbol_table.h"
+#include "backtracer/symbols/pool/symbolizer.h"
 #include "tests/unit/symbol_workshop.h"
 
 /* `probe` marks an instruction in an inlined call. The units around it get hidden. */
@@ -81,9 +81,9 @@ static void assert_outcome(const char *expected)
                           is_here ? call->file + sizeof workshop : "?", call->line);
         }
     }
-    for (size_t i = 0; i < report.note_count; i++)
-        buffer_format(&text, "%s; ", report.notes[i].code);
-    buffer_add(&text, report.incomplete ? "incomplete" : "");
+    for (size_t i = 0; i < report.notes.count; i++)
+        buffer_format(&text, "%s; ", note_code_names[report.notes.all[i].code]);
+    buffer_add(&text, report.notes.incomplete ? "incomplete" : "");
     report_deinit(&report);
     report = (struct report){0};
 

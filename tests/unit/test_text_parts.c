@@ -1,7 +1,7 @@
-#include "backtracer/render/sanitize.h"
-#include "backtracer/render/shorten.h"
-#include "backtracer/render/text.h"
-#include "backtracer/render/text_style.h"
+#include "backtracer/base/text/sanitize.h"
+#include "backtracer/output/shorten.h"
+#include "backtracer/output/text/style.h"
+#include "backtracer/output/text/text.h"
 #include "protocol/option_parser.h"
 #include "tests/unit/unit.h"
 

@@ -1,0 +1,32 @@
+/* Growing text. A zeroed buffer is empty and ready. Fails as alloc.h describes. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "backtracer/base/macros.h"
+
+struct buffer {
+    char *bytes; /* NUL-terminated, or NULL before the first append */
+    size_t length;
+    size_t capacity;
+};
+
+#define AUTO_BUFFER CLEANUP(buffer_deinit)
+
+void buffer_deinit(struct buffer *buffer);
+
+/* Never NULL. */
+const char *buffer_text(const struct buffer *buffer);
+
+void buffer_truncate(struct buffer *buffer, size_t length);
+void buffer_append(struct buffer *buffer, const void *bytes, size_t size);
+void buffer_add(struct buffer *buffer, const char *text);
+PRINTF_LIKE(2) void buffer_format(struct buffer *buffer, const char *format, ...);
+
+/* For what is done once for each frame, where printf would cost more than the unwinding. */
+void buffer_pad(struct buffer *buffer, size_t spaces);
+void buffer_add_number(struct buffer *buffer, const char *prefix, uint64_t number, unsigned base);
+
+/* Appends what `fd` holds, up to `limit` bytes. Returns 0, EFBIG past the limit, or an errno. */
+int buffer_read(struct buffer *buffer, int fd, size_t limit);

@@ -1,0 +1,92 @@
+#include "backtracer/base/guard.h"
+
+#include <errno.h>
+#include <setjmp.h>
+#include <signal.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "backtracer/base/macros.h"
+
+/* Under AddressSanitizer a fault must reach the sanitizer, or the tests would never see it. */
+#ifdef __SANITIZE_ADDRESS__
+#define CATCH_FAULTS false
+#else
+#define CATCH_FAULTS true
+#endif
+
+static const int fault_signals[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT};
+
+static sigjmp_buf *innermost;
+static bool catching;
+static enum guard_outcome last_failure;
+
+static void on_fault(int number)
+{
+    if (innermost)
+        siglongjmp(*innermost, GUARD_CRASHED);
+    signal(number, SIG_DFL);
+    raise(number);
+}
+
+static void catch_faults(void)
+{
+    static char stack[64 * 1024];
+    sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, NULL);
+
+    /* With SA_NODEFER the mask never changes, so a guard need not save it. */
+    struct sigaction action = {.sa_handler = on_fault, .sa_flags = SA_ONSTACK | SA_NODEFER};
+    for (size_t i = 0; i < COUNT_OF(fault_signals); i++)
+        sigaction(fault_signals[i], &action, NULL);
+    catching = true;
+}
+
+enum guard_outcome guard_run(void (*step)(void *argument), void *argument)
+{
+    if (CATCH_FAULTS && !catching)
+        catch_faults();
+
+    sigjmp_buf here;
+    sigjmp_buf *outer = innermost;
+    enum guard_outcome outcome;
+    switch (sigsetjmp(here, 0)) {
+    case GUARD_FINISHED:
+        innermost = &here;
+        step(argument);
+        outcome = GUARD_FINISHED;
+        break;
+    case GUARD_OUT_OF_MEMORY:
+        outcome = GUARD_OUT_OF_MEMORY;
+        break;
+    default:
+        outcome = GUARD_CRASHED;
+    }
+    innermost = outer;
+    if (outcome != GUARD_FINISHED)
+        last_failure = outcome;
+    return outcome;
+}
+
+enum guard_outcome guard_last_failure(void)
+{
+    return last_failure;
+}
+
+void guard_abandon(enum guard_outcome outcome)
+{
+    if (innermost)
+        siglongjmp(*innermost, (int)outcome);
+    fprintf(stderr, "%s: %s\n", program_invocation_short_name, guard_outcome_text(outcome));
+    _exit(1);
+}
+
+void guard_forget_all(void)
+{
+    innermost = NULL;
+}
+
+const char *guard_outcome_text(enum guard_outcome outcome)
+{
+    return outcome == GUARD_OUT_OF_MEMORY ? "ran out of memory" : "crashed";
+}

@@ -1,0 +1,103 @@
+#include "backtracer/base/notes.h"
+
+#include <string.h>
+
+#include "backtracer/base/guard.h"
+
+enum {
+    NOTES_PER_CODE = 8
+};
+
+const char *const note_code_names[] = {
+    [NOTE_ALSO_CRASHED] = "also-crashed",
+    [NOTE_BAD_OPTION] = "bad-option",
+    [NOTE_CACHE_IGNORED] = "cache-ignored",
+    [NOTE_DEADLINE] = "deadline",
+    [NOTE_DEADLOCK] = "deadlock",
+    [NOTE_DEBUG_FILE_MISMATCH] = "debug-file-mismatch",
+    [NOTE_DEBUG_FILE_UNREADABLE] = "debug-file-unreadable",
+    [NOTE_DEBUG_INFO_CORRUPT] = "debug-info-corrupt",
+    [NOTE_DEBUG_INFO_LIMIT] = "debug-info-limit",
+    [NOTE_DEBUG_INFO_MISSING] = "debug-info-missing",
+    [NOTE_DEBUGINFOD] = "debuginfod",
+    [NOTE_EXCEPTION_MESSAGE] = "exception-message",
+    [NOTE_FILE_CHANGED] = "file-changed",
+    [NOTE_HEAP_CORRUPT] = "heap-corrupt",
+    [NOTE_HEAP_PARTIAL] = "heap-partial",
+    [NOTE_HEAP_UNKNOWN] = "heap-unknown",
+    [NOTE_KEEP_FAILED] = "keep-failed",
+    [NOTE_LIMIT] = "limit",
+    [NOTE_MEMORY] = "memory",
+    [NOTE_NO_BACKTRACER] = "no-backtracer",
+    [NOTE_NO_DAEMON] = "no-daemon",
+    [NOTE_NO_PROC] = "no-proc",
+    [NOTE_NO_SYMBOLS] = "no-symbols",
+    [NOTE_NO_UNWIND_INFO] = "no-unwind-info",
+    [NOTE_OUTPUT_FAILED] = "output-failed",
+    [NOTE_PROGRAM_HANDLER] = "program-handler",
+    [NOTE_RECORDS_UNREADABLE] = "records-unreadable",
+    [NOTE_STACK_CORRUPT] = "stack-corrupt",
+    [NOTE_STEP_FAILED] = "step-failed",
+    [NOTE_SYMBOLS_CRASHED] = "symbols-crashed",
+    [NOTE_SYMBOLS_DEADLINE] = "symbols-deadline",
+    [NOTE_SYMBOLS_MEMORY] = "symbols-memory",
+    [NOTE_SYMBOLS_NO_WORKER] = "symbols-no-worker",
+    [NOTE_THREAD_ASLEEP] = "thread-asleep",
+    [NOTE_THREAD_NOT_STOPPED] = "thread-not-stopped",
+    [NOTE_WITHHELD] = "withheld",
+    [NOTE_UNKNOWN] = "unknown",
+};
+
+void notes_deinit(struct notes *notes)
+{
+    arena_deinit(&notes->arena);
+}
+
+void notes_add(struct notes *notes, enum note_code code, const char *format, ...)
+{
+    size_t with_code = 0;
+    for (size_t i = 0; i < notes->count; i++)
+        with_code += notes->all[i].code == code;
+    if (with_code > NOTES_PER_CODE || notes->count == NOTES_MAX)
+        return;
+
+    const char *text = "more notes of this kind are left out";
+    if (notes->count == NOTES_MAX - 1) {
+        code = NOTE_LIMIT;
+        text = "further notes are left out";
+    } else if (with_code < NOTES_PER_CODE) {
+        va_list arguments;
+        va_start(arguments, format);
+        text = arena_vformat(&notes->arena, format, arguments);
+        va_end(arguments);
+    }
+    for (size_t i = 0; i < notes->count; i++) {
+        if (notes->all[i].code == code && strcmp(notes->all[i].text, text) == 0)
+            return;
+    }
+    notes->all[notes->count++] = (struct note){code, text};
+}
+
+struct failure {
+    struct notes *notes;
+    const char *activity;
+    enum guard_outcome outcome;
+};
+
+static void note_failure(void *argument)
+{
+    const struct failure *failure = argument;
+    notes_add(failure->notes, NOTE_STEP_FAILED, "the backtracer %s while %s",
+              guard_outcome_text(failure->outcome), failure->activity);
+}
+
+bool notes_attempt(struct notes *notes, const char *activity, void (*step)(void *argument),
+                   void *argument)
+{
+    struct failure failure = {notes, activity, guard_run(step, argument)};
+    if (failure.outcome == GUARD_FINISHED)
+        return true;
+    notes->incomplete = true;
+    guard_run(note_failure, &failure);
+    return false;
+}

@@ -1,0 +1,14 @@
+/* Words about options, made from the option table: what one takes, and what is wrong with one. */
+#pragma once
+
+#include "backtracer/base/buffer.h"
+#include "protocol/option_parser.h"
+
+/* Such as "text|json" or "DURATION". */
+void option_help_values(struct buffer *into, const struct option_spec *spec);
+
+/* Why options_apply() refused the item, with the nearest thing that it would have taken. */
+void option_help_problem(struct buffer *into, const struct option_item *item);
+
+/* Adds "; did you mean 'WORD'?" if `typed` is close to one of `count` words, and says whether. */
+bool suggest_word(struct buffer *into, const char *typed, const char *const *words, size_t count);

@@ -1,0 +1,57 @@
+/* inquest run: becomes the program, with the hook preloaded. */
+#include <errno.h>
+#include <string.h>
+
+#include "backtracer/cli/doctor/setup_checks.h"
+#include "backtracer/cli/flags.h"
+#include "backtracer/cli/run/obstacle.h"
+#include "backtracer/cli/run/preload.h"
+
+/* As env(1) and the shells have them. */
+enum {
+    EXIT_OUR_FAILURE = 125,
+    EXIT_CANNOT_EXECUTE = 126,
+    EXIT_NOT_FOUND = 127
+};
+
+static const char *hint_for(const char *missing)
+{
+    if (strchr(missing, '='))
+        return "; options are written --KEY=VALUE, and variables go before 'inquest'";
+    if (!strchr(missing, '/') && access(missing, X_OK) == 0)
+        return "; put ./ before a program in this directory";
+    return "";
+}
+
+static int run(char **arguments)
+{
+    CLEANUP(flags_deinit) struct flags flags;
+    flags_init(&flags, &run_command);
+    flags_inherit(&flags);
+    char **program = flags_take(&flags, arguments);
+    if (!*program)
+        flags_refuse(&flags, "no program to run");
+    if (flags.text.length >= OPTIONS_TEXT_MAX)
+        flags_refuse(&flags, "the options are longer than %d bytes", OPTIONS_TEXT_MAX - 1);
+    if (!preload_hook(buffer_text(&flags.text), obstacle_is_musl(*program)))
+        return EXIT_OUR_FAILURE;
+
+    setup_warn(&flags.options);
+    obstacle_warn(*program);
+    execvp(*program, program);
+    int error = errno;
+    complain("cannot run %s: %s%s", *program, strerror(error),
+             error == ENOENT ? hint_for(*program) : "");
+    return error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_EXECUTE;
+}
+
+const struct command run_command = {
+    .name = "run",
+    .arguments = "[--KEY=VALUE]... [--] PROGRAM [ARG...]",
+    .summary = "run a program, and report if it crashes",
+    .description =
+        "Runs PROGRAM with the hook preloaded. If it or one of its children crashes, the\n"
+        "cause and every thread's stack go to stderr, and it dies as it would have.\n"
+        "Flags are laid over the options in INQUEST.\n",
+    .run = run,
+};

@@ -1,0 +1,111 @@
+/* inquest show: finds JSON reports in a file or a log, adds symbols, and renders them. */
+#include <errno.h>
+#include <string.h>
+
+#include "backtracer/cli/display.h"
+#include "backtracer/cli/flags.h"
+#include "backtracer/cli/show/stored_names.h"
+#include "backtracer/input/log_search.h"
+#include "backtracer/report/json/report_reader.h"
+#include "backtracer/report/symbol_notes.h"
+
+struct showing {
+    const struct options *options;
+    const char *input_name;
+    size_t reports; /* damaged ones too */
+    bool failed;
+};
+
+static void on_damaged(void *argument, size_t line, const char *problem)
+{
+    struct showing *showing = argument;
+    complain("%s: the report at line %zu %s", showing->input_name, line, problem);
+    showing->reports++;
+    showing->failed = true;
+}
+
+static void on_found(void *argument, size_t line, struct json *tree)
+{
+    struct showing *showing = argument;
+    CLEANUP(report_deinit) struct report report = {0};
+    const char *problem = report_read(&report, tree);
+    if (problem) {
+        on_damaged(showing, line, problem);
+        return;
+    }
+    if (showing->options->demangle && showing->options->format != FORMAT_JSON)
+        stored_names_demangle(&report);
+    display_add_symbols(&report, showing->options);
+    if (showing->options->symbolicate != SYMBOLICATE_OFF)
+        symbol_notes_list_missing(&report, showing->options->debug_dir);
+    display_report(&report, showing->options, showing->reports++ > 0);
+}
+
+static bool show_file(const char *path, struct showing *showing)
+{
+    bool is_stdin = strcmp(path, "-") == 0;
+    showing->input_name = is_stdin ? "standard input" : path;
+    FILE *input = is_stdin ? stdin : fopen(path, "re");
+    if (!input) {
+        complain("cannot open %s: %s", path, strerror(errno));
+        return false;
+    }
+    size_t before = showing->reports;
+    struct log_search result =
+        log_search(input, &(struct report_listener){on_found, on_damaged, showing});
+    if (!is_stdin)
+        fclose(input);
+
+    if (result.error)
+        complain("cannot read %s: %s", showing->input_name, strerror(result.error));
+    else if (showing->reports == before)
+        complain("no JSON report in %s: %s", showing->input_name,
+                 result.hint ? result.hint : "one starts with {\"inquest\":");
+    return !result.error && showing->reports > before;
+}
+
+/* JSON that passes through loses nothing, unless a flag says so. */
+static void keep_everything(struct options *options)
+{
+    if (options->format != FORMAT_JSON || options->preset != PRESET_AUTO)
+        return;
+    if (options->registers == REGISTERS_PRESET)
+        options->registers = REGISTERS_ALL;
+    if (options->images == IMAGES_PRESET)
+        options->images = IMAGES_ALL;
+}
+
+static int show(char **arguments)
+{
+    CLEANUP(flags_deinit) struct flags flags;
+    flags_init(&flags, &show_command);
+    char **files = flags_take_all(&flags, arguments);
+    if (!*files && isatty(STDIN_FILENO))
+        flags_refuse(&flags, "no file to read, and standard input is a terminal");
+
+    flags_add_default_debug_dir(&flags);
+    keep_everything(&flags.options);
+    struct showing showing = {.options = &flags.options};
+    if (!*files)
+        showing.failed |= !show_file("-", &showing);
+    for (; *files; files++) {
+        bool shown = show_file(*files, &showing);
+        showing.failed |= !shown;
+    }
+    return showing.failed ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+const struct command show_command = {
+    .name = "show",
+    .arguments = "[--KEY=VALUE]... [FILE]...",
+    .summary = "find JSON reports in a file or a log, add symbols and render them",
+    .description =
+        "Reads each FILE, or standard input, and shows every JSON report in it. Frames that\n"
+        "lack names or lines gain them, by build ID, from the files on this machine.\n",
+    /* Nobody is down while we work, and a report is cut no further than it was. */
+    .options = (const char *const[]){"deadline=2m", "max-memory", "format", "prefix", "preset",
+                                     "threads", "registers", "images", "source", "color",
+                                     "sanitize", "limit=none", "top", "symbolicate", "demangle",
+                                     "debug-dir", "debuginfod", "cache", NULL},
+    .run = show,
+};

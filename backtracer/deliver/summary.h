@@ -1,8 +1,0 @@
-/* The cause and the top frames as plain text, small enough for a Kubernetes termination message. */
-#pragma once
-
-#include "backtracer/render/view.h"
-#include "backtracer/util/buffer.h"
-
-/* Whole lines, and at most 4 KiB of them. */
-void summary_render(const struct view *view, struct buffer *into);

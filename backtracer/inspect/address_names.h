@@ -1,0 +1,18 @@
+/* Names for addresses in images, of variables as well as functions, from symbol tables alone. */
+#pragma once
+
+#include "backtracer/snapshot/capture.h"
+
+struct named_address {
+    uint64_t address;
+    const char **name; /* gets "symbol", "symbol+0x8", or failing those "image+0x4020" */
+};
+
+enum name_search {
+    NAMES_FROM_IMAGE,     /* quick enough for every crash */
+    NAMES_FROM_DEBUG_DIR, /* also in the debug file of a stripped image */
+};
+
+/* Reorders `wanted`. An address outside every image is left unnamed. */
+void address_names_find(struct capture *capture, struct named_address *wanted, size_t count,
+                        enum name_search search, struct arena *arena);

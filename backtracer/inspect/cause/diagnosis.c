@@ -1,0 +1,130 @@
+#include "backtracer/inspect/cause/diagnosis.h"
+
+#include <asm/unistd.h>
+#include <linux/audit.h>
+#include <signal.h>
+
+#include "backtracer/arch/arch.h"
+#include "backtracer/inspect/cause/evidence.h"
+#include "backtracer/report/fingerprint.h"
+#include "protocol/signal_names.h"
+
+enum {
+    CODE_SECCOMP = 1
+};
+
+#define SYSCALL(name) [__NR_##name] = #name,
+static const char *const syscall_names[] = {
+#include "syscall_list.h" /* made by the build from the kernel's headers */
+};
+
+static void diagnose_sent(const struct evidence *evidence)
+{
+    const struct wire_signal *signal = evidence->signal;
+    const char *name = signal_name(signal->number);
+    const char *sender = evidence->report->signal.sender_name;
+    if (!signal_has_sender(signal->code))
+        evidence_conclude(evidence, "sent-signal", "%s was sent by %s", name,
+                          signal->code == SI_TIMER ? "a timer" : "the kernel");
+    else if (signal->sender_pid == evidence->report->pid)
+        evidence_conclude(evidence, "sent-signal", "%s was raised within the process", name);
+    else if (!signal->sender_pid)
+        evidence_conclude(evidence, "sent-signal",
+                          "%s was sent from outside this PID namespace, by uid %u", name,
+                          signal->sender_uid);
+    else
+        evidence_conclude(evidence, "sent-signal", "%s was sent by %s%spid %d%s, uid %u", name,
+                          sender ? sender : "", sender ? " (" : "", signal->sender_pid,
+                          sender ? ")" : "", signal->sender_uid);
+}
+
+static void diagnose_arithmetic(const struct evidence *evidence)
+{
+    int code = evidence->signal->code;
+    if (code == FPE_FLTDIV)
+        evidence_conclude(evidence, "divide-by-zero", "floating-point division by zero");
+    else if (code != FPE_INTDIV)
+        evidence_conclude(evidence, "unknown",
+                          "a floating-point exception that the program had enabled");
+    else if (arch.division_overflowed(evidence->process->memory, evidence->registers))
+        evidence_conclude(evidence, "unknown", "integer division overflowed, as INT_MIN / -1 does");
+    else
+        evidence_conclude(evidence, "divide-by-zero", "integer division by zero");
+}
+
+static void diagnose_illegal_instruction(const struct evidence *evidence)
+{
+    if (diagnose_panic(evidence))
+        return;
+    uint64_t address;
+    if (arch.explain_protection_fault(evidence->process->memory, evidence->registers, &address) ==
+        PROTECTION_WILD_RETURN)
+        evidence_conclude(evidence, "wild-pointer",
+                          "wild pointer: the return address on the stack failed authentication");
+    else if (arch.is_planted_trap(evidence->process->memory, evidence->registers->values[arch.pc]))
+        evidence_conclude(evidence, "illegal-instruction",
+                          "illegal instruction: one that compilers plant, for __builtin_trap or "
+                          "for code that must not be reached");
+    else
+        evidence_conclude(evidence, "illegal-instruction",
+                          "illegal instruction: this CPU lacks it, or these bytes are not code");
+}
+
+static void diagnose_refused_syscall(const struct evidence *evidence)
+{
+    const struct wire_signal *signal = evidence->signal;
+    struct report *report = evidence->report;
+    bool is_native =
+        signal->syscall_abi == (arch.elf_machine | __AUDIT_ARCH_64BIT | __AUDIT_ARCH_LE);
+    const char *name = is_native && (size_t)signal->syscall < COUNT_OF(syscall_names)
+                           ? syscall_names[signal->syscall]
+                           : NULL;
+    if (!name)
+        name = arena_format(&report->arena, "%d", signal->syscall);
+    if (report->signal.number == SIGSYS)
+        report->signal.syscall = name;
+    evidence_conclude(evidence, "seccomp", "a seccomp filter refused the system call %s%s", name,
+                      is_native ? "" : " of a foreign ABI");
+}
+
+static void find_cause(const struct evidence *evidence)
+{
+    const struct wire_signal *signal = evidence->signal;
+    bool is_fault = signal->code > 0 && (SIGNALS_FAULTS & SIGNAL_BIT(signal->number));
+    if (signal->number == SIGABRT && signal->sender_pid == evidence->report->pid)
+        diagnose_abort(evidence);
+    else if (!is_fault)
+        diagnose_sent(evidence);
+    else if (signal->number == SIGSEGV)
+        diagnose_segmentation_fault(evidence);
+    else if (signal->number == SIGBUS)
+        diagnose_bus_error(evidence);
+    else if (signal->number == SIGFPE)
+        diagnose_arithmetic(evidence);
+    else if (signal->number == SIGILL)
+        diagnose_illegal_instruction(evidence);
+    else if (signal->number == SIGTRAP && !diagnose_panic(evidence))
+        evidence_conclude(evidence, "trap",
+                          "a breakpoint or trap instruction, with no debugger attached");
+    else if (signal->number == SIGSYS && signal->code == CODE_SECCOMP)
+        diagnose_refused_syscall(evidence);
+}
+
+void diagnosis_run(struct capture *capture)
+{
+    struct report *report = capture->report;
+    report->cause = (struct report_cause){"unknown", "the evidence does not say"};
+    if (!capture->thread_count || !capture->process.memory || !signal_name(capture->signal.number))
+        return;
+
+    const struct captured_thread *crashed = &capture->threads[0];
+    find_cause(&(struct evidence){
+        .capture = capture,
+        .report = report,
+        .process = &capture->process,
+        .signal = capture->handled ? &capture->handled->signal : &capture->signal,
+        .registers = capture->handled ? &capture->handled_registers : &crashed->registers,
+        .stack = &crashed->reported->stack,
+    });
+    fingerprint_compute(report);
+}

@@ -1,0 +1,39 @@
+#include "backtracer/inspect/cause/evidence.h"
+
+#include <string.h>
+
+/* The machinery of an abort is never further from the top than this. */
+enum {
+    MACHINERY_FRAMES_MAX = 32
+};
+
+void evidence_conclude(const struct evidence *evidence, const char *kind, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    const char *summary = arena_vformat(&evidence->report->arena, format, arguments);
+    va_end(arguments);
+    evidence->report->cause = (struct report_cause){kind, summary};
+}
+
+static bool mentions(const char *function, const char *const *parts)
+{
+    for (; function && *parts; parts++) {
+        if (strstr(function, *parts))
+            return true;
+    }
+    return false;
+}
+
+bool evidence_stack_mentions(const struct evidence *evidence, const char *const *parts)
+{
+    size_t count = stack_sound_count(evidence->stack);
+    for (size_t i = 0; i < MIN(count, MACHINERY_FRAMES_MAX); i++) {
+        const struct frame *frame = &evidence->stack->frames[i];
+        for (size_t j = 0; j < frame->site->call_count; j++) {
+            if (mentions(frame->site->calls[j].function, parts))
+                return true;
+        }
+    }
+    return false;
+}

@@ -1,0 +1,28 @@
+/* What the parts of the diagnosis work from. Each looks at one family of signals. */
+#pragma once
+
+#include "backtracer/snapshot/capture.h"
+
+struct evidence {
+    struct capture *capture;
+    struct report *report;
+    struct process *process;
+    /* The signal to explain and its moment: the first one, if a handler went on to abort. */
+    const struct wire_signal *signal;
+    const struct registers *registers;
+    const struct stack *stack; /* the crashed thread's */
+};
+
+PRINTF_LIKE(3)
+void evidence_conclude(const struct evidence *evidence, const char *kind, const char *format, ...);
+
+/* Whether a function on the crashed thread's stack has one of these in its name. NULL ends them. */
+bool evidence_stack_mentions(const struct evidence *evidence, const char *const *parts);
+
+void diagnose_segmentation_fault(const struct evidence *evidence);
+void diagnose_bus_error(const struct evidence *evidence);
+void diagnose_abort(const struct evidence *evidence);
+
+/* These conclude only if they return true. */
+bool diagnose_stack_overflow(const struct evidence *evidence);
+bool diagnose_panic(const struct evidence *evidence);

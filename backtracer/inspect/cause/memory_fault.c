@@ -1,0 +1,242 @@
+/* SIGSEGV and SIGBUS: what was touched, and how. */
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "backtracer/arch/arch.h"
+#include "backtracer/inspect/cause/evidence.h"
+#include "backtracer/inspect/disclosure.h"
+#include "backtracer/inspect/place.h"
+
+enum {
+    NULL_REGION = 64 * 1024, /* what Linux keeps unmapped for the purpose */
+    DESCRIPTORS_MAX = 4096,
+};
+
+static const char *describe_address(const struct evidence *evidence, uint64_t address)
+{
+    struct capture *capture = evidence->capture;
+    return disclosure_words(capture, disclosure_of_value(capture, address), address);
+}
+
+/* If not, nor may its distance from anything. */
+static bool may_show_fault_address(const struct evidence *evidence)
+{
+    return disclosure_of_signal(evidence->capture, evidence->signal).is_shown;
+}
+
+/* Such as "write to 0x10". */
+static const char *describe_access(const struct evidence *evidence)
+{
+    const char *access = arch.access_of(evidence->signal);
+    const char *verb = "access to";
+    if (access)
+        verb = strcmp(access, "write") == 0 ? "write to" : "read of";
+    return arena_format(&evidence->report->arena, "%s %s", verb,
+                        describe_address(evidence, evidence->signal->address));
+}
+
+static const char *bytes_text(const struct evidence *evidence, uint64_t count)
+{
+    return arena_format(&evidence->report->arena, "%" PRIu64 " byte%s", count,
+                        count == 1 ? "" : "s");
+}
+
+/* Such as ", 8 bytes past the end of the heap", or "". The mappings go by index. */
+static const char *describe_neighbour(const struct evidence *evidence, size_t below, size_t above)
+{
+    const struct memory_map *map = &evidence->process->map;
+    uint64_t address = evidence->signal->address;
+    uint64_t past = below < map->count && map->mappings[below].readable
+                        ? address - map->mappings[below].end
+                        : UINT64_MAX;
+    uint64_t before = above < map->count && map->mappings[above].readable
+                          ? map->mappings[above].start - address
+                          : UINT64_MAX;
+    if (MIN(past, before) >= DISCLOSURE_ADJACENT || !may_show_fault_address(evidence))
+        return "";
+    bool is_past = past <= before;
+    return arena_format(
+        &evidence->report->arena, ", %s %s of %s", bytes_text(evidence, is_past ? past : before),
+        is_past ? "past the end" : "before the start",
+        place_of_mapping(evidence->capture, &map->mappings[is_past ? below : above]));
+}
+
+static void diagnose_bad_call(const struct evidence *evidence)
+{
+    uint64_t address = evidence->signal->address;
+    const struct mapping *mapping = memory_map_find(&evidence->process->map, address);
+    /* A call leaves its return address, and so a second frame. */
+    const char *how = evidence->stack->count > 1 ? "call" : "jump or return";
+    if (!address)
+        evidence_conclude(evidence, "bad-call", "%s through a null pointer", how);
+    else if (mapping)
+        evidence_conclude(evidence, "bad-call", "%s to %s in %s, which is not executable", how,
+                          describe_address(evidence, address),
+                          place_of_mapping(evidence->capture, mapping));
+    else
+        evidence_conclude(
+            evidence, "bad-call", "%s to %s, where %s", how, describe_address(evidence, address),
+            evidence->signal->code == SEGV_MAPERR ? "nothing is mapped" : "there is no code");
+}
+
+static void diagnose_protected(const struct evidence *evidence)
+{
+    const struct memory_map *map = &evidence->process->map;
+    const struct mapping *mapping = memory_map_find(map, evidence->signal->address);
+    if (!mapping) {
+        evidence_conclude(evidence, "protected-access", "protected memory: %s",
+                          describe_access(evidence));
+        return;
+    }
+    size_t index = (size_t)(mapping - map->mappings);
+    const char *protection = "protected";
+    if (!mapping->readable || !mapping->writable)
+        protection = mapping->readable ? "read-only" : "inaccessible";
+    evidence_conclude(evidence, "protected-access", "%s memory: %s in %s%s", protection,
+                      describe_access(evidence), place_of_mapping(evidence->capture, mapping),
+                      mapping->readable ? "" : describe_neighbour(evidence, index - 1, index + 1));
+}
+
+static void diagnose_unmapped(const struct evidence *evidence)
+{
+    uint64_t address = evidence->signal->address;
+    size_t next = memory_map_search(&evidence->process->map, address);
+    if (address < NULL_REGION)
+        evidence_conclude(evidence, "null-dereference", "null pointer dereference: %s",
+                          describe_access(evidence));
+    else if (!arch.is_canonical(address))
+        evidence_conclude(evidence, "wild-pointer", "wild pointer: %s, which cannot be an address",
+                          describe_access(evidence));
+    else
+        evidence_conclude(evidence, "unmapped-access", "unmapped memory: %s%s",
+                          describe_access(evidence), describe_neighbour(evidence, next - 1, next));
+}
+
+/* The kernel gives no address for these, so the instruction has to. */
+static void diagnose_protection_fault(const struct evidence *evidence)
+{
+    uint64_t address;
+    switch (
+        arch.explain_protection_fault(evidence->process->memory, evidence->registers, &address)) {
+    case PROTECTION_WILD_ACCESS:
+        evidence_conclude(evidence, "wild-pointer",
+                          "wild pointer: access to %s, which cannot be an address",
+                          describe_address(evidence, address));
+        break;
+    case PROTECTION_WILD_JUMP:
+        evidence_conclude(evidence, "wild-pointer",
+                          "wild pointer: call to %s, which cannot be an address",
+                          describe_address(evidence, address));
+        break;
+    case PROTECTION_WILD_RETURN:
+        evidence_conclude(evidence, "wild-pointer",
+                          "wild pointer: the return address on the stack was overwritten");
+        break;
+    case PROTECTION_PRIVILEGED:
+        evidence_conclude(evidence, "illegal-instruction",
+                          "illegal instruction: one that only the kernel may run");
+        break;
+    case PROTECTION_MISALIGNED:
+        evidence_conclude(evidence, "unknown",
+                          "protection fault on a vector instruction whose "
+                          "operand, at %s, is not aligned",
+                          describe_address(evidence, address));
+        break;
+    case PROTECTION_UNEXPLAINED:
+        evidence_conclude(evidence, "unknown", "a fault for which the kernel gave no address");
+    }
+}
+
+/* x86-64 refuses a jump to what cannot be an address. arm64 faults once it is there. */
+static bool is_protection_fault(const struct evidence *evidence)
+{
+    return evidence->signal->code == SI_KERNEL ||
+           !arch.is_canonical(evidence->registers->values[arch.pc]);
+}
+
+void diagnose_segmentation_fault(const struct evidence *evidence)
+{
+    const struct wire_signal *signal = evidence->signal;
+    const char *access = arch.access_of(signal);
+    const struct mapping *mapping = memory_map_find(&evidence->process->map, signal->address);
+    if (is_protection_fault(evidence))
+        diagnose_protection_fault(evidence);
+    else if (signal->address == evidence->registers->values[arch.pc] &&
+             (!access || strcmp(access, "execute") == 0))
+        diagnose_bad_call(evidence);
+    else if (diagnose_stack_overflow(evidence))
+        return;
+    else if (signal->code == SEGV_MAPERR && !(mapping && mapping->is_hidden_guard))
+        diagnose_unmapped(evidence);
+    else
+        diagnose_protected(evidence);
+}
+
+/* By its path, or for a deleted file by a descriptor that the process still has. -1 if neither. */
+static int64_t mapped_file_size(struct target *target, const struct mapping *mapping)
+{
+    struct stat status;
+    bool is_plain =
+        *mapping->path == '/' && !mapping->deleted &&
+        (strncmp(mapping->path, "/dev/", 5) != 0 || strncmp(mapping->path, "/dev/shm/", 9) == 0);
+    AUTO_CLOSE int file = is_plain ? target->ops->open(target, mapping->path) : -1;
+    if (file >= 0 && fstat(file, &status) == 0 && S_ISREG(status.st_mode))
+        return status.st_size;
+
+    AUTO_CLOSE int descriptors = target_open_proc(target, "fd");
+    for (int fd = 0; descriptors >= 0 && fd < DESCRIPTORS_MAX; fd++) {
+        char name[16];
+        snprintf(name, sizeof name, "%d", fd);
+        if (fstatat(descriptors, name, &status, 0) == 0 && S_ISREG(status.st_mode) &&
+            status.st_ino == mapping->inode)
+            return status.st_size;
+    }
+    return -1;
+}
+
+static void diagnose_mapped_file(const struct evidence *evidence, const struct mapping *mapping)
+{
+    uint64_t offset = evidence->signal->address - mapping->start + mapping->file_offset;
+    int64_t size = mapped_file_size(evidence->process->target, mapping);
+    struct arena *arena = &evidence->report->arena;
+    const char *position = may_show_fault_address(evidence)
+                               ? arena_format(arena, "at offset %" PRIu64 " of", offset)
+                               : "in";
+    const char *where =
+        arena_format(arena, "%s, %s %s", describe_access(evidence), position, mapping->path);
+    if (size < 0)
+        evidence_conclude(evidence, "unknown",
+                          "%s failed: the file is too short, or its storage is full or failing",
+                          where);
+    else if ((uint64_t)size <= offset)
+        evidence_conclude(evidence, "truncated-file", "truncated file: %s, which is now %s long",
+                          where, bytes_text(evidence, (uint64_t)size));
+    else
+        evidence_conclude(evidence, "unknown",
+                          "%s failed although the file is long enough: its "
+                          "storage is full or failing, or it was being rewritten",
+                          where);
+}
+
+void diagnose_bus_error(const struct evidence *evidence)
+{
+    const struct wire_signal *signal = evidence->signal;
+    const struct mapping *mapping = memory_map_find(&evidence->process->map, signal->address);
+    if (is_protection_fault(evidence))
+        diagnose_protection_fault(evidence);
+    else if (signal->code == BUS_ADRERR && mapping && mapping->inode)
+        diagnose_mapped_file(evidence, mapping);
+    else if (signal->code == BUS_ADRALN && signal->address == evidence->registers->values[arch.pc])
+        evidence_conclude(evidence, "bad-call", "jump to %s, where no instruction can start",
+                          describe_address(evidence, signal->address));
+    else if (signal->code == BUS_ADRALN)
+        evidence_conclude(evidence, "unknown", "a misaligned access");
+    else if (signal->code == BUS_MCEERR_AR || signal->code == BUS_MCEERR_AO)
+        evidence_conclude(evidence, "unknown", "the hardware found memory at %s corrupt",
+                          describe_address(evidence, signal->address));
+}

@@ -1,0 +1,202 @@
+#include "backtracer/inspect/disclosure.h"
+
+#include <signal.h>
+
+#include "backtracer/arch/arch.h"
+#include "backtracer/inspect/poison.h"
+
+enum {
+    SMALL_MAX = 0xffff,
+    /* Data may pass for an address where, for its length, it has one chance in so many to land. */
+    COINCIDENCE_ODDS = 4096,
+    /* Four bytes of a key over a pointer move it by up to 4 GiB. */
+    NEAR_MAX = 64 << 20,
+    POINTER_BYTES = 6,
+    FOUR_CHARACTERS_MIN = 0x20202020,
+};
+
+/* How a number lies to the closest memory that the process is known to have. */
+struct proximity {
+    uint64_t distance; /* UINT64_MAX if there is none */
+    uint64_t region_size;
+};
+
+static unsigned byte_at(uint64_t value, unsigned index)
+{
+    return value >> 8 * index & 0xff;
+}
+
+static unsigned significant_bytes(uint64_t value)
+{
+    unsigned count = 0;
+    while (count < sizeof value && value >> 8 * count)
+        count++;
+    return count;
+}
+
+/* How many printable characters it starts with, as it would lie in memory. */
+static unsigned leading_characters(uint64_t value)
+{
+    unsigned count = 0;
+    while (count < sizeof value && byte_at(value, count) >= ' ' && byte_at(value, count) <= '~')
+        count++;
+    return count;
+}
+
+static bool is_text(uint64_t value)
+{
+    return leading_characters(value) == significant_bytes(value);
+}
+
+/* As a pointer does whose low bytes a string has run over, which may be UTF-8. */
+static bool starts_with_string(uint64_t value)
+{
+    unsigned count = 0;
+    for (; count < sizeof value; count++) {
+        unsigned byte = byte_at(value, count);
+        bool is_sequence = byte >= 0xc2 && byte <= 0xf4 && count + 1 < sizeof value &&
+                           (byte_at(value, count + 1) & 0xc0) == 0x80;
+        if (is_sequence)
+            count += byte < 0xe0 ? 1 : 2;
+        else if (byte < ' ' || byte > '~')
+            break;
+    }
+    return count > 2 || (count == 2 && !byte_at(value, count));
+}
+
+/* One character cannot be told from a count. Two can be the end of a password. */
+static bool is_small(uint64_t value)
+{
+    bool is_in_range = value <= SMALL_MAX || ~value <= SMALL_MAX || UINT32_MAX - value <= SMALL_MAX;
+    return is_in_range && leading_characters(value) < 2;
+}
+
+/* abort() leaves both in registers, and the report gives them anyway. */
+static bool is_own_id(const struct capture *capture, uint64_t value)
+{
+    return value == (uint32_t)capture->report->pid || value == (uint32_t)capture->crashed_tid;
+}
+
+static void consider(struct proximity *closest, uint64_t value, uint64_t start, uint64_t end)
+{
+    uint64_t distance = value < start ? start - value : less_or_zero(value, end - 1);
+    if (distance < closest->distance)
+        *closest = (struct proximity){distance, end - start};
+}
+
+/* The heap follows the program, and other mappings gather around the libraries. */
+static void consider_landmarks(struct proximity *closest, struct process *process, uint64_t value)
+{
+    process_image_at(process, value); /* which, with no map, finds them all */
+    for (size_t i = 0; i < process->image_count; i++)
+        consider(closest, value, process->images[i]->start, process->images[i]->end);
+    uint64_t stack_top = process->target->context.executable_name;
+    if (stack_top)
+        consider(closest, value, stack_top, stack_top + 1);
+}
+
+static struct proximity find_proximity(struct capture *capture, uint64_t value)
+{
+    struct proximity closest = {UINT64_MAX};
+    const struct memory_map *map = &capture->process.map;
+    size_t above = memory_map_search(map, value);
+    for (size_t i = above ? above - 1 : 0; i <= above && i < map->count; i++)
+        consider(&closest, value, map->mappings[i].start, map->mappings[i].end);
+    if (!capture->has_whole_map && capture->process.memory)
+        consider_landmarks(&closest, &capture->process, value);
+    return closest;
+}
+
+/*
+ * Three characters are an address in most programs that are not position-independent, and five or
+ * six are one in a sanitizer's terabytes.
+ */
+static bool may_be_coincidence(uint64_t value, struct proximity closest)
+{
+    return is_text(value) && closest.region_size + DISCLOSURE_ADJACENT > value / COINCIDENCE_ODDS;
+}
+
+static bool is_near_memory(uint64_t value, struct proximity closest)
+{
+    if (closest.distance <= DISCLOSURE_ADJACENT)
+        return !may_be_coincidence(value, closest);
+    /* Such as a block that has been unmapped. Around [vsyscall] it would be any negative int. */
+    return value <= INT64_MAX && closest.distance <= MIN(value / COINCIDENCE_ODDS, NEAR_MAX) &&
+           !starts_with_string(value);
+}
+
+/* The last resort, since with no map to tell, it could be a device that is read. */
+static bool proves_readable(struct capture *capture, uint64_t value)
+{
+    char byte;
+    return !capture->has_whole_map && capture->process.memory && !is_text(value) &&
+           arch.is_canonical(value) && page_cache_read(capture->process.memory, value, &byte, 1);
+}
+
+static bool is_code(struct capture *capture, uint64_t address)
+{
+    return capture->process.memory && process_is_executable(&capture->process, address);
+}
+
+static bool is_signed_return_address(struct capture *capture, uint64_t value)
+{
+    uint64_t address = arch.strip_signature(value);
+    return address != value && is_code(capture, address);
+}
+
+static const char *describe(struct capture *capture, uint64_t value, struct proximity closest)
+{
+    struct arena *arena = &capture->report->arena;
+    unsigned size = significant_bytes(value);
+    const char *alternative = "";
+    if (value <= SMALL_MAX)
+        alternative = ", or a small number";
+    else if (closest.distance <= DISCLOSURE_ADJACENT)
+        alternative = ", or an address";
+    if (is_text(value))
+        return arena_format(arena, "%u bytes of text%s", size, alternative);
+    if (size == POINTER_BYTES && arch.is_canonical(value) && capture->has_whole_map)
+        return "an address where nothing is mapped";
+    return arena_format(arena, "%u bytes of data", size);
+}
+
+struct verdict disclosure_of_value(struct capture *capture, uint64_t value)
+{
+    if (is_small(value) || is_own_id(capture, value))
+        return (struct verdict){.is_shown = true};
+    struct proximity closest = find_proximity(capture, value);
+    /* What points at something is a pointer, whatever else it resembles. */
+    const char *poison = closest.distance ? poison_name(value) : NULL;
+    if (poison || capture->options->memory || is_near_memory(value, closest) ||
+        is_signed_return_address(capture, value) || proves_readable(capture, value))
+        return (struct verdict){.is_shown = true, .poison = poison};
+    return (struct verdict){.description = describe(capture, value, closest)};
+}
+
+struct verdict disclosure_of_code(struct capture *capture, uint64_t address)
+{
+    return is_code(capture, address) ? (struct verdict){.is_shown = true}
+                                     : disclosure_of_value(capture, address);
+}
+
+struct verdict disclosure_of_signal(struct capture *capture, const struct wire_signal *signal)
+{
+    bool is_of_access = signal->number == SIGSEGV || signal->number == SIGBUS;
+    return (is_of_access ? disclosure_of_value : disclosure_of_code)(capture, signal->address);
+}
+
+bool disclosure_allows_size(const struct capture *capture, uint64_t size)
+{
+    return capture->options->memory || size < FOUR_CHARACTERS_MIN;
+}
+
+const char *disclosure_words(struct capture *capture, struct verdict verdict, uint64_t number)
+{
+    if (!verdict.is_shown)
+        notes_add(&capture->report->notes, NOTE_WITHHELD,
+                  "a value that may be the program's data is only described; "
+                  "memory=yes shows it");
+    AUTO_BUFFER struct buffer words = {0};
+    verdict_format(&words, &verdict, number);
+    return arena_string(&capture->report->arena, words.bytes);
+}

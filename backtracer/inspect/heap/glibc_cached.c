@@ -1,0 +1,159 @@
+/* A chunk in a fastbin or a thread's cache is free, yet its neighbour calls it live. */
+#include "backtracer/inspect/heap/glibc.h"
+
+#include "backtracer/target/tls.h"
+
+enum {
+    WORD = sizeof(uint64_t),
+    SMALL_BINS = 64,
+    SIZE_STEP = 16,
+    LARGE_BIN_BASE = 1024,
+    /* malloc splits off no less than a chunk, and 2.43 may round the size of a cache up twice. */
+    CACHE_SLACK = 2 * SIZE_STEP,
+    UNWALKED_MAX = 4096,
+    TLS_SIZE_MAX = 4096
+};
+
+/* Of chunks, with both ends included. */
+struct sizes {
+    uint64_t least, most;
+};
+
+struct sweep {
+    struct heap *heap;
+    const struct glibc_layout *layout;
+    struct page_cache *memory;
+    size_t unwalked_count;
+};
+
+/* A small bin has one size. Each large one, which a tunable turns on, has twice the last's. */
+static struct sizes sizes_of_bin(size_t bin)
+{
+    if (bin < SMALL_BINS)
+        return (struct sizes){CHUNK_SIZE_MIN + bin * SIZE_STEP, CHUNK_SIZE_MIN + bin * SIZE_STEP};
+    uint64_t least = (uint64_t)LARGE_BIN_BASE << (bin - SMALL_BINS);
+    return (struct sizes){least, 2 * least};
+}
+
+static bool is_among(uint64_t size, struct sizes sizes)
+{
+    return size >= sizes.least && size <= sizes.most;
+}
+
+/* The object that starts just there and has such a size, or NULL. */
+static struct heap_object *object_of_size(struct heap *heap, uint64_t address, struct sizes sizes)
+{
+    uint32_t found = heap_find(heap, address);
+    struct heap_object *object = found == NO_NODE ? NULL : &heap->objects[found];
+    return object && object->address == address && is_among(heap_size_of(heap, found) + WORD, sizes)
+               ? object
+               : NULL;
+}
+
+/* A list may lead through chunks that the walk did not get to, and back to those that it did. */
+static bool is_unwalked_chunk(struct sweep *sweep, uint64_t address, struct sizes sizes)
+{
+    uint64_t header;
+    return sweep->heap->is_partial && sweep->unwalked_count < UNWALKED_MAX &&
+           page_cache_read_word(sweep->memory, address - WORD, &header) &&
+           is_among(chunk_size(header), sizes) && ++sweep->unwalked_count;
+}
+
+static void note_broken_list(struct heap *heap, uint64_t block)
+{
+    if (heap->is_partial)
+        return;
+    heap->looks_damaged = heap->is_partial = heap->capture->report->notes.incomplete = true;
+    if (block)
+        notes_add(&heap->capture->report->notes, NOTE_HEAP_CORRUPT,
+                  "a list of free blocks is broken after the block at 0x%jx, which was probably "
+                  "written to or freed again",
+                  (uintmax_t)block);
+    else
+        notes_add(&heap->capture->report->notes, NOTE_HEAP_CORRUPT,
+                  "a list of free blocks is broken at its start");
+}
+
+/* `lead` is from what a link points at to the object. A chunk that is taken out ends any cycle. */
+static void remove_list(struct sweep *sweep, uint64_t link, uint64_t lead, size_t bin)
+{
+    for (uint64_t address, previous = 0; link; previous = address) {
+        address = link + lead;
+        struct heap_object *object = object_of_size(sweep->heap, address, sizes_of_bin(bin));
+        if (object) {
+            heap_count_free(sweep->heap, address, object->words * WORD);
+            object->words = 0;
+        } else if (!is_unwalked_chunk(sweep, address, sizes_of_bin(bin))) {
+            note_broken_list(sweep->heap, previous);
+            return;
+        }
+        uint64_t word;
+        if (object && object->link)
+            link = address + (uint64_t)((int64_t)object->link - 1) * CHUNK_HEADER_SIZE;
+        else
+            link = page_cache_read_word(sweep->memory, address, &word) ? unmask_link(address, word)
+                                                                       : 0;
+    }
+}
+
+/* A cache is a 16-bit count for each bin, and then a list for each. */
+static void remove_lists_of_cache(struct sweep *sweep, uint64_t cache)
+{
+    uint64_t lists = cache + sweep->layout->cache_bins * sizeof(uint16_t);
+    for (size_t bin = 0; bin < sweep->layout->cache_bins; bin++) {
+        uint16_t count;
+        uint64_t first;
+        if (page_cache_read(sweep->memory, cache + bin * sizeof count, &count, sizeof count) &&
+            (count || !sweep->layout->cache_counts_chunks) &&
+            page_cache_read_word(sweep->memory, lists + bin * WORD, &first))
+            remove_list(sweep, first, 0, bin);
+    }
+}
+
+/* libc's thread-local variables have no symbols, but only one points at a block of this size. */
+static void remove_thread_cache(struct sweep *sweep, uint64_t variables, uint64_t size)
+{
+    uint64_t least =
+        roundup(sweep->layout->cache_bins * (sizeof(uint16_t) + WORD) + WORD, SIZE_STEP);
+    struct sizes sizes = {least, least + CACHE_SLACK};
+    uint64_t word;
+    for (uint64_t at = 0; at < size && page_cache_read_word(sweep->memory, variables + at, &word);
+         at += WORD) {
+        struct heap_object *object = object_of_size(sweep->heap, word, sizes);
+        if (!object && !is_unwalked_chunk(sweep, word, sizes))
+            continue;
+        if (object)
+            object->words = 0;
+        remove_lists_of_cache(sweep, word);
+        return;
+    }
+}
+
+static void remove_thread_caches(struct sweep *sweep, const struct image *libc)
+{
+    struct capture *capture = sweep->heap->capture;
+    const Elf64_Phdr *variables = image_segment(libc, PT_TLS);
+    uint64_t from_pointer;
+    if (!variables || !tls_libc_offset(libc, sweep->memory, &from_pointer))
+        return;
+    uint64_t size = MIN(variables->p_memsz, TLS_SIZE_MAX);
+    const struct wire_thread *record;
+    for (size_t i = 0; (record = capture_record_at(capture, i)); i++)
+        remove_thread_cache(sweep, record->thread_pointer + from_pointer, size);
+    /* A thread that ends gives its cache back, but one that a fork left behind could not. */
+    for (size_t i = 0; i < sweep->heap->ended_thread_count; i++)
+        remove_thread_cache(sweep, sweep->heap->ended_threads[i].thread_pointer + from_pointer,
+                            size);
+}
+
+void glibc_remove_cached(struct heap *heap, const struct glibc *glibc)
+{
+    struct sweep sweep = {heap, glibc->layout, heap->capture->process.memory};
+    remove_thread_caches(&sweep, glibc->image);
+    for (size_t i = 0; i < heap->arena_count; i++) {
+        struct malloc_state state = {0};
+        glibc_read_arena(heap, glibc, glibc->arenas[i], &state);
+        for (size_t bin = 0; bin < FASTBIN_COUNT; bin++)
+            remove_list(&sweep, state.fastbins[bin], CHUNK_HEADER_SIZE, bin);
+    }
+}

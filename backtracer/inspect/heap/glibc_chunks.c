@@ -1,0 +1,136 @@
+/* Walks from chunk to chunk. A header has two sizes: a free predecessor's, and the chunk's own. */
+#include "backtracer/inspect/heap/glibc.h"
+
+#include "backtracer/inspect/heap/reader.h"
+
+enum {
+    WORD = sizeof(uint64_t),
+    FENCEPOST_SIZE = 16,
+    FASTBIN_SIZE_MAX = CHUNK_SIZE_MIN + (FASTBIN_COUNT - 1) * CHUNK_HEADER_SIZE,
+    CHUNKS_PER_CHECK = 4096,
+};
+
+static uint64_t word_at(struct heap *heap, uint64_t address, uint64_t limit)
+{
+    return *heap_reader_words(heap->reader, address, limit).at;
+}
+
+static void note_bad_chunk(struct heap *heap, const struct heap_segment *segment, uint64_t chunk,
+                           struct heap_object before)
+{
+    heap->is_partial = heap->capture->report->notes.incomplete = true;
+    heap->looks_damaged = true;
+    heap->bad_chunk = chunk;
+    heap->before_bad_chunk = before;
+    AUTO_BUFFER struct buffer text = {0};
+    buffer_format(&text, "the heap is corrupt: the chunk at 0x%jx has an impossible header",
+                  (uintmax_t)chunk);
+    if (before.address)
+        buffer_format(&text, "; the block before it, at 0x%jx, has %ju bytes",
+                      (uintmax_t)before.address, (uintmax_t)before.words * WORD);
+    notes_add(&heap->capture->report->notes, NOTE_HEAP_CORRUPT, "%s%s", text.bytes,
+              segment->was_locked ? " (but a thread was inside malloc there)" : "");
+}
+
+static bool is_sound(const struct heap_segment *segment, uint64_t chunk, uint64_t header)
+{
+    uint64_t size = chunk_size(header);
+    if (chunk == segment->top)
+        return size == segment->end - chunk && size >= CHUNK_SIZE_MIN && (header & PREVIOUS_IN_USE);
+    uint64_t last = segment->top ? segment->top : segment->end - CHUNK_HEADER_SIZE;
+    return size >= CHUNK_SIZE_MIN && size % CHUNK_HEADER_SIZE == 0 && chunk < last &&
+           size <= last - chunk && !(header & IS_MAPPED);
+}
+
+/* A full region ends with an empty header, after a stub too small to have been freed. */
+static bool ends_region(const struct heap_segment *segment, uint64_t chunk, uint64_t size)
+{
+    return !segment->top && size <= CHUNK_SIZE_MIN &&
+           chunk + size + CHUNK_HEADER_SIZE == segment->end;
+}
+
+/* malloc leaves two stubs where someone else has called sbrk, and goes on after that memory. */
+static bool is_fence(struct heap *heap, const struct heap_segment *segment, uint64_t chunk,
+                     uint64_t size)
+{
+    return segment->top && size == FENCEPOST_SIZE &&
+           word_at(heap, chunk + size + WORD, segment->end) == (FENCEPOST_SIZE | PREVIOUS_IN_USE);
+}
+
+/* A fastbin can link millions of chunks in any order, too many to fetch again one by one. */
+static int32_t link_if_cached(struct heap *heap, const struct heap_segment *segment, uint64_t chunk)
+{
+    uint64_t address = chunk + CHUNK_HEADER_SIZE;
+    int64_t distance =
+        (int64_t)(unmask_link(address, word_at(heap, address, segment->end)) - chunk);
+    int64_t steps = distance / CHUNK_HEADER_SIZE;
+    return distance % CHUNK_HEADER_SIZE == 0 && steps == (int32_t)steps ? (int32_t)steps : 0;
+}
+
+/* Takes in a sound chunk. Returns the next one's header, or 0 if the two disagree. */
+static uint64_t add_chunk(struct heap *heap, const struct heap_segment *segment, uint64_t chunk,
+                          uint64_t size)
+{
+    int32_t link = size <= FASTBIN_SIZE_MAX ? link_if_cached(heap, segment, chunk) : 0;
+    uint64_t size_if_free = word_at(heap, chunk + size, segment->end);
+    uint64_t next_header = word_at(heap, chunk + size + WORD, segment->end);
+    if (!(next_header & PREVIOUS_IN_USE) && size_if_free == size) {
+        heap_count_free(heap, chunk + CHUNK_HEADER_SIZE, size - CHUNK_HEADER_SIZE);
+        return next_header;
+    }
+    /* A live object also has the first word of the next header. */
+    heap_add_object(heap, chunk + CHUNK_HEADER_SIZE, size - WORD)->link = link;
+    return next_header & PREVIOUS_IN_USE ? next_header : 0;
+}
+
+/* False if the whole walk is to end. */
+static bool walk_segment(struct heap *heap, const struct heap_segment *segment)
+{
+    struct heap_object before = {0};
+    uint64_t header = word_at(heap, segment->start + WORD, segment->end);
+    for (uint64_t chunk = segment->start, count = 1;; count++) {
+        uint64_t size = chunk_size(header);
+        if (ends_region(segment, chunk, size))
+            return true;
+        if (is_fence(heap, segment, chunk, size)) {
+            heap_note_partial(heap,
+                              "the main arena was read only up to where the program called sbrk");
+            return true;
+        }
+        if (!is_sound(segment, chunk, header)) {
+            note_bad_chunk(heap, segment, chunk, before);
+            return false;
+        }
+        if (chunk == segment->top) {
+            heap_count_free(heap, chunk + CHUNK_HEADER_SIZE, size - CHUNK_HEADER_SIZE);
+            return true;
+        }
+        header = add_chunk(heap, segment, chunk, size);
+        before = (struct heap_object){chunk + CHUNK_HEADER_SIZE,
+                                      (uint32_t)MIN(size / WORD - 1, UINT32_MAX)};
+        chunk += size;
+        if (count % CHUNKS_PER_CHECK == 0 &&
+            !heap_may_go_on(heap, "finding objects", heap->object_count, 0))
+            return false;
+    }
+}
+
+void glibc_walk(struct heap *heap, const struct glibc *glibc)
+{
+    glibc_find_mapped_chunks(heap, glibc);
+    /* As in an arena, an object has the first word of what follows its chunk. */
+    uint64_t unused_tail = glibc->layout->mapped_tail ? glibc->layout->mapped_tail - WORD : 0;
+    bool goes_on = true;
+    for (struct heap_segment *at = heap->segments; at < heap->segments + heap->segment_count;
+         at++) {
+        at->first_object = (uint32_t)heap->object_count;
+        if (goes_on && at->mapped_object)
+            heap_add_object(heap, at->mapped_object, at->end - unused_tail - at->mapped_object);
+        else if (goes_on)
+            goes_on = walk_segment(heap, at);
+        at->end_object = (uint32_t)heap->object_count;
+    }
+    heap_index_objects(heap);
+    glibc_remove_cached(heap, glibc);
+    heap_index_objects(heap);
+}

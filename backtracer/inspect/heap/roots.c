@@ -1,0 +1,265 @@
+#include "backtracer/inspect/heap/roots.h"
+
+#include <string.h>
+
+#include "backtracer/arch/arch.h"
+#include "backtracer/base/alloc.h"
+#include "backtracer/inspect/address_names.h"
+#include "backtracer/inspect/heap/edges.h"
+#include "backtracer/target/tls.h"
+
+enum {
+    WORD = sizeof(uint64_t),
+    RED_ZONE = 128
+};
+
+/* Memory that the scan of the remaining mappings must pass over. */
+struct range {
+    uint64_t start;
+    uint64_t end;
+};
+
+struct scan {
+    struct heap *heap;
+    struct range *covered;
+    size_t covered_count, covered_capacity;
+};
+
+static void cover(struct scan *scan, uint64_t start, uint64_t end)
+{
+    scan->covered = alloc_grow(scan->covered, &scan->covered_capacity, scan->covered_count + 1,
+                               sizeof *scan->covered);
+    scan->covered[scan->covered_count++] = (struct range){start, end};
+}
+
+/* Makes a root of the edges from `first_edge` on, if there are any. */
+static void add_root(struct heap *heap, size_t first_edge, enum root_kind kind, const char *name)
+{
+    if (first_edge == heap->edge_count)
+        return;
+    edges_begin_node(heap, heap_node_count(heap));
+    heap->first_edge[heap_node_count(heap)] = (uint32_t)first_edge;
+    heap->roots =
+        alloc_grow(heap->roots, &heap->root_capacity, heap->root_count + 1, sizeof *heap->roots);
+    heap->roots[heap->root_count++] = (struct heap_root){name, kind};
+}
+
+static void scan_thread_range(struct scan *scan, struct range range, enum root_kind kind,
+                              int32_t tid)
+{
+    struct heap *heap = scan->heap;
+    size_t first = heap->edge_count;
+    edges_scan_range(heap, range.start, range.start, range.end, false);
+    add_root(
+        heap, first, kind,
+        arena_format(&heap->arena, "%s of thread %d", kind == ROOT_TLS ? "TLS" : "stack", tid));
+    cover(scan, range.start, range.end);
+}
+
+static void scan_thread(struct scan *scan, const struct wire_thread *record)
+{
+    struct heap *heap = scan->heap;
+    struct process *process = &heap->capture->process;
+    struct wire_span storage = tls_static_span(process->memory, record->thread_pointer);
+    if (record->thread_pointer && !heap_segment_at(heap, record->thread_pointer))
+        scan_thread_range(scan, (struct range){storage.address, storage.address + storage.size},
+                          ROOT_TLS, record->tid);
+
+    /* A stack that came from malloc is scanned as the object that it is. */
+    uint64_t sp = record->registers[arch.sp];
+    size_t index = memory_map_search(&process->map, sp);
+    index += index < process->map.count && !process->map.mappings[index].readable; /* overflowed */
+    if (sp && index < process->map.count && !heap_segment_at(heap, sp)) {
+        const struct mapping *stack = &process->map.mappings[index];
+        bool holds_storage = storage.address > sp && storage.address < stack->end;
+        uint64_t start = MAX(stack->start, sp - RED_ZONE);
+        if (holds_storage || strcmp(stack->path, "[stack]") == 0) {
+            scan_thread_range(scan,
+                              (struct range){start, holds_storage ? storage.address : stack->end},
+                              ROOT_STACK, record->tid);
+            /* Below the stack pointer lie dead frames, if the mapping is all stack. */
+            if (!holds_storage || (index && stack[-1].end == stack->start && !stack[-1].readable))
+                cover(scan, stack->start, start);
+        }
+    }
+    /* The hook's alternate stacks hold only copies of registers, some from earlier dumps. */
+    const struct mapping *ours = memory_map_find(&process->map, record->signal_stack);
+    if (ours && (sp < ours->start || sp >= ours->end))
+        cover(scan, ours->start, ours->end);
+
+    for (size_t i = 0; i < arch.shown_register_count; i++) {
+        size_t first = heap->edge_count;
+        edges_consider(heap, record->registers[arch.shown_registers[i].number], 0);
+        if (first < heap->edge_count)
+            add_root(heap, first, ROOT_REGISTER,
+                     arena_format(&heap->arena, "%s of thread %d", arch.shown_registers[i].name,
+                                  record->tid));
+    }
+}
+
+/* For each mapping, where the stack that it may start with ends. 0 if it has none. */
+struct stack_ends {
+    const struct memory_map *map;
+    uint64_t *ends;
+};
+
+static bool may_be_stack(const struct memory_map *map, const struct mapping *mapping)
+{
+    return mapping != map->mappings && mapping[-1].end == mapping->start && !mapping[-1].readable &&
+           !mapping->inode && mapping->writable;
+}
+
+/* Before Linux 6.7, a stack is merged with an anonymous mapping that lies just above it. */
+static void note_stack_end(void *argument, struct guarded_span stack)
+{
+    const struct stack_ends *stacks = argument;
+    size_t index = memory_map_search(stacks->map, stack.guard_end);
+    if (stacks->ends[index] && stacks->map->mappings[index].start == stack.guard_end)
+        stacks->ends[index] = MIN(stacks->ends[index], stack.end);
+}
+
+void roots_find_ended_threads(struct heap *heap)
+{
+    struct capture *capture = heap->capture;
+    struct process *process = &capture->process;
+    const struct memory_map *map = &process->map;
+    AUTO_FREE uint64_t *ends = alloc_zeroed(map->count + 1, sizeof *ends);
+    for (size_t i = 0; i < map->count; i++)
+        ends[i] = may_be_stack(map, &map->mappings[i]) ? map->mappings[i].end : 0;
+    const struct image *libc = process_libc(process);
+    if (libc)
+        tls_list_guarded_stacks(libc, process->memory, note_stack_end,
+                                &(struct stack_ends){map, ends});
+
+    uint64_t live_pointer = 0;
+    const struct wire_thread *record;
+    for (size_t i = 0; (record = capture_record_at(capture, i)); i++) {
+        uint64_t pointer = record->thread_pointer;
+        live_pointer = pointer ? pointer : live_pointer;
+        /* Not by the stack pointer: a thread may be in a coroutine, or on a signal stack. */
+        uint64_t in_use = pointer ? pointer : record->registers[arch.sp];
+        uint64_t *end = &ends[memory_map_search(map, in_use)];
+        *end = in_use < *end ? 0 : *end;
+    }
+    heap->ended_threads = arena_alloc(&heap->arena, map->count * sizeof *heap->ended_threads);
+    for (size_t i = 0; i < map->count && heap_may_go_on(heap, "finding threads", 0, 0); i++) {
+        struct wire_span stack = {map->mappings[i].start, ends[i] - map->mappings[i].start};
+        uint64_t pointer = ends[i] ? tls_pointer_in_stack(process->memory, stack, live_pointer) : 0;
+        if (pointer)
+            heap->ended_threads[heap->ended_thread_count++] = (struct ended_thread){pointer, stack};
+    }
+}
+
+/* Splits the edges from `first` on, which count from `base`, into a root per variable. */
+static void add_global_roots(struct heap *heap, size_t first, uint64_t base)
+{
+    size_t count = heap->edge_count - first;
+    AUTO_FREE const char **names = alloc_zeroed(count, sizeof *names);
+    AUTO_FREE struct named_address *wanted = alloc_zeroed(count, sizeof *wanted);
+    CLEANUP(arena_deinit) struct arena scratch = {0};
+    for (size_t i = 0; i < count; i++)
+        wanted[i] =
+            (struct named_address){base + (uint64_t)heap->edges[first + i].word * WORD, &names[i]};
+    address_names_find(heap->capture, wanted, count, NAMES_FROM_DEBUG_DIR, &scratch);
+
+    const char *current = NULL;
+    for (size_t i = 0; i < count; i++) {
+        const char *name = names[i] ? names[i] : "?";
+        const char *offset = strrchr(name, '+');
+        size_t length =
+            offset && strncmp(offset, "+0x", 3) == 0 ? (size_t)(offset - name) : strlen(name);
+        heap->edges[first + i].word =
+            (uint32_t)(name[length] ? strtoull(name + length + 1, NULL, 16) / WORD : 0);
+        if (current && strlen(current) == length && memcmp(current, name, length) == 0)
+            continue;
+        current = arena_substring(&heap->arena, name, length);
+        add_root(heap, first + i, ROOT_GLOBAL, current);
+    }
+}
+
+static void scan_uncovered(struct heap *heap, const struct mapping *mapping, uint64_t start,
+                           uint64_t end)
+{
+    while (start < end) {
+        /* An image's variables can run on into an anonymous mapping, and others can join that. */
+        const struct image *image = process_image_at(&heap->capture->process, start);
+        if (!image && mapping->inode)
+            image = process_image_at(&heap->capture->process, end - 1);
+        uint64_t part_end = image && image->end > start ? MIN(end, roundup(image->end, WORD)) : end;
+        size_t first = heap->edge_count;
+        edges_scan_range(heap, start, start, part_end, !mapping->inode);
+        if (image)
+            add_global_roots(heap, first, start);
+        else
+            add_root(heap, first, ROOT_MAPPING,
+                     arena_format(&heap->arena, "%s at 0x%jx",
+                                  *mapping->path ? mapping->path : "anonymous mapping",
+                                  (uintmax_t)start));
+        start = part_end;
+    }
+}
+
+static int compare_ranges(const void *left, const void *right)
+{
+    return COMPARE(((const struct range *)left)->start, ((const struct range *)right)->start);
+}
+
+static void scan_the_rest(struct scan *scan)
+{
+    const struct memory_map *map = &scan->heap->capture->process.map;
+    cover(scan, UINT64_MAX, UINT64_MAX);
+    qsort(scan->covered, scan->covered_count, sizeof *scan->covered, compare_ranges);
+    const struct range *next = scan->covered;
+    uint64_t at = 0;
+    for (const struct mapping *mapping = map->mappings; mapping < map->mappings + map->count;
+         mapping++) {
+        if (!mapping->writable || mapping->shared ||
+            strncmp(mapping->path, "/dev/", strlen("/dev/")) == 0)
+            continue;
+        for (at = MAX(at, mapping->start); at < mapping->end;) {
+            uint64_t end = MIN(next->start, mapping->end);
+            scan_uncovered(scan->heap, mapping, at, end);
+            if (end == mapping->end)
+                break;
+            at = MAX(at, next->end);
+            next++;
+        }
+    }
+}
+
+/* The hook owns no object, but its variables are full of the addresses that we ask it for. */
+static void cover_hook(struct scan *scan)
+{
+    const struct process *process = &scan->heap->capture->process;
+    for (size_t i = 0; i < process->image_count; i++) {
+        const struct image *image = process->images[i];
+        if (strncmp(basename(image->path), "libinquest.so", strlen("libinquest.so")) == 0)
+            cover(scan, image->start, image->end);
+    }
+}
+
+void roots_scan(struct heap *heap, const struct glibc *glibc)
+{
+    struct capture *capture = heap->capture;
+    struct scan scan = {heap};
+    const struct wire_thread *record;
+    for (size_t i = 0; (record = capture_record_at(capture, i)); i++)
+        scan_thread(&scan, record);
+    /* Of a thread that has ended, only the control block still counts. */
+    for (size_t i = 0; i < heap->ended_thread_count; i++) {
+        struct wire_span stack = heap->ended_threads[i].stack;
+        struct wire_span block = tls_control_block(heap->ended_threads[i].thread_pointer);
+        uint64_t end = stack.address + stack.size;
+        cover(&scan, stack.address, MAX(block.address, stack.address));
+        cover(&scan, MIN(block.address + block.size, end), end);
+    }
+    /* malloc's pointers to the headers of free chunks lie inside the objects before those. */
+    for (size_t i = 0; i < heap->arena_count; i++)
+        cover(&scan, glibc->arenas[i], glibc->arenas[i] + glibc_arena_size(glibc));
+    for (size_t i = 0; i < heap->segment_count; i++)
+        cover(&scan, heap->segments[i].start, heap->segments[i].end);
+    cover_hook(&scan);
+    scan_the_rest(&scan);
+    edges_begin_node(heap, heap_node_count(heap));
+    free(scan.covered);
+}

@@ -1,0 +1,41 @@
+#include "backtracer/inspect/place.h"
+
+#include <string.h>
+
+#include "backtracer/base/units.h"
+
+/* libc puts a thread's control block at the top of its stack, and a guard below. */
+int32_t place_stack_owner(const struct capture *capture, const struct mapping *mapping)
+{
+    int32_t pid = capture->report->pid;
+    if (strcmp(mapping->path, "[stack]") == 0)
+        return pid;
+    bool has_guard = mapping > capture->process.map.mappings && mapping[-1].end == mapping->start &&
+                     !mapping[-1].readable && !mapping->may_hide_guards;
+    int32_t owner = 0;
+    for (size_t i = 0; i < capture->records.count && !mapping->inode; i++) {
+        const struct wire_thread *record = &capture->records.records[i];
+        if (record->thread_pointer < mapping->start || record->thread_pointer >= mapping->end)
+            continue;
+        /* Without guard mappings, neighbouring stacks merge, and so can a stack and other data. */
+        bool is_at_top = mapping->end - record->thread_pointer < 2 * CACHE_PAGE_SIZE;
+        if (owner || record->tid == pid || !(has_guard || is_at_top))
+            return 0;
+        owner = record->tid;
+    }
+    return owner;
+}
+
+const char *place_of_mapping(struct capture *capture, const struct mapping *mapping)
+{
+    struct arena *arena = &capture->report->arena;
+    int32_t owner = place_stack_owner(capture, mapping);
+    if (owner)
+        return arena_format(arena, "the stack of thread %d", owner);
+    if (strcmp(mapping->path, "[heap]") == 0)
+        return "the heap";
+    if (*mapping->path)
+        return arena_string(arena, mapping->path);
+    return arena_format(arena, "an anonymous mapping of %s",
+                        size_text(mapping->end - mapping->start).text);
+}

@@ -1,0 +1,46 @@
+/*
+ * A stack as the rows that a person reads: frames, and one row for each run of frames that is
+ * folded. Every frame is in exactly one row. Folding only ever hides more than `limit` and `top`
+ * do; it never brings back a frame that they left out.
+ */
+#pragma once
+
+#include "backtracer/output/view.h"
+
+enum row_kind {
+    ROW_FRAME,
+    ROW_OMITTED,
+    ROW_REPEATS,  /* further turns of the `period` rows above */
+    ROW_ABORTING, /* the runtime on its way from the program's call to SIGABRT */
+    ROW_RUNTIME,  /* between a call of the program's and a call back into it */
+    ROW_START_UP,
+};
+
+struct outline_row {
+    enum row_kind kind;
+    size_t number; /* of its first frame */
+    size_t count;  /* of frames */
+    size_t period;
+    enum frame_trust trust; /* the least among its frames */
+
+    /* For ROW_FRAME. */
+    const struct site *site;
+    struct source_call call;
+    bool inlined;
+    bool is_runtime; /* in the C, C++ or Rust library, and so not the program's own code */
+};
+
+struct outline {
+    struct outline_row *rows;
+    size_t count;
+    size_t capacity;
+};
+
+void outline_init(struct outline *outline, const struct view *view, const struct stack *stack);
+void outline_deinit(struct outline *outline);
+
+/* The index of the innermost frame of the program's own, or `count`. */
+size_t outline_first_own(const struct outline *outline);
+
+/* Of the calls that created a thread, the innermost of the program's own. No `frame` if unknown. */
+struct shown_frame outline_origin(const struct report_thread *thread);

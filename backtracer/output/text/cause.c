@@ -1,0 +1,103 @@
+#include "backtracer/output/text/cause.h"
+
+#include <string.h>
+
+#include "backtracer/base/alloc.h"
+#include "backtracer/output/text/style.h"
+
+void text_cause_add_signal_name(struct buffer *into, const struct view *view)
+{
+    const struct report_signal *signal = &view->report->signal;
+    if (signal->name)
+        text_add(into, view, signal->name);
+    else
+        buffer_format(into, "signal %d", signal->number);
+}
+
+static void add_if_known(struct buffer *into, const struct view *view, const char *before,
+                         const char *text, const char *after)
+{
+    if (!text)
+        return;
+    buffer_add(into, before);
+    text_add(into, view, text);
+    buffer_add(into, after);
+}
+
+static bool is_news(const struct report *report, const char *text)
+{
+    return text && *text && !(report->cause.summary && strstr(report->cause.summary, text));
+}
+
+/* Later lines are indented, so that none can pass for a line of ours. */
+static void add_lines(struct buffer *into, const struct view *view, const char *label,
+                      const char *text)
+{
+    AUTO_FREE char *copy = alloc_string(text);
+    char *rest = copy;
+    text_add_styled(into, view, STYLE_STRONG, label);
+    for (const char *line; (line = strsep(&rest, "\r\n"));) {
+        if (!*line)
+            continue;
+        text_pad_to(into, strlen(label));
+        text_add(into, view, line);
+        buffer_add(into, "\n");
+    }
+    buffer_add(into, text_column(into) ? "\n" : "");
+}
+
+static void add_exception(struct buffer *into, const struct view *view)
+{
+    const struct report_exception *exception = &view->report->exception;
+    if (!exception->type ||
+        !(is_news(view->report, exception->type) || is_news(view->report, exception->what)))
+        return;
+    AUTO_FREE char *text = exception->what
+                               ? alloc_format("%s: %s", exception->type, exception->what)
+                               : alloc_string(exception->type);
+    add_lines(into, view, "Exception: ", text);
+}
+
+static void add_sender(struct buffer *into, const struct view *view)
+{
+    const struct report_signal *signal = &view->report->signal;
+    if (signal->sender_pid == view->report->pid) {
+        buffer_add(into, ", sent by the process itself");
+        return;
+    }
+    buffer_format(into, ", sent by pid %d", signal->sender_pid);
+    add_if_known(into, view, " \"", signal->sender_name, "\"");
+    buffer_format(into, " (uid %u)", signal->sender_uid);
+}
+
+static void add_signal(struct buffer *into, const struct view *view)
+{
+    const struct report_signal *signal = &view->report->signal;
+    text_add_styled(into, view, STYLE_STRONG, "Signal: ");
+    text_cause_add_signal_name(into, view);
+    add_if_known(into, view, " (", signal->code, ")");
+    add_if_known(into, view, " on ", signal->access, "");
+    if (signal->has_address) {
+        buffer_add(into, " at address ");
+        text_add_judged(into, view, &signal->verdict, signal->address);
+    }
+    add_if_known(into, view, ", system call ", signal->syscall, "");
+    if (signal->has_sender && signal->sender_pid)
+        add_sender(into, view);
+    buffer_add(into, "\n");
+}
+
+void text_cause_add(struct buffer *into, const struct view *view)
+{
+    const struct report *report = view->report;
+    if (report->cause.summary) {
+        text_add_styled(into, view, STYLE_STRONG, "Cause: ");
+        text_add_styled(into, view, STYLE_ALARM, report->cause.summary);
+        buffer_add(into, "\n");
+    }
+    add_exception(into, view);
+    if (is_news(report, report->abort_message))
+        add_lines(into, view, "Message: ", report->abort_message);
+    if (report->signal.number)
+        add_signal(into, view);
+}

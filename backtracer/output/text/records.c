@@ -1,0 +1,78 @@
+#include "backtracer/output/text/records.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "backtracer/output/text/stack.h"
+#include "backtracer/output/text/style.h"
+
+static void add_omitted(struct buffer *into, const struct view *view, int64_t count)
+{
+    if (count <= 0)
+        return;
+    text_set_style(into, view, STYLE_FAINT);
+    buffer_format(into, "  ... %" PRId64 " mark%s omitted", count, count == 1 ? "" : "s");
+    text_set_style(into, view, STYLE_PLAIN);
+    buffer_add(into, "\n");
+}
+
+static void add_indented_stack(struct buffer *into, const struct view *view,
+                               const struct stack *stack)
+{
+    static const char indent[] = "   ";
+    struct view narrower = *view;
+    if (narrower.width > strlen(indent))
+        narrower.width -= strlen(indent);
+    AUTO_BUFFER struct buffer lines = {0};
+    CLEANUP(text_cells_deinit) struct text_cells cells;
+    text_cells_init(&cells, &narrower);
+    text_stack_render(&cells, stack, false, &lines);
+    for (const char *line = lines.bytes, *end; (end = strchr(line, '\n')); line = end + 1)
+        buffer_format(into, "%s%.*s\n", indent, (int)(end - line), line);
+}
+
+static void add_journal(struct buffer *into, const struct view *view,
+                        const struct report_journal *journal)
+{
+    buffer_add(into, "\n");
+    text_set_style(into, view, STYLE_STRONG);
+    buffer_add(into, "Journal \"");
+    text_add(into, view, journal->name);
+    buffer_add(into, "\"");
+    text_set_style(into, view, STYLE_PLAIN);
+    buffer_add(into, ", oldest first\n");
+
+    int64_t previous = 0;
+    for (size_t i = 0; i < journal->entry_count; i++) {
+        const struct report_entry *entry = &journal->entries[i];
+        add_omitted(into, view, entry->number - previous - 1);
+        previous = entry->number;
+        buffer_format(into, "  %" PRId64 ". ", entry->number);
+        text_add_styled(into, view, STYLE_STRONG, entry->label);
+        buffer_format(into, ", in thread %d\n", entry->tid);
+        add_indented_stack(into, view, &entry->stack);
+        if (entry->is_cut) {
+            text_add_styled(into, view, STYLE_FAINT, "     ... outer frames not recorded");
+            buffer_add(into, "\n");
+        }
+    }
+    add_omitted(into, view, journal->omitted - (previous - (int64_t)journal->entry_count));
+}
+
+void text_records_add(struct buffer *into, const struct view *view)
+{
+    const struct report *report = view->report;
+    for (size_t i = 0; i < report->journal_count; i++)
+        add_journal(into, view, &report->journals[i]);
+    if (!report->annotation_count)
+        return;
+    buffer_add(into, "\n");
+    text_add_styled(into, view, STYLE_STRONG, "Annotations");
+    for (size_t i = 0; i < report->annotation_count; i++) {
+        buffer_add(into, "\n  ");
+        text_add(into, view, report->annotations[i].key);
+        buffer_add(into, ": ");
+        text_add(into, view, report->annotations[i].value);
+    }
+    buffer_add(into, "\n");
+}

@@ -1,0 +1,191 @@
+#include "backtracer/output/text/text.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "backtracer/output/text/cause.h"
+#include "backtracer/output/text/heap.h"
+#include "backtracer/output/text/records.h"
+#include "backtracer/output/text/registers.h"
+#include "backtracer/output/text/style.h"
+#include "backtracer/output/text/threads.h"
+
+static void add_event(struct buffer *into, const struct view *view)
+{
+    const struct report *report = view->report;
+    if (report->kind == REPORT_CRASH) {
+        buffer_add(into, "crashed: ");
+        text_cause_add_signal_name(into, view);
+    } else if (report->kind == REPORT_STALL) {
+        buffer_add(into, "stalled: ");
+        text_add(into, view, report->stall.name ? report->stall.name : "watchdog");
+        buffer_format(into, " has not beaten for %" PRId64 " ms", report->stall.ms);
+    } else if (report->journal_count && !report->thread_count) {
+        buffer_add(into, "dumped: a journal");
+    } else {
+        buffer_format(into, "dumped: %zu thread%s", report->thread_count,
+                      report->thread_count == 1 ? "" : "s");
+    }
+}
+
+static void begin_headline(struct buffer *into, const struct view *view)
+{
+    const struct report *report = view->report;
+    buffer_add(into, "*** inquest: ");
+    text_add(into, view, report->process_name ? report->process_name : "process");
+    buffer_format(into, " (pid %d) ", report->pid);
+}
+
+void text_render_headline(const struct view *view, struct buffer *into)
+{
+    const struct report *report = view->report;
+    size_t start = into->length;
+    begin_headline(into, view);
+    add_event(into, view);
+    if (report->thread_count && report->kind != REPORT_DUMP) {
+        buffer_add(into, " in thread ");
+        text_threads_add_name(into, view, report->threads[0]);
+    }
+    buffer_add(into, " ***\n");
+    text_prefix_lines(into, view, start);
+}
+
+void text_render_opening(const struct view *view, struct buffer *into)
+{
+    size_t start = into->length;
+    text_cause_add(into, view);
+    if (view->report->thread_count) {
+        buffer_add(into, "\n");
+        text_threads_add_one(into, view, view->report->threads[0]);
+    }
+    text_prefix_lines(into, view, start);
+}
+
+enum {
+    BUILD_ID_COLUMN = 18,
+    PATH_COLUMN = 60
+};
+
+static void add_image(struct buffer *into, const struct view *view,
+                      const struct report_image *image)
+{
+    const char *build_id = image->build_id ? image->build_id : "(no build ID)";
+    buffer_format(into, "  0x%012" PRIx64 "  ", image->base);
+    if (text_room(view) < 2 * (size_t)PATH_COLUMN) {
+        text_add(into, view, image->path);
+        buffer_add(into, "\n");
+        text_pad_to(into, BUILD_ID_COLUMN);
+        text_add_styled(into, view, STYLE_FAINT, build_id);
+    } else {
+        text_add_styled(into, view, STYLE_FAINT, build_id);
+        text_pad_to(into, MAX(PATH_COLUMN, text_column(into) + 1));
+        text_add(into, view, image->path);
+    }
+    buffer_add(into, "\n");
+}
+
+/* `separator` goes before the heading, if there is an image to list. */
+static void add_images(struct buffer *into, const struct view *view, const char *separator)
+{
+    AUTO_FREE bool *listed = view_listed_images(view);
+    for (size_t i = 0, count = 0; i < view->report->image_count; i++) {
+        if (!listed[i])
+            continue;
+        if (!count++) {
+            buffer_add(into, separator);
+            text_add_styled(into, view, STYLE_STRONG, "Images");
+            buffer_add(into, "\n");
+        }
+        add_image(into, view, view->report->images[i]);
+    }
+}
+
+/* Those whose code starts with `family`. */
+static void add_notes(struct buffer *into, const struct view *view, const char *family)
+{
+    for (size_t i = 0, count = 0; i < view->report->notes.count; i++) {
+        if (strncmp(note_code_names[view->report->notes.all[i].code], family, strlen(family)) != 0)
+            continue;
+        buffer_add(into, count++ ? "" : "\n");
+        text_add_styled(into, view, STYLE_DOUBT, "Note: ");
+        text_add(into, view, view->report->notes.all[i].text);
+        buffer_add(into, "\n");
+    }
+}
+
+static void add_last_line(struct buffer *into, const struct view *view)
+{
+    const struct report *report = view->report;
+    buffer_add(into, "*** inquest: end of report");
+    if (report->fingerprint) {
+        buffer_add(into, " ");
+        text_add(into, view, report->fingerprint);
+        const char *basis = report->fingerprint_basis;
+        if (basis && strncmp(basis, "offsets", strlen("offsets")) == 0)
+            buffer_add(into, " (by offsets)");
+    }
+    buffer_format(into, "%s, %" PRId64 " ms ***\n", report->notes.incomplete ? " (incomplete)" : "",
+                  report->elapsed_ms);
+}
+
+void text_render_rest(const struct view *view, struct buffer *into)
+{
+    size_t start = into->length;
+    /* They follow the threads that they belong to. */
+    if (view->report->kind != REPORT_DUMP)
+        text_records_add(into, view);
+    text_threads_add_others(into, view);
+    if (view->report->kind == REPORT_DUMP)
+        text_records_add(into, view);
+    if (view->report->heap_summary) {
+        buffer_add(into, "\n");
+        text_heap_add(into, view);
+    }
+    if (view->options.images != IMAGES_NONE)
+        add_images(into, view, "\n");
+    add_notes(into, view, "");
+    add_last_line(into, view);
+    text_prefix_lines(into, view, start);
+}
+
+void text_render(const struct view *view, struct buffer *into)
+{
+    text_render_headline(view, into);
+    text_render_opening(view, into);
+    text_render_rest(view, into);
+}
+
+void text_render_heap(const struct view *view, struct buffer *into)
+{
+    size_t start = into->length;
+    begin_headline(into, view);
+    buffer_add(into, "heap ***\n");
+    text_heap_add(into, view);
+    add_notes(into, view, "heap-");
+    buffer_format(into, "*** inquest: end of report, %" PRId64 " ms ***\n",
+                  view->report->elapsed_ms);
+    text_prefix_lines(into, view, start);
+}
+
+void text_render_thread(const struct view *view, const struct report_thread *thread,
+                        struct buffer *into)
+{
+    size_t start = into->length;
+    text_threads_add_one(into, view, thread);
+    text_prefix_lines(into, view, start);
+}
+
+void text_render_registers(const struct view *view, const struct report_thread *thread,
+                           struct buffer *into)
+{
+    size_t start = into->length;
+    text_registers_add(into, view, thread);
+    text_prefix_lines(into, view, start);
+}
+
+void text_render_images(const struct view *view, struct buffer *into)
+{
+    size_t start = into->length;
+    add_images(into, view, "");
+    text_prefix_lines(into, view, start);
+}

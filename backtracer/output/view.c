@@ -1,0 +1,73 @@
+#include "backtracer/output/view.h"
+
+#include <sys/ioctl.h>
+
+#include "backtracer/base/alloc.h"
+#include "backtracer/output/outline.h"
+#include "backtracer/output/preset.h"
+
+enum {
+    USUAL_TERMINAL_WIDTH = 80
+};
+
+struct view view_for(const struct report *report, const struct options *options,
+                     enum option_format format, int output)
+{
+    struct winsize window;
+    bool to_terminal = ioctl(output, TIOCGWINSZ, &window) == 0;
+    struct view view = {report, preset_resolve(options, format, to_terminal)};
+    /* No thread of a dump is the one that matters. */
+    if (report->kind == REPORT_DUMP)
+        view.options.threads = THREADS_ALL;
+    if (to_terminal)
+        view.width = window.ws_col ? window.ws_col : USUAL_TERMINAL_WIDTH;
+    return view;
+}
+
+size_t view_thread_count(const struct view *view)
+{
+    size_t count = view->report->thread_count;
+    return view->options.threads == THREADS_CRASHED ? MIN(count, 1) : count;
+}
+
+bool view_shows_registers(const struct view *view, const struct report_thread *thread)
+{
+    int64_t wanted = view->options.registers;
+    return thread->register_count &&
+           (wanted == REGISTERS_ALL || (wanted == REGISTERS_CRASHED && thread->crashed));
+}
+
+void view_walk(const struct view *view, const struct stack *stack, struct frame_walk *walk)
+{
+    frame_walk_init(walk, stack, view->options.limit, view->options.top);
+}
+
+static void mark_mentioned(const struct view *view, const struct stack *stack, bool *listed)
+{
+    struct frame_walk walk;
+    view_walk(view, stack, &walk);
+    for (struct shown_frame shown; frame_walk_next(&walk, &shown);) {
+        if (shown.frame && shown.frame->site->image)
+            listed[shown.frame->site->image->index] = true;
+    }
+}
+
+bool *view_listed_images(const struct view *view)
+{
+    const struct report *report = view->report;
+    bool *listed = alloc_zeroed(report->image_count, sizeof *listed);
+    for (size_t i = 0; i < report->image_count; i++)
+        listed[i] = view->options.images == IMAGES_ALL;
+    for (size_t i = 0; i < view_thread_count(view); i++) {
+        const struct report_thread *thread = report->threads[i];
+        mark_mentioned(view, &thread->stack, listed);
+        const struct frame *origin = outline_origin(thread).frame;
+        if (origin && origin->site->image)
+            listed[origin->site->image->index] = true;
+    }
+    for (size_t i = 0; i < report->journal_count; i++) {
+        for (size_t entry = 0; entry < report->journals[i].entry_count; entry++)
+            mark_mentioned(view, &report->journals[i].entries[entry].stack, listed);
+    }
+    return listed;
+}

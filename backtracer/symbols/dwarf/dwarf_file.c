@@ -1,0 +1,253 @@
+#include "backtracer/symbols/dwarf/dwarf_file.h"
+
+#include <dwarf.h>
+#include <errno.h>
+#include <stdio.h>
+
+#include "backtracer/base/alloc.h"
+#include "backtracer/base/guard.h"
+
+static const char *const section_names[SECTION_COUNT] = {
+    [SECTION_INFO] = "info", [SECTION_ABBREV] = "abbrev",     [SECTION_STR] = "str",
+    [SECTION_LINE] = "line", [SECTION_LINE_STR] = "line_str", [SECTION_STR_OFFSETS] = "str_offsets",
+    [SECTION_ADDR] = "addr", [SECTION_RANGES] = "ranges",     [SECTION_RNGLISTS] = "rnglists",
+};
+
+enum {
+    NAME_SIZE = 32,
+    VIEW_NAMES = 1, /* section indices in the view */
+    VIEW_FIRST = 2
+};
+
+struct view_image {
+    Elf64_Ehdr header;
+    Elf64_Shdr sections[VIEW_FIRST + SECTION_COUNT];
+    char names[VIEW_FIRST + SECTION_COUNT][NAME_SIZE];
+};
+
+void dwarf_sections_open(struct section sections[SECTION_COUNT], const struct elf_file *elf,
+                         const char *suffix)
+{
+    for (size_t i = 0; i < SECTION_COUNT; i++) {
+        char name[NAME_SIZE];
+        snprintf(name, sizeof name, "%s%s", section_names[i], suffix);
+        sections[i] = section_open(elf, name);
+    }
+}
+
+/* Each section holds one byte for now. */
+static struct view_image *create_view_image(void)
+{
+    struct view_image *image = alloc_zeroed(1, sizeof *image);
+    image->header = (Elf64_Ehdr){
+        .e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
+        .e_type = ET_DYN,
+        .e_version = EV_CURRENT,
+        .e_ehsize = sizeof image->header,
+        .e_shoff = offsetof(struct view_image, sections),
+        .e_shentsize = sizeof(Elf64_Shdr),
+        .e_shnum = COUNT_OF(image->sections),
+        .e_shstrndx = VIEW_NAMES,
+    };
+    image->sections[VIEW_NAMES] = (Elf64_Shdr){.sh_type = SHT_STRTAB,
+                                               .sh_offset = offsetof(struct view_image, names),
+                                               .sh_size = sizeof image->names};
+    for (size_t i = VIEW_FIRST; i < COUNT_OF(image->sections); i++) {
+        snprintf(image->names[i], NAME_SIZE, ".debug_%s", section_names[i - VIEW_FIRST]);
+        image->sections[i] =
+            (Elf64_Shdr){.sh_name = i * NAME_SIZE, .sh_type = SHT_PROGBITS, .sh_size = 1};
+    }
+    return image;
+}
+
+static Elf *create_view(const struct section sections[SECTION_COUNT])
+{
+    Elf *view = alloc_check(elf_memory((char *)create_view_image(), sizeof(struct view_image)));
+    for (size_t i = 0; i < SECTION_COUNT; i++) {
+        /* Which of the two descriptors libdw reads depends on its release. */
+        Elf_Scn *section = elf_getscn(view, VIEW_FIRST + i);
+        Elf_Data *cooked = alloc_check(elf_getdata(section, NULL));
+        Elf_Data *raw = alloc_check(elf_rawdata(section, NULL));
+        cooked->d_buf = raw->d_buf = sections[i].bytes;
+        cooked->d_size = raw->d_size = sections[i].size;
+    }
+    return view;
+}
+
+struct dwarf_file *dwarf_file_create(const struct section sections[SECTION_COUNT])
+{
+    struct dwarf_file *file = alloc_zeroed(1, sizeof *file);
+    memcpy(file->sections, sections, sizeof file->sections);
+    file->map.info = &file->sections[SECTION_INFO];
+    file->map.abbreviations = &file->sections[SECTION_ABBREV];
+    return file;
+}
+
+bool dwarf_file_is_corrupt(const struct dwarf_file *file)
+{
+    for (size_t i = 0; i < SECTION_COUNT; i++) {
+        if (file->sections[i].is_corrupt)
+            return true;
+    }
+    return file->map.is_corrupt || (file->shared && dwarf_file_is_corrupt(file->shared));
+}
+
+static __attribute__((noreturn)) void on_libdw_out_of_memory(void)
+{
+    guard_abandon(GUARD_OUT_OF_MEMORY);
+}
+
+/* An outdated handle is left open, since DIEs point into it. */
+static Dwarf *current_handle(struct dwarf_file *file)
+{
+    if (file->handle && !file->map.needs_new_handle)
+        return file->handle;
+    if (!file->view) {
+        for (size_t i = SECTION_LINE_STR; i < SECTION_COUNT; i++)
+            section_load_all(&file->sections[i]);
+        file->view = create_view(file->sections);
+    }
+    file->handle = alloc_check(dwarf_begin_elf(file->view, DWARF_C_READ, NULL));
+    file->map.needs_new_handle = false;
+    dwarf_new_oom_handler(file->handle, on_libdw_out_of_memory);
+    return file->handle;
+}
+
+static bool entry_at(struct dwarf_file *file, uint64_t offset, struct dwarf_entry *entry)
+{
+    entry->file = file;
+    errno = 0;
+    if (dwarf_offdie(current_handle(file), offset, &entry->die))
+        return true;
+    if (errno == ENOMEM)
+        guard_abandon(GUARD_OUT_OF_MEMORY);
+    return false;
+}
+
+bool dwarf_file_root(struct dwarf_file *file, struct unit *unit, enum unit_visibility visibility,
+                     struct dwarf_entry *root)
+{
+    Dwarf_Off next;
+    size_t header_size;
+    return unit_map_show(&file->map, unit, visibility) &&
+           dwarf_nextcu(current_handle(file), unit->offset, &next, &header_size, NULL, NULL,
+                        NULL) == 0 &&
+           entry_at(file, unit->offset + header_size, root) &&
+           dwarf_tag(&root->die) != DW_TAG_invalid;
+}
+
+size_t dwarf_file_wish_count(const struct dwarf_file *file)
+{
+    return file->wished_entries.count + file->sections[SECTION_STR].wished_strings.count +
+           (file->shared ? dwarf_file_wish_count(file->shared) : 0);
+}
+
+static void load_wished_entries(struct dwarf_file *file)
+{
+    struct wish_list *wishes = &file->wished_entries;
+    wish_list_sort(wishes);
+    for (size_t i = 0; i < wishes->count; i++) {
+        struct unit *unit;
+        while (!(unit = unit_map_find(&file->map, wishes->offsets[i])) &&
+               unit_map_reach(&file->map, file->map.count))
+            continue;
+        if (unit)
+            unit_map_show(&file->map, unit, UNIT_WHOLE);
+    }
+    wishes->count = 0;
+}
+
+void dwarf_file_grant_wishes(struct dwarf_file *file)
+{
+    /* Strings wait until no entry is missing: new entries bring new strings, and a second pass. */
+    bool lacks_entries =
+        file->wished_entries.count || (file->shared && file->shared->wished_entries.count);
+    for (; file; file = file->shared) {
+        if (lacks_entries)
+            load_wished_entries(file);
+        else
+            section_load_wished_strings(&file->sections[SECTION_STR]);
+    }
+}
+
+uint64_t dwarf_entry_number(struct dwarf_entry *entry, unsigned attribute, uint64_t fallback)
+{
+    Dwarf_Attribute value;
+    if (!dwarf_attr(&entry->die, attribute, &value))
+        return fallback;
+    Dwarf_Word number;
+    return dwarf_formudata(&value, &number) == 0 ? number : fallback;
+}
+
+/* For the forms that hold an offset which libdw would follow at once. UINT64_MAX if it is cut. */
+static uint64_t read_offset(const struct dwarf_entry *entry, const Dwarf_Attribute *value)
+{
+    Dwarf_Die root;
+    Dwarf_Half version = 0;
+    uint8_t address_size = 0, size = 0;
+    dwarf_cu_die(value->cu, &root, &version, NULL, &address_size, &size, NULL, NULL);
+    if (value->form == DW_FORM_ref_addr && version == 2)
+        size = address_size;
+    else if (value->form == DW_FORM_ref_sup4 || value->form == DW_FORM_ref_sup8)
+        size = value->form == DW_FORM_ref_sup4 ? 4 : 8;
+
+    const struct section *info = &entry->file->sections[SECTION_INFO];
+    struct reader bytes = reader_over(info->bytes, info->size);
+    reader_take(&bytes, value->valp - info->bytes);
+    uint64_t offset = reader_number(&bytes, size);
+    return bytes.failed ? UINT64_MAX : offset;
+}
+
+const char *dwarf_entry_string(struct dwarf_entry *entry, unsigned attribute)
+{
+    Dwarf_Attribute value;
+    if (!dwarf_attr(&entry->die, attribute, &value))
+        return NULL;
+    struct dwarf_file *file = entry->file;
+    if (value.form == DW_FORM_GNU_strp_alt || value.form == DW_FORM_strp_sup) {
+        return file->shared ? section_string(&file->shared->sections[SECTION_STR],
+                                             read_offset(entry, &value))
+                            : NULL;
+    }
+
+    /* libdw works out where the string is without reading it. */
+    const char *string = dwarf_formstring(&value);
+    for (size_t i = 0; string && i < SECTION_COUNT; i++) {
+        uintptr_t offset = (uintptr_t)string - (uintptr_t)file->sections[i].bytes;
+        if (offset < file->sections[i].size)
+            return section_string(&file->sections[i], offset);
+    }
+    return NULL;
+}
+
+static bool entry_in_any_unit(struct dwarf_file *file, uint64_t offset, struct dwarf_entry *entry)
+{
+    if (!file || offset >= file->sections[SECTION_INFO].size)
+        return false;
+    const struct unit *unit = unit_map_find(&file->map, offset);
+    if (unit && unit->visibility == UNIT_WHOLE)
+        return entry_at(file, offset, entry);
+    if (!file->map.is_corrupt)
+        wish_list_add(&file->wished_entries, offset);
+    return false;
+}
+
+bool dwarf_entry_follow(struct dwarf_entry *entry, unsigned attribute, struct dwarf_entry *target)
+{
+    Dwarf_Attribute value;
+    if (!dwarf_attr(&entry->die, attribute, &value))
+        return false;
+    switch (value.form) {
+    case DW_FORM_ref_addr:
+        return entry_in_any_unit(entry->file, read_offset(entry, &value), target);
+    case DW_FORM_GNU_ref_alt:
+    case DW_FORM_ref_sup4:
+    case DW_FORM_ref_sup8:
+        return entry_in_any_unit(entry->file->shared, read_offset(entry, &value), target);
+    case DW_FORM_ref_sig8: /* libdw would search every unit, and no function is defined there */
+        return false;
+    default:
+        target->file = entry->file;
+        return dwarf_formref_die(&value, &target->die) != NULL;
+    }
+}

@@ -1,0 +1,63 @@
+/*
+ * The DWARF of one file, as libdw sees it: a made-up ELF file whose sections are ours.
+ *
+ * libdw would inflate every section whole and look for other files by itself. Here it parses
+ * only what has been loaded, so strings and references must be read through this module. One that
+ * is not loaded yet reads as absent and is remembered as a wish. A caller that sees the wishes
+ * grow has them granted, all in one pass over the compressed data, and asks again.
+ */
+#pragma once
+
+#include <elfutils/libdw.h>
+
+#include "backtracer/symbols/dwarf/unit_map.h"
+
+enum dwarf_section {
+    SECTION_INFO,
+    SECTION_ABBREV,
+    SECTION_STR,
+    SECTION_LINE,
+    /* libdw reads those from here on without our knowing where, so they are loaded whole. */
+    SECTION_LINE_STR,
+    SECTION_STR_OFFSETS,
+    SECTION_ADDR,
+    SECTION_RANGES,
+    SECTION_RNGLISTS,
+    SECTION_COUNT
+};
+
+struct dwarf_file {
+    struct section sections[SECTION_COUNT];
+    struct unit_map map;
+    struct dwarf_file *shared; /* what dwz moved out, or NULL */
+    struct wish_list wished_entries;
+    Elf *view;
+    Dwarf *handle;
+};
+
+/* A DIE stays valid for good, also once its file has a newer handle. */
+struct dwarf_entry {
+    struct dwarf_file *file;
+    Dwarf_Die die;
+};
+
+/* Opens each section that the file has. `suffix` is "" or ".dwo". */
+void dwarf_sections_open(struct section sections[SECTION_COUNT], const struct elf_file *elf,
+                         const char *suffix);
+
+struct dwarf_file *dwarf_file_create(const struct section sections[SECTION_COUNT]);
+
+bool dwarf_file_is_corrupt(const struct dwarf_file *file);
+
+/* Shows that much of the unit, and gives its root. */
+bool dwarf_file_root(struct dwarf_file *file, struct unit *unit, enum unit_visibility visibility,
+                     struct dwarf_entry *root);
+
+/* These two include the shared file. */
+size_t dwarf_file_wish_count(const struct dwarf_file *file);
+void dwarf_file_grant_wishes(struct dwarf_file *file);
+
+/* The entry's own attributes: none is inherited. An absent one gives `fallback`, NULL or false. */
+uint64_t dwarf_entry_number(struct dwarf_entry *entry, unsigned attribute, uint64_t fallback);
+const char *dwarf_entry_string(struct dwarf_entry *entry, unsigned attribute);
+bool dwarf_entry_follow(struct dwarf_entry *entry, unsigned attribute, struct dwarf_entry *target);

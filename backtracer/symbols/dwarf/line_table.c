@@ -1,0 +1,322 @@
+#include "backtracer/symbols/dwarf/line_table.h"
+
+#include <dwarf.h>
+
+#include "backtracer/base/alloc.h"
+#include "backtracer/base/buffer.h"
+
+enum {
+    LENGTH_SIZE_MAX = 12
+};
+
+struct header_reader {
+    struct reader bytes;
+    size_t offset_size;
+    struct line_sections sections;
+};
+
+static void add_path(struct line_paths *paths, struct line_path path)
+{
+    paths->items = alloc_grow(paths->items, &paths->capacity, paths->count + 1, sizeof path);
+    paths->items[paths->count++] = path;
+}
+
+static void read_paths_before_5(struct reader *bytes, struct line_paths *paths, bool are_files)
+{
+    add_path(paths, (struct line_path){0});
+    for (const char *name; *(name = reader_string(bytes));) {
+        add_path(paths, (struct line_path){name, are_files ? reader_uleb128(bytes) : 0});
+        if (are_files) {
+            reader_uleb128(bytes); /* the time */
+            reader_uleb128(bytes); /* the size */
+        }
+    }
+}
+
+static const char *read_indirect_string(struct header_reader *header, struct section *section)
+{
+    struct reader strings = section_load_all(section);
+    reader_take(&strings, reader_number(&header->bytes, header->offset_size));
+    return reader_string(&strings);
+}
+
+/* Gives a string as `name` and a number as `directory`. Every form takes at least one byte. */
+static struct line_path read_field(struct header_reader *header, uint64_t form)
+{
+    struct reader *bytes = &header->bytes;
+    switch (form) {
+    case DW_FORM_string:
+        return (struct line_path){reader_string(bytes)};
+    case DW_FORM_line_strp:
+        return (struct line_path){read_indirect_string(header, header->sections.line_strings)};
+    case DW_FORM_strp:
+        return (struct line_path){read_indirect_string(header, header->sections.strings)};
+    case DW_FORM_udata:
+        return (struct line_path){.directory = reader_uleb128(bytes)};
+    case DW_FORM_data1:
+        return (struct line_path){.directory = reader_number(bytes, 1)};
+    case DW_FORM_data2:
+        return (struct line_path){.directory = reader_number(bytes, 2)};
+    case DW_FORM_data4:
+        return (struct line_path){.directory = reader_number(bytes, 4)};
+    case DW_FORM_data8:
+        return (struct line_path){.directory = reader_number(bytes, 8)};
+    case DW_FORM_data16:
+        reader_take(bytes, 16);
+        break;
+    case DW_FORM_block:
+        reader_take(bytes, reader_uleb128(bytes));
+        break;
+    default:
+        reader_fail(bytes);
+    }
+    return (struct line_path){0};
+}
+
+static void read_paths_of_5(struct header_reader *header, struct line_paths *paths)
+{
+    struct reader *bytes = &header->bytes;
+    size_t field_count = reader_number(bytes, 1);
+    struct reader formats = *bytes;
+    for (size_t i = 0; i < 2 * field_count; i++)
+        reader_uleb128(bytes);
+
+    uint64_t count = reader_uleb128(bytes);
+    if (count > bytes->left)
+        reader_fail(bytes);
+    for (uint64_t i = 0; i < count && !bytes->failed; i++) {
+        struct line_path path = {0};
+        struct reader format = formats;
+        for (size_t j = 0; j < field_count; j++) {
+            uint64_t content = reader_uleb128(&format);
+            struct line_path field = read_field(header, reader_uleb128(&format));
+            if (content == DW_LNCT_path)
+                path.name = field.name;
+            else if (content == DW_LNCT_directory_index)
+                path.directory = field.directory;
+        }
+        add_path(paths, path);
+    }
+}
+
+static struct reader load_table(struct section *lines, uint64_t offset, size_t *offset_size)
+{
+    struct reader start = section_load(lines, offset, LENGTH_SIZE_MAX);
+    uint64_t length = reader_dwarf_length(&start, offset_size);
+    struct reader table = section_load(lines, offset + (*offset_size == 8 ? 12 : 4), length);
+    return reader_take(&table, length);
+}
+
+bool line_table_init(struct line_table *table, struct line_sections sections, uint64_t offset)
+{
+    *table = (struct line_table){0};
+    struct header_reader header = {.sections = sections};
+    struct reader rest = load_table(sections.lines, offset, &header.offset_size);
+    uint64_t version = reader_number(&rest, 2);
+    if (version < 2 || version > 5)
+        return false;
+    if (version == 5)
+        reader_take(&rest, 2); /* the sizes of an address and a segment */
+    header.bytes = reader_take(&rest, reader_number(&rest, header.offset_size));
+    table->program = rest;
+
+    struct reader *bytes = &header.bytes;
+    table->instruction_size = reader_number(bytes, 1);
+    reader_take(bytes, version >= 4 ? 2 : 1); /* operations per instruction, and is_stmt */
+    table->line_base = (int)(reader_number(bytes, 1) ^ 0x80) - 0x80;
+    table->line_range = reader_number(bytes, 1);
+    table->opcode_base = reader_number(bytes, 1);
+    table->operand_counts = reader_take(bytes, (uint64_t)table->opcode_base - 1).at;
+    if (version == 5) {
+        read_paths_of_5(&header, &table->directories);
+        read_paths_of_5(&header, &table->files);
+    } else {
+        read_paths_before_5(bytes, &table->directories, false);
+        read_paths_before_5(bytes, &table->files, true);
+    }
+    return !bytes->failed && table->line_range != 0;
+}
+
+void line_table_deinit(struct line_table *table)
+{
+    free(table->directories.items);
+    free(table->files.items);
+}
+
+struct line_row {
+    uint64_t address;
+    struct line_position position; /* `is_known` is false for the row before a sequence's first */
+};
+
+static const struct line_row initial_row = {.position = {true, .file = 1, .line = 1}};
+
+struct line_machine {
+    const struct line_table *table;
+    struct reader program;
+    struct line_row row, previous;
+    bool is_discarded; /* the sequence is of code that the linker dropped */
+
+    const struct address_list *addresses;
+    struct line_position *positions;
+    size_t unknown_count;
+    uint64_t next_address; /* the first that is wanted, from the previous row on */
+};
+
+static void aim_at_next_address(struct line_machine *machine)
+{
+    const struct address_list *addresses = machine->addresses;
+    size_t next = address_list_within(addresses, machine->row.address, 0).first;
+    machine->next_address = next < addresses->count ? addresses->at[next] : UINT64_MAX;
+}
+
+/* A row holds up to the next one. So of several at one address, the last counts. */
+static void emit_row(struct line_machine *machine)
+{
+    const struct line_row *previous = &machine->previous;
+    uint64_t address = machine->row.address;
+    if (!previous->position.is_known) {
+        /* Linkers move dropped code to 0 or -1, from where it can overlap the real thing. */
+        machine->is_discarded = address == 0 || address >= UINT64_MAX - 1;
+        aim_at_next_address(machine);
+    } else if (address > machine->next_address && !machine->is_discarded) {
+        struct address_span held =
+            address_list_within(machine->addresses, previous->address, address);
+        for (size_t i = held.first; i < held.end; i++) {
+            if (!machine->positions[i].is_known) {
+                machine->positions[i] = previous->position;
+                machine->unknown_count--;
+            }
+        }
+        aim_at_next_address(machine);
+    } else if (address < previous->address) {
+        aim_at_next_address(machine);
+    }
+    machine->previous = machine->row;
+}
+
+static void run_extended_opcode(struct line_machine *machine)
+{
+    struct reader operands = reader_take(&machine->program, reader_uleb128(&machine->program));
+    uint64_t opcode = reader_number(&operands, 1);
+    if (opcode == DW_LNE_set_address) {
+        machine->row.address = reader_number(&operands, operands.left);
+    } else if (opcode == DW_LNE_end_sequence) {
+        emit_row(machine);
+        machine->row = initial_row;
+        machine->previous = (struct line_row){0};
+    }
+}
+
+static void run_standard_opcode(struct line_machine *machine, unsigned opcode)
+{
+    const struct line_table *table = machine->table;
+    struct reader *program = &machine->program;
+    struct line_row *row = &machine->row;
+    switch (opcode) {
+    case DW_LNS_copy:
+        emit_row(machine);
+        break;
+    case DW_LNS_advance_pc:
+        row->address += reader_uleb128(program) * table->instruction_size;
+        break;
+    case DW_LNS_advance_line:
+        row->position.line += reader_leb128(program, true);
+        break;
+    case DW_LNS_set_file:
+        row->position.file = reader_uleb128(program);
+        break;
+    case DW_LNS_set_column:
+        row->position.column = reader_uleb128(program);
+        break;
+    case DW_LNS_const_add_pc:
+        row->address += (255 - table->opcode_base) / table->line_range * table->instruction_size;
+        break;
+    case DW_LNS_fixed_advance_pc:
+        row->address += reader_number(program, 2);
+        break;
+    default:
+        for (unsigned i = 0; i < table->operand_counts[opcode - 1]; i++)
+            reader_uleb128(program);
+    }
+}
+
+static inline void step(struct line_machine *machine)
+{
+    const struct line_table *table = machine->table;
+    unsigned opcode = reader_number(&machine->program, 1);
+    if (opcode == 0) {
+        run_extended_opcode(machine);
+    } else if (opcode < table->opcode_base) {
+        run_standard_opcode(machine, opcode);
+    } else {
+        int special = (int)opcode - table->opcode_base;
+        machine->row.address += special / table->line_range * table->instruction_size;
+        machine->row.position.line += table->line_base + special % table->line_range;
+        emit_row(machine);
+    }
+}
+
+bool line_table_locate(const struct line_table *table, const struct address_list *addresses,
+                       struct line_position *positions)
+{
+    struct line_machine machine = {
+        .table = table,
+        .program = table->program,
+        .row = initial_row,
+        .addresses = addresses,
+        .positions = positions,
+        .unknown_count = addresses->count,
+    };
+    while (machine.program.left && machine.unknown_count)
+        step(&machine);
+    return !machine.program.failed;
+}
+
+void line_table_skip_sequence(struct line_table *table, uint64_t *start, uint64_t *end)
+{
+    struct line_machine machine = {table, table->program, initial_row,
+                                   .addresses = &(struct address_list){0}};
+    *start = UINT64_MAX;
+    *end = 0;
+    for (bool has_ended = false; machine.program.left && !has_ended;) {
+        bool had_rows = machine.previous.position.is_known;
+        uint64_t address = machine.row.address; /* the end of a sequence resets it */
+        step(&machine);
+        has_ended = had_rows && !machine.previous.position.is_known;
+        if (had_rows || machine.previous.position.is_known) {
+            address = has_ended ? address : machine.previous.address;
+            *start = MIN(*start, address);
+            *end = MAX(*end, address);
+        }
+    }
+    table->program = machine.program;
+}
+
+static void join(struct buffer *path, const char *part)
+{
+    if (!part || !*part)
+        return;
+    if (*part == '/')
+        buffer_truncate(path, 0);
+    else if (path->length && path->bytes[path->length - 1] != '/')
+        buffer_add(path, "/");
+    buffer_add(path, part);
+}
+
+const char *line_table_path(const struct line_table *table, uint64_t file,
+                            const char *compilation_directory, struct arena *arena)
+{
+    if (file >= table->files.count || !table->files.items[file].name)
+        return NULL;
+    const struct line_path *entry = &table->files.items[file];
+    const char *directory = entry->directory < table->directories.count
+                                ? table->directories.items[entry->directory].name
+                                : NULL;
+    AUTO_BUFFER struct buffer path = {0};
+    /* In DWARF 5, directory 0 is the compilation directory itself. */
+    if (entry->directory != 0 || !directory || !*directory)
+        join(&path, compilation_directory);
+    join(&path, directory);
+    join(&path, entry->name);
+    return arena_string(arena, buffer_text(&path));
+}

@@ -1,0 +1,54 @@
+/*
+ * One unit's line program, DWARF 2 to 5.
+ *
+ * libdw builds and sorts every row before it answers, even to name a file. This runs the program
+ * once for all the addresses, keeps nothing, and stops at the last of them.
+ */
+#pragma once
+
+#include "backtracer/base/arena.h"
+#include "backtracer/symbols/elf/address_list.h"
+#include "backtracer/symbols/elf/section.h"
+
+struct line_position {
+    bool is_known;
+    uint32_t file; /* for line_table_path */
+    uint32_t line, column;
+};
+
+struct line_path {
+    const char *name;
+    uint64_t directory;
+};
+
+struct line_paths {
+    struct line_path *items; /* as the program numbers them: before DWARF 5, item 0 is empty */
+    size_t count, capacity;
+};
+
+struct line_table {
+    uint8_t instruction_size, line_range, opcode_base;
+    int line_base;
+    const uint8_t *operand_counts; /* of the standard opcodes, from 1 */
+    struct line_paths directories, files;
+    struct reader program;
+};
+
+struct line_sections {
+    struct section *lines, *line_strings, *strings;
+};
+
+/* False if the table is corrupt. It needs line_table_deinit either way. */
+bool line_table_init(struct line_table *table, struct line_sections sections, uint64_t offset);
+void line_table_deinit(struct line_table *table);
+
+/* Fills in zeroed `positions`, parallel to `addresses`. False if the program is corrupt. */
+bool line_table_locate(const struct line_table *table, const struct address_list *addresses,
+                       struct line_position *positions);
+
+/* Takes the first sequence off the program, and gives bounds for the addresses that it holds. */
+void line_table_skip_sequence(struct line_table *table, uint64_t *start, uint64_t *end);
+
+/* Joined with its directories, and not normalised. NULL if there is no such file. */
+const char *line_table_path(const struct line_table *table, uint64_t file,
+                            const char *compilation_directory, struct arena *arena);

@@ -1,0 +1,80 @@
+#include "backtracer/symbols/elf/allowance.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+
+#include "backtracer/base/guard.h"
+#include "backtracer/base/macros.h"
+
+/* AddressSanitizer's heap is many times the real one, and it dies of a refused mapping. */
+#ifdef __SANITIZE_ADDRESS__
+#define LIMIT_HEAP false
+#else
+#define LIMIT_HEAP true
+#endif
+
+/* Process-wide, like the resource limit that it steers. */
+static struct {
+    bool limited;
+    uint64_t left;   /* for the heap's growth and further spending together */
+    uint64_t exempt; /* what RLIMIT_DATA counts and we do not: inherited and reserved space */
+    int statm;       /* -1 if the heap cannot be measured, and so is not limited */
+} allowance;
+
+/* The bytes that count against RLIMIT_DATA, and the stack. */
+static uint64_t data_size(void)
+{
+    char text[160] = "";
+    uint64_t pages = 0;
+    if (pread(allowance.statm, text, sizeof text - 1, 0) > 0)
+        sscanf(text, "%*s %*s %*s %*s %*s %" SCNu64, &pages);
+    return pages * (uint64_t)getpagesize();
+}
+
+static void limit_heap(void)
+{
+    struct rlimit limit;
+    if (!allowance.limited || allowance.statm < 0 || getrlimit(RLIMIT_DATA, &limit) != 0)
+        return;
+    limit.rlim_cur = MIN(allowance.exempt + allowance.left, limit.rlim_max);
+    setrlimit(RLIMIT_DATA, &limit);
+}
+
+void allowance_set(uint64_t bytes)
+{
+    allowance.limited = bytes <= INT64_MAX;
+    if (!allowance.limited)
+        return;
+    allowance.left = bytes;
+    allowance.statm = LIMIT_HEAP ? open("/proc/self/statm", O_RDONLY | O_CLOEXEC) : -1;
+    allowance.exempt = data_size();
+    limit_heap();
+}
+
+void *allowance_reserve(size_t size)
+{
+    allowance.exempt += size;
+    limit_heap();
+    int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+    void *space = mmap(NULL, size, PROT_READ | PROT_WRITE, flags, -1, 0);
+    if (space == MAP_FAILED)
+        guard_abandon(GUARD_OUT_OF_MEMORY);
+    /* Or one written byte could cost two megabytes. */
+    madvise(space, size, MADV_NOHUGEPAGE);
+    return space;
+}
+
+void allowance_spend(uint64_t size)
+{
+    if (!allowance.limited)
+        return;
+    uint64_t heap = MAX(data_size(), allowance.exempt) - allowance.exempt;
+    if (heap + size > allowance.left)
+        guard_abandon(GUARD_OUT_OF_MEMORY);
+    allowance.left -= size;
+    limit_heap();
+}

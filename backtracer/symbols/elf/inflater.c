@@ -1,0 +1,138 @@
+#include "backtracer/symbols/elf/inflater.h"
+
+#include <sys/mman.h>
+#include <zstd.h>
+#include <zstd_errors.h>
+
+#include "backtracer/base/alloc.h"
+#include "backtracer/base/guard.h"
+#include "backtracer/symbols/elf/deflate.h"
+#include "backtracer/symbols/elf/read_ahead.h"
+
+enum {
+    DROP_SIZE = 1 << 20,         /* a multiple of every page size */
+    THREAD_WORTHY_SIZE = 8 << 20 /* compressed; below it the thread's memory outweighs the gain */
+};
+_Static_assert(READ_AHEAD_PIECE_SIZE % INFLATER_WINDOW_SIZE == 0, "a piece serves as a window");
+
+struct inflater {
+    enum compression compression;
+    struct reader packed;
+    uint64_t window_start;
+    struct reader window;
+    struct read_ahead *ahead; /* while there is one, the fields below are its thread's */
+
+    size_t consumed; /* of `packed` */
+    ZSTD_DCtx *zstd;
+    struct deflate_stream *zlib;
+    uint8_t own_window[INFLATER_WINDOW_SIZE];
+};
+
+static void restart(struct inflater *inflater)
+{
+    read_ahead_stop(inflater->ahead);
+    inflater->ahead = NULL;
+    inflater->consumed = 0;
+    inflater->window_start = 0;
+    inflater->window = (struct reader){0};
+    if (inflater->compression == COMPRESSION_ZSTD)
+        ZSTD_DCtx_reset(inflater->zstd, ZSTD_reset_session_only);
+    else
+        deflate_stream_restart(inflater->zlib);
+}
+
+struct inflater *inflater_create(enum compression compression, struct reader packed)
+{
+    /* Not zeroed: a small section never touches most of these pages. */
+    struct inflater *inflater = alloc_check(malloc(sizeof *inflater));
+    inflater->compression = compression;
+    inflater->packed = packed;
+    inflater->ahead = NULL;
+    inflater->zstd = compression == COMPRESSION_ZSTD ? alloc_check(ZSTD_createDCtx()) : NULL;
+    inflater->zlib = compression == COMPRESSION_ZLIB ? deflate_stream_create() : NULL;
+    restart(inflater);
+    return inflater;
+}
+
+void inflater_destroy(struct inflater *inflater)
+{
+    if (!inflater)
+        return;
+    read_ahead_stop(inflater->ahead);
+    ZSTD_freeDCtx(inflater->zstd);
+    deflate_stream_destroy(inflater->zlib);
+    free(inflater);
+}
+
+/* Returns how much it wrote: 0 at the end and for corrupt data. */
+static size_t fill_from_zstd(struct inflater *inflater, void *into, size_t capacity)
+{
+    ZSTD_inBuffer in = {inflater->packed.at, inflater->packed.left, inflater->consumed};
+    ZSTD_outBuffer out = {into, capacity, 0};
+    /* A call stops at the end of a frame, and linkers write many. */
+    do {
+        size_t result = ZSTD_decompressStream(inflater->zstd, &out, &in);
+        if (ZSTD_getErrorCode(result) == ZSTD_error_memory_allocation)
+            guard_abandon(GUARD_OUT_OF_MEMORY);
+        if (ZSTD_isError(result))
+            return 0;
+    } while (out.pos < out.size && in.pos < in.size);
+    inflater->consumed = in.pos;
+    return out.pos;
+}
+
+/* Or the whole compressed section would count as resident. */
+static void drop_input(const struct inflater *inflater, size_t consumed_before)
+{
+    uintptr_t start = (uintptr_t)inflater->packed.at;
+    uintptr_t end = (start + inflater->consumed) / DROP_SIZE * DROP_SIZE;
+    if (end > start + consumed_before && end - DROP_SIZE >= start)
+        madvise((void *)(end - DROP_SIZE), DROP_SIZE, MADV_DONTNEED);
+}
+
+static size_t fill(void *source, uint8_t *into, size_t capacity)
+{
+    struct inflater *inflater = source;
+    size_t before = inflater->consumed;
+    size_t length = inflater->compression == COMPRESSION_ZSTD
+                        ? fill_from_zstd(inflater, into, capacity)
+                        : deflate_stream_read(inflater->zlib, inflater->packed, &inflater->consumed,
+                                              into, capacity);
+    drop_input(inflater, before);
+    return length;
+}
+
+/* zstd allocates as it goes, which the thread may not. */
+static bool deserves_thread(const struct inflater *inflater)
+{
+    return inflater->compression == COMPRESSION_ZLIB && inflater->packed.left >= THREAD_WORTHY_SIZE;
+}
+
+static bool advance(struct inflater *inflater)
+{
+    /* Only the last window is short. */
+    if (inflater->window.left % INFLATER_WINDOW_SIZE)
+        return false;
+    inflater->window_start += inflater->window.left;
+    if (inflater->window_start == INFLATER_WINDOW_SIZE && !inflater->ahead &&
+        deserves_thread(inflater))
+        inflater->ahead = read_ahead_start(fill, inflater);
+    uint8_t *own = inflater->own_window;
+    inflater->window = inflater->ahead
+                           ? read_ahead_next(inflater->ahead)
+                           : reader_over(own, fill(inflater, own, INFLATER_WINDOW_SIZE));
+    return inflater->window.left > 0;
+}
+
+struct reader inflater_view(struct inflater *inflater, uint64_t offset)
+{
+    if (offset < inflater->window_start)
+        restart(inflater);
+    while (offset - inflater->window_start >= inflater->window.left) {
+        if (!advance(inflater))
+            return (struct reader){.failed = true};
+    }
+    struct reader rest = inflater->window;
+    reader_take(&rest, offset - inflater->window_start);
+    return rest;
+}

@@ -1,0 +1,28 @@
+/*
+ * A compressed section, seen through a window that moves forward.
+ *
+ * Only the last window that was asked for is kept. Nothing is inflated beyond it, but for the few
+ * megabytes by which a thread runs ahead in a large section. Going back means starting again, so
+ * callers ask in ascending order.
+ */
+#pragma once
+
+#include "backtracer/symbols/elf/reader.h"
+
+enum {
+    INFLATER_WINDOW_SIZE = 64 << 10 /* windows start at its multiples */
+};
+
+enum compression {
+    COMPRESSION_ZLIB,
+    COMPRESSION_ZSTD
+};
+
+struct inflater;
+
+/* `packed` must be part of a mapped file: its pages are dropped once they have been read. */
+struct inflater *inflater_create(enum compression compression, struct reader packed);
+void inflater_destroy(struct inflater *inflater);
+
+/* The bytes from `offset` to the end of its window. Failed if the data is corrupt or ends first. */
+struct reader inflater_view(struct inflater *inflater, uint64_t offset);

@@ -1,0 +1,192 @@
+#include "backtracer/symbols/elf/section.h"
+
+#include <endian.h>
+#include <stdio.h>
+
+#include "backtracer/base/alloc.h"
+#include "backtracer/symbols/elf/allowance.h"
+
+#ifndef ELFCOMPRESS_ZSTD
+#define ELFCOMPRESS_ZSTD 2
+#endif
+
+enum {
+    BLOCK_SIZE = 4096
+};
+_Static_assert(INFLATER_WINDOW_SIZE % BLOCK_SIZE == 0, "a block lies within one window");
+
+/* As far as 32-bit DWARF reaches. */
+static const uint64_t inflated_size_max = 0xfffffff0;
+
+void wish_list_add(struct wish_list *list, uint64_t offset)
+{
+    list->offsets = alloc_grow(list->offsets, &list->capacity, list->count + 1, sizeof offset);
+    list->offsets[list->count++] = offset;
+}
+
+static int compare_offsets(const void *a, const void *b)
+{
+    return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
+}
+
+void wish_list_sort(struct wish_list *list)
+{
+    if (list->count)
+        qsort(list->offsets, list->count, sizeof *list->offsets, compare_offsets);
+}
+
+struct section section_over(struct reader bytes)
+{
+    return (struct section){(uint8_t *)bytes.at, bytes.left, .is_corrupt = bytes.failed};
+}
+
+static struct section open_compressed(uint64_t type, uint64_t size, struct reader packed)
+{
+    if (packed.left == 0 || size > inflated_size_max ||
+        (type != ELFCOMPRESS_ZLIB && type != ELFCOMPRESS_ZSTD))
+        return (struct section){.is_corrupt = true};
+    if (size == 0)
+        return (struct section){0};
+    return (struct section){
+        .bytes = allowance_reserve(size),
+        .size = size,
+        .is_loaded = alloc_zeroed(howmany(size, BLOCK_SIZE), sizeof(bool)),
+        .compression = type == ELFCOMPRESS_ZSTD ? COMPRESSION_ZSTD : COMPRESSION_ZLIB,
+        .packed = packed,
+    };
+}
+
+static const Elf64_Shdr *find(const struct elf_file *file, const char *prefix, const char *name)
+{
+    char full_name[64];
+    snprintf(full_name, sizeof full_name, "%s%s", prefix, name);
+    return elf_file_section(file, full_name);
+}
+
+struct section section_open(const struct elf_file *file, const char *name)
+{
+    const Elf64_Shdr *header = find(file, ".debug_", name);
+    struct reader stored = elf_file_contents(file, header);
+    if (header && header->sh_flags & SHF_COMPRESSED) {
+        uint64_t type = reader_number(&stored, 4);
+        reader_take(&stored, 4);
+        uint64_t size = reader_number(&stored, 8);
+        reader_take(&stored, 8);
+        return open_compressed(type, size, stored);
+    }
+    if (!header && (header = find(file, ".zdebug_", name))) {
+        stored = elf_file_contents(file, header);
+        reader_take(&stored, strlen("ZLIB"));
+        uint64_t size = be64toh(reader_number(&stored, 8));
+        return open_compressed(ELFCOMPRESS_ZLIB, size, stored);
+    }
+    return section_over(stored);
+}
+
+void section_stop_inflating(struct section *section)
+{
+    inflater_destroy(section->inflater);
+    section->inflater = NULL;
+}
+
+/* The inflated bytes from `offset` on, which must all lie in one block. */
+static struct reader inflate(struct section *section, uint64_t offset, size_t size)
+{
+    if (section->is_corrupt)
+        return (struct reader){.failed = true};
+    if (!section->inflater)
+        section->inflater = inflater_create(section->compression, section->packed);
+    struct reader window = inflater_view(section->inflater, offset);
+    struct reader part = reader_take(&window, size);
+    section->is_corrupt = part.failed;
+    if (part.failed)
+        section_stop_inflating(section);
+    return part;
+}
+
+static bool load_blocks(struct section *section, size_t first, size_t end)
+{
+    size_t missing = 0;
+    for (size_t block = first; block < end; block++)
+        missing += !section->is_loaded[block];
+    if (missing)
+        allowance_spend((uint64_t)missing * BLOCK_SIZE);
+
+    for (size_t block = first; block < end; block++) {
+        if (section->is_loaded[block])
+            continue;
+        size_t offset = block * BLOCK_SIZE;
+        struct reader part = inflate(section, offset, MIN(BLOCK_SIZE, section->size - offset));
+        if (!part.at)
+            return false;
+        memcpy(section->bytes + offset, part.at, part.left);
+        section->is_loaded[block] = true;
+    }
+    return true;
+}
+
+struct reader section_load(struct section *section, uint64_t offset, uint64_t size)
+{
+    if (offset >= section->size)
+        return (struct reader){.failed = offset > section->size};
+    size = MIN(size, section->size - offset);
+    if (section_is_compressed(section)) {
+        size_t first = MAX(offset / BLOCK_SIZE, section->loaded_prefix);
+        size_t end = howmany(offset + size, BLOCK_SIZE);
+        if (!load_blocks(section, first, end))
+            return (struct reader){.failed = true};
+        if (first == section->loaded_prefix)
+            section->loaded_prefix = MAX(first, end);
+        /* The next section's inflater can then have these pages, which are already faulted in. */
+        if (section->loaded_prefix * BLOCK_SIZE >= section->size)
+            section_stop_inflating(section);
+    }
+    return reader_over(section->bytes + offset, size);
+}
+
+struct reader section_peek(struct section *section, uint64_t offset, size_t size)
+{
+    /* Bytes across two blocks are kept: the window could not go back for a load that follows. */
+    if (!section_is_compressed(section) || offset >= section->size ||
+        section->is_loaded[offset / BLOCK_SIZE] || offset % BLOCK_SIZE + size > BLOCK_SIZE)
+        return section_load(section, offset, size);
+    return inflate(section, offset, MIN(size, section->size - offset));
+}
+
+/* Where the string at `offset` ends, or else the first of its bytes that is not there. */
+static uint64_t scan_string(const struct section *section, uint64_t offset, bool *is_whole)
+{
+    *is_whole = false;
+    while (offset < section->size && !*is_whole) {
+        if (section_is_compressed(section) && !section->is_loaded[offset / BLOCK_SIZE])
+            break;
+        size_t length = MIN(BLOCK_SIZE - offset % BLOCK_SIZE, section->size - offset);
+        *is_whole = memchr(section->bytes + offset, '\0', length) != NULL;
+        offset += length;
+    }
+    return offset;
+}
+
+const char *section_string(struct section *section, uint64_t offset)
+{
+    bool is_whole;
+    uint64_t stop = scan_string(section, offset, &is_whole);
+    if (is_whole)
+        return (const char *)section->bytes + offset;
+    if (stop < section->size && !section->is_corrupt)
+        wish_list_add(&section->wished_strings, offset);
+    return NULL;
+}
+
+void section_load_wished_strings(struct section *section)
+{
+    struct wish_list *wishes = &section->wished_strings;
+    wish_list_sort(wishes);
+    for (size_t i = 0; i < wishes->count; i++) {
+        bool is_whole;
+        uint64_t stop = scan_string(section, wishes->offsets[i], &is_whole);
+        while (!is_whole && section_load(section, stop, 1).left)
+            stop = scan_string(section, stop, &is_whole);
+    }
+    wishes->count = 0;
+}

@@ -1,0 +1,139 @@
+#include "backtracer/symbols/find/debug_download.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include "backtracer/base/alloc.h"
+#include "backtracer/base/guard.h"
+
+/* What the child sends. It is written at once, and so arrives whole or not at all. */
+struct reply {
+    enum {
+        REPLY_PROBLEM,
+        REPLY_ABSENT,
+        REPLY_PATH
+    } kind;
+    char text[PIPE_BUF - sizeof(int)];
+};
+
+static PRINTF_LIKE(1) struct reply problem(const char *format, ...)
+{
+    struct reply reply = {REPLY_PROBLEM};
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(reply.text, sizeof reply.text, format, arguments);
+    va_end(arguments);
+    return reply;
+}
+
+static char *cache_directory(void)
+{
+    const char *chosen = getenv("DEBUGINFOD_CACHE_PATH"), *caches = getenv("XDG_CACHE_HOME"),
+               *home = getenv("HOME");
+    if (chosen)
+        return alloc_string(chosen);
+    return caches ? alloc_format("%s/debuginfod_client", caches)
+                  : alloc_format("%s/.cache/debuginfod_client", home ? home : "");
+}
+
+/* The library gives ENOENT both for a file that no server has and for a cache it cannot make. */
+static struct reply explain(int error)
+{
+    AUTO_FREE char *cache = cache_directory();
+    if (access(cache, W_OK) != 0)
+        return problem("its cache %s cannot be written; set DEBUGINFOD_CACHE_PATH", cache);
+    if (error == ENOENT)
+        return (struct reply){REPLY_ABSENT};
+    return problem("the download failed (%s)", strerror(error));
+}
+
+static struct reply fetch(const char *build_id)
+{
+    void *library = dlopen("libdebuginfod.so.1", RTLD_LAZY | RTLD_LOCAL);
+    if (!library)
+        return problem("libdebuginfod cannot be loaded (%s)", dlerror());
+    void *(*begin)(void) = dlsym(library, "debuginfod_begin");
+    int (*find)(void *client, const char *id, int id_size, char **path) =
+        dlsym(library, "debuginfod_find_debuginfo");
+    void *client = begin && find ? begin() : NULL;
+    if (!client)
+        return problem("libdebuginfod did not start");
+
+    AUTO_FREE char *path = NULL;
+    int fd = find(client, build_id, 0 /* it is in hex */, &path);
+    if (fd < 0)
+        return explain(-fd);
+    struct reply reply = {REPLY_PATH};
+    snprintf(reply.text, sizeof reply.text, "%s", path);
+    return reply;
+}
+
+static _Noreturn void run_child(const char *build_id, int reply_fd, pid_t parent)
+{
+    guard_forget_all();
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() != parent || dup2(reply_fd, STDOUT_FILENO) < 0)
+        _exit(1);
+    /* A worker has no stderr, so what these print would go to whatever has its number. */
+    unsetenv("DEBUGINFOD_VERBOSE");
+    unsetenv("DEBUGINFOD_PROGRESS");
+    struct reply reply = fetch(build_id);
+    _exit(write(STDOUT_FILENO, &reply, sizeof reply) < 0);
+}
+
+static struct reply await_reply(int fd, struct deadline deadline)
+{
+    struct reply reply;
+    if (!deadline_wait(deadline, fd, POLLIN))
+        return problem("a download did not finish in half of the deadline");
+    if (read(fd, &reply, sizeof reply) != sizeof reply)
+        return problem("libdebuginfod crashed or ran out of memory");
+    return reply;
+}
+
+static struct reply fetch_in_child(const char *build_id, struct deadline deadline)
+{
+    const char *urls = getenv("DEBUGINFOD_URLS");
+    if (!urls || !urls[strspn(urls, " ")])
+        return problem("DEBUGINFOD_URLS is not set");
+    if (deadline_passed(deadline))
+        return problem("no download starts after half of the deadline");
+
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return problem("no pipe could be made (%s)", strerror(errno));
+    AUTO_CLOSE int reading_end = ends[0];
+    pid_t parent = getpid();
+    pid_t child = fork();
+    if (child == 0)
+        run_child(build_id, ends[1], parent);
+    int error = errno;
+    close(ends[1]);
+    if (child < 0)
+        return problem("no process could be started (%s)", strerror(error));
+
+    struct reply reply = await_reply(reading_end, deadline);
+    /* Where SIGCHLD is ignored, a child that has ended is gone, and its pid may be another's. */
+    if (waitpid(child, NULL, WNOHANG) == 0) {
+        kill(child, SIGKILL);
+        TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
+    }
+    return reply;
+}
+
+char *debug_download(const char *build_id, struct deadline deadline, struct answer *answer)
+{
+    struct reply reply = fetch_in_child(build_id, deadline);
+    if (reply.kind == REPLY_PROBLEM)
+        answer_note(answer, NOTE_DEBUGINFOD, "debuginfod could not be used: %s", reply.text);
+    return reply.kind == REPLY_PATH ? alloc_string(reply.text) : NULL;
+}

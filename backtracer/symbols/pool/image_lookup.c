@@ -1,0 +1,103 @@
+#include "backtracer/symbols/pool/image_lookup.h"
+
+#include "backtracer/base/alloc.h"
+#include "backtracer/base/guard.h"
+#include "backtracer/symbols/dwarf/source_lookup.h"
+#include "backtracer/symbols/elf/symbol_name.h"
+#include "backtracer/symbols/elf/symbol_table.h"
+#include "backtracer/symbols/find/debug_search.h"
+
+static void answer_from_table(struct image_lookup *lookup, struct loaded_symbols table,
+                              struct symbol_match *matches)
+{
+    if (table.count == 0)
+        return;
+    if (!symbol_table_match(&table, &lookup->addresses, matches))
+        answer_note(
+            &lookup->answer, NOTE_DEBUG_INFO_LIMIT,
+            "some functions of %s go by their internal names: too many are split into pieces",
+            lookup->image.path ? lookup->image.path : "an image");
+    AUTO_BUFFER struct buffer name = {0};
+    for (size_t i = 0; i < lookup->addresses.count; i++) {
+        if (!matches[i].name)
+            continue;
+        buffer_truncate(&name, 0);
+        symbol_name_format(&name, matches[i].name, lookup->demangle);
+        answer_calls(&lookup->answer, i, &(struct source_call){.function = name.bytes}, 1);
+    }
+    answer_flush(&lookup->answer);
+}
+
+static struct loaded_symbols best_table_of(const struct elf_file *file)
+{
+    struct loaded_symbols table = symbol_table_of(file, SHT_SYMTAB);
+    return table.count ? table : symbol_table_of(file, SHT_DYNSYM);
+}
+
+static void open_embedded(struct image_lookup *lookup, const struct elf_file *image_file,
+                          struct elf_file *embedded)
+{
+    const Elf64_Shdr *section = elf_file_section(image_file, ".gnu_debugdata");
+    if (!section)
+        return;
+    const char *problem = elf_file_open_embedded(embedded, elf_file_contents(image_file, section));
+    if (problem)
+        answer_note(&lookup->answer, NOTE_DEBUG_INFO_CORRUPT,
+                    "the MiniDebugInfo of %s was not used: %s", image_file->path, problem);
+}
+
+static void look_up(void *argument)
+{
+    struct image_lookup *lookup = argument;
+    struct debug_search search = {&lookup->image, lookup->debug_directories, &lookup->answer,
+                                  lookup->debuginfod, .cached = &lookup->cached};
+    AUTO_FREE struct symbol_match *matches = alloc_zeroed(lookup->addresses.count, sizeof *matches);
+    CLEANUP(elf_file_close) struct elf_file image_file = {0};
+    CLEANUP(elf_file_close) struct elf_file separate = {0};
+    CLEANUP(elf_file_close) struct elf_file embedded = {0};
+    CLEANUP(elf_file_close) struct elf_file cached = {0};
+
+    debug_search_image(&search, &image_file);
+    struct loaded_symbols own = best_table_of(&image_file);
+    answer_from_table(lookup, own.count ? own : lookup->image.loaded_symbols, matches);
+
+    cache_entry_open(&lookup->cached, lookup->cache, lookup->image.build_id, &lookup->answer);
+    bool has_own_dwarf = elf_file_has_dwarf(&image_file);
+    if (!has_own_dwarf)
+        debug_search_separate(&search, &image_file, &separate);
+    const struct elf_file *debug_file = has_own_dwarf ? &image_file : &separate;
+    if (cache_entry_debug_file(&lookup->cached, debug_file, &cached))
+        debug_file = &cached;
+
+    if (!debug_file->elf)
+        open_embedded(lookup, &image_file, &embedded);
+    if (!has_own_dwarf)
+        answer_from_table(lookup, best_table_of(debug_file->elf ? debug_file : &embedded), matches);
+    answer_progress(&lookup->answer, PROGRESS_NAMED);
+
+    if (lookup->wants_lines && elf_file_has_dwarf(debug_file))
+        source_lookup_run(&search, debug_file, &lookup->addresses, matches, lookup->demangle);
+}
+
+static void look_up_until_sound(void *argument)
+{
+    struct image_lookup *lookup = argument;
+    enum guard_outcome outcome = guard_run(look_up, lookup);
+    /* What was answered before a bad block came from good ones, and stands. */
+    if (!cache_entry_close(&lookup->cached)) {
+        lookup->cache = NULL;
+        look_up(lookup);
+    } else if (outcome != GUARD_FINISHED) {
+        guard_abandon(outcome);
+    }
+}
+
+void image_lookup_run(struct image_lookup *lookup)
+{
+    static const enum answer_progress progress_after[] = {
+        [GUARD_FINISHED] = PROGRESS_FINISHED,
+        [GUARD_OUT_OF_MEMORY] = PROGRESS_OUT_OF_MEMORY,
+        [GUARD_CRASHED] = PROGRESS_CRASHED,
+    };
+    answer_progress(&lookup->answer, progress_after[guard_run(look_up_until_sound, lookup)]);
+}

@@ -1,0 +1,25 @@
+/*
+ * All the work on one image: find its files, then answer from each source in turn, the cheapest
+ * first, so that a failure costs only what was still to come.
+ */
+#pragma once
+
+#include "backtracer/symbols/answer.h"
+#include "backtracer/symbols/cache/cache_entry.h"
+#include "backtracer/symbols/elf/address_list.h"
+#include "backtracer/symbols/find/debug_search.h"
+
+struct image_lookup {
+    struct report_image image;
+    struct address_list addresses;
+    const char *debug_directories;
+    struct debuginfod_use debuginfod;
+    const char *cache; /* a directory, or NULL */
+    struct cache_entry cached;
+    bool demangle;
+    bool wants_lines; /* only in a worker: what the DWARF takes is released by exiting */
+    struct answer answer;
+};
+
+/* Runs under a guard of its own, and ends the answer with how it went. */
+void image_lookup_run(struct image_lookup *lookup);

@@ -1,0 +1,319 @@
+#include "backtracer/symbols/pool/symbolizer.h"
+
+#include <poll.h>
+#include <sched.h>
+#include <string.h>
+
+#include "backtracer/base/alloc.h"
+#include "backtracer/symbols/pool/worker.h"
+
+enum {
+    WORKERS_MAX = 16,
+    /* When this much of the time has gone, images that are still queued get their names. */
+    HURRY_PERCENT = 50
+};
+
+enum job_state {
+    JOB_QUEUED,
+    JOB_RUNNING,
+    JOB_DONE
+};
+
+/* The sites of one image. */
+struct job {
+    struct report_image *image;
+    struct answer_recipient recipient; /* its sites are in the order of `addresses` */
+    uint64_t *addresses;
+    enum job_state state;
+    struct worker worker;
+    bool is_hurried;       /* this run is for names only, and the job then queues again */
+    bool needs_all_memory; /* a share was too little, so it runs again, alone */
+};
+
+struct symbolizer {
+    struct report *report;
+    struct symbol_settings settings;
+    struct deadline hurry;
+    struct job *jobs; /* by image index */
+    size_t job_count;
+    struct job **queue; /* the jobs that have sites, the most urgent first */
+    size_t queue_length;
+    size_t running;
+    size_t slots;          /* how many may run at once; a hurried job may take one more */
+    uint64_t memory_share; /* of each */
+    struct arena arena;
+};
+
+static struct job *job_of(const struct symbolizer *symbolizer, const struct site *site)
+{
+    bool has_job = site->image && site->image->index < symbolizer->job_count;
+    return has_job ? &symbolizer->jobs[site->image->index] : NULL;
+}
+
+static void enqueue(struct symbolizer *symbolizer, const struct site *site)
+{
+    struct job *job = job_of(symbolizer, site);
+    if (job && !job->image) {
+        job->image = site->image;
+        symbolizer->queue[symbolizer->queue_length++] = job;
+    }
+}
+
+static int compare_sites(const void *a, const void *b)
+{
+    const struct site *const *first = a, *const *second = b;
+    int order = COMPARE((*first)->image->index, (*second)->image->index);
+    return order ? order : COMPARE(site_lookup_offset(*first), site_lookup_offset(*second));
+}
+
+/* Each job gets a run of one sorted array. */
+static void distribute_sites(struct symbolizer *symbolizer)
+{
+    struct report *report = symbolizer->report;
+    struct site **sites = arena_alloc(&symbolizer->arena, report->site_count * sizeof *sites);
+    size_t count = 0;
+    for (size_t i = 0; i < report->site_count; i++) {
+        if (report->sites[i]->image)
+            sites[count++] = report->sites[i];
+    }
+    qsort(sites, count, sizeof *sites, compare_sites);
+
+    uint64_t *addresses = arena_alloc(&symbolizer->arena, count * sizeof *addresses);
+    for (size_t i = 0; i < count; i++) {
+        struct job *job = &symbolizer->jobs[sites[i]->image->index];
+        if (!job->addresses) {
+            job->addresses = &addresses[i];
+            job->recipient = (struct answer_recipient){.report = report, .sites = &sites[i]};
+        }
+        addresses[i] = site_lookup_offset(sites[i]);
+        job->recipient.site_count++;
+        enqueue(symbolizer, sites[i]);
+    }
+}
+
+static size_t usable_cpus(void)
+{
+    cpu_set_t cpus;
+    return sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? (size_t)CPU_COUNT(&cpus) : WORKERS_MAX;
+}
+
+static void plan(struct symbolizer *symbolizer)
+{
+    struct report *report = symbolizer->report;
+    size_t count = report->image_count;
+    symbolizer->jobs = arena_alloc(&symbolizer->arena, count * sizeof *symbolizer->jobs);
+    symbolizer->queue = arena_alloc(&symbolizer->arena, count * sizeof *symbolizer->queue);
+    symbolizer->job_count = count;
+    for (size_t i = 0; report->thread_count && i < report->threads[0]->stack.count; i++)
+        enqueue(symbolizer, report->threads[0]->stack.frames[i].site);
+    distribute_sites(symbolizer);
+
+    size_t cpus = usable_cpus();
+    symbolizer->slots = MIN(cpus, WORKERS_MAX);
+    size_t sharers = MAX(1, MIN(symbolizer->queue_length, symbolizer->slots + 1));
+    uint64_t budget = symbolizer->settings.memory_budget;
+    symbolizer->memory_share = budget == UINT64_MAX ? budget : budget / sharers;
+}
+
+static void set_state(struct symbolizer *symbolizer, struct job *job, enum job_state state)
+{
+    symbolizer->running -= job->state == JOB_RUNNING;
+    symbolizer->running += state == JOB_RUNNING;
+    job->state = state;
+}
+
+static void give_up(struct symbolizer *symbolizer, struct job *job, enum note_code code,
+                    const char *why)
+{
+    worker_stop(&job->worker);
+    set_state(symbolizer, job, JOB_DONE);
+    symbolizer->report->notes.incomplete = true;
+    notes_add(&symbolizer->report->notes, code, "%s may lack %s: %s",
+              job->image->path ? job->image->path : "an image",
+              job->recipient.has_names ? "lines" : "names and lines", why);
+}
+
+/* Acts on how far the job's answer has got. */
+static void follow_progress(struct symbolizer *symbolizer, struct job *job)
+{
+    enum answer_progress progress = job->recipient.progress;
+    if (progress <= PROGRESS_NAMED)
+        return;
+
+    bool could_have_more = job->worker.pid && !job->needs_all_memory &&
+                           symbolizer->memory_share < symbolizer->settings.memory_budget;
+    if (progress == PROGRESS_FINISHED) {
+        /* The process is reaped later, so that nobody waits for its memory to be torn down. */
+        bool wants_more = job->is_hurried && symbolizer->settings.depth == SYMBOLICATE_FULL;
+        set_state(symbolizer, job, wants_more ? JOB_QUEUED : JOB_DONE);
+    } else if (progress == PROGRESS_CRASHED) {
+        give_up(symbolizer, job, NOTE_SYMBOLS_CRASHED, "the reader of its symbols crashed");
+    } else if (could_have_more) {
+        job->needs_all_memory = true;
+        set_state(symbolizer, job, JOB_QUEUED);
+    } else {
+        give_up(symbolizer, job, NOTE_SYMBOLS_MEMORY, "reading them would pass the memory limit");
+    }
+}
+
+static struct image_lookup lookup_for(const struct symbolizer *symbolizer, const struct job *job)
+{
+    return (struct image_lookup){
+        .image = *job->image,
+        .addresses = {job->addresses, job->recipient.site_count},
+        .debug_directories = symbolizer->settings.debug_directories,
+        .debuginfod = {symbolizer->settings.debuginfod, symbolizer->hurry},
+        .cache = symbolizer->settings.cache,
+        .demangle = symbolizer->settings.demangle,
+        .answer.fd = -1,
+    };
+}
+
+/* Symbol tables are simple enough to risk reading here. DWARF is not. */
+static void run_in_process(struct symbolizer *symbolizer, struct job *job, int error)
+{
+    set_state(symbolizer, job, JOB_DONE);
+    struct image_lookup lookup = lookup_for(symbolizer, job);
+    image_lookup_run(&lookup);
+    answer_apply(&lookup.answer, &job->recipient);
+    buffer_deinit(&lookup.answer.bytes);
+    follow_progress(symbolizer, job);
+    if (job->recipient.progress == PROGRESS_FINISHED &&
+        symbolizer->settings.depth == SYMBOLICATE_FULL) {
+        AUTO_FREE char *why = alloc_format("no process could be started (%s)", strerror(error));
+        give_up(symbolizer, job, NOTE_SYMBOLS_NO_WORKER, why);
+    }
+}
+
+static void start(struct symbolizer *symbolizer, struct job *job, bool is_hurried)
+{
+    /* What the finished ones used is free only once they are gone. */
+    for (size_t i = 0; i < symbolizer->queue_length; i++) {
+        if (symbolizer->queue[i]->state != JOB_RUNNING)
+            worker_stop(&symbolizer->queue[i]->worker);
+    }
+    job->is_hurried = is_hurried;
+    job->recipient.progress = PROGRESS_NONE;
+    struct image_lookup lookup = lookup_for(symbolizer, job);
+    lookup.wants_lines = symbolizer->settings.depth == SYMBOLICATE_FULL && !is_hurried;
+    uint64_t memory =
+        job->needs_all_memory ? symbolizer->settings.memory_budget : symbolizer->memory_share;
+
+    int error = worker_start(&job->worker, &lookup, memory);
+    if (!error)
+        set_state(symbolizer, job, JOB_RUNNING);
+    else if (symbolizer->running == 0) /* or else there may be room when one has ended */
+        run_in_process(symbolizer, job, error);
+}
+
+static void start_what_fits(struct symbolizer *symbolizer)
+{
+    bool hurry = deadline_passed(symbolizer->hurry);
+    for (size_t i = 0; i < symbolizer->queue_length; i++) {
+        struct job *job = symbolizer->queue[i];
+        if (job->state == JOB_RUNNING && job->needs_all_memory)
+            return;
+    }
+    for (size_t i = 0; i < symbolizer->queue_length; i++) {
+        struct job *job = symbolizer->queue[i];
+        if (job->state != JOB_QUEUED || job->needs_all_memory)
+            continue;
+        if (symbolizer->running < symbolizer->slots)
+            start(symbolizer, job, false);
+        else if (hurry && !job->recipient.has_names && symbolizer->running == symbolizer->slots)
+            start(symbolizer, job, true);
+    }
+    for (size_t i = 0; i < symbolizer->queue_length && symbolizer->running == 0; i++) {
+        if (symbolizer->queue[i]->state == JOB_QUEUED)
+            start(symbolizer, symbolizer->queue[i], false);
+    }
+}
+
+static void receive(struct symbolizer *symbolizer, struct deadline until)
+{
+    struct pollfd watches[WORKERS_MAX + 1];
+    struct job *watched[WORKERS_MAX + 1];
+    size_t count = 0;
+    for (size_t i = 0; i < symbolizer->queue_length; i++) {
+        struct job *job = symbolizer->queue[i];
+        if (job->state == JOB_RUNNING) {
+            watched[count] = job;
+            watches[count++] = (struct pollfd){.fd = job->worker.answer.fd, .events = POLLIN};
+        }
+    }
+    if (count == 0 || poll(watches, count, deadline_poll_timeout(until)) <= 0)
+        return;
+    for (size_t i = 0; i < count; i++) {
+        if (watches[i].revents) {
+            worker_receive(&watched[i]->worker, &watched[i]->recipient);
+            follow_progress(symbolizer, watched[i]);
+        }
+    }
+}
+
+static void wait_for_job(struct symbolizer *symbolizer, const struct job *awaited)
+{
+    struct deadline deadline = symbolizer->settings.deadline;
+    while (awaited->state != JOB_DONE) {
+        receive(symbolizer, deadline_passed(symbolizer->hurry) ? deadline : symbolizer->hurry);
+        if (!deadline_passed(deadline)) {
+            start_what_fits(symbolizer);
+            continue;
+        }
+        for (size_t i = 0; i < symbolizer->queue_length; i++) {
+            if (symbolizer->queue[i]->state != JOB_DONE)
+                give_up(symbolizer, symbolizer->queue[i], NOTE_SYMBOLS_DEADLINE, "time ran out");
+        }
+    }
+}
+
+struct symbol_settings symbol_settings_for(const struct options *options, struct deadline deadline)
+{
+    return (struct symbol_settings){
+        .depth = (enum option_symbolicate)options->symbolicate,
+        .demangle = options->demangle,
+        .debug_directories = options->debug_dir,
+        .debuginfod = options->debuginfod,
+        .cache = strcmp(options->cache, "no") == 0 ? NULL : options->cache,
+        .memory_budget = UINT64_MAX,
+        .deadline = deadline,
+    };
+}
+
+struct symbolizer *symbolizer_create(struct report *report, const struct symbol_settings *settings)
+{
+    struct symbolizer *symbolizer = alloc_zeroed(1, sizeof *symbolizer);
+    symbolizer->report = report;
+    symbolizer->settings = *settings;
+    symbolizer->hurry = deadline_share(settings->deadline, HURRY_PERCENT);
+    if (settings->depth != SYMBOLICATE_OFF)
+        plan(symbolizer);
+    if (!deadline_passed(settings->deadline))
+        start_what_fits(symbolizer);
+    return symbolizer;
+}
+
+void symbolizer_destroy(struct symbolizer *symbolizer)
+{
+    if (!symbolizer)
+        return;
+    for (size_t i = 0; i < symbolizer->queue_length; i++)
+        worker_stop(&symbolizer->queue[i]->worker);
+    arena_deinit(&symbolizer->arena);
+    free(symbolizer);
+}
+
+void symbolizer_wait_for(struct symbolizer *symbolizer, const struct stack *stack)
+{
+    for (size_t i = 0; i < stack->count; i++) {
+        const struct job *job = job_of(symbolizer, stack->frames[i].site);
+        if (job && job->image)
+            wait_for_job(symbolizer, job);
+    }
+}
+
+void symbolizer_wait_for_all(struct symbolizer *symbolizer)
+{
+    for (size_t i = 0; i < symbolizer->queue_length; i++)
+        wait_for_job(symbolizer, symbolizer->queue[i]);
+}

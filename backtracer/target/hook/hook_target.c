@@ -1,0 +1,224 @@
+#include "backtracer/target/hook/hook_target.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#include "backtracer/arch/arch.h"
+#include "backtracer/base/alloc.h"
+#include "protocol/messages.h"
+#include "protocol/version.h"
+
+enum {
+    GREETING_PATIENCE_MS = 5000,
+    /* Most replies come sooner than a CPU that went idle would wake for them. */
+    SPIN_NS = 80000,
+};
+
+_Static_assert((int)TARGET_BATCH_MAX <= (int)WIRE_SPANS_MAX, "a batch is one request");
+
+static bool send_request(struct hook_target *hook, enum wire_operation operation,
+                         const void *payload, size_t size)
+{
+    uint32_t header[2] = {operation};
+    struct iovec parts[] = {{header, sizeof header}, {(void *)payload, size}};
+    struct msghdr message = {.msg_iov = parts, .msg_iovlen = COUNT_OF(parts)};
+    if (!hook->lost && sendmsg(hook->socket, &message, MSG_NOSIGNAL | MSG_DONTWAIT) < 0)
+        hook->lost = true;
+    return !hook->lost;
+}
+
+/* Returns the message's full size, or -1. `*fd` gets the descriptor that came with it, or -1. */
+static ssize_t receive(struct hook_target *hook, struct iovec *parts, size_t count, int *fd)
+{
+    union {
+        struct cmsghdr header;
+        char bytes[CMSG_LEN(sizeof *fd)];
+    } control = {0};
+    struct msghdr message = {.msg_iov = parts, .msg_iovlen = count};
+    ssize_t size = -1;
+    struct deadline spin = {monotonic_ns() + SPIN_NS};
+    while (!hook->lost && size <= 0) {
+        /* Without room for them, the kernel discards descriptors that we did not ask for. */
+        message.msg_control = fd ? &control : NULL;
+        message.msg_controllen = fd ? sizeof control.bytes : 0;
+        size = recvmsg(hook->socket, &message, MSG_DONTWAIT | MSG_TRUNC | MSG_CMSG_CLOEXEC);
+        if (size <= 0)
+            hook->lost =
+                !size || errno != EAGAIN ||
+                (deadline_passed(spin) && !deadline_wait(hook->deadline, hook->socket, POLLIN));
+    }
+    if (fd) {
+        *fd = -1;
+        if (control.header.cmsg_type == SCM_RIGHTS &&
+            control.header.cmsg_len == sizeof control.bytes)
+            memcpy(fd, CMSG_DATA(&control.header), sizeof *fd);
+    }
+    return hook->lost ? -1 : size;
+}
+
+/* Returns the size of the payload, or -errno. */
+static ssize_t receive_reply(struct hook_target *hook, void *payload, size_t capacity, int *fd)
+{
+    struct wire_reply reply;
+    struct iovec parts[] = {{&reply, sizeof reply}, {payload, capacity}};
+    ssize_t size = receive(hook, parts, COUNT_OF(parts), fd) - (ssize_t)sizeof reply;
+    if (size < 0 || (size_t)size > capacity || reply.error < 0)
+        return -EPROTO;
+    return reply.error ? -reply.error : size;
+}
+
+static void read_memory(struct target *target, struct target_read *reads, size_t count)
+{
+    struct hook_target *hook = (struct hook_target *)target;
+    struct wire_span spans[WIRE_SPANS_MAX] = {0};
+    for (size_t i = 0; i < count; i++)
+        spans[i] = (struct wire_span){reads[i].address, reads[i].size};
+    send_request(hook, WIRE_READ, spans, count * sizeof *spans);
+    for (struct target_read *read = reads; read < reads + count; read++)
+        read->succeeded = receive_reply(hook, read->into, read->size, NULL) == (ssize_t)read->size;
+}
+
+static void list_threads(struct target *target, struct thread_records *threads)
+{
+    struct hook_target *hook = (struct hook_target *)target;
+    send_request(hook, WIRE_THREADS, NULL, 0);
+    for (;;) {
+        struct wire_thread batch[WIRE_THREADS_MAX];
+        ssize_t size = receive_reply(hook, batch, sizeof batch, NULL);
+        if (size < (ssize_t)sizeof *batch)
+            return;
+        size_t count = MIN((size_t)size / sizeof *batch, TARGET_THREADS_MAX - threads->count);
+        /* If this allocation abandons us, the unread replies would answer later requests. */
+        hook->lost = true;
+        threads->records =
+            alloc_grow(threads->records, &threads->capacity, threads->count + count, sizeof *batch);
+        hook->lost = deadline_passed(hook->deadline);
+        memcpy(threads->records + threads->count, batch, count * sizeof *batch);
+        threads->count += count;
+    }
+}
+
+static int request_descriptor(struct hook_target *hook, enum wire_operation operation,
+                              const void *payload, size_t size)
+{
+    send_request(hook, operation, payload, size);
+    AUTO_CLOSE int fd = -1;
+    ssize_t result = receive_reply(hook, NULL, 0, &fd);
+    if (result < 0)
+        return (int)result;
+    return fd >= 0 ? take_fd(&fd) : -EMFILE;
+}
+
+static int open_file(struct target *target, const char *path)
+{
+    if (strlen(path) >= WIRE_PATH_MAX)
+        return -ENAMETOOLONG;
+    return request_descriptor((struct hook_target *)target, WIRE_OPEN, path, strlen(path) + 1);
+}
+
+static bool header_matches(const struct wire_header *header, const char *what, size_t size,
+                           struct buffer *problem)
+{
+    if (header->magic != WIRE_MAGIC)
+        buffer_format(problem, "the hook's %s has the wrong magic number", what);
+    else if (header->version != WIRE_VERSION)
+        buffer_format(problem, "the hook's %s has protocol version %u, and we need version %d",
+                      what, header->version, WIRE_VERSION);
+    else if (header->size != size)
+        buffer_format(problem, "the hook's %s has size %u, and we need size %zu", what,
+                      header->size, size);
+    else if (header->machine != arch.elf_machine)
+        buffer_format(problem, "the hook runs on another CPU than %s", arch.name);
+    else
+        return true;
+    buffer_add(problem, "; use the hook that came with this backtracer (" INQUEST_VERSION ")");
+    return false;
+}
+
+static enum hook_greeting read_context(struct hook_target *hook, struct buffer *problem)
+{
+    struct target *target = &hook->target;
+    struct crash_context *context = &target->context;
+    /* Another release's may be shorter, and end where memory does. */
+    struct wire_header header;
+    struct target_read reads[] = {{hook->context_address, sizeof header, &header},
+                                  {hook->context_address, sizeof *context, context}};
+    read_memory(target, reads, COUNT_OF(reads));
+    if (reads[0].succeeded && !header_matches(&header, "crash context", sizeof *context, problem))
+        return HOOK_MISMATCHED;
+    if (!reads[0].succeeded || !reads[1].succeeded) {
+        buffer_add(problem, "cannot read the crash context");
+        return HOOK_ABSENT;
+    }
+    /* A filter has kept the hook from the clock. */
+    if (!context->realtime_ns)
+        context->monotonic_ns = monotonic_ns();
+    return HOOK_UNDERSTOOD;
+}
+
+enum hook_greeting hook_target_init(struct hook_target *hook, int socket, struct buffer *problem)
+{
+    static const struct target_ops ops = {read_memory, list_threads, open_file};
+    *hook = (struct hook_target){
+        /* Not /proc/self, which is empty once the main thread has exited. */
+        .target = {.ops = &ops,
+                   .proc_directory = "/proc/thread-self",
+                   .main_map = "/proc/self/maps"},
+        .socket = socket,
+        .deadline = deadline_after(monotonic_ns(), GREETING_PATIENCE_MS),
+    };
+
+    struct wire_hello hello = {0};
+    ssize_t size = receive(hook, &(struct iovec){&hello, sizeof hello}, 1, &hook->output);
+    if (size < 0) {
+        buffer_add(problem, "no hello from the hook");
+        return HOOK_ABSENT;
+    }
+    if (size != sizeof hello)
+        hello.header.size = (uint32_t)size;
+    if (!header_matches(&hello.header, "hello", sizeof hello, problem))
+        return HOOK_MISMATCHED;
+    hook->context_address = hello.context_address;
+    return read_context(hook, problem);
+}
+
+void hook_target_deinit(struct hook_target *hook)
+{
+    close_fd_at(&hook->output);
+}
+
+int hook_target_open_sink(struct hook_target *hook, enum wire_sink sink)
+{
+    uint32_t number = sink;
+    return request_descriptor(hook, WIRE_OPEN_SINK, &number, sizeof number);
+}
+
+int hook_target_write(struct hook_target *hook, int stream, const char *bytes, size_t size)
+{
+    send_request(hook, stream == STDOUT_FILENO ? WIRE_WRITE_STDOUT : WIRE_WRITE_STDERR, bytes,
+                 size);
+    return (int)-receive_reply(hook, NULL, 0, NULL);
+}
+
+int hook_target_pause(struct hook_target *hook)
+{
+    uint32_t pid = (uint32_t)getpid();
+    int terminal = request_descriptor(hook, WIRE_PAUSE, &pid, sizeof pid);
+    if (terminal >= 0) {
+        hook->deadline = DEADLINE_NEVER;
+        alarm(0); /* the hook set it before it executed us */
+        /* A debugger that held the socket would hide our death from the hook. */
+        fcntl(hook->socket, F_SETFD, FD_CLOEXEC);
+    }
+    return terminal;
+}
+
+void hook_target_finish(struct hook_target *hook)
+{
+    /* Even a server that we stopped listening to must hear this, or it writes a second report. */
+    hook->lost = false;
+    send_request(hook, WIRE_DONE, NULL, 0);
+}

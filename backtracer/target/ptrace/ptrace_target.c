@@ -1,0 +1,254 @@
+#include "backtracer/target/ptrace/ptrace_target.h"
+
+#include <bsd/string.h>
+#include <elf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <sched.h>
+#include <sys/ptrace.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <time.h>
+
+#include "backtracer/base/alloc.h"
+#include "backtracer/target/proc/own_filter.h"
+#include "backtracer/target/published.h"
+
+enum {
+    /* For a process that is caught in an exec, or was let go by a tracer a moment ago. */
+    TRIES_MAX = 4,
+    RETRY_PAUSE_MS = 5
+};
+
+static void read_memory(struct target *target, struct target_read *reads, size_t count)
+{
+    int memory = ((struct ptrace_target *)target)->memory;
+    for (struct target_read *read = reads; read < reads + count; read++)
+        read->succeeded =
+            pread(memory, read->into, read->size, (off_t)read->address) == (ssize_t)read->size;
+}
+
+static void list_threads(struct target *target, struct thread_records *threads)
+{
+    struct ptrace_target *traced = (struct ptrace_target *)target;
+    *threads = traced->tracer->records;
+    traced->tracer->records = (struct thread_records){0};
+    for (size_t i = 0; i < threads->count; i++)
+        published_add_facts(&traced->published, target, &threads->records[i]);
+}
+
+/* The process chooses these paths, and opening a device with our rights could have effects. */
+static int open_file(struct target *target, const char *path)
+{
+    const char *proc = target->proc_directory;
+    AUTO_FREE char *full = strncmp(path, proc, strlen(proc)) == 0
+                               ? alloc_string(path)
+                               : alloc_format("%s/root/%s", proc, path);
+    struct stat status;
+    if (stat(full, &status) != 0)
+        return -errno;
+    if (!S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode))
+        return -EINVAL;
+    int fd = open(full, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    return fd < 0 ? -errno : fd;
+}
+
+static int yama_scope(void)
+{
+    AUTO_CLOSE int fd = open("/proc/sys/kernel/yama/ptrace_scope", O_RDONLY | O_CLOEXEC);
+    char digit;
+    return fd >= 0 && read(fd, &digit, 1) == 1 ? digit - '0' : 0;
+}
+
+static pid_t find_tracer(pid_t pid)
+{
+    CLEANUP(tasks_deinit) struct tasks tasks = {0};
+    tasks_read(&tasks, pid);
+    for (size_t i = 0; i < tasks.count; i++) {
+        if (tasks.all[i].tracer)
+            return tasks.all[i].tracer;
+    }
+    return 0;
+}
+
+/* Another command like this one soon lets go. */
+static bool is_one_of_us(pid_t tracer)
+{
+    AUTO_BUFFER struct buffer name = {0};
+    int error = task_read_file(&(struct task){tracer, tracer}, "comm", &name);
+    return error == ENOENT || error == ESRCH || strcmp(buffer_text(&name), "inquest\n") == 0;
+}
+
+static void explain_refusal(pid_t pid, int error, struct buffer *problem)
+{
+    pid_t tracer = find_tracer(pid);
+    if (error == ETIMEDOUT)
+        buffer_add(problem, "it did not stop in time, and may be stuck in the kernel");
+    else if (error != EPERM && error != EACCES)
+        buffer_add(problem, strerror(error));
+    else if (tracer)
+        buffer_format(problem, "process %d traces it already", tracer);
+    else if (yama_scope())
+        buffer_format(problem, "Yama's kernel.yama.ptrace_scope is %d, which %s", yama_scope(),
+                      yama_scope() < 3 ? "asks for CAP_SYS_PTRACE" : "forbids it");
+    else
+        buffer_add(problem, "that takes CAP_SYS_PTRACE, or a security module forbids it");
+}
+
+static bool shares(const struct task *task, const char *name, const char *ours)
+{
+    AUTO_CLOSE int fd = task_open(task, name, O_PATH);
+    struct stat here, there;
+    return fd < 0 || fstat(fd, &there) != 0 || stat(ours, &here) != 0 ||
+           (here.st_dev == there.st_dev && here.st_ino == there.st_ino);
+}
+
+/* It stays unknown if the process has a name of its own, where we may not go. */
+static void read_hostname(struct crash_context *context, const struct task *task)
+{
+    static const char own_namespace[] = "/proc/thread-self/ns/uts";
+    if (shares(task, "ns/uts", own_namespace)) {
+        gethostname(context->hostname, sizeof context->hostname - 1);
+        return;
+    }
+    AUTO_CLOSE int home = open(own_namespace, O_RDONLY | O_CLOEXEC);
+    AUTO_CLOSE int away = task_open(task, "ns/uts", O_RDONLY);
+    if (own_filter_spares((struct trial_call)TRIAL_CALL(setns, -1, CLONE_NEWUTS)) &&
+        setns(away, CLONE_NEWUTS) == 0) {
+        gethostname(context->hostname, sizeof context->hostname - 1);
+        setns(home, CLONE_NEWUTS);
+    }
+}
+
+static void read_auxiliary_vector(struct crash_context *context, const struct task *task)
+{
+    AUTO_BUFFER struct buffer vector = {0};
+    task_read_file(task, "auxv", &vector);
+    Elf64_auxv_t entry;
+    for (size_t at = 0; at + sizeof entry <= vector.length; at += sizeof entry) {
+        memcpy(&entry, vector.bytes + at, sizeof entry);
+        if (entry.a_type == AT_PHDR)
+            context->program_headers.address = entry.a_un.a_val;
+        else if (entry.a_type == AT_PHNUM)
+            context->program_headers.size = entry.a_un.a_val * sizeof(Elf64_Phdr);
+        else if (entry.a_type == AT_SYSINFO_EHDR)
+            context->vdso = entry.a_un.a_val;
+        else if (entry.a_type == AT_EXECFN)
+            context->executable_name = entry.a_un.a_val;
+    }
+}
+
+static void describe(struct crash_context *context, const struct task *task)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    context->realtime_ns = now.tv_sec * NS_PER_SECOND + now.tv_nsec;
+    context->kind = WIRE_KIND_DUMP;
+    context->pid = task->inner_pid;
+    context->tid = task->inner_tid;
+    AUTO_BUFFER struct buffer name = {0};
+    if (task_read_file(task, "../../comm", &name) == 0)
+        strlcpy(context->process_name, buffer_text(&name), MIN(name.length, WIRE_NAME_SIZE));
+    read_auxiliary_vector(context, task);
+}
+
+/* Learns what can be read without stopping the process. Returns 0 or an errno. */
+static int look(struct ptrace_target *traced, const struct task *task)
+{
+    struct target *target = &traced->target;
+    struct crash_context *context = &target->context;
+    close_fd_at(&traced->memory);
+    traced->memory = task_open(task, "mem", O_RDONLY);
+    if (traced->memory < 0)
+        return errno == ENOENT ? ESRCH : errno;
+    target->proc_directory = arena_format(&traced->arena, "/proc/%d/task/%d", task->pid, task->tid);
+    if (!shares(task, "root", "/") || !shares(task, "ns/mnt", "/proc/self/ns/mnt"))
+        target->root = arena_format(&traced->arena, "%s/root", target->proc_directory);
+    describe(context, task);
+
+    CLEANUP(process_deinit) struct process process;
+    process_init(&process, target);
+    const struct image *libc = process_libc(&process);
+    traced->libc = (struct wire_span){libc ? libc->start : 0, libc ? libc->end - libc->start : 0};
+    const struct image *hook = published_find(&process, &traced->published);
+    context->hook_code = hook ? hook->start : 0;
+    context->options = traced->published.options;
+    context->start_directory = traced->published.start_directory;
+    context->annotations = traced->published.annotations;
+    context->journal_slabs = traced->published.journal_slabs;
+    return process.map.count ? 0 : ESRCH;
+}
+
+static bool is_unwanted(const struct ptrace_target *traced)
+{
+    return traced->published.header.magic && !traced->published.answers_dumps;
+}
+
+static int try_to_stop(struct ptrace_target *traced, pid_t pid, struct deadline deadline)
+{
+    struct task first;
+    if (!task_read_first(&first, pid))
+        return ESRCH;
+    int error = look(traced, &first);
+    if (error || is_unwanted(traced))
+        return error;
+    read_hostname(&traced->target.context, &first);
+    traced->tracer = tracer_stop(pid, traced->libc, deadline);
+    /* It may have become another program meanwhile. */
+    error = traced->tracer ? look(traced, &traced->tracer->witness) : errno;
+    if (error)
+        ptrace_target_resume(traced);
+    return error;
+}
+
+static bool may_call_ptrace(void)
+{
+    /* No thread has this id, so only a filter gives another error. */
+    return own_filter_spares((struct trial_call)TRIAL_CALL(ptrace, PTRACE_SEIZE)) &&
+           ptrace(PTRACE_SEIZE, 0, 0, 0) != 0 && errno == ESRCH;
+}
+
+enum trace_outcome ptrace_target_init(struct ptrace_target *traced, pid_t pid,
+                                      struct deadline deadline, struct buffer *problem)
+{
+    static const struct target_ops ops = {read_memory, list_threads, open_file};
+    *traced = (struct ptrace_target){{&ops, {.monotonic_ns = monotonic_ns()}}, .memory = -1};
+    traced->target.cache_limit = 1; /* until there is a budget */
+    if (!may_call_ptrace()) {
+        buffer_add(problem, own_filter_exists() ? "our seccomp filter forbids ptrace"
+                                                : "this system has no ptrace");
+        return TRACE_IMPOSSIBLE;
+    }
+    for (int tries = 0, error; (error = try_to_stop(traced, pid, deadline));) {
+        pid_t tracer = error == EPERM ? find_tracer(pid) : 0;
+        bool may_pass = tracer ? is_one_of_us(tracer)
+                               : (error == EPERM || error == ESRCH) && ++tries < TRIES_MAX;
+        if (!may_pass || deadline_passed(deadline)) {
+            explain_refusal(pid, error, problem);
+            return TRACE_IMPOSSIBLE;
+        }
+        tries *= !tracer;
+        /* Two commands that each hold some threads must not come back together. */
+        poll(NULL, 0, 1 + (int)(monotonic_ns() / 1000 % (2 * RETRY_PAUSE_MS)));
+    }
+    if (is_unwanted(traced))
+        return TRACE_REFUSED;
+    traced->target.context.flags = (traced->tracer->missed ? WIRE_THREADS_MISSED : 0) |
+                                   (traced->tracer->asleep ? WIRE_THREADS_ASLEEP : 0);
+    return TRACE_BEGUN;
+}
+
+void ptrace_target_resume(struct ptrace_target *traced)
+{
+    tracer_resume(traced->tracer);
+    traced->tracer = NULL;
+}
+
+void ptrace_target_deinit(struct ptrace_target *traced)
+{
+    ptrace_target_resume(traced);
+    if (traced->target.ops)
+        close_fd_at(&traced->memory);
+    arena_deinit(&traced->arena);
+}
