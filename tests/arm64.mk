@@ -5,7 +5,8 @@ ARM64_TOOLS := aarch64-linux-gnu-
 ARM64_BUILD_PACKAGES := gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 ARM64_PACKAGES := $(ARM64_BUILD_PACKAGES) g++-aarch64-linux-gnu gcc libc6-dev \
 	pkgconf procps python3-pytest python3-pytest-xdist python3-seccomp python3-jsonschema util-linux
-ARM64_TESTS := $(patsubst %,tests/test_%.py,arm64 diagnosis own_handlers secrets signals stacks threads)
+test_files = $(foreach name,$(1),$(wildcard tests/*/test_$(name).py))
+ARM64_TESTS := $(call test_files,arm64 diagnosis own_handlers secrets signals stacks threads)
 
 # Each machine is a set of flags for qemu, and one for the compiler.
 ARM64_MACHINES := plain signed large-pages

@@ -4,10 +4,10 @@ VM_ARM64_PACKAGES := bubblewrap e2fsprogs g++-aarch64-linux-gnu gcc-aarch64-linu
 	libc6-dev-arm64-cross pkgconf python3 qemu-system-arm
 VM_ARM64_GUEST_PACKAGES := binutils bubblewrap gdb hostname libisal2 libjemalloc2 \
 	libstdc++6 procps strace python3-jsonschema python3-pytest python3-seccomp
-VM_ARM64_TESTS := $(patsubst %,tests/test_%.py,api arm64 daemon diagnosis dump dump_harm \
+VM_ARM64_TESTS := $(call test_files,api arm64 daemon diagnosis dump dump_harm \
 	dump_sleep footprint heap_crash heap_graph own_handlers records \
 	seccomp signals silent_crashes stacks threads)
-VM_ARM64_TESTS += $(addprefix tests/test_heap_command.py::test_,crash_report_and_show \
+VM_ARM64_TESTS += $(addprefix tests/heap/test_heap_command.py::test_,crash_report_and_show \
 	thread_that_is_left_asleep)
 
 VM_ARM64_PREFIX := $(call arm64_build,signed)/obj/vm/prefix

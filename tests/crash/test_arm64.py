@@ -7,7 +7,7 @@ from signal import SIGBUS, SIGILL, SIGSEGV, SIGTRAP
 import pytest
 
 from harness import machine, marker, output_of, run
-from test_api import FRAME_POINTERS, link
+from hook.test_api import FRAME_POINTERS, link
 from test_signals import require_core_files
 
 pytestmark = pytest.mark.skipif(machine.CPU != "aarch64", reason="`make test-arm64` runs these")

@@ -13,7 +13,7 @@ from harness import Process, Report, machine, run, wait_until
 from harness.living import WAYS, hooked_ways
 from harness.process import output_of
 from harness.sandbox import under_filter
-from test_dump_access import AS_NOBODY, STRANGER_WHO_MAY_SIGNAL, needs_root
+from dump.test_dump_access import AS_NOBODY, STRANGER_WHO_MAY_SIGNAL, needs_root
 
 FORMATS = ["text", "json", "dot"]
 ODD_NAME = 'a"];b->c[x:"\\N&lt;\033[31m/home/alice/é'

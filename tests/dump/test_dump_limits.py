@@ -12,7 +12,7 @@ from harness import ROOT, Process, output_of, run, wait_until
 from harness.living import hooked_ways
 from harness.sandbox import under_filter
 from test_dump_access import assert_left_alone
-from test_memory_budget import MIB, v2
+from symbols.test_memory_budget import MIB, v2
 
 # Of what Docker's default profile refuses, the calls that are anywhere near our business.
 DOCKER = dict.fromkeys(["ptrace", "process_vm_readv", "setns", "unshare", "kcmp", "pidfd_getfd",
