@@ -4,8 +4,11 @@
 #include <stddef.h>
 
 #include "backtracer/arch/effects/effect.h"
+#include "backtracer/arch/fault.h"
 #include "backtracer/arch/registers.h"
 #include "backtracer/base/page_cache.h"
+
+struct wire_signal;
 
 struct register_name {
     const char *name;

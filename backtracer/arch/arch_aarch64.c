@@ -6,6 +6,8 @@
 #include <sys/syscall.h>
 #include <ucontext.h>
 
+#include "protocol/crash_context.h"
+
 enum dwarf_register {
     X0 = 0,
     X8 = 8,

@@ -6,6 +6,8 @@
 #include <string.h>
 #include <ucontext.h>
 
+#include "protocol/crash_context.h"
+
 enum dwarf_register {
     RAX,
     RDX,

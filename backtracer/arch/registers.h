@@ -4,10 +4,12 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "protocol/crash_context.h"
+enum {
+    REGISTER_COUNT = 36 /* the flags follow the pc */
+};
 
 struct registers {
-    uint64_t values[WIRE_REGISTER_COUNT];
+    uint64_t values[REGISTER_COUNT];
     uint64_t known; /* a bit for each */
 };
 
@@ -15,7 +17,7 @@ struct registers {
 
 static inline bool registers_has(const struct registers *registers, uint64_t number)
 {
-    return number < WIRE_REGISTER_COUNT && (registers->known & REGISTER_BIT(number));
+    return number < REGISTER_COUNT && (registers->known & REGISTER_BIT(number));
 }
 
 static inline void registers_set(struct registers *registers, int number, uint64_t value)

@@ -11,6 +11,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "backtracer/arch/frame.h"
 #include "backtracer/base/address_table.h"
 #include "backtracer/base/arena.h"
 #include "backtracer/base/notes.h"
@@ -47,11 +48,6 @@ struct source_call {
     uint32_t column;
 };
 
-enum site_kind {
-    SITE_PC,     /* the instruction that was about to run */
-    SITE_RETURN, /* a return address: the call is the instruction before it */
-};
-
 /* A code address. Frames at the same address share one site, so each is looked up once. */
 struct site {
     uint64_t address;
@@ -65,14 +61,6 @@ struct site {
     /* Innermost first: all but the last are inlined. Empty until the symbols stage knows more. */
     const struct source_call *calls;
     size_t call_count;
-};
-
-/* How a frame was found, from certain to guessed. */
-enum frame_trust {
-    TRUST_CONTEXT,
-    TRUST_CFI,
-    TRUST_FRAME_POINTER,
-    TRUST_SCAN
 };
 
 struct frame {

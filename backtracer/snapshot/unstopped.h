@@ -7,6 +7,7 @@
 #include <stddef.h>
 
 #include "backtracer/arch/registers.h"
+#include "protocol/crash_context.h"
 
 struct capture;
 

@@ -149,7 +149,7 @@ static enum step_result follow_rules(struct frame_state *state, Dwarf_Frame *rul
 
     caller->known = 0;
     registers_set(caller, arch.sp, state->cfa);
-    for (int number = 0; number < WIRE_REGISTER_COUNT; number++) {
+    for (int number = 0; number < REGISTER_COUNT; number++) {
         if (!(arch.preserved & REGISTER_BIT(number)))
             continue;
         /* libdw calls some preserved registers undefined where no rule mentions them. */

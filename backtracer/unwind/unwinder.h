@@ -4,8 +4,8 @@
  */
 #pragma once
 
+#include "backtracer/arch/frame.h"
 #include "backtracer/arch/registers.h"
-#include "backtracer/report/report.h"
 #include "backtracer/target/process.h"
 #include "protocol/options.h"
 
