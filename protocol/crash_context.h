@@ -127,7 +127,7 @@ struct crash_context {
     int32_t selected_tid; /* the thread that stalled, or the only one that is wanted */
     struct wire_span subject;
     int64_t deadline_ms; /* if not zero, in place of the option */
-    uint64_t unused;
+    uint64_t reserved_1;
 
     /* See api_records.h. */
     uint64_t annotations;   /* WIRE_ANNOTATIONS of wire_annotation */

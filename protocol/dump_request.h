@@ -1,13 +1,13 @@
 /*
  * How `inquest dump` reaches a hook, which has no thread and no descriptor to listen with.
  *
- * The command listens on an abstract SOCK_SEQPACKET socket and rings: it queues a signal whose
- * siginfo is a `struct wire_ring`. The hook connects, checks who listens, and reads one request.
- * Then it runs its own backtracer, which sends the report as records. The requester never meets the
- * memory server.
+ * The command listens on an abstract SOCK_SEQPACKET socket and queues the request signal, with a
+ * `struct wire_siginfo`. The hook connects, checks who listens, and reads one request. Then it runs
+ * its own backtracer, which sends the report as records. The requester never meets the memory
+ * server.
  *
  * The hook's child holds the connection open until it exits, and signals nobody. So the command
- * waits for the hang-up and rings once more, with no nonce, and the hook reaps the child.
+ * waits for the hang-up and signals once more, with no nonce, and the hook reaps the child.
  */
 #pragma once
 
@@ -19,26 +19,26 @@
 #include "protocol/sleeping_call.h"
 
 /* Followed by the nonce in lower-case hex, and no NUL. */
-#define BELL_SOCKET_PREFIX "inquest-dump-"
+#define REQUEST_SOCKET_PREFIX "inquest-dump-"
 
 enum {
-    BELL_TAG = WIRE_MAGIC + 1,
+    REQUEST_TAG = WIRE_MAGIC + 1,
     /* Neither does anything to a running process by default, so one may meet an exec. */
-    BELL_SIGNAL = SIGURG,
+    REQUEST_SIGNAL = SIGURG,
     /*
      * Caught only once the program blocks or ignores the other. It is not SIGWINCH, because a stray
      * one of those shuts down Apache and nginx's workers.
      */
-    BELL_SPARE_SIGNAL = SIGCONT,
-    /* The hook stops threads with it. It is never rung, but its being caught hints at a hook. */
+    REQUEST_SPARE_SIGNAL = SIGCONT,
+    /* The hook stops threads with it. No requester sends it, but a handler hints at a hook. */
     STOP_SIGNAL = 33,
     DUMP_RECORD_MAX = 32 * 1024, /* with its type */
 };
 
 /* The start of a siginfo. The kernel passes on no more than these 48 bytes. */
-struct wire_ring {
+struct wire_siginfo {
     int32_t number;
-    int32_t tag;  /* si_errno: BELL_TAG */
+    int32_t tag;  /* si_errno: REQUEST_TAG */
     int32_t code; /* SI_QUEUE */
     uint32_t reserved;
     uint32_t asleep_ms;   /* for how long the thread has slept, rounded up; 0 if that is unknown */
@@ -49,13 +49,13 @@ struct wire_ring {
     uint64_t first_argument;
 };
 
-static inline bool is_ring(const siginfo_t *info)
+static inline bool is_request_signal(const siginfo_t *info)
 {
-    return info->si_code == SI_QUEUE && info->si_errno == BELL_TAG;
+    return info->si_code == SI_QUEUE && info->si_errno == REQUEST_TAG;
 }
 
 enum heap_request_flags {
-    HEAP_WITH_GRAPH = 1 << 0, /* every object and pointer, besides the answers */
+    HEAP_WITH_GRAPH = 1 << 0, /* every object and pointer, besides the findings */
     HEAP_LAST_TRY = 1 << 1,   /* report damage, in place of DUMP_RECORD_AGAIN */
 };
 
@@ -75,10 +75,10 @@ enum dump_record {
     DUMP_RECORD_DATA = 'd',     /* a piece of the report, which is JSON */
     DUMP_RECORD_END = 'z',      /* the report is whole */
     DUMP_RECORD_ERROR = 'e',    /* there will be none; the text says why */
-    DUMP_RECORD_BUSY = 'b',     /* ring again in a moment */
+    DUMP_RECORD_BUSY = 'b',     /* signal again in a moment */
     DUMP_RECORD_PROGRESS = 'p', /* a few words on how far it has got */
     DUMP_RECORD_AGAIN = 'a',    /* the heap may only have been caught changing: ask anew */
 };
 
-_Static_assert(sizeof(struct wire_ring) == 48, "the wire layout is fixed");
+_Static_assert(sizeof(struct wire_siginfo) == 48, "the wire layout is fixed");
 _Static_assert(sizeof(struct wire_dump_request) == 1024, "the wire layout is fixed");

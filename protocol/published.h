@@ -18,16 +18,15 @@ struct wire_thread_facts {
 struct wire_published {
     struct wire_header header; /* zero until the hook has loaded */
     uint32_t answers_dumps;    /* false under dump=no or enable=no */
-    uint32_t unused;
+    uint32_t reserved_1;
     uint64_t thread_facts_offset; /* from each thread's thread pointer to its wire_thread_facts */
 
     /* The fields of the same names in the crash context. */
     struct wire_span options;
     struct wire_span start_directory;
-    uint64_t padding;
     uint64_t annotations;
     uint64_t journal_slabs;
-    uint8_t reserved[40];
+    uint8_t reserved[48];
 };
 
 _Static_assert(sizeof(struct wire_published) == 128, "the wire layout is fixed");

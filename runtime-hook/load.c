@@ -30,7 +30,7 @@ static void start_watching(void)
 {
     const struct options *options = &settings.options;
     uint64_t signals = (uint64_t)options->signals;
-    uint64_t bell = options->dump ? SIGNAL_BIT(BELL_SIGNAL) : 0;
+    uint64_t bell = options->dump ? SIGNAL_BIT(REQUEST_SIGNAL) : 0;
     threads_init();
     dispatch_install(signals | bell |
                      (options->dump_signal ? SIGNAL_BIT(options->dump_signal) : 0));

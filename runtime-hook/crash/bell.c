@@ -25,7 +25,7 @@ static int connect_to(uint64_t nonce)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     size_t length = line_print(address.sun_path + 1, sizeof address.sun_path - 1,
-                               BELL_SOCKET_PREFIX "%x", nonce);
+                               REQUEST_SOCKET_PREFIX "%x", nonce);
     files_allow_eviction(false);
     return files_connect(&address, 1 + length);
 }

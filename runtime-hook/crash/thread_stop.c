@@ -126,7 +126,7 @@ static bool is_best_left_asleep(const struct sleeping_call *call)
 }
 
 /* For a process that lives on. False if the thread is to be left alone. */
-static bool prepare_gentle_stop(const struct census *census, int32_t tid, struct wire_ring *ring)
+static bool prepare_gentle_stop(const struct census *census, int32_t tid, struct wire_siginfo *ring)
 {
     struct sleeping_call call;
     if (thread_list_read_call(tid, &call) && call.number != SYS_execve) {
@@ -139,8 +139,8 @@ static bool prepare_gentle_stop(const struct census *census, int32_t tid, struct
     uint64_t blocked;
     ring->asleep_ms = thread_list_inspect(tid, &blocked) == THREAD_RUNNING;
     /* It may be on its way into an exec that libc knows nothing of, after which 33 would kill. */
-    if (census->has_bell && ring->asleep_ms && !(blocked & SIGNAL_BIT(BELL_SIGNAL)))
-        ring->number = BELL_SIGNAL;
+    if (census->has_bell && ring->asleep_ms && !(blocked & SIGNAL_BIT(REQUEST_SIGNAL)))
+        ring->number = REQUEST_SIGNAL;
     return true;
 }
 
@@ -149,7 +149,7 @@ static enum standing send_stop(struct census *census, int32_t tid)
     struct incident *incident = census->incident;
     union {
         siginfo_t info;
-        struct wire_ring ring;
+        struct wire_siginfo ring;
     } stop = {.info = {.si_signo = STOP_SIGNAL, .si_errno = STOP_TAG, .si_code = SI_QUEUE}};
     if (incident->spare_memory - census->memory_floor < MEMORY_PER_THREAD)
         return UNREACHABLE;
@@ -219,7 +219,7 @@ void thread_stop_all(struct incident *incident)
         incident->context.flags |= WIRE_THREADS_MISSED;
         return;
     }
-    census.has_bell = !census.is_for_good && dispatch_is_entry(sys_handler_of(BELL_SIGNAL));
+    census.has_bell = !census.is_for_good && dispatch_is_entry(sys_handler_of(REQUEST_SIGNAL));
     clear_roster();
 
     /* A running thread may create another, so only a pass that finds all stopped is final. */

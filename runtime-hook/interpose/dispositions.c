@@ -51,7 +51,7 @@ static int change_action(int number, const struct sigaction *action, struct siga
         /* libc would add this flag, and it would read back. */
         if (!raw.handler && (dispatch.watched & SIGNAL_BIT(number)))
             raw.flags |= KERNEL_SA_RESTORER;
-        if (number == BELL_SIGNAL && action->sa_handler == SIG_IGN)
+        if (number == REQUEST_SIGNAL && action->sa_handler == SIG_IGN)
             dispatch_watch_spare_bell();
         dispatch_disguise(number, &raw);
         disguised = *action;

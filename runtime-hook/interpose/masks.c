@@ -29,7 +29,7 @@ static void hide_in(uint64_t wanted, uint64_t real_before, uint64_t real_now)
 {
     uint64_t real = hidden_mask_change(wanted, real_before);
     go_between(real_now, real);
-    if ((real & SIGNAL_BIT(BELL_SIGNAL)) && !(real & SIGNAL_BIT(BELL_SPARE_SIGNAL)))
+    if ((real & SIGNAL_BIT(REQUEST_SIGNAL)) && !(real & SIGNAL_BIT(REQUEST_SPARE_SIGNAL)))
         dispatch_watch_spare_bell();
 }
 

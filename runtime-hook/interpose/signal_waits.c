@@ -12,7 +12,8 @@
 
 static bool has_bell(const sigset_t *set)
 {
-    return set && (sigset_bits(set) & (SIGNAL_BIT(BELL_SIGNAL) | SIGNAL_BIT(BELL_SPARE_SIGNAL)));
+    return set &&
+           (sigset_bits(set) & (SIGNAL_BIT(REQUEST_SIGNAL) | SIGNAL_BIT(REQUEST_SPARE_SIGNAL)));
 }
 
 __attribute__((noinline)) static int wait_past_rings(const sigset_t *set, siginfo_t *info,
@@ -25,7 +26,7 @@ __attribute__((noinline)) static int wait_past_rings(const sigset_t *set, siginf
         int number = NEXT(sigtimedwait)(set, &taken, limit);
         if (number < 0)
             return number;
-        if (!is_ring(&taken)) {
+        if (!is_request_signal(&taken)) {
             if (info)
                 *info = taken;
             return number;
@@ -64,7 +65,7 @@ EXPORT int sigwait(const sigset_t *set, int *number)
 EXPORT int signalfd(int fd, const sigset_t *set, int flags)
 {
     if (has_bell(set)) {
-        hidden_mask_hideable &= ~SIGNAL_BIT(BELL_SIGNAL);
+        hidden_mask_hideable &= ~SIGNAL_BIT(REQUEST_SIGNAL);
         sigprocmask(SIG_BLOCK, NULL, NULL);
     }
     return NEXT(signalfd)(fd, set, flags);

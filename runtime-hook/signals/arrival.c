@@ -17,9 +17,9 @@
 /* Those that a dump sends. The program must not hear of them. */
 static bool take_if_ours(const struct arrival *arrival, struct call_hint *hint)
 {
-    const struct wire_ring *ring = (const struct wire_ring *)arrival->info;
+    const struct wire_siginfo *ring = (const struct wire_siginfo *)arrival->info;
     bool is_trusted = false;
-    bool is_bell = is_ring(arrival->info);
+    bool is_bell = is_request_signal(arrival->info);
     if (is_bell || thread_stop_is_ours(arrival->info)) {
         hint->arrived_at = sys_now();
         if (ring->code == SI_QUEUE && ring->asleep_ms)

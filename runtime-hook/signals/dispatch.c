@@ -125,9 +125,10 @@ void dispatch_install(uint64_t signals)
 
 void dispatch_watch_spare_bell(void)
 {
-    uint64_t bells = dispatch.watched & (SIGNAL_BIT(BELL_SIGNAL) | SIGNAL_BIT(BELL_SPARE_SIGNAL));
-    if (bells == SIGNAL_BIT(BELL_SIGNAL) && settings.options.dump && !vfork_is_child())
-        dispatch_install(SIGNAL_BIT(BELL_SPARE_SIGNAL));
+    uint64_t bells =
+        dispatch.watched & (SIGNAL_BIT(REQUEST_SIGNAL) | SIGNAL_BIT(REQUEST_SPARE_SIGNAL));
+    if (bells == SIGNAL_BIT(REQUEST_SIGNAL) && settings.options.dump && !vfork_is_child())
+        dispatch_install(SIGNAL_BIT(REQUEST_SPARE_SIGNAL));
 }
 
 void dispatch_narrow(uint64_t signals, bool may_wrap)

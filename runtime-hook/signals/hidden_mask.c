@@ -38,9 +38,9 @@ uint64_t hidden_mask_apparent(uint64_t real_mask)
 
 uint64_t hidden_mask_candidates(uint64_t wanted)
 {
-    bool needs_bell =
-        (wanted & SIGNAL_BIT(BELL_SPARE_SIGNAL)) && !(dispatch.handled & SIGNAL_BIT(BELL_SIGNAL));
-    return hidden_mask_hideable_in(wanted) & ~(needs_bell ? 0 : SIGNAL_BIT(BELL_SIGNAL));
+    bool needs_bell = (wanted & SIGNAL_BIT(REQUEST_SPARE_SIGNAL)) &&
+                      !(dispatch.handled & SIGNAL_BIT(REQUEST_SIGNAL));
+    return hidden_mask_hideable_in(wanted) & ~(needs_bell ? 0 : SIGNAL_BIT(REQUEST_SIGNAL));
 }
 
 uint64_t hidden_mask_change(uint64_t wanted, uint64_t real_before)

@@ -11,7 +11,7 @@
 struct call_hint {
     int64_t arrived_at;
     int64_t asleep_since;
-    const struct wire_ring *ring; /* only from a sender who may run code in this process */
+    const struct wire_siginfo *ring; /* only from a sender who may run code in this process */
 };
 
 struct landing resume_call(const struct arrival *arrival, const struct call_hint *hint);

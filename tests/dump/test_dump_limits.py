@@ -81,7 +81,7 @@ def test_every_call_of_a_ring_is_tried_first(living, tmp_path):
     # The command has lived through these by the time that it rings.
     run(["strace", "-f", "-o", tmp_path / "own", *living(hook=None, rung=True).dump_command()])
     tried = set(re.findall(r"(?:FAILING|TRIAL_CALL)\((\w+)",
-                           (ROOT / "backtracer/target/request/ring_safety.c").read_text()))
+                           (ROOT / "backtracer/target/request/request_safety.c").read_text()))
     made_by_the_program = {"pause"}
     assert "execve" in calls_in(tmp_path / "dump")
     untried = sorted(calls_in(tmp_path / "dump") - tried - calls_in(tmp_path / "own")

@@ -10,19 +10,19 @@
 #include "backtracer/cli/flags.h"
 #include "backtracer/input/report_finder.h"
 #include "backtracer/job/heap_job.h"
-#include "backtracer/target/request/bell.h"
 #include "backtracer/target/request/presence.h"
-#include "backtracer/target/request/ring_safety.h"
+#include "backtracer/target/request/request_channel.h"
+#include "backtracer/target/request/request_safety.h"
 #include "protocol/signal_names.h"
 
 enum {
     /* A program that is starting has no hook yet, so bad news must last this long to count. */
     SETTLING_MS = 100,
     SETTLING_STEP_MS = 5,
-    /* Each ring may disturb a call, so a slow answer must not bring a second. */
+    /* Each signal may disturb a call, so a slow answer must not bring a second. */
     FIRST_PAUSE_MS = 40,
     LONGEST_PAUSE_MS = 320,
-    SPARE_AFTER_MS = 1000, /* of the first bell going unanswered */
+    SPARE_AFTER_MS = 1000, /* of the first signal going unanswered */
     HANG_UP_PATIENCE_MS = 500,
     /* A process closes its descriptors a moment before it can be reaped. */
     EXIT_PAUSE_MS = 2,
@@ -39,7 +39,7 @@ struct progress {
     struct tasks tasks;
     enum presence presence;
     int64_t pause_ms;
-    bool was_rung, was_busy, was_answered;
+    bool was_signalled, was_busy, was_answered;
     int tries; /* that ended in DUMP_RECORD_AGAIN */
 };
 
@@ -72,12 +72,13 @@ static struct deadline next_pause(struct progress *progress)
 }
 
 /* The spare signal may be the program's own, so on an inference it is only the last resort. */
-static bool ring(struct progress *progress, struct bell *bell, bool is_overdue)
+static bool send_signal(struct progress *progress, struct request_channel *channel, bool is_overdue)
 {
     bool prefers_spare = is_overdue && progress->presence == PRESENCE_SEEN;
     const struct tasks *tasks = &progress->tasks;
-    return (prefers_spare && bell_ring(bell, tasks, BELL_SPARE_SIGNAL)) ||
-           bell_ring(bell, tasks, BELL_SIGNAL) || bell_ring(bell, tasks, BELL_SPARE_SIGNAL);
+    return (prefers_spare && request_channel_signal(channel, tasks, REQUEST_SPARE_SIGNAL)) ||
+           request_channel_signal(channel, tasks, REQUEST_SIGNAL) ||
+           request_channel_signal(channel, tasks, REQUEST_SPARE_SIGNAL);
 }
 
 /* The hook blocks even the signals of libc's own while it makes a report. */
@@ -94,10 +95,10 @@ static const char *explain_silence(const struct progress *progress)
 {
     if (progress->was_busy)
         return "it was busy with other reports until the deadline";
-    if (progress->was_rung && progress->tasks.count && progress->tasks.all[0].is_filtered)
+    if (progress->was_signalled && progress->tasks.count && progress->tasks.all[0].is_filtered)
         return "it did not answer before the deadline; its seccomp filter may forbid that, or it "
                "may be stuck in the kernel, out of descriptors, or busy with another report";
-    if (progress->was_rung)
+    if (progress->was_signalled)
         return "it did not answer before the deadline; it may be stuck in the kernel, out of "
                "descriptors, or busy with another report";
     if (seems_busy(&progress->tasks))
@@ -106,44 +107,44 @@ static const char *explain_silence(const struct progress *progress)
            "run this command where it may trace";
 }
 
-static int await_connection(struct progress *progress, const struct bell *bell)
+static int await_connection(struct progress *progress, const struct request_channel *channel)
 {
     do {
         struct deadline pause = next_pause(progress);
-        while (!deadline_passed(pause) && deadline_wait(pause, bell->listener, POLLIN)) {
-            int connection = bell_accept(bell, progress->inquiry->pid);
+        while (!deadline_passed(pause) && deadline_wait(pause, channel->listener, POLLIN)) {
+            int connection = request_channel_accept(channel, progress->inquiry->pid);
             if (connection >= 0)
                 return connection;
         }
-    } while (!deadline_passed(progress->deadline) && bell_is_on_its_way(bell));
+    } while (!deadline_passed(progress->deadline) && request_channel_is_pending(channel));
     return -1;
 }
 
-/* A program may install a filter at any time, so this comes before each ring. */
-static bool may_ring(struct progress *progress)
+/* A program may install a filter at any time, so this comes before each signal. */
+static bool may_signal(struct progress *progress)
 {
-    return find_hook(progress) && ring_is_safe(&progress->tasks, progress->problem);
+    return find_hook(progress) && request_is_safe(&progress->tasks, progress->problem);
 }
 
-/* The listener closes on return, which frees a hook that has answered a second ring too. */
+/* The listener closes on return, which frees a hook that has answered a second signal too. */
 static int reach(struct progress *progress)
 {
-    if (!may_ring(progress))
+    if (!may_signal(progress))
         return -1;
-    CLEANUP(bell_deinit) struct bell bell;
-    if (!bell_init(&bell, &progress->tasks.all[0], progress->problem))
+    CLEANUP(request_channel_deinit) struct request_channel channel;
+    if (!request_channel_init(&channel, &progress->tasks.all[0], progress->problem))
         return -1;
     struct deadline overdue = deadline_after(monotonic_ns(), SPARE_AFTER_MS);
     for (int deaf_ms = 0; deaf_ms <= SETTLING_MS && !deadline_passed(progress->deadline);) {
-        bool was_rung = ring(progress, &bell, deadline_passed(overdue));
-        progress->was_rung |= was_rung;
-        deaf_ms = was_rung || seems_busy(&progress->tasks) ? 0 : deaf_ms + SETTLING_STEP_MS;
-        /* An earlier ring may still be answered. */
+        bool was_signalled = send_signal(progress, &channel, deadline_passed(overdue));
+        progress->was_signalled |= was_signalled;
+        deaf_ms = was_signalled || seems_busy(&progress->tasks) ? 0 : deaf_ms + SETTLING_STEP_MS;
+        /* An earlier signal may still be answered. */
         int connection = -1;
-        if (was_rung ||
-            deadline_wait(deadline_after(monotonic_ns(), SETTLING_STEP_MS), bell.listener, POLLIN))
-            connection = await_connection(progress, &bell);
-        if (connection >= 0 || !may_ring(progress))
+        if (was_signalled || deadline_wait(deadline_after(monotonic_ns(), SETTLING_STEP_MS),
+                                           channel.listener, POLLIN))
+            connection = await_connection(progress, &channel);
+        if (connection >= 0 || !may_signal(progress))
             return connection;
     }
     buffer_add(progress->problem, explain_silence(progress));
@@ -234,15 +235,15 @@ static bool ask(struct progress *progress)
     return false;
 }
 
-/* A ring with no nonce. The hook has no other moment at which to reap its child. */
-static void ring_farewell(struct progress *progress)
+/* A signal with no nonce. The hook has no other moment at which to reap its child. */
+static void ask_to_reap(struct progress *progress)
 {
     AUTO_BUFFER struct buffer ignored = {0};
     poll(NULL, 0, EXIT_PAUSE_MS);
     progress->presence = presence_of(progress->inquiry->pid, &progress->tasks, &ignored);
     if ((progress->presence == PRESENCE_SEEN || progress->presence == PRESENCE_INFERRED) &&
-        ring_is_safe(&progress->tasks, &ignored))
-        ring(progress, &(struct bell){0}, false);
+        request_is_safe(&progress->tasks, &ignored))
+        send_signal(progress, &(struct request_channel){0}, false);
 }
 
 bool inquiry_ask_hook(const struct inquiry *inquiry, struct buffer *problem)
@@ -255,7 +256,7 @@ bool inquiry_ask_hook(const struct inquiry *inquiry, struct buffer *problem)
     };
     bool is_answered = ask(&progress);
     if (progress.was_answered)
-        ring_farewell(&progress);
+        ask_to_reap(&progress);
     tasks_deinit(&progress.tasks);
     return is_answered;
 }

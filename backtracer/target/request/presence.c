@@ -33,7 +33,7 @@ static bool is_stopped(const struct tasks *tasks)
     return true;
 }
 
-/* With these options, a handler for one of the bells is the program's own. */
+/* With these options, a handler for a request signal is the program's own. */
 static bool is_turned_off(const struct task *task)
 {
     AUTO_BUFFER struct buffer block = {0};
@@ -50,9 +50,10 @@ static bool is_turned_off(const struct task *task)
 
 static bool has_signature(const struct task *task)
 {
-    int bell = task->ignored & SIGNAL_BIT(BELL_SIGNAL) ? BELL_SPARE_SIGNAL : BELL_SIGNAL;
-    uint64_t bells = SIGNAL_BIT(bell) | SIGNAL_BIT(STOP_SIGNAL);
-    return (task->caught & bells) == bells &&
+    int request =
+        task->ignored & SIGNAL_BIT(REQUEST_SIGNAL) ? REQUEST_SPARE_SIGNAL : REQUEST_SIGNAL;
+    uint64_t signals = SIGNAL_BIT(request) | SIGNAL_BIT(STOP_SIGNAL);
+    return (task->caught & signals) == signals &&
            __builtin_popcountll(task->caught) <= CAUGHT_PLAUSIBLE_MAX;
 }
 
@@ -85,7 +86,7 @@ static enum presence find_hook(const struct task *task, struct buffer *problem)
     if (is_turned_off(task))
         return refuse(problem, PRESENCE_TURNED_OFF);
     bool may_listen =
-        !task->shows_signals || ((task->caught | task->ignored) & SIGNAL_BIT(BELL_SIGNAL));
+        !task->shows_signals || ((task->caught | task->ignored) & SIGNAL_BIT(REQUEST_SIGNAL));
     /* The hook stops listening under a filter that would kill it for answering. */
     if (!may_listen && task->is_filtered)
         return refuse(problem, "no hook listens in it, which may be because of its seccomp filter; "

@@ -1,4 +1,4 @@
-#include "backtracer/target/request/ring_safety.h"
+#include "backtracer/target/request/request_safety.h"
 
 #include <sched.h>
 #include <signal.h>
@@ -65,7 +65,7 @@ static bool waits_for_any_clone(const struct task *task)
            (arguments[3] & (__WALL | __WCLONE));
 }
 
-bool ring_is_safe(const struct tasks *tasks, struct buffer *problem)
+bool request_is_safe(const struct tasks *tasks, struct buffer *problem)
 {
     for (size_t i = 0; i < tasks->count; i++) {
         if (waits_for_any_clone(&tasks->all[i])) {

@@ -1,4 +1,4 @@
-#include "backtracer/target/request/bell.h"
+#include "backtracer/target/request/request_channel.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -55,29 +55,30 @@ static int make_socket(const struct task *task, struct buffer *problem)
     return fd;
 }
 
-bool bell_init(struct bell *bell, const struct task *task, struct buffer *problem)
+bool request_channel_init(struct request_channel *channel, const struct task *task,
+                          struct buffer *problem)
 {
-    *bell = (struct bell){.listener = make_socket(task, problem)};
-    if (bell->listener < 0)
+    *channel = (struct request_channel){.listener = make_socket(task, problem)};
+    if (channel->listener < 0)
         return false;
-    if (getrandom(&bell->nonce, sizeof bell->nonce, 0) < 0) {
+    if (getrandom(&channel->nonce, sizeof channel->nonce, 0) < 0) {
         buffer_format(problem, "cannot get a random number: %s", strerror(errno));
         return false;
     }
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     int length = snprintf(address.sun_path + 1, sizeof address.sun_path - 1,
-                          BELL_SOCKET_PREFIX "%" PRIx64, bell->nonce);
+                          REQUEST_SOCKET_PREFIX "%" PRIx64, channel->nonce);
     socklen_t size = offsetof(struct sockaddr_un, sun_path) + 1 + length;
-    if (bind(bell->listener, (struct sockaddr *)&address, size) == 0 &&
-        listen(bell->listener, BACKLOG) == 0)
+    if (bind(channel->listener, (struct sockaddr *)&address, size) == 0 &&
+        listen(channel->listener, BACKLOG) == 0)
         return true;
     buffer_format(problem, "cannot listen on a socket: %s", strerror(errno));
     return false;
 }
 
-void bell_deinit(struct bell *bell)
+void request_channel_deinit(struct request_channel *channel)
 {
-    close_fd_at(&bell->listener);
+    close_fd_at(&channel->listener);
 }
 
 /* What a signal may do to a thread's call, from the least to the most. */
@@ -120,9 +121,9 @@ static enum disturbance judge_by_wchan(const struct task *task)
 
 static enum disturbance judge(const struct task *task, int signal)
 {
-    /* Only the first bell is always the hook's to catch. */
+    /* Only the first signal is always the hook's to catch. */
     if (task->shows_signals ? !(task->caught & ~task->blocked & SIGNAL_BIT(signal))
-                            : signal != BELL_SIGNAL)
+                            : signal != REQUEST_SIGNAL)
         return DEAF;
     if (task->state != 'R' && task->state != 'S')
         return SLOW_TO_HEAR;
@@ -149,7 +150,8 @@ static enum disturbance judge(const struct task *task, int signal)
     }
 }
 
-static const struct task *choose(const struct bell *bell, const struct tasks *tasks, int signal)
+static const struct task *choose(const struct request_channel *channel, const struct tasks *tasks,
+                                 int signal)
 {
     const struct task *best = NULL;
     enum disturbance least = DEAF;
@@ -157,7 +159,7 @@ static const struct task *choose(const struct bell *bell, const struct tasks *ta
         const struct task *task = &tasks->all[i];
         enum disturbance disturbance = judge(task, signal);
         /* It has not taken the last one, and would drop a second. */
-        if (disturbance != DEAF && task->tid == bell->rung.tid &&
+        if (disturbance != DEAF && task->tid == channel->recipient.tid &&
             (task->pending & SIGNAL_BIT(signal)))
             disturbance = SLOW_TO_HEAR;
         if (disturbance < least) {
@@ -169,7 +171,7 @@ static const struct task *choose(const struct bell *bell, const struct tasks *ta
 }
 
 /* What the hook needs to put the thread back into its call, and cannot find out for itself. */
-static void describe_sleep(const struct task *task, struct wire_ring *ring)
+static void describe_sleep(const struct task *task, struct wire_siginfo *fields)
 {
     struct sleep_clock clock;
     sleep_clock_init(&clock);
@@ -181,11 +183,12 @@ static void describe_sleep(const struct task *task, struct wire_ring *ring)
     bool is_unchanged = task_read(&after, task->pid, task->tid) && after.state == 'S' &&
                         after.switches == before.switches;
     if (since_ns && is_unchanged)
-        ring->asleep_ms = (uint32_t)MIN(howmany(monotonic_ns() - since_ns, NS_PER_MS), UINT32_MAX);
+        fields->asleep_ms =
+            (uint32_t)MIN(howmany(monotonic_ns() - since_ns, NS_PER_MS), UINT32_MAX);
     if (task_read_call(task, &call)) {
-        ring->call_digest = sleeping_call_digest(&call);
-        ring->call_number = call.number;
-        ring->first_argument = call.arguments[0];
+        fields->call_digest = sleeping_call_digest(&call);
+        fields->call_number = call.number;
+        fields->first_argument = call.arguments[0];
     }
 }
 
@@ -202,34 +205,35 @@ static bool would_cancel_a_stop(const struct tasks *tasks, int signal)
     return false;
 }
 
-bool bell_ring(struct bell *bell, const struct tasks *tasks, int signal)
+bool request_channel_signal(struct request_channel *channel, const struct tasks *tasks, int signal)
 {
-    const struct task *task = choose(bell, tasks, signal);
+    const struct task *task = choose(channel, tasks, signal);
     if (!task || would_cancel_a_stop(tasks, signal))
         return false;
     union {
-        struct wire_ring ring;
+        struct wire_siginfo fields;
         siginfo_t whole;
     } info = {.whole = {0}};
-    info.ring = (struct wire_ring){signal, BELL_TAG, SI_QUEUE, .nonce = bell->nonce};
-    describe_sleep(task, &info.ring);
-    bell->rung = *task;
-    bell->rung_signal = signal;
-    /* If the thread has gone, that is like a ring that was not answered. */
+    info.fields = (struct wire_siginfo){signal, REQUEST_TAG, SI_QUEUE, .nonce = channel->nonce};
+    describe_sleep(task, &info.fields);
+    channel->recipient = *task;
+    channel->last_signal = signal;
+    /* If the thread has gone, that is like a signal that got no answer. */
     syscall(SYS_rt_tgsigqueueinfo, task->pid, task->tid, signal, &info);
     return true;
 }
 
-bool bell_is_on_its_way(const struct bell *bell)
+bool request_channel_is_pending(const struct request_channel *channel)
 {
     struct task now;
-    return bell->rung.tid && task_read(&now, bell->rung.pid, bell->rung.tid) && now.state == 'R' &&
-           (now.pending & ~now.blocked & SIGNAL_BIT(bell->rung_signal));
+    return channel->recipient.tid &&
+           task_read(&now, channel->recipient.pid, channel->recipient.tid) && now.state == 'R' &&
+           (now.pending & ~now.blocked & SIGNAL_BIT(channel->last_signal));
 }
 
-int bell_accept(const struct bell *bell, pid_t pid)
+int request_channel_accept(const struct request_channel *channel, pid_t pid)
 {
-    AUTO_CLOSE int fd = accept4(bell->listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    AUTO_CLOSE int fd = accept4(channel->listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
     struct ucred peer;
     socklen_t size = sizeof peer;
     /* gVisor does not know the peer, and names whoever asks. */
