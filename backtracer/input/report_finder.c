@@ -1,10 +1,9 @@
 #include "backtracer/input/report_finder.h"
 
 #include <string.h>
-#include <yajl/yajl_parse.h>
 
 #include "backtracer/base/alloc.h"
-#include "backtracer/base/json/tree.h"
+#include "backtracer/base/buffer.h"
 
 static const char spaces[] = " \t\r";
 static const char report_key[] = "\"inquest\"";
@@ -36,15 +35,21 @@ static const char *find_trailing_brace(const char *text)
 
 static void end(struct report_finder *finder)
 {
-    yajl_free(finder->parser);
-    finder->parser = NULL;
+    json_parser_destroy(finder->parser);
+    *finder = (struct report_finder){finder->listener, .is_in_string = finder->is_in_string};
+}
+
+static void look_for_key(struct report_finder *finder, const char *text, size_t length)
+{
+    const char *key = memmem(text, length, report_key, strlen(report_key));
+    if (key && key[strlen(report_key) + strspn(key + strlen(report_key), spaces)] == ':')
+        finder->has_our_key = true;
 }
 
 /* Other programs' broken JSON is no concern of ours. */
 static void give_up(struct report_finder *finder, const char *problem)
 {
-    const char *key = strstr(buffer_text(&finder->text), report_key);
-    if (key && key[strlen(report_key) + strspn(key + strlen(report_key), spaces)] == ':')
+    if (finder->has_our_key)
         finder->listener->damaged(finder->listener->argument, finder->start_line, problem);
     end(finder);
 }
@@ -69,68 +74,50 @@ static void deliver_within(const struct report_finder *finder, struct json *valu
         deliver_within(finder, json_element(value, i));
 }
 
-static void deliver(struct report_finder *finder)
-{
-    AUTO_JSON struct json *tree = json_tree_parse(finder->text.bytes);
-    if (!tree) {
-        give_up(finder, "holds bytes that are not valid JSON");
-        return;
-    }
-    deliver_within(finder, tree);
-    end(finder);
-}
-
 /* What is left of a line. */
 struct rest {
     const char *at, *end;
 };
 
-static void fail(struct report_finder *finder, const char *text, size_t used, bool is_cut)
+static void fail(struct report_finder *finder, const char *text, struct json_step step)
 {
+    bool is_cut = step.status == JSON_CUT || (finder->length && step.used <= strspn(text, spaces));
     AUTO_FREE char *problem =
-        finder->depth > JSON_DEPTH_MAX
-            ? alloc_format("nests more than %d deep", JSON_DEPTH_MAX)
-            : alloc_format("is %s after %zu bytes", is_cut ? "cut short" : "damaged or cut short",
-                           finder->text.length + used);
+        alloc_format("is %s after %zu bytes", is_cut ? "cut short" : "damaged or cut short",
+                     finder->length + step.used + (step.status == JSON_BROKEN));
     /* With sorted keys, ours may come after the damage. */
     const char *next = *text ? find_sure_start(text + 1) : NULL;
-    buffer_append(&finder->text, text, next ? (size_t)(next - text) : strlen(text));
-    give_up(finder, problem);
+    look_for_key(finder, text, next ? (size_t)(next - text) : strlen(text));
+    give_up(finder, step.status == JSON_TOO_DEEP ? JSON_TOO_DEEP_TEXT : problem);
 }
 
 /* Moves `rest` past the end of the object, or of the line. False, with no move, if it is broken. */
 static bool feed(struct report_finder *finder, struct rest *rest)
 {
-    const char *text = rest->at;
-    size_t length = (size_t)(rest->end - text);
-    yajl_status status = yajl_parse(finder->parser, (const unsigned char *)text, length);
-    size_t used = yajl_get_bytes_consumed(finder->parser);
-    bool has_ended = status == yajl_status_client_canceled && finder->depth == 0;
-    if (!has_ended && status != yajl_status_ok) {
-        fail(finder, text, used, finder->text.length && used <= 1 + strspn(text, spaces));
+    size_t length = MIN((size_t)(rest->end - rest->at), REPORT_TEXT_MAX + 1 - finder->length);
+    struct json_step step = json_parser_feed(finder->parser, rest->at, length);
+    AUTO_JSON struct json *tree = step.tree;
+    bool is_too_long = finder->length + step.used >= REPORT_TEXT_MAX;
+    if (!tree && step.status != JSON_UNFINISHED && !is_too_long) {
+        fail(finder, rest->at, step);
         return false;
     }
-    if (!has_ended &&
-        yajl_parse(finder->parser, (const unsigned char *)"\n", 1) != yajl_status_ok) {
-        fail(finder, text, length, true);
-        return false;
-    }
-
-    rest->at += has_ended ? used : length;
-    buffer_append(&finder->text, text, (size_t)(rest->at - text));
-    buffer_add(&finder->text, "\n");
-    if (finder->text.length > REPORT_TEXT_MAX)
+    look_for_key(finder, rest->at, step.used);
+    rest->at += step.used;
+    finder->length += step.used + strlen("\n");
+    if (is_too_long) {
         give_up(finder, "is over 512 MiB long");
-    else if (has_ended)
-        deliver(finder);
+    } else if (tree) {
+        deliver_within(finder, tree);
+        end(finder);
+    }
     return true;
 }
 
 static bool begin(struct report_finder *finder, struct rest *rest, const char *brace, size_t line)
 {
-    finder->parser = json_scanner_create(&finder->depth);
+    finder->parser = json_parser_create();
     finder->start_line = line;
-    buffer_truncate(&finder->text, 0);
     rest->at = brace;
     bool is_sound = feed(finder, rest);
     rest->at += !is_sound;
@@ -203,5 +190,4 @@ void report_finder_finish(struct report_finder *finder)
 {
     if (finder->parser)
         give_up(finder, "is cut short by the end of the input");
-    buffer_deinit(&finder->text);
 }

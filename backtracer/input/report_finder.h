@@ -6,7 +6,6 @@
 
 #include <stdbool.h>
 
-#include "backtracer/base/buffer.h"
 #include "backtracer/base/json/tree.h"
 
 enum {
@@ -23,10 +22,10 @@ struct report_listener {
 /* Ready once `listener` is set and the rest is zero. */
 struct report_finder {
     const struct report_listener *listener;
-    struct yajl_handle_t *parser; /* NULL between reports */
-    struct buffer text;
+    struct json_parser *parser; /* NULL between reports */
     size_t start_line;
-    size_t depth;
+    size_t length;     /* of the text that the parser has had */
+    bool has_our_key;  /* in that text */
     bool is_in_string; /* of another record. Strings in that are not searched in turn */
 };
 

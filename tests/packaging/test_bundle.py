@@ -220,7 +220,7 @@ def test_debuginfod_is_a_note(bundle, crasher, tmp_path):
 def test_it_carries_the_licences(bundle):
     text = (bundle.prefix / "THIRD-PARTY-LICENCES").read_text()
     sources = set(re.findall(r"^==== ([\w-]+)=", text, re.M))
-    assert {"glibc", "elfutils", "libunwind", "libiberty", "libbsd", "yajl", "zlib"} <= sources
+    assert {"glibc", "elfutils", "libunwind", "libiberty", "libbsd", "json-c", "zlib"} <= sources
     assert "GNU LESSER GENERAL PUBLIC LICENSE" in text
 
 

@@ -33,7 +33,7 @@ def link_flags(make, tmp_path):
 def test_debians_archives_are_taken(link_flags, pkg_config):
     flags = link_flags(f"PKG_CONFIG={pkg_config}")
     assert flags["libdw"][:2] == ["-l:libdw.a", "-l:libelf.a"]
-    assert flags["yajl"] == ["-l:libyajl_s.a"]
+    assert flags["json-c"] == ["-l:libjson-c.a"]
     assert "-l:libunwind.a" in flags["libunwind-ptrace"]
 
 

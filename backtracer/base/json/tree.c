@@ -1,79 +1,99 @@
 #include "backtracer/base/json/tree.h"
 
+#include <ctype.h>
+#include <json-c/json.h>
 #include <string.h>
-#include <yajl/yajl_parse.h>
-#include <yajl/yajl_tree.h>
 
 #include "backtracer/base/alloc.h"
 
-static int on_open(void *depth)
+/* json-c's null is a NULL pointer, which here means that there is no value. */
+static max_align_t null_value;
+
+static struct json *wrap(const void *object)
 {
-    return ++*(size_t *)depth <= JSON_DEPTH_MAX;
+    return (struct json *)(object ? object : &null_value);
 }
 
-static int on_close(void *depth)
+static struct json_object *unwrap(struct json *value)
 {
-    return --*(size_t *)depth > 0;
-}
-
-yajl_handle json_scanner_create(size_t *depth)
-{
-    static const yajl_callbacks callbacks = {
-        .yajl_start_map = on_open,
-        .yajl_end_map = on_close,
-        .yajl_start_array = on_open,
-        .yajl_end_array = on_close,
-    };
-    *depth = 0;
-    return alloc_check(yajl_alloc(&callbacks, NULL, depth));
-}
-
-struct json *json_tree_parse(const char *text)
-{
-    size_t depth;
-    yajl_handle scanner = json_scanner_create(&depth);
-    yajl_status status = yajl_parse(scanner, (const unsigned char *)text, strlen(text));
-    yajl_free(scanner);
-    bool is_whole = status == yajl_status_client_canceled && depth == 0;
-    return is_whole ? (struct json *)yajl_tree_parse(text, NULL, 0) : NULL;
+    return value == wrap(NULL) ? NULL : (struct json_object *)value;
 }
 
 void json_tree_free(struct json *tree)
 {
-    yajl_tree_free((yajl_val)tree);
+    json_object_put(unwrap(tree));
+}
+
+enum json_kind json_kind_of(struct json *value)
+{
+    static const enum json_kind kinds[] = {
+        [json_type_null] = JSON_IS_NULL,     [json_type_boolean] = JSON_IS_FALSE,
+        [json_type_double] = JSON_IS_NUMBER, [json_type_int] = JSON_IS_NUMBER,
+        [json_type_object] = JSON_IS_OBJECT, [json_type_array] = JSON_IS_ARRAY,
+        [json_type_string] = JSON_IS_STRING,
+    };
+    enum json_kind kind = kinds[json_object_get_type(unwrap(value))];
+    return kind == JSON_IS_FALSE && json_object_get_boolean(unwrap(value)) ? JSON_IS_TRUE : kind;
 }
 
 struct json *json_member(struct json *object, const char *key, enum json_kind kind)
 {
-    return (struct json *)yajl_tree_get((yajl_val)object, (const char *[]){key, NULL},
-                                        (yajl_type)kind);
+    struct json_object *member;
+    if (!json_object_object_get_ex(unwrap(object), key, &member))
+        return NULL;
+    return kind == JSON_IS_ANY || kind == json_kind_of(wrap(member)) ? wrap(member) : NULL;
 }
 
 size_t json_length(struct json *array_or_object)
 {
-    yajl_val value = (yajl_val)array_or_object;
-    if (YAJL_IS_OBJECT(value))
-        return value->u.object.len;
-    return YAJL_IS_ARRAY(value) ? value->u.array.len : 0;
+    enum json_kind kind = json_kind_of(array_or_object);
+    if (kind == JSON_IS_OBJECT)
+        return (size_t)json_object_object_length(unwrap(array_or_object));
+    return kind == JSON_IS_ARRAY ? json_object_array_length(unwrap(array_or_object)) : 0;
+}
+
+/* Members are a linked list. Without an index, a walk by number would take quadratic time. */
+static struct lh_entry *entry_at(struct json *object, size_t index)
+{
+    void **entries = json_object_get_userdata(unwrap(object));
+    if (!entries) {
+        void **next = entries = alloc_zeroed(json_length(object), sizeof *entries);
+        struct lh_table *table = json_object_get_object(unwrap(object));
+        for (struct lh_entry *entry = lh_table_head(table); entry; entry = lh_entry_next(entry))
+            *next++ = entry;
+        json_object_set_userdata(unwrap(object), entries, json_object_free_userdata);
+    }
+    return entries[index];
 }
 
 struct json *json_element(struct json *array_or_object, size_t index)
 {
-    yajl_val value = (yajl_val)array_or_object;
     if (index >= json_length(array_or_object))
         return NULL;
-    return (struct json *)(YAJL_IS_OBJECT(value) ? value->u.object.values
-                                                 : value->u.array.values)[index];
+    if (json_kind_of(array_or_object) == JSON_IS_OBJECT)
+        return wrap(lh_entry_v(entry_at(array_or_object, index)));
+    return wrap(json_object_array_get_idx(unwrap(array_or_object), index));
 }
 
 const char *json_key(struct json *object, size_t index)
 {
-    return ((yajl_val)object)->u.object.keys[index];
+    return lh_entry_k(entry_at(object, index));
 }
 
 const char *json_text(struct json *value)
 {
-    return YAJL_GET_STRING((yajl_val)value);
+    return json_kind_of(value) == JSON_IS_STRING ? json_object_get_string(unwrap(value)) : NULL;
+}
+
+const char *json_number_text(struct json *number)
+{
+    const char *text = alloc_check((void *)json_object_get_string(unwrap(number)));
+    const unsigned char *digits = (const unsigned char *)text + (*text == '-');
+    const char *point = strchr(text, '.');
+    bool is_valid = isdigit(digits[0]) && !(digits[0] == '0' && isdigit(digits[1])) &&
+                    (!point || isdigit((unsigned char)point[1])) &&
+                    isdigit((unsigned char)text[strlen(text) - 1]);
+    return is_valid ? text : NULL;
 }
 
 const char *json_string_of(struct json *object, const char *key)
@@ -83,11 +103,8 @@ const char *json_string_of(struct json *object, const char *key)
 
 int64_t json_integer_of(struct json *object, const char *key)
 {
-    yajl_val member = (yajl_val)json_member(object, key, JSON_IS_NUMBER);
-    if (YAJL_IS_INTEGER(member))
-        return member->u.number.i;
-    /* Data frames and spreadsheets write 41 back as 41.0. */
-    return YAJL_IS_DOUBLE(member) ? strtoll(member->u.number.r, NULL, 10) : 0;
+    /* Data frames and spreadsheets write 41 back as 41.0, which this takes too. */
+    return json_object_get_int64(unwrap(json_member(object, key, JSON_IS_NUMBER)));
 }
 
 bool json_flag_of(struct json *object, const char *key)
@@ -103,5 +120,5 @@ uint64_t json_address_of(struct json *object, const char *key)
 
 struct json **json_elements(struct json *array)
 {
-    return (struct json **)((yajl_val)array)->u.array.values;
+    return (struct json **)json_object_get_array(unwrap(array))->array;
 }

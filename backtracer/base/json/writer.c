@@ -1,34 +1,42 @@
 #include "backtracer/base/json/writer.h"
 
-#include <inttypes.h>
-#include <stdio.h>
+#include <errno.h>
+#include <json-c/json.h>
 #include <string.h>
-#include <yajl/yajl_gen.h>
-#include <yajl/yajl_tree.h>
 
 #include "backtracer/base/alloc.h"
+#include "backtracer/base/guard.h"
 #include "backtracer/base/text/escape.h"
 #include "backtracer/base/text/sanitize.h"
 
-enum {
-    COPY_DEPTH_MAX = YAJL_MAX_DEPTH / 2
-};
-
-static void append(void *into, const char *bytes, size_t size)
-{
-    buffer_append(into, bytes, size);
-}
-
 void json_writer_init(struct json_writer *json, struct buffer *into)
 {
-    *json = (struct json_writer){.generator = alloc_check(yajl_gen_alloc(NULL))};
-    yajl_gen_config(json->generator, yajl_gen_print_callback, append, into);
+    *json = (struct json_writer){into};
 }
 
 void json_writer_deinit(struct json_writer *json)
 {
-    yajl_gen_free(json->generator);
     buffer_deinit(&json->escaped);
+}
+
+/*
+ * json-c leaves out what it has no memory for, and only errno tells. A malloc that succeeds may set
+ * that too, but then the second try has its room already.
+ */
+static void encode(struct buffer *into, const char *text)
+{
+    struct json_object *string = alloc_check(json_object_new_string(text));
+    for (int tries = 0; tries < 2; tries++) {
+        errno = 0;
+        const char *encoded =
+            json_object_to_json_string_ext(string, JSON_C_TO_STRING_NOSLASHESCAPE);
+        if (encoded && errno != ENOMEM) {
+            buffer_add(into, encoded);
+            json_object_put(string);
+            return;
+        }
+    }
+    guard_abandon(GUARD_OUT_OF_MEMORY);
 }
 
 static void write_text(struct json_writer *json, const char *bytes)
@@ -38,67 +46,82 @@ static void write_text(struct json_writer *json, const char *bytes)
         sanitize_paths(&sanitized, bytes);
         bytes = buffer_text(&sanitized);
     }
-    buffer_truncate(&json->escaped, 0);
-    escape_for_json(&json->escaped, bytes);
-    yajl_gen_string(json->generator, (const unsigned char *)json->escaped.bytes,
-                    json->escaped.length);
+    /* Nearly every string has nothing to escape, and json-c would allocate three times for it. */
+    const char *end = bytes;
+    while (*end >= ' ' && *end <= '~' && *end != '"' && *end != '\\')
+        end++;
+    if (*end) {
+        buffer_truncate(&json->escaped, 0);
+        escape_for_json(&json->escaped, bytes);
+        encode(json->into, json->escaped.bytes);
+    } else {
+        buffer_append(json->into, "\"", 1);
+        buffer_append(json->into, bytes, (size_t)(end - bytes));
+        buffer_append(json->into, "\"", 1);
+    }
 }
 
-static void write_key(struct json_writer *json, const char *key)
+/* Returns the buffer, ready for the value. */
+static struct buffer *begin_value(struct json_writer *json, const char *key)
 {
-    if (key)
+    if (json->needs_comma)
+        buffer_append(json->into, ",", 1);
+    json->needs_comma = true;
+    if (key) {
         write_text(json, key);
+        buffer_append(json->into, ":", 1);
+    }
+    return json->into;
 }
 
 void json_open_object(struct json_writer *json, const char *key)
 {
-    write_key(json, key);
-    yajl_gen_map_open(json->generator);
+    buffer_append(begin_value(json, key), "{", 1);
+    json->needs_comma = false;
 }
 
 void json_close_object(struct json_writer *json)
 {
-    yajl_gen_map_close(json->generator);
+    buffer_append(json->into, "}", 1);
+    json->needs_comma = true;
 }
 
 void json_open_array(struct json_writer *json, const char *key)
 {
-    write_key(json, key);
-    yajl_gen_array_open(json->generator);
+    buffer_append(begin_value(json, key), "[", 1);
+    json->needs_comma = false;
 }
 
 void json_close_array(struct json_writer *json)
 {
-    yajl_gen_array_close(json->generator);
+    buffer_append(json->into, "]", 1);
+    json->needs_comma = true;
 }
 
 void json_put_integer(struct json_writer *json, const char *key, int64_t value)
 {
-    write_key(json, key);
-    yajl_gen_integer(json->generator, value);
+    uint64_t magnitude = value < 0 ? -(uint64_t)value : (uint64_t)value;
+    buffer_add_number(begin_value(json, key), value < 0 ? "-" : "", magnitude, 10);
 }
 
 void json_put_address(struct json_writer *json, const char *key, uint64_t address)
 {
-    char text[sizeof "0x0123456789abcdef"];
-    snprintf(text, sizeof text, "0x%" PRIx64, address);
-    json_put_string(json, key, text);
+    buffer_add_number(begin_value(json, key), "\"0x", address, 16);
+    buffer_append(json->into, "\"", 1);
 }
 
 void json_put_string(struct json_writer *json, const char *key, const char *bytes)
 {
     if (!bytes)
         return;
-    write_key(json, key);
+    begin_value(json, key);
     write_text(json, bytes);
 }
 
 void json_put_flag(struct json_writer *json, const char *key, bool value)
 {
-    if (!value)
-        return;
-    write_key(json, key);
-    yajl_gen_bool(json->generator, true);
+    if (value)
+        buffer_add(begin_value(json, key), "true");
 }
 
 void json_put_nonzero(struct json_writer *json, const char *key, int64_t value)
@@ -107,33 +130,22 @@ void json_put_nonzero(struct json_writer *json, const char *key, int64_t value)
         json_put_integer(json, key, value);
 }
 
-static void copy(struct json_writer *json, yajl_val value, int depth)
-{
-    if (YAJL_IS_STRING(value)) {
-        write_text(json, value->u.string);
-    } else if (YAJL_IS_NUMBER(value)) {
-        yajl_gen_number(json->generator, value->u.number.r, strlen(value->u.number.r));
-    } else if (YAJL_IS_TRUE(value) || YAJL_IS_FALSE(value)) {
-        yajl_gen_bool(json->generator, YAJL_IS_TRUE(value));
-    } else if (YAJL_IS_OBJECT(value) && depth < COPY_DEPTH_MAX) {
-        json_open_object(json, NULL);
-        for (size_t i = 0; i < value->u.object.len; i++) {
-            write_key(json, value->u.object.keys[i]);
-            copy(json, value->u.object.values[i], depth + 1);
-        }
-        json_close_object(json);
-    } else if (YAJL_IS_ARRAY(value) && depth < COPY_DEPTH_MAX) {
-        json_open_array(json, NULL);
-        for (size_t i = 0; i < value->u.array.len; i++)
-            copy(json, value->u.array.values[i], depth + 1);
-        json_close_array(json);
-    } else {
-        yajl_gen_null(json->generator);
-    }
-}
-
 void json_put_tree(struct json_writer *json, const char *key, struct json *value)
 {
-    write_key(json, key);
-    copy(json, (yajl_val)value, 0);
+    enum json_kind kind = json_kind_of(value);
+    if (kind == JSON_IS_OBJECT || kind == JSON_IS_ARRAY) {
+        bool has_keys = kind == JSON_IS_OBJECT;
+        (has_keys ? json_open_object : json_open_array)(json, key);
+        for (size_t i = 0; i < json_length(value); i++)
+            json_put_tree(json, has_keys ? json_key(value, i) : NULL, json_element(value, i));
+        (has_keys ? json_close_object : json_close_array)(json);
+    } else if (kind == JSON_IS_STRING) {
+        json_put_string(json, key, json_text(value));
+    } else {
+        const char *word = kind == JSON_IS_NUMBER  ? json_number_text(value)
+                           : kind == JSON_IS_TRUE  ? "true"
+                           : kind == JSON_IS_FALSE ? "false"
+                                                   : NULL;
+        buffer_add(begin_value(json, key), word ? word : "null");
+    }
 }

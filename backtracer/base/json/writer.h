@@ -8,7 +8,8 @@
 #include "backtracer/base/json/tree.h"
 
 struct json_writer {
-    struct yajl_gen_t *generator;
+    struct buffer *into;
+    bool needs_comma;
     bool sanitizes; /* see sanitize.h */
     struct buffer escaped;
 };
@@ -29,5 +30,5 @@ void json_put_string(struct json_writer *json, const char *key, const char *byte
 void json_put_flag(struct json_writer *json, const char *key, bool value);
 void json_put_nonzero(struct json_writer *json, const char *key, int64_t value);
 
-/* Writes parsed JSON again. What lies deeper than a reader would follow becomes null. */
+/* Writes parsed JSON again. */
 void json_put_tree(struct json_writer *json, const char *key, struct json *value);

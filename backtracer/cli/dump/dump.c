@@ -60,9 +60,11 @@ static const char *collect(void *argument, const char *bytes, size_t size)
 
 static bool show_answer(const char *answer, const struct options *options, struct buffer *problem)
 {
-    struct json *tree = json_tree_parse(answer);
+    struct json *tree = NULL;
     struct report report = {0};
-    const char *damage = tree ? report_read(&report, tree) : "is not JSON";
+    const char *damage = json_parse(answer, &tree);
+    if (!damage)
+        damage = report_read(&report, tree);
     if (damage) {
         buffer_format(problem, "its answer %s", damage);
     } else {

@@ -134,9 +134,11 @@ static void display_summary(const struct report *report, enum heap_format format
 static bool show_summary(const struct answer *answer, enum heap_format format,
                          const struct options *options, struct buffer *problem)
 {
-    AUTO_JSON struct json *tree = json_tree_parse(buffer_text(&answer->text));
+    AUTO_JSON struct json *tree = NULL;
     CLEANUP(report_deinit) struct report report = {0};
-    const char *damage = tree ? report_read(&report, tree) : "is not JSON";
+    const char *damage = json_parse(buffer_text(&answer->text), &tree);
+    if (!damage)
+        damage = report_read(&report, tree);
     if (damage || !report.heap_summary) {
         buffer_format(problem, "its answer %s", damage ? damage : "says nothing of the heap");
         return false;
