@@ -18,7 +18,7 @@ PKG_CONFIG_FILE := lib/pkgconfig/inquest.pc
 LINT_PACKAGES := clang-format clang-tidy flake8 libcmocka-dev libgc-dev
 
 ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine 2>/dev/null || uname -m)))
-ifeq ($(wildcard runtime-hook/crash/arch_$(ARCH).c),)
+ifeq ($(wildcard runtime-hook/sys/arch_$(ARCH).c),)
 $(error Inquest does not support the $(ARCH) CPU, only x86_64 and aarch64)
 endif
 

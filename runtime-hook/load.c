@@ -3,17 +3,17 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "runtime-hook/crash/thread_stop.h"
 #include "runtime-hook/interpose/dispositions.h"
 #include "runtime-hook/interpose/masks.h"
-#include "runtime-hook/interpose/next.h"
 #include "runtime-hook/interpose/seccomp.h"
 #include "runtime-hook/interpose/threads.h"
-#include "runtime-hook/published.h"
-#include "runtime-hook/sandbox/sandbox.h"
-#include "runtime-hook/settings.h"
 #include "runtime-hook/signals/dispatch.h"
-#include "runtime-hook/thread_state.h"
+#include "runtime-hook/signals/thread_stop.h"
+#include "runtime-hook/state/next.h"
+#include "runtime-hook/state/published.h"
+#include "runtime-hook/state/settings.h"
+#include "runtime-hook/state/thread_state.h"
+#include "runtime-hook/sys/sandbox.h"
 
 static bool is_enabled(void)
 {

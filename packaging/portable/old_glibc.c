@@ -11,11 +11,11 @@
 #include <string.h>
 #include <threads.h>
 
-#include "runtime-hook/crash/sys.h"
-#include "runtime-hook/images.h"
 #include "runtime-hook/interpose/binding.h"
-#include "runtime-hook/interpose/next.h"
-#include "runtime-hook/own_code.h"
+#include "runtime-hook/state/images.h"
+#include "runtime-hook/state/next.h"
+#include "runtime-hook/state/own_code.h"
+#include "runtime-hook/sys/sys.h"
 
 enum {
     VERSION_IS_NOT_DEFAULT = 0x8000,

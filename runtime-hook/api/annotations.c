@@ -3,8 +3,8 @@
 
 #include "runtime-hook/api/inquest.h"
 #include "runtime-hook/api/records.h"
-#include "runtime-hook/crash/sys.h"
-#include "runtime-hook/published.h"
+#include "runtime-hook/state/published.h"
+#include "runtime-hook/sys/sys.h"
 
 static _Atomic int32_t lock;
 

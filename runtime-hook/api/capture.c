@@ -5,7 +5,7 @@
 #include "runtime-hook/api/capture_library.h"
 #include "runtime-hook/api/inquest.h"
 #include "runtime-hook/api/slice.h"
-#include "runtime-hook/crash/sys.h"
+#include "runtime-hook/sys/sys.h"
 
 enum {
     FRAMES_ON_STACK = 256,

@@ -4,8 +4,8 @@
  */
 #include "runtime-hook/api/inquest.h"
 #include "runtime-hook/api/slice.h"
-#include "runtime-hook/crash/sys.h"
-#include "runtime-hook/settings.h"
+#include "runtime-hook/state/settings.h"
+#include "runtime-hook/sys/sys.h"
 
 enum {
     /* How far below the known part of the thread's stack an address may still belong to it. */

@@ -3,8 +3,8 @@
 #include <dlfcn.h>
 #include <stdatomic.h>
 
-#include "runtime-hook/crash/line.h"
-#include "runtime-hook/crash/sys.h"
+#include "runtime-hook/sys/line.h"
+#include "runtime-hook/sys/sys.h"
 
 /* A load also fails for want of descriptors or memory, but to search for it again is slow. */
 #define RETRY_INTERVAL MILLISECONDS(100)

@@ -1,7 +1,7 @@
 /* inquest_dump(): a live report, to a descriptor of the caller's. */
 #include "runtime-hook/api/inquest.h"
-#include "runtime-hook/crash/live.h"
-#include "runtime-hook/crash/sys.h"
+#include "runtime-hook/signals/live.h"
+#include "runtime-hook/sys/sys.h"
 
 int inquest_dump(pid_t tid, int fd)
 {

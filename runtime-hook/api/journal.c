@@ -1,9 +1,9 @@
 /* Task journals, in slabs that are never unmapped. Nothing here takes a lock. */
 #include "runtime-hook/api/inquest.h"
 #include "runtime-hook/api/records.h"
-#include "runtime-hook/crash/live.h"
-#include "runtime-hook/crash/sys.h"
-#include "runtime-hook/published.h"
+#include "runtime-hook/signals/live.h"
+#include "runtime-hook/state/published.h"
+#include "runtime-hook/sys/sys.h"
 
 #define HELD_BY_NOBODY (UINT64_C(1) << WIRE_HOLDER_TID_BITS)
 

@@ -1,6 +1,6 @@
 #include "runtime-hook/api/records.h"
 
-#include "runtime-hook/crash/sys.h"
+#include "runtime-hook/sys/sys.h"
 
 #define LOCK_RETRY_INTERVAL (MILLISECONDS(1) / 50)
 

@@ -8,8 +8,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "runtime-hook/crash/arch.h"
-#include "runtime-hook/own_code.h"
+#include "runtime-hook/state/own_code.h"
+#include "runtime-hook/sys/arch.h"
 
 struct slice {
     void **frames;

@@ -4,9 +4,9 @@
 #include <unistd.h>
 
 #include "runtime-hook/api/inquest.h"
-#include "runtime-hook/crash/files.h"
-#include "runtime-hook/crash/live.h"
-#include "runtime-hook/crash/sys.h"
+#include "runtime-hook/signals/live.h"
+#include "runtime-hook/sys/files.h"
+#include "runtime-hook/sys/sys.h"
 
 static char *fail(long negative_errno)
 {

@@ -9,8 +9,8 @@
 
 #include "runtime-hook/api/inquest.h"
 #include "runtime-hook/api/records.h"
-#include "runtime-hook/crash/live.h"
-#include "runtime-hook/crash/sys.h"
+#include "runtime-hook/signals/live.h"
+#include "runtime-hook/sys/sys.h"
 
 enum {
     WATCHDOGS_MAX = 4096,

@@ -7,12 +7,12 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 
-#include "runtime-hook/crash/sys.h"
-#include "runtime-hook/images.h"
-#include "runtime-hook/interpose/next.h"
 #include "runtime-hook/interpose/threads.h"
 #include "runtime-hook/interpose/thunks.h"
-#include "runtime-hook/settings.h"
+#include "runtime-hook/state/images.h"
+#include "runtime-hook/state/next.h"
+#include "runtime-hook/state/settings.h"
+#include "runtime-hook/sys/sys.h"
 
 enum {
     DEEPBIND = 8

@@ -6,7 +6,7 @@
 
 #include <stdbool.h>
 
-#include "runtime-hook/images.h"
+#include "runtime-hook/state/images.h"
 
 /* The table that a dynamic entry points to, or NULL. */
 void *binding_table(const struct image *image, int64_t tag);

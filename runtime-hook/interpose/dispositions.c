@@ -4,12 +4,12 @@
 
 #include "protocol/dump_request.h"
 #include "protocol/text_scan.h"
-#include "runtime-hook/images.h"
 #include "runtime-hook/interpose/binding.h"
 #include "runtime-hook/interpose/masks.h"
-#include "runtime-hook/interpose/next.h"
 #include "runtime-hook/signals/abort.h"
 #include "runtime-hook/signals/dispatch.h"
+#include "runtime-hook/state/images.h"
+#include "runtime-hook/state/next.h"
 
 typedef int action_function(int number, const struct sigaction *action, struct sigaction *previous);
 

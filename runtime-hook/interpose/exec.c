@@ -7,13 +7,13 @@
 #include <stdarg.h>
 #include <unistd.h>
 
-#include "runtime-hook/crash/line.h"
-#include "runtime-hook/crash/live.h"
 #include "runtime-hook/interpose/masks.h"
-#include "runtime-hook/interpose/next.h"
-#include "runtime-hook/interpose/vfork.h"
-#include "runtime-hook/sandbox/sandbox.h"
-#include "runtime-hook/settings.h"
+#include "runtime-hook/signals/live.h"
+#include "runtime-hook/state/next.h"
+#include "runtime-hook/state/settings.h"
+#include "runtime-hook/sys/line.h"
+#include "runtime-hook/sys/sandbox.h"
+#include "runtime-hook/sys/vfork.h"
 
 typedef char *const *strings;
 

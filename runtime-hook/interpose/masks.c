@@ -1,11 +1,11 @@
 #include "runtime-hook/interpose/masks.h"
 
 #include "protocol/dump_request.h"
-#include "runtime-hook/interpose/next.h"
-#include "runtime-hook/interpose/vfork.h"
 #include "runtime-hook/signals/dispatch.h"
 #include "runtime-hook/signals/hidden_mask.h"
-#include "runtime-hook/thread_state.h"
+#include "runtime-hook/state/next.h"
+#include "runtime-hook/state/thread_state.h"
+#include "runtime-hook/sys/vfork.h"
 
 typedef int mask_function(int how, const sigset_t *set, sigset_t *previous);
 

@@ -4,11 +4,11 @@
 #include <sys/param.h>
 #include <sys/resource.h>
 
-#include "runtime-hook/crash/files.h"
-#include "runtime-hook/crash/sys.h"
-#include "runtime-hook/images.h"
-#include "runtime-hook/interpose/next.h"
-#include "runtime-hook/thread_slots.h"
+#include "runtime-hook/state/images.h"
+#include "runtime-hook/state/next.h"
+#include "runtime-hook/state/thread_slots.h"
+#include "runtime-hook/sys/files.h"
+#include "runtime-hook/sys/sys.h"
 
 enum {
     MLOCK_ON_FAULT = 1

@@ -1,5 +1,5 @@
 /* A shared AddressSanitizer runtime refuses to start behind a preload, unless it is told this. */
-#include "runtime-hook/interpose/next.h"
+#include "runtime-hook/state/next.h"
 
 EXPORT const char *__asan_default_options(void);
 

@@ -3,11 +3,11 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include "runtime-hook/crash/output.h"
 #include "runtime-hook/interpose/masks.h"
-#include "runtime-hook/interpose/next.h"
-#include "runtime-hook/sandbox/sandbox.h"
+#include "runtime-hook/report/output.h"
 #include "runtime-hook/signals/dispatch.h"
+#include "runtime-hook/state/next.h"
+#include "runtime-hook/sys/sandbox.h"
 
 /* As seccomp(2) numbers them. prctl's are one higher. */
 enum {

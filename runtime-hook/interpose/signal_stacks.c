@@ -2,10 +2,10 @@
 
 #include <sys/auxv.h>
 
-#include "runtime-hook/interpose/next.h"
 #include "runtime-hook/signals/dispatch.h"
-#include "runtime-hook/thread_slots.h"
-#include "runtime-hook/thread_state.h"
+#include "runtime-hook/state/next.h"
+#include "runtime-hook/state/thread_slots.h"
+#include "runtime-hook/state/thread_state.h"
 
 enum {
     OUR_FRAMES_SIZE = 3072

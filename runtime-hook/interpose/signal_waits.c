@@ -6,9 +6,9 @@
 
 #include "protocol/dump_request.h"
 #include "runtime-hook/interpose/masks.h"
-#include "runtime-hook/interpose/next.h"
 #include "runtime-hook/signals/dispatch.h"
 #include "runtime-hook/signals/hidden_mask.h"
+#include "runtime-hook/state/next.h"
 
 static bool has_bell(const sigset_t *set)
 {

@@ -2,10 +2,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "runtime-hook/crash/sys.h"
-#include "runtime-hook/interpose/next.h"
-#include "runtime-hook/interpose/vfork.h"
-#include "runtime-hook/settings.h"
+#include "runtime-hook/state/next.h"
+#include "runtime-hook/state/settings.h"
+#include "runtime-hook/sys/sys.h"
+#include "runtime-hook/sys/vfork.h"
 
 /* A dup2 onto itself only asks whether the descriptor is open. */
 static int duplicate(int from, int to, int flags, enum next_function function)

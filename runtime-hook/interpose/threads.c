@@ -5,15 +5,15 @@
 #include <pthread.h>
 #include <threads.h>
 
-#include "runtime-hook/crash/sys.h"
 #include "runtime-hook/interpose/masks.h"
-#include "runtime-hook/interpose/next.h"
 #include "runtime-hook/interpose/signal_stacks.h"
 #include "runtime-hook/interpose/thunks.h"
-#include "runtime-hook/settings.h"
 #include "runtime-hook/signals/dispatch.h"
-#include "runtime-hook/thread_slots.h"
-#include "runtime-hook/thread_state.h"
+#include "runtime-hook/state/next.h"
+#include "runtime-hook/state/settings.h"
+#include "runtime-hook/state/thread_slots.h"
+#include "runtime-hook/state/thread_state.h"
+#include "runtime-hook/sys/sys.h"
 
 enum {
     USUAL_STACK_SIZE = 8 << 20,

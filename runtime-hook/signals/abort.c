@@ -2,7 +2,7 @@
 
 #include <stdatomic.h>
 
-#include "runtime-hook/crash/sys.h"
+#include "runtime-hook/sys/sys.h"
 
 enum {
     /* The frames of raise() take fewer words than this, and abort() fewer bytes. */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "protocol/sleeping_call.h"
-#include "runtime-hook/crash/sys.h"
+#include "runtime-hook/sys/sys.h"
 
 /* A signal, as the kernel or an interposer has handed it to us. */
 struct arrival {

@@ -3,7 +3,7 @@
 #include <stddef.h>
 
 #include "protocol/arch_aarch64.h"
-#include "runtime-hook/crash/assembly.h"
+#include "runtime-hook/sys/assembly.h"
 
 enum {
     NUMBER_REGISTER = 8,

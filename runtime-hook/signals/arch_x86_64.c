@@ -1,6 +1,6 @@
 #include "runtime-hook/signals/arch.h"
 
-#include "runtime-hook/crash/assembly.h"
+#include "runtime-hook/sys/assembly.h"
 
 const size_t arch_red_zone = 128;
 

@@ -1,18 +1,18 @@
 #include "runtime-hook/signals/arrival.h"
 
 #include "protocol/signal_names.h"
-#include "runtime-hook/crash/bell.h"
-#include "runtime-hook/crash/death.h"
-#include "runtime-hook/crash/handler.h"
-#include "runtime-hook/crash/keeper.h"
-#include "runtime-hook/crash/parking.h"
-#include "runtime-hook/crash/thread_stop.h"
-#include "runtime-hook/settings.h"
+#include "runtime-hook/handoff/intermediate.h"
+#include "runtime-hook/report/death.h"
 #include "runtime-hook/signals/abort.h"
+#include "runtime-hook/signals/crash.h"
+#include "runtime-hook/signals/dump.h"
 #include "runtime-hook/signals/hidden_mask.h"
 #include "runtime-hook/signals/program_handler.h"
 #include "runtime-hook/signals/resume.h"
-#include "runtime-hook/thread_state.h"
+#include "runtime-hook/signals/thread_stop.h"
+#include "runtime-hook/state/settings.h"
+#include "runtime-hook/state/thread_state.h"
+#include "runtime-hook/threads/stopped_threads.h"
 
 /* Those that a dump sends. The program must not hear of them. */
 static bool take_if_ours(const struct arrival *arrival, struct call_hint *hint)

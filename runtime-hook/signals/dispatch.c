@@ -1,10 +1,10 @@
 #include "runtime-hook/signals/dispatch.h"
 
 #include "protocol/dump_request.h"
-#include "runtime-hook/interpose/vfork.h"
-#include "runtime-hook/settings.h"
 #include "runtime-hook/signals/hidden_mask.h"
 #include "runtime-hook/signals/program_handler.h"
+#include "runtime-hook/state/settings.h"
+#include "runtime-hook/sys/vfork.h"
 
 enum {
     /* SA_EXPOSE_TAGBITS. A core has the tag of a fault's address, so what we queue again must. */

@@ -1,6 +1,6 @@
 #include "runtime-hook/signals/frame.h"
 
-#include "runtime-hook/thread_state.h"
+#include "runtime-hook/state/thread_state.h"
 
 enum {
     FRAME_ALIGNMENT = 64 /* that of saved vector registers */

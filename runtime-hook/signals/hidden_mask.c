@@ -3,7 +3,7 @@
 #include "protocol/dump_request.h"
 #include "protocol/text_scan.h"
 #include "runtime-hook/signals/dispatch.h"
-#include "runtime-hook/thread_state.h"
+#include "runtime-hook/state/thread_state.h"
 
 #define BORROWABLE SIGNAL_BIT(SIGSTKFLT)
 

@@ -1,12 +1,12 @@
 #include "runtime-hook/signals/program_handler.h"
 
-#include "runtime-hook/crash/handler.h"
-#include "runtime-hook/crash/incident.h"
-#include "runtime-hook/settings.h"
+#include "runtime-hook/report/report.h"
 #include "runtime-hook/signals/abort.h"
+#include "runtime-hook/signals/crash.h"
 #include "runtime-hook/signals/frame.h"
 #include "runtime-hook/signals/hidden_mask.h"
-#include "runtime-hook/thread_state.h"
+#include "runtime-hook/state/settings.h"
+#include "runtime-hook/state/thread_state.h"
 
 /* A handler that gives up raises the signal anew, and the cause would be lost with the siginfo. */
 static void remember(const siginfo_t *info, const ucontext_t *context)

@@ -4,9 +4,9 @@
 #include <sys/socket.h>
 
 #include "protocol/signal_names.h"
-#include "runtime-hook/sandbox/sandbox.h"
 #include "runtime-hook/signals/frame.h"
-#include "runtime-hook/thread_state.h"
+#include "runtime-hook/state/thread_state.h"
+#include "runtime-hook/sys/sandbox.h"
 
 enum {
     OWN_FRAMES_SIZE = 1024,

@@ -38,7 +38,7 @@ def test_against_strace(inquest, crasher, tmp_path, options):
 def test_against_the_source():
     """For the paths that strace does not see taken."""
     source = "".join(path.read_text() for path in ROOT.glob("runtime-hook/*/*.c")
-                     if path.parent.name in ("crash", "sandbox", "signals"))
+                     if path.parent.name not in ("state", "interpose", "api"))
     assert set(re.findall(r"\bSYS\(([a-z]\w+)", source)) <= documented(
         "Every crash", "Some crashes", "A live dump or the daemon, besides")
 

@@ -1,9 +1,0 @@
-#include "runtime-hook/interpose/vfork.h"
-
-#include "runtime-hook/crash/sys.h"
-
-/* libc's fork updates the thread id that libc keeps, and vfork cannot. */
-bool vfork_is_child(void)
-{
-    return sys_cached_tid() != sys_gettid();
-}

@@ -1,8 +1,0 @@
-#include "runtime-hook/published.h"
-
-#include "runtime-hook/interpose/next.h"
-
-struct wire_published published;
-
-/* The hook itself goes by the other name, which no second copy of it can take over. */
-EXPORT extern struct wire_published __inquest_published __attribute__((alias("published")));

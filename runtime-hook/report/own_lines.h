@@ -1,0 +1,16 @@
+/* The little that the hook says by itself, in the chosen format. */
+#pragma once
+
+#include "runtime-hook/report/report.h"
+
+/* The first line of a text report. It goes out before anything that a seccomp filter may kill. */
+void own_lines_write_headline(struct incident *incident);
+
+/* Stands in for a report that the backtracer did not finish, for the given reason. */
+void own_lines_write_fallback(const struct incident *incident, const char *reason);
+
+/* The same for a live report. It never waits, since the program's threads are stopped. */
+void own_lines_write_refusal(const struct incident *incident, const char *reason);
+
+/* A record of protocol/dump_request.h. */
+void own_lines_send_record(int fd, char type, const char *text);

@@ -1,3 +1,0 @@
-#include "runtime-hook/thread_state.h"
-
-_Thread_local struct thread_state thread_state;
