@@ -37,7 +37,7 @@ static bool ends_as_glibc_does(const uint32_t *after)
     return after[0] == CHECK_FOR_ERROR || (saves_result && then_calls);
 }
 
-unsigned call_site_argument_keeper(const struct call_site *site)
+unsigned call_site_argument_register(const struct call_site *site)
 {
     /* Other code might jump into the middle of the sequence, with another x0. */
     if (!ends_as_glibc_does(site->after))

@@ -16,4 +16,4 @@ struct call_site {
 };
 
 /* The number of the register that still has the first argument, or 0 if none is known to. */
-unsigned call_site_argument_keeper(const struct call_site *site);
+unsigned call_site_argument_register(const struct call_site *site);

@@ -2,7 +2,7 @@
  * The messages between the memory server (the crashing thread) and a backtracer.
  *
  * The socket is SOCK_SEQPACKET, so a message arrives whole or not at all. The server sends one
- * hello; from then on the backtracer asks and the server answers. A server answers an operation
+ * hello; from then on the backtracer asks and the server replies. A server replies to an operation
  * that it does not know with ENOSYS, which is how the set can grow.
  */
 #pragma once
@@ -50,7 +50,7 @@ enum wire_operation {
      */
     WIRE_PAUSE = 6,
     /*
-     * A daemon's worker says this first, and the reply is the hello. A hello that waited in the
+     * A daemon's handler says this first, and the reply is the hello. A hello that waited in the
      * queue of a stalled daemon would hold the program's output open after its death.
      */
     WIRE_READY = 7,

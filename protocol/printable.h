@@ -1,5 +1,5 @@
 /*
- * Which bytes from a target may be shown as they are. The C library cannot say: its answer needs
+ * Which bytes from a target may be shown as they are. The C library cannot say: its verdict needs
  * a UTF-8 locale, which a bare container lacks and a signal handler may not load.
  */
 #pragma once

@@ -30,17 +30,17 @@ static void start_watching(void)
 {
     const struct options *options = &settings.options;
     uint64_t signals = (uint64_t)options->signals;
-    uint64_t bell = options->dump ? SIGNAL_BIT(REQUEST_SIGNAL) : 0;
+    uint64_t request = options->dump ? SIGNAL_BIT(REQUEST_SIGNAL) : 0;
     threads_init();
-    dispatch_install(signals | bell |
+    dispatch_install(signals | request |
                      (options->dump_signal ? SIGNAL_BIT(options->dump_signal) : 0));
     dispatch.may_wrap = true;
-    if (dispatch.handled & bell)
-        dispatch_watch_spare_bell();
-    if (bell)
+    if (dispatch.handled & request)
+        dispatch_watch_spare_signal();
+    if (request)
         thread_stop_install();
     if (options->unblock)
-        masks_init((signals & (SIGNALS_FAULTS | SIGNAL_BIT(SIGABRT))) | bell);
+        masks_init((signals & (SIGNALS_FAULTS | SIGNAL_BIT(SIGABRT))) | request);
     if (sandbox_deadly_calls)
         seccomp_adapt_to(sandbox_deadly_calls);
 }

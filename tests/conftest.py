@@ -101,7 +101,7 @@ def sandbox(shared_directory):
 
 @pytest.fixture(scope="session")
 def without_ptrace(compiler):
-    """The start of a command line under which `inquest dump` must ring the hook."""
+    """The start of a command line under which `inquest dump` must signal the hook."""
     return [compiler.build("without_ptrace.c")]
 
 

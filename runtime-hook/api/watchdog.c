@@ -46,25 +46,25 @@ static struct {
     _Atomic(void *) table;
     inquest_watchdog *end; /* of the slots that were ever used */
     _Atomic(inquest_watchdog *) being_reported;
-} kennel;
+} registry;
 
 static void wake_watcher(void)
 {
-    kennel.changes++;
-    sys_futex_wake(&kennel.changes);
+    registry.changes++;
+    sys_futex_wake(&registry.changes);
 }
 
 static void unlock_after_change(void)
 {
-    records_unlock(&kennel.lock);
+    records_unlock(&registry.lock);
     wake_watcher();
 }
 
 static void on_thread_exit(void *table)
 {
     int32_t self = sys_gettid();
-    records_lock(&kennel.lock);
-    for (inquest_watchdog *dog = table; dog < kennel.end; dog++) {
+    records_lock(&registry.lock);
+    for (inquest_watchdog *dog = table; dog < registry.end; dog++) {
         if (dog->tid == self) {
             dog->pulse = PULSE_IDLE;
             dog->tid = 0;
@@ -98,10 +98,10 @@ static void report(inquest_watchdog *dog)
         .expected = PULSE_AWAITED,
     };
     dog->is_reported = true;
-    kennel.being_reported = dog;
-    records_unlock(&kennel.lock);
+    registry.being_reported = dog;
+    records_unlock(&registry.lock);
     live_report_and_wait(&request);
-    kennel.being_reported = NULL;
+    registry.being_reported = NULL;
 }
 
 /* Returns how long to sleep, or NO_INTERVAL if the watcher is to end. */
@@ -109,9 +109,9 @@ static uint64_t look(int32_t pid, uint64_t watched)
 {
     uint64_t interval = NO_INTERVAL;
     inquest_watchdog *stalled = NULL;
-    records_lock(&kennel.lock);
+    records_lock(&registry.lock);
     int64_t now = sys_now();
-    for (inquest_watchdog *dog = kennel.table; dog < kennel.end; dog++) {
+    for (inquest_watchdog *dog = registry.table; dog < registry.end; dog++) {
         if (dog->pid != pid || !dog->tid)
             continue;
         interval = MIN(interval, dog->limit / LOOKS_PER_LIMIT);
@@ -123,8 +123,8 @@ static uint64_t look(int32_t pid, uint64_t watched)
         return 0;
     }
     if (interval == NO_INTERVAL)
-        kennel.watcher_pid = 0;
-    records_unlock(&kennel.lock);
+        registry.watcher_pid = 0;
+    records_unlock(&registry.lock);
     return interval;
 }
 
@@ -133,19 +133,19 @@ static void *watch(void *unused)
     SYS(prctl, PR_SET_NAME, "inquest-watch");
     int32_t pid = sys_getpid();
     for (uint64_t watched = 0;;) {
-        uint32_t changes = kennel.changes;
+        uint32_t changes = registry.changes;
         uint64_t interval = look(pid, watched);
         if (interval == NO_INTERVAL)
             return unused;
         int64_t start = sys_now();
-        sys_futex_wait(&kennel.changes, changes, start + interval);
+        sys_futex_wait(&registry.changes, changes, start + interval);
         /* What we overslept does not count: the whole process may have been suspended. */
         watched = sys_now() - start;
         watched = MIN(watched, interval);
     }
 }
 
-/* Returns 0 or an errno. libc's full set spares the signals that setuid() needs answered. */
+/* Returns 0 or an errno. libc's full set spares the signals that setuid() needs handled. */
 static int start_watcher(void)
 {
     sigset_t all;
@@ -161,15 +161,15 @@ static int start_watcher(void)
 /* Readies all that a watchdog needs. Returns 0 or an errno. */
 static int prepare(int32_t pid)
 {
-    int error = kennel.has_exit_key ? 0 : pthread_key_create(&kennel.exit_key, on_thread_exit);
-    kennel.has_exit_key = !error;
+    int error = registry.has_exit_key ? 0 : pthread_key_create(&registry.exit_key, on_thread_exit);
+    registry.has_exit_key = !error;
     if (!error)
-        error = pthread_setspecific(kennel.exit_key, kennel.table);
-    if (error || kennel.watcher_pid == pid)
+        error = pthread_setspecific(registry.exit_key, registry.table);
+    if (error || registry.watcher_pid == pid)
         return error;
-    kennel.being_reported = NULL;
+    registry.being_reported = NULL;
     error = start_watcher();
-    kennel.watcher_pid = error ? 0 : pid;
+    registry.watcher_pid = error ? 0 : pid;
     return error;
 }
 
@@ -179,11 +179,11 @@ inquest_watchdog *inquest_watchdog_start(const char *name, unsigned stall_ms)
         sys_fail(EINVAL);
         return NULL;
     }
-    inquest_watchdog *table = records_map_once(&kennel.table, WATCHDOGS_MAX * sizeof *table);
-    if (!table || !records_lock(&kennel.lock))
+    inquest_watchdog *table = records_map_once(&registry.table, WATCHDOGS_MAX * sizeof *table);
+    if (!table || !records_lock(&registry.lock))
         return NULL;
     inquest_watchdog *dog = table;
-    while (dog < kennel.end && dog->pid)
+    while (dog < registry.end && dog->pid)
         dog++;
     int32_t pid = sys_getpid();
     int error = dog == table + WATCHDOGS_MAX ? ENOSPC : prepare(pid);
@@ -193,7 +193,7 @@ inquest_watchdog *inquest_watchdog_start(const char *name, unsigned stall_ms)
         dog->pulse = PULSE_BEATEN;
         dog->tid = sys_gettid();
         dog->pid = pid;
-        kennel.end = MAX(kennel.end, dog + 1);
+        registry.end = MAX(registry.end, dog + 1);
     }
     unlock_after_change();
     if (error)
@@ -219,7 +219,7 @@ void inquest_watchdog_stop(inquest_watchdog *watchdog)
         return;
     watchdog->pulse = PULSE_IDLE;
     /* A program that recovers and exits at once would take the unwritten report with it. */
-    while (watchdog->pid == sys_getpid() && kennel.being_reported == watchdog)
+    while (watchdog->pid == sys_getpid() && registry.being_reported == watchdog)
         sys_sleep(MILLISECONDS(1));
     watchdog->pid = 0;
     wake_watcher();

@@ -19,7 +19,7 @@ static bool is_trusted(struct ucred peer)
                                         peer.uid == settings.options.socket_uid);
 }
 
-int daemon_connect(struct incident *incident)
+int daemon_connect(struct report *report)
 {
     if (!*settings.options.socket)
         return -1;
@@ -36,20 +36,20 @@ int daemon_connect(struct incident *incident)
         files_close(socket);
         socket = -EPERM;
     }
-    incident->context.daemon_error = socket < 0 ? -socket : 0;
+    report->context.daemon_error = socket < 0 ? -socket : 0;
     return socket;
 }
 
-bool daemon_serve(struct incident *incident, int *socket, int64_t until)
+bool daemon_serve(struct report *report, int *socket, int64_t until)
 {
     if (*socket < 0)
         return false;
-    incident->context.daemon_error = ETIMEDOUT;
+    report->context.daemon_error = ETIMEDOUT;
     if (!sys_poll(*socket, POLLIN, until))
         return false;
-    incident->context.daemon_error = 0;
-    bool reported = server_run(*socket, incident);
-    incident->context.daemon_error = ECONNRESET;
+    report->context.daemon_error = 0;
+    bool reported = server_run(*socket, report);
+    report->context.daemon_error = ECONNRESET;
     files_close(*socket);
     *socket = -1;
     return reported;

@@ -6,21 +6,21 @@
 #include "runtime-hook/sys/sys.h"
 
 enum {
-    KEEPER_COUNT = 4
+    INTERMEDIATE_COUNT = 4
 };
 
-/* Apart from the keepers, so that looking through them touches no page. */
-static struct keeper_state {
+/* Apart from the intermediates, so that looking through them touches no page. */
+static struct intermediate_state {
     _Atomic int32_t owner; /* the process; 0 if free. A forked child sees its parent's */
     _Atomic int32_t pid;
     _Atomic bool is_ending;
     bool is_awaited;
-} states[KEEPER_COUNT];
+} states[INTERMEDIATE_COUNT];
 
-static RARELY_TOUCHED struct keeper keepers[KEEPER_COUNT];
+static RARELY_TOUCHED struct intermediate intermediates[INTERMEDIATE_COUNT];
 
-/* An awaited keeper is released by its waiter, which is still there if an exec fails. */
-static bool reap_one(struct keeper_state *state, bool kill_first)
+/* An awaited intermediate is released by its waiter, which is still there if an exec fails. */
+static bool reap_one(struct intermediate_state *state, bool kill_first)
 {
     int32_t pid = state->pid;
     bool is_awaited = state->is_awaited;
@@ -39,48 +39,49 @@ static bool reap_one(struct keeper_state *state, bool kill_first)
 static bool reap_all(bool kill_first)
 {
     bool has_reaped = false;
-    for (int i = 0; i < KEEPER_COUNT; i++)
+    for (int i = 0; i < INTERMEDIATE_COUNT; i++)
         has_reaped |= reap_one(&states[i], kill_first);
     return has_reaped;
 }
 
-bool keeper_reap(void)
+bool intermediate_reap(void)
 {
     return reap_all(false);
 }
 
-void keeper_end_all(void)
+void intermediate_end_all(void)
 {
     reap_all(true);
 }
 
-struct keeper *keeper_claim(void)
+struct intermediate *intermediate_claim(void)
 {
-    keeper_reap();
+    intermediate_reap();
     int32_t self = sys_getpid();
-    struct keeper *keeper = keepers;
-    for (struct keeper_state *state = states; state < states + KEEPER_COUNT; state++, keeper++) {
+    struct intermediate *intermediate = intermediates;
+    for (struct intermediate_state *state = states; state < states + INTERMEDIATE_COUNT;
+         state++, intermediate++) {
         if (state->owner != self) {
             state->pid = 0;
             state->is_ending = false;
             state->owner = self;
-            keeper->state = state;
-            return keeper;
+            intermediate->state = state;
+            return intermediate;
         }
     }
     return NULL;
 }
 
-void keeper_release(struct keeper *keeper)
+void intermediate_release(struct intermediate *intermediate)
 {
-    keeper->state->pid = 0;
-    keeper->state->owner = 0;
+    intermediate->state->pid = 0;
+    intermediate->state->owner = 0;
 }
 
-static void keep(void *argument)
+static void run_intermediate(void *argument)
 {
-    struct keeper *keeper = argument;
-    struct launch *launch = &keeper->launch;
+    struct intermediate *intermediate = argument;
+    struct launch *launch = &intermediate->launch;
     sys_set_handler(SIGCHLD, NULL, 0);
     long child = launch_start(launch);
     /* A requester learns of our end when its connection closes. */
@@ -90,26 +91,26 @@ static void keep(void *argument)
     int status = STATUS_UNKNOWN;
     if (child >= 0)
         SYS(wait4, child, &status);
-    keeper->state->is_ending = true;
+    intermediate->state->is_ending = true;
     sys_exit(status != 0);
 }
 
-bool keeper_start(struct keeper *keeper, bool is_awaited, int exit_signal)
+bool intermediate_start(struct intermediate *intermediate, bool is_awaited, int exit_signal)
 {
-    struct keeper_state *state = keeper->state;
+    struct intermediate_state *state = intermediate->state;
     state->is_awaited = is_awaited;
-    long pid =
-        sys_clone(CLONE_VM | exit_signal, keeper->stack + sizeof keeper->stack, keep, keeper);
-    if (launch_check_clone(&keeper->launch, pid))
+    long pid = sys_clone(CLONE_VM | exit_signal, intermediate->stack + sizeof intermediate->stack,
+                         run_intermediate, intermediate);
+    if (launch_check_clone(&intermediate->launch, pid))
         state->pid = (int32_t)pid;
     return pid >= 0;
 }
 
-bool keeper_await(struct keeper *keeper)
+bool intermediate_await(struct intermediate *intermediate)
 {
     int status = STATUS_UNKNOWN;
-    while (SYS(wait4, keeper->state->pid, &status, __WALL) == -EINTR)
+    while (SYS(wait4, intermediate->state->pid, &status, __WALL) == -EINTR)
         continue;
-    keeper_release(keeper);
+    intermediate_release(intermediate);
     return status == 0;
 }

@@ -54,21 +54,21 @@ bool launch_check_clone(struct launch *launch, long result)
     return check(launch, result, "cannot make a process for the backtracer: ");
 }
 
-bool launch_init(struct launch *launch, struct incident *incident, long clone_error)
+bool launch_init(struct launch *launch, struct report *report, long clone_error)
 {
-    launch->context = &incident->context;
-    launch->kill_at = incident->give_up_at;
-    launch->has_stderr = incident->has_stderr;
-    launch->requester = incident->context.flags & WIRE_FOR_REQUESTER ? incident->output : -1;
+    launch->context = &report->context;
+    launch->kill_at = report->give_up_at;
+    launch->has_stderr = report->has_stderr;
+    launch->requester = report->context.flags & WIRE_FOR_REQUESTER ? report->output : -1;
     launch->failure = NULL;
     find_backtracer(launch->path, sizeof launch->path);
-    if (!check(launch, incident->spare_memory < BACKTRACER_MEMORY_MIN ? -ENOMEM : 0,
+    if (!check(launch, report->spare_memory < BACKTRACER_MEMORY_MIN ? -ENOMEM : 0,
                "its cgroup has no room for the backtracer: ") ||
         !launch_check_clone(launch, clone_error) ||
         !check(launch, files_socket_pair(launch->ends),
                "cannot make a socket for the backtracer: "))
         return false;
-    server_greet(launch->ends[0], incident);
+    server_greet(launch->ends[0], report);
     return true;
 }
 
@@ -100,7 +100,7 @@ static void run_child(void *argument)
     struct launch *launch = argument;
     SYS(prctl, PR_SET_PDEATHSIG, SIGKILL);
     /* While we have not exec'd, the parent cannot act: an exec that hangs must end itself. */
-    backstop_kill_self_at(launch->kill_at);
+    alarm_kill_self_at(launch->kill_at);
     /* A core of the backtracer would take the place of the program's. */
     SYS(prlimit64, 0, RLIMIT_CORE, &(struct rlimit){0}, NULL);
     sys_raise_limit(RLIMIT_AS);
@@ -157,10 +157,10 @@ static void add_phrase(struct line *reason, const struct phrase *phrase, int64_t
     line_format(reason, phrase->format, number);
 }
 
-bool launch_serve(struct launch *launch, struct incident *incident, bool has_started)
+bool launch_serve(struct launch *launch, struct report *report, bool has_started)
 {
     files_close(launch->ends[1]);
-    bool is_done = has_started && server_run(launch->ends[0], incident);
+    bool is_done = has_started && server_run(launch->ends[0], report);
     files_close(launch->ends[0]);
     return is_done;
 }

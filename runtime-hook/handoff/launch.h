@@ -28,7 +28,7 @@ struct launch {
  * `clone_error` is from sandbox_try_calls(): a socket is not safe to ask for if that could not try
  * it.
  */
-bool launch_init(struct launch *launch, struct incident *incident, long clone_error);
+bool launch_init(struct launch *launch, struct report *report, long clone_error);
 
 /* Notes the failure, if this result of a clone is one. */
 bool launch_check_clone(struct launch *launch, long result);
@@ -37,7 +37,7 @@ bool launch_check_clone(struct launch *launch, long result);
 long launch_start(struct launch *launch);
 
 /* Serves the child if there is one, and closes the socket. Returns whether it said it was done. */
-bool launch_serve(struct launch *launch, struct incident *incident, bool has_started);
+bool launch_serve(struct launch *launch, struct report *report, bool has_started);
 
 /* Closes every descriptor from `first` on. For a child, which has a table of its own. */
 void launch_close_from(int first);

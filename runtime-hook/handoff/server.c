@@ -15,11 +15,11 @@
 #include "runtime-hook/sys/files.h"
 #include "runtime-hook/sys/sys.h"
 
-#define EXIT_PATIENCE MILLISECONDS(500)
+#define EXIT_TIMEOUT MILLISECONDS(500)
 
 struct server {
     int socket;
-    struct incident *incident;
+    struct report *report;
     bool paused;
 };
 
@@ -42,7 +42,7 @@ static long send_message(const struct server *server, struct iovec *parts, size_
         long sent = SYS(sendmsg, server->socket, &message, MSG_NOSIGNAL | MSG_DONTWAIT);
         if (sent != -EAGAIN)
             return sent < 0 ? sent : 0;
-        if (!sys_poll(server->socket, POLLOUT, server->incident->give_up_at))
+        if (!sys_poll(server->socket, POLLOUT, server->report->give_up_at))
             return -ETIMEDOUT;
     }
 }
@@ -107,27 +107,27 @@ static void serve_open(const struct server *server, const char *path, size_t siz
 
 static void serve_sink(const struct server *server, uint32_t sink)
 {
-    int fd = sinks_open(server->incident, sink);
+    int fd = sinks_open(server->report, sink);
     if (fd >= 0)
-        server->incident->sinks_handed_over |= 1U << sink;
+        server->report->sinks_handed_over |= 1U << sink;
     send_descriptor(server, fd);
     sinks_close(fd);
 }
 
-static void move_deadline(struct incident *incident, int64_t when)
+static void move_deadline(struct report *report, int64_t when)
 {
-    incident->give_up_at = when;
-    backstop_interrupt_from(when, incident->context.signal.number);
+    report->give_up_at = when;
+    alarm_interrupt_from(when, report->context.signal.number);
 }
 
 static void serve_pause(struct server *server, uint32_t debugger_ancestor)
 {
     bool may_pause =
-        settings.options.interactive && server->incident->context.kind == WIRE_KIND_CRASH;
+        settings.options.interactive && server->report->context.kind == WIRE_KIND_CRASH;
     int terminal = may_pause ? files_open("/dev/tty", O_RDWR) : -EPERM;
     if (terminal >= 0) {
         server->paused = true;
-        move_deadline(server->incident, NEVER);
+        move_deadline(server->report, NEVER);
         /* Yama lets a process be traced only by its ancestors, unless it names another. */
         SYS(prctl, PR_SET_PTRACER, debugger_ancestor);
     }
@@ -140,7 +140,7 @@ static void serve_threads(const struct server *server)
     struct wire_reply reply = {0};
     struct iovec parts[1 + WIRE_THREADS_MAX];
     parts[0] = (struct iovec){&reply, sizeof reply};
-    for (const struct parked_thread *at = parking_latest(); at;) {
+    for (const struct stopped_thread *at = stopped_threads_latest(); at;) {
         size_t count = 1;
         for (; at && count <= WIRE_THREADS_MAX; at = at->earlier)
             parts[count++] = (struct iovec){(void *)&at->record, sizeof at->record};
@@ -149,23 +149,23 @@ static void serve_threads(const struct server *server)
     send_status(server, 0);
 }
 
-void server_greet(int socket, struct incident *incident)
+void server_greet(int socket, struct report *report)
 {
     struct wire_hello hello = {
         .header = {WIRE_MAGIC, WIRE_VERSION, sizeof hello, arch_elf_machine},
-        .context_address = (uintptr_t)&incident->context,
+        .context_address = (uintptr_t)&report->context,
     };
     struct iovec part = {&hello, sizeof hello};
-    send_message(&(struct server){socket, incident}, &part, 1, incident->output);
+    send_message(&(struct server){socket, report}, &part, 1, report->output);
 }
 
 /* A requester that hangs up, perhaps by being killed, frees the process at once. */
 static bool await_request(const struct server *server)
 {
-    const struct incident *incident = server->incident;
-    struct pollfd watches[] = {{server->socket, POLLIN}, {incident->output, 0}};
-    unsigned count = incident->context.flags & WIRE_FOR_REQUESTER ? 2 : 1;
-    return sys_now() < incident->give_up_at && sys_poll_all(watches, count, incident->give_up_at) &&
+    const struct report *report = server->report;
+    struct pollfd watches[] = {{server->socket, POLLIN}, {report->output, 0}};
+    unsigned count = report->context.flags & WIRE_FOR_REQUESTER ? 2 : 1;
+    return sys_now() < report->give_up_at && sys_poll_all(watches, count, report->give_up_at) &&
            !watches[1].revents;
 }
 
@@ -173,7 +173,7 @@ static bool serve(struct server *server)
 {
     int socket = server->socket;
     while (await_request(server)) {
-        static RARELY_TOUCHED struct wire_request request; /* it goes with the turn */
+        static RARELY_TOUCHED struct wire_request request; /* it goes with the report lock */
         request.number = 0;
         long size = SYS(recvfrom, socket, &request, sizeof request, MSG_DONTWAIT);
         /* A reset only says that replies went unread. WIRE_DONE may be queued behind it. */
@@ -206,7 +206,7 @@ static bool serve(struct server *server)
             send_status(server, size < 0 ? -size : size < (long)payload_size ? EIO : 0);
             break;
         case WIRE_READY:
-            server_greet(socket, server->incident);
+            server_greet(socket, server->report);
             break;
         case WIRE_DONE:
             return true;
@@ -217,11 +217,11 @@ static bool serve(struct server *server)
     return false;
 }
 
-bool server_run(int socket, struct incident *incident)
+bool server_run(int socket, struct report *report)
 {
-    struct server server = {socket, incident};
+    struct server server = {socket, report};
     bool is_done = serve(&server);
     if (server.paused)
-        move_deadline(incident, sys_now() + EXIT_PATIENCE);
+        move_deadline(report, sys_now() + EXIT_TIMEOUT);
     return is_done || server.paused;
 }

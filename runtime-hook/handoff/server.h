@@ -3,7 +3,7 @@
 
 #include "runtime-hook/report/report.h"
 
-void server_greet(int socket, struct incident *incident);
+void server_greet(int socket, struct report *report);
 
-/* Answers the backtracer on `socket`. True once it is done; false if it is gone or late. */
-bool server_run(int socket, struct incident *incident);
+/* Serves the backtracer on `socket`. True once it is done; false if it is gone or late. */
+bool server_run(int socket, struct report *report);

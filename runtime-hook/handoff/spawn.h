@@ -9,4 +9,4 @@
  * Returns once the child is gone. If it left no report: false, and `reason` says why. `clone_error`
  * is as for launch_init().
  */
-bool spawn_backtracer(struct incident *incident, long clone_error, char reason[REASON_MAX]);
+bool spawn_backtracer(struct report *report, long clone_error, char reason[REASON_MAX]);

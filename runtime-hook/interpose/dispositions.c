@@ -52,7 +52,7 @@ static int change_action(int number, const struct sigaction *action, struct siga
         if (!raw.handler && (dispatch.watched & SIGNAL_BIT(number)))
             raw.flags |= KERNEL_SA_RESTORER;
         if (number == REQUEST_SIGNAL && action->sa_handler == SIG_IGN)
-            dispatch_watch_spare_bell();
+            dispatch_watch_spare_signal();
         dispatch_disguise(number, &raw);
         disguised = *action;
         from_kernel(&disguised, &raw);

@@ -30,7 +30,7 @@ static void hide_in(uint64_t wanted, uint64_t real_before, uint64_t real_now)
     uint64_t real = hidden_mask_change(wanted, real_before);
     go_between(real_now, real);
     if ((real & SIGNAL_BIT(REQUEST_SIGNAL)) && !(real & SIGNAL_BIT(REQUEST_SPARE_SIGNAL)))
-        dispatch_watch_spare_bell();
+        dispatch_watch_spare_signal();
 }
 
 void masks_adopt(void)
@@ -52,7 +52,7 @@ uint64_t masks_make_real(void)
         return 0;
     uint64_t real = masks_real();
     uint64_t apparent = hidden_mask_apparent(real);
-    /* The witness goes last, and comes back first. */
+    /* The sentinel goes last, and comes back first. */
     go_between(real, apparent);
     return real ^ apparent;
 }

@@ -1,5 +1,5 @@
 /*
- * A program can take signals with no handler, and would then take the bell of a dump for a signal
+ * A program can take signals with no handler, and would then take a dump's request for a signal
  * of its own. An init such as tini would pass it on to its child.
  */
 #include <sys/signalfd.h>
@@ -10,14 +10,14 @@
 #include "runtime-hook/signals/hidden_mask.h"
 #include "runtime-hook/state/next.h"
 
-static bool has_bell(const sigset_t *set)
+static bool has_request_signal(const sigset_t *set)
 {
     return set &&
            (sigset_bits(set) & (SIGNAL_BIT(REQUEST_SIGNAL) | SIGNAL_BIT(REQUEST_SPARE_SIGNAL)));
 }
 
-__attribute__((noinline)) static int wait_past_rings(const sigset_t *set, siginfo_t *info,
-                                                     const struct timespec *timeout)
+__attribute__((noinline)) static int wait_past_requests(const sigset_t *set, siginfo_t *info,
+                                                        const struct timespec *timeout)
 {
     int64_t start = timeout ? sys_now() : 0;
     siginfo_t taken;
@@ -40,20 +40,21 @@ __attribute__((noinline)) static int wait_past_rings(const sigset_t *set, siginf
 
 EXPORT int sigtimedwait(const sigset_t *set, siginfo_t *info, const struct timespec *timeout)
 {
-    return (has_bell(set) ? wait_past_rings : NEXT(sigtimedwait))(set, info, timeout);
+    return (has_request_signal(set) ? wait_past_requests : NEXT(sigtimedwait))(set, info, timeout);
 }
 
 EXPORT int sigwaitinfo(const sigset_t *set, siginfo_t *info)
 {
-    return has_bell(set) ? wait_past_rings(set, info, NULL) : NEXT(sigwaitinfo)(set, info);
+    return has_request_signal(set) ? wait_past_requests(set, info, NULL)
+                                   : NEXT(sigwaitinfo)(set, info);
 }
 
 EXPORT int sigwait(const sigset_t *set, int *number)
 {
-    if (!has_bell(set))
+    if (!has_request_signal(set))
         return NEXT(sigwait)(set, number);
     int result;
-    while ((result = wait_past_rings(set, NULL, NULL)) < 0) {
+    while ((result = wait_past_requests(set, NULL, NULL)) < 0) {
         if (errno != EINTR)
             return errno;
     }
@@ -61,10 +62,10 @@ EXPORT int sigwait(const sigset_t *set, int *number)
     return 0;
 }
 
-/* We do not see it being read. So the bell is blocked for real, and nobody rings such a thread. */
+/* We do not see it being read. So the request signal is blocked for real, and nobody sends it. */
 EXPORT int signalfd(int fd, const sigset_t *set, int flags)
 {
-    if (has_bell(set)) {
+    if (has_request_signal(set)) {
         hidden_mask_hideable &= ~SIGNAL_BIT(REQUEST_SIGNAL);
         sigprocmask(SIG_BLOCK, NULL, NULL);
     }

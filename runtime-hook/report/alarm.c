@@ -52,7 +52,7 @@ static void set_alarm(int64_t when)
     SYS(setitimer, ITIMER_REAL, &timer, NULL);
 }
 
-void backstop_interrupt_from(int64_t when, int fatal_signal)
+void alarm_interrupt_from(int64_t when, int fatal_signal)
 {
     forced_death.at = when == NEVER ? NEVER : when + LAST_MOMENT;
     forced_death.number = fatal_signal;
@@ -61,13 +61,13 @@ void backstop_interrupt_from(int64_t when, int fatal_signal)
     set_alarm(when);
 }
 
-void backstop_kill_self_at(int64_t when)
+void alarm_kill_self_at(int64_t when)
 {
     take_over(SIGALRM, NULL);
     set_alarm(when);
 }
 
-void backstop_die_soon(void)
+void alarm_die_soon(void)
 {
     forced_death.at = sys_now() + LAST_MOMENT;
     set_alarm(forced_death.at);

@@ -16,10 +16,10 @@ enum {
  * process dies of `fatal_signal`. From now on, a call that a seccomp filter traps fails with
  * ENOSYS, where it would have killed us with the wrong signal.
  */
-void backstop_interrupt_from(int64_t when, int fatal_signal);
+void alarm_interrupt_from(int64_t when, int fatal_signal);
 
 /* For the child: dies of SIGALRM at `when`, whether or not it has exec'd. */
-void backstop_kill_self_at(int64_t when);
+void alarm_kill_self_at(int64_t when);
 
 /* Brings that death forward to a moment from now. SIGALRM must be unblocked. */
-void backstop_die_soon(void);
+void alarm_die_soon(void);

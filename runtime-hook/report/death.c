@@ -28,7 +28,7 @@ static void arrange_for_init(const siginfo_t *info, ucontext_t *context)
 {
     if (!will_recur(info))
         sys_exit(SHELL_SIGNAL_STATUS + info->si_signo);
-    backstop_die_soon();
+    alarm_die_soon();
     sigset_set_bits(&context->uc_sigmask, ~(SIGNAL_BIT(info->si_signo) | SIGNAL_BIT(SIGALRM)));
 }
 

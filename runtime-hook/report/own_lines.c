@@ -15,7 +15,7 @@
 #include "runtime-hook/sys/sys.h"
 
 /* If the output is stalled, the backtracer has more time to wait for it than we do. */
-#define HEADLINE_PATIENCE MILLISECONDS(20)
+#define HEADLINE_TIMEOUT MILLISECONDS(20)
 #define FALLBACK_GRACE MILLISECONDS(850)
 
 enum {
@@ -24,13 +24,13 @@ enum {
     OWN_REPORT_MAX = 4 * PATH_MAX,
 };
 
-static void add_headline(struct line *line, const struct incident *incident)
+static void add_headline(struct line *line, const struct report *report)
 {
-    const struct crash_context *context = &incident->context;
+    const struct crash_context *context = &report->context;
     line_format(line, "%q*** inquest: %q (pid %d) crashed: %s in thread %d \"%q\" ***\n",
                 settings.options.prefix, *context->process_name ? context->process_name : "process",
                 (int64_t)context->pid, signal_name(context->signal.number), (int64_t)context->tid,
-                incident->self.record.name);
+                report->self.record.name);
 }
 
 /* Where the crashed thread is, in terms that mean something once the process is gone. */
@@ -50,12 +50,12 @@ static bool may_show(uint64_t address)
            sys_is_readable((void *)(address + SMALLEST_PAGE_SIZE));
 }
 
-static void find_place(struct place *place, const struct incident *incident)
+static void find_place(struct place *place, const struct report *report)
 {
-    const struct wire_signal *signal = &incident->context.signal;
-    uint64_t pc = incident->self.record.registers[arch_pc_register];
+    const struct wire_signal *signal = &report->context.signal;
+    uint64_t pc = report->self.record.registers[arch_pc_register];
     /* Where a filter forbids the checks, a second fault at least ends in the same signal. */
-    bool may_search = sys_is_readable(incident) || signal->number == SIGSEGV;
+    bool may_search = sys_is_readable(report) || signal->number == SIGSEGV;
     bool is_in_image = (may_search ? image_find : image_find_in_program)(pc, &place->image);
     place->is_in_image = is_in_image;
     place->pc = is_in_image || may_show(pc) ? pc : 0;
@@ -76,10 +76,10 @@ static const char *file_name(const char *path)
     return path;
 }
 
-static void add_text(struct line *line, const struct incident *incident, const struct place *place,
+static void add_text(struct line *line, const struct report *report, const struct place *place,
                      const char *reason)
 {
-    const struct wire_signal *signal = &incident->context.signal;
+    const struct wire_signal *signal = &report->context.signal;
     line_format(line, "%q*** inquest: no backtrace: %q; %s< at pc 0x%x>", settings.options.prefix,
                 reason, signal_name(signal->number), place->pc);
     if (place->shows_address)
@@ -104,10 +104,10 @@ static void add_json_start(struct line *line, const struct crash_context *contex
 
 #define JSON_END "],\"notes\":[{\"code\":\"no-backtracer\",\"text\":\"%j\"}]}\n"
 
-static void add_json(struct line *line, const struct incident *incident, const struct place *place,
+static void add_json(struct line *line, const struct report *report, const struct place *place,
                      const char *reason)
 {
-    const struct crash_context *context = &incident->context;
+    const struct crash_context *context = &report->context;
     const struct image *image = &place->image;
     add_json_start(line, context, "crash");
     line_format(line, ",\"signal\":{\"number\":%d,\"name\":\"%s\"", (int64_t)context->signal.number,
@@ -117,7 +117,7 @@ static void add_json(struct line *line, const struct incident *incident, const s
     line_format(line,
                 "},\"threads\":[{\"tid\":%d,\"name\":\"%j\",\"crashed\":true,\"frames\":["
                 "{\"address\":\"0x%x\",\"kind\":\"pc\",\"trust\":\"context\"",
-                (int64_t)context->tid, incident->self.record.name, place->pc);
+                (int64_t)context->tid, report->self.record.name, place->pc);
     if (place->is_in_image)
         line_format(
             line,
@@ -126,63 +126,64 @@ static void add_json(struct line *line, const struct incident *incident, const s
             place->pc - image->bias,
             settings.options.sanitize ? file_name(image->path) : image->path, image->start,
             place->build_id, reason);
-    else if (place->pc == incident->self.record.registers[arch_pc_register])
+    else if (place->pc == report->self.record.registers[arch_pc_register])
         line_format(line, "}]}" JSON_END, reason);
     else
         line_format(line, ",\"withheld\":\"a value that is no address in the process\"}]}" JSON_END,
                     reason);
 }
 
-void own_lines_write_headline(struct incident *incident)
+void own_lines_write_headline(struct report *report)
 {
     /* A handler that ends with kill(getpid()) may have been running in another thread. */
-    const struct crash_context *context = &incident->context;
+    const struct crash_context *context = &report->context;
     bool thread_in_doubt = context->signal.code == SI_USER &&
-                           context->signal.sender_pid == context->pid && parking_count() > 1;
+                           context->signal.sender_pid == context->pid &&
+                           stopped_threads_count() > 1;
     if (settings.options.format != FORMAT_TEXT || thread_in_doubt)
         return;
     char storage[PIPE_BUF];
     struct line line = LINE_IN(storage);
-    add_headline(&line, incident);
-    if (output_write(incident->output, &line, incident_step_limit(HEADLINE_PATIENCE)))
-        incident->context.flags |= WIRE_HEADLINE_WRITTEN;
+    add_headline(&line, report);
+    if (output_write(report->output, &line, report_step_limit(HEADLINE_TIMEOUT)))
+        report->context.flags |= WIRE_HEADLINE_WRITTEN;
 }
 
-static bool write_report(const struct incident *incident, const char *reason, int fd, bool is_json,
+static bool write_report(const struct report *report, const char *reason, int fd, bool is_json,
                          bool has_headline, int64_t until)
 {
     char storage[OWN_REPORT_MAX];
     struct line line = LINE_IN(storage);
     struct place place;
-    find_place(&place, incident);
+    find_place(&place, report);
     if (!is_json && !has_headline)
-        add_headline(&line, incident);
-    (is_json ? add_json : add_text)(&line, incident, &place, reason);
+        add_headline(&line, report);
+    (is_json ? add_json : add_text)(&line, report, &place, reason);
     return output_write(fd, &line, until);
 }
 
-void own_lines_write_fallback(const struct incident *incident, const char *reason)
+void own_lines_write_fallback(const struct report *report, const char *reason)
 {
     for (enum wire_sink sink = WIRE_SINK_JSON; sink <= WIRE_SINK_SUMMARY; sink++) {
-        int fd = incident->sinks_handed_over & 1U << sink ? -1 : sinks_open(incident, sink);
+        int fd = report->sinks_handed_over & 1U << sink ? -1 : sinks_open(report, sink);
         if (fd >= 0)
-            write_report(incident, reason, fd, sink == WIRE_SINK_JSON, false,
-                         incident_step_limit(HEADLINE_PATIENCE));
+            write_report(report, reason, fd, sink == WIRE_SINK_JSON, false,
+                         report_step_limit(HEADLINE_TIMEOUT));
         sinks_close(fd);
     }
-    int fd = incident->output;
-    while (!write_report(incident, reason, fd, settings.options.format == FORMAT_JSON,
-                         incident->context.flags & WIRE_HEADLINE_WRITTEN,
-                         incident_after_deadline(incident, FALLBACK_GRACE)) &&
-           incident->has_stderr && fd != STDERR_FILENO)
+    int fd = report->output;
+    while (!write_report(report, reason, fd, settings.options.format == FORMAT_JSON,
+                         report->context.flags & WIRE_HEADLINE_WRITTEN,
+                         report_after_deadline(report, FALLBACK_GRACE)) &&
+           report->has_stderr && fd != STDERR_FILENO)
         fd = STDERR_FILENO;
 }
 
-void own_lines_write_refusal(const struct incident *incident, const char *reason)
+void own_lines_write_refusal(const struct report *report, const char *reason)
 {
-    const struct crash_context *context = &incident->context;
+    const struct crash_context *context = &report->context;
     if (context->flags & WIRE_FOR_REQUESTER) {
-        own_lines_send_record(incident->output, DUMP_RECORD_ERROR, reason);
+        own_lines_send_record(report->output, DUMP_RECORD_ERROR, reason);
         return;
     }
     char storage[PIPE_BUF];
@@ -195,7 +196,7 @@ void own_lines_write_refusal(const struct incident *incident, const char *reason
         line_format(&line, "%q*** inquest: no %s report for pid %d: %q ***\n",
                     settings.options.prefix, kind, (int64_t)context->pid, reason);
     }
-    output_write(incident->output, &line, 0);
+    output_write(report->output, &line, 0);
 }
 
 void own_lines_send_record(int fd, char type, const char *text)

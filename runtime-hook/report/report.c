@@ -32,41 +32,41 @@ void wire_signal_init(struct wire_signal *signal, const siginfo_t *info, const u
     arch_read_trap(context, signal);
 }
 
-void incident_init(struct incident *incident, const ucontext_t *context)
+void report_init(struct report *report, const ucontext_t *context)
 {
-    parking_open(&incident->self, context);
-    struct crash_context *now = &incident->context;
+    stopped_threads_open(&report->self, context);
+    struct crash_context *now = &report->context;
     for (size_t i = 0; i < sizeof *now; i++) /* not memcpy, which the program may have replaced */
         ((volatile char *)now)[i] = ((const char *)&settings.context)[i];
     now->pid = sys_getpid();
-    now->tid = incident->self.record.tid;
+    now->tid = report->self.record.tid;
     now->monotonic_ns = sys_now();
     now->realtime_ns = sys_clock(CLOCK_REALTIME);
     now->annotations = published.annotations;
     now->journal_slabs = published.journal_slabs;
-    incident->sinks_handed_over = 0;
-    incident->owns_output = false;
+    report->sinks_handed_over = 0;
+    report->owns_output = false;
     /* If stderr is closed, the next descriptor that we open may take its number. */
-    incident->has_stderr = output_is_still_stream(STDERR_FILENO);
-    incident_set_deadline(incident, settings.options.deadline_ms);
+    report->has_stderr = output_is_still_stream(STDERR_FILENO);
+    report_set_deadline(report, settings.options.deadline_ms);
 }
 
-void incident_set_deadline(struct incident *incident, int64_t deadline_ms)
+void report_set_deadline(struct report *report, int64_t deadline_ms)
 {
-    incident->context.deadline_ms = deadline_ms;
-    incident->give_up_at = incident_after_deadline(incident, BACKTRACER_GRACE);
+    report->context.deadline_ms = deadline_ms;
+    report->give_up_at = report_after_deadline(report, BACKTRACER_GRACE);
 }
 
-void incident_measure_memory(struct incident *incident)
+void report_measure_memory(struct report *report)
 {
-    incident->spare_memory = cgroup_headroom("/proc/self/cgroup", files_read);
+    report->spare_memory = cgroup_headroom("/proc/self/cgroup", files_read);
 }
 
-void incident_read_names(struct incident *incident)
+void report_read_names(struct report *report)
 {
-    struct crash_context *context = &incident->context;
+    struct crash_context *context = &report->context;
     char comm[WIRE_NAME_SIZE + 1];
-    const char *name = incident->self.record.name;
+    const char *name = report->self.record.name;
     if (context->tid != context->pid) {
         long length = files_read("/proc/self/comm", comm, sizeof comm);
         comm[length > 0 ? length - 1 : 0] = '\0';
@@ -79,30 +79,30 @@ void incident_read_names(struct incident *incident)
         LINE_PRINT(context->hostname, "%s", host.nodename);
 }
 
-void incident_open_output(struct incident *incident)
+void report_open_output(struct report *report)
 {
-    struct crash_context *context = &incident->context;
+    struct crash_context *context = &report->context;
     const char *destination = settings.options.output_to;
     bool is_json = settings.options.format == FORMAT_JSON;
-    incident->output = output_open(destination, is_json, context);
-    incident->owns_output = incident->output >= 0 && option_stream(destination) < 0;
-    if (incident->output < 0) {
-        context->output_error = -incident->output;
-        incident->output = incident->has_stderr ? STDERR_FILENO : -1;
-    } else if (incident->owns_output && !is_json && context->kind == WIRE_KIND_CRASH) {
-        output_lock(incident->output, incident_step_limit(SECONDS(1)));
+    report->output = output_open(destination, is_json, context);
+    report->owns_output = report->output >= 0 && option_stream(destination) < 0;
+    if (report->output < 0) {
+        context->output_error = -report->output;
+        report->output = report->has_stderr ? STDERR_FILENO : -1;
+    } else if (report->owns_output && !is_json && context->kind == WIRE_KIND_CRASH) {
+        output_lock(report->output, report_step_limit(SECONDS(1)));
     }
 }
 
-int64_t incident_after_deadline(const struct incident *incident, int64_t delay)
+int64_t report_after_deadline(const struct report *report, int64_t delay)
 {
-    const struct crash_context *context = &incident->context;
+    const struct crash_context *context = &report->context;
     if (context->deadline_ms == OPTION_UNLIMITED)
         return NEVER;
     return context->monotonic_ns + MILLISECONDS(context->deadline_ms) + delay;
 }
 
-int64_t incident_step_limit(int64_t longest)
+int64_t report_step_limit(int64_t longest)
 {
     int64_t quarter = MILLISECONDS(settings.options.deadline_ms) / 4;
     return sys_now() + (quarter > 0 && quarter < longest ? quarter : longest);

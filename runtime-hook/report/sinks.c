@@ -21,12 +21,12 @@ static bool is_same_file(int fd, int other)
 }
 
 /* A path such as /dev/stderr may lead to a log, which is not ours to empty. */
-static void empty_unless_log(const struct incident *incident, int fd)
+static void empty_unless_log(const struct report *report, int fd)
 {
     if (fd <= STDERR_FILENO || is_same_file(fd, STDOUT_FILENO) || is_same_file(fd, STDERR_FILENO) ||
-        is_same_file(fd, incident->output))
+        is_same_file(fd, report->output))
         return;
-    output_lock(fd, incident_step_limit(MILLISECONDS(100)));
+    output_lock(fd, report_step_limit(MILLISECONDS(100)));
     SYS(ftruncate, fd, 0);
 }
 
@@ -37,7 +37,7 @@ static int open_directory(const char *destination)
     return files_open(path, O_RDONLY | O_DIRECTORY);
 }
 
-int sinks_open(const struct incident *incident, uint32_t sink)
+int sinks_open(const struct report *report, uint32_t sink)
 {
     static const char *const *const destinations[] = {
         [WIRE_SINK_JSON] = &settings.options.json_to,
@@ -53,9 +53,9 @@ int sinks_open(const struct incident *incident, uint32_t sink)
     if (sink >= WIRE_SINK_OUTPUT_DIRECTORY)
         return settings.options.keep == OPTION_UNLIMITED ? -ENOENT : open_directory(destination);
 
-    int fd = output_open(destination, sink == WIRE_SINK_JSON, &incident->context);
+    int fd = output_open(destination, sink == WIRE_SINK_JSON, &report->context);
     if (sink == WIRE_SINK_SUMMARY)
-        empty_unless_log(incident, fd);
+        empty_unless_log(report, fd);
     return fd;
 }
 

@@ -7,7 +7,7 @@
 #include "runtime-hook/report/report.h"
 
 /* `sink` is an enum wire_sink. Returns a descriptor, or -errno: ENOENT if the option is unset. */
-int sinks_open(const struct incident *incident, uint32_t sink);
+int sinks_open(const struct report *report, uint32_t sink);
 
 /* Takes whatever sinks_open() returned, and leaves the program's own streams open. */
 void sinks_close(int fd);

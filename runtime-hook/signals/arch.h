@@ -13,14 +13,14 @@ struct arrival {
 };
 
 /* Where it goes on: in `next`, with the same arguments, on a frame that lies `shift` further up. */
-struct landing {
+struct tail_call {
     intptr_t shift;
     signal_handler *next;
 };
 
 /*
- * The two handlers that the kernel has from us. Each calls dispatch_arrive(), and then jumps to the
- * landing with nothing left on the stack, so `next` returns straight into the frame.
+ * The two handlers that the kernel has from us. Each calls dispatch_arrive(), and then makes the
+ * tail call with nothing left on the stack, so `next` returns straight into the frame.
  */
 void entry_default(int number, siginfo_t *info, void *context);
 void entry_handled(int number, siginfo_t *info, void *context);

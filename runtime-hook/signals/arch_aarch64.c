@@ -97,10 +97,10 @@ static bool recover_first_argument(const volatile mcontext_t *machine, struct sl
 {
     const struct call_site *site = (const void *)(call->pc - offsetof(struct call_site, after));
     bool is_readable = sys_is_readable(site) && sys_is_readable(&site->after[1]);
-    unsigned keeper = is_readable ? call_site_argument_keeper(site) : 0;
-    if (keeper)
-        call->arguments[0] = machine->regs[keeper];
-    return keeper;
+    unsigned copy = is_readable ? call_site_argument_register(site) : 0;
+    if (copy)
+        call->arguments[0] = machine->regs[copy];
+    return copy;
 }
 
 static bool does_without_first_argument(const struct sleeping_call *call)

@@ -17,25 +17,25 @@
 /* Those that a dump sends. The program must not hear of them. */
 static bool take_if_ours(const struct arrival *arrival, struct call_hint *hint)
 {
-    const struct wire_siginfo *ring = (const struct wire_siginfo *)arrival->info;
+    const struct wire_siginfo *fields = (const struct wire_siginfo *)arrival->info;
     bool is_trusted = false;
-    bool is_bell = is_request_signal(arrival->info);
-    if (is_bell || thread_stop_is_ours(arrival->info)) {
+    bool is_request = is_request_signal(arrival->info);
+    if (is_request || thread_stop_is_ours(arrival->info)) {
         hint->arrived_at = sys_now();
-        if (ring->code == SI_QUEUE && ring->asleep_ms)
-            hint->asleep_since = hint->arrived_at - MILLISECONDS(ring->asleep_ms - 1);
-        is_trusted = is_bell ? bell_answer(ring->nonce, arrival->context)
-                             : parking_enter(arrival->context, 0);
-    } else if (arrival->number == STOP_SIGNAL && ring->code > 0) {
-        keeper_reap();
+        if (fields->code == SI_QUEUE && fields->asleep_ms)
+            hint->asleep_since = hint->arrived_at - MILLISECONDS(fields->asleep_ms - 1);
+        is_trusted = is_request ? dump_answer_request(fields->nonce, arrival->context)
+                                : stopped_threads_enter(arrival->context, 0);
+    } else if (arrival->number == STOP_SIGNAL && fields->code > 0) {
+        intermediate_reap();
     } else {
         return false;
     }
-    hint->ring = is_trusted ? ring : NULL;
+    hint->siginfo = is_trusted ? fields : NULL;
     return true;
 }
 
-static struct landing choose_landing(const struct arrival *arrival, bool has_handler)
+static struct tail_call choose_tail_call(const struct arrival *arrival, bool has_handler)
 {
     int number = (int)arrival->number;
     siginfo_t *info = arrival->info;
@@ -53,30 +53,30 @@ static struct landing choose_landing(const struct arrival *arrival, bool has_han
             hidden_mask_defer(info, context);
             return resume_call(arrival, &hint);
         }
-        /* No handler would have run. But a record with no witness may be stale. */
-        has_handler &= is_fault && !thread_state.mask.witness;
+        /* No handler would have run. But a record with no sentinel may be stale. */
+        has_handler &= is_fault && !thread_state.mask.sentinel;
     }
 
     bool dumps = number == settings.options.dump_signal;
     if (dumps)
-        bell_dump_to_output(context);
+        dump_to_output(context);
     if (has_handler)
-        return program_handler_land(arrival);
+        return program_handler_prepare(arrival);
     if (dumps || !(SIGNALS_FATAL & SIGNAL_BIT(number)) || death_is_spared(info))
         return resume_call(arrival, &hint);
-    handler_on_fatal_signal(info, context);
+    crash_on_fatal_signal(info, context);
     return resume_as_is();
 }
 
-__attribute__((used)) struct landing dispatch_arrive(const struct arrival *arrival,
-                                                     bool has_handler)
+__attribute__((used)) struct tail_call dispatch_arrive(const struct arrival *arrival,
+                                                       bool has_handler)
 {
     if (arch_came_from_kernel(arrival))
-        return choose_landing(arrival, has_handler);
+        return choose_tail_call(arrival, has_handler);
     /* An interposer calls us as a function, and expects to get its own mask back. */
     uint64_t mask = 0;
     sys_sigprocmask(SIG_SETMASK, ALL_SIGNALS, &mask);
-    choose_landing(arrival, has_handler)
+    choose_tail_call(arrival, has_handler)
         .next((int)arrival->number, arrival->info, arrival->context);
     sys_sigprocmask(SIG_SETMASK, mask | sigset_bits(&arrival->context->uc_sigmask), NULL);
     return resume_as_is();

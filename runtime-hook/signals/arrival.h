@@ -4,4 +4,4 @@
 #include "runtime-hook/signals/arch.h"
 
 /* `has_handler` is whether the program has one. */
-struct landing dispatch_arrive(const struct arrival *arrival, bool has_handler);
+struct tail_call dispatch_arrive(const struct arrival *arrival, bool has_handler);

@@ -12,9 +12,9 @@
 #include "runtime-hook/sys/sandbox.h"
 #include "runtime-hook/sys/sys.h"
 
-/* A report that holds the turn for longer is stuck, and we must still die on time. */
-#define TURN_PATIENCE SECONDS(3)
-#define DAEMON_PATIENCE MILLISECONDS(500)
+/* A report that holds the report lock for longer is stuck, and we must still die on time. */
+#define LOCK_TIMEOUT SECONDS(3)
+#define DAEMON_TIMEOUT MILLISECONDS(500)
 
 struct crash {
     siginfo_t *info;
@@ -25,36 +25,37 @@ static void report_crash(void *argument)
 {
     const struct crash *crash = argument;
     long clone_error = sandbox_try_calls();
-    struct incident incident;
-    incident_init(&incident, crash->context);
-    wire_signal_init(&incident.context.signal, crash->info, crash->context);
-    backstop_interrupt_from(incident.give_up_at, crash->info->si_signo);
+    struct report report;
+    report_init(&report, crash->context);
+    wire_signal_init(&report.context.signal, crash->info, crash->context);
+    alarm_interrupt_from(report.give_up_at, crash->info->si_signo);
     files_allow_eviction(true);
-    incident_measure_memory(&incident);
+    report_measure_memory(&report);
 
     /* Early, because a thread that runs on may call exit() and hide the crash. */
-    thread_stop_all(&incident);
-    incident_read_names(&incident);
-    incident_open_output(&incident);
-    own_lines_write_headline(&incident);
+    thread_stop_all(&report);
+    report_read_names(&report);
+    report_open_output(&report);
+    own_lines_write_headline(&report);
 
     char reason[REASON_MAX];
     /* A daemon that is busy is still the best hope where no backtracer can be started. */
-    int daemon = daemon_connect(&incident);
-    if (!daemon_serve(&incident, &daemon, incident_step_limit(DAEMON_PATIENCE)) &&
-        !spawn_backtracer(&incident, clone_error, reason) &&
-        !daemon_serve(&incident, &daemon, incident_after_deadline(&incident, 0)))
-        own_lines_write_fallback(&incident, reason);
+    int daemon = daemon_connect(&report);
+    if (!daemon_serve(&report, &daemon, report_step_limit(DAEMON_TIMEOUT)) &&
+        !spawn_backtracer(&report, clone_error, reason) &&
+        !daemon_serve(&report, &daemon, report_after_deadline(&report, 0)))
+        own_lines_write_fallback(&report, reason);
 }
 
 /* While another thread reports, we wait among the stopped: for ever if it has crashed too. */
-static bool await_turn(const ucontext_t *context)
+static bool await_lock(const ucontext_t *context)
 {
-    int64_t until = incident_step_limit(TURN_PATIENCE);
-    while (!turn_try(TURN_CRASH)) {
-        enum turn_use use = turn_use_here();
-        if (use && use != TURN_DYING && parking_enter(context, WIRE_THREAD_ALSO_CRASHED))
-            until = incident_step_limit(TURN_PATIENCE);
+    int64_t until = report_step_limit(LOCK_TIMEOUT);
+    while (!report_lock_try(LOCKED_FOR_CRASH)) {
+        enum report_lock_use use = report_lock_use_here();
+        if (use && use != LOCKED_BY_DYING &&
+            stopped_threads_enter(context, WIRE_THREAD_ALSO_CRASHED))
+            until = report_step_limit(LOCK_TIMEOUT);
         else if (sys_now() >= until)
             return false;
         else
@@ -63,17 +64,17 @@ static bool await_turn(const ucontext_t *context)
     return true;
 }
 
-void handler_on_fatal_signal(siginfo_t *info, ucontext_t *context)
+void crash_on_fatal_signal(siginfo_t *info, ucontext_t *context)
 {
     if (death_is_spared(info))
         return;
 
     /* We may have been called from a handler of the program's, under its mask. */
     sys_sigprocmask(SIG_SETMASK, ALL_SIGNALS, NULL);
-    if (await_turn(context)) {
-        turn_call(report_crash, &(struct crash){info, context});
-        parking_close(false);
-        turn_end_dying();
+    if (await_lock(context)) {
+        report_lock_call_on_stack(report_crash, &(struct crash){info, context});
+        stopped_threads_close(false);
+        report_lock_release_dying();
     }
     death_arrange(info, context);
 }

@@ -123,11 +123,11 @@ void dispatch_install(uint64_t signals)
     refresh_all(signals);
 }
 
-void dispatch_watch_spare_bell(void)
+void dispatch_watch_spare_signal(void)
 {
-    uint64_t bells =
+    uint64_t watched =
         dispatch.watched & (SIGNAL_BIT(REQUEST_SIGNAL) | SIGNAL_BIT(REQUEST_SPARE_SIGNAL));
-    if (bells == SIGNAL_BIT(REQUEST_SIGNAL) && settings.options.dump && !vfork_is_child())
+    if (watched == SIGNAL_BIT(REQUEST_SIGNAL) && settings.options.dump && !vfork_is_child())
         dispatch_install(SIGNAL_BIT(REQUEST_SPARE_SIGNAL));
 }
 

@@ -48,8 +48,8 @@ bool dispatch_is_entry(signal_handler *handler);
 /* Starts to watch `signals`, and takes those whose disposition is the default. */
 void dispatch_install(uint64_t signals);
 
-/* For a process whose first bell cannot be heard. */
-void dispatch_watch_spare_bell(void);
+/* For a process that cannot take the first request signal. */
+void dispatch_watch_spare_signal(void);
 
 /* Gives back to the kernel all signals but these, and every handler unless `may_wrap`. */
 void dispatch_narrow(uint64_t signals, bool may_wrap);

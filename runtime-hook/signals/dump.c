@@ -16,10 +16,10 @@
 #include "runtime-hook/sys/line.h"
 #include "runtime-hook/sys/sys.h"
 
-#define REQUEST_PATIENCE MILLISECONDS(500)
+#define REQUEST_TIMEOUT MILLISECONDS(500)
 
-/* It goes with the turn. The stack that we are rung on may be small. */
-static RARELY_TOUCHED struct wire_dump_request bell_request;
+/* It goes with the report lock. The stack that the signal came on may be small. */
+static RARELY_TOUCHED struct wire_dump_request received;
 
 static int connect_to(uint64_t nonce)
 {
@@ -44,13 +44,12 @@ static const char *check_peer(int fd)
 
 static const char *read_request(int fd)
 {
-    const struct wire_header *header = &bell_request.header;
-    if (!sys_poll(fd, POLLIN, sys_now() + REQUEST_PATIENCE))
+    const struct wire_header *header = &received.header;
+    if (!sys_poll(fd, POLLIN, sys_now() + REQUEST_TIMEOUT))
         return "the request did not come in time";
-    long size = SYS(recvfrom, fd, &bell_request, sizeof bell_request, MSG_TRUNC);
-    if (size != sizeof bell_request || header->magic != WIRE_MAGIC ||
-        header->version != WIRE_VERSION ||
-        (bell_request.kind != WIRE_KIND_DUMP && bell_request.kind != WIRE_KIND_HEAP))
+    long size = SYS(recvfrom, fd, &received, sizeof received, MSG_TRUNC);
+    if (size != sizeof received || header->magic != WIRE_MAGIC || header->version != WIRE_VERSION ||
+        (received.kind != WIRE_KIND_DUMP && received.kind != WIRE_KIND_HEAP))
         return "its hook is of another release, and does not know this request";
     return NULL;
 }
@@ -67,34 +66,33 @@ static bool answer(int fd, const ucontext_t *context)
         return is_trusted;
     }
     struct live_request request = {
-        .kind = bell_request.kind,
+        .kind = received.kind,
         .flags = WIRE_FOR_REQUESTER,
         .output = fd,
-        .subject = {(uintptr_t)&bell_request, sizeof bell_request},
-        .deadline_ms =
-            bell_request.deadline_ms ? (int64_t)bell_request.deadline_ms : OPTION_UNLIMITED,
+        .subject = {(uintptr_t)&received, sizeof received},
+        .deadline_ms = received.deadline_ms ? (int64_t)received.deadline_ms : OPTION_UNLIMITED,
     };
     if (live_report_from_handler(&request, context) == -EBUSY)
         own_lines_send_record(fd, DUMP_RECORD_BUSY, "");
     return true;
 }
 
-bool bell_answer(uint64_t nonce, const ucontext_t *context)
+bool dump_answer_request(uint64_t nonce, const ucontext_t *context)
 {
     if (!nonce)
-        return keeper_reap();
-    if (!settings.options.dump || !turn_try(TURN_LIVE))
+        return intermediate_reap();
+    if (!settings.options.dump || !report_lock_try(LOCKED_FOR_LIVE))
         return false;
     int fd = live_try_calls() ? -1 : connect_to(nonce);
     bool is_trusted = fd >= 0 && answer(fd, context);
     files_close(fd);
-    turn_end();
+    report_lock_release();
     return is_trusted;
 }
 
-void bell_dump_to_output(const ucontext_t *context)
+void dump_to_output(const ucontext_t *context)
 {
-    if (!turn_try(TURN_LIVE))
+    if (!report_lock_try(LOCKED_FOR_LIVE))
         return;
     struct live_request request = {
         .kind = WIRE_KIND_DUMP,
@@ -102,5 +100,5 @@ void bell_dump_to_output(const ucontext_t *context)
         .exit_signal = STOP_SIGNAL,
     };
     live_report_from_handler(&request, context);
-    turn_end();
+    report_lock_release();
 }

@@ -1,4 +1,4 @@
-/* Signals that ask for a dump: the bell of protocol/dump_request.h, and `dump-signal`. */
+/* Signals that ask for a dump: the request signal of protocol/dump_request.h, and `dump-signal`. */
 #pragma once
 
 #include <signal.h>
@@ -7,10 +7,10 @@
 #include <ucontext.h>
 
 /*
- * A busy hook waits to be rung again. Returns whether the ring came from somebody whom we answer.
+ * A busy hook waits to be signalled again. Returns whether the sender is somebody whom we answer.
  * This and the next need every signal blocked.
  */
-bool bell_answer(uint64_t nonce, const ucontext_t *context);
+bool dump_answer_request(uint64_t nonce, const ucontext_t *context);
 
 /* Dumps every thread to `output-to`, unless a report is being made just now. */
-void bell_dump_to_output(const ucontext_t *context);
+void dump_to_output(const ucontext_t *context);

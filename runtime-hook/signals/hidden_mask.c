@@ -26,7 +26,7 @@ uint64_t hidden_mask_hideable_in(uint64_t mask)
 static bool is_valid(uint64_t real_mask)
 {
     const struct hidden_mask *mask = &thread_state.mask;
-    return (real_mask & mask->witness) == mask->witness &&
+    return (real_mask & mask->sentinel) == mask->sentinel &&
            !(mask->disowned_by && mask->disowned_by == sys_gettid());
 }
 
@@ -38,15 +38,15 @@ uint64_t hidden_mask_apparent(uint64_t real_mask)
 
 uint64_t hidden_mask_candidates(uint64_t wanted)
 {
-    bool needs_bell = (wanted & SIGNAL_BIT(REQUEST_SPARE_SIGNAL)) &&
-                      !(dispatch.handled & SIGNAL_BIT(REQUEST_SIGNAL));
-    return hidden_mask_hideable_in(wanted) & ~(needs_bell ? 0 : SIGNAL_BIT(REQUEST_SIGNAL));
+    bool needs_request = (wanted & SIGNAL_BIT(REQUEST_SPARE_SIGNAL)) &&
+                         !(dispatch.handled & SIGNAL_BIT(REQUEST_SIGNAL));
+    return hidden_mask_hideable_in(wanted) & ~(needs_request ? 0 : SIGNAL_BIT(REQUEST_SIGNAL));
 }
 
 uint64_t hidden_mask_change(uint64_t wanted, uint64_t real_before)
 {
     /* A program may ask to block others too, that libc or the kernel then leave out. */
-    const uint32_t witnesses = SIGNALS_FATAL & ~SIGNALS_FAULTS & ~SIGNAL_BIT(SIGABRT);
+    const uint32_t sentinels = SIGNALS_FATAL & ~SIGNALS_FAULTS & ~SIGNAL_BIT(SIGABRT);
     struct hidden_mask before = {0};
     if (is_valid(real_before))
         before = thread_state.mask;
@@ -55,14 +55,14 @@ uint64_t hidden_mask_change(uint64_t wanted, uint64_t real_before)
     struct hidden_mask now = {.hidden = hidden_mask_candidates(wanted) & ~real_before};
     uint32_t at_risk = now.hidden & dispatch.handled;
     bool goes_on = before.hidden && !(at_risk & ~before.hidden);
-    now.new_witness = wanted & witnesses & (goes_on ? before.new_witness : ~real_before);
-    if (at_risk && !((wanted | (real_before & ~before.new_witness)) & BORROWABLE))
+    now.new_sentinel = wanted & sentinels & (goes_on ? before.new_sentinel : ~real_before);
+    if (at_risk && !((wanted | (real_before & ~before.new_sentinel)) & BORROWABLE))
         now.borrowed = BORROWABLE;
-    now.new_witness |= now.borrowed;
-    if (!now.new_witness)
+    now.new_sentinel |= now.borrowed;
+    if (!now.new_sentinel)
         now.hidden &= ~at_risk;
     uint64_t real = (wanted & ~(uint64_t)now.hidden) | now.borrowed;
-    now.witness = real & witnesses;
+    now.sentinel = real & sentinels;
     thread_state.mask = now;
     return real;
 }

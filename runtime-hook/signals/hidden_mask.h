@@ -1,16 +1,16 @@
 /*
  * The `unblock` option. A fault in a thread that blocks its signal kills with no handler run, so
  * such signals stay deliverable, and the hook only remembers that the program blocked them: they
- * are "hidden". So is the bell of a dump, in a thread that blocks the spare one too.
+ * are "hidden". So is a dump's request signal, in a thread that blocks the spare one too.
  *
  * The kernel restores masks behind our back, on return from a handler and in siglongjmp. So with
- * the hidden signals we keep a witness: what was really blocked then. Once the real mask lacks any
- * of the witness, the record is stale.
+ * the hidden signals we keep a sentinel: what was really blocked then. Once the real mask lacks any
+ * of the sentinel, the record is stale.
  *
  * A stale record would make a fault fatal that the program's handler could have repaired. So a
- * signal that has a handler is hidden only along with a witness that was not blocked before. Unless
- * the program blocks it anyway we borrow SIGSTKFLT, which the kernel never raises: any other may be
- * blocked again for a handler that we do not see, and make a stale record look valid.
+ * signal that has a handler is hidden only along with a sentinel that was not blocked before.
+ * Unless the program blocks it anyway we borrow SIGSTKFLT, which the kernel never raises: any other
+ * may be blocked again for a handler that we do not see, and make a stale record look valid.
  */
 #pragma once
 

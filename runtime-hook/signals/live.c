@@ -14,7 +14,7 @@
 struct session {
     const struct live_request *request;
     const ucontext_t *context;
-    struct keeper *keeper; /* once it has started */
+    struct intermediate *intermediate; /* once it has started */
     long clone_error;
     int error; /* EBUSY until it gets under way */
 };
@@ -37,7 +37,7 @@ void live_before_exec(void)
     atomic_store(&execing_pid, pid);
     while (atomic_load(&stopping_pid) == pid)
         sys_sleep(RETRY_INTERVAL);
-    keeper_end_all();
+    intermediate_end_all();
     const uint64_t stray = SIGNAL_BIT(STOP_SIGNAL);
     while (may_have_stray_signal &&
            SYS(rt_sigtimedwait, &stray, NULL, &(struct timespec){0}, sizeof stray) > 0)
@@ -51,7 +51,7 @@ void live_after_exec(void)
 
 static bool has_crashed_meanwhile(void)
 {
-    for (const struct parked_thread *at = parking_latest(); at; at = at->earlier) {
+    for (const struct stopped_thread *at = stopped_threads_latest(); at; at = at->earlier) {
         if (at->record.flags & WIRE_THREAD_ALSO_CRASHED)
             return true;
     }
@@ -59,14 +59,14 @@ static bool has_crashed_meanwhile(void)
 }
 
 /* Returns 0, or an errno for why there is to be no report. */
-static int stop_threads(const struct live_request *request, struct incident *incident)
+static int stop_threads(const struct live_request *request, struct report *report)
 {
-    if (atomic_load(&execing_pid) == incident->context.pid)
+    if (atomic_load(&execing_pid) == report->context.pid)
         return EBUSY;
     if (request->kind == WIRE_KIND_SYMBOLS || request->kind == WIRE_KIND_JOURNAL)
         return 0;
-    thread_stop_all(incident);
-    if (incident->context.flags & WIRE_THREADS_MISSED)
+    thread_stop_all(report);
+    if (report->context.flags & WIRE_THREADS_MISSED)
         may_have_stray_signal = true;
     if (has_crashed_meanwhile())
         return EBUSY;
@@ -74,37 +74,36 @@ static int stop_threads(const struct live_request *request, struct incident *inc
                                                                                       : 0;
 }
 
-static int serve(struct session *session, struct keeper *keeper, struct incident *incident)
+static int serve(struct session *session, struct intermediate *intermediate, struct report *report)
 {
-    struct launch *launch = &keeper->launch;
-    if (launch_init(launch, incident, session->clone_error)) {
+    struct launch *launch = &intermediate->launch;
+    if (launch_init(launch, report, session->clone_error)) {
         int exit_signal = session->request->exit_signal;
         if (exit_signal)
             may_have_stray_signal = true;
         bool has_started =
-            keeper_start(keeper, incident->context.flags & WIRE_BY_CALL, exit_signal);
-        session->keeper = has_started ? keeper : NULL;
-        if (launch_serve(launch, incident, has_started))
+            intermediate_start(intermediate, report->context.flags & WIRE_BY_CALL, exit_signal);
+        session->intermediate = has_started ? intermediate : NULL;
+        if (launch_serve(launch, report, has_started))
             return 0;
     }
 
     char reason[REASON_MAX];
     launch_explain(launch, STATUS_UNKNOWN, reason);
-    if (session->request->output == LIVE_TO_OUTPUT ||
-        (incident->context.flags & WIRE_FOR_REQUESTER))
-        own_lines_write_refusal(incident, reason);
+    if (session->request->output == LIVE_TO_OUTPUT || (report->context.flags & WIRE_FOR_REQUESTER))
+        own_lines_write_refusal(report, reason);
     return launch->failure ? (int)-launch->error : EIO;
 }
 
-static void describe(struct incident *incident, const struct live_request *request)
+static void describe(struct report *report, const struct live_request *request)
 {
-    struct crash_context *context = &incident->context;
+    struct crash_context *context = &report->context;
     context->kind = request->kind;
     context->flags |= request->flags;
     context->selected_tid = request->selected_tid;
     context->subject = request->subject;
     if (request->deadline_ms)
-        incident_set_deadline(incident, request->deadline_ms);
+        report_set_deadline(report, request->deadline_ms);
 }
 
 static void run_session(void *argument)
@@ -112,38 +111,38 @@ static void run_session(void *argument)
     struct session *session = argument;
     const struct live_request *request = session->request;
     session->clone_error = live_try_calls();
-    struct keeper *keeper = keeper_claim();
-    if (!keeper)
+    struct intermediate *intermediate = intermediate_claim();
+    if (!intermediate)
         return;
-    struct incident incident;
-    incident_init(&incident, session->context);
-    parking_leave_ignored_signals_alone(session->context);
-    describe(&incident, request);
+    struct report report;
+    report_init(&report, session->context);
+    stopped_threads_leave_ignored_signals_alone(session->context);
+    describe(&report, request);
     files_allow_eviction(false);
-    incident_measure_memory(&incident);
-    atomic_store(&stopping_pid, incident.context.pid);
+    report_measure_memory(&report);
+    atomic_store(&stopping_pid, report.context.pid);
 
-    int error = stop_threads(request, &incident);
+    int error = stop_threads(request, &report);
     if (!error) {
-        incident_read_names(&incident);
-        incident.output = request->output;
+        report_read_names(&report);
+        report.output = request->output;
         if (request->output == LIVE_TO_OUTPUT)
-            incident_open_output(&incident);
-        error = serve(session, keeper, &incident);
-        if (incident.owns_output)
-            files_close(incident.output);
+            report_open_output(&report);
+        error = serve(session, intermediate, &report);
+        if (report.owns_output)
+            files_close(report.output);
     }
     session->error = error;
-    if (!session->keeper)
-        keeper_release(keeper);
-    parking_close(true);
+    if (!session->intermediate)
+        intermediate_release(intermediate);
+    stopped_threads_close(true);
     atomic_store(&stopping_pid, 0);
 }
 
 int live_report_from_handler(const struct live_request *request, const ucontext_t *context)
 {
     struct session session = {request, context, .error = EBUSY};
-    turn_call(run_session, &session);
+    report_lock_call_on_stack(run_session, &session);
     return -session.error;
 }
 
@@ -152,9 +151,9 @@ static void try_session(struct session *session, ucontext_t *context)
     uint64_t mask = 0;
     sys_sigprocmask(SIG_SETMASK, ALL_SIGNALS, &mask);
     sigset_set_bits(&context->uc_sigmask, mask);
-    if (turn_try(TURN_LIVE)) {
-        turn_call(run_session, session);
-        turn_end();
+    if (report_lock_try(LOCKED_FOR_LIVE)) {
+        report_lock_call_on_stack(run_session, session);
+        report_lock_release();
     }
     sys_sigprocmask(SIG_SETMASK, mask, NULL);
 }
@@ -165,13 +164,13 @@ int live_report_and_wait(struct live_request *request)
     ucontext_t context = {0};
     arch_capture_context(&context);
     struct session session = {request, &context, .error = EBUSY};
-    /* Between tries our signals are unblocked, so whoever has the turn can stop us. */
+    /* Between tries our signals are unblocked, so whoever has the report lock can stop us. */
     for (int64_t until = sys_now() + SECONDS(60);; sys_sleep(RETRY_INTERVAL)) {
         try_session(&session, &context);
         if (session.error != EBUSY || sys_now() >= until)
             break;
     }
-    if (session.keeper && !keeper_await(session.keeper) && !session.error)
+    if (session.intermediate && !intermediate_await(session.intermediate) && !session.error)
         return -EIO;
     return -session.error;
 }

@@ -22,7 +22,7 @@ struct live_request {
     int32_t selected_tid; /* 0 for all threads */
     struct wire_span subject; /* see enum wire_kind */
     int64_t deadline_ms;      /* 0 for that of the options */
-    int exit_signal; /* for its keeper: STOP_SIGNAL, where nobody will wait or ring again */
+    int exit_signal; /* of its intermediate: STOP_SIGNAL, if nobody will wait or signal again */
     /* If set, there is a report only if this holds `expected` once the threads have stopped. */
     const _Atomic uint64_t *condition;
     uint64_t expected;
@@ -31,7 +31,7 @@ struct live_request {
 /* sandbox_try_calls(), once it has worked. */
 long live_try_calls(void);
 
-/* From a signal handler that holds the turn. Returns before the report is written: 0 or -errno. */
+/* From a handler that holds the report lock. Returns before the report is written: 0 or -errno. */
 int live_report_from_handler(const struct live_request *request, const ucontext_t *context);
 
 /* From anywhere else. Returns 0 once the report is written, or -errno: ECANCELED by `condition`. */

@@ -68,7 +68,7 @@ static void run(int number, siginfo_t *info, void *argument)
     handler(number, info, context);
     /* abort() now resets the signal out of our sight, so this is the last chance to report. */
     if (is_abort)
-        handler_on_fatal_signal(info, context);
+        crash_on_fatal_signal(info, context);
     thread_state.in_program_handler = was_in_handler;
     thread_state.mask = interrupted_mask;
     let_ours_in(context, handler_mask);
@@ -78,7 +78,7 @@ static void die_for_want_of_stack(int number, siginfo_t *info, void *context)
 {
     if (number != SIGSEGV || info->si_code <= 0)
         *info = (siginfo_t){.si_signo = SIGSEGV, .si_code = SI_KERNEL};
-    handler_on_fatal_signal(info, context);
+    crash_on_fatal_signal(info, context);
 }
 
 bool program_handler_looks_like_go(const struct program_action *action)
@@ -100,7 +100,7 @@ static bool is_ours_in_place_of_another(const struct arrival *arrival,
             (program_handler_looks_like_go(action) || !frame_interrupted_own_stack(arrival)));
 }
 
-struct landing program_handler_land(const struct arrival *arrival)
+struct tail_call program_handler_prepare(const struct arrival *arrival)
 {
     const struct program_action *action = &dispatch_actions[arrival->number];
     bool is_on_ours =
@@ -108,7 +108,7 @@ struct landing program_handler_land(const struct arrival *arrival)
     bool asked_for_it = (action->handler_flags & SA_ONSTACK) &&
                         (!is_on_ours || is_ours_in_place_of_another(arrival, action));
     if (asked_for_it || !frame_is_on_alternate_stack(arrival))
-        return (struct landing){0, run};
+        return (struct tail_call){0, run};
     intptr_t shift = frame_move(arrival, 0);
-    return (struct landing){shift, shift ? run : die_for_want_of_stack};
+    return (struct tail_call){shift, shift ? run : die_for_want_of_stack};
 }

@@ -4,7 +4,7 @@
 
 #include "runtime-hook/signals/dispatch.h"
 
-/* If that stack has no room, the landing is the death that the kernel would have given. */
-struct landing program_handler_land(const struct arrival *arrival);
+/* If that stack has no room, the tail call is the death that the kernel would have given. */
+struct tail_call program_handler_prepare(const struct arrival *arrival);
 
 bool program_handler_looks_like_go(const struct program_action *action);

@@ -33,9 +33,9 @@ static void do_nothing(int number, siginfo_t *info, void *context)
     (void)context;
 }
 
-struct landing resume_as_is(void)
+struct tail_call resume_as_is(void)
 {
-    return (struct landing){0, do_nothing};
+    return (struct tail_call){0, do_nothing};
 }
 
 /* One that came while we had all of them blocked would have ended the call. */
@@ -102,7 +102,7 @@ static bool plan(struct continuation *rest, long result, const struct call_hint 
 {
     struct sleeping_call *call = &rest->call;
     if (result != -EINTR)
-        return (hint->asleep_since || hint->ring) && moves_plain_bytes(call) &&
+        return (hint->asleep_since || hint->siginfo) && moves_plain_bytes(call) &&
                advance(rest, result);
     if (rest->kind == SLEEP_RESTARTABLE) {
         call->number = SYS_restart_syscall;
@@ -143,16 +143,16 @@ static void deduct_since(const struct sleeping_call *call, int64_t since)
  * A return from this signal would make the kernel forget the deadline of a restartable call, and to
  * finish it here would nest a frame for each dump. So we go back to the earlier signal's frame.
  */
-static struct landing resume_continuation(const struct arrival *arrival, long result)
+static struct tail_call resume_continuation(const struct arrival *arrival, long result)
 {
     struct continuation *rest = thread_state.continuation;
     bool has_ended = arch_pc(arrival->context) == (uintptr_t)arch_sleep_end && result != -EINTR &&
                      !advance(rest, result);
     return has_ended ? resume_as_is()
-                     : (struct landing){(char *)rest - (char *)arrival->info, finish_call};
+                     : (struct tail_call){(char *)rest - (char *)arrival->info, finish_call};
 }
 
-struct landing resume_call(const struct arrival *arrival, const struct call_hint *hint)
+struct tail_call resume_call(const struct arrival *arrival, const struct call_hint *hint)
 {
     ucontext_t *context = arrival->context;
     struct continuation rest = {.outer = thread_state.continuation};
@@ -166,9 +166,9 @@ struct landing resume_call(const struct arrival *arrival, const struct call_hint
     if (!is_at_return)
         return resume_as_is();
 
-    if (hint->ring && hint->ring->call_digest == sleeping_call_digest(&rest.call)) {
-        rest.call.number = hint->ring->call_number;
-        rest.call.arguments[0] = hint->ring->first_argument;
+    if (hint->siginfo && hint->siginfo->call_digest == sleeping_call_digest(&rest.call)) {
+        rest.call.number = hint->siginfo->call_number;
+        rest.call.arguments[0] = hint->siginfo->first_argument;
     }
     if (rest.call.number < 0 || rest.call.number == SYS_close)
         return resume_as_is();
@@ -186,5 +186,5 @@ struct landing resume_call(const struct arrival *arrival, const struct call_hint
     /* The program's handlers will run on top of this frame, and expect the thread's own stack. */
     __builtin_memcpy(arrival->info, &rest, sizeof rest);
     bool should_move = frame_is_on_alternate_stack(arrival) && frame_interrupted_own_stack(arrival);
-    return (struct landing){should_move ? frame_move(arrival, OWN_FRAMES_SIZE) : 0, finish_call};
+    return (struct tail_call){should_move ? frame_move(arrival, OWN_FRAMES_SIZE) : 0, finish_call};
 }

@@ -11,10 +11,10 @@
 struct call_hint {
     int64_t arrived_at;
     int64_t asleep_since;
-    const struct wire_siginfo *ring; /* only from a sender who may run code in this process */
+    const struct wire_siginfo *siginfo; /* only if its sender may run code in this process */
 };
 
-struct landing resume_call(const struct arrival *arrival, const struct call_hint *hint);
+struct tail_call resume_call(const struct arrival *arrival, const struct call_hint *hint);
 
-/* The landing that does nothing more. */
-struct landing resume_as_is(void);
+/* The tail call that does nothing more. */
+struct tail_call resume_as_is(void);

@@ -1,5 +1,5 @@
 /*
- * Stops the other threads without ptrace, by a signal whose handler parks them (see parking.h).
+ * Stops the other threads without ptrace, by a signal whose handler sleeps (see stopped_threads.h).
  *
  * The signal is 33. libc keeps it for itself and lets no program block it, so it reaches the
  * threads that block "everything". In a process that lives on, a thread that could not be put back
@@ -25,4 +25,4 @@ void thread_stop_pass_on(siginfo_t *info, ucontext_t *context);
  * Returns when all have stopped, when the rest seem unlikely to, or when the time for it is up. The
  * context's flags say what became of the rest.
  */
-void thread_stop_all(struct incident *incident);
+void thread_stop_all(struct report *report);

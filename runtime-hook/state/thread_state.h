@@ -9,10 +9,10 @@
 /* See hidden_mask.h. */
 struct hidden_mask {
     uint32_t hidden; /* none of these sets has a signal above 32 */
-    uint32_t witness;
-    uint32_t new_witness; /* the part of it that was blocked along with the hidden signals */
-    uint32_t borrowed;    /* the part that the program did not ask for */
-    int32_t disowned_by;  /* a vfork child that shares this record, and no longer goes by it */
+    uint32_t sentinel;
+    uint32_t new_sentinel; /* the part of it that was blocked along with the hidden signals */
+    uint32_t borrowed;     /* the part that the program did not ask for */
+    int32_t disowned_by;   /* a vfork child that shares this record, and no longer goes by it */
 };
 
 struct thread_state {

@@ -50,5 +50,5 @@ uint64_t sandbox_calls_with(enum verdict verdict, const struct filter *filter);
 /* Whether a signal handler can return. */
 bool sandbox_lets_handlers_return(void);
 
-/* With the turn held. Returns 0, or -errno if there is a filter and no child can be made. */
+/* With the report lock held. Returns 0, or -errno if there is a filter and no child can be made. */
 long sandbox_try_calls(void);

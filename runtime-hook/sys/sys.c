@@ -181,7 +181,7 @@ bool sys_poll_all(struct pollfd *watches, unsigned count, int64_t until)
     long ready;
     do
         ready = SYS(ppoll, watches, count, sys_timeout_until(until, &storage), NULL, 0);
-    while (ready == -EINTR && sys_clock(CLOCK_MONOTONIC)); /* or only the backstop tells the time */
+    while (ready == -EINTR && sys_clock(CLOCK_MONOTONIC)); /* or only the alarm tells the time */
     return ready > 0 || (ready == -ENOSYS && sys_now() < until);
 }
 

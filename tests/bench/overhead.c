@@ -41,18 +41,18 @@ static int create_and_join_threads(void)
     return EXIT_SUCCESS;
 }
 
-static double time_child(char *job, const char *preload)
+static double time_child(char *mode, const char *preload)
 {
     char variable[4200];
     snprintf(variable, sizeof variable, "LD_PRELOAD=%s", preload);
     double start = now_us();
     pid_t child;
     int status = -1;
-    if (posix_spawn(&child, "/proc/self/exe", NULL, NULL, (char *[]){job, job, NULL},
+    if (posix_spawn(&child, "/proc/self/exe", NULL, NULL, (char *[]){mode, mode, NULL},
                     (char *[]){variable, NULL}) == 0)
         waitpid(child, &status, 0);
     if (status != 0) {
-        fprintf(stderr, "overhead: the '%s' child failed\n", job);
+        fprintf(stderr, "overhead: the '%s' child failed\n", mode);
         exit(EXIT_FAILURE);
     }
     return now_us() - start;
@@ -64,14 +64,14 @@ static int compare(const void *left, const void *right)
     return (difference > 0) - (difference < 0);
 }
 
-static void measure(const char *label, char *job, const char *const preloads[2], size_t rounds,
+static void measure(const char *label, char *mode, const char *const preloads[2], size_t rounds,
                     int per_round)
 {
     static double times[2][STARTS];
     for (size_t round = 0; round < rounds; round++) {
         for (size_t turn = 0; turn < 2; turn++) {
             size_t side = (round + turn) % 2;
-            times[side][round] = time_child(job, preloads[side]) / per_round;
+            times[side][round] = time_child(mode, preloads[side]) / per_round;
         }
     }
     for (size_t side = 0; side < 2; side++)

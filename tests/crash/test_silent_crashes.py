@@ -59,7 +59,7 @@ def test_overflow_in_a_timers_callback(compare, compiler, cc):
 
 @EITHER_LIBC
 @pytest.mark.parametrize("scenario", [
-    "escapes", "escapes_beside_a_blocked_signal", "escapes_beside_the_witness", "collects_abort",
+    "escapes", "escapes_beside_a_blocked_signal", "escapes_beside_the_sentinel", "collects_abort",
     "many_timer_calls"])
 def test_a_program_that_masks_and_lives(compare, compiler, cc, scenario):
     outcome = compare(compiler.build("masked.c", cc=cc), scenario)

@@ -192,7 +192,7 @@ def test_stacks_of_threads_left_asleep_match_gdb(living, compiler, way, compile_
 @hooked_ways
 @pytest.mark.parametrize("steps", ["catch_urg", "ignore_urg", "block_urg",
                                    "block_signals sigwaiter", "catch_everything idler"])
-def test_program_never_sees_the_bell(living, way, steps):
+def test_program_never_sees_the_request_signal(living, way, steps):
     process = living(*steps.split(), **way)
     assert "serve" in process.dump().threads[0].functions
     process.end_unharmed()
@@ -204,7 +204,7 @@ def test_thread_that_blocks_the_stop_signal(living):
     assert "idle" in by_name(report)["idler"].functions
 
 
-def test_process_that_cannot_hear_a_bell(living):
+def test_process_that_cannot_take_the_request_signal(living):
     process = living("block_raw", rung=True)
     before = process.wakeups()
     assert "block SIGURG" in process.refusal("--deadline=none") and process.wakeups() == before
@@ -213,7 +213,7 @@ def test_process_that_cannot_hear_a_bell(living):
     process.end_unharmed()
 
 
-def test_bell_that_is_not_answered(living):
+def test_request_that_is_not_answered(living):
     process = living("steal_urg", rung=True)
     assert "did not answer" in process.refusal("--deadline=1500ms")
     process.asker = ()

@@ -126,7 +126,7 @@ def test_process_one_of_a_container(living, way):
     process.end_unharmed()
 
 
-def bell_of(command):
+def request_socket_of(command):
     """The name of the socket that the command listens on, once it does."""
     descriptors = run(["ls", "-l", f"/proc/{command.pid}/fd"]).stdout
     for line in Path("/proc/net/unix").read_text().splitlines()[1:]:
@@ -138,15 +138,15 @@ def bell_of(command):
 def test_only_the_process_itself_may_answer(living):
     process = living("block_raw", "block_stop_signal", rung=True)
     with Process(process.dump_command("--deadline=none")) as command:
-        wait_until(lambda: bell_of(command))
+        wait_until(lambda: request_socket_of(command))
         with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as other:
-            other.connect(bell_of(command))
+            other.connect(request_socket_of(command))
             assert other.recv(1024) == b""
         process.end_unharmed()
         assert command.finish().status == 1
 
 
-def ring_by_hand(process):
+def signal_by_hand(process):
     """The listening socket."""
     nonce = secrets.randbits(63)
     listener = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
@@ -160,7 +160,7 @@ def ring_by_hand(process):
 
 def ask_by_hand(process, options, kind=1):
     """The records of the answer, none of which may bring a descriptor."""
-    with ring_by_hand(process) as listener:
+    with signal_by_hand(process) as listener:
         listener.settimeout(20)
         with listener.accept()[0] as connection:
             connection.send(struct.pack("6I32s512s456x", MAGIC, 1, 1024, 0, kind, 5000, b"",
@@ -198,9 +198,9 @@ def test_request_for_a_crash_report_is_refused(living):
     process.end_unharmed()
 
 
-def test_bell_is_not_answered_with_dump_off(living):
+def test_request_is_not_answered_with_dump_off(living):
     process = living(dump="no", dump_signal="URG")
-    with ring_by_hand(process) as listener:
+    with signal_by_hand(process) as listener:
         process.end_unharmed()
         listener.setblocking(False)
         with pytest.raises(BlockingIOError):

@@ -137,7 +137,7 @@ def first_signal_taken(process, sent):
 
 @pytest.mark.parametrize("how", ["sigwait", "sigwaitinfo", "sigtimedwait", "signalfd"])
 @pytest.mark.parametrize("sent", [signal.SIGURG, signal.SIGRTMAX], ids=["urg", "other"])
-def test_a_program_that_takes_every_signal_is_not_rung(living, compiler, how, sent):
+def test_a_program_that_takes_every_signal_is_not_signalled(living, compiler, how, sent):
     process = living(how, program=compiler.build("signal_taker.c"), rung=True)
     assert "wait for it" in process.refusal()
     assert first_signal_taken(process, sent) == sent
@@ -145,7 +145,7 @@ def test_a_program_that_takes_every_signal_is_not_rung(living, compiler, how, se
 
 @pytest.mark.skipif(os.getuid() != 0, reason="it takes root to be kept from another user's /proc")
 @pytest.mark.parametrize("how", ["sigwait", "sigwaitinfo", "sigtimedwait"])
-def test_a_ring_that_meets_a_wait_for_signals(living, public_inquest, compiler, how):
+def test_a_request_that_meets_a_wait_for_signals(living, public_inquest, compiler, how):
     """As with `docker exec -u root` into a container whose init has another user."""
     program = shutil.copy(compiler.build("signal_taker.c"), public_inquest.prefix)
     process = living(how, program=program, hook=public_inquest, user=UNPRIVILEGED)

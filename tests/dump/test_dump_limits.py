@@ -66,7 +66,7 @@ def test_shared_filter_that_would_kill(living, tmp_path, call, action):
     assert not list(tmp_path.iterdir())
 
 
-def test_every_call_of_a_ring_is_tried_first(living, tmp_path):
+def test_every_call_of_a_request_is_tried_first(living, tmp_path):
     def calls_in(path):
         return set(re.findall(r"^\d+ +(\w+)\(", path.read_text(), re.MULTILINE))
 
@@ -78,7 +78,7 @@ def test_every_call_of_a_ring_is_tried_first(living, tmp_path):
         output_of(process.heap_command())
         strace.send(signal.SIGINT)
         strace.finish()
-    # The command has lived through these by the time that it rings.
+    # The command has lived through these by the time that it signals.
     run(["strace", "-f", "-o", tmp_path / "own", *living(hook=None, rung=True).dump_command()])
     tried = set(re.findall(r"(?:FAILING|TRIAL_CALL)\((\w+)",
                            (ROOT / "backtracer/target/request/request_safety.c").read_text()))

@@ -14,9 +14,9 @@ from harness.sandbox import UNPRIVILEGED, under_filter
 # A call that began afresh at the first dump would take longer than LATE_MS.
 SLEEP_MS, DUMP_AFTER_MS, LATE_MS = 4000, 1500, 5400
 
-# docs/hangs.md says why, if these are all that a process does, ringing it shows.
-CANNOT_BE_RUNG = {"sigwaitinfo", "sigtimedwait"}
-LATE_IF_RUNG = {"read_timeout"}
+# docs/hangs.md says why, if these are all that a process does, signalling it shows.
+CANNOT_BE_SIGNALLED = {"sigwaitinfo", "sigtimedwait"}
+LATE_IF_SIGNALLED = {"read_timeout"}
 
 
 @pytest.fixture(scope="session")
@@ -51,7 +51,7 @@ def assert_undisturbed(ended, undisturbed, may_be_late=()):
                          ids=["plain", "filtered"])
 def test_every_call_on_a_thread(living, sleepers, undisturbed, way, through):
     if through and way.get("rung"):
-        pytest.skip("a process with a filter of its own is not rung")
+        pytest.skip("a process with a filter of its own is not signalled")
     process = living(SLEEP_MS, *undisturbed, program=sleepers, through=through, **way)
     wait_until(lambda: len(process.tids()) > len(undisturbed))
     time.sleep(DUMP_AFTER_MS / 1000)
@@ -67,7 +67,7 @@ def test_every_call_on_a_thread(living, sleepers, undisturbed, way, through):
 
 @hooked_ways
 def test_every_call_as_all_that_a_process_does(living, sleepers, undisturbed, way):
-    names = [name for name in undisturbed if not way or name not in CANNOT_BE_RUNG]
+    names = [name for name in undisturbed if not way or name not in CANNOT_BE_SIGNALLED]
     ended = {}
     for some in names[:len(names) // 2], names[len(names) // 2:]:
         processes = [living(SLEEP_MS, name, program=sleepers, **way) for name in some]
@@ -78,7 +78,7 @@ def test_every_call_as_all_that_a_process_does(living, sleepers, undisturbed, wa
             assert not any("libinquest" in image.path for image in report.images)
         for process in processes:
             ended.update(endings(process))
-    assert_undisturbed(ended, undisturbed, LATE_IF_RUNG if way else ())
+    assert_undisturbed(ended, undisturbed, LATE_IF_SIGNALLED if way else ())
 
 
 @pytest.mark.skipif(os.getuid() != 0, reason="only root may dump an undumpable process")

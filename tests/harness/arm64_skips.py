@@ -28,7 +28,7 @@ NOT_EMULATED = {
         r"test_kinds\[wild_", r"in_the_cause\[wild", r"no_destination\[write_through-(eight|key)"],
     "it hangs under qemu, which takes SIGSEGV for itself": ["test_a_sent_signal_can_be_collected"],
     "qemu has no memory map to give once the main thread has exited": ["after_the_main_thread"],
-    "emulated threads are too slow for the hook's patience": ["test_a_thousand_threads"],
+    "emulated threads are too slow for the hook's timeouts": ["test_a_thousand_threads"],
     "qemu's memory map does not name the heap": ["test_registers_say_where", "heap_does_not_place"],
     "it needs a live process or the failing backtracer, which are tested natively": [
         "test_the_registers_of_a_", "test_the_daemon_and", "step_that_is_abandoned"],

@@ -9,7 +9,7 @@ import pytest
 from .process import Process, run, wait_until
 from .report import Report
 
-# Keywords for the `living` fixture. The command rings the hook only where it cannot trace.
+# Keywords for the `living` fixture. The command signals the hook only where it cannot trace.
 WAYS = {"traced": {}, "rung": {"rung": True}, "unhooked": {"hook": None}}
 every_way = pytest.mark.parametrize("way", WAYS.values(), ids=WAYS)
 hooked_ways = pytest.mark.parametrize("way", list(WAYS.values())[:2], ids=list(WAYS)[:2])

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from harness import elf, output_of
+from harness import ROOT, elf, output_of
 
 # Each is async-signal-safe by POSIX, only reads a field of libc's, or is no function.
 CRASH_PATH_IMPORTS = {
@@ -24,7 +24,9 @@ EXPORTS = {
 
 def test_signal_handlers_import_only_what_is_signal_safe(inquest, tmp_path):
     """The linker drops all that the two entries cannot reach, once no constructor keeps it."""
-    objects = [path for path in (inquest.prefix / "obj/hook").rglob("*.o") if path.stem != "load"]
+    built = inquest.prefix / "obj/hook"  # which keeps the objects of files that have since moved
+    objects = [path for path in built.rglob("*.o") if path.stem != "load"
+               and (ROOT / path.relative_to(built)).with_suffix(".c").exists()]
     (tmp_path / "script").write_text("{ local: *; };")
     output_of(["gcc", "-shared", "-nostdlib", "-o", "reachable", *objects, "-fno-lto",
                "-Wl,--gc-sections,--version-script,script,-u,entry_default,-u,entry_handled"],

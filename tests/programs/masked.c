@@ -169,7 +169,7 @@ static void take(const char *scenario)
        with_mask_attribute(0))
     ON("escapes", fault_and_escape(1))
     ON("escapes_beside_a_blocked_signal", block(SIGTERM), fault_and_escape(1))
-    ON("escapes_beside_the_witness", block(SIGSTKFLT), fault_and_escape(1))
+    ON("escapes_beside_the_sentinel", block(SIGSTKFLT), fault_and_escape(1))
     ON("collects_abort", block(0), collect_abort())
     ON("many_timer_calls", on_timer((void *)count, 100000))
     _exit(2);

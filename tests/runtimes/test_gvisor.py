@@ -41,10 +41,10 @@ def test_a_crash(in_gvisor, inquest, crasher):
     assert report.crashed.functions[0] == "null_write" and outcome.stdout.endswith("status 139\n")
 
 
-@pytest.mark.parametrize("is_rung", [False, True], ids=["traced", "rung"])
-def test_a_dump_and_the_heap(in_gvisor, inquest, compiler, without_ptrace, is_rung):
+@pytest.mark.parametrize("is_signalled", [False, True], ids=["traced", "rung"])
+def test_a_dump_and_the_heap(in_gvisor, inquest, compiler, without_ptrace, is_signalled):
     living = inquest.wrap(compiler.build("living.c"), "deadlock", "idler")
-    command = line([*(without_ptrace if is_rung else []), inquest.command])
+    command = line([*(without_ptrace if is_signalled else []), inquest.command])
     outcome = in_gvisor(f"""
         cd /dev/shm && mkfifo in out
         {line(living)} <in >out & exec 3>in 4<out

@@ -49,10 +49,11 @@ def has_leftovers(group):
         os.waitpid(pid, 0)
 
 
-def dump_command(arguments, chance, pid, job):
+def dump_command(arguments, chance, pid, subcommand):
     through = chance.choice([[], [arguments.without_ptrace]])
-    flags = ["--symbolicate=fast"] if job == "dump" else []
-    return [*through, arguments.command, job, f"--deadline={HANG_SECONDS}s", *flags, str(pid)]
+    flags = ["--symbolicate=fast"] if subcommand == "dump" else []
+    return [*through, arguments.command, subcommand, f"--deadline={HANG_SECONDS}s", *flags,
+            str(pid)]
 
 
 def dump_healthy(arguments, seed):
@@ -64,8 +65,8 @@ def dump_healthy(arguments, seed):
                           stdout=subprocess.PIPE, stderr=subprocess.PIPE,
                           start_new_session=True) as child:
         child.stdout.read()
-        for job in chance.choices(["dump", "dump", "heap"], k=2):
-            dump = subprocess.run(dump_command(arguments, chance, child.pid, job),
+        for subcommand in chance.choices(["dump", "dump", "heap"], k=2):
+            dump = subprocess.run(dump_command(arguments, chance, child.pid, subcommand),
                                   capture_output=True, text=True)
             output += f"{dump.args}: {dump.stderr}\n"
             if dump.returncode:

@@ -9,7 +9,7 @@ from harness.sandbox import NOBODY
 PROGRAM = "/usr/local/bin/idle_service"
 AS_NOBODY = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
 
-# The service runs as nobody. Yama lets root trace it, and leaves its own user only the ring.
+# The service runs as nobody. Yama lets root trace it, and leaves its own user only a signal.
 REQUESTERS = {"traced": [], "rung": AS_NOBODY}
 
 

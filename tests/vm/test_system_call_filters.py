@@ -34,7 +34,7 @@ def test_healthy(unit):
 
 @pytest.mark.parametrize("way", REQUESTERS)
 def test_dumped_from_outside(inquest, unit, way):
-    """Only a tracer can read a filter, so from here a ring cannot be known to be safe."""
+    """Only a tracer can read a filter, so from here a request cannot be known to be safe."""
     outcome = run([*REQUESTERS[way], inquest.command, "dump", "--format=json", "--deadline=100s",
                    unit.pid])
     unit.end_unharmed()

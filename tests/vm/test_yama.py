@@ -9,7 +9,7 @@ def test_crash_needs_no_right_to_trace(service):
 
 
 def test_own_user_may_not_trace(service):
-    """What the tests of a rung process rest on."""
+    """What the tests of a signalled process rest on."""
     outcome = run([*AS_NOBODY, "strace", "--attach", service().pid])
     assert outcome.status == 1 and "Operation not permitted" in outcome.stderr
 

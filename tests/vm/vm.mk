@@ -9,7 +9,8 @@ VM_GUEST_PACKAGES := binutils crun dbus libc6-dbg libisal2 podman procps strace 
 VM_PREFIX := $(BUILD)/obj/vm/prefix
 VM_PROGRAMS := $(BUILD)/obj/vm/idle_service
 # A guest is made again when its recipe's text changes, and not when a checkout touches the files.
-VM_RECIPE = $(shell echo $(VM_GUEST_PACKAGES) | cat - tests/vm/make-root tests/vm/job.service | cksum)
+VM_RECIPE = $(shell echo $(VM_GUEST_PACKAGES) | \
+	cat - tests/vm/make-root tests/vm/command.service | cksum)
 
 GUEST ?= amd64
 

@@ -46,9 +46,9 @@ static bool recover_from_wrapper(pid_t tid, const struct user_regs_struct *saved
         long word = ptrace(PTRACE_PEEKTEXT, tid, start + at, 0);
         memcpy((char *)&site + at, &word, sizeof word);
     }
-    unsigned keeper = call_site_argument_keeper(&site);
-    *argument = saved->regs[keeper];
-    return keeper;
+    unsigned copy = call_site_argument_register(&site);
+    *argument = saved->regs[copy];
+    return copy;
 }
 
 static bool recover_from_earlier(const struct sleeping_call *earlier, struct sleeping_call *call)
