@@ -4,7 +4,6 @@
 
 #include "backtracer/base/alloc.h"
 #include "backtracer/base/json/writer.h"
-#include "backtracer/output/outline.h"
 #include "backtracer/report/json/heap.h"
 #include "protocol/version.h"
 
@@ -93,7 +92,7 @@ static void write_frame(const struct rendering *rendering, const char *key,
 {
     struct json_writer *json = rendering->json;
     json_open_object(json, key);
-    if (shown->omitted) {
+    if (!shown->frame || shown->frame->is_gap) {
         json_put_integer(json, "omitted", (int64_t)shown->omitted);
         json_close_object(json);
         return;
@@ -108,11 +107,11 @@ static void write_frame(const struct rendering *rendering, const char *key,
         json_put_integer(json, "image", (int64_t)rendering->image_numbers[site->image->index]);
         json_put_address(json, "offset", site->offset);
     }
-    json_put_string(json, "function", shown->call->function);
-    json_put_string(json, "file", shown->call->file);
-    json_put_nonzero(json, "line", shown->call->line);
-    json_put_nonzero(json, "column", shown->call->column);
-    json_put_flag(json, "inlined", shown->inlined);
+    json_put_string(json, "function", frame_call(shown->frame)->function);
+    json_put_string(json, "file", frame_call(shown->frame)->file);
+    json_put_nonzero(json, "line", frame_call(shown->frame)->line);
+    json_put_nonzero(json, "column", frame_call(shown->frame)->column);
+    json_put_flag(json, "inlined", shown->frame->inlined && !key);
     json_put_flag(json, "signal_return", site->is_signal_return);
     json_close_object(json);
 }
@@ -151,7 +150,7 @@ static void write_threads(const struct rendering *rendering)
         json_put_string(json, "name", thread->name);
         json_put_flag(json, "crashed", thread->crashed);
         json_put_nonzero(json, "waits_for", thread->waits_for);
-        struct shown_frame origin = outline_origin(thread);
+        struct shown_frame origin = {.frame = stack_origin(&thread->origin)};
         if (origin.frame)
             write_frame(rendering, "started_by", &origin);
         if (view_shows_registers(rendering->view, thread))

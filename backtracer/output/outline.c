@@ -15,53 +15,25 @@ enum {
 
 #define MATCHES(text, ...) matches(text, (const char *const[]){__VA_ARGS__, NULL})
 
-/* Every frame is held against every pattern, and few get past their first letter. */
-static bool may_match(const char *text, const char *pattern)
-{
-    return *pattern == '*' || *pattern == *text;
-}
-
 static bool matches(const char *text, const char *const *patterns)
 {
-    for (; text && *patterns; patterns++) {
-        if (may_match(text, *patterns) && fnmatch(*patterns, text, 0) == 0)
-            return true;
-    }
-    return false;
-}
-
-static const char *image_name(const struct outline_row *row)
-{
-    return row->site->image ? basename(row->site->image->path) : NULL;
+    while (text && *patterns && fnmatch(*patterns, text, 0) != 0)
+        patterns++;
+    return text && *patterns;
 }
 
 static bool is_in_libc(const struct outline_row *row)
 {
-    return MATCHES(image_name(row), "libc.so*", "libpthread.so*", "ld-linux*", "ld-musl*");
+    const struct report_image *image = row->site->image;
+    enum code_owner owner = code_owner_of(USE_TEXT, image ? image->path : NULL, NULL, NULL);
+    return owner == OWNER_LIBC || owner == OWNER_LOADER;
 }
 
-static bool is_library_source(const char *file)
+/* The entry points that the toolchain links into the program have no source. */
+static bool is_entry_point(const struct outline_row *row, const struct outline_row *callee)
 {
-    return file && (MATCHES(strstr(file, "/include/"), "*/include/c++/*", "*/include/bits/*",
-                            "*/include/*-linux-*/bits/*") ||
-                    MATCHES(strstr(file, "library/"), "*library/std/src/*", "*library/core/src/*",
-                            "*library/alloc/src/*"));
-}
-
-/* Free to change, unlike the lists in fingerprint.c: people store what those decide. */
-static bool is_runtime(const struct outline_row *row, const struct outline_row *callee)
-{
-    /* The entry points that the toolchain links into the program have no source. */
-    if (callee && !row->call.file &&
-        MATCHES(callee->call.function, "__libc_start_main*", "std::rt::lang_start*"))
-        return true;
-    return is_in_libc(row) ||
-           MATCHES(image_name(row), "libstdc++.so*", "libc++*.so*", "libgcc_s.so*", "libstd-*.so",
-                   "libinquest.so*") ||
-           MATCHES(row->call.function, "std::*", "__gnu_cxx::*", "__cxxabiv1::*", "__cxa_*",
-                   "core::panicking::*", "panic_abort::*", "rust_panic", "rust_begin_unwind",
-                   "__rust_*", "__rustc::*") ||
-           is_library_source(row->call.file);
+    return callee && !row->call.file &&
+           MATCHES(callee->call.function, "__libc_start_main*", "std::rt::lang_start*");
 }
 
 /* The C library's other frames at the base of a stack, such as exit(), are worth seeing. */
@@ -86,8 +58,7 @@ static const char *public_name(const char *function)
 /* The compiler splits a function such as read() in two, and inlines one half into the other. */
 static bool is_half_of(const struct outline_row *inner, const struct outline_row *outer)
 {
-    return inner->inlined && inner->site == outer->site && inner->call.function &&
-           outer->call.function && is_in_libc(outer) &&
+    return inner->inlined && inner->call.function && outer->call.function && is_in_libc(outer) &&
            strcmp(public_name(inner->call.function), public_name(outer->call.function)) == 0;
 }
 
@@ -97,17 +68,17 @@ static void add_row(struct outline *outline, struct outline_row row)
     outline->rows[outline->count++] = row;
 }
 
-static void add_frame(struct outline *outline, const struct shown_frame *shown)
+static void add_frame(struct outline *outline, const struct frame *frame)
 {
     struct outline_row row = {
         .count = 1,
-        .trust = shown->frame->trust,
-        .site = shown->frame->site,
-        .call = *shown->call,
-        .inlined = shown->inlined,
+        .trust = frame->trust,
+        .site = frame->site,
+        .call = *frame_call(frame),
+        .inlined = frame->inlined,
     };
     struct outline_row *callee = outline->count ? &outline->rows[outline->count - 1] : NULL;
-    row.is_runtime = is_runtime(&row, callee);
+    row.is_runtime = frame_owner(frame, USE_TEXT) != OWNER_PROGRAM || is_entry_point(&row, callee);
     if (callee && is_half_of(callee, &row)) {
         callee->call.function = row.call.function;
         callee->inlined = row.inlined;
@@ -127,20 +98,15 @@ struct cycle {
 
 static struct cycle cycle_at(const struct stack *stack, const struct shown_frame *shown, size_t row)
 {
-    const struct site *site = shown->frame->site;
-    if (site->call_count && shown->call != site->calls)
-        return (struct cycle){0};
     struct recursion recursion = recursion_at(stack, (size_t)(shown->frame - stack->frames));
     if (recursion.repeats < FOLDED_TURNS_MIN)
         return (struct cycle){0};
 
-    struct cycle cycle = {row, shown->number, shown->number, recursion.repeats - 1};
-    for (size_t i = 0; i < recursion.period * recursion.repeats; i++) {
-        cycle.end += MAX(shown->frame[i].site->call_count, 1);
+    size_t length = recursion.period * recursion.repeats;
+    struct cycle cycle = {row, shown->number + recursion.period, shown->number + length,
+                          recursion.repeats - 1};
+    for (size_t i = 0; i < length; i++)
         cycle.trust = MAX(cycle.trust, shown->frame[i].trust);
-        if (i < recursion.period)
-            cycle.second_turn = cycle.end;
-    }
     return cycle;
 }
 
@@ -158,16 +124,16 @@ static void add_rows(struct outline *outline, const struct view *view, const str
                                          .period = period, .trust = cycle.trust});
             next = cycle.end;
         }
-        size_t end = shown.number + MAX(shown.omitted, 1);
+        size_t end = walk.number;
         if (end <= next)
             continue;
         if (shown.omitted) {
             add_row(outline, (struct outline_row){ROW_OMITTED, .count = end - next});
             cycle = (struct cycle){0};
-        } else {
+        } else if (!shown.frame->is_gap) {
             if (next >= cycle.end)
                 cycle = cycle_at(stack, &shown, outline->count);
-            add_frame(outline, &shown);
+            add_frame(outline, shown.frame);
         }
         next = end;
     }
@@ -245,19 +211,4 @@ size_t outline_first_own(const struct outline *outline)
            (outline->rows[i].kind != ROW_FRAME || outline->rows[i].is_runtime))
         i++;
     return i;
-}
-
-struct shown_frame outline_origin(const struct report_thread *thread)
-{
-    struct shown_frame first = {0};
-    struct frame_walk walk;
-    frame_walk_init(&walk, &thread->origin, OPTION_UNLIMITED, 0);
-    for (struct shown_frame shown; frame_walk_next(&walk, &shown);) {
-        shown.inlined = false; /* it stands alone */
-        if (!is_runtime(&(struct outline_row){.site = shown.frame->site, .call = *shown.call},
-                        NULL))
-            return shown;
-        first = first.frame ? first : shown;
-    }
-    return first;
 }

@@ -41,6 +41,3 @@ void outline_deinit(struct outline *outline);
 
 /* The index of the innermost frame of the program's own, or `count`. */
 size_t outline_first_own(const struct outline *outline);
-
-/* Of the calls that created a thread, the innermost of the program's own. No `frame` if unknown. */
-struct shown_frame outline_origin(const struct report_thread *thread);

@@ -3,7 +3,6 @@
 #include <sys/ioctl.h>
 
 #include "backtracer/base/alloc.h"
-#include "backtracer/output/outline.h"
 #include "backtracer/output/preset.h"
 
 enum {
@@ -61,7 +60,7 @@ bool *view_listed_images(const struct view *view)
     for (size_t i = 0; i < view_thread_count(view); i++) {
         const struct report_thread *thread = report->threads[i];
         mark_mentioned(view, &thread->stack, listed);
-        const struct frame *origin = outline_origin(thread).frame;
+        const struct frame *origin = stack_origin(&thread->origin);
         if (origin && origin->site->image)
             listed[origin->site->image->index] = true;
     }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backtracer/report/frame_walk.h"
+#include "backtracer/report/report.h"
 #include "protocol/options.h"
 
 struct json_writer;

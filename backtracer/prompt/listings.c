@@ -19,7 +19,7 @@ static void add_own_function(const struct view *view, const struct stack *stack,
     size_t own = outline_first_own(&outline);
     const char *function = own < outline.count ? outline.rows[own].call.function : NULL;
     if (!function && stack->count)
-        function = frame_walk_innermost(stack->frames).call->function;
+        function = frame_call(stack->frames)->function;
     if (function) {
         buffer_add(into, " in ");
         text_add(into, view, function);

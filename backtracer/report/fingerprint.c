@@ -1,11 +1,7 @@
 #include "backtracer/report/fingerprint.h"
 
-#include <fnmatch.h>
 #include <inttypes.h>
 #include <string.h>
-
-#include "backtracer/report/frame_walk.h"
-#include "protocol/options.h"
 
 enum {
     FUNCTIONS_USED = 3,
@@ -15,26 +11,6 @@ enum {
 
 #define FNV_OFFSET UINT64_C(0xcbf29ce484222325)
 #define FNV_PRIME UINT64_C(0x100000001b3)
-
-/*
- * Their frames depend on the CPU, the inliner and the debug packages, and are seldom the bug.
- * A change to what counts as theirs changes stored fingerprints, and so needs a new basis.
- */
-static const char *const runtime_images[] = {
-    "libc.so",  "libc-2.",    "libpthread", "ld-",     "libstdc++", "libc++",
-    "libgcc_s", "libinquest", "[vdso]",     "libstd-", NULL,
-};
-static const char *const runtime_functions[] = {
-    "std::",        "__gnu_cxx::",
-    "__cxxabiv1::", "__cxa_",
-    "_Unwind_",     "__clang_call_terminate",
-    "core::",       "alloc::",
-    "<std::",       "<core::",
-    "<alloc::",     "panic_abort::",
-    "rust_panic",   "rust_begin_unwind",
-    "__rust",       "__gthread_",
-    NULL,
-};
 
 /* One of the program's own functions: its name, or failing that its place. */
 struct mark {
@@ -62,60 +38,40 @@ static uint64_t hash_number(uint64_t hash, uint64_t number)
     return hash;
 }
 
-static bool starts_with_any(const char *text, const char *const *starts)
+/* The others depend on the CPU, the inliner and the debug packages, and are seldom the bug. */
+static bool is_programs_own(const struct frame *frame)
 {
-    while (*starts && strncmp(text, *starts, strlen(*starts)) != 0)
-        starts++;
-    return *starts;
-}
-
-/* Rust's library also implements its traits for types with no path: "<usize as core::...>::index".
- */
-static bool is_runtime_function(const char *function)
-{
-    const char *trait = *function == '<' ? strstr(function, " as ") : NULL;
-    bool is_plain_type = trait && !memchr(function, ':', (size_t)(trait - function));
-    return starts_with_any(is_plain_type ? trait + strlen(" as ") : function, runtime_functions);
-}
-
-/* Fortify's wrappers are inlined under the names of the functions that they wrap. */
-static bool is_libc_header(const char *file)
-{
-    return fnmatch("*/include/bits/*", file, 0) == 0 ||
-           fnmatch("*/include/*-linux-*/bits/*", file, 0) == 0;
-}
-
-static bool is_programs_own(const struct frame *frame, const struct source_call *call)
-{
-    const struct site *site = frame->site;
-    return site->image && !site->is_signal_return &&
-           !starts_with_any(basename(site->image->path), runtime_images) &&
-           !(call && call->function && is_runtime_function(call->function)) &&
-           !(call && call->file && is_libc_header(call->file));
+    return frame->site->image && !frame->site->is_signal_return &&
+           frame_owner(frame, USE_FINGERPRINT) == OWNER_PROGRAM;
 }
 
 /* main, or a thread's start function: the same bug may be reached from either. */
 static const struct frame *find_root(const struct stack *stack, size_t sound_count)
 {
     /* The very last frame is _start or clone. */
-    for (size_t i = MIN(stack->count - 1, sound_count); stack->count > 1 && i-- > 0;) {
-        if (is_programs_own(&stack->frames[i], site_outermost_call(stack->frames[i].site)))
-            return &stack->frames[i];
+    size_t end = stack->count;
+    while (end && stack->frames[end - 1].is_gap)
+        end--;
+    for (size_t i = MIN(less_or_zero(end, 1), sound_count); i-- > 0;) {
+        const struct frame *frame = &stack->frames[i];
+        if ((!frame->inlined || frame[1].is_gap) && is_programs_own(frame))
+            return frame->inlined ? NULL : frame;
     }
     return NULL;
 }
 
-static void add_mark(struct marks *marks, const struct shown_frame *shown)
+static void add_mark(struct marks *marks, const struct frame *frame)
 {
-    const struct site *site = shown->frame->site;
+    const struct site *site = frame->site;
+    const char *function = frame_call(frame)->function;
     const char *image = site->image->build_id ? site->image->build_id : basename(site->image->path);
-    uint64_t hash = shown->call->function ? hash_text(FNV_OFFSET, shown->call->function)
-                                          : hash_number(hash_text(FNV_OFFSET, image), site->offset);
+    uint64_t hash = function ? hash_text(FNV_OFFSET, function)
+                             : hash_number(hash_text(FNV_OFFSET, image), site->offset);
     size_t i = 0;
     while (i < marks->count && marks->at[i].hash != hash)
         i++;
     if (i == marks->count)
-        marks->at[marks->count++] = (struct mark){hash, shown->call->function};
+        marks->at[marks->count++] = (struct mark){hash, function};
     marks->at[i].count++;
 }
 
@@ -133,22 +89,16 @@ static void collect_marks(const struct report *report, bool is_overflow, struct 
     const struct stack *stack = &report->threads[0]->stack;
     size_t sound_count = stack_sound_count(stack);
     const struct frame *root = find_root(stack, sound_count);
-    struct frame_walk walk;
-    frame_walk_init(&walk, stack, OPTION_UNLIMITED, 0);
-    struct shown_frame shown;
-    while (frame_walk_next(&walk, &shown)) {
-        if (shown.number >= FRAMES_SEARCHED && (is_overflow || marks->count >= FUNCTIONS_USED))
+    for (size_t i = 0, number = 0; i < sound_count; number += frame_span(&stack->frames[i++])) {
+        const struct frame *frame = &stack->frames[i];
+        if (number >= FRAMES_SEARCHED && (is_overflow || marks->count >= FUNCTIONS_USED))
             return;
-        if (shown.omitted)
-            continue;
-        if (shown.frame >= stack->frames + sound_count)
-            return;
-        if (shown.frame->site->is_signal_return && handler_raised_it(report))
+        /* The program's own handler is the same for every bug that it reports. */
+        if (frame->site->is_signal_return && handler_raised_it(report))
             marks->count = 0;
-        bool is_root = shown.frame == root && !shown.inlined;
-        if (is_programs_own(shown.frame, shown.call) && !(is_root && marks->count))
-            add_mark(marks, &shown);
-        if (is_root)
+        if (is_programs_own(frame) && !(frame == root && marks->count))
+            add_mark(marks, frame);
+        if (frame == root)
             return;
     }
 }

@@ -1,27 +1,20 @@
-/*
- * A stack as a reader sees it: each inlined call is a frame of its own, and a stack that is over
- * the limit loses its middle.
- */
+/* The frames of a stack with their numbers. A stack that is over the limit loses its middle. */
 #pragma once
 
-#include "backtracer/report/report.h"
+#include "backtracer/report/stack.h"
 
 struct shown_frame {
     size_t number;
-    size_t omitted; /* if not zero, this stands for so many frames and the rest is unset */
-    const struct frame *frame;
-    const struct source_call *call; /* never NULL, but may be empty */
-    bool inlined;
+    size_t omitted;            /* how many frames a gap stands for */
+    const struct frame *frame; /* NULL for a gap that only the limit has made */
 };
 
 struct frame_walk {
     const struct stack *stack;
-    size_t gap_start;
-    size_t gap_end;
-    bool passed_stored_gap;
+    size_t hidden_start; /* these two are numbers, and equal if the limit hides nothing */
+    size_t hidden_end;
     size_t number;
-    size_t frame;
-    size_t call;
+    size_t next;
 };
 
 /* `limit` may be OPTION_UNLIMITED. A `top` that leaves no innermost frame is cut to half. */
@@ -29,6 +22,3 @@ void frame_walk_init(struct frame_walk *walk, const struct stack *stack, int64_t
                      int64_t top);
 
 bool frame_walk_next(struct frame_walk *walk, struct shown_frame *shown);
-
-/* The innermost call of a frame that stands alone, and so is not shown as inlined. */
-struct shown_frame frame_walk_innermost(const struct frame *frame);

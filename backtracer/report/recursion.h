@@ -1,14 +1,14 @@
 /* Recursion in a stack: a run of frames that is one short cycle of call sites over and over. */
 #pragma once
 
-#include "backtracer/report/report.h"
+#include "backtracer/report/stack.h"
 
 enum {
-    RECURSION_PERIOD_MAX = 32
+    RECURSION_PERIOD_MAX = 32 /* inlined calls do not count */
 };
 
 struct recursion {
-    size_t period;  /* in frames of the stack, where inlined calls do not count */
+    size_t period;  /* in frames */
     size_t repeats; /* whole turns; 0 if there is no recursion */
 };
 

@@ -4,16 +4,28 @@
 
 #include "backtracer/base/alloc.h"
 
-void report_deinit(struct report *report)
+void report_visit_stacks(struct report *report, void (*visit)(struct stack *stack, void *argument),
+                         void *argument)
 {
     for (size_t i = 0; i < report->thread_count; i++) {
-        free(report->threads[i]->stack.frames);
-        free(report->threads[i]->origin.frames);
+        visit(&report->threads[i]->stack, argument);
+        visit(&report->threads[i]->origin, argument);
     }
     for (size_t i = 0; i < report->journal_count; i++) {
         for (size_t entry = 0; entry < report->journals[i].entry_count; entry++)
-            free(report->journals[i].entries[entry].stack.frames);
+            visit(&report->journals[i].entries[entry].stack, argument);
     }
+}
+
+static void free_frames(struct stack *stack, void *unused)
+{
+    (void)unused;
+    free(stack->frames);
+}
+
+void report_deinit(struct report *report)
+{
+    report_visit_stacks(report, free_frames, NULL);
     for (size_t i = 0; i < report->image_count; i++)
         close_fd_at(&report->images[i]->fd);
     for (size_t i = 0; i < COUNT_OF(report->sites_by_address); i++)
@@ -76,19 +88,4 @@ struct site *report_add_site(struct report *report, uint64_t address, enum site_
     address_table_put(&report->sites_by_address[kind], address, site);
     report->sites[report->site_count++] = site;
     return site;
-}
-
-size_t stack_sound_count(const struct stack *stack)
-{
-    size_t count = stack->count;
-    while (count > stack->confirmed_count && stack->frames[count - 1].trust == TRUST_SCAN)
-        count--;
-    return count;
-}
-
-void stack_push(struct stack *stack, struct site *site, enum frame_trust trust)
-{
-    stack->frames =
-        alloc_grow(stack->frames, &stack->capacity, stack->count + 1, sizeof *stack->frames);
-    stack->frames[stack->count++] = (struct frame){.site = site, .trust = trust};
 }

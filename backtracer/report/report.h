@@ -11,11 +11,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "backtracer/arch/frame.h"
 #include "backtracer/base/address_table.h"
 #include "backtracer/base/arena.h"
 #include "backtracer/base/notes.h"
-#include "backtracer/report/verdict.h"
+#include "backtracer/report/stack.h"
 
 /* The exported symbols of an image that has no file, copied from its memory. */
 struct loaded_symbols {
@@ -38,45 +37,6 @@ struct report_image {
     bool symbols_were_sought;
     bool is_foreign;  /* see struct target */
     const char *root; /* likewise */
-};
-
-/* A function and a position in it. */
-struct source_call {
-    const char *function;
-    const char *file;
-    uint32_t line;
-    uint32_t column;
-};
-
-/* A code address. Frames at the same address share one site, so each is looked up once. */
-struct site {
-    uint64_t address;
-    struct verdict verdict; /* a site that is withheld has no image */
-    enum site_kind kind;
-    bool is_signal_return; /* the trampoline between a handler and the code that it interrupted */
-    bool ends_inlined;     /* read back from a stack that was cut between its calls */
-    struct report_image *image;
-    uint64_t offset; /* the address as the image's file numbers it */
-
-    /* Innermost first: all but the last are inlined. Empty until the symbols stage knows more. */
-    const struct source_call *calls;
-    size_t call_count;
-};
-
-struct frame {
-    struct site *site;
-    enum frame_trust trust;
-};
-
-/* Innermost first. */
-struct stack {
-    struct frame *frames;
-    size_t count;
-    size_t confirmed_count; /* of the first frames, where the unwinder said so */
-    size_t capacity;
-    /* A stack that was read back may have lost `gap_size` frames before frames[gap_index]. */
-    size_t gap_index;
-    size_t gap_size;
 };
 
 struct report_register {
@@ -207,24 +167,6 @@ struct report_journal *report_add_journal(struct report *report, const char *nam
 struct site *report_find_site(const struct report *report, uint64_t address, enum site_kind kind);
 struct site *report_add_site(struct report *report, uint64_t address, enum site_kind kind);
 
-void stack_push(struct stack *stack, struct site *site, enum frame_trust trust);
-
-/* How many frames are not stale. A scan that was not confirmed marks all the frames after it. */
-size_t stack_sound_count(const struct stack *stack);
-
-/* The function that the others were inlined into. NULL if nothing is known. */
-static inline const struct source_call *site_outermost_call(const struct site *site)
-{
-    return site->call_count ? &site->calls[site->call_count - 1] : NULL;
-}
-
-static inline const char *site_function(const struct site *site)
-{
-    return site->call_count ? site_outermost_call(site)->function : NULL;
-}
-
-/* The offset to look up in the image's tables. */
-static inline uint64_t site_lookup_offset(const struct site *site)
-{
-    return site->offset - (site->kind == SITE_RETURN && !site->is_signal_return);
-}
+/* Every stack of the report: its threads', their origins and its journals' entries'. */
+void report_visit_stacks(struct report *report, void (*visit)(struct stack *stack, void *argument),
+                         void *argument);

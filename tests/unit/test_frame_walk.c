@@ -10,13 +10,19 @@ static void assert_walk(int64_t limit, int64_t top, const char *expected)
                                                {"f"}, {"g"}, {"h"}, {"i"}};
     static const size_t call_counts[] = {1, 3, 1, 1, 1, 2, 0};
     struct site sites[COUNT_OF(call_counts)];
-    struct frame frames[COUNT_OF(call_counts)];
-    for (size_t i = 0, used = 0; i < COUNT_OF(frames); used += call_counts[i++]) {
+    struct stack stack = {0};
+    for (size_t i = 0, used = 0; i < COUNT_OF(sites); used += call_counts[i++]) {
         sites[i] = (struct site){.calls = calls + used, .call_count = call_counts[i]};
-        frames[i] = (struct frame){.site = &sites[i]};
+        stack_push(&stack, &sites[i], TRUST_CFI);
     }
+    size_t room = 2;
+    assert_false(stack_expand(&stack, &room));
+    assert_int_equal(stack.count, 9);
+    room = 5;
+    assert_true(stack_expand(&stack, &room));
+    assert_int_equal(room, 4);
+    assert_int_equal(stack.frames[8].index, 5);
 
-    const struct stack stack = {frames, COUNT_OF(frames)};
     AUTO_BUFFER struct buffer seen = {0};
     struct frame_walk walk;
     frame_walk_init(&walk, &stack, limit, top);
@@ -25,10 +31,12 @@ static void assert_walk(int64_t limit, int64_t top, const char *expected)
             buffer_format(&seen, "(%zu) ", shown.omitted);
         else
             buffer_format(&seen, "%zu%s%s ", shown.number,
-                          shown.call->function ? shown.call->function : "?",
-                          shown.inlined ? "*" : "");
+                          frame_call(shown.frame)->function ? frame_call(shown.frame)->function
+                                                            : "?",
+                          shown.frame->inlined ? "*" : "");
     }
     assert_string_equal(buffer_text(&seen), expected);
+    free(stack.frames);
 }
 
 TEST(a_stack_within_the_limit_is_whole)

@@ -34,6 +34,7 @@ static void fill(struct report *report)
     struct site *guessed = report_add_site(report, 0x7f00, SITE_RETURN);
     guessed->verdict.is_shown = true;
     stack_push(&crashed->stack, guessed, TRUST_SCAN);
+    stack_expand(&crashed->stack, &(size_t){1});
     report_add_thread(report, 4127, "orders");
 }
 

@@ -56,7 +56,7 @@ static const char *read_abort_message(const struct evidence *evidence)
 {
     struct process *process = evidence->process;
     for (size_t i = 0; i < process->image_count; i++) {
-        if (strncmp(basename(process->images[i]->path), "libc", strlen("libc")) != 0)
+        if (code_owner_of_image(process->images[i]->path) != OWNER_LIBC)
             continue;
         uint64_t variable = image_exports_find(process->images[i], process->memory, "__abort_msg");
         uint64_t record;
@@ -118,7 +118,9 @@ static bool program_called_terminate(const struct evidence *evidence)
     const struct stack *stack = evidence->stack;
     bool follows_terminate = false;
     for (size_t i = 0, count = stack_sound_count(stack); i < count; i++) {
-        const char *function = site_function(stack->frames[i].site);
+        if (stack->frames[i].inlined)
+            continue;
+        const char *function = frame_call(&stack->frames[i])->function;
         if (follows_terminate)
             return function && !evidence_stack_mentions(evidence, throw_functions);
         follows_terminate = function && (strcmp(function, "std::terminate()") == 0 ||

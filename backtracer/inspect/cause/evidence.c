@@ -28,12 +28,10 @@ static bool mentions(const char *function, const char *const *parts)
 bool evidence_stack_mentions(const struct evidence *evidence, const char *const *parts)
 {
     size_t count = stack_sound_count(evidence->stack);
-    for (size_t i = 0; i < MIN(count, MACHINERY_FRAMES_MAX); i++) {
-        const struct frame *frame = &evidence->stack->frames[i];
-        for (size_t j = 0; j < frame->site->call_count; j++) {
-            if (mentions(frame->site->calls[j].function, parts))
-                return true;
-        }
+    const struct frame *frames = evidence->stack->frames;
+    for (size_t i = 0; i < count && frames[i].index < MACHINERY_FRAMES_MAX; i++) {
+        if (mentions(frame_call(&frames[i])->function, parts))
+            return true;
     }
     return false;
 }

@@ -71,7 +71,7 @@ static void diagnose_bad_call(const struct evidence *evidence)
     uint64_t address = evidence->signal->address;
     const struct mapping *mapping = memory_map_find(&evidence->process->map, address);
     /* A call leaves its return address, and so a second frame. */
-    const char *how = evidence->stack->count > 1 ? "call" : "jump or return";
+    const char *how = stack_machine_count(evidence->stack) > 1 ? "call" : "jump or return";
     if (!address)
         evidence_conclude(evidence, "bad-call", "%s through a null pointer", how);
     else if (mapping)

@@ -45,7 +45,7 @@ static void add_offset(struct buffer *text, const struct site *site)
 
 static void add_name(struct buffer *text, const struct site *site)
 {
-    const char *name = site_function(site);
+    const char *name = frame_call(&(struct frame){(struct site *)site})->function;
     if (name)
         buffer_format(text, "%.*s", (int)MIN(strcspn(name + 1, "(") + 1, NAME_WIDTH), name);
     else if (site->image)
@@ -56,19 +56,24 @@ static void add_name(struct buffer *text, const struct site *site)
 
 static void describe_cycle(struct buffer *text, const struct stack *stack)
 {
-    for (size_t first = 0; first < MIN(stack->count, LEAF_FRAMES_MAX); first++) {
+    for (size_t first = 0; first < stack->count && stack->frames[first].index < LEAF_FRAMES_MAX;
+         first++) {
         struct recursion recursion = recursion_at(stack, first);
-        if (recursion.period * recursion.repeats < stack->count / 2 || recursion.repeats < 3)
+        const struct frame *turn = &stack->frames[first];
+        size_t period = recursion.repeats ? turn[recursion.period].index - turn->index : 0;
+        if (period * recursion.repeats < stack_machine_count(stack) / 2 || recursion.repeats < 3)
             continue;
         buffer_format(text, " in %zu turns of ", recursion.repeats);
-        for (size_t i = 0; i < MIN(recursion.period, NAMES_SHOWN); i++) {
-            buffer_add(text, i ? " -> " : "");
-            add_name(text, stack->frames[first + recursion.period - 1 - i].site);
+        for (size_t i = recursion.period, shown = 0; i-- > 0 && shown < NAMES_SHOWN;) {
+            if (turn[i].inlined)
+                continue;
+            buffer_add(text, shown++ ? " -> " : "");
+            add_name(text, turn[i].site);
         }
-        buffer_add(text, recursion.period > NAMES_SHOWN ? " -> ..." : "");
+        buffer_add(text, period > NAMES_SHOWN ? " -> ..." : "");
         return;
     }
-    buffer_format(text, " in %zu frames", stack->count);
+    buffer_format(text, " in %zu frames", stack_machine_count(stack));
 }
 
 bool diagnose_stack_overflow(const struct evidence *evidence)
@@ -82,7 +87,7 @@ bool diagnose_stack_overflow(const struct evidence *evidence)
     uint64_t bottom = stack ? stack->start : sound;
     /* A stray pointer can hit the guard of a stack that has room to spare. */
     if (!sound || sp > bottom + PROBE_REACH ||
-        (sp > bottom + CACHE_PAGE_SIZE && evidence->stack->count < LEAF_FRAMES_MAX))
+        (sp > bottom + CACHE_PAGE_SIZE && stack_machine_count(evidence->stack) < LEAF_FRAMES_MAX))
         return false;
 
     AUTO_BUFFER struct buffer text = {0};
@@ -125,8 +130,9 @@ void diagnosis_name_cycle(struct report *report)
         strcmp(report->cause.kind, "stack-overflow") != 0)
         return;
     const struct stack *stack = &report->threads[0]->stack;
-    for (size_t i = 0; i < MIN(stack->count, LEAF_FRAMES_MAX + RECURSION_PERIOD_MAX); i++) {
-        if (stack->frames[i].site->image)
+    for (size_t i = 0;
+         i < stack->count && stack->frames[i].index < LEAF_FRAMES_MAX + RECURSION_PERIOD_MAX; i++) {
+        if (stack->frames[i].site->image && !stack->frames[i].inlined)
             name_in_summary(report, stack->frames[i].site);
     }
 }

@@ -147,11 +147,11 @@ const struct frame_cells *text_cells_for(struct text_cells *cells, const struct 
 }
 
 void text_cells_add_call(struct buffer *into, const struct text_cells *cells,
-                         const struct shown_frame *shown)
+                         const struct frame *frame)
 {
     const struct view *view = cells->view;
-    const struct site *site = shown->frame->site;
-    struct outline_row row = {.site = site, .call = *shown->call};
+    const struct site *site = frame->site;
+    struct outline_row row = {.site = site, .call = *frame_call(frame)};
     if (row.call.function) {
         add_name(into, view, &row);
         buffer_add(into, row.call.file ? " " : " in ");

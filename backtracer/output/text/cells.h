@@ -40,4 +40,4 @@ void text_cells_add_guess(struct buffer *into, const struct view *view, enum fra
 
 /* "function at file:line", or what is known of that, with no line end. */
 void text_cells_add_call(struct buffer *into, const struct text_cells *cells,
-                         const struct shown_frame *shown);
+                         const struct frame *frame);

@@ -1,11 +1,10 @@
 #include "backtracer/output/text/thread_groups.h"
 
 #include "backtracer/base/alloc.h"
-#include "backtracer/output/outline.h"
 
 static uint64_t origin_of(const struct report_thread *thread)
 {
-    const struct frame *origin = outline_origin(thread).frame;
+    const struct frame *origin = stack_origin(&thread->origin);
     return origin ? origin->site->address : 0;
 }
 
@@ -18,10 +17,10 @@ static uint64_t mix(uint64_t hash, uint64_t value)
 static uint64_t hash_of(const struct report_thread *thread)
 {
     const struct stack *stack = &thread->stack;
-    uint64_t hash =
-        mix(mix(mix(1, origin_of(thread)), stack->gap_size), (uint64_t)thread->waits_for);
+    uint64_t hash = mix(mix(1, origin_of(thread)), (uint64_t)thread->waits_for);
     for (size_t i = 0; i < stack->count; i++)
-        hash = mix(mix(hash, stack->frames[i].site->address), stack->frames[i].trust);
+        hash = mix(mix(hash, stack->frames[i].site->address + frame_span(&stack->frames[i])),
+                   stack->frames[i].trust);
     return hash;
 }
 
@@ -29,11 +28,12 @@ static uint64_t hash_of(const struct report_thread *thread)
 static bool are_alike(const struct report_thread *one, const struct report_thread *other)
 {
     const struct stack *a = &one->stack, *b = &other->stack;
-    if (origin_of(one) != origin_of(other) || a->count != b->count || a->gap_size != b->gap_size ||
-        a->gap_index != b->gap_index || one->waits_for != other->waits_for)
+    if (origin_of(one) != origin_of(other) || a->count != b->count ||
+        one->waits_for != other->waits_for)
         return false;
     for (size_t i = 0; i < a->count; i++) {
         if (a->frames[i].site->address != b->frames[i].site->address ||
+            frame_span(&a->frames[i]) != frame_span(&b->frames[i]) ||
             a->frames[i].trust != b->frames[i].trust)
             return false;
     }

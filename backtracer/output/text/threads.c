@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "backtracer/base/alloc.h"
-#include "backtracer/output/outline.h"
 #include "backtracer/output/text/registers.h"
 #include "backtracer/output/text/stack.h"
 #include "backtracer/output/text/style.h"
@@ -56,11 +55,11 @@ static void add_body(struct buffer *into, struct text_cells *cells,
                      const struct report_thread *thread, bool in_focus)
 {
     const struct view *view = cells->view;
-    struct shown_frame call = outline_origin(thread);
-    if (call.frame) {
+    const struct frame *call = stack_origin(&thread->origin);
+    if (call) {
         AUTO_BUFFER struct buffer origin = {0};
         buffer_add(&origin, "started by ");
-        text_cells_add_call(&origin, cells, &call);
+        text_cells_add_call(&origin, cells, call);
         buffer_add(into, ",");
         text_add_wrapped(into, view, origin.bytes);
     }

@@ -93,7 +93,7 @@ static void read_threads(struct report *report, struct json *list)
         thread->waits_for = (int32_t)json_integer_of(object, "waits_for");
         struct json *started_by = json_member(object, "started_by", JSON_IS_OBJECT);
         if (started_by)
-            stack_push(&thread->origin, site_read(report, &started_by, 1), TRUST_CONTEXT);
+            frame_read(report, &thread->origin, started_by);
         read_registers(report, thread, json_member(object, "registers", JSON_IS_OBJECT));
         stack_read(report, &thread->stack, json_member(object, "frames", JSON_IS_ARRAY));
     }

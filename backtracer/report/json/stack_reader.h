@@ -6,5 +6,4 @@
 /* The report must have its images. `list` may be NULL. */
 void stack_read(struct report *report, struct stack *stack, struct json *list);
 
-/* The site of `count` JSON frames at one address, innermost first. */
-struct site *site_read(struct report *report, struct json **frames, size_t count);
+void frame_read(struct report *report, struct stack *stack, struct json *element);

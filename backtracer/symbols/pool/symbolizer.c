@@ -10,7 +10,10 @@
 enum {
     WORKERS_MAX = 16,
     /* When this much of the time has gone, images that are still queued get their names. */
-    HURRY_PERCENT = 50
+    HURRY_PERCENT = 50,
+    /* Frames for inlined calls: so many in any case, and more as the memory budget allows. */
+    INLINED_FRAMES_MIN = 1 << 14,
+    INLINED_FRAMES_MAX = 1 << 23,
 };
 
 enum job_state {
@@ -41,6 +44,7 @@ struct symbolizer {
     size_t running;
     size_t slots;          /* how many may run at once; a hurried job may take one more */
     uint64_t memory_share; /* of each */
+    size_t inlined_frames_left;
     struct arena arena;
 };
 
@@ -286,6 +290,9 @@ struct symbolizer *symbolizer_create(struct report *report, const struct symbol_
     symbolizer->report = report;
     symbolizer->settings = *settings;
     symbolizer->hurry = deadline_share(settings->deadline, HURRY_PERCENT);
+    symbolizer->inlined_frames_left =
+        MIN(INLINED_FRAMES_MIN + settings->memory_budget / 2 / sizeof(struct frame),
+            INLINED_FRAMES_MAX);
     if (settings->depth != SYMBOLICATE_OFF)
         plan(symbolizer);
     if (!deadline_passed(settings->deadline))
@@ -303,17 +310,29 @@ void symbolizer_destroy(struct symbolizer *symbolizer)
     free(symbolizer);
 }
 
-void symbolizer_wait_for(struct symbolizer *symbolizer, const struct stack *stack)
+static void expand(struct stack *stack, void *argument)
+{
+    struct symbolizer *symbolizer = argument;
+    if (stack_expand(stack, &symbolizer->inlined_frames_left))
+        return;
+    symbolizer->report->notes.incomplete = true;
+    notes_add(&symbolizer->report->notes, NOTE_MEMORY,
+              "the inlined calls of some frames are left out, for lack of memory");
+}
+
+void symbolizer_wait_for(struct symbolizer *symbolizer, struct stack *stack)
 {
     for (size_t i = 0; i < stack->count; i++) {
         const struct job *job = job_of(symbolizer, stack->frames[i].site);
         if (job && job->image)
             wait_for_job(symbolizer, job);
     }
+    expand(stack, symbolizer);
 }
 
 void symbolizer_wait_for_all(struct symbolizer *symbolizer)
 {
     for (size_t i = 0; i < symbolizer->queue_length; i++)
         wait_for_job(symbolizer, symbolizer->queue[i]);
+    report_visit_stacks(symbolizer->report, expand, symbolizer);
 }

@@ -33,8 +33,8 @@ struct symbolizer;
 struct symbolizer *symbolizer_create(struct report *report, const struct symbol_settings *settings);
 void symbolizer_destroy(struct symbolizer *symbolizer);
 
-/* Returns when the sites of `stack` are as complete as they will get. */
-void symbolizer_wait_for(struct symbolizer *symbolizer, const struct stack *stack);
+/* Returns when the sites of `stack` are as complete as they will get, and it is expanded. */
+void symbolizer_wait_for(struct symbolizer *symbolizer, struct stack *stack);
 
-/* The same for all sites. */
+/* The same for all stacks. */
 void symbolizer_wait_for_all(struct symbolizer *symbolizer);

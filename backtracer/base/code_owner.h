@@ -1,0 +1,28 @@
+/*
+ * Whose code is this: the program's, the C library's, a runtime's, or ours? The one place that
+ * knows, from an image's file name, a function's name and its source file.
+ */
+#pragma once
+
+enum code_owner {
+    OWNER_PROGRAM, /* with every library that is none of the following */
+    OWNER_LIBC,    /* and libpthread; musl's is also its loader */
+    OWNER_LOADER,
+    OWNER_RUNTIME, /* of C++ or Rust */
+    OWNER_HOOK,
+    OWNER_VDSO,
+};
+
+/* Who asks. They differ only where a row of the tables says so. */
+enum owner_use {
+    USE_INSPECTION = 1,
+    USE_TEXT = 2,
+    USE_FINGERPRINT = 4,
+};
+
+/* For inspection. NULL is the program's. */
+enum code_owner code_owner_of_image(const char *path);
+
+/* Any string may be NULL. A library's code that was compiled into the program is the library's. */
+enum code_owner code_owner_of(enum owner_use use, const char *image_path, const char *function,
+                              const char *file);

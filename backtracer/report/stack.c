@@ -1,0 +1,78 @@
+#include "backtracer/report/stack.h"
+
+#include "backtracer/base/alloc.h"
+#include "backtracer/report/report.h"
+
+struct frame *stack_push(struct stack *stack, struct site *site, enum frame_trust trust)
+{
+    struct frame frame = {site, (uint32_t)stack_machine_count(stack), .trust = trust};
+    stack->frames = alloc_grow(stack->frames, &stack->capacity, stack->count + 1, sizeof frame);
+    stack->frames[stack->count] = frame;
+    return &stack->frames[stack->count++];
+}
+
+static uint16_t calls_without_frame(const struct stack *stack, size_t i)
+{
+    const struct frame *frame = &stack->frames[i];
+    bool is_expanded = frame->inlined || (i && frame[-1].index == frame->index);
+    return is_expanded ? 0 : (uint16_t)MIN(less_or_zero(frame->site->call_count, 1), UINT16_MAX);
+}
+
+bool stack_expand(struct stack *stack, size_t *room)
+{
+    size_t end = 0, added = 0;
+    while (end < stack->count && added + calls_without_frame(stack, end) <= *room)
+        added += calls_without_frame(stack, end++);
+    bool is_whole = end == stack->count;
+    size_t count = stack->count + added;
+    if (count > stack->capacity) {
+        stack->frames = alloc_check(reallocarray(stack->frames, count, sizeof *stack->frames));
+        stack->capacity = count;
+    }
+    /* In place, and so from the outermost on. */
+    for (size_t from = stack->count, to = count; to > from;) {
+        struct frame frame = stack->frames[--from];
+        uint16_t inlined = from < end ? calls_without_frame(stack, from) : 0;
+        stack->frames[--to] = frame;
+        for (frame.inlined = true; inlined--; stack->frames[--to] = frame)
+            frame.depth++;
+    }
+    stack->count = count;
+    *room -= added;
+    return is_whole;
+}
+
+size_t stack_sound_count(const struct stack *stack)
+{
+    size_t count = stack->count;
+    for (; count; count--) {
+        const struct frame *last = &stack->frames[count - 1];
+        if (!last->is_gap && (last->index < stack->confirmed_count || last->trust != TRUST_SCAN))
+            break;
+    }
+    return count;
+}
+
+const struct frame *stack_origin(const struct stack *origin)
+{
+    for (size_t i = 0; i < origin->count; i++) {
+        if (frame_owner(&origin->frames[i], USE_TEXT) == OWNER_PROGRAM)
+            return &origin->frames[i];
+    }
+    return origin->count ? origin->frames : NULL;
+}
+
+const struct source_call *frame_call(const struct frame *frame)
+{
+    static const struct source_call unknown;
+    const struct site *site = frame->site;
+    return frame->depth < site->call_count ? &site->calls[site->call_count - 1 - frame->depth]
+                                           : &unknown;
+}
+
+enum code_owner frame_owner(const struct frame *frame, enum owner_use use)
+{
+    const struct source_call *call = frame_call(frame);
+    const struct report_image *image = frame->site->image;
+    return code_owner_of(use, image ? image->path : NULL, call->function, call->file);
+}

@@ -1,0 +1,89 @@
+/*
+ * A stack of logical frames, which are what a person reads: a function, an inlined call, or a gap
+ * where frames were left out. It starts as one frame for each machine frame that the unwinder
+ * found. Once their sites have names, stack_expand() adds the calls that were inlined there.
+ */
+#pragma once
+
+#include "backtracer/arch/frame.h"
+#include "backtracer/base/code_owner.h"
+#include "backtracer/report/verdict.h"
+
+/* A function and a position in it. */
+struct source_call {
+    const char *function;
+    const char *file;
+    uint32_t line;
+    uint32_t column;
+};
+
+/* A code address. Frames at the same address share one site, so each is looked up once. */
+struct site {
+    uint64_t address;
+    struct verdict verdict; /* a site that is withheld has no image */
+    enum site_kind kind;
+    bool is_signal_return; /* the trampoline between a handler and the code that it interrupted */
+    struct report_image *image;
+    uint64_t offset; /* the address as the image's file numbers it */
+
+    /* Innermost first: all but the last are inlined. Empty until the symbols stage knows more. */
+    const struct source_call *calls;
+    uint32_t call_count;
+    uint32_t omitted; /* a gap's site is blank, but for the number of frames that it stands for */
+};
+
+/* An overflow has a quarter of a million, so what frames can share belongs in their site. */
+struct frame {
+    struct site *site;
+    uint32_t index; /* of its machine frame, as pushed; if read back, of its element in the JSON */
+    uint16_t depth; /* which of the site's calls is its own, counted from the outermost */
+    enum frame_trust trust : 8;
+    bool inlined : 1;
+    bool is_gap : 1; /* one that omits nothing is an element of a later release's */
+};
+
+/* Innermost first. */
+struct stack {
+    struct frame *frames;
+    size_t count;
+    size_t confirmed_count; /* of the first machine frames, where the unwinder said so */
+    size_t capacity;
+};
+
+/* Adds a machine frame. The result is valid until the stack changes. */
+struct frame *stack_push(struct stack *stack, struct site *site, enum frame_trust trust);
+
+/*
+ * Adds a frame for each inlined call that has none yet, innermost first, and takes their number
+ * from `*room`. False if that ran out.
+ */
+bool stack_expand(struct stack *stack, size_t *room);
+
+/* How many frames are not stale. A scan that was not confirmed marks all the frames after it. */
+size_t stack_sound_count(const struct stack *stack);
+
+/* Of the calls that created a thread, the innermost of the program's own. NULL if there are none.
+ */
+const struct frame *stack_origin(const struct stack *origin);
+
+/* Never NULL, but empty if nothing is known. */
+const struct source_call *frame_call(const struct frame *frame);
+
+enum code_owner frame_owner(const struct frame *frame, enum owner_use use);
+
+/* How many frames it counts as. */
+static inline size_t frame_span(const struct frame *frame)
+{
+    return frame->is_gap ? frame->site->omitted : 1;
+}
+
+static inline size_t stack_machine_count(const struct stack *stack)
+{
+    return stack->count ? (size_t)stack->frames[stack->count - 1].index + 1 : 0;
+}
+
+/* The offset to look up in the image's tables. */
+static inline uint64_t site_lookup_offset(const struct site *site)
+{
+    return site->offset - (site->kind == SITE_RETURN && !site->is_signal_return);
+}
