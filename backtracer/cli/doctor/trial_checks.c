@@ -1,10 +1,12 @@
 #include "backtracer/cli/doctor/trial_checks.h"
 
+#include <errno.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
 #include "backtracer/base/alloc.h"
-#include "backtracer/base/json/tree.h"
+#include "backtracer/base/memory_budget.h"
 #include "backtracer/cli/doctor/trial.h"
 #include "protocol/version.h"
 
@@ -14,45 +16,70 @@
 #define FIX_DEADLINE "allow more time with deadline="
 #define FIX_MEMORY "raise the limits on memory (ulimit -Hv, memory.max)"
 
-/* The first row whose symptom occurs in a note's code or in a message gives the fix. */
-static const struct {
-    const char *symptom, *fix;
-} remedies[] = {
-    {"shared libraries", "install that library, in a directory that needs no LD_LIBRARY_PATH"},
-    {"LD_PRELOAD", FIX_INSTALL},
-    {"another version", FIX_INSTALL},
-    {"not an executable", FIX_INSTALL},
-    {"process limit", FIX_PROCESSES},
-    {"temporarily unavailable", FIX_PROCESSES},
-    {"symbols-no-worker", FIX_PROCESSES},
-    {"not permitted", FIX_SECCOMP},
-    {"not implemented", FIX_SECCOMP},
-    {"system call", FIX_SECCOMP},
-    {"SIGSYS", FIX_SECCOMP},
-    {"no-proc", "mount /proc"},
-    {"thread-not-stopped", "raise the limit on pending signals (ulimit -i, LimitSIGPENDING=)"},
-    {"deadline", FIX_DEADLINE},
-    {"memory", FIX_MEMORY},
+enum {
+    EXIT_OF_DYNAMIC_LINKER = 127,
+    AMPLE_MEMORY = 16 << 20
 };
 
-static const char *remedy_for(const char *message)
+static const char *const fixes_by_errno[] = {
+    [EAGAIN] = FIX_PROCESSES, [EPERM] = FIX_SECCOMP, [ENOSYS] = FIX_SECCOMP,
+    [ENOEXEC] = FIX_INSTALL,  [ENOMEM] = FIX_MEMORY,
+};
+
+static const char *const fixes_by_note[NOTE_UNKNOWN + 1] = {
+    [NOTE_SYMBOLS_NO_WORKER] = FIX_PROCESSES,
+    [NOTE_NO_PROC] = "mount /proc",
+    [NOTE_THREAD_NOT_STOPPED] = "raise the limit on pending signals (ulimit -i, LimitSIGPENDING=)",
+    [NOTE_DEADLINE] = FIX_DEADLINE,
+    [NOTE_SYMBOLS_DEADLINE] = FIX_DEADLINE,
+    [NOTE_MEMORY] = FIX_MEMORY,
+    [NOTE_SYMBOLS_MEMORY] = FIX_MEMORY,
+};
+
+static int fatal_signal(const struct trial *trial)
 {
-    for (size_t i = 0; i < COUNT_OF(remedies); i++) {
-        if (strstr(message, remedies[i].symptom))
-            return remedies[i].fix;
-    }
-    return NULL;
+    return WIFSIGNALED(trial->status) ? WTERMSIG(trial->status) : 0;
 }
 
-static const char *text_of(struct json *object, const char *key)
+static const char *fix_for_ending(const struct trial *trial)
 {
-    const char *text = json_string_of(object, key);
-    return text ? text : "";
+    size_t error = (size_t)trial->start_error;
+    if (error)
+        return error < COUNT_OF(fixes_by_errno) ? fixes_by_errno[error] : NULL;
+    if (trial->timed_out)
+        return FIX_DEADLINE;
+    if (trial->status == W_EXITCODE(EXIT_OF_DYNAMIC_LINKER, 0))
+        return "install that library, in a directory that needs no LD_LIBRARY_PATH";
+    return fatal_signal(trial) == SIGSYS ? FIX_SECCOMP : NULL;
 }
 
-static struct json *element(struct json *object, const char *key, size_t index)
+static bool is_memory_scarce(void)
 {
-    return json_element(json_member(object, key, JSON_IS_ARRAY), index);
+    struct rlimit space, data;
+    return (getrlimit(RLIMIT_AS, &space) == 0 && space.rlim_max != RLIM_INFINITY) ||
+           (getrlimit(RLIMIT_DATA, &data) == 0 && data.rlim_max != RLIM_INFINITY) ||
+           memory_budget_left(memory_budget_for(OPTION_AUTO), 0) < AMPLE_MEMORY;
+}
+
+static const char *fix_for_failure(const struct trial *trial)
+{
+    const char *fix = fix_for_ending(trial);
+    if (fix || trial->start_error)
+        return fix;
+    /* The dynamic linker complains of a hook that it cannot load, and goes on without. */
+    if (fatal_signal(trial) == trial->signal && !trial->tree)
+        return trial->output.length ? FIX_INSTALL : NULL;
+    if (trial->options->deadline_ms > 0 && trial->report.elapsed_ms >= trial->options->deadline_ms)
+        return FIX_DEADLINE;
+
+    CLEANUP(trial_deinit) struct trial launch;
+    trial_rehearse_launch(&launch, trial->options);
+    fix = fix_for_ending(&launch);
+    if (fix || launch.start_error)
+        return fix;
+    if (strcmp(buffer_text(&launch.output), "inquest-backtracer " INQUEST_VERSION "\n") != 0)
+        return FIX_INSTALL;
+    return is_memory_scarce() ? FIX_MEMORY : NULL;
 }
 
 /* Adds the first line that the child or the backtracer printed, which often has the cause. */
@@ -60,15 +87,14 @@ static void fail(struct findings *findings, const struct trial *trial, const cha
                  const char *why)
 {
     const char *output = buffer_text(&trial->output);
-    AUTO_FREE char *cause = alloc_format("%s%s%.*s", why, *output ? "; it said: " : "",
-                                         (int)strcspn(output, "\n"), output);
-    findings_add(findings, FINDING_FAILURE, remedy_for(cause), "%s: %s", what, cause);
+    findings_add(findings, FINDING_FAILURE, fix_for_failure(trial), "%s: %s%s%.*s", what, why,
+                 *output ? "; it said: " : "", (int)strcspn(output, "\n"), output);
 }
 
 /* True if the child wrote a report and died of its own signal. */
 static bool check_death(struct findings *findings, const struct trial *trial)
 {
-    int signal = WIFSIGNALED(trial->status) ? WTERMSIG(trial->status) : 0;
+    int signal = fatal_signal(trial);
     if (trial->start_error)
         fail(findings, trial, "cannot start a test child", strerror(trial->start_error));
     else if (trial->timed_out)
@@ -77,7 +103,9 @@ static bool check_death(struct findings *findings, const struct trial *trial)
         fail(findings, trial, "the test child did not crash", "it exited");
     else if (signal != trial->signal)
         fail(findings, trial, "the test child died of another cause", strsignal(signal));
-    else if (!trial->report)
+    else if (trial->damage)
+        findings_add(findings, FINDING_FAILURE, FIX_INSTALL, "the test report %s", trial->damage);
+    else if (!trial->tree)
         fail(findings, trial, "the hook did not answer", "the test child died with no report");
     else
         return true;
@@ -86,7 +114,7 @@ static bool check_death(struct findings *findings, const struct trial *trial)
 
 static void check_version(struct findings *findings, const struct trial *trial, const char *role)
 {
-    const char *version = text_of(trial->report, "inquest");
+    const char *version = trial->report.release ? trial->report.release : "";
     if (strcmp(version, INQUEST_VERSION) == 0)
         findings_add(findings, FINDING_OK, NULL, "the %s runs, and is release %s", role, version);
     else
@@ -109,7 +137,7 @@ void trial_check_blocked_abort(struct findings *findings, const struct flags *fl
 {
     CLEANUP(trial_deinit) struct trial trial;
     trial_run(&trial, flags, "backtracer=/,socket=", SIGABRT);
-    if (!trial.report && WIFSIGNALED(trial.status) && WTERMSIG(trial.status) == SIGABRT)
+    if (!trial.tree && fatal_signal(&trial) == SIGABRT)
         findings_add(findings, FINDING_WARNING,
                      flags->options.unblock ? NULL : "take out unblock=no",
                      "an abort in a thread that blocks its signals gets no report");
@@ -118,33 +146,34 @@ void trial_check_blocked_abort(struct findings *findings, const struct flags *fl
                      "an abort in a thread that blocks its signals gets a report");
 }
 
-static struct json *find_note(struct json *report, const char *code)
+static const struct note *find_note(const struct report *report, enum note_code code)
 {
-    struct json *note;
-    for (size_t i = 0; (note = element(report, "notes", i)); i++) {
-        if (strcmp(text_of(note, "code"), code) == 0)
-            break;
+    for (size_t i = 0; i < report->notes.count; i++) {
+        if (report->notes.all[i].code == code)
+            return &report->notes.all[i];
     }
-    return note;
+    return NULL;
 }
 
 static void check_notes(struct findings *findings, const struct options *options,
-                        struct json *report)
+                        const struct report *report)
 {
-    struct json *note;
-    for (size_t i = 0; (note = element(report, "notes", i)); i++) {
-        const char *code = text_of(note, "code");
-        bool is_by_option = options->max_memory > 0 && strstr(code, "memory");
-        const char *fix = is_by_option ? "raise max-memory=, or take it out" : remedy_for(code);
-        if (note == find_note(report, code))
-            findings_add(findings, FINDING_WARNING, fix, "%s (%s)", text_of(note, "text"), code);
+    for (size_t i = 0; i < report->notes.count; i++) {
+        const struct note *note = &report->notes.all[i];
+        bool is_by_option = options->max_memory > 0 &&
+                            (note->code == NOTE_MEMORY || note->code == NOTE_SYMBOLS_MEMORY);
+        if (note->code == NOTE_UNKNOWN || note == find_note(report, note->code))
+            findings_add(findings, FINDING_WARNING,
+                         is_by_option ? "raise max-memory=, or take it out"
+                                      : fixes_by_note[note->code],
+                         "%s (%s)", note->text, note_code_names[note->code]);
     }
 }
 
-static void check_stacks(struct findings *findings, struct json *report)
+static void check_stacks(struct findings *findings, const struct report *report)
 {
     size_t unwound = 0;
-    while (element(element(report, "threads", unwound), "frames", 1))
+    while (unwound < report->thread_count && report->threads[unwound]->stack.count > 1)
         unwound++;
     if (unwound >= TRIAL_THREAD_COUNT)
         findings_add(findings, FINDING_OK, NULL, "the report has the stack of every thread");
@@ -152,20 +181,17 @@ static void check_stacks(struct findings *findings, struct json *report)
         findings_add(findings, FINDING_WARNING, NULL, "only the crashed thread has a stack");
     else
         findings_add(findings, FINDING_FAILURE,
-                     find_note(report, "deadline") ? FIX_DEADLINE : "try unwind=auto",
+                     find_note(report, NOTE_DEADLINE) ? FIX_DEADLINE : "try unwind=auto",
                      "the crashed thread has no stack");
 }
 
-static void check_libc_lines(struct findings *findings, struct json *report)
+static void check_libc_lines(struct findings *findings, const struct stack *stack)
 {
-    struct json *frame, *crashed = element(report, "threads", 0);
-    for (size_t i = 0; (frame = element(crashed, "frames", i)); i++) {
-        struct json *index = json_member(frame, "image", JSON_IS_NUMBER);
-        struct json *image =
-            index ? element(report, "images", (size_t)json_integer_of(frame, "image")) : NULL;
-        if (!strstr(text_of(image, "path"), "/libc.so"))
+    for (size_t i = 0; i < stack->count; i++) {
+        const struct site *site = stack->frames[i].site;
+        if (!site->image || !strstr(site->image->path, "/libc.so"))
             continue;
-        if (*text_of(frame, "file"))
+        if (site->call_count && site->calls->file)
             findings_add(findings, FINDING_OK, NULL, "frames in libc have files and lines");
         else
             findings_add(
@@ -182,14 +208,16 @@ void trial_check_report(struct findings *findings, const struct flags *flags, in
     trial_run(&trial, flags, "", signal);
     if (!check_death(findings, &trial))
         return;
-    struct json *excuse = find_note(trial.report, "no-backtracer");
+    const struct report *report = &trial.report;
+    const struct note *excuse = find_note(report, NOTE_NO_BACKTRACER);
     if (excuse) {
-        fail(findings, &trial, "no backtrace", text_of(excuse, "text"));
+        fail(findings, &trial, "no backtrace", excuse->text);
         return;
     }
     check_version(findings, &trial, "backtracer");
-    check_notes(findings, &flags->options, trial.report);
-    check_stacks(findings, trial.report);
-    if (flags->options.symbolicate == SYMBOLICATE_FULL && !json_flag_of(trial.report, "incomplete"))
-        check_libc_lines(findings, trial.report);
+    check_notes(findings, &flags->options, report);
+    check_stacks(findings, report);
+    if (flags->options.symbolicate == SYMBOLICATE_FULL && !report->notes.incomplete &&
+        report->thread_count)
+        check_libc_lines(findings, &report->threads[0]->stack);
 }
