@@ -53,7 +53,7 @@ static void open_debug_file(struct capture *capture, struct image *image,
 }
 
 static void name_in_image(struct capture *capture, struct image *image,
-                          const struct named_address *wanted, size_t count, enum name_search search,
+                          struct named_address *wanted, size_t count, enum name_search search,
                           struct arena *arena)
 {
     AUTO_FREE uint64_t *offsets = alloc_zeroed(count, sizeof *offsets);
@@ -77,14 +77,13 @@ static void name_in_image(struct capture *capture, struct image *image,
 
     AUTO_BUFFER struct buffer text = {0};
     for (size_t i = 0; i < count; i++) {
+        wanted[i].image = image;
+        wanted[i].offset = offsets[i] - matches[i].start;
+        if (!matches[i].name)
+            continue;
         buffer_truncate(&text, 0);
-        if (matches[i].name)
-            symbol_name_format(&text, matches[i].name, capture->options->demangle);
-        else
-            buffer_add(&text, basename(image->path));
-        if (offsets[i] != matches[i].start)
-            buffer_format(&text, "+0x%" PRIx64, offsets[i] - matches[i].start);
-        *wanted[i].name = arena_string(arena, buffer_text(&text));
+        symbol_name_format(&text, matches[i].name, capture->options->demangle);
+        wanted[i].symbol = arena_string(arena, buffer_text(&text));
     }
 }
 
@@ -101,4 +100,11 @@ void address_names_find(struct capture *capture, struct named_address *wanted, s
             end++;
         name_in_image(capture, image, wanted + first, end - first, search, arena);
     }
+}
+
+const char *address_names_text(const struct named_address *named, struct arena *arena)
+{
+    const char *name = named->symbol ? named->symbol : basename(named->image->path);
+    return named->offset ? arena_format(arena, "%s+0x%" PRIx64, name, named->offset)
+                         : arena_string(arena, name);
 }

@@ -5,7 +5,11 @@
 
 struct named_address {
     uint64_t address;
-    const char **name; /* gets "symbol", "symbol+0x8", or failing those "image+0x4020" */
+    void *owner; /* the caller's own, to know it by once it is sorted */
+
+    const struct image *image;
+    const char *symbol;
+    uint64_t offset; /* in the symbol, or without one in the image */
 };
 
 enum name_search {
@@ -13,6 +17,9 @@ enum name_search {
     NAMES_FROM_DEBUG_DIR, /* also in the debug file of a stripped image */
 };
 
-/* Reorders `wanted`. An address outside every image is left unnamed. */
+/* Sorts `wanted` by address. An address outside every image is left unnamed. */
 void address_names_find(struct capture *capture, struct named_address *wanted, size_t count,
                         enum name_search search, struct arena *arena);
+
+/* "symbol", "symbol+0x8", or failing those "image+0x4020". It must be in an image. */
+const char *address_names_text(const struct named_address *named, struct arena *arena);

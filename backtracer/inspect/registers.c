@@ -77,9 +77,14 @@ void diagnosis_describe_registers(struct capture *capture)
             if (capture->options->memory && strncmp(mapping->path, "/dev/", 5) != 0)
                 shown->memory = read_memory(capture, shown->value);
             in_images = alloc_grow(in_images, &capacity, count + 1, sizeof *in_images);
-            in_images[count++] = (struct named_address){shown->value, &shown->points_to};
+            in_images[count++] = (struct named_address){shown->value, shown};
         }
     }
     if (capture->options->symbolicate != SYMBOLICATE_OFF)
         address_names_find(capture, in_images, count, NAMES_FROM_IMAGE, &report->arena);
+    for (size_t i = 0; i < count; i++) {
+        struct report_register *shown = in_images[i].owner;
+        if (in_images[i].image)
+            shown->points_to = address_names_text(&in_images[i], &report->arena);
+    }
 }

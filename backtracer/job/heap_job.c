@@ -2,9 +2,9 @@
 
 #include "backtracer/arch/arch.h"
 #include "backtracer/inspect/disclosure.h"
-#include "backtracer/inspect/heap/answers.h"
 #include "backtracer/inspect/heap/graph_json.h"
 #include "backtracer/inspect/heap/reader.h"
+#include "backtracer/inspect/heap/summary.h"
 
 enum {
     /* The analysis cannot be cut short, and may take twice as long as the reading did. */
@@ -39,7 +39,7 @@ static void add_answers(void *argument)
 {
     struct heap_job *work = argument;
     struct report *report = &work->job->report;
-    answers_add_to_report(&work->heap, work->asked, report);
+    heap_summarise(&work->heap, work->asked, report);
     if (!work->heap.is_partial && work->job->capture.unstopped.count)
         notes_add(&report->notes, NOTE_THREAD_ASLEEP,
                   "not all registers of a thread that was left asleep are known, so an object "

@@ -10,7 +10,7 @@
 
 enum {
     RETAINERS_DRAWN = 6,
-    ISLANDS_DRAWN = 3,
+    LEAKS_DRAWN = 3,
     NAME_ROOM = 48,
     LABEL_LINE_MAX = 200,
 };
@@ -31,18 +31,18 @@ struct node_id {
     char text[24];
 };
 
-static struct node_id address_id(struct json *node, const char *key)
+static struct node_id address_id(uint64_t address)
 {
     struct node_id id;
-    snprintf(id.text, sizeof id.text, "\"0x%" PRIx64 "\"", json_address_of(node, key));
+    snprintf(id.text, sizeof id.text, "\"0x%" PRIx64 "\"", address);
     return id;
 }
 
-static struct node_id id_of(struct drawing *drawing, struct json *node)
+static struct node_id id_of(struct drawing *drawing, const struct heap_node *node)
 {
-    const char *root = json_string_of(node, "root");
+    const char *root = node->root;
     if (!root)
-        return address_id(node, "address");
+        return address_id(node->address);
     size_t i = 0;
     while (i < drawing->root_count && strcmp(drawing->roots[i], root) != 0)
         i++;
@@ -83,99 +83,99 @@ static bool begin_once(struct drawing *drawing, const char *statement)
 }
 
 /* The first drawing of a node is the one that counts. */
-static void draw_node(struct drawing *drawing, struct json *node, const char *fill)
+static void draw_node(struct drawing *drawing, const struct heap_retainer *retainer,
+                      const char *fill)
 {
     struct buffer *into = drawing->into;
+    const struct heap_node *node = &retainer->node;
     AUTO_FREE char *opening = alloc_format("%s [label=\"", id_of(drawing, node).text);
     if (!begin_once(drawing, opening))
         return;
-    AUTO_BUFFER struct buffer name = {0};
-    if (heap_words_add_name(&name, drawing->view, node, NAME_ROOM))
+    if (heap_words_name_of(node)) {
+        AUTO_BUFFER struct buffer name = {0};
+        heap_words_add_name(&name, drawing->view, heap_words_name_of(node), NAME_ROOM);
         add_label_line(into, &name);
-    bool is_root = json_string_of(node, "root");
-    if (!is_root)
-        buffer_format(into, "0x%" PRIx64 " (%s)\\n", json_address_of(node, "address"),
-                      heap_words_size(node, "size").text);
-    if (json_integer_of(node, "retained_objects") > !is_root) {
-        buffer_add(into, "keeps ");
-        heap_words_add_retained(into, node);
     }
-    buffer_format(into, "\", fillcolor=\"%s\"%s];", is_root ? root_fill : fill,
-                  is_root ? ", style=\"filled,rounded\"" : "");
+    if (!node->root)
+        buffer_format(into, "0x%" PRIx64 " (%s)\\n", node->address,
+                      heap_words_size(node->size).text);
+    if (retainer->objects > !node->root) {
+        buffer_add(into, "keeps ");
+        heap_words_add_amount(into, retainer->objects, retainer->bytes);
+    }
+    buffer_format(into, "\", fillcolor=\"%s\"%s];", node->root ? root_fill : fill,
+                  node->root ? ", style=\"filled,rounded\"" : "");
 }
 
-static void draw_pointers(struct drawing *drawing, struct json *owner, const char *key,
-                          const char *fill)
+static void draw_pointers(struct drawing *drawing, struct heap_pointers pointers, const char *fill)
 {
-    struct heap_list steps = heap_words_list(owner, key, HEAP_LIST_MAX);
-    for (struct json **at = steps.begin; at != steps.end; at++) {
+    for (size_t i = 0; i < pointers.count; i++) {
+        const struct heap_pointer *at = &pointers.all[i];
         AUTO_BUFFER struct buffer edge = {0};
-        int64_t omitted = json_integer_of(*at, "omitted");
-        if (!omitted) {
-            draw_node(drawing, *at, fill);
-            buffer_format(&edge, "%s -> %s [label=\" +%" PRId64 " \"];", id_of(drawing, *at).text,
-                          address_id(*at, "to").text, json_integer_of(*at, "offset"));
-        } else if (at != steps.begin && at + 1 != steps.end) {
+        if (!at->omitted) {
+            draw_node(drawing, &(struct heap_retainer){at->from}, fill);
+            buffer_format(&edge, "%s -> %s [label=\" +%" PRId64 " \"];",
+                          id_of(drawing, &at->from).text, address_id(at->to).text, at->offset);
+        } else if (i && i + 1 < pointers.count) {
             buffer_format(&edge, "%s -> %s [label=\" %" PRId64 " pointers \", style=dashed];",
-                          address_id(at[-1], "to").text, id_of(drawing, at[1]).text, omitted);
+                          address_id(at[-1].to).text, id_of(drawing, &at[1].from).text,
+                          at->omitted);
         }
         begin_once(drawing, buffer_text(&edge));
     }
 }
 
-static void draw_holders(struct drawing *drawing, struct json *object)
+static void draw_holders(struct drawing *drawing, const struct heap_holders *holders)
 {
-    draw_node(drawing, object, retainer_fill);
-    draw_pointers(drawing, object, "path", plain);
-    draw_pointers(drawing, object, "pointers", plain);
-    int64_t count = json_integer_of(object, "pointer_count");
-    int64_t drawn = (int64_t)json_length(json_member(object, "pointers", JSON_IS_ARRAY));
-    if (count > drawn)
+    draw_node(drawing, &holders->object, retainer_fill);
+    draw_pointers(drawing, holders->object.path, plain);
+    draw_pointers(drawing, holders->pointers, plain);
+    int64_t drawn = (int64_t)holders->pointers.count;
+    if (holders->pointer_count > drawn)
         buffer_format(drawing->into,
                       "\n  more [label=\"%" PRId64 " more pointers\", style=dashed];"
                       "\n  more -> %s [style=dashed];",
-                      count - drawn, id_of(drawing, object).text);
+                      holders->pointer_count - drawn, id_of(drawing, &holders->object.node).text);
 }
 
-static void draw_retainers(struct drawing *drawing, struct json *summary)
+static void draw_retainers(struct drawing *drawing, const struct heap_retainers *retainers)
 {
-    struct heap_list retainers = heap_words_retainers(summary, RETAINERS_DRAWN);
-    for (struct json **at = retainers.begin; at != retainers.end; at++)
-        draw_node(drawing, *at, retainer_fill);
-    for (struct json **at = retainers.begin; at != retainers.end; at++)
-        draw_pointers(drawing, *at, "path", plain);
+    size_t count = heap_words_retainer_count(retainers, RETAINERS_DRAWN);
+    for (size_t i = 0; i < count; i++)
+        draw_node(drawing, &retainers->all[i], retainer_fill);
+    for (size_t i = 0; i < count; i++)
+        draw_pointers(drawing, retainers->all[i].path, plain);
 }
 
-static void draw_unreachable(struct drawing *drawing, struct json *unreachable)
+static void draw_leaks(struct drawing *drawing, struct heap_retainers leaks)
 {
-    if (!json_integer_of(unreachable, "objects"))
+    for (size_t i = 0; i < MIN(leaks.count, LEAKS_DRAWN); i++) {
+        draw_node(drawing, &leaks.all[i], lost_fill);
+        draw_pointers(drawing, leaks.all[i].cycle, lost_fill);
+    }
+}
+
+static void draw_unreachable(struct drawing *drawing, const struct heap_unreachable *unreachable)
+{
+    if (!unreachable || !unreachable->totals.objects)
         return;
     buffer_add(drawing->into, "\n  subgraph cluster_unreachable {\n  label=\"Unreachable: ");
-    heap_words_add_count(drawing->into, json_integer_of(unreachable, "objects"), "object");
-    buffer_format(drawing->into, ", %s\"; color=\"#b85450\"; style=dashed;",
-                  heap_words_size(unreachable, "bytes").text);
-    static const char *const kinds[] = {"lost", "cycles"};
-    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
-        struct heap_list islands = heap_words_list(unreachable, kinds[i], ISLANDS_DRAWN);
-        for (struct json **at = islands.begin; at != islands.end; at++) {
-            draw_node(drawing, *at, lost_fill);
-            draw_pointers(drawing, *at, "pointers", lost_fill);
-        }
-    }
+    heap_words_add_amount(drawing->into, unreachable->totals.objects, unreachable->totals.bytes);
+    buffer_add(drawing->into, "\"; color=\"#b85450\"; style=dashed;");
+    draw_leaks(drawing, unreachable->lost);
+    draw_leaks(drawing, unreachable->cycles);
     buffer_add(drawing->into, "\n  }");
 }
 
 static void add_title(struct buffer *into, const struct view *view)
 {
     const struct report *report = view->report;
+    const struct heap_summary *summary = report->heap_summary;
     AUTO_BUFFER struct buffer title = {0};
     text_add(&title, view, report->process_name ? report->process_name : "process");
     buffer_format(&title, " (pid %d): ", report->pid);
-    heap_words_add_count(&title, json_integer_of((void *)report->heap_summary, "objects"),
-                         "object");
-    buffer_format(&title, ", %s%s", heap_words_size((void *)report->heap_summary, "bytes").text,
-                  json_flag_of((void *)report->heap_summary, "partial") ? " (read only in part)"
-                                                                        : "");
+    heap_words_add_amount(&title, summary->totals.objects, summary->totals.bytes);
+    buffer_add(&title, summary->is_partial ? " (read only in part)" : "");
     buffer_add(into, "\n  label=\"");
     add_label_line(into, &title);
     buffer_add(into, "\";");
@@ -184,19 +184,18 @@ static void add_title(struct buffer *into, const struct view *view)
 void dot_render(const struct view *view, struct buffer *into)
 {
     struct drawing drawing = {view, into};
-    struct json *summary = (void *)(void *)view->report->heap_summary;
+    const struct heap_summary *summary = view->report->heap_summary;
     buffer_add(into, "digraph heap {\n"
                      "  graph [rankdir=LR, labelloc=t, fontname=Helvetica];\n"
                      "  node [shape=box, style=filled, fillcolor=white, fontname=Helvetica, "
                      "fontsize=11];\n"
                      "  edge [fontname=Helvetica, fontsize=10];");
     add_title(into, view);
-    struct json *holders = json_member(summary, "holders", JSON_IS_OBJECT);
-    if (holders) {
-        draw_holders(&drawing, holders);
+    if (summary->holders) {
+        draw_holders(&drawing, summary->holders);
     } else {
-        draw_retainers(&drawing, summary);
-        draw_unreachable(&drawing, json_member(summary, "unreachable", JSON_IS_OBJECT));
+        draw_retainers(&drawing, &summary->retainers);
+        draw_unreachable(&drawing, summary->unreachable);
     }
     buffer_add(into, "\n}\n");
     free(drawing.roots);

@@ -2,33 +2,30 @@
 #pragma once
 
 #include "backtracer/base/buffer.h"
-#include "backtracer/base/json/tree.h"
 #include "backtracer/base/units.h"
 #include "backtracer/output/view.h"
+#include "backtracer/report/heap_summary.h"
 
-enum {
-    HEAP_LIST_MAX = 32 /* more than a summary of ours has in any list */
-};
+/* How many retainers to show: up to `most`, less those that are tiny beside the biggest. */
+size_t heap_words_retainer_count(const struct heap_retainers *retainers, size_t most);
 
-struct heap_list {
-    struct json **begin;
-    struct json **end;
-};
-
-/* The first elements of the array `key`. */
-struct heap_list heap_words_list(struct json *object, const char *key, size_t most);
-
-/* The first retainers, down to those that are tiny beside the biggest. */
-struct heap_list heap_words_retainers(struct json *summary, size_t most);
-
-/* The name of a root or of an object's type, shortened and safe to show. False if it has none. */
-bool heap_words_add_name(struct buffer *into, const struct view *view, struct json *node,
+/* The name of a root or of a type, shortened and safe to show. */
+void heap_words_add_name(struct buffer *into, const struct view *view, const char *name,
                          size_t room);
 
 /* Such as "1 object" or "2 objects". */
 void heap_words_add_count(struct buffer *into, int64_t count, const char *noun);
 
-/* Such as "3 objects, 1.5 KiB": what a node keeps alive. */
-void heap_words_add_retained(struct buffer *into, struct json *node);
+/* Such as "3 objects, 1.5 KiB". */
+void heap_words_add_amount(struct buffer *into, int64_t objects, int64_t bytes);
 
-struct size_text heap_words_size(struct json *object, const char *key);
+static inline struct size_text heap_words_size(int64_t bytes)
+{
+    return size_text((uint64_t)bytes);
+}
+
+/* NULL for an object that has no type. */
+static inline const char *heap_words_name_of(const struct heap_node *node)
+{
+    return node->root ? node->root : node->type;
+}

@@ -1,6 +1,6 @@
-/* Dominators, paths and islands, against their definitions on random graphs. */
+/* Dominators, paths and leaks, against their definitions on random graphs. */
 #include "backtracer/base/alloc.h"
-#include "backtracer/inspect/heap/islands.h"
+#include "backtracer/inspect/heap/leaks.h"
 #include "tests/unit/unit.h"
 
 enum {
@@ -111,28 +111,28 @@ static void check_paths(const struct heap *heap, const struct reach *reach)
         assert_int_equal(reach->via[node] == NO_NODE, !(seen & bit(node)));
 }
 
-struct islands {
+struct leaks {
     const struct heap *heap;
     uint64_t counted;
 };
 
-static void check_island(void *argument, const struct island *island)
+static void check_leak(void *argument, const struct leak *leak)
 {
-    struct islands *islands = argument;
-    const struct heap *heap = islands->heap;
-    uint64_t held = reached(heap, bit(island->first), 0);
+    struct leaks *leaks = argument;
+    const struct heap *heap = leaks->heap;
+    uint64_t held = reached(heap, bit(leak->first), 0);
     uint32_t holders = 0;
     for (uint32_t node = 0; node < heap_node_count(heap); node++) {
-        if (reached(heap, bit(node), 0) & bit(island->first)) {
-            assert_true(held & ~islands->counted & bit(node));
+        if (reached(heap, bit(node), 0) & bit(leak->first)) {
+            assert_true(held & ~leaks->counted & bit(node));
             holders++;
         }
     }
-    assert_int_equal(island->members, holders);
-    assert_int_equal(island->is_cycle, holders > 1);
-    assert_int_equal(island->bytes, bytes_of(heap, held & ~islands->counted));
-    assert_int_equal(island->objects, __builtin_popcountll(held & ~islands->counted));
-    islands->counted |= held;
+    assert_int_equal(leak->members, holders);
+    assert_int_equal(leak->is_cycle, holders > 1);
+    assert_int_equal(leak->bytes, bytes_of(heap, held & ~leaks->counted));
+    assert_int_equal(leak->objects, __builtin_popcountll(held & ~leaks->counted));
+    leaks->counted |= held;
 }
 
 TEST(random_graphs_match_the_definitions)
@@ -145,9 +145,9 @@ TEST(random_graphs_match_the_definitions)
         reach_init(&reach, &heap);
         check_dominators(&heap, &reach);
         check_paths(&heap, &reach);
-        struct islands islands = {&heap, reached(&heap, all_roots(&heap), 0)};
-        islands_visit(&heap, &reach, &components, check_island, &islands);
-        assert_int_equal(islands.counted, bit((uint32_t)heap_node_count(&heap)) - 1);
+        struct leaks leaks = {&heap, reached(&heap, all_roots(&heap), 0)};
+        leaks_visit(&heap, &reach, &components, check_leak, &leaks);
+        assert_int_equal(leaks.counted, bit((uint32_t)heap_node_count(&heap)) - 1);
     }
 }
 
@@ -171,10 +171,10 @@ TEST(a_long_list_with_an_index)
     assert_int_equal(reach.retained_objects[1], half - 1);
 }
 
-static void keep_island(void *argument, const struct island *island)
+static void keep_leak(void *argument, const struct leak *leak)
 {
-    assert_int_equal(((struct island *)argument)->objects, 0);
-    *(struct island *)argument = *island;
+    assert_int_equal(((struct leak *)argument)->objects, 0);
+    *(struct leak *)argument = *leak;
 }
 
 TEST(a_long_lost_ring)
@@ -186,9 +186,9 @@ TEST(a_long_lost_ring)
     for (uint32_t node = 0; node < LONG; node++)
         add_edge(&heap, node, (node + 1) % LONG);
     reach_init(&reach, &heap);
-    struct island island = {0};
-    islands_visit(&heap, &reach, &components, keep_island, &island);
-    assert_int_equal(island.members, LONG);
+    struct leak leak = {0};
+    leaks_visit(&heap, &reach, &components, keep_leak, &leak);
+    assert_int_equal(leak.members, LONG);
 }
 
 int main(void)

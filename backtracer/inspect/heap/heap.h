@@ -41,8 +41,12 @@ enum root_kind {
 };
 
 struct heap_root {
-    const char *name;
     enum root_kind kind;
+    int32_t tid; /* whose TLS, stack or register it is */
+    const char *register_name;
+    const char *symbol; /* of a global. Without one, its edges count from its image's base */
+    const char *path;   /* of its image or mapping */
+    uint64_t address;   /* where a mapping's edges count from */
 };
 
 /* A run of chunks. */

@@ -33,7 +33,7 @@ static void cover(struct scan *scan, uint64_t start, uint64_t end)
 }
 
 /* Makes a root of the edges from `first_edge` on, if there are any. */
-static void add_root(struct heap *heap, size_t first_edge, enum root_kind kind, const char *name)
+static void add_root(struct heap *heap, size_t first_edge, struct heap_root root)
 {
     if (first_edge == heap->edge_count)
         return;
@@ -41,7 +41,7 @@ static void add_root(struct heap *heap, size_t first_edge, enum root_kind kind, 
     heap->first_edge[heap_node_count(heap)] = (uint32_t)first_edge;
     heap->roots =
         alloc_grow(heap->roots, &heap->root_capacity, heap->root_count + 1, sizeof *heap->roots);
-    heap->roots[heap->root_count++] = (struct heap_root){name, kind};
+    heap->roots[heap->root_count++] = root;
 }
 
 static void scan_thread_range(struct scan *scan, struct range range, enum root_kind kind,
@@ -50,9 +50,7 @@ static void scan_thread_range(struct scan *scan, struct range range, enum root_k
     struct heap *heap = scan->heap;
     size_t first = heap->edge_count;
     edges_scan_range(heap, range.start, range.start, range.end, false);
-    add_root(
-        heap, first, kind,
-        arena_format(&heap->arena, "%s of thread %d", kind == ROOT_TLS ? "TLS" : "stack", tid));
+    add_root(heap, first, (struct heap_root){kind, tid});
     cover(scan, range.start, range.end);
 }
 
@@ -90,10 +88,8 @@ static void scan_thread(struct scan *scan, const struct wire_thread *record)
     for (size_t i = 0; i < arch.shown_register_count; i++) {
         size_t first = heap->edge_count;
         edges_consider(heap, record->registers[arch.shown_registers[i].number], 0);
-        if (first < heap->edge_count)
-            add_root(heap, first, ROOT_REGISTER,
-                     arena_format(&heap->arena, "%s of thread %d", arch.shown_registers[i].name,
-                                  record->tid));
+        add_root(heap, first,
+                 (struct heap_root){ROOT_REGISTER, record->tid, arch.shown_registers[i].name});
     }
 }
 
@@ -150,30 +146,31 @@ void roots_find_ended_threads(struct heap *heap)
     }
 }
 
-/* Splits the edges from `first` on, which count from `base`, into a root per variable. */
+static bool is_same_text(const char *one, const char *other)
+{
+    return one && other ? strcmp(one, other) == 0 : one == other;
+}
+
+/* Splits the edges from `first` on, which ascend and count from `base`, into a root per variable.
+ */
 static void add_global_roots(struct heap *heap, size_t first, uint64_t base)
 {
     size_t count = heap->edge_count - first;
-    AUTO_FREE const char **names = alloc_zeroed(count, sizeof *names);
-    AUTO_FREE struct named_address *wanted = alloc_zeroed(count, sizeof *wanted);
+    AUTO_FREE struct named_address *slots = alloc_zeroed(count, sizeof *slots);
     CLEANUP(arena_deinit) struct arena scratch = {0};
     for (size_t i = 0; i < count; i++)
-        wanted[i] =
-            (struct named_address){base + (uint64_t)heap->edges[first + i].word * WORD, &names[i]};
-    address_names_find(heap->capture, wanted, count, NAMES_FROM_DEBUG_DIR, &scratch);
+        slots[i].address = base + (uint64_t)heap->edges[first + i].word * WORD;
+    address_names_find(heap->capture, slots, count, NAMES_FROM_DEBUG_DIR, &scratch);
 
-    const char *current = NULL;
     for (size_t i = 0; i < count; i++) {
-        const char *name = names[i] ? names[i] : "?";
-        const char *offset = strrchr(name, '+');
-        size_t length =
-            offset && strncmp(offset, "+0x", 3) == 0 ? (size_t)(offset - name) : strlen(name);
-        heap->edges[first + i].word =
-            (uint32_t)(name[length] ? strtoull(name + length + 1, NULL, 16) / WORD : 0);
-        if (current && strlen(current) == length && memcmp(current, name, length) == 0)
+        const struct named_address *slot = &slots[i];
+        heap->edges[first + i].word = (uint32_t)(slot->offset / WORD);
+        if (i && slot->image == slot[-1].image && is_same_text(slot->symbol, slot[-1].symbol))
             continue;
-        current = arena_substring(&heap->arena, name, length);
-        add_root(heap, first + i, ROOT_GLOBAL, current);
+        add_root(heap, first + i,
+                 (struct heap_root){
+                     ROOT_GLOBAL, .symbol = arena_string(&heap->arena, slot->symbol),
+                     .path = arena_string(&heap->arena, slot->image ? slot->image->path : "?")});
     }
 }
 
@@ -191,10 +188,10 @@ static void scan_uncovered(struct heap *heap, const struct mapping *mapping, uin
         if (image)
             add_global_roots(heap, first, start);
         else
-            add_root(heap, first, ROOT_MAPPING,
-                     arena_format(&heap->arena, "%s at 0x%jx",
-                                  *mapping->path ? mapping->path : "anonymous mapping",
-                                  (uintmax_t)start));
+            add_root(heap, first,
+                     (struct heap_root){ROOT_MAPPING,
+                                        .path = arena_string(&heap->arena, mapping->path),
+                                        .address = start});
         start = part_end;
     }
 }
@@ -262,4 +259,18 @@ void roots_scan(struct heap *heap, const struct glibc *glibc)
     scan_the_rest(&scan);
     edges_begin_node(heap, heap_node_count(heap));
     free(scan.covered);
+}
+
+void roots_add_name(struct buffer *into, const struct heap_root *root)
+{
+    static const char *const parts[] = {[ROOT_TLS] = "TLS", [ROOT_STACK] = "stack"};
+    if (root->kind == ROOT_GLOBAL)
+        buffer_add(into, root->symbol ? root->symbol : basename(root->path));
+    else if (root->kind == ROOT_MAPPING)
+        buffer_format(into, "%s at 0x%jx", *root->path ? root->path : "anonymous mapping",
+                      (uintmax_t)root->address);
+    else
+        buffer_format(into, "%s of thread %d",
+                      root->kind == ROOT_REGISTER ? root->register_name : parts[root->kind],
+                      root->tid);
 }

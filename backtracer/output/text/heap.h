@@ -1,4 +1,4 @@
-/* The answers about the heap, as text. With `holders` among them, that is the only one shown. */
+/* The heap summary as text. If it has the holders of an object, only those are shown. */
 #pragma once
 
 #include "backtracer/base/buffer.h"

@@ -6,14 +6,14 @@
 
 #include "backtracer/inspect/heap/reach.h"
 
-struct island {
+struct leak {
     uint32_t first;   /* one of its own objects */
     uint32_t members; /* how many are in the cycle */
     bool is_cycle;
-    uint64_t bytes; /* with all that it holds, less what an earlier island holds too */
+    uint64_t bytes; /* with all that it holds, less what an earlier leak holds too */
     uint32_t objects;
 };
 
 /* `components` gets, by node, a number that the members of one cycle share. The caller frees it. */
-void islands_visit(const struct heap *heap, const struct reach *reach, uint32_t **components,
-                   void (*visit)(void *argument, const struct island *island), void *argument);
+void leaks_visit(const struct heap *heap, const struct reach *reach, uint32_t **components,
+                 void (*visit)(void *argument, const struct leak *leak), void *argument);

@@ -1,4 +1,4 @@
-#include "backtracer/inspect/heap/islands.h"
+#include "backtracer/inspect/heap/leaks.h"
 
 #include "backtracer/base/alloc.h"
 
@@ -71,17 +71,17 @@ static void find_components_from(struct search *search, uint32_t start)
 }
 
 /* Counts all that `first` holds and that is not counted yet. */
-static struct island measure(struct search *search, uint32_t first)
+static struct leak measure(struct search *search, uint32_t first)
 {
     const struct heap *heap = search->heap;
-    struct island island = {.first = first};
+    struct leak leak = {.first = first};
     search->flags[first] |= IS_COUNTED;
     search->stack[0] = first;
     for (size_t depth = 1; depth;) {
         uint32_t node = search->stack[--depth];
-        island.objects++;
-        island.bytes += heap_size_of(heap, node);
-        island.members += search->number[node] == search->number[first];
+        leak.objects++;
+        leak.bytes += heap_size_of(heap, node);
+        leak.members += search->number[node] == search->number[first];
         for (uint32_t i = heap->first_edge[node]; i < heap->first_edge[node + 1]; i++) {
             uint32_t to = heap->edges[i].to;
             if (is_lost(search, to) && !(search->flags[to] & IS_COUNTED)) {
@@ -91,12 +91,12 @@ static struct island measure(struct search *search, uint32_t first)
         }
     }
     /* An object that points into itself, as a short std::string does, is no cycle. */
-    island.is_cycle = island.members > 1;
-    return island;
+    leak.is_cycle = leak.members > 1;
+    return leak;
 }
 
-void islands_visit(const struct heap *heap, const struct reach *reach, uint32_t **components,
-                   void (*visit)(void *argument, const struct island *island), void *argument)
+void leaks_visit(const struct heap *heap, const struct reach *reach, uint32_t **components,
+                 void (*visit)(void *argument, const struct leak *leak), void *argument)
 {
     uint32_t count = (uint32_t)heap->object_count;
     AUTO_FREE uint8_t *flags = alloc_zeroed(count, 1);
@@ -127,8 +127,8 @@ void islands_visit(const struct heap *heap, const struct reach *reach, uint32_t 
     }
     for (uint32_t node = 0; node < count; node++) {
         if (number[node] && !is_held[UINT32_MAX - number[node]] && !(flags[node] & IS_COUNTED)) {
-            struct island island = measure(&search, node);
-            visit(argument, &island);
+            struct leak leak = measure(&search, node);
+            visit(argument, &leak);
         }
     }
 }
