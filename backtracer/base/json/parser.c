@@ -56,8 +56,10 @@ struct json_step json_parser_feed(struct json_parser *parser, const char *line, 
 {
     struct json_tokener *tokener = (struct json_tokener *)parser;
     struct json_step step = feed(tokener, line, length);
-    if (step.status == JSON_UNFINISHED &&
-        (ends_in_string(line, length) || feed(tokener, "\n", 1).status != JSON_UNFINISHED))
+    /* A number or a word would run on too, unless the parser sees the line's end. */
+    if (step.status == JSON_UNFINISHED && length &&
+        (ends_in_string(line, length) || (!strchr("{}[],\"", line[length - 1]) &&
+                                          feed(tokener, "\n", 1).status != JSON_UNFINISHED)))
         step.status = JSON_CUT;
     return step;
 }

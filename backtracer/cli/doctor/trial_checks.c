@@ -5,7 +5,7 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
-#include "backtracer/base/alloc.h"
+#include "backtracer/base/code_owner.h"
 #include "backtracer/base/memory_budget.h"
 #include "backtracer/cli/doctor/trial.h"
 #include "protocol/version.h"
@@ -189,15 +189,15 @@ static void check_libc_lines(struct findings *findings, const struct stack *stac
 {
     for (size_t i = 0; i < stack->count; i++) {
         const struct site *site = stack->frames[i].site;
-        if (!site->image || !strstr(site->image->path, "/libc.so"))
+        if (!site->image || code_owner_of_image(site->image->path) != OWNER_LIBC)
             continue;
         if (site->call_count && site->calls->file)
             findings_add(findings, FINDING_OK, NULL, "frames in libc have files and lines");
         else
-            findings_add(
-                findings, FINDING_ADVICE,
-                "install libc6-dbg or glibc-debuginfo, and keep /usr/lib/debug in debug-dir",
-                "libc has no debug info, so its frames lack lines and some names");
+            findings_add(findings, FINDING_ADVICE,
+                         "install libc6-dbg, glibc-debuginfo or musl-dbg, and keep /usr/lib/debug "
+                         "in debug-dir",
+                         "libc has no debug info, so its frames lack lines and some names");
         return;
     }
 }

@@ -29,7 +29,7 @@ enum {
     ANSWER_GRACE_MS = 1000,
     HANG_UPS_MAX = 3,
     MEMORY_NEEDED_MIN = 512 * 1024,
-    PARSED_SIZE_FACTOR = 12, /* from JSON to its tree, the report and what is rendered of it */
+    PARSED_SIZE_FACTOR = 20, /* from JSON to its tree, the report and what is rendered of it */
 };
 
 struct progress {
