@@ -56,8 +56,9 @@ include packaging/libraries/libraries.mk
 
 quoted = '$(subst ','\'',$(1))'
 
-# The C files in the given folders, less those of other CPUs.
-sources = $(sort $(shell find $(1) -name '*.c' \( ! -name 'arch_*' -o -name 'arch_$(ARCH).c' \)))
+# The C files in the given folders, less those of other CPUs: arch_CPU.c, and all in arch/CPU/.
+sources = $(sort $(shell find $(1) -name '*.c' \( ! -name 'arch_*' -o -name 'arch_$(ARCH).c' \) \
+	\( ! -path '*/arch/*/*' -o -path '*/arch/$(ARCH)/*' \)))
 tool_objects = $(patsubst %.c,$(BUILD)/obj/tools/%.o,$(1))
 
 HOOK_OBJECTS := $(patsubst %.c,$(BUILD)/obj/hook/%.o,$(call sources,protocol runtime-hook))

@@ -1,9 +1,7 @@
-/* What the backtracer knows about the CPU. Each one fills this table in its own arch_*.c. */
+/* What the backtracer knows about the CPU. Each one fills this table in its own folder. */
 #pragma once
 
-#include <stddef.h>
-
-#include "backtracer/arch/effects/effect.h"
+#include "backtracer/arch/effect.h"
 #include "backtracer/arch/fault.h"
 #include "backtracer/arch/registers.h"
 #include "backtracer/base/page_cache.h"
