@@ -9,7 +9,7 @@
 #include "backtracer/base/text/escape.h"
 #include "backtracer/cli/flags.h"
 #include "backtracer/symbols/cache/cache_format.h"
-#include "backtracer/symbols/cache/cache_writer.h"
+#include "backtracer/symbols/index/cache_writer.h"
 #include "backtracer/symbols/pool/symbolizer.h"
 
 /* The work on one file. */

@@ -5,7 +5,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "backtracer/symbols/elf/reader.h"
+#include "backtracer/symbols/bytes/reader.h"
 
 enum {
     RECORD_SIZE_MAX = 16 << 20,

@@ -210,7 +210,7 @@ enum step_result memory_cfi_step(struct memory_cfi *cfi, uint64_t instruction,
     int result = unw_init_remote(&cursor, cfi->space, cfi);
     if (result == 0)
         result = unw_step(&cursor);
-    /* On arm64, libunwind answers any failure with the link register, and then forgets that. */
+    /* On arm64, libunwind takes the link register after any failure, and then forgets that. */
     if (result < 0 || cfi->not_covered || (result > 0 && has_no_return_address(&cursor)))
         return cfi->not_covered ? STEP_NOT_COVERED : STEP_FAILED;
     if (result == 0 && has_no_return_address(&cursor))

@@ -1,5 +1,5 @@
 /* By zlib, which is slower than ISA-L but comes as an archive. */
-#include "backtracer/symbols/elf/deflate.h"
+#include "backtracer/symbols/bytes/deflate.h"
 
 #define ZLIB_CONST
 #include <zlib.h>

@@ -1,21 +1,21 @@
 /* The input is what a cache entry holds once its checksums have matched: every table at once. */
 #include "backtracer/symbols/cache/cache_entry.h"
-#include "backtracer/symbols/dwarf/shortcut.h"
+#include "backtracer/symbols/dwarf/range_table.h"
 #include "tests/fuzz/fuzz.h"
 
-static void follow_shortcuts(struct reader table, uint8_t *bytes, size_t size)
+static void follow_ranges(struct reader table, uint8_t *bytes, size_t size)
 {
     struct address_list addresses = fuzz_addresses();
-    struct wish_list branches = {0};
-    bool is_listed = shortcut_find_branches(table, 0, &addresses, &branches);
-    REQUIRE(branches.count <= (is_listed ? table.left / sizeof(struct shortcut) : 0));
+    struct offset_list branches = {0};
+    bool is_listed = range_table_find_branches(table, 0, &addresses, &branches);
+    REQUIRE(branches.count <= (is_listed ? table.left / sizeof(struct range_row) : 0));
     free(branches.offsets);
 
     struct section section = {.bytes = bytes, .size = size};
     CLEANUP(line_table_deinit) struct line_table lines;
     struct line_position positions[FUZZ_ADDRESS_COUNT] = {0};
     if (line_table_init(&lines, (struct line_sections){&section, &section, &section}, table.left))
-        shortcut_locate_lines(table, 0, &lines, &addresses, positions);
+        range_table_locate_lines(table, 0, &lines, &addresses, positions);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -28,7 +28,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         if (cache_entry_member(&entry, role, 0, &member))
             fuzz_touch(member.path);
     }
-    /* Two shortcuts, and then the line program that they point into. */
-    follow_shortcuts(reader_over(bytes, MIN(size, 2 * sizeof(struct shortcut))), bytes, size);
+    /* Two rows, and then the line program that they point into. */
+    follow_ranges(reader_over(bytes, MIN(size, 2 * sizeof(struct range_row))), bytes, size);
     return 0;
 }

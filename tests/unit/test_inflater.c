@@ -10,7 +10,7 @@
 
 #include <cmocka.h>
 
-#include "backtracer/symbols/elf/inflater.h"
+#include "backtracer/symbols/bytes/inflater.h"
 
 enum {
     SIZE = (12 << 20) + 1000,

@@ -14,7 +14,7 @@ struct cache_entry {
     char *path;
     struct answer *answer; /* takes the notes */
     struct reader contents, directory;
-    struct reader branches, sequences; /* see shortcut.h; set once the debug file is in use */
+    struct reader branches, sequences; /* see range_table.h; set once the debug file is in use */
 };
 
 /* Leaves it without members if there is no sound entry. Only a missing one gets no note. */

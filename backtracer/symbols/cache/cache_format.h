@@ -32,7 +32,7 @@ enum cache_role {
     CACHE_SHARED_FILE = 2, /* of dwz */
     CACHE_PACKAGE = 3,     /* .dwp */
     CACHE_SPLIT_FILE = 4,  /* .dwo */
-    CACHE_BRANCHES = 5,    /* these two are optional tables of shortcut.h, about the debug file */
+    CACHE_BRANCHES = 5, /* these two are optional tables of range_table.h, about the debug file */
     CACHE_SEQUENCES = 6
 };
 

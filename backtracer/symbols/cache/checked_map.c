@@ -6,7 +6,7 @@
 
 #include "backtracer/base/alloc.h"
 #include "backtracer/base/guard.h"
-#include "backtracer/symbols/elf/deflate.h"
+#include "backtracer/symbols/bytes/deflate.h"
 
 enum {
     BLOCK_SIZE = 64 << 10, /* a multiple of every page size */

@@ -83,6 +83,13 @@ struct dwarf_file *dwarf_file_create(const struct section sections[SECTION_COUNT
     return file;
 }
 
+struct dwarf_file *dwarf_file_open(const struct elf_file *elf)
+{
+    struct section sections[SECTION_COUNT];
+    dwarf_sections_open(sections, elf, "");
+    return dwarf_file_create(sections);
+}
+
 bool dwarf_file_is_corrupt(const struct dwarf_file *file)
 {
     for (size_t i = 0; i < SECTION_COUNT; i++) {
@@ -136,37 +143,37 @@ bool dwarf_file_root(struct dwarf_file *file, struct unit *unit, enum unit_visib
            dwarf_tag(&root->die) != DW_TAG_invalid;
 }
 
-size_t dwarf_file_wish_count(const struct dwarf_file *file)
+size_t dwarf_file_pending_count(const struct dwarf_file *file)
 {
-    return file->wished_entries.count + file->sections[SECTION_STR].wished_strings.count +
-           (file->shared ? dwarf_file_wish_count(file->shared) : 0);
+    return file->pending_entries.count + file->sections[SECTION_STR].pending_strings.count +
+           (file->shared ? dwarf_file_pending_count(file->shared) : 0);
 }
 
-static void load_wished_entries(struct dwarf_file *file)
+static void load_pending_entries(struct dwarf_file *file)
 {
-    struct wish_list *wishes = &file->wished_entries;
-    wish_list_sort(wishes);
-    for (size_t i = 0; i < wishes->count; i++) {
+    struct offset_list *pending = &file->pending_entries;
+    offset_list_sort(pending);
+    for (size_t i = 0; i < pending->count; i++) {
         struct unit *unit;
-        while (!(unit = unit_map_find(&file->map, wishes->offsets[i])) &&
+        while (!(unit = unit_map_find(&file->map, pending->offsets[i])) &&
                unit_map_reach(&file->map, file->map.count))
             continue;
         if (unit)
             unit_map_show(&file->map, unit, UNIT_WHOLE);
     }
-    wishes->count = 0;
+    pending->count = 0;
 }
 
-void dwarf_file_grant_wishes(struct dwarf_file *file)
+void dwarf_file_load_pending(struct dwarf_file *file)
 {
     /* Strings wait until no entry is missing: new entries bring new strings, and a second pass. */
     bool lacks_entries =
-        file->wished_entries.count || (file->shared && file->shared->wished_entries.count);
+        file->pending_entries.count || (file->shared && file->shared->pending_entries.count);
     for (; file; file = file->shared) {
         if (lacks_entries)
-            load_wished_entries(file);
+            load_pending_entries(file);
         else
-            section_load_wished_strings(&file->sections[SECTION_STR]);
+            section_load_pending_strings(&file->sections[SECTION_STR]);
     }
 }
 
@@ -177,6 +184,13 @@ uint64_t dwarf_entry_number(struct dwarf_entry *entry, unsigned attribute, uint6
         return fallback;
     Dwarf_Word number;
     return dwarf_formudata(&value, &number) == 0 ? number : fallback;
+}
+
+bool dwarf_entry_lines(struct dwarf_entry *root, struct line_table *lines)
+{
+    struct section *all = root->file->sections;
+    struct line_sections sections = {&all[SECTION_LINE], &all[SECTION_LINE_STR], &all[SECTION_STR]};
+    return line_table_init(lines, sections, dwarf_entry_number(root, DW_AT_stmt_list, UINT32_MAX));
 }
 
 /* For the forms that hold an offset which libdw would follow at once. UINT64_MAX if it is cut. */
@@ -228,7 +242,7 @@ static bool entry_in_any_unit(struct dwarf_file *file, uint64_t offset, struct d
     if (unit && unit->visibility == UNIT_WHOLE)
         return entry_at(file, offset, entry);
     if (!file->map.is_corrupt)
-        wish_list_add(&file->wished_entries, offset);
+        offset_list_add(&file->pending_entries, offset);
     return false;
 }
 

@@ -3,13 +3,14 @@
  *
  * libdw would inflate every section whole and look for other files by itself. Here it parses
  * only what has been loaded, so strings and references must be read through this module. One that
- * is not loaded yet reads as absent and is remembered as a wish. A caller that sees the wishes
- * grow has them granted, all in one pass over the compressed data, and asks again.
+ * is not loaded yet reads as absent and becomes pending. A caller that sees more become pending
+ * has them loaded, all in one pass over the compressed data, and asks again.
  */
 #pragma once
 
 #include <elfutils/libdw.h>
 
+#include "backtracer/symbols/dwarf/line_table.h"
 #include "backtracer/symbols/dwarf/unit_map.h"
 
 enum dwarf_section {
@@ -30,7 +31,7 @@ struct dwarf_file {
     struct section sections[SECTION_COUNT];
     struct unit_map map;
     struct dwarf_file *shared; /* what dwz moved out, or NULL */
-    struct wish_list wished_entries;
+    struct offset_list pending_entries;
     Elf *view;
     Dwarf *handle;
 };
@@ -46,6 +47,7 @@ void dwarf_sections_open(struct section sections[SECTION_COUNT], const struct el
                          const char *suffix);
 
 struct dwarf_file *dwarf_file_create(const struct section sections[SECTION_COUNT]);
+struct dwarf_file *dwarf_file_open(const struct elf_file *elf);
 
 bool dwarf_file_is_corrupt(const struct dwarf_file *file);
 
@@ -54,8 +56,11 @@ bool dwarf_file_root(struct dwarf_file *file, struct unit *unit, enum unit_visib
                      struct dwarf_entry *root);
 
 /* These two include the shared file. */
-size_t dwarf_file_wish_count(const struct dwarf_file *file);
-void dwarf_file_grant_wishes(struct dwarf_file *file);
+size_t dwarf_file_pending_count(const struct dwarf_file *file);
+void dwarf_file_load_pending(struct dwarf_file *file);
+
+/* line_table_init, for the unit with this root. */
+bool dwarf_entry_lines(struct dwarf_entry *root, struct line_table *lines);
 
 /* The entry's own attributes: none is inherited. An absent one gives `fallback`, NULL or false. */
 uint64_t dwarf_entry_number(struct dwarf_entry *entry, unsigned attribute, uint64_t fallback);

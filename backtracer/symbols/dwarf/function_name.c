@@ -141,7 +141,7 @@ bool function_name_format(struct buffer *text, const struct dwarf_entry *functio
     } else if (symbol && symbol_is_better(symbol, &identity)) {
         symbol_name_format(text, symbol, demangle);
     } else {
-        /* Also while the name is still missing, so that all the strings are wished for at once. */
+        /* Also while the name is still missing, so that all the strings become pending at once. */
         size_t start = text->length;
         if (demangle && !symbol && !identity.has_linkage_name)
             append_qualifiers(text, &identity, 0);

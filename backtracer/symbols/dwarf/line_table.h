@@ -1,7 +1,7 @@
 /*
  * One unit's line program, DWARF 2 to 5.
  *
- * libdw builds and sorts every row before it answers, even to name a file. This runs the program
+ * libdw builds and sorts every row first, even to name a file. This runs the program
  * once for all the addresses, keeps nothing, and stops at the last of them.
  */
 #pragma once

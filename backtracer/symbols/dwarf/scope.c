@@ -99,7 +99,7 @@ static void walk_children(struct walk *walk, Dwarf_Die *parent, struct scope *sc
 static void walk_tree(struct walk *walk)
 {
     Dwarf_Die root = walk->tree->root.die;
-    const struct wish_list *branches = walk->tree->branches;
+    const struct offset_list *branches = walk->tree->branches;
     if (!branches) {
         walk_children(walk, &root, NULL, 0);
         return;

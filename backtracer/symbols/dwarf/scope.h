@@ -22,8 +22,8 @@ struct scope {
 /* The root of a unit's tree. */
 struct scope_tree {
     struct dwarf_entry root;
-    uint64_t base_address;            /* for a split unit, which has none of its own; else 0 */
-    const struct wish_list *branches; /* if set, the only children of the root worth a look */
+    uint64_t base_address;              /* for a split unit, which has none of its own; else 0 */
+    const struct offset_list *branches; /* if set, the only children of the root worth a look */
 };
 
 enum scope_outcome {

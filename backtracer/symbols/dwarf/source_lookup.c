@@ -6,7 +6,7 @@
 #include "backtracer/base/alloc.h"
 #include "backtracer/symbols/dwarf/function_name.h"
 #include "backtracer/symbols/dwarf/line_table.h"
-#include "backtracer/symbols/dwarf/shortcut.h"
+#include "backtracer/symbols/dwarf/range_table.h"
 #include "backtracer/symbols/dwarf/split_unit.h"
 #include "backtracer/symbols/elf/symbol_name.h"
 
@@ -27,7 +27,7 @@ struct unit_source {
 struct finding {
     uint64_t unit_offset;
     bool is_sought;             /* it has no unit yet, and one is worth looking for */
-    struct unit_source *source; /* NULL if there is nothing, or nothing more, to answer */
+    struct unit_source *source; /* NULL if there is nothing, or nothing more, to send */
     struct line_position position;
     struct scope *scope;
 };
@@ -93,7 +93,7 @@ static void place_by_index(struct source_lookup *lookup, struct reader index)
 
 /*
  * clang leaves its units out of the index, so for an address that is not in it, all such units have
- * to be found and asked. That is too high a price for _start, which ends every main thread and is
+ * to be found and read. That is too high a price for _start, which ends every main thread and is
  * in none.
  */
 static void start_placing(struct source_lookup *lookup)
@@ -119,7 +119,7 @@ static void start_placing(struct source_lookup *lookup)
     }
 }
 
-static void place_by_asking(struct source_lookup *lookup, struct unit *unit)
+static void place_by_root(struct source_lookup *lookup, struct unit *unit)
 {
     struct dwarf_entry root;
     if (!dwarf_file_root(lookup->file, unit, UNIT_ROOT_ONLY, &root)) {
@@ -138,13 +138,9 @@ static bool find_positions(const struct source_lookup *lookup, const struct unit
 {
     if (!dwarf_hasattr(&source->root.die, DW_AT_stmt_list))
         return true;
-    struct section *sections = source->root.file->sections;
-    struct line_sections line_sections = {&sections[SECTION_LINE], &sections[SECTION_LINE_STR],
-                                          &sections[SECTION_STR]};
-    uint64_t offset = dwarf_entry_number(&source->root, DW_AT_stmt_list, UINT32_MAX);
-    return line_table_init(&source->lines, line_sections, offset) &&
-           shortcut_locate_lines(lookup->search->cached->sequences, unit->offset, &source->lines,
-                                 addresses, positions);
+    return dwarf_entry_lines(&source->root, &source->lines) &&
+           range_table_locate_lines(lookup->search->cached->sequences, unit->offset, &source->lines,
+                                    addresses, positions);
 }
 
 /* Half a chain of calls would put a line into the wrong function, so a unit gives all or none. */
@@ -156,9 +152,9 @@ static bool read_unit(struct source_lookup *lookup, struct unit *unit, struct un
     if (dwarf_file_root(lookup->file, unit, UNIT_WHOLE, &source->root) &&
         find_positions(lookup, unit, source, addresses, positions)) {
         struct scope_tree tree = {source->root};
-        struct wish_list branches = {0};
-        if (shortcut_find_branches(lookup->search->cached->branches, unit->offset, addresses,
-                                   &branches))
+        struct offset_list branches = {0};
+        if (range_table_find_branches(lookup->search->cached->branches, unit->offset, addresses,
+                                      &branches))
             tree.branches = &branches;
         split_units_resolve(&lookup->split_units, &tree);
         outcome = scope_find(&tree, addresses, scopes, &lookup->arena);
@@ -207,7 +203,7 @@ static void visit_units(struct source_lookup *lookup)
         struct unit *unit = &map->units[i];
         if (lookup->sought_count && unit->may_have_code &&
             !address_table_get(&lookup->indexed_units, unit->offset))
-            place_by_asking(lookup, unit);
+            place_by_root(lookup, unit);
         if (address_table_get(&lookup->wanted_units, unit->offset)) {
             visit(lookup, unit);
             visited++;
@@ -259,8 +255,8 @@ static size_t describe(struct source_lookup *lookup, size_t index, struct source
     }
 }
 
-/* Answers for each address of which nothing remains to be loaded. True if that was all. */
-static bool answer_round(struct source_lookup *lookup, bool is_last)
+/* Sends the calls of each address of which nothing remains to be loaded. True if that was all. */
+static bool send_round(struct source_lookup *lookup, bool is_last)
 {
     bool is_done = true;
     for (size_t i = 0; i < lookup->addresses->count; i++) {
@@ -268,9 +264,9 @@ static bool answer_round(struct source_lookup *lookup, bool is_last)
             continue;
         struct source_call calls[SCOPE_DEPTH_MAX + 1];
         CLEANUP(arena_deinit) struct arena arena = {0};
-        size_t wishes = dwarf_file_wish_count(lookup->file);
+        size_t pending = dwarf_file_pending_count(lookup->file);
         size_t count = describe(lookup, i, calls, &arena);
-        bool is_whole = dwarf_file_wish_count(lookup->file) == wishes;
+        bool is_whole = dwarf_file_pending_count(lookup->file) == pending;
         if (is_whole || is_last) {
             answer_calls(lookup->search->answer, i, calls, count);
             lookup->findings[i].source = NULL;
@@ -281,24 +277,17 @@ static bool answer_round(struct source_lookup *lookup, bool is_last)
     return is_done;
 }
 
-static void answer_all(struct source_lookup *lookup)
+static void send_all(struct source_lookup *lookup)
 {
-    for (int round = 1; !answer_round(lookup, round == NAMING_ROUNDS_MAX); round++) {
+    for (int round = 1; !send_round(lookup, round == NAMING_ROUNDS_MAX); round++) {
         if (round == NAMING_ROUNDS_MAX) {
             answer_note(lookup->search->answer, NOTE_DEBUG_INFO_LIMIT,
                         "some names are left out: in %s they lie more than %d references away",
                         lookup->debug_file->path, NAMING_ROUNDS_MAX);
             return;
         }
-        dwarf_file_grant_wishes(lookup->file);
+        dwarf_file_load_pending(lookup->file);
     }
-}
-
-static struct dwarf_file *open_dwarf(const struct elf_file *elf)
-{
-    struct section sections[SECTION_COUNT];
-    dwarf_sections_open(sections, elf, "");
-    return dwarf_file_create(sections);
 }
 
 void source_lookup_run(const struct debug_search *search, const struct elf_file *debug_file,
@@ -306,18 +295,18 @@ void source_lookup_run(const struct debug_search *search, const struct elf_file 
                        bool demangle)
 {
     struct source_lookup lookup = {search, debug_file, addresses, symbols, demangle};
-    lookup.file = open_dwarf(debug_file);
+    lookup.file = dwarf_file_open(debug_file);
     lookup.split_units.search = search;
     struct elf_file shared = {0};
     if (cache_entry_member(search->cached, CACHE_SHARED_FILE, 0, &shared) ||
         debug_search_shared(search, debug_file, &shared))
-        lookup.file->shared = open_dwarf(&shared);
+        lookup.file->shared = dwarf_file_open(&shared);
 
     start_placing(&lookup);
     visit_units(&lookup);
     /* What came out of a stream before it broke may be garbage too. */
     if (!dwarf_file_is_corrupt(lookup.file))
-        answer_all(&lookup);
+        send_all(&lookup);
     if (lookup.has_cut_names)
         answer_note(search->answer, NOTE_DEBUG_INFO_LIMIT,
                     "some names are missing or lack their outer scopes: in %s they nest too deep",

@@ -10,8 +10,8 @@
 #include "backtracer/symbols/find/debug_search.h"
 
 /*
- * Answers, through `search`, for each address that `debug_file` describes. `symbols` is parallel
- * to `addresses`. For a worker only: what this allocates is released by exiting.
+ * Sends, through `search`, the calls at each address that `debug_file` describes. `symbols` is
+ * parallel to `addresses`. For a worker only: what this allocates is released by exiting.
  */
 void source_lookup_run(const struct debug_search *search, const struct elf_file *debug_file,
                        const struct address_list *addresses, const struct symbol_match *symbols,

@@ -14,6 +14,7 @@ enum {
 
 /* One skeleton's search for its other half. */
 struct pairing {
+    struct split_units *units;
     struct dwarf_entry *skeleton;
     uint64_t id;
     struct dwarf_entry found;
@@ -43,7 +44,7 @@ static bool assemble(struct pairing *pairing, struct section sections[SECTION_CO
     sections[SECTION_RANGES] = borrow(skeleton, SECTION_RANGES, ranges);
     sections[SECTION_STR] = section_over(section_load_all(&sections[SECTION_STR]));
 
-    /* Every unit is shown whole on the way, so this file has no wishes to grant later. */
+    /* Every unit is shown whole on the way, so this file has nothing to load later. */
     struct dwarf_file *file = dwarf_file_create(sections);
     for (size_t i = 0; unit_map_reach(&file->map, i); i++) {
         struct unit *unit = &file->map.units[i];
@@ -120,22 +121,17 @@ static bool find_in_package(struct split_units *units, struct pairing *pairing)
     return assemble(pairing, sections);
 }
 
-struct package_hunt {
-    struct split_units *units;
-    struct pairing pairing;
-};
-
 /* A package has no identity of its own, so it is known by the first unit that is needed. */
 static bool accept_package(const struct elf_file *candidate, void *argument)
 {
-    struct package_hunt *hunt = argument;
-    struct split_units units = *hunt->units;
+    struct pairing *pairing = argument;
+    struct split_units units = *pairing->units;
     units.package_file = *candidate;
     units.package_index = section_open(candidate, "cu_index");
     dwarf_sections_open(units.package, candidate, ".dwo");
-    if (!find_in_package(&units, &hunt->pairing))
+    if (!find_in_package(&units, pairing))
         return false;
-    *hunt->units = units;
+    *pairing->units = units;
     return true;
 }
 
@@ -157,9 +153,8 @@ void split_units_resolve(struct split_units *units, struct scope_tree *tree)
     section_load_all(&root->file->sections[SECTION_STR]);
     const char *name = dwarf_entry_string(root, name_attribute);
 
-    struct pairing pairing = {root, unit_id(root)};
-    struct package_hunt hunt = {units, pairing};
-    struct debug_check is_package = {accept_package, &hunt};
+    struct pairing pairing = {units, root, unit_id(root)};
+    struct debug_check is_package = {accept_package, &pairing};
     if (!units->has_sought_package && !find_in_cache(units, CACHE_PACKAGE, 0, is_package))
         debug_search_package(units->search, is_package);
     units->has_sought_package = true;

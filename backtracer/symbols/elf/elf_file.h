@@ -9,7 +9,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "backtracer/symbols/elf/reader.h"
+#include "backtracer/symbols/bytes/reader.h"
 
 enum {
     BUILD_ID_SIZE_MAX = 64,

@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "backtracer/base/alloc.h"
-#include "backtracer/symbols/elf/allowance.h"
+#include "backtracer/symbols/bytes/memory_budget.h"
 
 #ifndef ELFCOMPRESS_ZSTD
 #define ELFCOMPRESS_ZSTD 2
@@ -18,7 +18,7 @@ _Static_assert(INFLATER_WINDOW_SIZE % BLOCK_SIZE == 0, "a block lies within one 
 /* As far as 32-bit DWARF reaches. */
 static const uint64_t inflated_size_max = 0xfffffff0;
 
-void wish_list_add(struct wish_list *list, uint64_t offset)
+void offset_list_add(struct offset_list *list, uint64_t offset)
 {
     list->offsets = alloc_grow(list->offsets, &list->capacity, list->count + 1, sizeof offset);
     list->offsets[list->count++] = offset;
@@ -29,7 +29,7 @@ static int compare_offsets(const void *a, const void *b)
     return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
 }
 
-void wish_list_sort(struct wish_list *list)
+void offset_list_sort(struct offset_list *list)
 {
     if (list->count)
         qsort(list->offsets, list->count, sizeof *list->offsets, compare_offsets);
@@ -48,7 +48,7 @@ static struct section open_compressed(uint64_t type, uint64_t size, struct reade
     if (size == 0)
         return (struct section){0};
     return (struct section){
-        .bytes = allowance_reserve(size),
+        .bytes = memory_budget_reserve(size),
         .size = size,
         .is_loaded = alloc_zeroed(howmany(size, BLOCK_SIZE), sizeof(bool)),
         .compression = type == ELFCOMPRESS_ZSTD ? COMPRESSION_ZSTD : COMPRESSION_ZLIB,
@@ -110,7 +110,7 @@ static bool load_blocks(struct section *section, size_t first, size_t end)
     for (size_t block = first; block < end; block++)
         missing += !section->is_loaded[block];
     if (missing)
-        allowance_spend((uint64_t)missing * BLOCK_SIZE);
+        memory_budget_spend((uint64_t)missing * BLOCK_SIZE);
 
     for (size_t block = first; block < end; block++) {
         if (section->is_loaded[block])
@@ -174,19 +174,19 @@ const char *section_string(struct section *section, uint64_t offset)
     if (is_whole)
         return (const char *)section->bytes + offset;
     if (stop < section->size && !section->is_corrupt)
-        wish_list_add(&section->wished_strings, offset);
+        offset_list_add(&section->pending_strings, offset);
     return NULL;
 }
 
-void section_load_wished_strings(struct section *section)
+void section_load_pending_strings(struct section *section)
 {
-    struct wish_list *wishes = &section->wished_strings;
-    wish_list_sort(wishes);
-    for (size_t i = 0; i < wishes->count; i++) {
+    struct offset_list *pending = &section->pending_strings;
+    offset_list_sort(pending);
+    for (size_t i = 0; i < pending->count; i++) {
         bool is_whole;
-        uint64_t stop = scan_string(section, wishes->offsets[i], &is_whole);
+        uint64_t stop = scan_string(section, pending->offsets[i], &is_whole);
         while (!is_whole && section_load(section, stop, 1).left)
             stop = scan_string(section, stop, &is_whole);
     }
-    wishes->count = 0;
+    pending->count = 0;
 }

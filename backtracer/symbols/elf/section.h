@@ -9,17 +9,17 @@
  */
 #pragma once
 
+#include "backtracer/symbols/bytes/inflater.h"
 #include "backtracer/symbols/elf/elf_file.h"
-#include "backtracer/symbols/elf/inflater.h"
 
 /* Offsets that somebody asked for, to be loaded together in one pass. */
-struct wish_list {
+struct offset_list {
     uint64_t *offsets;
     size_t count, capacity;
 };
 
-void wish_list_add(struct wish_list *list, uint64_t offset);
-void wish_list_sort(struct wish_list *list);
+void offset_list_add(struct offset_list *list, uint64_t offset);
+void offset_list_sort(struct offset_list *list);
 
 /* A zeroed section is empty. */
 struct section {
@@ -32,7 +32,7 @@ struct section {
     enum compression compression;
     struct reader packed;
     struct inflater *inflater;
-    struct wish_list wished_strings;
+    struct offset_list pending_strings;
 };
 
 /* `name` is what follows ".debug_". A section that the file lacks is empty. */
@@ -60,6 +60,6 @@ struct reader section_peek(struct section *section, uint64_t offset, size_t size
 /* Must precede the closing of a file whose section is partly loaded: a thread may be reading it. */
 void section_stop_inflating(struct section *section);
 
-/* NULL if the string is invalid, or not loaded yet: then it is added to `wished_strings`. */
+/* NULL if the string is invalid, or not loaded yet: then it is added to `pending_strings`. */
 const char *section_string(struct section *section, uint64_t offset);
-void section_load_wished_strings(struct section *section);
+void section_load_pending_strings(struct section *section);

@@ -2,9 +2,9 @@
  * Finds the files that describe an image.
  *
  * A path proves nothing: a file counts only if its build ID, or failing that its CRC, is the one
- * that was asked for. Opening never blocks on a FIFO. The usual paths come first, then a crawl,
- * then debuginfod if it is allowed. A search that finds nothing is silent, unless it had to refuse
- * a file: then a note says why.
+ * that was asked for. Opening never blocks on a FIFO. The usual paths come first, then every file
+ * in the debug directories, then debuginfod if it is allowed. A search that finds nothing is
+ * silent, unless it had to refuse a file: then a note says why.
  *
  * Each function leaves `found` closed when it returns false.
  */

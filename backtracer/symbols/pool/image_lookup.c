@@ -7,8 +7,8 @@
 #include "backtracer/symbols/elf/symbol_table.h"
 #include "backtracer/symbols/find/debug_search.h"
 
-static void answer_from_table(struct image_lookup *lookup, struct loaded_symbols table,
-                              struct symbol_match *matches)
+static void name_from_table(struct image_lookup *lookup, struct loaded_symbols table,
+                            struct symbol_match *matches)
 {
     if (table.count == 0)
         return;
@@ -59,7 +59,7 @@ static void look_up(void *argument)
 
     debug_search_image(&search, &image_file);
     struct loaded_symbols own = best_table_of(&image_file);
-    answer_from_table(lookup, own.count ? own : lookup->image.loaded_symbols, matches);
+    name_from_table(lookup, own.count ? own : lookup->image.loaded_symbols, matches);
 
     cache_entry_open(&lookup->cached, lookup->cache, lookup->image.build_id, &lookup->answer);
     bool has_own_dwarf = elf_file_has_dwarf(&image_file);
@@ -72,7 +72,7 @@ static void look_up(void *argument)
     if (!debug_file->elf)
         open_embedded(lookup, &image_file, &embedded);
     if (!has_own_dwarf)
-        answer_from_table(lookup, best_table_of(debug_file->elf ? debug_file : &embedded), matches);
+        name_from_table(lookup, best_table_of(debug_file->elf ? debug_file : &embedded), matches);
     answer_progress(&lookup->answer, PROGRESS_NAMED);
 
     if (lookup->wants_lines && elf_file_has_dwarf(debug_file))
@@ -83,7 +83,7 @@ static void look_up_until_sound(void *argument)
 {
     struct image_lookup *lookup = argument;
     enum guard_outcome outcome = guard_run(look_up, lookup);
-    /* What was answered before a bad block came from good ones, and stands. */
+    /* What was sent before a bad block came from good ones, and stands. */
     if (!cache_entry_close(&lookup->cached)) {
         lookup->cache = NULL;
         look_up(lookup);

@@ -1,5 +1,5 @@
 /*
- * All the work on one image: find its files, then answer from each source in turn, the cheapest
+ * All the work on one image: find its files, then read each source in turn, the cheapest
  * first, so that a failure costs only what was still to come.
  */
 #pragma once

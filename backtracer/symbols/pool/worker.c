@@ -9,7 +9,7 @@
 
 #include "backtracer/base/expendable.h"
 #include "backtracer/base/guard.h"
-#include "backtracer/symbols/elf/allowance.h"
+#include "backtracer/symbols/bytes/memory_budget.h"
 
 /* What a dying library prints must not land in the report. What a sanitizer prints must be seen. */
 #ifdef __SANITIZE_ADDRESS__
@@ -49,7 +49,7 @@ static _Noreturn void run_child(struct image_lookup lookup, const int ends[2], u
         _exit(1);
     keep_only_own_fds(&lookup, ends[0], ends[1]);
     become_expendable();
-    allowance_set(memory);
+    memory_budget_set(memory);
     image_lookup_run(&lookup);
     _exit(0);
 }

@@ -17,7 +17,7 @@ struct worker {
     struct answer answer; /* the reading end; poll its fd */
 };
 
-/* Returns 0 or an errno. `memory` is its allowance in bytes. */
+/* Returns 0 or an errno. `memory` is its budget in bytes. */
 int worker_start(struct worker *worker, const struct image_lookup *lookup, uint64_t memory);
 
 /* Kills and reaps the process, if there is one. */

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "backtracer/symbols/elf/reader.h"
+#include "backtracer/symbols/bytes/reader.h"
 
 enum {
     INFLATER_WINDOW_SIZE = 64 << 10 /* windows start at its multiples */

@@ -1,4 +1,4 @@
-#include "backtracer/symbols/cache/cache_writer.h"
+#include "backtracer/symbols/index/cache_writer.h"
 
 #include <bsd/string.h>
 #include <errno.h>
@@ -7,9 +7,9 @@
 #include "backtracer/base/alloc.h"
 #include "backtracer/symbols/cache/cache_format.h"
 #include "backtracer/symbols/cache/checked_map.h"
-#include "backtracer/symbols/dwarf/shortcut.h"
+#include "backtracer/symbols/dwarf/range_table.h"
 #include "backtracer/symbols/dwarf/split_unit.h"
-#include "backtracer/symbols/elf/elf_copy.h"
+#include "backtracer/symbols/index/elf_copy.h"
 
 struct writer {
     FILE *output;
@@ -44,7 +44,7 @@ static void add_table(struct writer *writer, enum cache_role role, const struct 
 }
 
 /* Reads the debug file's copy, the only member so far: the original would be inflated whole. */
-static void add_shortcuts(struct writer *writer)
+static void add_range_tables(struct writer *writer)
 {
     if (writer->problem)
         return;
@@ -61,7 +61,7 @@ static void add_shortcuts(struct writer *writer)
     }
     AUTO_BUFFER struct buffer branches = {0};
     AUTO_BUFFER struct buffer sequences = {0};
-    shortcut_make_tables(&copy, &branches, &sequences);
+    range_table_make_both(&copy, &branches, &sequences);
     add_table(writer, CACHE_BRANCHES, &branches);
     add_table(writer, CACHE_SEQUENCES, &sequences);
 }
@@ -70,12 +70,10 @@ static void add_shortcuts(struct writer *writer)
 static void add_split_files(struct writer *writer, const struct debug_search *search,
                             const struct elf_file *debug_file)
 {
-    struct section sections[SECTION_COUNT];
-    dwarf_sections_open(sections, debug_file, "");
-    if (!sections[SECTION_ADDR].size)
+    struct dwarf_file *file = dwarf_file_open(debug_file);
+    if (!file->sections[SECTION_ADDR].size)
         return; /* where skeletons keep their addresses */
 
-    struct dwarf_file *file = dwarf_file_create(sections);
     struct split_units units = {.search = search};
     for (size_t i = 0; !writer->problem && unit_map_reach(&file->map, i); i++) {
         struct scope_tree tree = {0};
@@ -112,7 +110,7 @@ char *cache_writer_run(FILE *output, const struct debug_search *search,
     struct writer writer = {output};
     fwrite(&(struct cache_header){0}, sizeof(struct cache_header), 1, output);
     add_member(&writer, CACHE_DEBUG_FILE, 0, debug_file);
-    add_shortcuts(&writer);
+    add_range_tables(&writer);
     struct elf_file shared = {0};
     if (debug_search_shared(search, debug_file, &shared))
         add_member(&writer, CACHE_SHARED_FILE, 0, &shared);

@@ -12,10 +12,10 @@
 #include <stdint.h>
 
 /* Until this is called, and with UINT64_MAX, there is no limit. */
-void allowance_set(uint64_t bytes);
+void memory_budget_set(uint64_t bytes);
 
 /* Zeroed address space that costs nothing until it is written. It is never released. */
-void *allowance_reserve(size_t size);
+void *memory_budget_reserve(size_t size);
 
 /* Call before writing to `size` more bytes of reserved space. */
-void allowance_spend(uint64_t size);
+void memory_budget_spend(uint64_t size);

@@ -1,4 +1,4 @@
-#include "backtracer/symbols/find/debug_crawl.h"
+#include "backtracer/symbols/find/directory_walk.h"
 
 #include <dirent.h>
 #include <string.h>
@@ -16,7 +16,7 @@ struct folder {
     struct folder *next; /* in the queue */
 };
 
-struct crawl {
+struct walk {
     bool (*is_wanted)(const char *path, void *argument);
     void *argument;
     struct folder *last;
@@ -36,38 +36,38 @@ static bool is_worth_a_look(const char *name)
     return true;
 }
 
-static void enqueue(struct crawl *crawl, const struct folder *parent, const char *path,
+static void enqueue(struct walk *walk, const struct folder *parent, const char *path,
                     const struct stat *status)
 {
-    if (status->st_dev == crawl->system_directory.st_dev &&
-        status->st_ino == crawl->system_directory.st_ino)
+    if (status->st_dev == walk->system_directory.st_dev &&
+        status->st_ino == walk->system_directory.st_ino)
         return;
     for (const struct folder *above = parent; above; above = above->parent) {
         if (above->device == status->st_dev && above->inode == status->st_ino)
             return;
     }
     int depth = parent ? parent->depth + 1 : 0;
-    if (depth > CRAWL_DEPTH_MAX) {
-        crawl->is_cut_short = true;
+    if (depth > WALK_DEPTH_MAX) {
+        walk->is_cut_short = true;
         return;
     }
-    struct folder *folder = arena_alloc(&crawl->arena, sizeof *folder);
-    *folder = (struct folder){arena_string(&crawl->arena, path), status->st_dev, status->st_ino,
+    struct folder *folder = arena_alloc(&walk->arena, sizeof *folder);
+    *folder = (struct folder){arena_string(&walk->arena, path), status->st_dev, status->st_ino,
                               depth, parent};
-    crawl->last = crawl->last->next = folder;
+    walk->last = walk->last->next = folder;
 }
 
-static bool visit(struct crawl *crawl, const struct folder *parent, const char *path)
+static bool visit(struct walk *walk, const struct folder *parent, const char *path)
 {
     struct stat status;
     if (stat(path, &status) != 0)
         return false;
     if (S_ISDIR(status.st_mode))
-        enqueue(crawl, parent, path, &status);
-    return S_ISREG(status.st_mode) && crawl->is_wanted(path, crawl->argument);
+        enqueue(walk, parent, path, &status);
+    return S_ISREG(status.st_mode) && walk->is_wanted(path, walk->argument);
 }
 
-static bool search_folder(struct crawl *crawl, const struct folder *folder)
+static bool search_folder(struct walk *walk, const struct folder *folder)
 {
     DIR *listing = opendir(folder->path);
     if (!listing)
@@ -76,29 +76,30 @@ static bool search_folder(struct crawl *crawl, const struct folder *folder)
     for (const struct dirent *entry; !found && (entry = readdir(listing));) {
         if (!is_worth_a_look(entry->d_name))
             continue;
-        if (++crawl->entries > CRAWL_ENTRIES_MAX) {
-            crawl->is_cut_short = true;
+        if (++walk->entries > WALK_ENTRIES_MAX) {
+            walk->is_cut_short = true;
             break;
         }
         AUTO_FREE char *path = alloc_format("%s/%s", folder->path, entry->d_name);
-        found = visit(crawl, folder, path);
+        found = visit(walk, folder, path);
     }
     closedir(listing);
     return found;
 }
 
-enum crawl_outcome debug_crawl(const char *directory,
-                               bool (*is_wanted)(const char *path, void *argument), void *argument)
+enum walk_outcome directory_walk(const char *directory,
+                                 bool (*is_wanted)(const char *path, void *argument),
+                                 void *argument)
 {
     struct folder head = {0};
-    struct crawl crawl = {is_wanted, argument, .last = &head};
-    stat("/usr/lib/debug", &crawl.system_directory);
-    bool found = visit(&crawl, NULL, directory);
+    struct walk walk = {is_wanted, argument, .last = &head};
+    stat("/usr/lib/debug", &walk.system_directory);
+    bool found = visit(&walk, NULL, directory);
     for (const struct folder *folder = head.next;
-         folder && !found && crawl.entries <= CRAWL_ENTRIES_MAX; folder = folder->next)
-        found = search_folder(&crawl, folder);
-    arena_deinit(&crawl.arena);
+         folder && !found && walk.entries <= WALK_ENTRIES_MAX; folder = folder->next)
+        found = search_folder(&walk, folder);
+    arena_deinit(&walk.arena);
     if (found)
-        return CRAWL_FOUND;
-    return crawl.is_cut_short ? CRAWL_CUT_SHORT : CRAWL_NOT_FOUND;
+        return WALK_FOUND;
+    return walk.is_cut_short ? WALK_CUT_SHORT : WALK_NOT_FOUND;
 }

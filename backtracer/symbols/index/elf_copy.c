@@ -1,4 +1,4 @@
-#include "backtracer/symbols/elf/elf_copy.h"
+#include "backtracer/symbols/index/elf_copy.h"
 
 #include "backtracer/base/alloc.h"
 #include "backtracer/base/buffer.h"

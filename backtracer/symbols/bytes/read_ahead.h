@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "backtracer/symbols/elf/reader.h"
+#include "backtracer/symbols/bytes/reader.h"
 
 enum {
     READ_AHEAD_PIECE_SIZE = 512 << 10

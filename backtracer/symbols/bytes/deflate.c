@@ -1,4 +1,4 @@
-#include "backtracer/symbols/elf/deflate.h"
+#include "backtracer/symbols/bytes/deflate.h"
 
 #include <isa-l/crc.h>
 #include <isa-l/igzip_lib.h>

@@ -1,4 +1,4 @@
-#include "backtracer/symbols/elf/allowance.h"
+#include "backtracer/symbols/bytes/memory_budget.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -23,14 +23,14 @@ static struct {
     uint64_t left;   /* for the heap's growth and further spending together */
     uint64_t exempt; /* what RLIMIT_DATA counts and we do not: inherited and reserved space */
     int statm;       /* -1 if the heap cannot be measured, and so is not limited */
-} allowance;
+} budget;
 
 /* The bytes that count against RLIMIT_DATA, and the stack. */
 static uint64_t data_size(void)
 {
     char text[160] = "";
     uint64_t pages = 0;
-    if (pread(allowance.statm, text, sizeof text - 1, 0) > 0)
+    if (pread(budget.statm, text, sizeof text - 1, 0) > 0)
         sscanf(text, "%*s %*s %*s %*s %*s %" SCNu64, &pages);
     return pages * (uint64_t)getpagesize();
 }
@@ -38,26 +38,26 @@ static uint64_t data_size(void)
 static void limit_heap(void)
 {
     struct rlimit limit;
-    if (!allowance.limited || allowance.statm < 0 || getrlimit(RLIMIT_DATA, &limit) != 0)
+    if (!budget.limited || budget.statm < 0 || getrlimit(RLIMIT_DATA, &limit) != 0)
         return;
-    limit.rlim_cur = MIN(allowance.exempt + allowance.left, limit.rlim_max);
+    limit.rlim_cur = MIN(budget.exempt + budget.left, limit.rlim_max);
     setrlimit(RLIMIT_DATA, &limit);
 }
 
-void allowance_set(uint64_t bytes)
+void memory_budget_set(uint64_t bytes)
 {
-    allowance.limited = bytes <= INT64_MAX;
-    if (!allowance.limited)
+    budget.limited = bytes <= INT64_MAX;
+    if (!budget.limited)
         return;
-    allowance.left = bytes;
-    allowance.statm = LIMIT_HEAP ? open("/proc/self/statm", O_RDONLY | O_CLOEXEC) : -1;
-    allowance.exempt = data_size();
+    budget.left = bytes;
+    budget.statm = LIMIT_HEAP ? open("/proc/self/statm", O_RDONLY | O_CLOEXEC) : -1;
+    budget.exempt = data_size();
     limit_heap();
 }
 
-void *allowance_reserve(size_t size)
+void *memory_budget_reserve(size_t size)
 {
-    allowance.exempt += size;
+    budget.exempt += size;
     limit_heap();
     int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
     void *space = mmap(NULL, size, PROT_READ | PROT_WRITE, flags, -1, 0);
@@ -68,13 +68,13 @@ void *allowance_reserve(size_t size)
     return space;
 }
 
-void allowance_spend(uint64_t size)
+void memory_budget_spend(uint64_t size)
 {
-    if (!allowance.limited)
+    if (!budget.limited)
         return;
-    uint64_t heap = MAX(data_size(), allowance.exempt) - allowance.exempt;
-    if (heap + size > allowance.left)
+    uint64_t heap = MAX(data_size(), budget.exempt) - budget.exempt;
+    if (heap + size > budget.left)
         guard_abandon(GUARD_OUT_OF_MEMORY);
-    allowance.left -= size;
+    budget.left -= size;
     limit_heap();
 }

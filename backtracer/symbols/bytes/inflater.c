@@ -1,4 +1,4 @@
-#include "backtracer/symbols/elf/inflater.h"
+#include "backtracer/symbols/bytes/inflater.h"
 
 #include <sys/mman.h>
 #include <zstd.h>
@@ -6,8 +6,8 @@
 
 #include "backtracer/base/alloc.h"
 #include "backtracer/base/guard.h"
-#include "backtracer/symbols/elf/deflate.h"
-#include "backtracer/symbols/elf/read_ahead.h"
+#include "backtracer/symbols/bytes/deflate.h"
+#include "backtracer/symbols/bytes/read_ahead.h"
 
 enum {
     DROP_SIZE = 1 << 20,         /* a multiple of every page size */

@@ -1,4 +1,4 @@
-#include "backtracer/symbols/elf/read_ahead.h"
+#include "backtracer/symbols/bytes/read_ahead.h"
 
 #include <errno.h>
 #include <pthread.h>

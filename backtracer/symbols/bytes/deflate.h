@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "backtracer/symbols/elf/reader.h"
+#include "backtracer/symbols/bytes/reader.h"
 
 struct deflate_stream;
 

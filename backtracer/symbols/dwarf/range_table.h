@@ -2,7 +2,7 @@
  * Tables in a cache entry that say which parts of a unit can hold an address.
  *
  * A big unit has megabytes of DIEs and line program, and an address needs one child of its root and
- * one sequence of its lines. A shortcut answers nothing itself: it lets the usual readers skip the
+ * one sequence of its lines. A table holds no names or lines: it lets the usual readers skip the
  * parts in which they would find nothing. A unit that a table does not list is read whole.
  */
 #pragma once
@@ -11,7 +11,7 @@
 #include "backtracer/symbols/dwarf/line_table.h"
 
 /* A table is an array of these, in the order of units and then of parts. The layout is released. */
-struct shortcut {
+struct range_row {
     uint64_t unit_offset;
     uint64_t start, end; /* addresses; a part may have several such ranges */
     uint64_t offset;     /* of a DIE in .debug_info, or of a sequence in its line program */
@@ -19,14 +19,14 @@ struct shortcut {
 };
 
 /* Gives the DIEs of a unit that may hold one of `addresses`. False if the unit is not listed. */
-bool shortcut_find_branches(struct reader table, uint64_t unit_offset,
-                            const struct address_list *addresses, struct wish_list *branches);
+bool range_table_find_branches(struct reader table, uint64_t unit_offset,
+                               const struct address_list *addresses, struct offset_list *branches);
 
 /* Does what line_table_locate does. */
-bool shortcut_locate_lines(struct reader table, uint64_t unit_offset,
-                           const struct line_table *lines, const struct address_list *addresses,
-                           struct line_position *positions);
+bool range_table_locate_lines(struct reader table, uint64_t unit_offset,
+                              const struct line_table *lines, const struct address_list *addresses,
+                              struct line_position *positions);
 
 /* Makes both tables. A unit with any flaw is left out, so that a lookup meets the flaw too. */
-void shortcut_make_tables(const struct elf_file *debug_file, struct buffer *branches,
-                          struct buffer *sequences);
+void range_table_make_both(const struct elf_file *debug_file, struct buffer *branches,
+                           struct buffer *sequences);
