@@ -2,8 +2,8 @@
 
 #include "backtracer/arch/arch.h"
 #include "backtracer/inspect/disclosure.h"
+#include "backtracer/inspect/heap/graph/reader.h"
 #include "backtracer/inspect/heap/graph_json.h"
-#include "backtracer/inspect/heap/reader.h"
 #include "backtracer/inspect/heap/summary.h"
 
 enum {

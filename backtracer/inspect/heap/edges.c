@@ -1,7 +1,7 @@
 #include "backtracer/inspect/heap/edges.h"
 
 #include "backtracer/base/alloc.h"
-#include "backtracer/inspect/heap/reader.h"
+#include "backtracer/inspect/heap/graph/reader.h"
 #include "backtracer/target/rtti.h"
 
 enum {

@@ -2,7 +2,7 @@
  * numbers. */
 #pragma once
 
-#include "backtracer/inspect/heap/heap.h"
+#include "backtracer/inspect/heap/graph/graph.h"
 
 /* Also gives each object the C++ type that its first word shows. */
 void edges_scan_objects(struct heap *heap);

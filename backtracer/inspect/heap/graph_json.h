@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backtracer/base/json/writer.h"
-#include "backtracer/inspect/heap/heap.h"
+#include "backtracer/inspect/heap/graph/graph.h"
 
 /* The `objects`, `edges` and `roots` of the report. `flush` is called every so often. */
 void graph_json_write(const struct heap *heap, struct json_writer *json, void (*flush)(void *),

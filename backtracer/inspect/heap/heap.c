@@ -1,18 +1,51 @@
 #include "backtracer/inspect/heap/heap.h"
 
-#include "backtracer/base/alloc.h"
-#include "backtracer/inspect/heap/edges.h"
-#include "backtracer/inspect/heap/glibc.h"
-#include "backtracer/inspect/heap/reader.h"
-#include "backtracer/inspect/heap/roots.h"
+#include <string.h>
 
-enum {
-    GRANULE_SIZE = 512,
-    /* With what the analysis will need. */
-    COST_PER_OBJECT = 64,
-    COST_PER_EDGE = 12,
-    COST_PER_ROOT = 256,
+#include "backtracer/inspect/heap/edges.h"
+#include "backtracer/inspect/heap/glibc/glibc.h"
+#include "backtracer/inspect/heap/graph/reader.h"
+#include "backtracer/inspect/heap/roots.h"
+#include "backtracer/target/image_exports.h"
+
+/* The first that is loaded wins, so one that replaces libc's malloc goes before it. */
+static const struct allocator {
+    bool (*is_in)(const struct image *image);
+    /* Adds the segments and their live objects, indexed. False after heap_refuse(). */
+    bool (*walk)(struct heap *heap, const struct image *image);
+} allocators[] = {
+    {glibc_is_in, glibc_walk},
 };
+
+static bool find_objects(struct heap *heap)
+{
+    struct process *process = &heap->capture->process;
+    if (!process->map.count)
+        return heap_refuse(heap, "there is no memory map");
+    process_find_all_images(process);
+    size_t chosen = COUNT_OF(allocators);
+    const struct image *provider = NULL;
+    for (size_t i = 0; i < process->image_count; i++) {
+        const struct image *image = process->images[i];
+        size_t row = 0;
+        while (row < COUNT_OF(allocators) && !allocators[row].is_in(image))
+            row++;
+        if (row == COUNT_OF(allocators) &&
+            strncmp(basename(image->path), "ld-linux", strlen("ld-linux")) != 0 &&
+            image_exports_find(image, process->memory, "malloc"))
+            return heap_refuse(heap, "malloc comes from %s, and only glibc's is understood",
+                               image->path);
+        if (row < COUNT_OF(allocators) && row <= chosen) {
+            chosen = row;
+            provider = image;
+        }
+    }
+    if (!provider)
+        return heap_refuse(heap, "the process is linked statically or has another libc, and only "
+                                 "the malloc of a shared glibc is understood");
+    roots_find_ended_threads(heap);
+    return allocators[chosen].walk(heap, provider);
+}
 
 /* What they did before this moment does no harm, once nothing from then is remembered. */
 static void look_at_sleepers(struct capture *capture)
@@ -47,188 +80,12 @@ bool heap_read(struct heap *heap)
 {
     look_at_sleepers(heap->capture);
     heap->reader = heap_reader_create(heap->capture->process.target);
-    struct glibc glibc;
-    if (!glibc_find_arenas(heap, &glibc))
+    if (!find_objects(heap))
         return false;
-    roots_find_ended_threads(heap);
-    glibc_walk(heap, &glibc);
     edges_scan_objects(heap);
-    roots_scan(heap, &glibc);
+    roots_scan(heap);
     check_unstopped(heap);
     heap_reader_destroy(heap->reader);
     heap->reader = NULL;
     return true;
-}
-
-void heap_deinit(struct heap *heap)
-{
-    heap_reader_destroy(heap->reader);
-    for (size_t i = 0; i < heap->segment_count; i++)
-        free(heap->segments[i].index);
-    free(heap->segments);
-    free(heap->objects);
-    free(heap->roots);
-    free(heap->first_edge);
-    free(heap->edges);
-    free(heap->types);
-    arena_deinit(&heap->arena);
-}
-
-void heap_add_segment(struct heap *heap, struct heap_segment segment)
-{
-    heap->segments = alloc_grow(heap->segments, &heap->segment_capacity, heap->segment_count + 1,
-                                sizeof segment);
-    heap->segments[heap->segment_count++] = segment;
-}
-
-static int compare_segments(const void *left, const void *right)
-{
-    return COMPARE(((const struct heap_segment *)left)->start,
-                   ((const struct heap_segment *)right)->start);
-}
-
-/* A corrupt heap can claim the same memory twice. */
-void heap_sort_segments(struct heap *heap)
-{
-    if (!heap->segments)
-        return;
-    qsort(heap->segments, heap->segment_count, sizeof *heap->segments, compare_segments);
-    size_t kept = 0;
-    for (size_t i = 0; i < heap->segment_count; i++) {
-        if (!kept || heap->segments[i].start >= heap->segments[kept - 1].end)
-            heap->segments[kept++] = heap->segments[i];
-    }
-    heap->segment_count = kept;
-}
-
-const struct heap_segment *heap_segment_among(const struct heap_segment *sorted, size_t count,
-                                              uint64_t address)
-{
-    for (size_t low = 0, high = count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (address < sorted[middle].start)
-            high = middle;
-        else if (address >= sorted[middle].end)
-            low = middle + 1;
-        else
-            return &sorted[middle];
-    }
-    return NULL;
-}
-
-const struct heap_segment *heap_segment_at(const struct heap *heap, uint64_t address)
-{
-    return heap_segment_among(heap->segments, heap->segment_count, address);
-}
-
-struct heap_object *heap_add_object(struct heap *heap, uint64_t address, uint64_t size)
-{
-    heap->objects = alloc_grow(heap->objects, &heap->object_capacity, heap->object_count + 1,
-                               sizeof *heap->objects);
-    struct heap_object *object = &heap->objects[heap->object_count++];
-    *object = (struct heap_object){address, (uint32_t)MIN(size / sizeof(uint64_t), UINT32_MAX)};
-    return object;
-}
-
-static uint64_t end_of(const struct heap_object *object)
-{
-    return object->address + object->words * sizeof(uint64_t);
-}
-
-static void index_segment(const struct heap *heap, struct heap_segment *segment)
-{
-    size_t granules = (segment->end - segment->start) / GRANULE_SIZE + 1;
-    if (!segment->index)
-        segment->index = alloc_zeroed(granules, sizeof *segment->index);
-    uint32_t object = segment->first_object;
-    for (size_t i = 0; i < granules; i++) {
-        while (object < segment->end_object &&
-               end_of(&heap->objects[object]) <= segment->start + i * GRANULE_SIZE)
-            object++;
-        segment->index[i] = object;
-    }
-}
-
-void heap_index_objects(struct heap *heap)
-{
-    uint32_t kept = 0;
-    for (struct heap_segment *at = heap->segments; at < heap->segments + heap->segment_count;
-         at++) {
-        uint32_t first = kept;
-        for (uint32_t i = at->first_object; i < at->end_object; i++) {
-            if (heap->objects[i].words)
-                heap->objects[kept++] = heap->objects[i];
-        }
-        at->first_object = first;
-        at->end_object = kept;
-        if (kept - first > 1 || at->index)
-            index_segment(heap, at);
-    }
-    heap->object_count = kept;
-}
-
-uint32_t heap_find(const struct heap *heap, uint64_t address)
-{
-    const struct heap_segment *segment = heap_segment_at(heap, address);
-    if (!segment)
-        return NO_NODE;
-    uint32_t object = segment->index ? segment->index[(address - segment->start) / GRANULE_SIZE]
-                                     : segment->first_object;
-    while (object < segment->end_object && end_of(&heap->objects[object]) <= address)
-        object++;
-    return object < segment->end_object && heap->objects[object].address <= address ? object
-                                                                                    : NO_NODE;
-}
-
-void heap_prefetch(const struct heap *heap, uint64_t soon, uint64_t later)
-{
-    const struct heap_segment *segment = heap_segment_at(heap, later);
-    if (segment && segment->index)
-        __builtin_prefetch(&segment->index[(later - segment->start) / GRANULE_SIZE]);
-    segment = heap_segment_at(heap, soon);
-    if (segment && segment->index)
-        __builtin_prefetch(&heap->objects[segment->index[(soon - segment->start) / GRANULE_SIZE]] +
-                           2);
-}
-
-void heap_count_free(struct heap *heap, uint64_t address, uint64_t size)
-{
-    heap->free_bytes += size;
-    for (struct heap_watch *watch = heap->watches; watch < heap->watches + heap->watch_count;
-         watch++) {
-        if (watch->address - address < size) {
-            watch->block = address;
-            watch->block_size = size;
-        }
-    }
-}
-
-void heap_note_partial(struct heap *heap, const char *text)
-{
-    heap->is_partial = heap->capture->report->notes.incomplete = true;
-    notes_add(&heap->capture->report->notes, NOTE_HEAP_PARTIAL, "%s", text);
-}
-
-static uint64_t cost_of(const struct heap *heap)
-{
-    return heap->object_count * COST_PER_OBJECT + heap->edge_count * COST_PER_EDGE +
-           heap->root_count * COST_PER_ROOT;
-}
-
-bool heap_may_go_on(struct heap *heap, const char *activity, size_t done, size_t total)
-{
-    if (heap->progress)
-        heap->progress(heap->progress_argument, activity, done, total);
-    const char *shortage = NULL;
-    if (heap->object_count >= HEAP_OBJECTS_MAX || heap->edge_count >= HEAP_EDGES_MAX)
-        shortage = "the limit of 50 million objects or 400 million pointers was reached";
-    else if (cost_of(heap) > heap->memory_budget)
-        shortage = "it would take more than max-memory allows";
-    else if (deadline_passed(heap->deadline))
-        shortage = "time ran out";
-    if (shortage && !heap->was_cut_short)
-        heap_note_partial(
-            heap, arena_format(&heap->arena, "the heap was read only in part: %s", shortage));
-    heap->was_cut_short |= shortage != NULL;
-    return !shortage;
 }

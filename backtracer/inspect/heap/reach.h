@@ -1,7 +1,7 @@
 /* Which objects the roots reach, by which shortest path, and which other nodes they depend on. */
 #pragma once
 
-#include "backtracer/inspect/heap/heap.h"
+#include "backtracer/inspect/heap/graph/graph.h"
 
 /* Each array is by node. */
 struct reach {

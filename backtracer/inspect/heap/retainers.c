@@ -38,8 +38,8 @@ static bool is_inner_link(const struct heap *heap, const struct reach *reach, ui
 }
 
 /* Small items of one container, or the same field of two like objects. */
-static bool are_twins(const struct heap *heap, const struct reach *reach, uint32_t one,
-                      uint32_t other)
+static bool are_duplicates(const struct heap *heap, const struct reach *reach, uint32_t one,
+                           uint32_t other)
 {
     const uint64_t *bytes = reach->retained_bytes;
     uint32_t above = reach->dominator[one];
@@ -50,13 +50,13 @@ static bool are_twins(const struct heap *heap, const struct reach *reach, uint32
     return are_alike(heap, above, reach->dominator[other]);
 }
 
-/* The heaviest of twins stands for them all. */
+/* The heaviest of duplicates stands for them all. */
 static void offer(const struct heap *heap, const struct reach *reach, struct ranking *ranking,
                   struct ranked entry)
 {
     struct ranking kept = {0};
     for (const struct ranked *at = ranking->entries; at < ranking->entries + ranking->count; at++) {
-        if (!are_twins(heap, reach, entry.node, at->node))
+        if (!are_duplicates(heap, reach, entry.node, at->node))
             ranking_offer(&kept, *at);
         else if (at->bytes >= entry.bytes)
             return;

@@ -13,15 +13,9 @@ enum {
     RED_ZONE = 128
 };
 
-/* Memory that the scan of the remaining mappings must pass over. */
-struct range {
-    uint64_t start;
-    uint64_t end;
-};
-
 struct scan {
     struct heap *heap;
-    struct range *covered;
+    struct heap_range *covered; /* what the scan of the remaining mappings must pass over */
     size_t covered_count, covered_capacity;
 };
 
@@ -29,7 +23,7 @@ static void cover(struct scan *scan, uint64_t start, uint64_t end)
 {
     scan->covered = alloc_grow(scan->covered, &scan->covered_capacity, scan->covered_count + 1,
                                sizeof *scan->covered);
-    scan->covered[scan->covered_count++] = (struct range){start, end};
+    scan->covered[scan->covered_count++] = (struct heap_range){start, end};
 }
 
 /* Makes a root of the edges from `first_edge` on, if there are any. */
@@ -44,7 +38,7 @@ static void add_root(struct heap *heap, size_t first_edge, struct heap_root root
     heap->roots[heap->root_count++] = root;
 }
 
-static void scan_thread_range(struct scan *scan, struct range range, enum root_kind kind,
+static void scan_thread_range(struct scan *scan, struct heap_range range, enum root_kind kind,
                               int32_t tid)
 {
     struct heap *heap = scan->heap;
@@ -60,7 +54,8 @@ static void scan_thread(struct scan *scan, const struct wire_thread *record)
     struct process *process = &heap->capture->process;
     struct wire_span storage = tls_static_span(process->memory, record->thread_pointer);
     if (record->thread_pointer && !heap_segment_at(heap, record->thread_pointer))
-        scan_thread_range(scan, (struct range){storage.address, storage.address + storage.size},
+        scan_thread_range(scan,
+                          (struct heap_range){storage.address, storage.address + storage.size},
                           ROOT_TLS, record->tid);
 
     /* A stack that came from malloc is scanned as the object that it is. */
@@ -72,9 +67,9 @@ static void scan_thread(struct scan *scan, const struct wire_thread *record)
         bool holds_storage = storage.address > sp && storage.address < stack->end;
         uint64_t start = MAX(stack->start, sp - RED_ZONE);
         if (holds_storage || strcmp(stack->path, "[stack]") == 0) {
-            scan_thread_range(scan,
-                              (struct range){start, holds_storage ? storage.address : stack->end},
-                              ROOT_STACK, record->tid);
+            scan_thread_range(
+                scan, (struct heap_range){start, holds_storage ? storage.address : stack->end},
+                ROOT_STACK, record->tid);
             /* Below the stack pointer lie dead frames, if the mapping is all stack. */
             if (!holds_storage || (index && stack[-1].end == stack->start && !stack[-1].readable))
                 cover(scan, stack->start, start);
@@ -198,7 +193,8 @@ static void scan_uncovered(struct heap *heap, const struct mapping *mapping, uin
 
 static int compare_ranges(const void *left, const void *right)
 {
-    return COMPARE(((const struct range *)left)->start, ((const struct range *)right)->start);
+    return COMPARE(((const struct heap_range *)left)->start,
+                   ((const struct heap_range *)right)->start);
 }
 
 static void scan_the_rest(struct scan *scan)
@@ -206,7 +202,7 @@ static void scan_the_rest(struct scan *scan)
     const struct memory_map *map = &scan->heap->capture->process.map;
     cover(scan, UINT64_MAX, UINT64_MAX);
     qsort(scan->covered, scan->covered_count, sizeof *scan->covered, compare_ranges);
-    const struct range *next = scan->covered;
+    const struct heap_range *next = scan->covered;
     uint64_t at = 0;
     for (const struct mapping *mapping = map->mappings; mapping < map->mappings + map->count;
          mapping++) {
@@ -235,7 +231,7 @@ static void cover_hook(struct scan *scan)
     }
 }
 
-void roots_scan(struct heap *heap, const struct glibc *glibc)
+void roots_scan(struct heap *heap)
 {
     struct capture *capture = heap->capture;
     struct scan scan = {heap};
@@ -250,9 +246,8 @@ void roots_scan(struct heap *heap, const struct glibc *glibc)
         cover(&scan, stack.address, MAX(block.address, stack.address));
         cover(&scan, MIN(block.address + block.size, end), end);
     }
-    /* malloc's pointers to the headers of free chunks lie inside the objects before those. */
-    for (size_t i = 0; i < heap->arena_count; i++)
-        cover(&scan, glibc->arenas[i], glibc->arenas[i] + glibc_arena_size(glibc));
+    for (size_t i = 0; i < heap->bookkeeping_count; i++)
+        cover(&scan, heap->bookkeeping[i].start, heap->bookkeeping[i].end);
     for (size_t i = 0; i < heap->segment_count; i++)
         cover(&scan, heap->segments[i].start, heap->segments[i].end);
     cover_hook(&scan);

@@ -5,12 +5,12 @@
  */
 #pragma once
 
-#include "backtracer/inspect/heap/glibc.h"
+#include "backtracer/inspect/heap/graph/graph.h"
 
 void roots_find_ended_threads(struct heap *heap);
 
 /* Adds them after the objects, and ends the last node's edges. */
-void roots_scan(struct heap *heap, const struct glibc *glibc);
+void roots_scan(struct heap *heap);
 
 /* Such as "orders" or "stack of thread 7". */
 void roots_add_name(struct buffer *into, const struct heap_root *root);

@@ -1,4 +1,4 @@
-#include "backtracer/inspect/heap/reader.h"
+#include "backtracer/inspect/heap/graph/reader.h"
 
 #include <string.h>
 

@@ -1,10 +1,7 @@
-/*
- * glibc's malloc, from 2.32 to 2.43 on 64-bit CPUs, read without its debug symbols. Every structure
- * is checked before it is believed, and a layout that we do not know gets a note and no graph.
- */
+/* malloc's structures, and the steps of the walk that read them. */
 #pragma once
 
-#include "backtracer/inspect/heap/heap.h"
+#include "backtracer/inspect/heap/glibc/glibc.h"
 
 enum {
     GLIBC_ARENAS_MAX = 4096,
@@ -64,9 +61,6 @@ struct glibc {
     uint64_t *arenas;              /* the main one first; as many as the heap's arena_count */
 };
 
-/* The size of an arena's record in the process. */
-uint64_t glibc_arena_size(const struct glibc *glibc);
-
 /* False if there is no arena at `address`. */
 bool glibc_read_arena(struct heap *heap, const struct glibc *glibc, uint64_t address,
                       struct malloc_state *state);
@@ -76,9 +70,6 @@ bool glibc_find_arenas(struct heap *heap, struct glibc *glibc);
 
 /* Adds a segment for each chunk that is a mapping of its own. */
 void glibc_find_mapped_chunks(struct heap *heap, const struct glibc *glibc);
-
-/* Adds those, and then the live objects of every segment. */
-void glibc_walk(struct heap *heap, const struct glibc *glibc);
 
 /* Takes out the chunks that only look live: those in a fastbin or in a thread's cache. */
 void glibc_remove_cached(struct heap *heap, const struct glibc *glibc);

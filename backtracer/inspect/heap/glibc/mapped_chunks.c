@@ -1,9 +1,9 @@
 /* Large chunks are mappings of their own. malloc keeps no list of them, only a count and a sum. */
-#include "backtracer/inspect/heap/glibc.h"
+#include "backtracer/inspect/heap/glibc/internals.h"
 
 #include <string.h>
 
-#include "backtracer/inspect/heap/reader.h"
+#include "backtracer/inspect/heap/graph/reader.h"
 
 enum {
     WORD = sizeof(uint64_t),

@@ -1,5 +1,5 @@
 /* A chunk in a fastbin or a thread's cache is free, yet its neighbour calls it live. */
-#include "backtracer/inspect/heap/glibc.h"
+#include "backtracer/inspect/heap/glibc/internals.h"
 
 #include "backtracer/target/tls.h"
 
@@ -19,7 +19,7 @@ struct sizes {
     uint64_t least, most;
 };
 
-struct sweep {
+struct list_walk {
     struct heap *heap;
     const struct glibc_layout *layout;
     struct page_cache *memory;
@@ -51,12 +51,12 @@ static struct heap_object *object_of_size(struct heap *heap, uint64_t address, s
 }
 
 /* A list may lead through chunks that the walk did not get to, and back to those that it did. */
-static bool is_unwalked_chunk(struct sweep *sweep, uint64_t address, struct sizes sizes)
+static bool is_unwalked_chunk(struct list_walk *walk, uint64_t address, struct sizes sizes)
 {
     uint64_t header;
-    return sweep->heap->is_partial && sweep->unwalked_count < UNWALKED_MAX &&
-           page_cache_read_word(sweep->memory, address - WORD, &header) &&
-           is_among(chunk_size(header), sizes) && ++sweep->unwalked_count;
+    return walk->heap->is_partial && walk->unwalked_count < UNWALKED_MAX &&
+           page_cache_read_word(walk->memory, address - WORD, &header) &&
+           is_among(chunk_size(header), sizes) && ++walk->unwalked_count;
 }
 
 static void note_broken_list(struct heap *heap, uint64_t block)
@@ -75,85 +75,84 @@ static void note_broken_list(struct heap *heap, uint64_t block)
 }
 
 /* `lead` is from what a link points at to the object. A chunk that is taken out ends any cycle. */
-static void remove_list(struct sweep *sweep, uint64_t link, uint64_t lead, size_t bin)
+static void remove_list(struct list_walk *walk, uint64_t link, uint64_t lead, size_t bin)
 {
     for (uint64_t address, previous = 0; link; previous = address) {
         address = link + lead;
-        struct heap_object *object = object_of_size(sweep->heap, address, sizes_of_bin(bin));
+        struct heap_object *object = object_of_size(walk->heap, address, sizes_of_bin(bin));
         if (object) {
-            heap_count_free(sweep->heap, address, object->words * WORD);
+            heap_count_free(walk->heap, address, object->words * WORD);
             object->words = 0;
-        } else if (!is_unwalked_chunk(sweep, address, sizes_of_bin(bin))) {
-            note_broken_list(sweep->heap, previous);
+        } else if (!is_unwalked_chunk(walk, address, sizes_of_bin(bin))) {
+            note_broken_list(walk->heap, previous);
             return;
         }
         uint64_t word;
         if (object && object->link)
             link = address + (uint64_t)((int64_t)object->link - 1) * CHUNK_HEADER_SIZE;
         else
-            link = page_cache_read_word(sweep->memory, address, &word) ? unmask_link(address, word)
-                                                                       : 0;
+            link =
+                page_cache_read_word(walk->memory, address, &word) ? unmask_link(address, word) : 0;
     }
 }
 
 /* A cache is a 16-bit count for each bin, and then a list for each. */
-static void remove_lists_of_cache(struct sweep *sweep, uint64_t cache)
+static void remove_lists_of_cache(struct list_walk *walk, uint64_t cache)
 {
-    uint64_t lists = cache + sweep->layout->cache_bins * sizeof(uint16_t);
-    for (size_t bin = 0; bin < sweep->layout->cache_bins; bin++) {
+    uint64_t lists = cache + walk->layout->cache_bins * sizeof(uint16_t);
+    for (size_t bin = 0; bin < walk->layout->cache_bins; bin++) {
         uint16_t count;
         uint64_t first;
-        if (page_cache_read(sweep->memory, cache + bin * sizeof count, &count, sizeof count) &&
-            (count || !sweep->layout->cache_counts_chunks) &&
-            page_cache_read_word(sweep->memory, lists + bin * WORD, &first))
-            remove_list(sweep, first, 0, bin);
+        if (page_cache_read(walk->memory, cache + bin * sizeof count, &count, sizeof count) &&
+            (count || !walk->layout->cache_counts_chunks) &&
+            page_cache_read_word(walk->memory, lists + bin * WORD, &first))
+            remove_list(walk, first, 0, bin);
     }
 }
 
 /* libc's thread-local variables have no symbols, but only one points at a block of this size. */
-static void remove_thread_cache(struct sweep *sweep, uint64_t variables, uint64_t size)
+static void remove_thread_cache(struct list_walk *walk, uint64_t variables, uint64_t size)
 {
     uint64_t least =
-        roundup(sweep->layout->cache_bins * (sizeof(uint16_t) + WORD) + WORD, SIZE_STEP);
+        roundup(walk->layout->cache_bins * (sizeof(uint16_t) + WORD) + WORD, SIZE_STEP);
     struct sizes sizes = {least, least + CACHE_SLACK};
     uint64_t word;
-    for (uint64_t at = 0; at < size && page_cache_read_word(sweep->memory, variables + at, &word);
+    for (uint64_t at = 0; at < size && page_cache_read_word(walk->memory, variables + at, &word);
          at += WORD) {
-        struct heap_object *object = object_of_size(sweep->heap, word, sizes);
-        if (!object && !is_unwalked_chunk(sweep, word, sizes))
+        struct heap_object *object = object_of_size(walk->heap, word, sizes);
+        if (!object && !is_unwalked_chunk(walk, word, sizes))
             continue;
         if (object)
             object->words = 0;
-        remove_lists_of_cache(sweep, word);
+        remove_lists_of_cache(walk, word);
         return;
     }
 }
 
-static void remove_thread_caches(struct sweep *sweep, const struct image *libc)
+static void remove_thread_caches(struct list_walk *walk, const struct image *libc)
 {
-    struct capture *capture = sweep->heap->capture;
+    struct capture *capture = walk->heap->capture;
     const Elf64_Phdr *variables = image_segment(libc, PT_TLS);
     uint64_t from_pointer;
-    if (!variables || !tls_libc_offset(libc, sweep->memory, &from_pointer))
+    if (!variables || !tls_libc_offset(libc, walk->memory, &from_pointer))
         return;
     uint64_t size = MIN(variables->p_memsz, TLS_SIZE_MAX);
     const struct wire_thread *record;
     for (size_t i = 0; (record = capture_record_at(capture, i)); i++)
-        remove_thread_cache(sweep, record->thread_pointer + from_pointer, size);
+        remove_thread_cache(walk, record->thread_pointer + from_pointer, size);
     /* A thread that ends gives its cache back, but one that a fork left behind could not. */
-    for (size_t i = 0; i < sweep->heap->ended_thread_count; i++)
-        remove_thread_cache(sweep, sweep->heap->ended_threads[i].thread_pointer + from_pointer,
-                            size);
+    for (size_t i = 0; i < walk->heap->ended_thread_count; i++)
+        remove_thread_cache(walk, walk->heap->ended_threads[i].thread_pointer + from_pointer, size);
 }
 
 void glibc_remove_cached(struct heap *heap, const struct glibc *glibc)
 {
-    struct sweep sweep = {heap, glibc->layout, heap->capture->process.memory};
-    remove_thread_caches(&sweep, glibc->image);
+    struct list_walk walk = {heap, glibc->layout, heap->capture->process.memory};
+    remove_thread_caches(&walk, glibc->image);
     for (size_t i = 0; i < heap->arena_count; i++) {
         struct malloc_state state = {0};
         glibc_read_arena(heap, glibc, glibc->arenas[i], &state);
         for (size_t bin = 0; bin < FASTBIN_COUNT; bin++)
-            remove_list(&sweep, state.fastbins[bin], CHUNK_HEADER_SIZE, bin);
+            remove_list(&walk, state.fastbins[bin], CHUNK_HEADER_SIZE, bin);
     }
 }

@@ -1,7 +1,7 @@
 /* Walks from chunk to chunk. A header has two sizes: a free predecessor's, and the chunk's own. */
-#include "backtracer/inspect/heap/glibc.h"
+#include "backtracer/inspect/heap/glibc/internals.h"
 
-#include "backtracer/inspect/heap/reader.h"
+#include "backtracer/inspect/heap/graph/reader.h"
 
 enum {
     WORD = sizeof(uint64_t),
@@ -115,8 +115,11 @@ static bool walk_segment(struct heap *heap, const struct heap_segment *segment)
     }
 }
 
-void glibc_walk(struct heap *heap, const struct glibc *glibc)
+bool glibc_walk(struct heap *heap, const struct image *image)
 {
+    struct glibc *glibc = &(struct glibc){image};
+    if (!glibc_find_arenas(heap, glibc))
+        return false;
     glibc_find_mapped_chunks(heap, glibc);
     /* As in an arena, an object has the first word of what follows its chunk. */
     uint64_t unused_tail = glibc->layout->mapped_tail ? glibc->layout->mapped_tail - WORD : 0;
@@ -133,4 +136,5 @@ void glibc_walk(struct heap *heap, const struct glibc *glibc)
     heap_index_objects(heap);
     glibc_remove_cached(heap, glibc);
     heap_index_objects(heap);
+    return true;
 }

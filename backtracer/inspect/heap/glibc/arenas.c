@@ -1,11 +1,10 @@
 /* Finds malloc's arenas, and the memory that each has cut into chunks. */
-#include "backtracer/inspect/heap/glibc.h"
+#include "backtracer/inspect/heap/glibc/internals.h"
 
 #include <stddef.h>
 #include <string.h>
 
 #include "backtracer/target/glibc_version.h"
-#include "backtracer/target/image_exports.h"
 
 enum {
     MINOR_FIRST = 32, /* from which free lists are masked */
@@ -31,34 +30,10 @@ struct heap_info {
     uint64_t size;
 };
 
-PRINTF_LIKE(2) static bool refuse(struct heap *heap, const char *format, ...)
+bool glibc_is_in(const struct image *image)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    const char *why = arena_vformat(&heap->arena, format, arguments);
-    va_end(arguments);
-    notes_add(&heap->capture->report->notes, NOTE_HEAP_UNKNOWN, "the heap cannot be read: %s", why);
-    return false;
-}
-
-static bool find_libc(struct heap *heap, struct glibc *glibc)
-{
-    struct process *process = &heap->capture->process;
-    if (!process->map.count)
-        return refuse(heap, "there is no memory map");
-    process_find_all_images(process);
-    for (size_t i = 0; i < process->image_count; i++) {
-        const struct image *image = process->images[i];
-        const char *name = basename(image->path);
-        if (strcmp(name, "libc.so.6") == 0 || strncmp(name, "libc-2.", strlen("libc-2.")) == 0)
-            glibc->image = image;
-        else if (strncmp(name, "ld-linux", strlen("ld-linux")) != 0 &&
-                 image_exports_find(image, process->memory, "malloc"))
-            return refuse(heap, "malloc comes from %s, and only glibc's is understood",
-                          image->path);
-    }
-    return glibc->image ||
-           refuse(heap, "the process does not use glibc, whose malloc alone is understood");
+    const char *name = basename(image->path);
+    return strcmp(name, "libc.so.6") == 0 || strncmp(name, "libc-2.", strlen("libc-2.")) == 0;
 }
 
 static bool choose_layout(struct heap *heap, struct glibc *glibc)
@@ -70,12 +45,12 @@ static bool choose_layout(struct heap *heap, struct glibc *glibc)
         if (version.minor <= layouts[i].last_minor)
             return true;
     }
-    return refuse(heap, "glibc 2.%d to 2.%ld are understood, and this is %s", MINOR_FIRST,
-                  layouts[COUNT_OF(layouts) - 1].last_minor,
-                  *version.text ? version.text : "of an unknown version");
+    return heap_refuse(heap, "glibc 2.%d to 2.%ld are understood, and this is %s", MINOR_FIRST,
+                       layouts[COUNT_OF(layouts) - 1].last_minor,
+                       *version.text ? version.text : "of an unknown version");
 }
 
-uint64_t glibc_arena_size(const struct glibc *glibc)
+static uint64_t arena_record_size(const struct glibc *glibc)
 {
     return sizeof(struct malloc_state) - (glibc->layout->has_fastbins ? 0 : FAST_PART_SIZE);
 }
@@ -83,7 +58,7 @@ uint64_t glibc_arena_size(const struct glibc *glibc)
 bool glibc_read_arena(struct heap *heap, const struct glibc *glibc, uint64_t address,
                       struct malloc_state *state)
 {
-    uint64_t top_field = address + glibc_arena_size(glibc) - SORTED_PART_SIZE;
+    uint64_t top_field = address + arena_record_size(glibc) - SORTED_PART_SIZE;
     /* The last bin is never used, and an empty bin points twice at just before itself. */
     size_t last = COUNT_OF(state->bins) - 2;
     uint64_t empty = top_field + offsetof(struct malloc_state, bins) -
@@ -131,7 +106,8 @@ static bool find_ring(struct heap *heap, struct glibc *glibc)
                 return true;
         }
     }
-    return refuse(heap, "malloc has no arena that we recognise; it may never have been called");
+    return heap_refuse(heap,
+                       "malloc has no arena that we recognise; it may never have been called");
 }
 
 static void note_unfollowed(struct heap *heap, uint64_t arena, const char *why)
@@ -183,7 +159,7 @@ static void add_thread_arena(struct heap *heap, struct glibc *glibc, uint64_t ar
             info.arena != arena || info.size > REGION_SIZE || info.size < CACHE_PAGE_SIZE ||
             info.previous % REGION_SIZE)
             break;
-        uint64_t start = region + header_size + (info.previous ? 0 : glibc_arena_size(glibc));
+        uint64_t start = region + header_size + (info.previous ? 0 : arena_record_size(glibc));
         heap_add_segment(heap, (struct heap_segment){roundup(start, CHUNK_HEADER_SIZE),
                                                      region + info.size, i ? 0 : state->top,
                                                      .was_locked = state->mutex});
@@ -195,10 +171,13 @@ static void add_thread_arena(struct heap *heap, struct glibc *glibc, uint64_t ar
 
 bool glibc_find_arenas(struct heap *heap, struct glibc *glibc)
 {
-    *glibc = (struct glibc){0};
-    if (!find_libc(heap, glibc) || !choose_layout(heap, glibc) || !find_ring(heap, glibc))
+    if (!choose_layout(heap, glibc) || !find_ring(heap, glibc))
         return false;
+    heap->bookkeeping = arena_alloc(&heap->arena, heap->arena_count * sizeof *heap->bookkeeping);
     for (size_t i = 0; i < heap->arena_count; i++) {
+        /* Its pointers to the headers of free chunks lie inside the objects before those. */
+        heap->bookkeeping[heap->bookkeeping_count++] =
+            (struct heap_range){glibc->arenas[i], glibc->arenas[i] + arena_record_size(glibc)};
         struct malloc_state state;
         if (glibc_read_arena(heap, glibc, glibc->arenas[i], &state))
             (i ? add_thread_arena : add_main_arena)(heap, glibc, glibc->arenas[i], &state);

@@ -1,0 +1,165 @@
+/*
+ * The heap as a directed multigraph, read from a stopped process that kept no records for us.
+ *
+ * Nodes are numbered: first the live objects, in order of address, then the roots. The scan is
+ * conservative: any aligned word that holds an address inside a live object is an edge. Once it
+ * is read, the graph needs the process no more.
+ */
+#pragma once
+
+#include "backtracer/snapshot/capture.h"
+
+enum {
+    HEAP_OBJECTS_MAX = 50000000,
+    HEAP_EDGES_MAX = 400000000,
+    HEAP_WATCHED_MAX = 40
+};
+
+#define NO_NODE UINT32_MAX
+
+struct heap_object {
+    uint64_t address;
+    uint32_t words; /* its usable size. 0 while a freed one awaits removal */
+    union {
+        uint32_t type; /* in `types`; 0 for none */
+        int32_t link;  /* before the scan: how far on its free list leads, if it is on one; 0 if
+                          unknown */
+    };
+};
+
+struct heap_edge {
+    uint32_t to;
+    uint32_t word; /* where in its node the pointer is */
+};
+
+enum root_kind {
+    ROOT_GLOBAL,
+    ROOT_TLS,
+    ROOT_STACK,
+    ROOT_REGISTER,
+    ROOT_MAPPING
+};
+
+struct heap_root {
+    enum root_kind kind;
+    int32_t tid; /* whose TLS, stack or register it is */
+    const char *register_name;
+    const char *symbol; /* of a global. Without one, its edges count from its image's base */
+    const char *path;   /* of its image or mapping */
+    uint64_t address;   /* where a mapping's edges count from */
+};
+
+struct heap_range {
+    uint64_t start;
+    uint64_t end;
+};
+
+/* A run of chunks. */
+struct heap_segment {
+    uint64_t start;
+    uint64_t end;
+    uint64_t top;           /* the arena's unused last chunk, if it is here */
+    uint64_t mapped_object; /* its one object, if it is a chunk that malloc mapped by itself */
+    bool was_locked;        /* a thread was inside malloc there */
+    uint32_t first_object;
+    uint32_t end_object;
+    uint32_t *index; /* by granule: the first object that ends after its start */
+};
+
+/* An address of which we want to know whether it is in a freed block. */
+struct heap_watch {
+    const char *name;
+    uint64_t address;
+    uint64_t block; /* 0 if it is not */
+    uint64_t block_size;
+};
+
+/* One whose stack libc keeps for reuse. */
+struct ended_thread {
+    uint64_t thread_pointer;
+    struct wire_span stack;
+};
+
+struct heap {
+    /* Set by the caller, who zeroes the rest. */
+    struct capture *capture;
+    struct deadline deadline; /* for reading */
+    uint64_t memory_budget;
+    struct heap_watch watches[HEAP_WATCHED_MAX];
+    size_t watch_count;
+    void (*progress)(void *argument, const char *activity, size_t done, size_t total);
+    void *progress_argument;
+
+    struct heap_segment *segments; /* in order of address */
+    size_t segment_count, segment_capacity;
+    struct heap_object *objects;
+    size_t object_count, object_capacity;
+    struct heap_root *roots;
+    size_t root_count, root_capacity;
+    /* A node's edges run from first_edge[node] up to first_edge[node + 1]. */
+    uint32_t *first_edge;
+    size_t first_edge_capacity;
+    struct heap_edge *edges;
+    size_t edge_count, edge_capacity;
+    const char **types;
+    size_t type_count, type_capacity;
+
+    struct ended_thread *ended_threads;
+    size_t ended_thread_count;
+
+    const char *allocator;
+    size_t arena_count;
+    struct heap_range *bookkeeping; /* the allocator's own, whose pointers hold nothing */
+    size_t bookkeeping_count;
+    uint64_t free_bytes;
+    bool is_partial; /* so nothing can be called unreachable */
+    bool was_cut_short;
+    bool looks_damaged; /* or changed as it was read. Another try may do better */
+    uint64_t bad_chunk;
+    struct heap_object before_bad_chunk;
+
+    struct heap_reader *reader;
+    struct arena arena;
+};
+
+void heap_deinit(struct heap *heap);
+
+/* The live object that holds `address`, or NO_NODE. */
+uint32_t heap_find(const struct heap *heap, uint64_t address);
+
+/* That takes two cache misses in a row. This starts the second for one address, the first for
+ * another. */
+void heap_prefetch(const struct heap *heap, uint64_t soon, uint64_t later);
+
+static inline size_t heap_node_count(const struct heap *heap)
+{
+    return heap->object_count + heap->root_count;
+}
+
+/* 0 for a root. */
+static inline uint64_t heap_size_of(const struct heap *heap, uint32_t node)
+{
+    return node < heap->object_count ? heap->objects[node].words * sizeof(uint64_t) : 0;
+}
+
+/* For the parts that fill it in. */
+
+void heap_add_segment(struct heap *heap, struct heap_segment segment);
+const struct heap_segment *heap_segment_at(const struct heap *heap, uint64_t address);
+const struct heap_segment *heap_segment_among(const struct heap_segment *sorted, size_t count,
+                                              uint64_t address);
+void heap_sort_segments(struct heap *heap);
+struct heap_object *heap_add_object(struct heap *heap, uint64_t address, uint64_t size);
+
+/* Drops the objects that were found to be free, and makes heap_find() work. */
+void heap_index_objects(struct heap *heap);
+
+void heap_count_free(struct heap *heap, uint64_t address, uint64_t size);
+
+void heap_note_partial(struct heap *heap, const char *text);
+
+/* Notes why there can be no graph. Returns false. */
+PRINTF_LIKE(2) bool heap_refuse(struct heap *heap, const char *format, ...);
+
+/* Reports progress. False, with a note, once time, memory or a cap has run out. */
+bool heap_may_go_on(struct heap *heap, const char *activity, size_t done, size_t total);
