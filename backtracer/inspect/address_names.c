@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "backtracer/base/alloc.h"
+#include "backtracer/base/guard.h"
 #include "backtracer/symbols/elf/symbol_name.h"
 #include "backtracer/symbols/elf/symbol_table.h"
 #include "backtracer/symbols/find/debug_search.h"
@@ -36,55 +37,80 @@ static void match_symbols(const struct loaded_symbols *table, const struct addre
     }
 }
 
-static void open_debug_file(struct capture *capture, struct image *image,
-                            const struct elf_file *own, struct elf_file *found)
+/* The work on one image. */
+struct naming {
+    struct capture *capture;
+    struct image *image;
+    struct named_address *wanted;
+    size_t count;
+    struct arena *arena;
+    struct elf_file file;
+    struct cache_entry cached;
+    struct answer unheard; /* the symbols pass makes the same search, and tells of its troubles */
+    bool has_table;
+};
+
+static void name_from(struct naming *naming, const struct elf_file *file, uint32_t table_type)
 {
-    struct report_image described = {
-        .path = image->path,
-        .build_id = own->build_id,
-        .is_foreign = capture->process.target->is_foreign,
-    };
-    /* The symbols stage makes the same search, and tells of its troubles. */
-    struct answer unheard = {.fd = -1};
-    struct debug_search search = {&described, capture->options->debug_dir, &unheard,
-                                  .cached = &(struct cache_entry){0}};
-    debug_search_separate(&search, own, found);
-    buffer_deinit(&unheard.bytes);
+    struct named_address *wanted = naming->wanted;
+    AUTO_FREE uint64_t *offsets = alloc_zeroed(naming->count, sizeof *offsets);
+    AUTO_FREE struct symbol_match *matches = alloc_zeroed(naming->count, sizeof *matches);
+    for (size_t i = 0; i < naming->count; i++)
+        offsets[i] = wanted[i].address - naming->image->bias;
+    struct loaded_symbols table = symbol_table_of(file, table_type);
+    match_symbols(&table, &(struct address_list){offsets, naming->count}, matches);
+
+    for (size_t i = 0; i < naming->count; i++) {
+        AUTO_BUFFER struct buffer text = {0};
+        if (matches[i].name)
+            symbol_name_format(&text, matches[i].name, naming->capture->options->demangle);
+        wanted[i].image = naming->image;
+        wanted[i].symbol = arena_string(naming->arena, text.bytes);
+        wanted[i].offset = offsets[i] - matches[i].start;
+    }
+    naming->has_table = table.count;
 }
 
-static void name_in_image(struct capture *capture, struct image *image,
-                          struct named_address *wanted, size_t count, enum name_search search,
-                          struct arena *arena)
+static void name_from_cache(void *argument)
 {
-    AUTO_FREE uint64_t *offsets = alloc_zeroed(count, sizeof *offsets);
-    AUTO_FREE struct symbol_match *matches = alloc_zeroed(count, sizeof *matches);
-    for (size_t i = 0; i < count; i++)
-        offsets[i] = wanted[i].address - image->bias;
+    struct naming *naming = argument;
+    CLEANUP(elf_file_close) struct elf_file member = {0};
+    cache_entry_open(&naming->cached, naming->capture->options->cache, naming->file.build_id,
+                     &naming->unheard);
+    if (cache_entry_member(&naming->cached, CACHE_DEBUG_FILE, 0, &member))
+        name_from(naming, &member, SHT_SYMTAB);
+}
 
-    CLEANUP(elf_file_close) struct elf_file file = {0};
-    CLEANUP(elf_file_close) struct elf_file debug_file = {0};
-    int fd = image_file(image, capture->process.target);
-    if (fd >= 0 && !elf_file_open(&file, fd, image->path)) {
-        struct loaded_symbols table = symbol_table_of(&file, SHT_SYMTAB);
-        if (!table.count && search == NAMES_FROM_DEBUG_DIR) {
-            open_debug_file(capture, image, &file, &debug_file);
-            table = symbol_table_of(&debug_file, SHT_SYMTAB);
-        }
-        if (!table.count)
-            table = symbol_table_of(&file, SHT_DYNSYM);
-        match_symbols(&table, &(struct address_list){offsets, count}, matches);
-    }
+static void name_from_debug_file(struct naming *naming)
+{
+    struct report_image described = {
+        .path = naming->image->path,
+        .build_id = naming->file.build_id,
+        .is_foreign = naming->capture->process.target->is_foreign,
+    };
+    struct debug_search search = {&described, naming->capture->options->debug_dir, &naming->unheard,
+                                  .cached = &naming->cached};
+    CLEANUP(elf_file_close) struct elf_file found = {0};
+    if (debug_search_separate(&search, &naming->file, &found))
+        name_from(naming, &found, SHT_SYMTAB);
+}
 
-    AUTO_BUFFER struct buffer text = {0};
-    for (size_t i = 0; i < count; i++) {
-        wanted[i].image = image;
-        wanted[i].offset = offsets[i] - matches[i].start;
-        if (!matches[i].name)
-            continue;
-        buffer_truncate(&text, 0);
-        symbol_name_format(&text, matches[i].name, capture->options->demangle);
-        wanted[i].symbol = arena_string(arena, buffer_text(&text));
+static void name_in_image(struct naming *naming, enum name_search search)
+{
+    int fd = image_file(naming->image, naming->capture->process.target);
+    bool searches = fd >= 0 && !elf_file_open(&naming->file, fd, naming->image->path) &&
+                    search == NAMES_FROM_DEBUG_DIR;
+    name_from(naming, &naming->file, SHT_SYMTAB);
+    if (!naming->has_table && searches && strcmp(naming->capture->options->cache, "no") != 0) {
+        guard_run(name_from_cache, naming); /* a corrupt entry abandons the step */
+        cache_entry_close(&naming->cached);
     }
+    if (!naming->has_table && searches)
+        name_from_debug_file(naming);
+    if (!naming->has_table)
+        name_from(naming, &naming->file, SHT_DYNSYM);
+    elf_file_close(&naming->file);
+    buffer_deinit(&naming->unheard.bytes);
 }
 
 void address_names_find(struct capture *capture, struct named_address *wanted, size_t count,
@@ -98,7 +124,9 @@ void address_names_find(struct capture *capture, struct named_address *wanted, s
             continue;
         while (end < count && wanted[end].address < image->end)
             end++;
-        name_in_image(capture, image, wanted + first, end - first, search, arena);
+        name_in_image(
+            &(struct naming){capture, image, wanted + first, end - first, arena, .unheard.fd = -1},
+            search);
     }
 }
 

@@ -14,7 +14,7 @@ struct named_address {
 
 enum name_search {
     NAMES_FROM_IMAGE,     /* quick enough for every crash */
-    NAMES_FROM_DEBUG_DIR, /* also in the debug file of a stripped image */
+    NAMES_FROM_DEBUG_DIR, /* for a stripped image, also in the cache and its debug file */
 };
 
 /* Sorts `wanted` by address. An address outside every image is left unnamed. */

@@ -1,4 +1,4 @@
-"""`inquest heap`, and the heap's answers as text and as a drawing."""
+"""`inquest heap`, and the heap's summary as text and as a drawing."""
 
 import json
 import os
@@ -10,13 +10,18 @@ from xml.etree import ElementTree
 import pytest
 
 from harness import Process, Report, machine, run, wait_until
-from harness.living import WAYS, hooked_ways
+from harness.living import WAYS, every_way, hooked_ways
 from harness.process import output_of
 from harness.sandbox import under_filter
 from dump.test_dump_access import AS_NOBODY, STRANGER_WHO_MAY_SIGNAL, needs_root
 
 FORMATS = ["text", "json", "dot"]
 ODD_NAME = 'a"];b->c[x:"\\N&lt;\033[31m/home/alice/é'
+IDLE = """
+#include <stdlib.h>
+#include <unistd.h>
+int main(void) { write(1, "ready\\n", 6); return read(0, malloc(1), 1); }
+"""
 
 
 @pytest.fixture(params=["traced", "rung"])
@@ -73,7 +78,7 @@ def drawn(dot, tmp_path):
 
 
 @pytest.mark.sanitized
-def test_text_has_the_answers(hoarder):
+def test_text_has_the_summary(hoarder):
     process = hoarder()
     text = heap(process)
     assert text.startswith(f"*** inquest: hoarder (pid {process.pid}) heap ***\nHeap: ")
@@ -246,6 +251,53 @@ def test_process_without_the_hook(living, compiler):
     process = living(program=compiler.build("hoarder.cc"), hook=None)
     assert re.search(r" 2002  0x\w+ \(72 B\) Shelf\n +held by shelf\n", heap(process))
     assert_ends_well(process)
+
+
+def test_stopped_process_stays_stopped(living, compiler):
+    process = living(program=compiler.build("hoarder.cc"))
+    process.send(signal.SIGSTOP)
+    process.wait_for_states("T")
+    assert "held by shelf\n" in heap(process)
+    process.wait_for_states("T")
+    process.send(signal.SIGCONT)
+    assert_ends_well(process)
+
+
+@every_way
+def test_it_takes_the_ids_that_dump_takes(inquest, living, way):
+    process = living("deadlock", **way)
+    for pid in f" {process.pid}\r\n", f"+0{process.pid}", process.tids()[-1], "0", "1x", 2**31 - 1:
+        dumped, examined = (run([*process.asker, inquest.command, verb, pid])
+                            for verb in ("dump", "heap"))
+        assert (examined.status, "Heap: " in examined.stdout) == (dumped.status, not dumped.status)
+
+
+@pytest.mark.parametrize("cc, flags, reason", [
+    ("gcc", ["-static"], "linked statically"),
+    ("gcc", ["-static-pie"], "linked statically"),
+    ("musl-gcc", ["-static"], "linked statically"),
+    ("musl-gcc", [], "only glibc's is understood"),
+])
+def test_unknown_allocator_is_refused(living, tmp_path, cc, flags, reason):
+    (tmp_path / "idle.c").write_text(IDLE)
+    output_of([cc, *flags, "-o", "idle", "idle.c"], cwd=tmp_path)
+    process = living(program=tmp_path / "idle", hook=None)
+    assert process.dump().threads and reason in refusal(process)
+    assert_ends_well(process)
+
+
+@every_way
+def test_json_obeys_the_flags_for_stacks(living, way):
+    process = living("deadlock", **way)
+    flags = ["--limit=2", "--top=1", "--symbolicate=off", "--registers=all", "--images=all",
+             "--unwind=precise", "--preset=friendly"]
+    plain, chosen = (json.loads(heap(process, "--format=json", *it)) for it in ([], flags))
+    dumped = json.loads(output_of(process.dump_command("--format=json", *flags)))
+    assert chosen["images"] == dumped["images"] != plain["images"]
+    assert len(chosen["threads"]) == len(plain["threads"]) > 1
+    for ours, usual, theirs in zip(*(it["threads"] for it in (chosen, plain, dumped))):
+        assert ours["frames"][1:] == theirs["frames"][1:] != usual["frames"][1:]
+        assert ours["registers"]
 
 
 @hooked_ways

@@ -1,5 +1,6 @@
 /* inquest heap: what is on the heap of a live process, and what holds it. */
 #include <errno.h>
+#include <inttypes.h>
 #include <poll.h>
 #include <stdio.h>
 #include <string.h>
@@ -147,6 +148,48 @@ static bool show_summary(const struct answer *answer, enum heap_format format,
     return true;
 }
 
+static struct options needs_of(const struct flags *flags)
+{
+    struct options needs = preset_resolve(&flags->options, FORMAT_JSON, false);
+    needs.threads = THREADS_ALL;
+    if (take_format(flags) != AS_JSON) {
+        needs.symbolicate = SYMBOLICATE_OFF;
+        needs.limit = 2;
+    }
+    return needs;
+}
+
+static const char *keyword(const char *key, int64_t value)
+{
+    return option_find(key)->keywords[value];
+}
+
+/* Only JSON has the stacks, and it is rendered over there. */
+static void write_options(struct wire_dump_request *request, const struct flags *flags)
+{
+    struct options needs = needs_of(flags);
+    bool has_stacks = take_format(flags) == AS_JSON;
+    char limit[24] = "none";
+    if (needs.limit != OPTION_UNLIMITED)
+        snprintf(limit, sizeof limit, "%" PRId64, needs.limit);
+    snprintf(request->options, sizeof request->options,
+             "registers=%s,images=%s,unwind=%s,symbolicate=%s,demangle=%s,limit=%s,top=%" PRId64
+             "%s",
+             keyword("registers", needs.registers), keyword("images", needs.images),
+             keyword("unwind", has_stacks ? needs.unwind : UNWIND_FAST),
+             keyword("symbolicate", needs.symbolicate), keyword("demangle", needs.demangle), limit,
+             has_stacks ? needs.top : 0, has_stacks && needs.sanitize ? ",sanitize=yes" : "");
+}
+
+/* A hook takes no path from us, since it would open it with the process's rights. */
+static void warn_of_unused_symbols(const struct options *options)
+{
+    if (strcmp(options->debug_dir, option_find("debug-dir")->default_value) != 0 ||
+        strcmp(options->cache, "no") != 0 || options->debuginfod)
+        complain("warning: the process cannot be traced, so names come from its own debug-dir and "
+                 "cache");
+}
+
 static bool ask_hook(struct inquiry *inquiry, const struct flags *flags, struct buffer *problem)
 {
     const struct options *options = &flags->options;
@@ -160,12 +203,7 @@ static bool ask_hook(struct inquiry *inquiry, const struct flags *flags, struct 
     inquiry->receive = format == AS_JSON ? pass_on : collect;
     inquiry->argument = &answer;
     inquiry->show_progress = isatty(STDERR_FILENO) ? show_progress : NULL;
-    /* Only JSON has the stacks, and it is rendered over there. */
-    snprintf(inquiry->request.options, sizeof inquiry->request.options, "demangle=%s,%s",
-             options->demangle ? "yes" : "no",
-             format != AS_JSON   ? "symbolicate=off,unwind=fast,limit=2,top=0"
-             : options->sanitize ? "sanitize=yes"
-                                 : "");
+    write_options(&inquiry->request, flags);
 
     bool is_answered = inquiry_ask_hook(inquiry, problem);
     clear_progress(&answer);
@@ -173,6 +211,8 @@ static bool ask_hook(struct inquiry *inquiry, const struct flags *flags, struct 
         is_answered && (format == AS_JSON ? finish_json(&answer, problem)
                                           : show_summary(&answer, format, options, problem));
     buffer_deinit(&answer.text);
+    if (was_shown)
+        warn_of_unused_symbols(options);
     return was_shown;
 }
 
@@ -226,16 +266,6 @@ static bool read_traced(struct ptrace_job *work, const struct flags *flags, bool
     return true;
 }
 
-static struct options needs_of(const struct flags *flags)
-{
-    struct options needs = preset_resolve(&flags->options, FORMAT_JSON, false);
-    if (take_format(flags) != AS_JSON) {
-        needs.symbolicate = SYMBOLICATE_OFF;
-        needs.limit = 2;
-    }
-    return needs;
-}
-
 static bool examine(pid_t pid, const struct flags *flags, struct buffer *problem)
 {
     struct options needs = needs_of(flags);
@@ -259,6 +289,7 @@ static int heap(char **arguments)
     CLEANUP(flags_deinit) struct flags flags;
     flags_init(&flags, &heap_command);
     pid_t pid = inquiry_take_pid(&flags, flags_take_all(&flags, arguments));
+    flags_add_default_debug_dir(&flags);
     AUTO_BUFFER struct buffer problem = {0};
     if (examine(pid, &flags, &problem))
         return EXIT_SUCCESS;
@@ -273,11 +304,14 @@ const struct command heap_command = {
     .description =
         "Shows totals by type and size, the objects that keep the most alive, and those that\n"
         "nothing reaches. --holders shows instead what keeps the object at one hex address\n"
-        "alive. As json, every object and pointer is added; dot is for Graphviz.\n"
+        "alive. As json, every object and pointer is added to a dump of the stacks; dot is\n"
+        "for Graphviz.\n"
         "The process stops while its heap is read. It is traced if the system permits;\n"
         "otherwise it must run under the hook.\n",
-    .options = (const char *const[]){"deadline=2m", "max-memory", "prefix", "color", "sanitize",
-                                     "demangle", NULL},
+    .options =
+        (const char *const[]){"deadline=2m", "max-memory", "prefix", "color", "sanitize",
+                              "demangle", "debug-dir", "cache", "debuginfod", "preset", "registers",
+                              "images", "limit", "top", "unwind", "symbolicate", NULL},
     .own_flags = {[FLAG_FORMAT] = "format", [FLAG_HOLDERS] = "holders"},
     .run = heap,
 };
