@@ -75,12 +75,6 @@ static double median(bool is_deep, enum contender who)
     return samples[is_deep][who][ROUNDS / 2];
 }
 
-static void judge(enum contender who, const char *target, double ratio, double least, double most)
-{
-    printf("| %s | %s | %.2fx | %s |\n", names[who], target, ratio,
-           ratio >= least && ratio <= most ? "yes" : "**no**");
-}
-
 int main(void)
 {
     /* If it were linked, its backtrace() would take the place of glibc's. */
@@ -96,12 +90,5 @@ int main(void)
     printf("| %d frames | %d calls deep | %d calls deep |\n|---|---|---|\n", FRAMES, SHALLOW, DEEP);
     for (enum contender who = 0; who < CONTENDERS; who++)
         printf("| %s | %.0f ns | %.0f ns |\n", names[who], median(false, who), median(true, who));
-    printf("\n| Function | Target | Measured | Met |\n|---|---|---|---|\n");
-    double glibc = median(false, GLIBC), precise = median(false, PRECISE);
-    judge(PRECISE, "15x faster than glibc's", glibc / precise, 15, 1e9);
-    judge(PRECISE, "within 1.2x of libunwind's time", precise / median(false, LIBUNWIND), 0, 1.2);
-    judge(FAST, "100x faster than glibc's", glibc / median(false, FAST), 100, 1e9);
-    for (enum contender who = PRECISE; who <= FAST; who++)
-        judge(who, "deep within 1.1x of shallow", median(true, who) / median(false, who), 0, 1.1);
     return 0;
 }

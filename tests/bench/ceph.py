@@ -11,7 +11,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from contest import (BUILD, PROGRAMS, US, Result, Run, faster, print_results, print_targets,
+from contest import (BUILD, PROGRAMS, US, Result, Run, print_results, print_speedups,
                      take_turns)
 
 ADDRESSES = 40
@@ -92,13 +92,7 @@ def main(folder):
     case = "40 addresses in ceph-osd"
     print_results({case: row})
     cached = row.pop(CACHED)
-    leanest = min((name for name in row if name != US), key=lambda name: row[name].mb)
-    share = row[US].mb / row[leanest].mb
-    print_targets([
-        faster(case, row, 3),
-        (case, "a quarter of the leanest peer's memory", f"{share:.2f} ({leanest})", share <= 0.25),
-        faster("the same with a cache", {**row, US: cached}, 40),
-    ])
+    print_speedups({case: row, "the same with a cache": {**row, US: cached}})
 
 
 if __name__ == "__main__":

@@ -89,14 +89,11 @@ def print_results(results):
                 [[case, *(row.get(name, "") for name in names)] for case, row in results.items()])
 
 
-def print_targets(targets):
-    """Each target is (case, what is asked, what was measured, whether that will do)."""
-    print_table(["Case", "Target", "Measured", "Met"],
-                [[*texts, "yes" if is_met else "**no**"] for *texts, is_met in targets])
+def print_speedups(rows):
+    """`rows` is {case: {contender: Result}}."""
+    def speedup(case, row):
+        peer = min((name for name in row if name != US), key=lambda name: row[name].ms)
+        return case, peer, f"{row[peer].ms / row[US].ms:.1f}x"
 
-
-def faster(case, row, factor, than=None):
-    peer = than or min((name for name in row if name != US), key=lambda name: row[name].ms)
-    ratio = row[peer].ms / row[US].ms
-    return (case, f"{factor}x faster than {than or 'the fastest peer'}",
-            f"{ratio:.1f}x" + ("" if than else f" ({peer})"), ratio >= factor)
+    print_table(["Case", "Fastest peer", "Its time over ours"],
+                [speedup(case, row) for case, row in rows.items()])

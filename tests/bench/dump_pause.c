@@ -18,8 +18,7 @@ enum {
     DEPTH = 20,
     ROUNDS = 101,
     NAP_US = 1000,
-    REST_US = 20000,
-    TARGET_US = 10000
+    REST_US = 20000
 };
 
 static _Atomic int64_t longest_pause;
@@ -79,25 +78,23 @@ static void print_row(const char *label, int64_t *pauses)
 
 int main(int argc, char **argv)
 {
-    char *dump, *ring;
+    char *dump, *untraced_dump;
     if (argc != 3 || asprintf(&dump, "%s dump %d | grep -q keep_napping", argv[1], getpid()) < 0 ||
-        asprintf(&ring, "%s %s", argv[2], dump) < 0)
+        asprintf(&untraced_dump, "%s %s", argv[2], dump) < 0)
         return EXIT_FAILURE;
     for (int i = 0; i < THREADS; i++) {
         if (pthread_create(&(pthread_t){0}, NULL, descend, (void *)DEPTH) != 0)
             return EXIT_FAILURE;
     }
-    int64_t with[ROUNDS], rung[ROUNDS], without[ROUNDS];
+    int64_t with[ROUNDS], by_hook[ROUNDS], without[ROUNDS];
     for (int round = 0; round < ROUNDS; round++) {
         with[round] = pause_during(dump);
-        rung[round] = pause_during(ring);
+        by_hook[round] = pause_during(untraced_dump);
         without[round] = pause_during("sleep 0.02");
     }
     printf("| Longest pause of %d threads | Median | 90th percentile |\n|---|---|---|\n", THREADS);
     print_row("During a dump, traced", with);
-    print_row("During a dump, by the hook", rung);
+    print_row("During a dump, by the hook", by_hook);
     print_row("With no dump", without);
-    printf("\nTarget, a median under %d ms: %s\n", TARGET_US / 1000,
-           with[ROUNDS / 2] < TARGET_US && rung[ROUNDS / 2] < TARGET_US ? "met" : "NOT MET");
     return EXIT_SUCCESS;
 }

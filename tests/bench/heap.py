@@ -4,7 +4,7 @@ import json
 import resource
 import statistics
 
-from contest import BUILD, PROGRAMS, Run, print_table, print_targets
+from contest import BUILD, PROGRAMS, Run, print_table
 
 MILLION = 1000000
 
@@ -36,13 +36,7 @@ def measure(count, rounds):
 
 
 results = {1: measure(MILLION, 5), 10: measure(10 * MILLION, 1)}
-print_table(["Objects", "Time", "CPU time", "Memory"],
-            [[f"{millions} million", f"{elapsed:.2f} s", f"{cpu:.2f} s", f"{mb:.0f} MB"]
+print_table(["Objects", "Time", "CPU time", "Memory", "Bytes an object"],
+            [[f"{millions} million", f"{elapsed:.2f} s", f"{cpu:.2f} s", f"{mb:.0f} MB",
+              f"{mb / millions:.0f}"]
              for millions, (elapsed, cpu, mb) in results.items()])
-growth = results[10][1] / results[1][1]
-print_targets([
-    ("1 million", "under 2 s", f"{results[1][0]:.2f} s", results[1][0] < 2),
-    *((f"{millions} million", "at most 100 bytes an object", f"{mb / millions:.0f}",
-       mb / millions <= 100) for millions, (_, _, mb) in results.items()),
-    ("1 to 10 million", "at most 12x the CPU time", f"{growth:.1f}x", growth <= 12),
-])

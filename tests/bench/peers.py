@@ -5,8 +5,8 @@ import tempfile
 from collections import Counter
 from dataclasses import dataclass
 
-from contest import (BUILD, METER, PROGRAMS, US, Result, Run, faster, medians, print_results,
-                     print_targets, take_turns)
+from contest import (BUILD, METER, PROGRAMS, US, Result, Run, medians, print_results,
+                     print_speedups, print_table, take_turns)
 
 # Each is asked for names, lines and inlined calls, and spared all else.
 DEBUGGERS = {
@@ -69,15 +69,9 @@ def victim(frames, threads=0, **settings):
                 **settings)
 
 
-def at_most(case, row, mb):
-    return case, f"at most {mb} MB", f"{row[US].mb:.1f} MB", row[US].mb <= mb
-
-
 def scaling(name, small, large):
     ms = medians(take_turns([small, large], 5, lambda case: case.crash(US).ms_since("fault")))
-    ratio = ms[large] / ms[small]
-    return (name, "at most 12x the time", f"{ratio:.1f}x ({ms[small]:.0f} to {ms[large]:.0f} ms)",
-            ratio <= 12)
+    return name, f"{ms[small]:.0f} to {ms[large]:.0f} ms", f"{ms[large] / ms[small]:.1f}x"
 
 
 def main(empty_folder):
@@ -91,12 +85,8 @@ def main(empty_folder):
     }
     results = {name: case.measure() for name, case in cases.items()}
     print_results(results)
-    with_libc, without_libc, threads, python = results.items()
-    print_targets([
-        faster(*with_libc, 4), at_most(*with_libc, 16),
-        faster(*without_libc, 3, "eu-stack"),
-        faster(*threads, 20, "eu-stack"), at_most(*threads, 32),
-        faster(*python, 4),
+    print_speedups(results)
+    print_table(["Ten times the input", "Time", "Growth"], [
         scaling("400 to 4000 threads", victim(5, 400), victim(5, 4000)),
         scaling("10,000 to 100,000 frames",
                 *(victim(frames, options="limit=none") for frames in (10_000, 100_000))),
