@@ -108,7 +108,7 @@ def test_a_scan_finds_return_addresses(inquest, compiler):
 
 @pytest.mark.parametrize("scene", ["main", "thread"])
 def test_captures_agree_with_glibc(compiler, inquest, scene):
-    program = link(compiler, inquest, "captures.c", *FRAME_POINTERS)
+    program = link(compiler, inquest, "api/captures.c", *FRAME_POINTERS)
     assert int(output_of([program, f"{scene} frame-pointers", 1]).split()[0]) > 9000
 
 

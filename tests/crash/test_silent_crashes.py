@@ -30,7 +30,7 @@ def compare(inquest):
     ("handler_aborts", "null-dereference", "fault"),
 ])
 def test_abort_with_its_signal_blocked(compare, compiler, cc, scenario, cause, function):
-    report = compare(compiler.build("masked.c", cc=cc), scenario).died_of(SIGABRT)
+    report = compare(compiler.build("hook/masked.c", cc=cc), scenario).died_of(SIGABRT)
     assert report.cause.kind == cause and function in report.crashed.functions
 
 
@@ -39,7 +39,7 @@ def test_abort_with_its_signal_blocked(compare, compiler, cc, scenario, cause, f
     "fault_in_handler", "fault_in_real_time_handler", "fault_in_own_handler", "fault_blocked_alone",
     "fault_on_hold", "fault_after_bare_jump", "fault_on_timer"])
 def test_a_fault_with_its_signal_blocked(compare, compiler, cc, scenario):
-    report = compare(compiler.build("masked.c", cc=cc), scenario).died_of(SIGSEGV)
+    report = compare(compiler.build("hook/masked.c", cc=cc), scenario).died_of(SIGSEGV)
     assert report.cause.kind == "null-dereference"
     assert report.crashed.frames[0].place == marker("masked_fault")
 
@@ -47,13 +47,13 @@ def test_a_fault_with_its_signal_blocked(compare, compiler, cc, scenario):
 @pytest.mark.parametrize("scenario, number", [
     ("fault_under_attribute", SIGSEGV), ("unblocked_by_attribute", SIGABRT)])
 def test_a_thread_with_a_mask_attribute(compare, compiler, scenario, number):
-    report = compare(compiler.build("masked.c"), scenario).died_of(number)
+    report = compare(compiler.build("hook/masked.c"), scenario).died_of(number)
     assert report.crashed.frame("fault").place == marker("masked_fault")
 
 
 @EITHER_LIBC
 def test_overflow_in_a_timers_callback(compare, compiler, cc):
-    report = compare(compiler.build("masked.c", cc=cc), "overflow_on_timer").died_of(SIGSEGV)
+    report = compare(compiler.build("hook/masked.c", cc=cc), "overflow_on_timer").died_of(SIGSEGV)
     assert report.cause.kind == "stack-overflow" and "recurse" in report.crashed.functions
 
 
@@ -62,7 +62,7 @@ def test_overflow_in_a_timers_callback(compare, compiler, cc):
     "escapes", "escapes_beside_a_blocked_signal", "escapes_beside_the_sentinel", "collects_abort",
     "many_timer_calls"])
 def test_a_program_that_masks_and_lives(compare, compiler, cc, scenario):
-    outcome = compare(compiler.build("masked.c", cc=cc), scenario)
+    outcome = compare(compiler.build("hook/masked.c", cc=cc), scenario)
     assert (outcome.status, outcome.stderr) == (0, "") and outcome.stdout.endswith("survived\n")
 
 

@@ -170,7 +170,7 @@ def test_a_trace_shows_what_the_hook_would(living, without_ptrace):
                                         "clang -O2 -fno-omit-frame-pointer"])
 def test_stacks_of_threads_left_asleep_match_gdb(living, compiler, way, compile_as):
     cc, *flags = compile_as.split()
-    process = living(program=compiler.build("framed.c", *flags, cc=cc), **way)
+    process = living(program=compiler.build("dump/framed.c", *flags, cc=cc), **way)
     before = [process.status("voluntary_ctxt_switches", tid) for tid in process.tids()[1:]]
     report = process.dump()
     assert before == [process.status("voluntary_ctxt_switches", tid) for tid in process.tids()[1:]]

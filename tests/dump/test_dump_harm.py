@@ -138,7 +138,7 @@ def first_signal_taken(process, sent):
 @pytest.mark.parametrize("how", ["sigwait", "sigwaitinfo", "sigtimedwait", "signalfd"])
 @pytest.mark.parametrize("sent", [signal.SIGURG, signal.SIGRTMAX], ids=["urg", "other"])
 def test_a_program_that_takes_every_signal_is_not_signalled(living, compiler, how, sent):
-    process = living(how, program=compiler.build("signal_taker.c"), rung=True)
+    process = living(how, program=compiler.build("dump/signal_taker.c"), rung=True)
     assert "wait for it" in process.refusal()
     assert first_signal_taken(process, sent) == sent
 
@@ -147,7 +147,7 @@ def test_a_program_that_takes_every_signal_is_not_signalled(living, compiler, ho
 @pytest.mark.parametrize("how", ["sigwait", "sigwaitinfo", "sigtimedwait"])
 def test_a_request_that_meets_a_wait_for_signals(living, public_inquest, compiler, how):
     """As with `docker exec -u root` into a container whose init has another user."""
-    program = shutil.copy(compiler.build("signal_taker.c"), public_inquest.prefix)
+    program = shutil.copy(compiler.build("dump/signal_taker.c"), public_inquest.prefix)
     process = living(how, program=program, hook=public_inquest, user=UNPRIVILEGED)
     blind = ["setpriv", "--bounding-set=-sys_ptrace,-sys_admin,-perfmon"]
     assert "main" in process.dump(through=blind).threads[0].functions

@@ -21,7 +21,7 @@ LATE_IF_SIGNALLED = {"read_timeout"}
 
 @pytest.fixture(scope="session")
 def sleepers(compiler):
-    return compiler.build("sleepers.c")
+    return compiler.build("dump/sleepers.c")
 
 
 def endings(process):

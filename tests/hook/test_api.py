@@ -21,7 +21,7 @@ def link(compiler, inquest, source, *flags):
 
 @pytest.fixture
 def user(compiler, inquest):
-    return link(compiler, inquest, "api_user.cc", "-O1")
+    return link(compiler, inquest, "api/api_user.cc", "-O1")
 
 
 def assert_shows(line, function, name):
@@ -36,7 +36,7 @@ def assert_shows(line, function, name):
 ])))
 def test_every_capture_is_a_slice_of_glibcs(compiler, inquest, seed, scene, frame_pointers):
     flags = FRAME_POINTERS if frame_pointers else ["-fomit-frame-pointer"]
-    program = link(compiler, inquest, "captures.c", *flags)
+    program = link(compiler, inquest, "api/captures.c", *flags)
     output = output_of([program, scene + " frame-pointers" * frame_pointers, seed])
     slices, own_frames_that_glibc_saw = map(int, output.split())
     assert slices > 9000
@@ -45,12 +45,12 @@ def test_every_capture_is_a_slice_of_glibcs(compiler, inquest, seed, scene, fram
 
 @pytest.mark.parametrize("place", ["main", "thread", "coroutine", "thread coroutine"])
 def test_garbage_frame_pointers_do_not_fault(compiler, inquest, place):
-    program = link(compiler, inquest, "captures.c", *FRAME_POINTERS)
+    program = link(compiler, inquest, "api/captures.c", *FRAME_POINTERS)
     assert int(output_of([program, f"garbage {place}", 1]).split()[0]) >= 3000
 
 
 def test_malloc_may_capture(compiler, inquest):
-    output = output_of([link(compiler, inquest, "capturing_malloc.c")])
+    output = output_of([link(compiler, inquest, "api/capturing_malloc.c")])
     with_frames, while_loading = map(int, output.split())
     assert with_frames >= 10 and while_loading
 

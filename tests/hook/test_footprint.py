@@ -10,7 +10,7 @@ from harness.sandbox import UNPRIVILEGED
 
 @pytest.fixture(scope="session")
 def footprint(compiler):
-    return compiler.build("footprint.c")
+    return compiler.build("hook/footprint.c")
 
 
 def test_all_that_the_map_calls_readable_is(inquest, footprint):
@@ -47,6 +47,6 @@ def test_a_handler_runs_on_the_stack_that_it_would_have(inquest, footprint, scen
 
 @pytest.mark.parametrize("cc", ["gcc", "clang"], ids=["shared", "static"])
 def test_a_leak_checker_sees_a_threads_argument(inquest, compiler, cc):
-    argv = [compiler.build("footprint.c", "-fsanitize=address", cc=cc), "thread_arguments"]
+    argv = [compiler.build("hook/footprint.c", "-fsanitize=address", cc=cc), "thread_arguments"]
     for outcome in run(argv), run(inquest.preload(*argv)):
         assert (outcome.status, outcome.stderr) == (0, "")

@@ -83,7 +83,7 @@ def test_a_handler_that_returns_into_abort(compare, place, handler):
 
 
 def test_a_handler_returns_into_abort_where_a_library_has_its_own_raise(inquest, compiler, crasher):
-    preloads = f"LD_PRELOAD={inquest.hook}:{compiler.build_library('own_raise.c')}"
+    preloads = f"LD_PRELOAD={inquest.hook}:{compiler.build_library('hook/own_raise.c')}"
     outcome = run(inquest.preload("env", preloads, crasher, f"with_returning_handler={SIGABRT}",
                                   "call_abort"))
     assert "call_abort" in outcome.died_of(SIGABRT).crashed.functions
@@ -150,7 +150,7 @@ def test_an_alternate_stack_that_no_handler_asks_for_is_left_alone(compare):
 @pytest.mark.parametrize("count, then", [(1, "nothing is chained"), (2, "second handler")])
 def test_beside_a_library_that_chains_handlers(inquest, compiler, crasher, tmp_path, order, count,
                                                then):
-    library = shutil.copy(compiler.build_library("chaining.c"), tmp_path / "libjsig.so")
+    library = shutil.copy(compiler.build_library("hook/chaining.c"), tmp_path / "libjsig.so")
     preloads = [str(inquest.hook), str(library)][::order]
     outcome = run(inquest.preload("env", f"LD_PRELOAD={':'.join(preloads)}", crasher,
                                   f"with_chained_handlers={count}", "null_write"))

@@ -17,7 +17,7 @@ JSON = {"INQUEST": "format=json"}
 
 @pytest.fixture
 def recorder(inquest, compiler):
-    return compiler.build("recorder.c", f"-L{inquest.hook.parent}", "-linquest",
+    return compiler.build("api/recorder.c", f"-L{inquest.hook.parent}", "-linquest",
                           f"-Wl,-rpath,{inquest.hook.parent}")
 
 
