@@ -11,7 +11,7 @@ pytestmark = [pytest.mark.sanitized,
 
 # Without a red zone or a canary, the stale addresses start right at the stack pointer.
 FLAGS = ["-g0", "-fno-asynchronous-unwind-tables", "-fno-unwind-tables", "-fno-toplevel-reorder",
-         "-mno-red-zone", "-fno-stack-protector"]
+         "-fno-reorder-functions", "-mno-red-zone", "-fno-stack-protector"]
 
 
 def stack_of(inquest, program, kind):
@@ -30,4 +30,7 @@ def test_a_frame_that_ends_in_leave(inquest, compiler):
 @pytest.mark.parametrize("kind, stack", [("before_call", ["gives_up"]),
                                          ("in_call", ["die", "gives_up"])])
 def test_the_function_after_a_call_that_never_returns(inquest, compiler, frames, kind, stack):
-    assert stack_of(inquest, compiler.build("stale_returns.c", *FLAGS, frames), kind) == stack
+    program = compiler.build("stale_returns.c", *FLAGS, frames)
+    in_order = output_of(["nm", "--numeric-sort", "--format=just-symbols", program]).split()
+    assert in_order[in_order.index("gives_up") + 1] == "neighbour"
+    assert stack_of(inquest, program, kind) == stack

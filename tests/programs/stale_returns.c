@@ -2,49 +2,49 @@
  * Crashes in frames that are full of return addresses which are not their own, as a tracer's or an
  * allocator's are. An unwinder that measures such a frame wrongly finds `bystander` in the stack.
  *
- * Build it with -fno-toplevel-reorder: a call that never returns must be followed by `neighbour`.
+ * Build it with its functions in order: a call that never returns must be followed by `neighbour`.
  */
 #include <stdlib.h>
 #include <string.h>
 
-#define OPAQUE __attribute__((noipa))
-#define KEEP_TRAIL() void *volatile trail[4] __attribute__((unused)) = {stale, stale, stale, stale}
+#define NOINLINE __attribute__((noinline))
 
 static void *stale;
 static int *volatile nowhere;
 
-OPAQUE static void remember_caller(void)
+NOINLINE static void remember_caller(void)
 {
     stale = __builtin_return_address(0);
 }
 
-OPAQUE static void bystander(void)
+NOINLINE static void bystander(void)
 {
     remember_caller();
 }
 
 /* With a frame pointer, it ends in `leave`. */
-OPAQUE static void returns(void)
+NOINLINE static void returns(void)
 {
-    KEEP_TRAIL();
+    void *volatile trail[4] __attribute__((unused)) = {stale, stale, stale, stale};
     *nowhere = 1;
 }
 
-OPAQUE _Noreturn static void die(void)
+NOINLINE _Noreturn static void die(void)
 {
     *nowhere = 1;
     abort();
 }
 
-OPAQUE static void gives_up(volatile int *target)
+NOINLINE static void gives_up(volatile int *target)
 {
-    KEEP_TRAIL();
+    void *volatile trail[4] __attribute__((unused)) = {stale, stale, stale, stale};
     *target = 1;
     die();
 }
 
-OPAQUE static void neighbour(void)
+NOINLINE static void neighbour(void)
 {
+    __asm__ volatile("");
 }
 
 int main(int argc, char **argv)
