@@ -52,7 +52,8 @@ def test_leaves_no_core_and_no_report(inquest, tmp_path, destination):
 def test_a_libc_whose_abort_leaves_its_signal_blocked(public_inquest):
     trial = public_inquest.prefix / "libexec/inquest/inquest-trial"
     trial.unlink()
-    output_of(["musl-gcc", ROOT / "backtracer/cli/doctor/trial_child/main.c", "-o", f"{trial}-musl"])
+    source = ROOT / "backtracer/cli/doctor/trial_child/main.c"
+    output_of(["musl-gcc", source, "-o", f"{trial}-musl"])
     expect(doctor(public_inquest), "ok", "abort in a thread that blocks its signals")
     expect(doctor(public_inquest, "--unblock=no"), "warning", "abort .* gets no report", "unblock")
 

@@ -30,11 +30,17 @@ def test_a_number_that_json_lacks_is_never_written(show):
     assert json.loads(shown)["later"] == [None, None, 1]
 
 
-def test_a_cut_string_does_not_swallow_the_next_report(show):
+@pytest.mark.parametrize("after", [" /var/log", " // note", " 'quoted", " \u00e9"])
+def test_any_text_may_follow_a_report(show, after):
+    assert json.loads(show(f'{START},"hostname":"here"}}{after}').stdout)["hostname"] == "here"
+
+
+@pytest.mark.parametrize("damage", ["/* ", "'", '"'])
+def test_damage_does_not_swallow_the_next_report(show, damage):
     whole = json.dumps(json.loads(START + ',"hostname":"second"}'), indent=2)
-    outcome = show(f'{START},"hostname":"fir\n{whole}\n')
+    outcome = show(f'{START},"hostname":{damage}first\n{whole}\n')
     assert json.loads(outcome.stdout)["hostname"] == "second"
-    assert "line 1 is cut short" in outcome.stderr
+    assert "line 1 is" in outcome.stderr
 
 
 def test_without_memory_a_report_is_whole_or_refused(show):

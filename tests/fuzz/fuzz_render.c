@@ -3,6 +3,7 @@
 #include <wchar.h>
 #include <wctype.h>
 
+#include "backtracer/base/json/tree.h"
 #include "backtracer/output/json.h"
 #include "backtracer/output/text/text.h"
 #include "protocol/option_parser.h"

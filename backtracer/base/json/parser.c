@@ -8,15 +8,17 @@
 #include "backtracer/base/guard.h"
 
 enum {
+    PIECE_SIZE = 4 << 10,
     SPARE_MEMORY = 32 << 10
 };
 
 struct json_parser *json_parser_create(void)
 {
-    /* json-c counts the innermost value as a level. */
-    struct json_tokener *tokener = alloc_check(json_tokener_new_ex(JSON_DEPTH_MAX + 1));
-    json_tokener_set_flags(tokener, JSON_TOKENER_STRICT | JSON_TOKENER_ALLOW_TRAILING_CHARS);
-    return (struct json_parser *)tokener;
+    /*
+     * json-c counts the innermost value as a level. Its strict mode is of no use: that of 0.18
+     * refuses every string that is not ASCII.
+     */
+    return alloc_check(json_tokener_new_ex(JSON_DEPTH_MAX + 1));
 }
 
 void json_parser_destroy(struct json_parser *parser)
@@ -24,43 +26,65 @@ void json_parser_destroy(struct json_parser *parser)
     json_tokener_free((struct json_tokener *)parser);
 }
 
-/* json-c would let the string run on, and swallow the lines that follow. */
-static bool ends_in_string(const char *line, size_t length)
+/*
+ * Where json-c must stop. It takes comments, single quotes and strings of several lines, any of
+ * which would swallow the log that follows. Pieces are short since the value may end early in a
+ * long line. `*then` is the status if the value is still unfinished there.
+ */
+static size_t piece_length(const char *text, size_t length, enum json_status *then)
 {
-    bool is_inside = false;
-    for (size_t i = 0; i < length; i += line[i] == '\\' ? 2 : 1)
-        is_inside ^= line[i] == '"';
-    return is_inside;
+    bool is_in_string = false;
+    *then = JSON_UNFINISHED;
+    for (size_t i = 0; i < length; i++) {
+        if (text[i] == '"') {
+            is_in_string = !is_in_string;
+        } else if (is_in_string) {
+            i += text[i] == '\\';
+        } else if (text[i] == '/' || text[i] == '\'' || text[i] == '\\') {
+            *then = JSON_BROKEN;
+            return i;
+        } else if (i >= PIECE_SIZE && (text[i] == '{' || text[i] == ',')) {
+            return i;
+        }
+    }
+    *then = is_in_string ? JSON_CUT : JSON_UNFINISHED;
+    return length;
 }
 
-static struct json_step feed(struct json_tokener *tokener, const char *text, size_t length)
+static enum json_status feed(struct json_tokener *tokener, const char *text, size_t length,
+                             struct json **tree)
 {
-    struct json_object *tree = json_tokener_parse_ex(tokener, text, (int)MIN(length, INT_MAX));
+    *tree = (struct json *)json_tokener_parse_ex(tokener, text, (int)MIN(length, INT_MAX));
     enum json_tokener_error error = json_tokener_get_error(tokener);
-    size_t used = json_tokener_get_parse_end(tokener);
-    /*
-     * Out of memory, json-c 0.16 drops a member or a string's end, or stops, and claims success.
-     * A tree only grows, so what it was refused would still be refused now.
-     */
-    free(alloc_check(malloc(SPARE_MEMORY + 2 * used)));
-    if (error == json_tokener_success && !tree)
+    if (error == json_tokener_success && !*tree)
         guard_abandon(GUARD_OUT_OF_MEMORY);
-    enum json_status status = tree                                ? JSON_WHOLE
-                              : error == json_tokener_continue    ? JSON_UNFINISHED
-                              : error == json_tokener_error_depth ? JSON_TOO_DEEP
-                                                                  : JSON_BROKEN;
-    return (struct json_step){status, used, (struct json *)tree};
+    return *tree                               ? JSON_WHOLE
+           : error == json_tokener_continue    ? JSON_UNFINISHED
+           : error == json_tokener_error_depth ? JSON_TOO_DEEP
+                                               : JSON_BROKEN;
 }
 
 struct json_step json_parser_feed(struct json_parser *parser, const char *line, size_t length)
 {
     struct json_tokener *tokener = (struct json_tokener *)parser;
-    struct json_step step = feed(tokener, line, length);
+    struct json_step step = {JSON_UNFINISHED};
+    while (step.status == JSON_UNFINISHED && step.used < length) {
+        enum json_status then;
+        size_t size = piece_length(line + step.used, length - step.used, &then);
+        step.status = feed(tokener, line + step.used, size, &step.tree);
+        step.used += json_tokener_get_parse_end(tokener);
+        if (step.status == JSON_UNFINISHED)
+            step.status = then;
+    }
     /* A number or a word would run on too, unless the parser sees the line's end. */
-    if (step.status == JSON_UNFINISHED && length &&
-        (ends_in_string(line, length) || (!strchr("{}[],\"", line[length - 1]) &&
-                                          feed(tokener, "\n", 1).status != JSON_UNFINISHED)))
+    if (step.status == JSON_UNFINISHED && length && !strchr("{}[],\"", line[length - 1]) &&
+        feed(tokener, "\n", 1, &step.tree) != JSON_UNFINISHED)
         step.status = JSON_CUT;
+    /*
+     * Out of memory, json-c 0.16 drops a member or a string's end, and claims success. A tree only
+     * grows, so what it was refused would still be refused now.
+     */
+    free(alloc_check(malloc(SPARE_MEMORY + 2 * step.used)));
     return step;
 }
 

@@ -117,8 +117,3 @@ uint64_t json_address_of(struct json *object, const char *key)
     const char *text = json_string_of(object, key);
     return text ? strtoull(text, NULL, 16) : 0;
 }
-
-struct json **json_elements(struct json *array)
-{
-    return (struct json **)json_object_get_array(unwrap(array))->array;
-}

@@ -35,7 +35,6 @@ enum json_kind json_kind_of(struct json *value);
 struct json *json_member(struct json *object, const char *key, enum json_kind kind);
 size_t json_length(struct json *array_or_object);
 struct json *json_element(struct json *array_or_object, size_t index);
-struct json **json_elements(struct json *array);
 const char *json_key(struct json *object, size_t index);
 
 /* NULL unless it is a string. */
