@@ -9,7 +9,7 @@ from harness import machine, output_of, run
 pytestmark = [pytest.mark.sanitized,
               pytest.mark.skipif(machine.CPU != "x86_64", reason="only x86-64 code is walked")]
 
-# Without a red zone or a canary, the stale addresses start right at the stack pointer.
+# Without a red zone or a canary, the word at the stack pointer is the frame's own to overwrite.
 FLAGS = ["-g0", "-fno-asynchronous-unwind-tables", "-fno-unwind-tables", "-fno-toplevel-reorder",
          "-fno-reorder-functions", "-mno-red-zone", "-fno-stack-protector"]
 

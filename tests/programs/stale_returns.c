@@ -9,6 +9,10 @@
 
 #define NOINLINE __attribute__((noinline))
 
+enum {
+    TRAIL_LENGTH = 4
+};
+
 static void *stale;
 static int *volatile nowhere;
 
@@ -22,10 +26,19 @@ NOINLINE static void bystander(void)
     remember_caller();
 }
 
+/* The word at the stack pointer is filled too, wherever in the frame the compiler put `trail`. */
+static inline __attribute__((always_inline)) void fill(void **trail)
+{
+    for (int i = 0; i < TRAIL_LENGTH; i++)
+        trail[i] = stale;
+    __asm__ volatile("mov %0, (%%rsp)" : : "r"(stale), "r"(trail) : "memory");
+}
+
 /* With a frame pointer, it ends in `leave`. */
 NOINLINE static void returns(void)
 {
-    void *volatile trail[4] __attribute__((unused)) = {stale, stale, stale, stale};
+    void *trail[TRAIL_LENGTH];
+    fill(trail);
     *nowhere = 1;
 }
 
@@ -37,7 +50,8 @@ NOINLINE _Noreturn static void die(void)
 
 NOINLINE static void gives_up(volatile int *target)
 {
-    void *volatile trail[4] __attribute__((unused)) = {stale, stale, stale, stale};
+    void *trail[TRAIL_LENGTH];
+    fill(trail);
     *target = 1;
     die();
 }
