@@ -48,12 +48,37 @@ const char *const note_code_names[] = {
     [NOTE_UNKNOWN] = "unknown",
 };
 
+static const unsigned char traits[NOTE_UNKNOWN + 1] = {
+    [NOTE_DEADLINE] = TRAIT_INCOMPLETE,
+    [NOTE_DEBUG_FILE_MISMATCH] = TRAIT_SYMBOLS,
+    [NOTE_DEBUG_FILE_UNREADABLE] = TRAIT_SYMBOLS,
+    [NOTE_HEAP_CORRUPT] = TRAIT_HEAP,
+    [NOTE_HEAP_PARTIAL] = TRAIT_HEAP | TRAIT_INCOMPLETE,
+    [NOTE_HEAP_UNKNOWN] = TRAIT_HEAP,
+    [NOTE_LIMIT] = TRAIT_INCOMPLETE,
+    [NOTE_MEMORY] = TRAIT_INCOMPLETE,
+    [NOTE_STEP_FAILED] = TRAIT_INCOMPLETE,
+    [NOTE_SYMBOLS_CRASHED] = TRAIT_SYMBOLS | TRAIT_INCOMPLETE,
+    [NOTE_SYMBOLS_DEADLINE] = TRAIT_SYMBOLS | TRAIT_INCOMPLETE,
+    [NOTE_SYMBOLS_MEMORY] = TRAIT_SYMBOLS | TRAIT_INCOMPLETE,
+    [NOTE_SYMBOLS_NO_WORKER] = TRAIT_SYMBOLS | TRAIT_INCOMPLETE,
+    [NOTE_THREAD_NOT_STOPPED] = TRAIT_INCOMPLETE,
+    [NOTE_UNKNOWN] = TRAIT_INCOMPLETE, /* for all we know */
+};
+
+bool note_has_trait(const struct note *note, enum note_trait trait)
+{
+    return traits[note->code] & trait;
+}
+
 void notes_deinit(struct notes *notes)
 {
     arena_deinit(&notes->arena);
 }
 
-void notes_add(struct notes *notes, enum note_code code, const char *format, ...)
+__attribute__((format(printf, 4, 0))) static void add(struct notes *notes, enum note_code code,
+                                                      const char *image, const char *format,
+                                                      va_list arguments)
 {
     size_t with_code = 0;
     for (size_t i = 0; i < notes->count; i++)
@@ -61,21 +86,34 @@ void notes_add(struct notes *notes, enum note_code code, const char *format, ...
     if (with_code > NOTES_PER_CODE || notes->count == NOTES_MAX)
         return;
 
-    const char *text = "more notes of this kind are left out";
-    if (notes->count == NOTES_MAX - 1) {
-        code = NOTE_LIMIT;
-        text = "further notes are left out";
-    } else if (with_code < NOTES_PER_CODE) {
-        va_list arguments;
-        va_start(arguments, format);
-        text = arena_vformat(&notes->arena, format, arguments);
-        va_end(arguments);
-    }
+    struct note note = {code, "more notes of this kind are left out"};
+    if (notes->count == NOTES_MAX - 1)
+        note = (struct note){NOTE_LIMIT, "further notes are left out"};
+    else if (with_code < NOTES_PER_CODE)
+        note = (struct note){code, arena_vformat(&notes->arena, format, arguments),
+                             arena_string(&notes->arena, image)};
     for (size_t i = 0; i < notes->count; i++) {
-        if (notes->all[i].code == code && strcmp(notes->all[i].text, text) == 0)
+        if (notes->all[i].code == note.code && strcmp(notes->all[i].text, note.text) == 0)
             return;
     }
-    notes->all[notes->count++] = (struct note){code, text};
+    notes->all[notes->count++] = note;
+}
+
+void notes_add(struct notes *notes, enum note_code code, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    add(notes, code, NULL, format, arguments);
+    va_end(arguments);
+}
+
+void notes_add_about(struct notes *notes, enum note_code code, const char *image,
+                     const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    add(notes, code, image, format, arguments);
+    va_end(arguments);
 }
 
 struct failure {

@@ -55,6 +55,14 @@ enum {
 struct note {
     enum note_code code;
     const char *text;
+    const char *image;   /* the path of the one that it is about, if it is about one */
+    struct json *stored; /* if it was read back */
+};
+
+enum note_trait {
+    TRAIT_SYMBOLS = 1, /* it is outdated once its image has lines */
+    TRAIT_HEAP = 2,
+    TRAIT_INCOMPLETE = 4, /* it says why a report is incomplete */
 };
 
 struct notes {
@@ -67,6 +75,8 @@ struct notes {
 /* As docs/report-format.md spells them. */
 extern const char *const note_code_names[NOTE_UNKNOWN + 1];
 
+bool note_has_trait(const struct note *note, enum note_trait trait);
+
 void notes_deinit(struct notes *notes);
 
 /*
@@ -74,6 +84,10 @@ void notes_deinit(struct notes *notes);
  * the same trouble should not bury the rest.
  */
 PRINTF_LIKE(3) void notes_add(struct notes *notes, enum note_code code, const char *format, ...);
+
+PRINTF_LIKE(4)
+void notes_add_about(struct notes *notes, enum note_code code, const char *image,
+                     const char *format, ...);
 
 /*
  * Runs a step whose failure becomes a note. `activity` reads as "listing the threads". False if

@@ -6,12 +6,18 @@
 
 #include "backtracer/base/memory_budget.h"
 #include "backtracer/cli/command.h"
-#include "backtracer/inspect/cause/diagnosis.h"
-#include "backtracer/output/json.h"
-#include "backtracer/output/text/text.h"
+#include "backtracer/output/format.h"
 #include "backtracer/report/fingerprint.h"
 #include "backtracer/report/symbol_notes.h"
 #include "backtracer/symbols/pool/symbolizer.h"
+
+static size_t count_named(const struct stack *stack)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < stack->count; i++)
+        count += frame_call(&stack->frames[i])->function != NULL;
+    return count;
+}
 
 void display_add_symbols(struct report *report, const struct options *options)
 {
@@ -20,6 +26,8 @@ void display_add_symbols(struct report *report, const struct options *options)
     struct symbol_settings settings =
         symbol_settings_for(options, deadline_after(monotonic_ns(), options->deadline_ms));
     settings.memory_budget = memory_budget_left(memory_budget_for(options->max_memory), 0);
+    const struct stack_overflow *overflow = &report->cause.overflow;
+    size_t named = count_named(&overflow->cycle);
     size_t old_notes = report->notes.count;
     bool was_incomplete = report->notes.incomplete;
     report->notes.incomplete = false;
@@ -31,8 +39,9 @@ void display_add_symbols(struct report *report, const struct options *options)
         report->notes.incomplete = was_incomplete;
         symbol_notes_drop_outdated(report, old_notes);
     }
-    diagnosis_name_cycle(report);
-    if (report->fingerprint_basis && strcmp(report->fingerprint_basis, FINGERPRINT_BY_OFFSETS) == 0)
+    if (count_named(&overflow->cycle) > named)
+        report->cause.summary = cause_describe_overflow(overflow, &report->arena);
+    if (report->fingerprint_basis == BASIS_OFFSETS)
         fingerprint_compute(report);
 }
 
@@ -40,12 +49,8 @@ void display_report(const struct report *report, const struct options *options, 
 {
     struct view view = view_for(report, options, options->format, STDOUT_FILENO);
     AUTO_BUFFER struct buffer rendered = {0};
-    if (options->format == FORMAT_JSON) {
-        json_render(&view, &rendered);
-    } else {
-        buffer_add(&rendered, follows_one ? "\n" : "");
-        text_render(&view, &rendered);
-    }
+    buffer_add(&rendered, follows_one ? formats[options->format].separator : "");
+    formats[options->format].whole(&view, &rendered);
     display_write(rendered.bytes, rendered.length);
 }
 

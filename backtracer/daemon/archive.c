@@ -10,8 +10,8 @@
 
 #include "backtracer/base/alloc.h"
 #include "backtracer/output/destinations/retention.h"
-#include "backtracer/output/json.h"
 #include "backtracer/output/output.h"
+#include "backtracer/report/json/report_json.h"
 #include "protocol/option_parser.h"
 
 enum {

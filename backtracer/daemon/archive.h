@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backtracer/base/deadline.h"
-#include "backtracer/output/view.h"
+#include "backtracer/report/view.h"
 
 /* Why copies could not be kept as `options` ask, or NULL. It creates nothing. */
 const char *archive_obstacle(const struct options *options);

@@ -93,7 +93,8 @@ static void report_cycle(struct capture *capture, const struct wait *waits, size
     if (report->kind == REPORT_CRASH || report->cause.kind)
         notes_add(&report->notes, NOTE_DEADLOCK, "%s", text.bytes);
     else
-        report->cause = (struct report_cause){"deadlock", arena_string(&report->arena, text.bytes)};
+        report->cause =
+            (struct report_cause){CAUSE_DEADLOCK, arena_string(&report->arena, text.bytes)};
 }
 
 void diagnosis_find_waits(struct capture *capture)

@@ -3,7 +3,7 @@
 
 #include "backtracer/inspect/heap/heap.h"
 #include "backtracer/job/job.h"
-#include "backtracer/output/view.h"
+#include "backtracer/report/view.h"
 
 enum {
     /* A thread that was stopped inside malloc leaves the heap looking damaged. */

@@ -9,7 +9,7 @@
 #include "backtracer/base/guard.h"
 #include "backtracer/job/heap_job.h"
 #include "backtracer/job/requester.h"
-#include "backtracer/output/json.h"
+#include "backtracer/report/json/report_json.h"
 #include "protocol/option_parser.h"
 
 static const char *const requesters_options[] = {

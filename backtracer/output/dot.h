@@ -5,7 +5,7 @@
 #pragma once
 
 #include "backtracer/base/buffer.h"
-#include "backtracer/output/view.h"
+#include "backtracer/report/view.h"
 
 /* The report must have a heap summary. */
 void dot_render(const struct view *view, struct buffer *into);

@@ -3,8 +3,8 @@
 
 #include "backtracer/base/buffer.h"
 #include "backtracer/base/units.h"
-#include "backtracer/output/view.h"
 #include "backtracer/report/heap_summary.h"
+#include "backtracer/report/view.h"
 
 /* How many retainers to show: up to `most`, less those that are tiny beside the biggest. */
 size_t heap_words_retainer_count(const struct heap_retainers *retainers, size_t most);

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "backtracer/output/view.h"
+#include "backtracer/report/view.h"
 
 enum row_kind {
     ROW_FRAME,

@@ -1,7 +1,7 @@
 /* What only the prompt prints. Threads are numbered from 1, in the order of the report. */
 #pragma once
 
-#include "backtracer/output/view.h"
+#include "backtracer/report/view.h"
 #include "backtracer/target/target.h"
 
 void listing_of_threads(const struct view *view, size_t selected, struct buffer *into);

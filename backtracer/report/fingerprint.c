@@ -136,21 +136,24 @@ static const char *after_line_number(const char *message)
 
 void fingerprint_compute(struct report *report)
 {
-    const char *kind = report->cause.kind ? report->cause.kind : report->stall.name;
+    const struct report_cause *cause = &report->cause;
+    const char *kind = cause->kind ? cause_kind_names[cause->kind] : cause->other_kind;
+    if (!kind)
+        kind = report->stall.name;
     if (!report->thread_count || !kind)
         return;
     struct marks marks = {0};
-    bool is_overflow = strcmp(kind, "stack-overflow") == 0;
+    bool is_overflow = cause->kind == CAUSE_STACK_OVERFLOW;
     collect_marks(report, is_overflow, &marks);
     if (!is_overflow || !keep_the_cycle(&marks))
         marks.count = MIN(marks.count, FUNCTIONS_USED);
 
     uint64_t hash = hash_text(FNV_OFFSET, kind);
     hash = hash_text(hash, report->signal.name);
-    hash = hash_text(hash, is_overflow ? NULL : report->signal.access);
+    hash = hash_text(hash, is_overflow ? NULL : report_access_name(&report->signal));
     hash = hash_text(hash, report->signal.syscall);
     hash = hash_text(hash, report->exception.type);
-    if (strcmp(kind, "assertion") == 0 && report->abort_message)
+    if (cause->kind == CAUSE_ASSERTION && report->abort_message)
         hash = hash_text(hash, after_line_number(report->abort_message));
     bool all_named = true;
     for (size_t i = 0; i < marks.count; i++) {
@@ -161,5 +164,5 @@ void fingerprint_compute(struct report *report)
     if (!marks.count)
         hash = hash_text(hash, report->executable ? basename(report->executable) : NULL);
     report->fingerprint = arena_format(&report->arena, "%016" PRIx64, hash);
-    report->fingerprint_basis = all_named ? FINGERPRINT_BY_NAMES : FINGERPRINT_BY_OFFSETS;
+    report->fingerprint_basis = all_named ? BASIS_NAMES : BASIS_OFFSETS;
 }

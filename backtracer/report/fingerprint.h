@@ -8,7 +8,4 @@
 
 #include "backtracer/report/report.h"
 
-#define FINGERPRINT_BY_NAMES "names-1"
-#define FINGERPRINT_BY_OFFSETS "offsets-1"
-
 void fingerprint_compute(struct report *report);

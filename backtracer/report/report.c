@@ -4,9 +4,12 @@
 
 #include "backtracer/base/alloc.h"
 
+const char *const access_names[] = {NULL, "read", "write", "execute"};
+
 void report_visit_stacks(struct report *report, void (*visit)(struct stack *stack, void *argument),
                          void *argument)
 {
+    visit(&report->cause.overflow.cycle, argument);
     for (size_t i = 0; i < report->thread_count; i++) {
         visit(&report->threads[i]->stack, argument);
         visit(&report->threads[i]->origin, argument);

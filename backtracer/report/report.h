@@ -11,10 +11,11 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "backtracer/arch/fault.h"
 #include "backtracer/base/address_table.h"
 #include "backtracer/base/arena.h"
 #include "backtracer/base/notes.h"
-#include "backtracer/report/stack.h"
+#include "backtracer/report/cause.h"
 
 /* The exported symbols of an image that has no file, copied from its memory. */
 struct loaded_symbols {
@@ -65,17 +66,13 @@ struct report_signal {
     bool has_address;
     uint64_t address;
     struct verdict verdict; /* on the address */
-    const char *access;     /* "read", "write" or "execute" */
+    enum access access;
+    const char *other_access; /* a later release's, in place of that */
     const char *syscall;
     bool has_sender;
     int32_t sender_pid; /* 0 from outside the PID namespace */
     uint32_t sender_uid;
     const char *sender_name;
-};
-
-struct report_cause {
-    const char *kind;    /* docs/diagnosis.md lists them */
-    const char *summary; /* one line that stands alone */
 };
 
 struct report_exception {
@@ -87,6 +84,13 @@ enum report_kind {
     REPORT_CRASH,
     REPORT_DUMP,
     REPORT_STALL
+};
+
+/* What stands for the program's functions in the fingerprint. */
+enum fingerprint_basis {
+    BASIS_UNKNOWN,
+    BASIS_NAMES,
+    BASIS_OFFSETS
 };
 
 struct report_stall {
@@ -134,7 +138,7 @@ struct report {
     const char *abort_message; /* may have several lines */
     struct report_exception exception;
     const char *fingerprint;
-    const char *fingerprint_basis;
+    enum fingerprint_basis fingerprint_basis;
     struct report_stall stall;
     const struct heap_summary *heap_summary;
 
@@ -155,6 +159,13 @@ struct report {
     size_t thread_capacity, journal_capacity, image_capacity, site_capacity;
 };
 
+extern const char *const access_names[ACCESS_EXECUTE + 1];
+
+static inline const char *report_access_name(const struct report_signal *signal)
+{
+    return signal->access ? access_names[signal->access] : signal->other_access;
+}
+
 /* A zeroed report is empty and ready. */
 void report_deinit(struct report *report);
 
@@ -167,6 +178,6 @@ struct report_journal *report_add_journal(struct report *report, const char *nam
 struct site *report_find_site(const struct report *report, uint64_t address, enum site_kind kind);
 struct site *report_add_site(struct report *report, uint64_t address, enum site_kind kind);
 
-/* Every stack of the report: its threads', their origins and its journals' entries'. */
+/* Every stack of the report: those of threads, origins, journals and an overflow's cycle. */
 void report_visit_stacks(struct report *report, void (*visit)(struct stack *stack, void *argument),
                          void *argument);

@@ -4,63 +4,47 @@
 
 #include "backtracer/base/alloc.h"
 
-static bool has_code(const struct note *note, const char *start)
-{
-    return strncmp(note_code_names[note->code], start, strlen(start)) == 0;
-}
+enum lookup_result {
+    NOT_SOUGHT,
+    LACKS_LINES,
+    GAINED_LINES
+};
 
-static bool explains_incomplete(const struct note *note)
-{
-    static const char *const codes[] = {"symbols-",    "deadline",    "limit",
-                                        "memory",      "step-failed", "thread-not-stopped",
-                                        "heap-partial"};
-    for (size_t i = 0; i < COUNT_OF(codes); i++) {
-        if (has_code(note, codes[i]))
-            return true;
-    }
-    return false;
-}
-
-/* A note gives the path of the image, or of a debug file that is named for it or its build ID. */
-static bool is_about(const struct note *note, const struct report_image *image)
-{
-    AUTO_FREE char *itself = alloc_format("/%s ", basename(image->path));
-    AUTO_FREE char *debug_file = alloc_format("/%s.debug ", basename(image->path));
-    bool has_build_id = image->build_id && strlen(image->build_id) > 2;
-    return strstr(note->text, itself) || strstr(note->text, debug_file) ||
-           (has_build_id && strstr(note->text, image->build_id + 2));
-}
-
+/* A note that does not say which image it is about may be about any that still lacks lines. */
 static bool is_outdated(const struct report *report, const struct note *note,
-                        const bool *gained_lines)
+                        const enum lookup_result *results)
 {
-    if (!has_code(note, "symbols-") && !has_code(note, "debug-file-"))
-        return false;
-    for (size_t i = 0; i < report->image_count; i++) {
-        if (gained_lines[i] && is_about(note, report->images[i]))
-            return true;
+    bool has_gained = false;
+    for (size_t i = 0; note_has_trait(note, TRAIT_SYMBOLS) && i < report->image_count; i++) {
+        if (note->image && strcmp(note->image, report->images[i]->path) != 0)
+            continue;
+        if (results[i] == LACKS_LINES)
+            return false;
+        has_gained |= results[i] == GAINED_LINES;
     }
-    return false;
+    return has_gained;
 }
 
 void symbol_notes_drop_outdated(struct report *report, size_t old_count)
 {
     /* A report that was read back lists only the sites that came without a file. */
-    AUTO_FREE bool *gained_lines = alloc_zeroed(report->image_count, sizeof *gained_lines);
+    AUTO_FREE enum lookup_result *results = alloc_zeroed(report->image_count, sizeof *results);
     for (size_t i = 0; i < report->site_count; i++) {
         const struct site *site = report->sites[i];
-        if (site->image && site->call_count && site->calls[0].file)
-            gained_lines[site->image->index] = true;
+        enum lookup_result result =
+            site->call_count && site->calls[0].file ? GAINED_LINES : LACKS_LINES;
+        if (site->image && !site->is_signal_return)
+            results[site->image->index] = MAX(results[site->image->index], result);
     }
 
     size_t kept = 0;
     bool lost_reason = false, has_reason = false;
     for (size_t i = 0; i < report->notes.count; i++) {
         struct note note = report->notes.all[i];
-        if (i < old_count && is_outdated(report, &note, gained_lines)) {
-            lost_reason |= explains_incomplete(&note);
+        if (i < old_count && is_outdated(report, &note, results)) {
+            lost_reason |= note_has_trait(&note, TRAIT_INCOMPLETE);
         } else {
-            has_reason |= explains_incomplete(&note);
+            has_reason |= note_has_trait(&note, TRAIT_INCOMPLETE);
             report->notes.all[kept++] = note;
         }
     }
@@ -89,12 +73,12 @@ void symbol_notes_list_missing(struct report *report, const char *debug_dir)
             !strchr(site->image->path, '/') || site->is_signal_return)
             continue;
         if (site->image->build_id)
-            notes_add(&report->notes, NOTE_NO_SYMBOLS,
-                      "some of %s has no names; --debug-dir (now %s) "
-                      "needs a file with symbols and build ID %s",
-                      site->image->path, debug_dir, site->image->build_id);
+            notes_add_about(&report->notes, NOTE_NO_SYMBOLS, site->image->path,
+                            "some of %s has no names; --debug-dir (now %s) "
+                            "needs a file with symbols and build ID %s",
+                            site->image->path, debug_dir, site->image->build_id);
         else
-            notes_add(&report->notes, NOTE_NO_SYMBOLS, "%s has no build ID to find its symbols by",
-                      site->image->path);
+            notes_add_about(&report->notes, NOTE_NO_SYMBOLS, site->image->path,
+                            "%s has no build ID to find its symbols by", site->image->path);
     }
 }

@@ -2,6 +2,7 @@
 #include "backtracer/snapshot/capture.h"
 
 #include <signal.h>
+#include <string.h>
 #include <time.h>
 
 #include "backtracer/arch/arch.h"
@@ -47,6 +48,14 @@ static const char *code_name(const struct wire_signal *signal)
     return NULL;
 }
 
+static enum access access_named(const char *name)
+{
+    enum access access = name ? ACCESS_EXECUTE : ACCESS_UNKNOWN;
+    while (access && strcmp(name, access_names[access]) != 0)
+        access--;
+    return access;
+}
+
 void capture_signal(struct report *report, const struct wire_signal *signal)
 {
     report->signal = (struct report_signal){
@@ -55,7 +64,7 @@ void capture_signal(struct report *report, const struct wire_signal *signal)
         .code = code_name(signal),
         .has_address = signal_has_address(signal->number, signal->code),
         .address = signal->address,
-        .access = arch.access_of(signal),
+        .access = access_named(arch.access_of(signal)),
         .has_sender = signal_has_sender(signal->code),
         .sender_pid = signal->sender_pid,
         .sender_uid = signal->sender_uid,

@@ -136,7 +136,8 @@ static bool apply_record(struct answer_recipient *recipient, const struct record
     if (header->type == RECORD_CALLS && subject < recipient->site_count)
         return apply_calls(&recipient->report->arena, recipient->sites[subject], payload);
     if (header->type == RECORD_NOTE && subject < NOTE_UNKNOWN) {
-        notes_add(&recipient->report->notes, subject, "%s", reader_string(&payload));
+        notes_add_about(&recipient->report->notes, subject, recipient->image_path, "%s",
+                        reader_string(&payload));
         return true;
     }
     if (header->type == RECORD_PROGRESS && subject <= PROGRESS_FINISHED) {

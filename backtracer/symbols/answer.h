@@ -45,7 +45,8 @@ struct answer_recipient {
     struct site **sites;
     size_t site_count;
     enum answer_progress progress; /* the latest */
-    bool has_names;                /* it has been PROGRESS_NAMED */
+    const char *image_path;
+    bool has_names; /* it has been PROGRESS_NAMED */
 };
 
 /* Moves the whole records of `answer` into the report. A malformed one counts as a crash. */

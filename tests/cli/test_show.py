@@ -169,6 +169,94 @@ def test_fields_of_a_later_release_are_kept(show, crash):
     assert json.loads(show(json.dumps(report), "--format=json").stdout) == report
 
 
+def objects_in(value):
+    if isinstance(value, dict):
+        yield value
+        value = list(value.values())
+    for inner in value if isinstance(value, list) else []:
+        yield from objects_in(inner)
+
+
+@pytest.fixture
+def every_part(crash):
+    """A real overflow, with the parts that only other reports have."""
+    report = json.loads(crash("on_thread", "overflow_stack").stderr)
+    report["signal"]["sender"] = {"pid": 1, "uid": 0, "name": "init"}
+    entry = {"number": 2, "label": "open", "tid": 7, "frames": report["threads"][0]["frames"][:2]}
+    report.update(exception={"type": "E", "what": "no"}, stall={"name": "loop", "ms": 5},
+                  annotations={"user": "7"}, notes=[{"code": "limit", "text": "a cap"}],
+                  journals=[{"name": "job", "omitted": 1, "entries": [entry]}])
+    assert "started_by" in report["threads"][0] and report["cause"]["cycle"]
+    return json.loads(json.dumps(report))
+
+
+def passed_through(show, reports):
+    outcome = show("\n".join(map(json.dumps, reports)), "--format=json", "--symbolicate=off")
+    assert outcome.status == 0
+    return [json.loads(line) for line in outcome.stdout.splitlines()]
+
+
+def test_every_object_keeps_the_fields_of_a_later_release(show, every_part):
+    for number, each in enumerate(list(objects_in(every_part))):
+        each["novelty"] = {"number": [number, None, {"deep": False}]}
+    assert passed_through(show, [every_part]) == [every_part]
+
+
+@pytest.mark.parametrize("odd", ["later", None, False, 0, -2.5, 1 << 40, [], [{"a": 1}, 5], {}])
+def test_any_field_keeps_a_value_that_is_not_understood(show, every_part, odd):
+    """Among them are the kinds of reports, frames and causes, trusts and the codes of notes."""
+    reports, seen = [], {"inquest", "schema", "threads"}
+    for each in list(objects_in(every_part)):
+        shape = tuple(each)
+        for key, value in list(each.items()):
+            if (shape, key) not in seen and key not in seen:
+                seen.add((shape, key))
+                each[key] = odd
+                reports.append(json.loads(json.dumps(every_part)))
+                each[key] = value
+    assert len(reports) > 80
+    for shown, report in zip(passed_through(show, reports), reports, strict=True):
+        assert json.dumps(shown, sort_keys=True) == json.dumps(report, sort_keys=True)
+
+
+def test_odd_elements_and_several_gaps_are_kept(show, every_part):
+    frames = every_part["threads"][0]["frames"]
+    frames[1:1] = [{"omitted": 3, "why": "async"}, {"omitted": 4}, {"await": "x"}, 5, None]
+    every_part["notes"] += [{"code": f"later-{i}", "text": "x"} for i in range(70)]
+    for name in "threads", "images", "journals", "notes":
+        every_part[name] += [7, {}, None]
+    assert passed_through(show, [every_part]) == [every_part]
+    assert "... 4 frames omitted" in show(json.dumps(every_part)).stdout
+
+
+def test_a_frame_that_expands_keeps_its_fields(inquest, compiler, show, tmp_path):
+    program = compiler.build("wrappers.cc", "-D_FORTIFY_SOURCE=2")
+    report = json.loads(run(inquest.wrap(program, format="json", symbolicate="off")).stderr)
+    stored = report["threads"][0]["frames"]
+    for number, frame in enumerate(stored):
+        frame.update(number=number, trust="later")
+    shown = json.loads(show(json.dumps(report), "--format=json").stdout)["threads"][0]["frames"]
+    assert len(shown) > len(stored) and any("file" in frame for frame in shown)
+    assert all(frame.items() >= stored[frame["number"]].items() for frame in shown)
+    assert [each["number"] for each in shown if "inlined" not in each] == list(range(len(stored)))
+
+
+@pytest.mark.parametrize("about, stays", [("service", False), ("other", True), (None, True)])
+def test_a_note_goes_by_its_image_and_not_its_text(show, production, crasher, tmp_path, about,
+                                                   stays):
+    report = json.loads(production)
+    report["threads"][0]["frames"].insert(
+        1, {"address": "0x9", "image": len(report["images"]), "offset": "0x9"})
+    report["images"].append({"path": f"{tmp_path}/other"})
+    note = {"code": "symbols-deadline", "text": f"{tmp_path}/service may lack lines"}
+    report["notes"] = [{**note, "image": f"{tmp_path}/{about}"} if about else note]
+    shown = json.loads(show(json.dumps(report), "--format=json",
+                            f"--debug-dir={crasher.parent}").stdout)
+    assert (report["notes"][0] in shown["notes"]) == stays
+    assert [each["image"] for each in shown["notes"] if each["code"] == "no-symbols"] == \
+        [f"{tmp_path}/other"]
+
+
 def test_every_report_shows_and_a_cut_one_is_named(show, crash):
     first, second = crash("null_write"), crash("null_write")
     cut = first.stderr[:first.stderr.index('"threads":') + len('"threads":')]

@@ -3,7 +3,7 @@
 import json
 import re
 import shutil
-from signal import SIGSEGV
+from signal import SIGABRT, SIGSEGV
 
 import pytest
 
@@ -68,6 +68,20 @@ def test_it_rests_on_offsets_until_show(inquest, program, fingerprint, tmp_path,
 def test_the_hash_itself_is_stable(crash):
     """People store fingerprints, so a change here needs a new basis."""
     assert crash("null_write").died_of(SIGSEGV).fingerprint == "8e4e58d850d17031"
+
+
+def test_the_programs_own_handler_does_not_count(inquest, crash, tmp_path):
+    """Its functions would take the places of those that tell one bug from another."""
+    outcome = crash("with_logging_handler=abort", "null_write")
+    report = outcome.died_of(SIGABRT)
+    assert report.crashed.passes_through("log_and_give_up", "null_write")
+
+    def after_renaming(function):
+        text = outcome.stderr.replace(f'"{function}"', '"renamed"')
+        (tmp_path / "report").write_text(text.replace('"names-1"', '"offsets-1"'))
+        shown = output_of([inquest.command, "show", "--format=json", tmp_path / "report"])
+        return json.loads(shown)["fingerprint"]
+    assert after_renaming("log_and_give_up") == report.fingerprint != after_renaming("null_write")
 
 
 def test_what_counts_as_the_runtime_is_stable(inquest, tmp_path):

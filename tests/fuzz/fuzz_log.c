@@ -1,9 +1,8 @@
 /* The input is a log. Each report in it is read back and rendered, as `inquest show` would. */
 #include "backtracer/input/log_search.h"
-#include "backtracer/output/json.h"
 #include "backtracer/output/text/text.h"
 #include "backtracer/report/fingerprint.h"
-#include "backtracer/report/json/report_reader.h"
+#include "backtracer/report/json/report_json.h"
 #include "protocol/option_parser.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -4,8 +4,8 @@
 #include <wctype.h>
 
 #include "backtracer/base/json/tree.h"
-#include "backtracer/output/json.h"
 #include "backtracer/output/text/text.h"
+#include "backtracer/report/json/report_json.h"
 #include "protocol/option_parser.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -1,8 +1,8 @@
 #include <signal.h>
 
 #include "backtracer/base/text/escape.h"
-#include "backtracer/output/json.h"
 #include "backtracer/output/text/text.h"
+#include "backtracer/report/json/report_json.h"
 #include "protocol/option_parser.h"
 #include "tests/unit/unit.h"
 

@@ -72,10 +72,10 @@ static void render(const struct report *report, struct buffer *text)
 
 TEST(a_message_is_shown_only_if_the_cause_lacks_it)
 {
-    struct report report = {.cause = {"abort", "abort: out of cheese"},
+    struct report report = {.cause = {CAUSE_ABORT, "abort: out of cheese"},
                             .abort_message = "out of cheese",
                             .fingerprint = "9f2c",
-                            .fingerprint_basis = "offsets-1"};
+                            .fingerprint_basis = BASIS_OFFSETS};
     AUTO_BUFFER struct buffer text = {0};
     render(&report, &text);
     assert_contains(text.bytes, "***\nCause: abort: out of cheese\n"

@@ -18,7 +18,7 @@
 #include "backtracer/base/deadline.h"
 #include "backtracer/base/json/tree.h"
 #include "backtracer/cli/run/preload.h"
-#include "backtracer/report/json/report_reader.h"
+#include "backtracer/report/json/report_json.h"
 
 enum {
     OUTPUT_MAX = 4 << 20,

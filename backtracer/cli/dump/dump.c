@@ -8,8 +8,8 @@
 #include "backtracer/cli/display.h"
 #include "backtracer/cli/dump/inquiry.h"
 #include "backtracer/cli/flags.h"
-#include "backtracer/output/preset.h"
-#include "backtracer/report/json/report_reader.h"
+#include "backtracer/report/json/report_json.h"
+#include "backtracer/report/preset.h"
 #include "backtracer/target/proc/tasks.h"
 
 /* What must be collected for the output that we will render. */

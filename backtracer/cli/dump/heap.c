@@ -12,10 +12,9 @@
 #include "backtracer/cli/flags.h"
 #include "backtracer/job/heap_job.h"
 #include "backtracer/output/dot.h"
-#include "backtracer/output/json.h"
-#include "backtracer/output/preset.h"
 #include "backtracer/output/text/text.h"
-#include "backtracer/report/json/report_reader.h"
+#include "backtracer/report/json/report_json.h"
+#include "backtracer/report/preset.h"
 #include "protocol/printable.h"
 
 enum own_flag {

@@ -6,7 +6,7 @@
 #include "backtracer/cli/flags.h"
 #include "backtracer/cli/show/stored_names.h"
 #include "backtracer/input/log_search.h"
-#include "backtracer/report/json/report_reader.h"
+#include "backtracer/report/json/report_json.h"
 #include "backtracer/report/symbol_notes.h"
 
 struct showing {

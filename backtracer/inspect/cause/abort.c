@@ -93,10 +93,10 @@ static void diagnose_assertion(const struct evidence *evidence, const char *mess
     const char *end = start ? strrchr(start, '\'') : NULL;
     if (end) {
         start += strlen(assertion_start);
-        evidence_conclude(evidence, "assertion", "assertion failed: %s",
+        evidence_conclude(evidence, CAUSE_ASSERTION, "assertion failed: %s",
                           gist(evidence, start, (size_t)(end - start)));
     } else {
-        evidence_conclude(evidence, "assertion", "assertion failed%s%s", message ? ": " : "",
+        evidence_conclude(evidence, CAUSE_ASSERTION, "assertion failed%s%s", message ? ": " : "",
                           message ? gist(evidence, message, strlen(message)) : "");
     }
 }
@@ -105,11 +105,11 @@ static void diagnose_message(const struct evidence *evidence, const char *messag
 {
     const char *line = gist(evidence, message, strlen(message));
     if (has_any(message, overflow_signs))
-        evidence_conclude(evidence, "buffer-overflow", "buffer overflow: %s", line);
+        evidence_conclude(evidence, CAUSE_BUFFER_OVERFLOW, "buffer overflow: %s", line);
     else if (has_any(message, heap_signs))
-        evidence_conclude(evidence, "heap-corruption", "heap corruption: %s", line);
+        evidence_conclude(evidence, CAUSE_HEAP_CORRUPTION, "heap corruption: %s", line);
     else
-        evidence_conclude(evidence, "abort", "the C library aborted: %s", line);
+        evidence_conclude(evidence, CAUSE_ABORT, "the C library aborted: %s", line);
 }
 
 /* A stripped program's nameless caller may be the compiler's own, for a broken noexcept. */
@@ -133,7 +133,8 @@ static void diagnose_terminate(const struct evidence *evidence)
 {
     /* An exception that is being handled just then is a bystander. */
     if (evidence_stack_mentions(evidence, thread_destructors)) {
-        evidence_conclude(evidence, "abort", "a std::thread was destroyed without join or detach");
+        evidence_conclude(evidence, CAUSE_ABORT,
+                          "a std::thread was destroyed without join or detach");
         return;
     }
     struct report *report = evidence->report;
@@ -143,13 +144,13 @@ static void diagnose_terminate(const struct evidence *evidence)
     bool is_thrown = !program_called_terminate(evidence);
     const char *what = report->exception.what;
     if (report->exception.type)
-        evidence_conclude(evidence, "uncaught-exception", "%s %s%s%s",
+        evidence_conclude(evidence, CAUSE_UNCAUGHT_EXCEPTION, "%s %s%s%s",
                           is_thrown ? "uncaught exception"
                                     : "std::terminate was called while handling",
                           report->exception.type, what && *what ? ": " : "",
                           what ? gist(evidence, what, strlen(what)) : "");
     else
-        evidence_conclude(evidence, "abort",
+        evidence_conclude(evidence, CAUSE_ABORT,
                           "std::terminate was called, with no exception in sight");
 }
 
@@ -157,7 +158,7 @@ bool diagnose_panic(const struct evidence *evidence)
 {
     if (!evidence_stack_mentions(evidence, panic_functions))
         return false;
-    evidence_conclude(evidence, "panic", "a Rust panic aborted the process");
+    evidence_conclude(evidence, CAUSE_PANIC, "a Rust panic aborted the process");
     return true;
 }
 
@@ -173,10 +174,10 @@ void diagnose_abort(const struct evidence *evidence)
     else if (diagnose_panic(evidence))
         return;
     else if (evidence_stack_mentions(evidence, (const char *[]){"__cxa_pure_virtual", NULL}))
-        evidence_conclude(evidence, "abort", "a pure virtual function was called");
+        evidence_conclude(evidence, CAUSE_ABORT, "a pure virtual function was called");
     else if (evidence_stack_mentions(evidence, terminate_functions) ||
              evidence_stack_mentions(evidence, throw_functions))
         diagnose_terminate(evidence);
     else
-        evidence_conclude(evidence, "abort", "the program aborted itself");
+        evidence_conclude(evidence, CAUSE_ABORT, "the program aborted itself");
 }

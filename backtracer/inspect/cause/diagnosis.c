@@ -24,16 +24,16 @@ static void diagnose_sent(const struct evidence *evidence)
     const char *name = signal_name(signal->number);
     const char *sender = evidence->report->signal.sender_name;
     if (!signal_has_sender(signal->code))
-        evidence_conclude(evidence, "sent-signal", "%s was sent by %s", name,
+        evidence_conclude(evidence, CAUSE_SENT_SIGNAL, "%s was sent by %s", name,
                           signal->code == SI_TIMER ? "a timer" : "the kernel");
     else if (signal->sender_pid == evidence->report->pid)
-        evidence_conclude(evidence, "sent-signal", "%s was raised within the process", name);
+        evidence_conclude(evidence, CAUSE_SENT_SIGNAL, "%s was raised within the process", name);
     else if (!signal->sender_pid)
-        evidence_conclude(evidence, "sent-signal",
+        evidence_conclude(evidence, CAUSE_SENT_SIGNAL,
                           "%s was sent from outside this PID namespace, by uid %u", name,
                           signal->sender_uid);
     else
-        evidence_conclude(evidence, "sent-signal", "%s was sent by %s%spid %d%s, uid %u", name,
+        evidence_conclude(evidence, CAUSE_SENT_SIGNAL, "%s was sent by %s%spid %d%s, uid %u", name,
                           sender ? sender : "", sender ? " (" : "", signal->sender_pid,
                           sender ? ")" : "", signal->sender_uid);
 }
@@ -42,14 +42,15 @@ static void diagnose_arithmetic(const struct evidence *evidence)
 {
     int code = evidence->signal->code;
     if (code == FPE_FLTDIV)
-        evidence_conclude(evidence, "divide-by-zero", "floating-point division by zero");
+        evidence_conclude(evidence, CAUSE_DIVIDE_BY_ZERO, "floating-point division by zero");
     else if (code != FPE_INTDIV)
-        evidence_conclude(evidence, "unknown",
+        evidence_conclude(evidence, CAUSE_UNKNOWN,
                           "a floating-point exception that the program had enabled");
     else if (arch.division_overflowed(evidence->process->memory, evidence->registers))
-        evidence_conclude(evidence, "unknown", "integer division overflowed, as INT_MIN / -1 does");
+        evidence_conclude(evidence, CAUSE_UNKNOWN,
+                          "integer division overflowed, as INT_MIN / -1 does");
     else
-        evidence_conclude(evidence, "divide-by-zero", "integer division by zero");
+        evidence_conclude(evidence, CAUSE_DIVIDE_BY_ZERO, "integer division by zero");
 }
 
 static void diagnose_illegal_instruction(const struct evidence *evidence)
@@ -59,14 +60,14 @@ static void diagnose_illegal_instruction(const struct evidence *evidence)
     uint64_t address;
     if (arch.explain_protection_fault(evidence->process->memory, evidence->registers, &address) ==
         PROTECTION_WILD_RETURN)
-        evidence_conclude(evidence, "wild-pointer",
+        evidence_conclude(evidence, CAUSE_WILD_POINTER,
                           "wild pointer: the return address on the stack failed authentication");
     else if (arch.is_planted_trap(evidence->process->memory, evidence->registers->values[arch.pc]))
-        evidence_conclude(evidence, "illegal-instruction",
+        evidence_conclude(evidence, CAUSE_ILLEGAL_INSTRUCTION,
                           "illegal instruction: one that compilers plant, for __builtin_trap or "
                           "for code that must not be reached");
     else
-        evidence_conclude(evidence, "illegal-instruction",
+        evidence_conclude(evidence, CAUSE_ILLEGAL_INSTRUCTION,
                           "illegal instruction: this CPU lacks it, or these bytes are not code");
 }
 
@@ -83,8 +84,8 @@ static void diagnose_refused_syscall(const struct evidence *evidence)
         name = arena_format(&report->arena, "%d", signal->syscall);
     if (report->signal.number == SIGSYS)
         report->signal.syscall = name;
-    evidence_conclude(evidence, "seccomp", "a seccomp filter refused the system call %s%s", name,
-                      is_native ? "" : " of a foreign ABI");
+    evidence_conclude(evidence, CAUSE_SECCOMP, "a seccomp filter refused the system call %s%s",
+                      name, is_native ? "" : " of a foreign ABI");
 }
 
 static void find_cause(const struct evidence *evidence)
@@ -104,7 +105,7 @@ static void find_cause(const struct evidence *evidence)
     else if (signal->number == SIGILL)
         diagnose_illegal_instruction(evidence);
     else if (signal->number == SIGTRAP && !diagnose_panic(evidence))
-        evidence_conclude(evidence, "trap",
+        evidence_conclude(evidence, CAUSE_TRAP,
                           "a breakpoint or trap instruction, with no debugger attached");
     else if (signal->number == SIGSYS && signal->code == CODE_SECCOMP)
         diagnose_refused_syscall(evidence);
@@ -113,7 +114,7 @@ static void find_cause(const struct evidence *evidence)
 void diagnosis_run(struct capture *capture)
 {
     struct report *report = capture->report;
-    report->cause = (struct report_cause){"unknown", "the evidence does not say"};
+    report->cause = (struct report_cause){CAUSE_UNKNOWN, "the evidence does not say"};
     if (!capture->thread_count || !capture->process.memory || !signal_name(capture->signal.number))
         return;
 

@@ -14,6 +14,3 @@ void diagnosis_describe_registers(struct capture *capture);
 
 /* Names the holders of the mutexes that threads sleep on. A circle of them is a deadlock. */
 void diagnosis_find_waits(struct capture *capture);
-
-/* For a report that has gained names since: puts them for the offsets in an overflow's summary. */
-void diagnosis_name_cycle(struct report *report);

@@ -7,13 +7,14 @@ enum {
     MACHINERY_FRAMES_MAX = 32
 };
 
-void evidence_conclude(const struct evidence *evidence, const char *kind, const char *format, ...)
+void evidence_conclude(const struct evidence *evidence, enum cause_kind kind, const char *format,
+                       ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    const char *summary = arena_vformat(&evidence->report->arena, format, arguments);
+    evidence->report->cause.summary = arena_vformat(&evidence->report->arena, format, arguments);
     va_end(arguments);
-    evidence->report->cause = (struct report_cause){kind, summary};
+    evidence->report->cause.kind = kind;
 }
 
 static bool mentions(const char *function, const char *const *parts)

@@ -14,7 +14,8 @@ struct evidence {
 };
 
 PRINTF_LIKE(3)
-void evidence_conclude(const struct evidence *evidence, const char *kind, const char *format, ...);
+void evidence_conclude(const struct evidence *evidence, enum cause_kind kind, const char *format,
+                       ...);
 
 /* Whether a function on the crashed thread's stack has one of these in its name. NULL ends them. */
 bool evidence_stack_mentions(const struct evidence *evidence, const char *const *parts);

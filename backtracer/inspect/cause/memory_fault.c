@@ -73,15 +73,16 @@ static void diagnose_bad_call(const struct evidence *evidence)
     /* A call leaves its return address, and so a second frame. */
     const char *how = stack_machine_count(evidence->stack) > 1 ? "call" : "jump or return";
     if (!address)
-        evidence_conclude(evidence, "bad-call", "%s through a null pointer", how);
+        evidence_conclude(evidence, CAUSE_BAD_CALL, "%s through a null pointer", how);
     else if (mapping)
-        evidence_conclude(evidence, "bad-call", "%s to %s in %s, which is not executable", how,
+        evidence_conclude(evidence, CAUSE_BAD_CALL, "%s to %s in %s, which is not executable", how,
                           describe_address(evidence, address),
                           place_of_mapping(evidence->capture, mapping));
     else
-        evidence_conclude(
-            evidence, "bad-call", "%s to %s, where %s", how, describe_address(evidence, address),
-            evidence->signal->code == SEGV_MAPERR ? "nothing is mapped" : "there is no code");
+        evidence_conclude(evidence, CAUSE_BAD_CALL, "%s to %s, where %s", how,
+                          describe_address(evidence, address),
+                          evidence->signal->code == SEGV_MAPERR ? "nothing is mapped"
+                                                                : "there is no code");
 }
 
 static void diagnose_protected(const struct evidence *evidence)
@@ -89,7 +90,7 @@ static void diagnose_protected(const struct evidence *evidence)
     const struct memory_map *map = &evidence->process->map;
     const struct mapping *mapping = memory_map_find(map, evidence->signal->address);
     if (!mapping) {
-        evidence_conclude(evidence, "protected-access", "protected memory: %s",
+        evidence_conclude(evidence, CAUSE_PROTECTED_ACCESS, "protected memory: %s",
                           describe_access(evidence));
         return;
     }
@@ -97,7 +98,7 @@ static void diagnose_protected(const struct evidence *evidence)
     const char *protection = "protected";
     if (!mapping->readable || !mapping->writable)
         protection = mapping->readable ? "read-only" : "inaccessible";
-    evidence_conclude(evidence, "protected-access", "%s memory: %s in %s%s", protection,
+    evidence_conclude(evidence, CAUSE_PROTECTED_ACCESS, "%s memory: %s in %s%s", protection,
                       describe_access(evidence), place_of_mapping(evidence->capture, mapping),
                       mapping->readable ? "" : describe_neighbour(evidence, index - 1, index + 1));
 }
@@ -107,13 +108,14 @@ static void diagnose_unmapped(const struct evidence *evidence)
     uint64_t address = evidence->signal->address;
     size_t next = memory_map_search(&evidence->process->map, address);
     if (address < NULL_REGION)
-        evidence_conclude(evidence, "null-dereference", "null pointer dereference: %s",
+        evidence_conclude(evidence, CAUSE_NULL_DEREFERENCE, "null pointer dereference: %s",
                           describe_access(evidence));
     else if (!arch.is_canonical(address))
-        evidence_conclude(evidence, "wild-pointer", "wild pointer: %s, which cannot be an address",
+        evidence_conclude(evidence, CAUSE_WILD_POINTER,
+                          "wild pointer: %s, which cannot be an address",
                           describe_access(evidence));
     else
-        evidence_conclude(evidence, "unmapped-access", "unmapped memory: %s%s",
+        evidence_conclude(evidence, CAUSE_UNMAPPED_ACCESS, "unmapped memory: %s%s",
                           describe_access(evidence), describe_neighbour(evidence, next - 1, next));
 }
 
@@ -124,31 +126,31 @@ static void diagnose_protection_fault(const struct evidence *evidence)
     switch (
         arch.explain_protection_fault(evidence->process->memory, evidence->registers, &address)) {
     case PROTECTION_WILD_ACCESS:
-        evidence_conclude(evidence, "wild-pointer",
+        evidence_conclude(evidence, CAUSE_WILD_POINTER,
                           "wild pointer: access to %s, which cannot be an address",
                           describe_address(evidence, address));
         break;
     case PROTECTION_WILD_JUMP:
-        evidence_conclude(evidence, "wild-pointer",
+        evidence_conclude(evidence, CAUSE_WILD_POINTER,
                           "wild pointer: call to %s, which cannot be an address",
                           describe_address(evidence, address));
         break;
     case PROTECTION_WILD_RETURN:
-        evidence_conclude(evidence, "wild-pointer",
+        evidence_conclude(evidence, CAUSE_WILD_POINTER,
                           "wild pointer: the return address on the stack was overwritten");
         break;
     case PROTECTION_PRIVILEGED:
-        evidence_conclude(evidence, "illegal-instruction",
+        evidence_conclude(evidence, CAUSE_ILLEGAL_INSTRUCTION,
                           "illegal instruction: one that only the kernel may run");
         break;
     case PROTECTION_MISALIGNED:
-        evidence_conclude(evidence, "unknown",
+        evidence_conclude(evidence, CAUSE_UNKNOWN,
                           "protection fault on a vector instruction whose "
                           "operand, at %s, is not aligned",
                           describe_address(evidence, address));
         break;
     case PROTECTION_UNEXPLAINED:
-        evidence_conclude(evidence, "unknown", "a fault for which the kernel gave no address");
+        evidence_conclude(evidence, CAUSE_UNKNOWN, "a fault for which the kernel gave no address");
     }
 }
 
@@ -210,14 +212,15 @@ static void diagnose_mapped_file(const struct evidence *evidence, const struct m
     const char *where =
         arena_format(arena, "%s, %s %s", describe_access(evidence), position, mapping->path);
     if (size < 0)
-        evidence_conclude(evidence, "unknown",
+        evidence_conclude(evidence, CAUSE_UNKNOWN,
                           "%s failed: the file is too short, or its storage is full or failing",
                           where);
     else if ((uint64_t)size <= offset)
-        evidence_conclude(evidence, "truncated-file", "truncated file: %s, which is now %s long",
-                          where, bytes_text(evidence, (uint64_t)size));
+        evidence_conclude(evidence, CAUSE_TRUNCATED_FILE,
+                          "truncated file: %s, which is now %s long", where,
+                          bytes_text(evidence, (uint64_t)size));
     else
-        evidence_conclude(evidence, "unknown",
+        evidence_conclude(evidence, CAUSE_UNKNOWN,
                           "%s failed although the file is long enough: its "
                           "storage is full or failing, or it was being rewritten",
                           where);
@@ -232,11 +235,11 @@ void diagnose_bus_error(const struct evidence *evidence)
     else if (signal->code == BUS_ADRERR && mapping && mapping->inode)
         diagnose_mapped_file(evidence, mapping);
     else if (signal->code == BUS_ADRALN && signal->address == evidence->registers->values[arch.pc])
-        evidence_conclude(evidence, "bad-call", "jump to %s, where no instruction can start",
+        evidence_conclude(evidence, CAUSE_BAD_CALL, "jump to %s, where no instruction can start",
                           describe_address(evidence, signal->address));
     else if (signal->code == BUS_ADRALN)
-        evidence_conclude(evidence, "unknown", "a misaligned access");
+        evidence_conclude(evidence, CAUSE_UNKNOWN, "a misaligned access");
     else if (signal->code == BUS_MCEERR_AR || signal->code == BUS_MCEERR_AO)
-        evidence_conclude(evidence, "unknown", "the hardware found memory at %s corrupt",
+        evidence_conclude(evidence, CAUSE_UNKNOWN, "the hardware found memory at %s corrupt",
                           describe_address(evidence, signal->address));
 }

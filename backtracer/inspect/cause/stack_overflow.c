@@ -1,10 +1,8 @@
 /* A fault beside the stack pointer, just below the stack that the thread's callers are on. */
-#include <string.h>
 #include <unistd.h>
 
 #include "backtracer/arch/arch.h"
 #include "backtracer/base/units.h"
-#include "backtracer/inspect/cause/diagnosis.h"
 #include "backtracer/inspect/cause/evidence.h"
 #include "backtracer/inspect/disclosure.h"
 #include "backtracer/report/recursion.h"
@@ -13,8 +11,7 @@ enum {
     PROBE_REACH = 128 * 1024, /* how far below its stack pointer a function may touch */
     CALLERS_TRIED = 4,
     LEAF_FRAMES_MAX = 64, /* between the fault and the recursion, a signal handler's included */
-    NAMES_SHOWN = 4,
-    NAME_WIDTH = 60,
+    TURNS_MIN = 3,
 };
 
 /* The stack pointer of the first frame that is above the fault, in memory that exists. Or 0. */
@@ -38,42 +35,22 @@ static uint64_t find_sound_frame(const struct evidence *evidence)
     return mapping && mapping->writable ? above : 0;
 }
 
-static void add_offset(struct buffer *text, const struct site *site)
-{
-    buffer_format(text, "%s+0x%jx", basename(site->image->path), (uintmax_t)site->offset);
-}
-
-static void add_name(struct buffer *text, const struct site *site)
-{
-    const char *name = frame_call(&(struct frame){(struct site *)site})->function;
-    if (name)
-        buffer_format(text, "%.*s", (int)MIN(strcspn(name + 1, "(") + 1, NAME_WIDTH), name);
-    else if (site->image)
-        add_offset(text, site);
-    else
-        buffer_add(text, "??");
-}
-
-static void describe_cycle(struct buffer *text, const struct stack *stack)
+/* The recursion that fills at least half of the stack, if there is one. */
+static void find_cycle(struct stack_overflow *overflow, const struct stack *stack)
 {
     for (size_t first = 0; first < stack->count && stack->frames[first].index < LEAF_FRAMES_MAX;
          first++) {
         struct recursion recursion = recursion_at(stack, first);
         const struct frame *turn = &stack->frames[first];
-        size_t period = recursion.repeats ? turn[recursion.period].index - turn->index : 0;
-        if (period * recursion.repeats < stack_machine_count(stack) / 2 || recursion.repeats < 3)
+        if (recursion.repeats < TURNS_MIN ||
+            (turn[recursion.period].index - turn->index) * recursion.repeats <
+                stack_machine_count(stack) / 2)
             continue;
-        buffer_format(text, " in %zu turns of ", recursion.repeats);
-        for (size_t i = recursion.period, shown = 0; i-- > 0 && shown < NAMES_SHOWN;) {
-            if (turn[i].inlined)
-                continue;
-            buffer_add(text, shown++ ? " -> " : "");
-            add_name(text, turn[i].site);
-        }
-        buffer_add(text, period > NAMES_SHOWN ? " -> ..." : "");
+        overflow->turns = (int64_t)recursion.repeats;
+        for (size_t i = 0; i < recursion.period; i++)
+            *stack_push(&overflow->cycle, turn[i].site, turn[i].trust) = turn[i];
         return;
     }
-    buffer_format(text, " in %zu frames", stack_machine_count(stack));
 }
 
 bool diagnose_stack_overflow(const struct evidence *evidence)
@@ -90,49 +67,23 @@ bool diagnose_stack_overflow(const struct evidence *evidence)
         (sp > bottom + CACHE_PAGE_SIZE && stack_machine_count(evidence->stack) < LEAF_FRAMES_MAX))
         return false;
 
-    AUTO_BUFFER struct buffer text = {0};
-    buffer_format(&text, "stack overflow: thread %d ", evidence->capture->crashed_tid);
+    struct stack_overflow *overflow = &evidence->report->cause.overflow;
+    overflow->tid = evidence->capture->crashed_tid;
     if (sp + PROBE_REACH < bottom) {
         bool is_told = disclosure_allows_size(evidence->capture, sound - sp);
-        buffer_format(&text, "needs %s more for one frame",
-                      is_told ? size_text(sound - sp).text : "far");
-    } else {
-        buffer_add(&text, "used up its stack");
-        if (stack && !stack->may_hide_guards)
-            buffer_format(&text, " of %s", size_text(stack->end - stack->start).text);
-        describe_cycle(&text, evidence->stack);
+        evidence_conclude(evidence, CAUSE_STACK_OVERFLOW,
+                          "stack overflow: thread %d needs %s more for one frame", overflow->tid,
+                          is_told ? size_text(sound - sp).text : "far");
+        return true;
     }
-    evidence_conclude(evidence, "stack-overflow", "%s", text.bytes);
+    if (stack && !stack->may_hide_guards)
+        overflow->stack_size = (int64_t)(stack->end - stack->start);
+    find_cycle(overflow, evidence->stack);
+    const char *summary = cause_describe_overflow(overflow, &evidence->report->arena);
+    if (overflow->turns)
+        evidence_conclude(evidence, CAUSE_STACK_OVERFLOW, "%s", summary);
+    else
+        evidence_conclude(evidence, CAUSE_STACK_OVERFLOW, "%s in %zu frames", summary,
+                          stack_machine_count(evidence->stack));
     return true;
-}
-
-static void name_in_summary(struct report *report, const struct site *site)
-{
-    AUTO_BUFFER struct buffer offset = {0}, text = {0};
-    buffer_add(&offset, " ");
-    add_offset(&offset, site);
-    const char *rest = report->cause.summary;
-    for (const char *found; (found = strstr(rest, offset.bytes));) {
-        const char *end = found + offset.length;
-        bool is_whole = !*end || *end == ' ';
-        buffer_append(&text, rest, (size_t)((is_whole ? found + 1 : end) - rest));
-        if (is_whole)
-            add_name(&text, site);
-        rest = end;
-    }
-    if (text.length)
-        report->cause.summary = arena_format(&report->arena, "%s%s", text.bytes, rest);
-}
-
-void diagnosis_name_cycle(struct report *report)
-{
-    if (!report->thread_count || !report->cause.kind || !report->cause.summary ||
-        strcmp(report->cause.kind, "stack-overflow") != 0)
-        return;
-    const struct stack *stack = &report->threads[0]->stack;
-    for (size_t i = 0;
-         i < stack->count && stack->frames[i].index < LEAF_FRAMES_MAX + RECURSION_PERIOD_MAX; i++) {
-        if (stack->frames[i].site->image && !stack->frames[i].inlined)
-            name_in_summary(report, stack->frames[i].site);
-    }
 }

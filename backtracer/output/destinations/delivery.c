@@ -5,9 +5,8 @@
 
 #include "backtracer/output/destinations/retention.h"
 #include "backtracer/output/destinations/summary.h"
-#include "backtracer/output/json.h"
+#include "backtracer/output/format.h"
 #include "backtracer/output/output.h"
-#include "backtracer/output/text/text.h"
 #include "protocol/option_parser.h"
 
 /* So that a stalled reader leaves time for the rest: the share of what is left that each gets. */
@@ -15,8 +14,6 @@ enum {
     OPENING_PERCENT = 10,
     SINK_PERCENT = 30
 };
-
-typedef void renderer(const struct view *view, struct buffer *into);
 
 struct rendering {
     renderer *part;
@@ -128,7 +125,7 @@ static void send_json(void *argument)
 {
     struct delivery *delivery = argument;
     send_to_sink(delivery, WIRE_SINK_JSON, delivery->options->json_to,
-                 delivery_full_view(delivery, FORMAT_JSON), json_render);
+                 delivery_full_view(delivery, FORMAT_JSON), formats[FORMAT_JSON].whole);
 }
 
 /* From its start, and rendered anew: it has gained a note, and stderr may be a terminal. */
@@ -143,7 +140,7 @@ static void send_to_stderr(void *argument)
     bool has_unlisted_threads = delivery->view.has_unlisted_threads;
     delivery_init(delivery);
     delivery->view.has_unlisted_threads = has_unlisted_threads;
-    if (render_main(delivery, delivery->options->format == FORMAT_JSON ? json_render : text_render))
+    if (render_main(delivery, formats[delivery->options->format].whole))
         flush(delivery, delivery->deadline);
 }
 
@@ -167,11 +164,12 @@ struct options delivery_needs(const struct delivery *delivery)
 
 void delivery_begin(struct delivery *delivery)
 {
-    if (delivery->options->format != FORMAT_TEXT)
+    const struct format *format = &formats[delivery->options->format];
+    if (!format->opening)
         return;
     if (!delivery->headline_is_out)
-        render_main(delivery, text_render_headline);
-    render_main(delivery, text_render_opening);
+        render_main(delivery, format->headline);
+    render_main(delivery, format->opening);
     flush(delivery, deadline_share(delivery->deadline, OPENING_PERCENT));
 }
 
@@ -183,8 +181,7 @@ bool delivery_finish(struct delivery *delivery)
     notes_attempt(&report->notes, "writing the JSON copy", send_json, delivery);
     notes_attempt(&report->notes, "removing old reports", prune_output, delivery);
 
-    bool is_json = delivery->options->format == FORMAT_JSON;
-    if (!render_main(delivery, is_json ? json_render : text_render_rest))
+    if (!render_main(delivery, formats[delivery->options->format].rest))
         return false;
     flush(delivery, delivery->deadline);
     if (delivery->error && !delivery->has_no_stderr &&

@@ -7,7 +7,7 @@
 
 #include "backtracer/base/buffer.h"
 #include "backtracer/base/deadline.h"
-#include "backtracer/output/view.h"
+#include "backtracer/report/view.h"
 #include "protocol/messages.h"
 
 struct delivery {

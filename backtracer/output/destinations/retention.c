@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 
 #include "backtracer/base/alloc.h"
+#include "backtracer/output/format.h"
 
 /* See create_in_directory() in the hook. */
 #define NAME_STEM "^inquest-[0-9]{8}T[0-9]{6}\\.[0-9]{3}Z-[0-9]+(-[0-9]+)?"
@@ -24,8 +25,8 @@ int retention_prune(int directory, int written, enum option_format format, size_
     if (fstat(written, &own) != 0 || !S_ISREG(own.st_mode))
         return 0;
     regex_t shape;
-    if (regcomp(&shape, format == FORMAT_JSON ? NAME_STEM "\\.json$" : NAME_STEM "\\.txt$",
-                REG_EXTENDED | REG_NOSUB) != 0)
+    AUTO_FREE char *pattern = alloc_format("%s\\.%s$", NAME_STEM, formats[format].extension);
+    if (regcomp(&shape, pattern, REG_EXTENDED | REG_NOSUB) != 0)
         return ENOMEM;
 
     AUTO_FREE struct dirent **entries = NULL;

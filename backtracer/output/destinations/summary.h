@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backtracer/base/buffer.h"
-#include "backtracer/output/view.h"
+#include "backtracer/report/view.h"
 
 /* Whole lines, and at most 4 KiB of them. */
 void summary_render(const struct view *view, struct buffer *into);

@@ -76,7 +76,7 @@ static void add_signal(struct buffer *into, const struct view *view)
     text_add_styled(into, view, STYLE_STRONG, "Signal: ");
     text_cause_add_signal_name(into, view);
     add_if_known(into, view, " (", signal->code, ")");
-    add_if_known(into, view, " on ", signal->access, "");
+    add_if_known(into, view, " on ", report_access_name(signal), "");
     if (signal->has_address) {
         buffer_add(into, " at address ");
         text_add_judged(into, view, &signal->verdict, signal->address);

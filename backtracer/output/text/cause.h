@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backtracer/base/buffer.h"
-#include "backtracer/output/view.h"
+#include "backtracer/report/view.h"
 
 void text_cause_add(struct buffer *into, const struct view *view);
 void text_cause_add_signal_name(struct buffer *into, const struct view *view);

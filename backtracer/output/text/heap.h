@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backtracer/base/buffer.h"
-#include "backtracer/output/view.h"
+#include "backtracer/report/view.h"
 
 /* Whole lines, without their prefix. The report must have a heap summary. */
 void text_heap_add(struct buffer *into, const struct view *view);

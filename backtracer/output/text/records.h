@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backtracer/base/buffer.h"
-#include "backtracer/output/view.h"
+#include "backtracer/report/view.h"
 
 /* Each journal and then the annotations, each after an empty line. */
 void text_records_add(struct buffer *into, const struct view *view);

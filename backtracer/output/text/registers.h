@@ -5,7 +5,7 @@
 #pragma once
 
 #include "backtracer/base/buffer.h"
-#include "backtracer/output/view.h"
+#include "backtracer/report/view.h"
 
 void text_registers_add(struct buffer *into, const struct view *view,
                         const struct report_thread *thread);

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "backtracer/base/buffer.h"
-#include "backtracer/output/view.h"
+#include "backtracer/report/view.h"
 
 struct source_excerpt {
     const struct source_call *call;

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "backtracer/base/buffer.h"
-#include "backtracer/output/view.h"
+#include "backtracer/report/view.h"
 
 enum text_style {
     STYLE_PLAIN,

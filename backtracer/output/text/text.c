@@ -1,7 +1,6 @@
 #include "backtracer/output/text/text.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 #include "backtracer/output/text/cause.h"
 #include "backtracer/output/text/heap.h"
@@ -100,15 +99,15 @@ static void add_images(struct buffer *into, const struct view *view, const char 
     }
 }
 
-/* Those whose code starts with `family`. */
-static void add_notes(struct buffer *into, const struct view *view, const char *family)
+static void add_notes(struct buffer *into, const struct view *view, bool only_heap)
 {
     for (size_t i = 0, count = 0; i < view->report->notes.count; i++) {
-        if (strncmp(note_code_names[view->report->notes.all[i].code], family, strlen(family)) != 0)
+        const struct note *note = &view->report->notes.all[i];
+        if (!*note->text || (only_heap && !note_has_trait(note, TRAIT_HEAP)))
             continue;
         buffer_add(into, count++ ? "" : "\n");
         text_add_styled(into, view, STYLE_DOUBT, "Note: ");
-        text_add(into, view, view->report->notes.all[i].text);
+        text_add(into, view, note->text);
         buffer_add(into, "\n");
     }
 }
@@ -120,8 +119,7 @@ static void add_last_line(struct buffer *into, const struct view *view)
     if (report->fingerprint) {
         buffer_add(into, " ");
         text_add(into, view, report->fingerprint);
-        const char *basis = report->fingerprint_basis;
-        if (basis && strncmp(basis, "offsets", strlen("offsets")) == 0)
+        if (report->fingerprint_basis == BASIS_OFFSETS)
             buffer_add(into, " (by offsets)");
     }
     buffer_format(into, "%s, %" PRId64 " ms ***\n", report->notes.incomplete ? " (incomplete)" : "",
@@ -143,7 +141,7 @@ void text_render_rest(const struct view *view, struct buffer *into)
     }
     if (view->options.images != IMAGES_NONE)
         add_images(into, view, "\n");
-    add_notes(into, view, "");
+    add_notes(into, view, false);
     add_last_line(into, view);
     text_prefix_lines(into, view, start);
 }
@@ -161,7 +159,7 @@ void text_render_heap(const struct view *view, struct buffer *into)
     begin_headline(into, view);
     buffer_add(into, "heap ***\n");
     text_heap_add(into, view);
-    add_notes(into, view, "heap-");
+    add_notes(into, view, true);
     buffer_format(into, "*** inquest: end of report, %" PRId64 " ms ***\n",
                   view->report->elapsed_ms);
     text_prefix_lines(into, view, start);

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "backtracer/base/buffer.h"
-#include "backtracer/output/view.h"
+#include "backtracer/report/view.h"
 
 /* The first line, which the hook has usually written already. It is the same, so has no colour. */
 void text_render_headline(const struct view *view, struct buffer *into);

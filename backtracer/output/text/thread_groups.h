@@ -1,7 +1,7 @@
 /* Threads that have nothing to tell them apart but their ids and names. Takes linear time. */
 #pragma once
 
-#include "backtracer/output/view.h"
+#include "backtracer/report/view.h"
 
 /* One for each thread of the view, in the report's order. */
 struct group_member {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backtracer/base/buffer.h"
-#include "backtracer/output/view.h"
+#include "backtracer/report/view.h"
 
 /* As in: 4131 "worker-2" */
 void text_threads_add_name(struct buffer *into, const struct view *view,

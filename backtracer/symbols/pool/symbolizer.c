@@ -87,7 +87,8 @@ static void distribute_sites(struct symbolizer *symbolizer)
         struct job *job = &symbolizer->jobs[sites[i]->image->index];
         if (!job->addresses) {
             job->addresses = &addresses[i];
-            job->recipient = (struct answer_recipient){.report = report, .sites = &sites[i]};
+            job->recipient = (struct answer_recipient){
+                .report = report, .sites = &sites[i], .image_path = sites[i]->image->path};
         }
         addresses[i] = site_lookup_offset(sites[i]);
         job->recipient.site_count++;
@@ -132,9 +133,9 @@ static void give_up(struct symbolizer *symbolizer, struct job *job, enum note_co
     worker_stop(&job->worker);
     set_state(symbolizer, job, JOB_DONE);
     symbolizer->report->notes.incomplete = true;
-    notes_add(&symbolizer->report->notes, code, "%s may lack %s: %s",
-              job->image->path ? job->image->path : "an image",
-              job->recipient.has_names ? "lines" : "names and lines", why);
+    notes_add_about(&symbolizer->report->notes, code, job->image->path, "%s may lack %s: %s",
+                    job->image->path ? job->image->path : "an image",
+                    job->recipient.has_names ? "lines" : "names and lines", why);
 }
 
 /* Acts on how far the job's answer has got. */

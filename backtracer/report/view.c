@@ -1,9 +1,9 @@
-#include "backtracer/output/view.h"
+#include "backtracer/report/view.h"
 
 #include <sys/ioctl.h>
 
 #include "backtracer/base/alloc.h"
-#include "backtracer/output/preset.h"
+#include "backtracer/report/preset.h"
 
 enum {
     USUAL_TERMINAL_WIDTH = 80
@@ -41,14 +41,18 @@ void view_walk(const struct view *view, const struct stack *stack, struct frame_
     frame_walk_init(walk, stack, view->options.limit, view->options.top);
 }
 
+static void mark_image(const struct frame *frame, bool *listed)
+{
+    if (frame && frame->site->image)
+        listed[frame->site->image->index] = true;
+}
+
 static void mark_mentioned(const struct view *view, const struct stack *stack, bool *listed)
 {
     struct frame_walk walk;
     view_walk(view, stack, &walk);
-    for (struct shown_frame shown; frame_walk_next(&walk, &shown);) {
-        if (shown.frame && shown.frame->site->image)
-            listed[shown.frame->site->image->index] = true;
-    }
+    for (struct shown_frame shown; frame_walk_next(&walk, &shown);)
+        mark_image(shown.frame, listed);
 }
 
 bool *view_listed_images(const struct view *view)
@@ -60,10 +64,10 @@ bool *view_listed_images(const struct view *view)
     for (size_t i = 0; i < view_thread_count(view); i++) {
         const struct report_thread *thread = report->threads[i];
         mark_mentioned(view, &thread->stack, listed);
-        const struct frame *origin = stack_origin(&thread->origin);
-        if (origin && origin->site->image)
-            listed[origin->site->image->index] = true;
+        mark_image(stack_origin(&thread->origin), listed);
     }
+    for (size_t i = 0; i < report->cause.overflow.cycle.count; i++)
+        mark_image(&report->cause.overflow.cycle.frames[i], listed);
     for (size_t i = 0; i < report->journal_count; i++) {
         for (size_t entry = 0; entry < report->journals[i].entry_count; entry++)
             mark_mentioned(view, &report->journals[i].entries[entry].stack, listed);

@@ -1,4 +1,4 @@
-#include "backtracer/output/preset.h"
+#include "backtracer/report/preset.h"
 
 #include <stdlib.h>
 #include <string.h>

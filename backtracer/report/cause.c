@@ -1,0 +1,67 @@
+#include "backtracer/report/cause.h"
+
+#include <string.h>
+
+#include "backtracer/base/units.h"
+#include "backtracer/report/report.h"
+
+enum {
+    NAMES_SHOWN = 4,
+    NAME_WIDTH = 60,
+};
+
+const char *const cause_kind_names[] = {
+    [CAUSE_UNKNOWN] = "unknown",
+    [CAUSE_NULL_DEREFERENCE] = "null-dereference",
+    [CAUSE_BAD_CALL] = "bad-call",
+    [CAUSE_STACK_OVERFLOW] = "stack-overflow",
+    [CAUSE_UNMAPPED_ACCESS] = "unmapped-access",
+    [CAUSE_PROTECTED_ACCESS] = "protected-access",
+    [CAUSE_WILD_POINTER] = "wild-pointer",
+    [CAUSE_TRUNCATED_FILE] = "truncated-file",
+    [CAUSE_DIVIDE_BY_ZERO] = "divide-by-zero",
+    [CAUSE_ILLEGAL_INSTRUCTION] = "illegal-instruction",
+    [CAUSE_TRAP] = "trap",
+    [CAUSE_ASSERTION] = "assertion",
+    [CAUSE_HEAP_CORRUPTION] = "heap-corruption",
+    [CAUSE_BUFFER_OVERFLOW] = "buffer-overflow",
+    [CAUSE_UNCAUGHT_EXCEPTION] = "uncaught-exception",
+    [CAUSE_PANIC] = "panic",
+    [CAUSE_ABORT] = "abort",
+    [CAUSE_SECCOMP] = "seccomp",
+    [CAUSE_SENT_SIGNAL] = "sent-signal",
+    [CAUSE_DEADLOCK] = "deadlock",
+};
+
+static void add_name(struct buffer *text, const struct frame *frame)
+{
+    const char *name = frame_call(frame)->function;
+    const struct site *site = frame->site;
+    if (name && *name)
+        buffer_format(text, "%.*s", (int)MIN(strcspn(name + 1, "(") + 1, NAME_WIDTH), name);
+    else if (site->image)
+        buffer_format(text, "%s+0x%jx", basename(site->image->path), (uintmax_t)site->offset);
+    else
+        buffer_add(text, "??");
+}
+
+const char *cause_describe_overflow(const struct stack_overflow *overflow, struct arena *arena)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    buffer_format(&text, "stack overflow: thread %d used up its stack", overflow->tid);
+    if (overflow->stack_size)
+        buffer_format(&text, " of %s", size_text((uint64_t)overflow->stack_size).text);
+    if (overflow->turns)
+        buffer_format(&text, " in %jd turns of ", (intmax_t)overflow->turns);
+    for (size_t i = overflow->cycle.count, shown = 0; i-- > 0;) {
+        if (overflow->cycle.frames[i].inlined)
+            continue;
+        buffer_add(&text, shown ? " -> " : "");
+        if (shown++ == NAMES_SHOWN) {
+            buffer_add(&text, "...");
+            break;
+        }
+        add_name(&text, &overflow->cycle.frames[i]);
+    }
+    return arena_string(arena, text.bytes);
+}

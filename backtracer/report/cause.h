@@ -1,0 +1,49 @@
+/* Why the process died or hangs: a kind, its details, and a sentence that is only ever shown. */
+#pragma once
+
+#include "backtracer/base/arena.h"
+#include "backtracer/report/stack.h"
+
+/* docs/diagnosis.md explains them. */
+enum cause_kind {
+    CAUSE_NONE,
+    CAUSE_UNKNOWN,
+    CAUSE_NULL_DEREFERENCE,
+    CAUSE_BAD_CALL,
+    CAUSE_STACK_OVERFLOW,
+    CAUSE_UNMAPPED_ACCESS,
+    CAUSE_PROTECTED_ACCESS,
+    CAUSE_WILD_POINTER,
+    CAUSE_TRUNCATED_FILE,
+    CAUSE_DIVIDE_BY_ZERO,
+    CAUSE_ILLEGAL_INSTRUCTION,
+    CAUSE_TRAP,
+    CAUSE_ASSERTION,
+    CAUSE_HEAP_CORRUPTION,
+    CAUSE_BUFFER_OVERFLOW,
+    CAUSE_UNCAUGHT_EXCEPTION,
+    CAUSE_PANIC,
+    CAUSE_ABORT,
+    CAUSE_SECCOMP,
+    CAUSE_SENT_SIGNAL,
+    CAUSE_DEADLOCK,
+};
+
+struct stack_overflow {
+    int32_t tid;
+    int64_t stack_size;
+    int64_t turns;      /* of the recursion that filled the stack, if one did */
+    struct stack cycle; /* one turn */
+};
+
+struct report_cause {
+    enum cause_kind kind;
+    const char *summary;    /* one line that stands alone */
+    const char *other_kind; /* a later release's, in place of `kind` */
+    struct stack_overflow overflow;
+};
+
+extern const char *const cause_kind_names[CAUSE_DEADLOCK + 1];
+
+/* "stack overflow: thread 7 used up its stack of 8 MiB", and the cycle if there is one. */
+const char *cause_describe_overflow(const struct stack_overflow *overflow, struct arena *arena);

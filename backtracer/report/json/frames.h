@@ -1,0 +1,30 @@
+/*
+ * Frames as JSON, in both directions. Each element of a stored list becomes one frame.
+ *
+ * Only frames that have no source position become sites for the symbols stage. The rest were
+ * resolved where the program ran, and stay as they are.
+ */
+#pragma once
+
+#include "backtracer/report/json/fields.h"
+#include "backtracer/report/view.h"
+
+/* What the descriptions work on. */
+struct document {
+    struct report *report; /* only read from, while writing */
+    /* For writing. */
+    const struct view *view;
+    const int64_t *image_numbers; /* from an image's index in the report to its index in the list */
+};
+
+/* To read, the report must have its images. `limit` is as for frame_walk_init(). */
+void describe_stack(const struct document *document, struct fields *outer, const char *key,
+                    struct stack *stack, int64_t limit);
+
+/* As one frame, that of stack_origin(). */
+void describe_origin(const struct document *document, struct fields *outer, const char *key,
+                     struct stack *origin);
+
+/* A number under `key`, unless its verdict withholds it. */
+void describe_judged(struct fields *fields, const char *key, uint64_t *number,
+                     struct verdict *verdict);
