@@ -107,8 +107,8 @@ void edges_scan_objects(struct heap *heap)
     add_type(heap, NULL);
     bool goes_on = true;
     size_t unchecked_words = 0;
-    for (const struct heap_segment *at = heap->segments; at < heap->segments + heap->segment_count;
-         at++) {
+    for (size_t segment = 0; segment < heap->segment_count; segment++) {
+        const struct heap_segment *at = &heap->segments[segment];
         for (uint32_t i = at->first_object; i < at->end_object; i++) {
             edges_begin_node(heap, i);
             heap->objects[i].type = 0;

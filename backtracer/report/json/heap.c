@@ -59,6 +59,11 @@ static const struct field retainer_fields[] = {
     {"retained_objects", INTEGER, AT(retainer, objects)},
     {"retained_bytes", INTEGER, AT(retainer, bytes)},
     {"path", LIST, AT(retainer, path), OF(pointer)},
+    {0},
+};
+
+static const struct field leak_fields[] = {
+    {"", EMBEDDED, 0, OF(retainer)},
     {"members", NONZERO, AT(retainer, cycle_members)},
     {"pointers", LIST, AT(retainer, cycle), OF(pointer)},
     {0},
@@ -90,9 +95,9 @@ static const struct field holders_fields[] = {
 static const struct field unreachable_fields[] = {
     {"", EMBEDDED, AT(unreachable, totals), OF(totals)},
     {"lost_count", INTEGER, AT(unreachable, lost_count)},
-    {"lost", LIST, AT(unreachable, lost), OF(retainer)},
+    {"lost", LIST, AT(unreachable, lost), leak_fields, sizeof(struct heap_retainer)},
     {"cycle_count", INTEGER, AT(unreachable, cycle_count)},
-    {"cycles", LIST, AT(unreachable, cycles), OF(retainer)},
+    {"cycles", LIST, AT(unreachable, cycles), leak_fields, sizeof(struct heap_retainer)},
     {0},
 };
 

@@ -160,6 +160,9 @@ static void add_thread_arena(struct heap *heap, struct glibc *glibc, uint64_t ar
             info.previous % REGION_SIZE)
             break;
         uint64_t start = region + header_size + (info.previous ? 0 : arena_record_size(glibc));
+        /* The walk runs up to the top chunk, and must not leave the region. */
+        if (!i && state->top + CHUNK_HEADER_SIZE > region + info.size)
+            break;
         heap_add_segment(heap, (struct heap_segment){roundup(start, CHUNK_HEADER_SIZE),
                                                      region + info.size, i ? 0 : state->top,
                                                      .was_locked = state->mutex});

@@ -124,8 +124,8 @@ bool glibc_walk(struct heap *heap, const struct image *image)
     /* As in an arena, an object has the first word of what follows its chunk. */
     uint64_t unused_tail = glibc->layout->mapped_tail ? glibc->layout->mapped_tail - WORD : 0;
     bool goes_on = true;
-    for (struct heap_segment *at = heap->segments; at < heap->segments + heap->segment_count;
-         at++) {
+    for (size_t segment = 0; segment < heap->segment_count; segment++) {
+        struct heap_segment *at = &heap->segments[segment];
         at->first_object = (uint32_t)heap->object_count;
         if (goes_on && at->mapped_object)
             heap_add_object(heap, at->mapped_object, at->end - unused_tail - at->mapped_object);

@@ -103,8 +103,8 @@ static void index_segment(const struct heap *heap, struct heap_segment *segment)
 void heap_index_objects(struct heap *heap)
 {
     uint32_t kept = 0;
-    for (struct heap_segment *at = heap->segments; at < heap->segments + heap->segment_count;
-         at++) {
+    for (size_t segment = 0; segment < heap->segment_count; segment++) {
+        struct heap_segment *at = &heap->segments[segment];
         uint32_t first = kept;
         for (uint32_t i = at->first_object; i < at->end_object; i++) {
             if (heap->objects[i].words)
