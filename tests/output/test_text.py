@@ -196,3 +196,13 @@ def test_the_mark_skips_the_panic_runtime_of_a_recent_rust(inquest, tmp_path):
          "threads": [{"crashed": True, "frames": frames}]}))
     text = run([inquest.command, "show", tmp_path / "report"]).stdout
     assert re.findall(r"^> #\d+ +(\S+)", text, re.MULTILINE) == ["shop::pay"]
+
+
+def test_the_crashed_thread_names_the_inlined_call_that_started_it(inquest, compiler):
+    """Text has that thread out before the others have names. JSON waits for them all."""
+    program = compiler.build("causes.cc", "-std=c++17")
+    text, data = (run(inquest.wrap(program, "overflow_in_thread", format=name))
+                  for name in ("text", "json"))
+    origin = data.report.crashed.started_by
+    place = rf"causes\.cc:{origin.line}:{origin.column}$"
+    assert re.search(rf"started by .*{place}", text.stderr, re.MULTILINE)

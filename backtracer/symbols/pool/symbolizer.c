@@ -329,6 +329,9 @@ void symbolizer_wait_for(struct symbolizer *symbolizer, struct stack *stack)
             wait_for_job(symbolizer, job);
     }
     expand(stack, symbolizer);
+    /* The first thread goes out early, with as much as is known by then of where it started. */
+    if (symbolizer->report->thread_count)
+        expand(&symbolizer->report->threads[0]->origin, symbolizer);
 }
 
 void symbolizer_wait_for_all(struct symbolizer *symbolizer)
