@@ -6,7 +6,7 @@
 
 #include "backtracer/base/memory_budget.h"
 #include "backtracer/cli/command.h"
-#include "backtracer/output/format.h"
+#include "backtracer/output/destinations/format.h"
 #include "backtracer/report/fingerprint.h"
 #include "backtracer/report/symbol_notes.h"
 #include "backtracer/symbols/pool/symbolizer.h"

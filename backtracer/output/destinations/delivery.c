@@ -3,9 +3,9 @@
 #include <errno.h>
 #include <string.h>
 
+#include "backtracer/output/destinations/format.h"
 #include "backtracer/output/destinations/retention.h"
 #include "backtracer/output/destinations/summary.h"
-#include "backtracer/output/format.h"
 #include "backtracer/output/output.h"
 #include "protocol/option_parser.h"
 

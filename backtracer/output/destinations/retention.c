@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 
 #include "backtracer/base/alloc.h"
-#include "backtracer/output/format.h"
+#include "backtracer/output/destinations/format.h"
 
 /* See create_in_directory() in the hook. */
 #define NAME_STEM "^inquest-[0-9]{8}T[0-9]{6}\\.[0-9]{3}Z-[0-9]+(-[0-9]+)?"

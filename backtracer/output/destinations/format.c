@@ -1,4 +1,4 @@
-#include "backtracer/output/format.h"
+#include "backtracer/output/destinations/format.h"
 
 #include "backtracer/output/text/text.h"
 #include "backtracer/report/json/report_json.h"
