@@ -177,7 +177,7 @@ static void describe_images(const struct document *document, struct fields *oute
         return;
     for (size_t i = 0; i < MAX(report->image_count, json_length(list.stored)); i++) {
         struct report_image *image = list.writer ? report->images[i] : report_add_image(report, "");
-        if ((list.writer && document->image_numbers[i] < 0) ||
+        if ((document->view && document->image_numbers[i] < 0) ||
             !fields_open_element(&fields, &list, json_element(list.stored, i)))
             continue;
         fields.is_fixed = true;
@@ -311,7 +311,7 @@ static void describe_report(const struct document *document, struct fields *fiel
     describe_threads(document, fields);
     if (fields->writer)
         describe_images(document, fields);
-    if (fields_are_read(fields))
+    if (!document->view)
         heap_json_read(report, fields->stored);
     else if (!field_copy(fields, "heap"))
         heap_json_write(fields->writer, report, document->view->write_heap_graph,
