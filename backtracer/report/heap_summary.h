@@ -2,7 +2,7 @@
  * What a report says of the heap: `heap.summary` in docs/heap.md. It lives in the report's arena,
  * and needs neither the graph nor the process. A list whose `all` is NULL does not apply.
  *
- * A new field is a member here and a row in json/heap.c. What is true of an object belongs in its
+ * A new field is a member here and a line in json/heap.c. What is true of an object belongs in its
  * node, and what is true of an edge in its pointer: every list then has it.
  */
 #pragma once
