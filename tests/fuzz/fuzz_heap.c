@@ -3,7 +3,7 @@
 #include "backtracer/arch/arch.h"
 #include "backtracer/inspect/heap/graph_json.h"
 #include "backtracer/inspect/heap/summary.h"
-#include "backtracer/output/dot.h"
+#include "backtracer/output/dot/dot.h"
 #include "backtracer/output/text/heap.h"
 #include "backtracer/report/heap_summary.h"
 #include "backtracer/report/json/heap.h"

@@ -11,7 +11,7 @@
 #include "backtracer/cli/dump/inquiry.h"
 #include "backtracer/cli/flags.h"
 #include "backtracer/job/heap_job.h"
-#include "backtracer/output/dot.h"
+#include "backtracer/output/dot/dot.h"
 #include "backtracer/output/text/text.h"
 #include "backtracer/report/json/report_json.h"
 #include "backtracer/report/preset.h"

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "backtracer/output/heap_words.h"
+#include "backtracer/output/text/heap_words.h"
 #include "backtracer/output/text/style.h"
 
 enum {

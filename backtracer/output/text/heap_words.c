@@ -1,4 +1,4 @@
-#include "backtracer/output/heap_words.h"
+#include "backtracer/output/text/heap_words.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,11 +1,11 @@
-#include "backtracer/output/dot.h"
+#include "backtracer/output/dot/dot.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "backtracer/base/alloc.h"
-#include "backtracer/output/heap_words.h"
+#include "backtracer/output/text/heap_words.h"
 #include "backtracer/output/text/style.h"
 
 enum {
