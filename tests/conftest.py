@@ -109,12 +109,12 @@ def without_ptrace(compiler):
 def living(inquest, compiler, without_ptrace):
     """living("deadlock", dump="no") starts living.c with those steps, and waits until it rests."""
     with contextlib.ExitStack() as stack:
-        def start(*steps, program=None, hook=inquest, rung=False, through=(), user={}, rests=True,
+        def start(*steps, program=None, hook=inquest, asked=False, through=(), user={}, rests=True,
                   **options):
             argv = [program or compiler.build("living.c"), *steps]
             argv = hook.wrap(*argv, **options) if hook else argv
             process = stack.enter_context(Living(hook or inquest, [*through, *argv], timeout=120,
-                                                 asker=without_ptrace if rung else (), **user))
+                                                 asker=without_ptrace if asked else (), **user))
             process.wait_for_output()
             if rests:
                 process.wait_for_states("SZ")

@@ -6,8 +6,6 @@
 #include "backtracer/arch/registers.h"
 #include "backtracer/base/page_cache.h"
 
-struct wire_signal;
-
 struct register_name {
     const char *name;
     int number;
@@ -62,8 +60,7 @@ struct arch {
 
     int call_arguments[6]; /* the registers that a system call takes them in */
 
-    /* "read", "write", "execute", or NULL if the signal does not say. */
-    const char *(*access_of)(const struct wire_signal *signal);
+    enum access (*access_of)(const struct signal_info *signal);
     bool (*is_canonical)(uint64_t address);
 
     /* These look at the instruction that faulted. */

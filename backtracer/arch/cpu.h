@@ -3,7 +3,7 @@
 
 #include "backtracer/arch/arch.h"
 
-const char *faults_access_of(const struct wire_signal *signal);
+enum access faults_access_of(const struct signal_info *signal);
 bool faults_is_canonical(uint64_t address);
 enum protection_fault faults_explain_protection(struct page_cache *memory,
                                                 const struct registers *registers,

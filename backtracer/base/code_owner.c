@@ -17,7 +17,7 @@ enum {
 
 static const struct rule images[] = {
     {"libc.so*", OWNER_LIBC, USE_ALL},
-    {"libpthread.so*", OWNER_LIBC, USE_ALL},
+    {"libpthread.so*", OWNER_LIBC_PART, USE_ALL},
     {"ld-musl*", OWNER_LIBC, USE_ALL},
     {"ld-linux*", OWNER_LOADER, USE_ALL},
     {"libstdc++.so*", OWNER_RUNTIME, USE_ALL},
@@ -26,16 +26,16 @@ static const struct rule images[] = {
     {"libstd-*.so", OWNER_RUNTIME, USE_ALL},
     {"libinquest.so*", OWNER_HOOK, USE_ALL},
     {"libc-2.*", OWNER_LIBC, USE_INSPECTION | USE_FINGERPRINT},
-    {"libpthread-2.*", OWNER_LIBC, USE_INSPECTION | USE_FINGERPRINT},
+    {"libpthread-2.*", OWNER_LIBC_PART, USE_INSPECTION | USE_FINGERPRINT},
     {"ld-2.*", OWNER_LOADER, USE_INSPECTION | USE_FINGERPRINT},
     {"[[]vdso]*", OWNER_VDSO, USE_INSPECTION | USE_FINGERPRINT},
-    {"libpthread*", OWNER_LIBC, USE_FINGERPRINT},
+    {"libpthread*", OWNER_LIBC_PART, USE_FINGERPRINT},
     {"ld-*", OWNER_LOADER, USE_FINGERPRINT},
     {"libstdc++*", OWNER_RUNTIME, USE_FINGERPRINT},
     {"libc++*", OWNER_RUNTIME, USE_FINGERPRINT},
     {"libgcc_s*", OWNER_RUNTIME, USE_FINGERPRINT},
     {"libstd-*", OWNER_RUNTIME, USE_FINGERPRINT},
-    {"libinquest*", OWNER_HOOK, USE_FINGERPRINT},
+    {"libinquest*", OWNER_HOOK, USE_INSPECTION | USE_FINGERPRINT},
     {0},
 };
 

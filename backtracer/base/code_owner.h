@@ -5,8 +5,9 @@
 #pragma once
 
 enum code_owner {
-    OWNER_PROGRAM, /* with every library that is none of the following */
-    OWNER_LIBC,    /* and libpthread; musl's is also its loader */
+    OWNER_PROGRAM,   /* with every library that is none of the following */
+    OWNER_LIBC,      /* musl's is also its loader */
+    OWNER_LIBC_PART, /* libpthread, before glibc 2.34 */
     OWNER_LOADER,
     OWNER_RUNTIME, /* of C++ or Rust */
     OWNER_HOOK,

@@ -6,7 +6,7 @@
 #include "backtracer/base/alloc.h"
 
 enum {
-    SLOTS_MIN = 2 * TARGET_BATCH_MAX,
+    SLOTS_MIN = 2 * MEMORY_BATCH_MAX,
     SLOTS_MAX = 512,
     INDEX_SIZE = 8192,
     READ_AHEAD_MAX = 32,
@@ -19,7 +19,8 @@ enum page_state {
 };
 
 struct page_cache {
-    struct target *target;
+    memory_reader *read;
+    void *source;
     size_t slot_count;
     size_t next_slot;
     uint64_t after_last_miss; /* a miss on this page means that a deep stack is being walked */
@@ -32,13 +33,14 @@ struct page_cache {
     unsigned char bytes[][CACHE_PAGE_SIZE];
 };
 
-struct page_cache *page_cache_create(struct target *target)
+struct page_cache *page_cache_create(memory_reader *read, void *source, size_t limit)
 {
-    size_t count = target->cache_limit ? target->cache_limit / CACHE_PAGE_SIZE : SLOTS_MAX;
+    size_t count = limit ? limit / CACHE_PAGE_SIZE : SLOTS_MAX;
     count = MAX(SLOTS_MIN, MIN(count, SLOTS_MAX));
     struct page_cache *cache = alloc_zeroed(1, sizeof *cache + count * CACHE_PAGE_SIZE);
     cache->slot_count = count;
-    cache->target = target;
+    cache->read = read;
+    cache->source = source;
     return cache;
 }
 
@@ -69,7 +71,7 @@ static bool holds(struct page_cache *cache, uint64_t page)
 
 void page_cache_prefetch(struct page_cache *cache, const uint64_t *addresses, size_t count)
 {
-    struct target_read reads[TARGET_BATCH_MAX];
+    struct memory_read reads[MEMORY_BATCH_MAX];
     size_t first_slot = cache->next_slot;
     size_t wanted = 0;
     for (size_t i = 0; i < count; i++) {
@@ -81,10 +83,10 @@ void page_cache_prefetch(struct page_cache *cache, const uint64_t *addresses, si
         cache->slots[slot].state = PAGE_UNREADABLE;
         *hint_for(cache, page) = (uint16_t)slot;
         reads[wanted++] =
-            (struct target_read){page * CACHE_PAGE_SIZE, CACHE_PAGE_SIZE, cache->bytes[slot]};
+            (struct memory_read){page * CACHE_PAGE_SIZE, CACHE_PAGE_SIZE, cache->bytes[slot]};
     }
     if (wanted)
-        cache->target->ops->read(cache->target, reads, wanted);
+        cache->read(cache->source, reads, wanted);
     for (size_t i = 0; i < wanted; i++) {
         if (reads[i].succeeded)
             cache->slots[(first_slot + i) % cache->slot_count].state = PAGE_READABLE;

@@ -9,8 +9,8 @@
 #include <time.h>
 
 #include "backtracer/base/alloc.h"
+#include "backtracer/output/destinations/output.h"
 #include "backtracer/output/destinations/retention.h"
-#include "backtracer/output/output.h"
 #include "backtracer/report/json/report_json.h"
 #include "protocol/option_parser.h"
 

@@ -12,11 +12,11 @@
 
 #include "backtracer/base/expendable.h"
 #include "backtracer/daemon/archive.h"
-#include "backtracer/job/hook_job.h"
-#include "backtracer/target/hook/hook_options.h"
+#include "backtracer/reporter.h"
+#include "backtracer/target/environment.h"
 
 struct worker {
-    struct hook_job work;
+    struct reporter reporter;
     struct hook_target hook;
     const struct options *options; /* the daemon's */
     uid_t client_uid;
@@ -39,7 +39,7 @@ static void keep_only_file_access(void)
 
 static void confine(pid_t daemon)
 {
-    hook_job_reset_signals();
+    reporter_reset_signals();
     become_expendable();
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != daemon)
@@ -50,34 +50,33 @@ static void confine(pid_t daemon)
 static void settle_options(void *argument)
 {
     struct worker *worker = argument;
-    struct job *job = &worker->work.job;
+    struct pipeline *pipeline = &worker->reporter.pipeline;
     const struct options *ours = worker->options;
-    hook_options_read(&job->options, job->target, &job->report);
-    job->options.debug_dir = ours->debug_dir;
-    job->options.cache = ours->cache;
-    job->options.debuginfod = ours->debuginfod;
-    job->options.max_memory = ours->max_memory;
-    job->options.source = SOURCE_NO; /* its paths come from the client's files */
+    pipeline->options.debug_dir = ours->debug_dir;
+    pipeline->options.cache = ours->cache;
+    pipeline->options.debuginfod = ours->debuginfod;
+    pipeline->options.max_memory = ours->max_memory;
+    pipeline->options.source = SOURCE_NO; /* its paths come from the client's files */
 
     /* HOME says what `sanitize` hides, but also where debuginfod writes. */
     const char *const adopted[] = {"NO_COLOR", "TERM", "USER", ours->debuginfod ? NULL : "HOME",
                                    NULL};
     for (const char *const *name = adopted; *name; name++)
         unsetenv(*name);
-    hook_options_adopt_environment(job->target, &job->report.arena, adopted);
+    environment_adopt_saved(pipeline->target, adopted);
 }
 
 /* The client's clock may be another than ours, or its word on it false. */
-static void settle_deadline(struct crash_context *context, const struct options *ours)
+static void settle_deadline(struct hook_target *hook, const struct options *ours)
 {
     int64_t now = monotonic_ns();
+    int64_t *started_ns = &hook->target.event.monotonic_ns;
     bool has_limit = ours->deadline_ms != OPTION_UNLIMITED;
-    if (context->deadline_ms <= 0 || (has_limit && context->deadline_ms > ours->deadline_ms))
-        context->deadline_ms = ours->deadline_ms;
-    context->deadline_ms = MIN(context->deadline_ms, UINT32_MAX);
-    if (context->monotonic_ns > now || context->monotonic_ns < 0 ||
-        deadline_passed(deadline_after(context->monotonic_ns, context->deadline_ms)))
-        context->monotonic_ns = now;
+    if (hook->deadline_ms <= 0 || (has_limit && hook->deadline_ms > ours->deadline_ms))
+        hook->deadline_ms = MIN(ours->deadline_ms, UINT32_MAX);
+    if (*started_ns > now || *started_ns < 0 ||
+        deadline_passed(deadline_after(*started_ns, hook->deadline_ms)))
+        *started_ns = now;
 }
 
 static bool is_clients(const struct worker *worker, int fd)
@@ -87,14 +86,14 @@ static bool is_clients(const struct worker *worker, int fd)
 }
 
 /* `keep` removes files that have the owner of the new one, which must then be the client. */
-static int open_sink(void *argument, enum wire_sink sink)
+static int open_sink(void *argument, enum sink sink)
 {
     struct worker *worker = argument;
-    if ((sink == WIRE_SINK_OUTPUT_DIRECTORY && !is_clients(worker, worker->hook.output)) ||
-        (sink == WIRE_SINK_JSON_DIRECTORY && !worker->json_is_clients))
+    if ((sink == SINK_OUTPUT_DIRECTORY && !is_clients(worker, worker->hook.output)) ||
+        (sink == SINK_JSON_DIRECTORY && !worker->json_is_clients))
         return -EPERM;
     int fd = hook_target_open_sink(&worker->hook, sink);
-    if (sink == WIRE_SINK_JSON)
+    if (sink == SINK_JSON)
         worker->json_is_clients = is_clients(worker, fd);
     return fd;
 }
@@ -111,44 +110,44 @@ static int write_to_socket(void *argument, int stream, const char *bytes, size_t
 static void keep_copy(void *argument)
 {
     struct worker *worker = argument;
-    struct view view = delivery_full_view(&worker->work.delivery, FORMAT_JSON);
+    struct view view = delivery_full_view(&worker->reporter.delivery, FORMAT_JSON);
     archive_report(&view, worker->options, worker->hook.deadline);
 }
 
 /* Copies of the test crashes of `inquest doctor` would push real ones out of `keep`. */
-static bool is_trial(const struct report *report)
+static bool is_trial(const struct target *target)
 {
     static const char name[] = "inquest-trial";
-    return report->process_name && strncmp(report->process_name, name, strlen(name)) == 0;
+    return strncmp(target->name, name, strlen(name)) == 0;
 }
 
 static void serve_crash(struct worker *worker)
 {
-    struct hook_job *work = &worker->work;
-    settle_deadline(&worker->hook.target.context, worker->options);
-    if (!job_init(&work->job, &worker->hook.target) ||
-        !notes_attempt(&work->job.report.notes, "reading the options", settle_options, worker))
+    struct reporter *reporter = &worker->reporter;
+    settle_deadline(&worker->hook, worker->options);
+    if (!reporter_init(reporter, &worker->hook) ||
+        !notes_attempt(&reporter->pipeline.report.notes, "reading the options", settle_options,
+                       worker))
         return;
-    hook_job_prepare(work);
-    work->delivery.open_sink = open_sink;
-    work->delivery.write_to_socket = write_to_socket;
-    work->delivery.owner = worker;
-    work->delivery.has_no_stderr = true;
-    bool keeps_copy = *worker->options->json_to && !is_trial(&work->job.report);
+    reporter_prepare(reporter);
+    reporter->delivery.open_sink = open_sink;
+    reporter->delivery.write_to_socket = write_to_socket;
+    reporter->delivery.owner = worker;
+    reporter->delivery.has_no_stderr = true;
+    bool keeps_copy = *worker->options->json_to && !is_trial(&worker->hook.target);
     if (keeps_copy)
-        work->job.needs = delivery_full_view(&work->delivery, FORMAT_JSON).options;
+        reporter->pipeline.needs = delivery_full_view(&reporter->delivery, FORMAT_JSON).options;
 
-    bool reported = crash_job_report(work);
+    bool reported = reporter_deliver(reporter);
     /* If its output failed, the hook had better try for itself: it has a stderr to fall back on. */
-    if (reported && (!work->delivery.error || worker->hook.output < 0))
+    if (reported && (!reporter->delivery.error || worker->hook.output < 0))
         hook_target_finish(&worker->hook);
     /* Neither the client nor the reader of its output need wait for our own copy. */
     shutdown(worker->hook.socket, SHUT_RDWR);
     hook_target_deinit(&worker->hook);
     if (reported && keeps_copy)
-        notes_attempt(&work->job.report.notes, "keeping a copy", keep_copy, worker);
-    delivery_deinit(&work->delivery);
-    job_deinit(&work->job);
+        notes_attempt(&reporter->pipeline.report.notes, "keeping a copy", keep_copy, worker);
+    reporter_deinit(reporter);
 }
 
 void daemon_worker_run(int client, const struct options *options, pid_t daemon)
@@ -157,16 +156,13 @@ void daemon_worker_run(int client, const struct options *options, pid_t daemon)
     getsockopt(client, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
     confine(daemon);
     struct worker worker = {.options = options, .client_uid = peer.uid};
-    worker.work.hook = &worker.hook;
 
     struct buffer problem = {0};
-    uint32_t ready[2] = {WIRE_READY};
-    send(client, ready, sizeof ready, MSG_NOSIGNAL);
-    enum hook_greeting greeting = hook_target_init(&worker.hook, client, &problem);
+    enum hook_greeting greeting = hook_target_init(&worker.hook, client, NULL, &problem);
     worker.hook.target.is_foreign = true;
     if (greeting == HOOK_MISMATCHED)
         fprintf(stderr, "inquest: client %d: %s\n", peer.pid, problem.bytes);
-    if (greeting == HOOK_UNDERSTOOD && worker.hook.target.context.kind == WIRE_KIND_CRASH)
+    if (greeting == HOOK_UNDERSTOOD && worker.hook.target.event.kind == EVENT_CRASH)
         serve_crash(&worker);
     _exit(EXIT_SUCCESS);
 }

@@ -39,7 +39,7 @@ static void match_symbols(const struct loaded_symbols *table, const struct addre
 
 /* The work on one image. */
 struct naming {
-    struct capture *capture;
+    struct inspection *inspection;
     struct image *image;
     struct named_address *wanted;
     size_t count;
@@ -63,7 +63,7 @@ static void name_from(struct naming *naming, const struct elf_file *file, uint32
     for (size_t i = 0; i < naming->count; i++) {
         AUTO_BUFFER struct buffer text = {0};
         if (matches[i].name)
-            symbol_name_format(&text, matches[i].name, naming->capture->options->demangle);
+            symbol_name_format(&text, matches[i].name, naming->inspection->options->demangle);
         wanted[i].image = naming->image;
         wanted[i].symbol = arena_string(naming->arena, text.bytes);
         wanted[i].offset = offsets[i] - matches[i].start;
@@ -75,7 +75,7 @@ static void name_from_cache(void *argument)
 {
     struct naming *naming = argument;
     CLEANUP(elf_file_close) struct elf_file member = {0};
-    cache_entry_open(&naming->cached, naming->capture->options->cache, naming->file.build_id,
+    cache_entry_open(&naming->cached, naming->inspection->options->cache, naming->file.build_id,
                      &naming->unheard);
     if (cache_entry_member(&naming->cached, CACHE_DEBUG_FILE, 0, &member))
         name_from(naming, &member, SHT_SYMTAB);
@@ -86,10 +86,10 @@ static void name_from_debug_file(struct naming *naming)
     struct report_image described = {
         .path = naming->image->path,
         .build_id = naming->file.build_id,
-        .is_foreign = naming->capture->process.target->is_foreign,
+        .is_foreign = naming->inspection->process->target->is_foreign,
     };
-    struct debug_search search = {&described, naming->capture->options->debug_dir, &naming->unheard,
-                                  .cached = &naming->cached};
+    struct debug_search search = {&described, naming->inspection->options->debug_dir,
+                                  &naming->unheard, .cached = &naming->cached};
     CLEANUP(elf_file_close) struct elf_file found = {0};
     if (debug_search_separate(&search, &naming->file, &found))
         name_from(naming, &found, SHT_SYMTAB);
@@ -97,11 +97,11 @@ static void name_from_debug_file(struct naming *naming)
 
 static void name_in_image(struct naming *naming, enum name_search search)
 {
-    int fd = image_file(naming->image, naming->capture->process.target);
+    int fd = image_file(naming->image, naming->inspection->process->target);
     bool searches = fd >= 0 && !elf_file_open(&naming->file, fd, naming->image->path) &&
                     search == NAMES_FROM_DEBUG_DIR;
     name_from(naming, &naming->file, SHT_SYMTAB);
-    if (!naming->has_table && searches && strcmp(naming->capture->options->cache, "no") != 0) {
+    if (!naming->has_table && searches && strcmp(naming->inspection->options->cache, "no") != 0) {
         guard_run(name_from_cache, naming); /* a corrupt entry abandons the step */
         cache_entry_close(&naming->cached);
     }
@@ -113,20 +113,20 @@ static void name_in_image(struct naming *naming, enum name_search search)
     buffer_deinit(&naming->unheard.bytes);
 }
 
-void address_names_find(struct capture *capture, struct named_address *wanted, size_t count,
+void address_names_find(struct inspection *inspection, struct named_address *wanted, size_t count,
                         enum name_search search, struct arena *arena)
 {
     if (count)
         qsort(wanted, count, sizeof *wanted, compare_by_address);
     for (size_t first = 0, end = 1; first < count; first = end++) {
-        struct image *image = process_image_at(&capture->process, wanted[first].address);
+        struct image *image = process_image_at(inspection->process, wanted[first].address);
         if (!image)
             continue;
         while (end < count && wanted[end].address < image->end)
             end++;
-        name_in_image(
-            &(struct naming){capture, image, wanted + first, end - first, arena, .unheard.fd = -1},
-            search);
+        name_in_image(&(struct naming){inspection, image, wanted + first, end - first, arena,
+                                       .unheard.fd = -1},
+                      search);
     }
 }
 

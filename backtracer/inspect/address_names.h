@@ -1,7 +1,7 @@
 /* Names for addresses in images, of variables as well as functions, from symbol tables alone. */
 #pragma once
 
-#include "backtracer/snapshot/capture.h"
+#include "backtracer/inspect/inspection.h"
 
 struct named_address {
     uint64_t address;
@@ -18,7 +18,7 @@ enum name_search {
 };
 
 /* Sorts `wanted` by address. An address outside every image is left unnamed. */
-void address_names_find(struct capture *capture, struct named_address *wanted, size_t count,
+void address_names_find(struct inspection *inspection, struct named_address *wanted, size_t count,
                         enum name_search search, struct arena *arena);
 
 /* "symbol", "symbol+0x8", or failing those "image+0x4020". It must be in an image. */

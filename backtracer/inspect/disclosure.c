@@ -72,9 +72,10 @@ static bool is_small(uint64_t value)
 }
 
 /* abort() leaves both in registers, and the report gives them anyway. */
-static bool is_own_id(const struct capture *capture, uint64_t value)
+static bool is_own_id(const struct inspection *inspection, uint64_t value)
 {
-    return value == (uint32_t)capture->report->pid || value == (uint32_t)capture->crashed_tid;
+    return value == (uint32_t)inspection->report->pid ||
+           value == (uint32_t)inspection->snapshot->crashed_tid;
 }
 
 static void consider(struct proximity *closest, uint64_t value, uint64_t start, uint64_t end)
@@ -90,20 +91,20 @@ static void consider_landmarks(struct proximity *closest, struct process *proces
     process_image_at(process, value); /* which, with no map, finds them all */
     for (size_t i = 0; i < process->image_count; i++)
         consider(closest, value, process->images[i]->start, process->images[i]->end);
-    uint64_t stack_top = process->target->context.executable_name;
+    uint64_t stack_top = process->target->executable_name;
     if (stack_top)
         consider(closest, value, stack_top, stack_top + 1);
 }
 
-static struct proximity find_proximity(struct capture *capture, uint64_t value)
+static struct proximity find_proximity(struct inspection *inspection, uint64_t value)
 {
     struct proximity closest = {UINT64_MAX};
-    const struct memory_map *map = &capture->process.map;
+    const struct memory_map *map = &inspection->process->map;
     size_t above = memory_map_search(map, value);
     for (size_t i = above ? above - 1 : 0; i <= above && i < map->count; i++)
         consider(&closest, value, map->mappings[i].start, map->mappings[i].end);
-    if (!capture->has_whole_map && capture->process.memory)
-        consider_landmarks(&closest, &capture->process, value);
+    if (!inspection->snapshot->has_whole_map && inspection->process->memory)
+        consider_landmarks(&closest, inspection->process, value);
     return closest;
 }
 
@@ -126,27 +127,28 @@ static bool is_near_memory(uint64_t value, struct proximity closest)
 }
 
 /* The last resort, since with no map to tell, it could be a device that is read. */
-static bool proves_readable(struct capture *capture, uint64_t value)
+static bool proves_readable(struct inspection *inspection, uint64_t value)
 {
     char byte;
-    return !capture->has_whole_map && capture->process.memory && !is_text(value) &&
-           arch.is_canonical(value) && page_cache_read(capture->process.memory, value, &byte, 1);
+    return !inspection->snapshot->has_whole_map && inspection->process->memory && !is_text(value) &&
+           arch.is_canonical(value) &&
+           page_cache_read(inspection->process->memory, value, &byte, 1);
 }
 
-static bool is_code(struct capture *capture, uint64_t address)
+static bool is_code(struct inspection *inspection, uint64_t address)
 {
-    return capture->process.memory && process_is_executable(&capture->process, address);
+    return inspection->process->memory && process_is_executable(inspection->process, address);
 }
 
-static bool is_signed_return_address(struct capture *capture, uint64_t value)
+static bool is_signed_return_address(struct inspection *inspection, uint64_t value)
 {
     uint64_t address = arch.strip_signature(value);
-    return address != value && is_code(capture, address);
+    return address != value && is_code(inspection, address);
 }
 
-static const char *describe(struct capture *capture, uint64_t value, struct proximity closest)
+static const char *describe(struct inspection *inspection, uint64_t value, struct proximity closest)
 {
-    struct arena *arena = &capture->report->arena;
+    struct arena *arena = &inspection->report->arena;
     unsigned size = significant_bytes(value);
     const char *alternative = "";
     if (value <= SMALL_MAX)
@@ -155,48 +157,48 @@ static const char *describe(struct capture *capture, uint64_t value, struct prox
         alternative = ", or an address";
     if (is_text(value))
         return arena_format(arena, "%u bytes of text%s", size, alternative);
-    if (size == POINTER_BYTES && arch.is_canonical(value) && capture->has_whole_map)
+    if (size == POINTER_BYTES && arch.is_canonical(value) && inspection->snapshot->has_whole_map)
         return "an address where nothing is mapped";
     return arena_format(arena, "%u bytes of data", size);
 }
 
-struct verdict disclosure_of_value(struct capture *capture, uint64_t value)
+struct verdict disclosure_of_value(struct inspection *inspection, uint64_t value)
 {
-    if (is_small(value) || is_own_id(capture, value))
+    if (is_small(value) || is_own_id(inspection, value))
         return (struct verdict){.is_shown = true};
-    struct proximity closest = find_proximity(capture, value);
+    struct proximity closest = find_proximity(inspection, value);
     /* What points at something is a pointer, whatever else it resembles. */
     const char *poison = closest.distance ? poison_name(value) : NULL;
-    if (poison || capture->options->memory || is_near_memory(value, closest) ||
-        is_signed_return_address(capture, value) || proves_readable(capture, value))
+    if (poison || inspection->options->memory || is_near_memory(value, closest) ||
+        is_signed_return_address(inspection, value) || proves_readable(inspection, value))
         return (struct verdict){.is_shown = true, .poison = poison};
-    return (struct verdict){.description = describe(capture, value, closest)};
+    return (struct verdict){.description = describe(inspection, value, closest)};
 }
 
-struct verdict disclosure_of_code(struct capture *capture, uint64_t address)
+struct verdict disclosure_of_code(struct inspection *inspection, uint64_t address)
 {
-    return is_code(capture, address) ? (struct verdict){.is_shown = true}
-                                     : disclosure_of_value(capture, address);
+    return is_code(inspection, address) ? (struct verdict){.is_shown = true}
+                                        : disclosure_of_value(inspection, address);
 }
 
-struct verdict disclosure_of_signal(struct capture *capture, const struct wire_signal *signal)
+struct verdict disclosure_of_signal(struct inspection *inspection, const struct signal_info *signal)
 {
     bool is_of_access = signal->number == SIGSEGV || signal->number == SIGBUS;
-    return (is_of_access ? disclosure_of_value : disclosure_of_code)(capture, signal->address);
+    return (is_of_access ? disclosure_of_value : disclosure_of_code)(inspection, signal->address);
 }
 
-bool disclosure_allows_size(const struct capture *capture, uint64_t size)
+bool disclosure_allows_size(const struct inspection *inspection, uint64_t size)
 {
-    return capture->options->memory || size < FOUR_CHARACTERS_MIN;
+    return inspection->options->memory || size < FOUR_CHARACTERS_MIN;
 }
 
-const char *disclosure_words(struct capture *capture, struct verdict verdict, uint64_t number)
+const char *disclosure_words(struct inspection *inspection, struct verdict verdict, uint64_t number)
 {
     if (!verdict.is_shown)
-        notes_add(&capture->report->notes, NOTE_WITHHELD,
+        notes_add(&inspection->report->notes, NOTE_WITHHELD,
                   "a value that may be the program's data is only described; "
                   "memory=yes shows it");
     AUTO_BUFFER struct buffer words = {0};
     verdict_format(&words, &verdict, number);
-    return arena_string(&capture->report->arena, words.bytes);
+    return arena_string(&inspection->report->arena, words.bytes);
 }

@@ -8,23 +8,25 @@
  */
 #pragma once
 
-#include "backtracer/snapshot/capture.h"
+#include "backtracer/inspect/inspection.h"
 
 enum {
     /* So close to a mapping, a number is as good as in it. */
     DISCLOSURE_ADJACENT = 64 * 1024
 };
 
-/* These work on any capture. One that knows less of the process withholds more. */
-struct verdict disclosure_of_value(struct capture *capture, uint64_t value);
+/* These work on any inspection. One that knows less of the process withholds more. */
+struct verdict disclosure_of_value(struct inspection *inspection, uint64_t value);
 
 /* For a pc or a return address, which also shows wherever there is code. */
-struct verdict disclosure_of_code(struct capture *capture, uint64_t address);
+struct verdict disclosure_of_code(struct inspection *inspection, uint64_t address);
 
-struct verdict disclosure_of_signal(struct capture *capture, const struct wire_signal *signal);
+struct verdict disclosure_of_signal(struct inspection *inspection,
+                                    const struct signal_info *signal);
 
 /* Whether a size that the program computed may be given, rounded as size_text() does. */
-bool disclosure_allows_size(const struct capture *capture, uint64_t size);
+bool disclosure_allows_size(const struct inspection *inspection, uint64_t size);
 
 /* The number as a sentence of the report may have it. If it is withheld, a note says why. */
-const char *disclosure_words(struct capture *capture, struct verdict verdict, uint64_t number);
+const char *disclosure_words(struct inspection *inspection, struct verdict verdict,
+                             uint64_t number);

@@ -5,16 +5,17 @@
 #include "backtracer/base/units.h"
 
 /* libc puts a thread's control block at the top of its stack, and a guard below. */
-int32_t place_stack_owner(const struct capture *capture, const struct mapping *mapping)
+int32_t place_stack_owner(const struct inspection *inspection, const struct mapping *mapping)
 {
-    int32_t pid = capture->report->pid;
+    int32_t pid = inspection->report->pid;
     if (strcmp(mapping->path, "[stack]") == 0)
         return pid;
-    bool has_guard = mapping > capture->process.map.mappings && mapping[-1].end == mapping->start &&
-                     !mapping[-1].readable && !mapping->may_hide_guards;
+    bool has_guard = mapping > inspection->process->map.mappings &&
+                     mapping[-1].end == mapping->start && !mapping[-1].readable &&
+                     !mapping->may_hide_guards;
     int32_t owner = 0;
-    for (size_t i = 0; i < capture->records.count && !mapping->inode; i++) {
-        const struct wire_thread *record = &capture->records.records[i];
+    for (size_t i = 0; i < inspection->snapshot->threads.count && !mapping->inode; i++) {
+        const struct thread *record = &inspection->snapshot->threads.all[i];
         if (record->thread_pointer < mapping->start || record->thread_pointer >= mapping->end)
             continue;
         /* Without guard mappings, neighbouring stacks merge, and so can a stack and other data. */
@@ -26,10 +27,10 @@ int32_t place_stack_owner(const struct capture *capture, const struct mapping *m
     return owner;
 }
 
-const char *place_of_mapping(struct capture *capture, const struct mapping *mapping)
+const char *place_of_mapping(struct inspection *inspection, const struct mapping *mapping)
 {
-    struct arena *arena = &capture->report->arena;
-    int32_t owner = place_stack_owner(capture, mapping);
+    struct arena *arena = &inspection->report->arena;
+    int32_t owner = place_stack_owner(inspection, mapping);
     if (owner)
         return arena_format(arena, "the stack of thread %d", owner);
     if (strcmp(mapping->path, "[heap]") == 0)

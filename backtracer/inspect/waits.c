@@ -1,6 +1,6 @@
 /* Which thread holds the pthread mutex that another sleeps on, and whether that goes in a circle.
  */
-#include "backtracer/inspect/cause/diagnosis.h"
+#include "backtracer/inspect/inspection.h"
 
 #include <linux/futex.h>
 
@@ -32,13 +32,12 @@ struct wait {
 
 /* Condition variables, semaphores and libc's own locks sleep on futexes too, and fail these checks.
  */
-static struct wait find_wait(struct capture *capture, const struct wire_thread *record)
+static struct wait find_wait(struct inspection *inspection, const struct thread *thread)
 {
-    struct page_cache *memory = capture->process.memory;
-    struct registers registers;
-    capture_registers(record, &registers);
+    struct page_cache *memory = inspection->process->memory;
     uint64_t arguments[4];
-    if (!arch.futex_arguments(memory, &registers, arguments))
+    if (thread->state != THREAD_STOPPED ||
+        !arch.futex_arguments(memory, &thread->registers, arguments))
         return (struct wait){0};
 
     int operation = (int)arguments[1] & FUTEX_CMD_MASK;
@@ -57,38 +56,37 @@ static struct wait find_wait(struct capture *capture, const struct wire_thread *
 }
 
 /* The index of the thread that this one will wait for without end, or SIZE_MAX. */
-static size_t blocker_of(const struct capture *capture, const struct wait *wait)
+static size_t blocker_of(const struct threads *threads, const struct wait *wait)
 {
-    const struct wire_thread *holder =
-        wait->is_timed ? NULL : capture_find_record(capture, wait->holder);
-    return holder ? (size_t)(holder - capture->records.records) : SIZE_MAX;
+    const struct thread *holder = wait->is_timed ? NULL : threads_find(threads, wait->holder);
+    return holder ? (size_t)(holder - threads->all) : SIZE_MAX;
 }
 
-static void describe_cycle(struct buffer *text, const struct capture *capture,
+static void describe_cycle(struct buffer *text, const struct threads *threads,
                            const struct wait *waits, size_t first)
 {
-    const struct wire_thread *records = capture->records.records;
-    buffer_format(text, "deadlock: thread %d \"%.16s\" waits for a mutex", records[first].tid,
-                  records[first].name);
+    const struct thread *all = threads->all;
+    buffer_format(text, "deadlock: thread %d \"%s\" waits for a mutex", all[first].tid,
+                  all[first].name);
     size_t length = 1;
-    for (size_t at = first; (at = blocker_of(capture, &waits[at])) != first; length++) {
+    for (size_t at = first; (at = blocker_of(threads, &waits[at])) != first; length++) {
         if (length < THREADS_NAMED_MAX)
-            buffer_format(text, " held by %d \"%.16s\", which waits for one", records[at].tid,
-                          records[at].name);
+            buffer_format(text, " held by %d \"%s\", which waits for one", all[at].tid,
+                          all[at].name);
     }
     if (length == 1)
         buffer_add(text, " that it holds itself");
     else if (length <= THREADS_NAMED_MAX)
-        buffer_format(text, " held by %d", records[first].tid);
+        buffer_format(text, " held by %d", all[first].tid);
     else
         buffer_format(text, " held by another, in a circle of %zu threads", length);
 }
 
-static void report_cycle(struct capture *capture, const struct wait *waits, size_t first)
+static void report_cycle(struct inspection *inspection, const struct wait *waits, size_t first)
 {
-    struct report *report = capture->report;
+    struct report *report = inspection->report;
     AUTO_BUFFER struct buffer text = {0};
-    describe_cycle(&text, capture, waits, first);
+    describe_cycle(&text, &inspection->snapshot->threads, waits, first);
     /* A crash has a cause of its own, even if that is a supervisor's answer to this. */
     if (report->kind == REPORT_CRASH || report->cause.kind)
         notes_add(&report->notes, NOTE_DEADLOCK, "%s", text.bytes);
@@ -97,23 +95,24 @@ static void report_cycle(struct capture *capture, const struct wait *waits, size
             (struct report_cause){CAUSE_DEADLOCK, arena_string(&report->arena, text.bytes)};
 }
 
-void diagnosis_find_waits(struct capture *capture)
+void inspect_waits(struct inspection *inspection)
 {
-    size_t count = capture->process.memory ? capture->records.count : 0;
+    const struct threads *threads = &inspection->snapshot->threads;
+    size_t count = threads->count;
     AUTO_FREE struct wait *waits = alloc_zeroed(count, sizeof *waits);
-    for (size_t i = 0; i < count && !deadline_passed(capture->deadline); i++)
-        waits[i] = find_wait(capture, &capture->records.records[i]);
-    for (size_t i = 0; i < capture->thread_count && count; i++) {
-        const struct captured_thread *thread = &capture->threads[i];
-        if (thread->record)
-            thread->reported->waits_for = waits[thread->record - capture->records.records].holder;
+    for (size_t i = 0; i < count && !deadline_passed(inspection->snapshot->deadline); i++)
+        waits[i] = find_wait(inspection, &threads->all[i]);
+    for (size_t i = 0; i < inspection->report->thread_count; i++) {
+        const struct thread *thread = threads_find(threads, inspection->report->threads[i]->tid);
+        inspection->report->threads[i]->waits_for =
+            thread ? waits[thread - threads->all].holder : 0;
     }
 
     for (size_t start = 0; start < count; start++) {
         size_t at = start;
-        for (; at != SIZE_MAX && !waits[at].visited_in; at = blocker_of(capture, &waits[at]))
+        for (; at != SIZE_MAX && !waits[at].visited_in; at = blocker_of(threads, &waits[at]))
             waits[at].visited_in = start + 1;
         if (at != SIZE_MAX && waits[at].visited_in == start + 1)
-            report_cycle(capture, waits, at);
+            report_cycle(inspection, waits, at);
     }
 }

@@ -1,8 +1,6 @@
 #include "backtracer/prompt/debugger.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <inttypes.h>
 #include <signal.h>
 #include <spawn.h>
 #include <string.h>
@@ -10,25 +8,15 @@
 #include <sys/wait.h>
 
 #include "backtracer/base/alloc.h"
-#include "backtracer/prompt/status.h"
-
-enum {
-    ENVIRONMENT_MAX = 4 << 20
-};
-
-static int yama_scope(void)
-{
-    AUTO_CLOSE int fd = open("/proc/sys/kernel/yama/ptrace_scope", O_RDONLY | O_CLOEXEC);
-    char digit;
-    return fd >= 0 && read(fd, &digit, 1) == 1 ? digit - '0' : 0;
-}
+#include "backtracer/target/environment.h"
+#include "backtracer/target/procfs.h"
 
 /* Tried in a child: a seccomp filter may kill for ptrace, and the child's exit detaches it. */
 static bool may_attach(struct target *target, struct buffer *problem)
 {
     pid_t child = fork();
     if (child == 0)
-        _exit(ptrace(PTRACE_SEIZE, target->context.tid, NULL, NULL) == 0 ? 0 : errno);
+        _exit(ptrace(PTRACE_SEIZE, target->event.tid, NULL, NULL) == 0 ? 0 : errno);
     int status = 0;
     if (child < 0 || waitpid(child, &status, 0) < 0) {
         buffer_format(problem, "Cannot start gdb: %s.\n", strerror(errno));
@@ -37,12 +25,12 @@ static bool may_attach(struct target *target, struct buffer *problem)
     if (status == 0)
         return true;
 
-    uint64_t tracer = status_number(target, "TracerPid", 10);
+    pid_t tracer = procfs_status(target).tracer;
     buffer_add(problem, "gdb may not attach: ");
     if (WIFSIGNALED(status))
         buffer_add(problem, "a seccomp filter forbids ptrace.\n");
     else if (tracer)
-        buffer_format(problem, "pid %" PRIu64 " is already tracing the process.\n", tracer);
+        buffer_format(problem, "pid %d is already tracing the process.\n", tracer);
     else if (yama_scope() > 1)
         buffer_format(problem, "kernel.yama.ptrace_scope is %d.\n", yama_scope());
     else
@@ -51,23 +39,6 @@ static bool may_attach(struct target *target, struct buffer *problem)
                       "security policy.\n",
                       strerror(WEXITSTATUS(status)));
     return false;
-}
-
-/* Ours is empty. The whole of the program's would put gdb under the hook, and its libraries. */
-static void adopt_environment(struct target *target)
-{
-    static const char *const wanted[] = {"PATH", "HOME", "TERM", "LANG", "LC_ALL", "SHELL"};
-    AUTO_BUFFER struct buffer block = {0};
-    target_read_proc(target, "environ", &block, ENVIRONMENT_MAX);
-    for (size_t at = 0; at < block.length;) {
-        char *value = block.bytes + at;
-        at += strlen(value) + 1;
-        const char *name = strsep(&value, "=");
-        for (size_t i = 0; value && i < COUNT_OF(wanted); i++) {
-            if (strcmp(name, wanted[i]) == 0)
-                setenv(name, value, true);
-        }
-    }
 }
 
 /* Given a thread's id, gdb attaches to its whole process and selects that thread. */
@@ -96,10 +67,12 @@ void debugger_run(const struct terminal *terminal, struct buffer *problem)
 {
     if (!may_attach(terminal->target, problem))
         return;
-    adopt_environment(terminal->target);
+    /* Ours is empty. The whole of the program's would put gdb under the hook, and its libraries. */
+    environment_adopt(terminal->target, (const char *const[]){"PATH", "HOME", "TERM", "LANG",
+                                                              "LC_ALL", "SHELL", NULL});
     terminal_set_mode(terminal, TERMINAL_LENT);
     pid_t gdb;
-    int error = start_gdb(&gdb, terminal->fd, terminal->target->context.tid);
+    int error = start_gdb(&gdb, terminal->fd, terminal->target->event.tid);
     if (error)
         buffer_format(problem, "Cannot start gdb: %s.\n",
                       error == ENOENT ? "it is not on the program's PATH" : strerror(error));

@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <inttypes.h>
 
-#include "backtracer/output/outline.h"
+#include "backtracer/output/text/outline.h"
 #include "backtracer/output/text/style.h"
 
 enum {

@@ -6,8 +6,8 @@
 #include <signal.h>
 #include <string.h>
 
-#include "backtracer/output/output.h"
-#include "backtracer/prompt/status.h"
+#include "backtracer/output/destinations/output.h"
+#include "backtracer/target/procfs.h"
 #include "protocol/signal_names.h"
 
 enum {
@@ -67,7 +67,7 @@ void terminal_write(const struct terminal *terminal, const struct buffer *text,
 static bool is_told_to_end(struct target *target)
 {
     uint64_t ending = SIGNAL_BIT(SIGTERM) | SIGNAL_BIT(SIGHUP);
-    return status_number(target, "ShdPnd", 16) & ending;
+    return procfs_status(target).pending_for_process & ending;
 }
 
 int terminal_read_key(const struct terminal *terminal, struct deadline deadline)

@@ -8,6 +8,7 @@
 
 #include <termios.h>
 
+#include "backtracer/base/buffer.h"
 #include "backtracer/base/deadline.h"
 #include "backtracer/target/target.h"
 

@@ -14,16 +14,9 @@
 #include "backtracer/arch/fault.h"
 #include "backtracer/base/address_table.h"
 #include "backtracer/base/arena.h"
+#include "backtracer/base/loaded_symbols.h"
 #include "backtracer/base/notes.h"
 #include "backtracer/report/cause.h"
-
-/* The exported symbols of an image that has no file, copied from its memory. */
-struct loaded_symbols {
-    const void *symbols; /* Elf64_Sym */
-    size_t count;
-    const char *strings; /* the last byte is a NUL */
-    size_t strings_size;
-};
 
 /* An executable or a library. */
 struct report_image {
@@ -46,6 +39,7 @@ struct report_register {
     struct verdict verdict;
     const char *points_to; /* such as "stack of thread 7" or "counters+0x8" */
     const char *memory;    /* the bytes from there on, in hex */
+    int number;            /* DWARF's. Not known of one that was read back */
 };
 
 struct report_thread {

@@ -2,13 +2,11 @@
  * A program's own crash handler usually ends by raising a signal, which says nothing of the cause
  * and may even arrive in another thread. This finds the signal that the handler was running for.
  */
-#include "backtracer/snapshot/capture.h"
+#include "backtracer/snapshot/snapshot.h"
 
 #include <signal.h>
-#include <string.h>
 
 #include "backtracer/arch/arch.h"
-#include "backtracer/inspect/disclosure.h"
 #include "protocol/signal_names.h"
 
 enum {
@@ -16,73 +14,63 @@ enum {
 };
 
 /* The hook's record outlives its handler. It counts only while the thread is still at that spot. */
-static bool find_interrupted_frame(struct capture *capture, const struct wire_thread *record,
+static bool find_interrupted_frame(struct snapshot *snapshot, const struct thread *thread,
                                    struct registers *registers)
 {
-    struct unwinder *unwinder = capture_unwinder(capture);
+    struct unwinder *unwinder = snapshot_unwinder(snapshot);
     struct unwind_cursor cursor;
-    capture_registers(record, registers);
-    unwinder_start(unwinder, registers, &cursor);
+    unwinder_start(unwinder, &thread->registers, &cursor);
     for (int i = 0; i < HANDLER_FRAMES_MAX; i++) {
-        if (cursor.kind == SITE_PC && cursor.registers.values[arch.pc] == record->handled.pc &&
-            cursor.registers.values[arch.sp] == record->handled.sp) {
+        if (cursor.kind == SITE_PC && cursor.registers.values[arch.pc] == thread->handled.pc &&
+            cursor.registers.values[arch.sp] == thread->handled.sp) {
             *registers = cursor.registers;
             return true;
         }
         if (unwinder_step(unwinder, &cursor) != UNWIND_MOVED)
             return false;
     }
-    notes_add(&capture->report->notes, NOTE_LIMIT,
+    notes_add(snapshot->notes, NOTE_LIMIT,
               "only %d frames of thread %d were searched for an earlier signal", HANDLER_FRAMES_MAX,
-              record->tid);
+              thread->tid);
     return false;
 }
 
-static void note_other_signal(struct capture *capture, const struct wire_signal *first)
+static bool consider(struct snapshot *snapshot, struct thread *thread)
 {
-    const char *address = "";
-    if (signal_has_address(first->number, first->code))
-        address = disclosure_words(capture, disclosure_of_signal(capture, first), first->address);
-    notes_add(&capture->report->notes, NOTE_PROGRAM_HANDLER,
-              "the program's own handler for %s%s%s raised this signal", signal_name(first->number),
-              *address ? " at address " : "", address);
-}
-
-static bool consider(struct capture *capture, struct wire_thread *record)
-{
-    const struct wire_signal *first = &record->handled.signal;
-    bool is_same_signal = first->number == capture->signal.number;
+    const struct signal_info *first = &thread->handled.signal;
+    bool is_same_signal = first->number == snapshot->signal.number;
     struct registers registers;
-    if (!signal_name(first->number) || (!is_same_signal && record->tid != capture->crashed_tid) ||
-        !find_interrupted_frame(capture, record, &registers))
+    if (!signal_name(first->number) || (!is_same_signal && thread->tid != snapshot->crashed_tid) ||
+        !find_interrupted_frame(snapshot, thread, &registers))
         return false;
 
-    capture->handled = &record->handled;
-    capture->handled_registers = registers;
-    if (!is_same_signal) {
-        note_other_signal(capture, first);
-        return true;
+    snapshot->handled = thread->handled;
+    snapshot->handled_registers = registers;
+    if (is_same_signal) {
+        thread_set_registers(thread, registers.values);
+        thread->also_crashed = false;
+        snapshot->crashed_tid = thread->tid;
+        snapshot->signal = *first;
     }
-    memcpy(record->registers, registers.values, sizeof record->registers);
-    record->flags &= ~(uint32_t)WIRE_THREAD_ALSO_CRASHED;
-    capture->crashed_tid = record->tid;
-    capture->signal = *first;
-    capture_signal(capture->report, first);
-    notes_add(&capture->report->notes, NOTE_PROGRAM_HANDLER,
-              "the program's own handler ran first; this is the signal that it received");
     return true;
 }
 
-void capture_first_signal(struct capture *capture)
+void snapshot_find_first_signal(struct snapshot *snapshot)
 {
-    const struct wire_signal *last = &capture->signal;
-    if (!last->number || last->code > 0 || last->sender_pid != capture->report->pid)
+    const struct signal_info *last = &snapshot->signal;
+    if (!last->number || last->code > 0 || last->sender_pid != snapshot->process.target->pid)
         return;
-    struct wire_thread *crashed = capture_find_record(capture, capture->crashed_tid);
-    if ((crashed && consider(capture, crashed)) || last->code == SI_TKILL)
+    struct thread *crashed = threads_find(&snapshot->threads, snapshot->crashed_tid);
+    if ((crashed && consider(snapshot, crashed)) || last->code == SI_TKILL)
         return;
-    for (size_t i = 0; i < capture->records.count && !deadline_passed(capture->deadline); i++) {
-        if (consider(capture, &capture->records.records[i]))
+    for (size_t i = 0; i < snapshot->threads.count && !deadline_passed(snapshot->deadline); i++) {
+        if (consider(snapshot, &snapshot->threads.all[i]))
             return;
     }
+}
+
+const struct registers *snapshot_fault_registers(const struct snapshot *snapshot)
+{
+    return snapshot->handled.signal.number ? &snapshot->handled_registers
+                                           : &snapshot->selected[0].thread->registers;
 }

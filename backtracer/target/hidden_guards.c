@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "backtracer/base/alloc.h"
-#include "backtracer/target/glibc_version.h"
-#include "backtracer/target/tls.h"
+#include "backtracer/target/memory/glibc_version.h"
+#include "backtracer/target/memory/tls.h"
 
 enum {
     FIRST_MINOR_WITH_HIDDEN_GUARDS = 42,
@@ -53,7 +53,7 @@ static bool is_hidden_guard(struct process *process, const struct mapping *mappi
 /* It may be the program's own, or libc's lists may be among what the crash has damaged. */
 static void reveal_at_fault(struct process *process)
 {
-    const struct wire_signal *signal = &process->target->context.signal;
+    const struct signal_info *signal = &process->target->event.signal;
     const struct mapping *mapping = memory_map_find(&process->map, signal->address);
     uint64_t page_size = (uint64_t)getpagesize();
     uint64_t start = signal->address - signal->address % page_size;

@@ -3,6 +3,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "backtracer/target/procfs.h"
+
 static bool file_holds(int fd, uint64_t offset, const void *expected, size_t size)
 {
     unsigned char found[IMAGE_SEGMENTS_MAX * sizeof(Elf64_Phdr)];
@@ -37,9 +39,8 @@ int image_file(struct image *image, struct target *target)
 {
     if (!image->file_was_sought && strchr(image->path, '/')) {
         consider(image, target->ops->open(target, image->path));
-        /* This link outlasts a deletion and a chroot. */
         if (image->fd < 0 && image->is_program)
-            consider(image, target_open_proc(target, "exe"));
+            consider(image, procfs_open_program(target));
     }
     image->file_was_sought = true;
     return image->fd;

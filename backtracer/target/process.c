@@ -5,9 +5,9 @@
 #include <string.h>
 
 #include "backtracer/base/alloc.h"
+#include "backtracer/base/code_owner.h"
 
 enum {
-    MAP_TEXT_MAX = 64 * 1024 * 1024,
     /* How many mappings may lie between an image's header and one of its addresses. */
     HEADER_SEARCH_MAX = 64,
 };
@@ -15,10 +15,16 @@ enum {
 void process_init(struct process *process, struct target *target)
 {
     *process = (struct process){.target = target};
-    process->memory = page_cache_create(target);
-    AUTO_BUFFER struct buffer text = {0};
-    process->map_error = target_read_map(target, &text, MAP_TEXT_MAX);
-    memory_map_parse(&process->map, text.bytes);
+    process_empty_cache(process);
+    process->map_error = target->ops->read_map(target, &process->map);
+}
+
+void process_empty_cache(struct process *process)
+{
+    struct target *target = process->target;
+    struct page_cache *empty = page_cache_create(target->ops->read, target, target->cache_limit);
+    page_cache_destroy(process->memory);
+    process->memory = empty;
 }
 
 void process_deinit(struct process *process)
@@ -61,10 +67,10 @@ static struct image *add_image(struct process *process, const struct image *foun
     process->images = alloc_grow(process->images, &process->image_capacity,
                                  process->image_count + 1, sizeof *process->images);
     image = memcpy(arena_alloc(&process->arena, sizeof *image), found, sizeof *image);
-    const struct crash_context *context = &process->target->context;
+    const struct target *target = process->target;
     image->mapping = memory_map_find(&process->map, image->start);
-    image->is_program = image->start + image->header.e_phoff == context->program_headers.address;
-    if (image->start == context->vdso)
+    image->is_program = image->start + image->header.e_phoff == target->program_headers;
+    if (image->start == target->vdso)
         image->path = "[vdso]";
     else if (image->mapping && image->mapping->inode)
         image->path = image->mapping->path;
@@ -132,14 +138,14 @@ static struct image *add_by_header(struct process *process, uint64_t start, uint
 
 struct image *process_program(struct process *process)
 {
-    const struct crash_context *context = &process->target->context;
-    uint64_t headers = context->program_headers.address;
+    const struct target *target = process->target;
+    uint64_t headers = target->program_headers;
     struct image *image = known_image_at(process, headers);
     if (!image)
         image = find_through_map(process, headers);
     if (!image)
         image =
-            add_by_header(process, headers - headers % CACHE_PAGE_SIZE, context->executable_name);
+            add_by_header(process, headers - headers % CACHE_PAGE_SIZE, target->executable_name);
     return image;
 }
 
@@ -149,7 +155,7 @@ static void walk_link_map(struct process *process)
     if (process->link_map_walked)
         return;
     process->link_map_walked = true;
-    add_by_header(process, process->target->context.vdso, 0);
+    add_by_header(process, process->target->vdso, 0);
 
     const struct image *program = process_program(process);
     struct r_debug debug;
@@ -183,10 +189,7 @@ struct image *process_libc(struct process *process)
 {
     for (size_t i = 0; i < process->map.count; i++) {
         const struct mapping *mapping = &process->map.mappings[i];
-        const char *name = basename(mapping->path);
-        if (mapping->executable &&
-            (strstr(name, "libc.so") == name || strstr(name, "libc-2.") == name ||
-             strstr(name, "ld-musl-") == name))
+        if (mapping->executable && code_owner_of_image(mapping->path) == OWNER_LIBC)
             return process_image_at(process, mapping->start);
     }
     return NULL;

@@ -6,7 +6,8 @@
  */
 #pragma once
 
-#include "backtracer/target/image.h"
+#include "backtracer/target/memory/image.h"
+#include "backtracer/target/target.h"
 
 enum {
     PROCESS_IMAGES_MAX = 4096
@@ -29,6 +30,9 @@ struct process {
 
 void process_init(struct process *process, struct target *target);
 void process_deinit(struct process *process);
+
+/* Gives back what the cache of its memory has taken up. */
+void process_empty_cache(struct process *process);
 
 /* The image that has a segment at `address`, or NULL. */
 struct image *process_image_at(struct process *process, uint64_t address);

@@ -1,64 +1,79 @@
 /*
- * A target: a stopped process, reduced to reading memory, listing threads and opening files.
- * Only an implementation of `struct target_ops` knows how the process is reached.
+ * A target: a process that holds still, reduced to its memory, mappings, threads and files. Only
+ * an implementation of `struct target_ops` knows how the process is reached.
  *
- * Nothing that a target returns is trusted. The process has crashed, and may be hostile.
+ * Nothing that a target gives is trusted. The process has crashed, and may be hostile. What is not
+ * known is zero.
  */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "backtracer/base/page_cache.h"
+#include "backtracer/target/memory/memory_map.h"
+#include "backtracer/target/threads.h"
 
-#include "backtracer/base/buffer.h"
-#include "protocol/crash_context.h"
-
-enum {
-    TARGET_BATCH_MAX = 64,
-    TARGET_THREADS_MAX = 50000
+enum event_kind {
+    EVENT_CRASH,
+    EVENT_DUMP,
+    EVENT_STALL,
+    EVENT_HEAP,
+    EVENT_ADDRESSES, /* the program wants names for those in `subject`. No thread is stopped */
+    EVENT_JOURNAL,   /* or the journal there printed. Likewise */
+    EVENT_UNKNOWN,   /* a later hook's */
 };
 
-struct target_read {
-    uint64_t address;
-    size_t size; /* at most 64 KiB */
-    void *into;
-    bool succeeded; /* for all of it */
+/* Why the process is being looked at. */
+struct event {
+    enum event_kind kind;
+    struct signal_info signal; /* the last one, of a crash */
+    int32_t tid;               /* that took the signal, or is making the report */
+    bool is_by_call;           /* that thread is inside a call to our API */
+    int32_t selected_tid;      /* the thread that stalled, or the only one that is wanted */
+    struct span subject;
+    int64_t monotonic_ns; /* the deadline counts from here */
+    int64_t realtime_ns;
 };
 
-struct thread_records {
-    struct wire_thread *records;
-    size_t count;
-    size_t capacity;
+/* Where a hook keeps things in the process's memory. hook_data.h and its like read them. */
+struct hook_data {
+    uint64_t code; /* any address in the hook */
+    struct span options, start_directory, environment;
+    uint64_t annotations, journal_slabs;
+    uint64_t thread_facts_offset;
+    bool refuses_dumps;
+    bool options_were_too_long;
+    int daemon_error, output_error; /* errnos, of trying `socket` and `output-to` */
 };
 
 struct target;
 
 struct target_ops {
-    /* Up to TARGET_BATCH_MAX at once, because a round trip costs more than the bytes do. */
-    void (*read)(struct target *target, struct target_read *reads, size_t count);
+    memory_reader *read; /* its source is the target */
+    /* Returns 0, or an errno for why the map is empty or cut short. */
+    int (*read_map)(struct target *target, struct memory_map *map);
     /* Appends the threads that were stopped, in any order. */
-    void (*list_threads)(struct target *target, struct thread_records *threads);
+    void (*list_threads)(struct target *target, struct threads *threads);
     /* Opens a path as the process sees it, for reading. Returns the descriptor, or -errno. */
     int (*open)(struct target *target, const char *path);
 };
 
 struct target {
     const struct target_ops *ops;
-    struct crash_context context;
-    const char *proc_directory; /* that of a live thread, as `open` must name it */
-    bool is_foreign; /* it has other rights than we do, so no path that it names is ours to open */
-    /* If set, tried first: qemu-user emulates no other. It is empty once the main thread ends. */
-    const char *main_map;
-    const char *root;   /* where we find its root directory, if that is not ours */
-    size_t cache_limit; /* bytes for a cache of its memory; 0 for the usual size */
+    struct event event;
+    int32_t pid;
+    char name[THREAD_NAME_SIZE];
+    char hostname[72];
+    uint64_t program_headers, vdso, executable_name; /* as in the auxiliary vector */
+    struct hook_data hook;
+
+    bool has_missed_threads;   /* that did not stop when told to */
+    bool has_sleeping_threads; /* that were left in a call which a stop would disturb */
+    bool has_unlisted_threads; /* only those from pthread_create are known */
+
+    bool is_foreign;  /* it has other rights than we do, so no path that it names is ours to open */
+    const char *root; /* where we find its root directory, if that is not ours */
+    const char *proc_directory; /* see procfs.h. NULL unless the process is alive */
+    size_t cache_limit;         /* bytes for a cache of its memory; 0 for the usual size */
 };
-
-/* Opens a file under `proc_directory`, where "../TID/comm" is another thread's. */
-int target_open_proc(struct target *target, const char *name);
-
-/* Appends such a file to `text`. Returns 0 or an errno, as buffer_read() does. */
-int target_read_proc(struct target *target, const char *name, struct buffer *text, size_t limit);
-int target_read_map(struct target *target, struct buffer *text, size_t limit);
 
 /* Reads any amount, with no cache. */
 bool target_read(struct target *target, uint64_t address, void *into, size_t size);

@@ -1,4 +1,4 @@
-#include "backtracer/cli/run/loader.h"
+#include "backtracer/cli/loader.h"
 
 #include <string.h>
 #include <unistd.h>

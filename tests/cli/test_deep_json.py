@@ -44,7 +44,7 @@ def test_doctor(inquest, fake_backtracer):
 
 @pytest.mark.parametrize("command", ["dump", "heap"])
 def test_answer_of_a_hook(living, fake_backtracer, command):
-    process = living("idler", backtracer=fake_backtracer(records=True), rung=True)
+    process = living("idler", backtracer=fake_backtracer(records=True), asked=True)
     outcome = run(getattr(process, f"{command}_command")())
     assert (outcome.status, outcome.stdout) == (1, "")
     assert f"its answer {CAUSE}" in outcome.stderr

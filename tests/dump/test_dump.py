@@ -199,13 +199,13 @@ def test_program_never_sees_the_request_signal(living, way, steps):
 
 
 def test_thread_that_blocks_the_stop_signal(living):
-    report = living("deadlock", "block_stop_signal", "idler", "unblock_all", rung=True).dump()
+    report = living("deadlock", "block_stop_signal", "idler", "unblock_all", asked=True).dump()
     assert report.incomplete and report.notes_with("thread-not-stopped")
     assert "idle" in by_name(report)["idler"].functions
 
 
 def test_process_that_cannot_take_the_request_signal(living):
-    process = living("block_raw", rung=True)
+    process = living("block_raw", asked=True)
     before = process.wakeups()
     assert "block SIGURG" in process.refusal("--deadline=none") and process.wakeups() == before
     process.asker = ()
@@ -214,7 +214,7 @@ def test_process_that_cannot_take_the_request_signal(living):
 
 
 def test_request_that_is_not_answered(living):
-    process = living("steal_urg", rung=True)
+    process = living("steal_urg", asked=True)
     assert "did not answer" in process.refusal("--deadline=1500ms")
     process.asker = ()
     assert process.dump().threads_in("serve")

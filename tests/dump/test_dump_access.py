@@ -82,7 +82,7 @@ def test_no_hook_and_no_right_to_trace(living, steps):
 
 
 def test_no_hook_and_a_seccomp_filter(living):
-    assert_left_alone(living(hook=None, rung=True), "seccomp")
+    assert_left_alone(living(hook=None, asked=True), "seccomp")
 
 
 def test_no_hook_and_another_tracer(living):
@@ -102,7 +102,7 @@ def test_hook_answers_under_another_tracer(living):
 
 @needs_root
 def test_other_network_namespace(living):
-    process = living(through=["unshare", "--net"], rung=True)
+    process = living(through=["unshare", "--net"], asked=True)
     assert process.dump().threads_in("serve")
     wait_until(lambda: not process.children())
     process.wait_for_states("S")
@@ -136,7 +136,7 @@ def request_socket_of(command):
 
 
 def test_only_the_process_itself_may_answer(living):
-    process = living("block_raw", "block_stop_signal", rung=True)
+    process = living("block_raw", "block_stop_signal", asked=True)
     with Process(process.dump_command("--deadline=none")) as command:
         wait_until(lambda: request_socket_of(command))
         with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as other:

@@ -59,7 +59,7 @@ def test_crash_during_a_dump(living, way):
 
 
 def test_fatal_signal_while_the_threads_are_stopped(living, slow_backtracer, tmp_path):
-    process = living("idler", format="json", backtracer=slow_backtracer, rung=True)
+    process = living("idler", format="json", backtracer=slow_backtracer, asked=True)
     with Process(process.dump_command()) as command:
         wait_until((tmp_path / "started").exists)
         process.send(signal.SIGABRT)
@@ -69,7 +69,7 @@ def test_fatal_signal_while_the_threads_are_stopped(living, slow_backtracer, tmp
 
 
 def test_killing_the_command_frees_the_process(living, slow_backtracer, tmp_path):
-    process = living("catch_chld", "idler", backtracer=slow_backtracer, rung=True)
+    process = living("catch_chld", "idler", backtracer=slow_backtracer, asked=True)
     with Process(process.dump_command("--deadline=none")) as command:
         wait_until((tmp_path / "started").exists)
         command.send(signal.SIGKILL)
@@ -81,13 +81,13 @@ def test_killing_the_command_frees_the_process(living, slow_backtracer, tmp_path
 
 
 def test_backtracer_that_hangs(living, slow_backtracer, tmp_path):
-    process = living("idler", backtracer=slow_backtracer, rung=True)
+    process = living("idler", backtracer=slow_backtracer, asked=True)
     assert "deadline" in process.refusal("--deadline=200ms")
     process.end_unharmed()
 
 
 def test_backtracer_that_is_missing(living):
-    process = living("catch_chld", backtracer="/missing", rung=True)
+    process = living("catch_chld", backtracer="/missing", asked=True)
     assert "cannot run /missing: no such file" in process.refusal()
     wait_until(lambda: not process.children())
     process.end_unharmed()
@@ -138,7 +138,7 @@ def first_signal_taken(process, sent):
 @pytest.mark.parametrize("how", ["sigwait", "sigwaitinfo", "sigtimedwait", "signalfd"])
 @pytest.mark.parametrize("sent", [signal.SIGURG, signal.SIGRTMAX], ids=["urg", "other"])
 def test_a_program_that_takes_every_signal_is_not_signalled(living, compiler, how, sent):
-    process = living(how, program=compiler.build("dump/signal_taker.c"), rung=True)
+    process = living(how, program=compiler.build("dump/signal_taker.c"), asked=True)
     assert "wait for it" in process.refusal()
     assert first_signal_taken(process, sent) == sent
 
@@ -155,14 +155,14 @@ def test_a_request_that_meets_a_wait_for_signals(living, public_inquest, compile
 
 
 def test_a_pending_stop_is_not_cancelled(living):
-    process = living("block_urg", "hold_back_stop", rung=True)
+    process = living("block_urg", "hold_back_stop", asked=True)
     process.refusal()
     assert int(process.status("SigPnd"), 16) == 1 << signal.SIGTSTP - 1
     process.end_unharmed()
 
 
 def test_a_tracer_does_not_get_the_hooks_child(living, compiler):
-    process = living("-o/dev/null", "-f", compiler.build("living.c"), program="strace", rung=True)
+    process = living("-o/dev/null", "-f", compiler.build("living.c"), program="strace", asked=True)
     assert "children of every kind" in process.refusal()
     assert process.end_unharmed().stderr == ""
 

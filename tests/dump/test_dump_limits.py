@@ -52,7 +52,8 @@ def test_filtered_process_is_dumped_from_inside(living, name):
 
 
 def test_filter_that_is_not_ours_is_not_risked(living):
-    process = living(through=[*under_filter({"acct": "TRAP"}), *FILTERS["no-network"]()], rung=True)
+    process = living(through=[*under_filter({"acct": "TRAP"}), *FILTERS["no-network"]()],
+                     asked=True)
     assert_left_alone(process, "its seccomp filter might kill it")
 
 
@@ -70,7 +71,7 @@ def test_every_call_of_a_request_is_tried_first(living, tmp_path):
     def calls_in(path):
         return set(re.findall(r"^\d+ +(\w+)\(", path.read_text(), re.MULTILINE))
 
-    process = living("deadlock", "idler", "receiver", rung=True)
+    process = living("deadlock", "idler", "receiver", asked=True)
     with Process(["strace", "-f", "-o", tmp_path / "dump", "-p", process.pid]) as strace:
         wait_until(lambda: all(process.status("TracerPid", tid) != "0" for tid in process.tids()))
         process.wait_for_states("S")
@@ -79,7 +80,7 @@ def test_every_call_of_a_request_is_tried_first(living, tmp_path):
         strace.send(signal.SIGINT)
         strace.finish()
     # The command has lived through these by the time that it signals.
-    run(["strace", "-f", "-o", tmp_path / "own", *living(hook=None, rung=True).dump_command()])
+    run(["strace", "-f", "-o", tmp_path / "own", *living(hook=None, asked=True).dump_command()])
     tried = set(re.findall(r"(?:FAILING|TRIAL_CALL)\((\w+)",
                            (ROOT / "backtracer/target/request/request_safety.c").read_text()))
     made_by_the_program = {"pause"}

@@ -50,7 +50,7 @@ def assert_undisturbed(ended, undisturbed, may_be_late=()):
 @pytest.mark.parametrize("through", [[], under_filter({"restart_syscall": "KILL_PROCESS"})],
                          ids=["plain", "filtered"])
 def test_every_call_on_a_thread(living, sleepers, undisturbed, way, through):
-    if through and way.get("rung"):
+    if through and way.get("asked"):
         pytest.skip("a process with a filter of its own is not signalled")
     process = living(SLEEP_MS, *undisturbed, program=sleepers, through=through, **way)
     wait_until(lambda: len(process.tids()) > len(undisturbed))
@@ -174,7 +174,7 @@ def test_signal_during_a_trace_interrupts_the_main_thread(living, call):
 
 @CALLS
 def test_signal_while_the_hook_holds_a_thread_interrupts_it(living, slow_backtracer, call):
-    process = living(call, backtracer=slow_backtracer, rung=True)
+    process = living(call, backtracer=slow_backtracer, asked=True)
     with Process(process.dump_command()):
         wait_until(slow_backtracer.with_name("started").exists)
         process.send(signal.SIGUSR1)

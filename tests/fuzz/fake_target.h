@@ -16,11 +16,11 @@ struct fake_target {
     size_t size;
 };
 
-static inline void fake_read(struct target *target, struct target_read *reads, size_t count)
+static inline void fake_read(void *target, struct memory_read *reads, size_t count)
 {
     const struct fake_target *fake = (struct fake_target *)target;
     size_t mapped = roundup(fake->size, CACHE_PAGE_SIZE);
-    for (struct target_read *read = reads; read < reads + count; read++) {
+    for (struct memory_read *read = reads; read < reads + count; read++) {
         uint64_t offset = read->address - FAKE_BASE;
         read->succeeded = offset < mapped && read->size <= mapped - offset;
         if (read->succeeded)
@@ -28,6 +28,13 @@ static inline void fake_read(struct target *target, struct target_read *reads, s
         if (read->succeeded && offset < fake->size)
             memcpy(read->into, fake->bytes + offset, MIN(read->size, fake->size - offset));
     }
+}
+
+static inline int fake_read_map(struct target *target, struct memory_map *map)
+{
+    (void)target;
+    (void)map;
+    return ENOENT;
 }
 
 static inline int fake_open(struct target *target, const char *path)
@@ -39,8 +46,9 @@ static inline int fake_open(struct target *target, const char *path)
 
 static inline struct fake_target fake_target_over(const uint8_t *bytes, size_t size)
 {
-    static const struct target_ops ops = {.read = fake_read, .open = fake_open};
-    struct fake_target fake = {{.ops = &ops, .proc_directory = "/proc/self"}, bytes, size};
-    fake.target.context.program_headers.address = FAKE_BASE + sizeof(Elf64_Ehdr);
+    static const struct target_ops ops = {
+        .read = fake_read, .read_map = fake_read_map, .open = fake_open};
+    struct fake_target fake = {{.ops = &ops}, bytes, size};
+    fake.target.program_headers = FAKE_BASE + sizeof(Elf64_Ehdr);
     return fake;
 }

@@ -31,14 +31,15 @@ struct inputs {
 struct subject {
     struct fake_target fake;
     struct options options;
-    struct wire_thread thread;
+    struct thread thread;
     struct report report;
-    struct capture capture;
+    struct snapshot snapshot;
+    struct inspection inspection;
 };
 
-static void read_at_base(struct target *target, struct target_read *reads, size_t count)
+static void read_at_base(void *target, struct memory_read *reads, size_t count)
 {
-    for (struct target_read *read = reads; read < reads + count; read++) {
+    for (struct memory_read *read = reads; read < reads + count; read++) {
         read->address -= BASE - FAKE_BASE;
         fake_read(target, read, 1);
         read->address += BASE - FAKE_BASE;
@@ -48,18 +49,21 @@ static void read_at_base(struct target *target, struct target_read *reads, size_
 /* One thread, and the mappings above. */
 static void set_up(struct subject *it, const uint8_t *data, const struct inputs *inputs)
 {
-    static const struct target_ops ops = {.read = read_at_base, .open = fake_open};
+    static const struct target_ops ops = {
+        .read = read_at_base, .read_map = fake_read_map, .open = fake_open};
     *it = (struct subject){fake_target_over(data, SIZE)};
     it->fake.target.ops = &ops;
     it->fake.target.cache_limit = SIZE;
     options_init(&it->options);
-    it->thread = (struct wire_thread){.tid = 1, .thread_pointer = inputs->thread_pointer};
-    it->thread.registers[arch.shown_registers[0].number] = inputs->first_register;
-    it->thread.registers[arch.sp] = inputs->sp;
-    it->capture = (struct capture){&it->report, &it->options, .records = {&it->thread, 1}};
-    process_init(&it->capture.process, &it->fake.target);
+    it->thread = (struct thread){.tid = 1, .thread_pointer = inputs->thread_pointer};
+    it->thread.registers.values[arch.shown_registers[0].number] = inputs->first_register;
+    it->thread.registers.values[arch.sp] = inputs->sp;
+    it->snapshot = (struct snapshot){&it->report.notes, &it->options, .threads = {&it->thread, 1}};
+    it->inspection =
+        (struct inspection){&it->snapshot, &it->snapshot.process, &it->options, &it->report};
+    process_init(&it->snapshot.process, &it->fake.target);
     AUTO_FREE char *text = alloc_string(mappings);
-    memory_map_parse(&it->capture.process.map, text);
+    memory_map_parse(&it->snapshot.process.map, text);
 }
 
 static void check_graph(const struct heap *heap)
@@ -123,14 +127,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct subject it;
     set_up(&it, data, &inputs);
     struct heap heap = {
-        &it.capture, DEADLINE_NEVER, UINT64_MAX, {{"r0", inputs.first_register}}, 1};
+        &it.inspection, DEADLINE_NEVER, UINT64_MAX, {{"r0", inputs.first_register}}, 1};
     if (heap_read(&heap)) {
         check_graph(&heap);
         heap_summarise(&heap, heap_find(&heap, inputs.asked), &it.report);
         check_summary(&it, &heap);
     }
     heap_deinit(&heap);
-    process_deinit(&it.capture.process);
+    process_deinit(&it.snapshot.process);
     report_deinit(&it.report);
     return 0;
 }

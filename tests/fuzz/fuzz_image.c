@@ -1,6 +1,6 @@
 /* The input is a loaded program: its headers, its link map and its exported symbols. */
 #include "backtracer/symbols/elf/symbol_table.h"
-#include "backtracer/target/image_exports.h"
+#include "backtracer/target/memory/image_exports.h"
 #include "tests/fuzz/fake_target.h"
 
 static void name_from_exports(struct process *process, const struct image *image)

@@ -1,5 +1,5 @@
 /* The input is /proc/PID/maps. */
-#include "backtracer/target/memory_map.h"
+#include "backtracer/target/memory/memory_map.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

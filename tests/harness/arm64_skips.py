@@ -14,7 +14,7 @@ NOT_ON_ARM64 = {
         r"test_kinds\[(misaligned|halt|read_msr)", "test_garbage_frame_pointers"],
     "on arm64 the program's own pause() is a ppoll": [r"test_an_inherited_filter\[ppoll"],
     "on arm64 a capture loads no libunwind": ["test_without_libunwind", "a_lack_of_descriptors"],
-    "on arm64 a signal loses the mutex of a timed wait": [r"timed_wait_is_no_deadlock\[rung"],
+    "on arm64 a signal loses the mutex of a timed wait": [r"timed_wait_is_no_deadlock\[asked"],
     "arm64 differs, and test_arm64.py has the case": [
         r"test_kinds\[(builtin_trap|wild_call|overrun)", r"no_destination\[return_through-six"],
 }

@@ -10,7 +10,7 @@ from .process import Process, run, wait_until
 from .report import Report
 
 # Keywords for the `living` fixture. The command signals the hook only where it cannot trace.
-WAYS = {"traced": {}, "rung": {"rung": True}, "unhooked": {"hook": None}}
+WAYS = {"traced": {}, "asked": {"asked": True}, "unhooked": {"hook": None}}
 every_way = pytest.mark.parametrize("way", WAYS.values(), ids=WAYS)
 hooked_ways = pytest.mark.parametrize("way", list(WAYS.values())[:2], ids=list(WAYS)[:2])
 

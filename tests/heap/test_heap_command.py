@@ -24,7 +24,7 @@ int main(void) { write(1, "ready\\n", 6); return read(0, malloc(1), 1); }
 """
 
 
-@pytest.fixture(params=["traced", "rung"])
+@pytest.fixture(params=["traced", "asked"])
 def hoarder(living, compiler, request):
     def start(*steps, program=None, **options):
         return living(*steps, program=program or compiler.build("hoarder.cc"),
@@ -219,7 +219,7 @@ def test_killing_the_command_frees_the_process(hoarder, form):
     os.write(process.child.stdin.fileno(), b"\n")
     process.wait_for_output("alive\n")
     wait_until(lambda: all(process.status("State", child) == "Z" for child in process.children()))
-    process.dump("--symbolicate=off")  # whose ring has the hook reap it
+    process.dump("--symbolicate=off")  # whose signal has the hook reap it
     wait_until(lambda: not process.children())
     assert_ends_well(process)
 
@@ -243,7 +243,7 @@ def test_only_text_is_passed_on(living, tmp_path, records, status, shown):
                         "output = socket.recv_fds(server, 4096, 8)[1][0]\n"
                         f"for record in {records}: os.write(output, record)\n")
     stand_in.chmod(0o755)
-    outcome = run(command(living(backtracer=stand_in, rung=True), "--format=json"))
+    outcome = run(command(living(backtracer=stand_in, asked=True), "--format=json"))
     assert (outcome.status, outcome.stdout) == (status, shown)
 
 
@@ -320,7 +320,7 @@ def test_thread_that_wakes_while_the_heap_is_read(living):
 
 
 def test_process_that_cannot_be_reached_or_will_not_be(living):
-    for process, message in ((living(hook=None, rung=True), "runs without the hook"),
+    for process, message in ((living(hook=None, asked=True), "runs without the hook"),
                              (living(dump="no"), "dump=no")):
         before = process.wakeups()
         assert message in refusal(process) and process.wakeups() == before

@@ -35,7 +35,7 @@ class Graph:
         assert self.summary.unreachable.bytes == sum(block.size for block in self.blocks["lost"])
 
 
-@pytest.fixture(params=["traced", "rung", "unhooked"])
+@pytest.fixture(params=["traced", "asked", "unhooked"])
 def graph_of(inquest, compiler, without_ptrace, request):
     def run_steps(*steps, env={}):
         argv = [compiler.build("heaps.c"), *steps, "wait"]
@@ -43,7 +43,7 @@ def graph_of(inquest, compiler, without_ptrace, request):
         with Process(argv, stdin=PIPE, env=env) as process:
             process.wait_for_output()
             report = read_heap(inquest, process.children()[0] if "forked" in steps else process.pid,
-                               without_ptrace if request.param == "rung" else ())
+                               without_ptrace if request.param == "asked" else ())
             process.child.stdin.close()
             outcome = process.finish()
         assert outcome.status == 0

@@ -54,7 +54,7 @@ def test_the_command_names_a_root_from_its_own_files(inquest, living, service, t
 
 def test_a_hook_uses_only_its_own_files(living, service, tmp_path):
     builds = tmp_path / "builds"
-    outcome = run(living("wait", program=service, rung=True).heap_command(f"--debug-dir={builds}"))
+    outcome = run(living("wait", program=service, asked=True).heap_command(f"--debug-dir={builds}"))
     assert "held by service +" in outcome.stdout and "its own debug-dir" in outcome.stderr
-    informed = living("wait", program=service, rung=True, debug_dir=builds)
+    informed = living("wait", program=service, asked=True, debug_dir=builds)
     assert "held by ledger\n" in output_of(informed.heap_command())

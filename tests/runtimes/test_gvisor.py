@@ -41,7 +41,7 @@ def test_a_crash(in_gvisor, inquest, crasher):
     assert report.crashed.functions[0] == "null_write" and outcome.stdout.endswith("status 139\n")
 
 
-@pytest.mark.parametrize("is_signalled", [False, True], ids=["traced", "rung"])
+@pytest.mark.parametrize("is_signalled", [False, True], ids=["traced", "asked"])
 def test_a_dump_and_the_heap(in_gvisor, inquest, compiler, without_ptrace, is_signalled):
     living = inquest.wrap(compiler.build("living.c"), "deadlock", "idler")
     command = line([*(without_ptrace if is_signalled else []), inquest.command])

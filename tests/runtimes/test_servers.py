@@ -59,7 +59,7 @@ def test_healthy(stock, kind, unhooked_life):
 def test_dumped(stock, kind, unhooked_life, without_ptrace):
     server = stock(kind)
     shutil.copy(*without_ptrace, server.host.path("/tmp"))
-    ways = {"traced": [], "rung": ["/tmp/without_ptrace"], "rung blind": WITHOUT_CAPABILITIES}
+    ways = {"traced": [], "asked": ["/tmp/without_ptrace"], "asked blind": WITHOUT_CAPABILITIES}
     dumps = {(name, pid, way): server.host.run(*through, server.host.inquest.command, "dump",
                                                "--format=json", "--deadline=20s", pid)
              for name, pid in server.processes().items() for way, through in ways.items()}

@@ -12,13 +12,13 @@ static const char map_text[] = "00400000-00a00000 r-xp 00000000 08:01 7 /usr/bin
 static bool shows_with(const char *map, uint64_t value)
 {
     CLEANUP(report_deinit) struct report report = {.pid = 0x6261};
-    struct capture capture = {.report = &report, .options = &(struct options){0}};
+    struct snapshot snapshot = {.has_whole_map = *map};
+    struct inspection inspection = {&snapshot, &snapshot.process, &(struct options){0}, &report};
     AUTO_FREE char *text = alloc_string(map);
-    memory_map_parse(&capture.process.map, text);
-    capture.has_whole_map = *map;
-    struct verdict verdict = disclosure_of_value(&capture, value);
+    memory_map_parse(&snapshot.process.map, text);
+    struct verdict verdict = disclosure_of_value(&inspection, value);
     assert_true(verdict.is_shown == !verdict.description);
-    memory_map_deinit(&capture.process.map);
+    memory_map_deinit(&snapshot.process.map);
     return verdict.is_shown;
 }
 

@@ -1,4 +1,4 @@
-#include "backtracer/target/memory_map.h"
+#include "backtracer/target/memory/memory_map.h"
 #include "tests/unit/unit.h"
 
 #define AUTO_MAP CLEANUP(memory_map_deinit)

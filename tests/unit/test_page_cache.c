@@ -8,7 +8,7 @@ enum {
     MORE_THAN_FITS = 5000 /* pages */
 };
 
-/* A target in which each byte follows from its address, and is never zero. */
+/* Memory in which each byte follows from its address, and is never zero. */
 static size_t round_trips;
 static struct page_cache *cache;
 
@@ -17,12 +17,12 @@ static unsigned char byte_at(uint64_t address)
     return 1 + address % 251;
 }
 
-static void read_memory(struct target *target, struct target_read *reads, size_t count)
+static void read_memory(void *source, struct memory_read *reads, size_t count)
 {
-    (void)target;
+    (void)source;
     round_trips++;
-    assert_true(count >= 1 && count <= TARGET_BATCH_MAX);
-    for (struct target_read *read = reads; read < reads + count; read++) {
+    assert_true(count >= 1 && count <= MEMORY_BATCH_MAX);
+    for (struct memory_read *read = reads; read < reads + count; read++) {
         read->succeeded = read->address != PAGE(UNREADABLE_PAGE);
         for (size_t i = 0; read->succeeded && i < read->size; i++)
             ((unsigned char *)read->into)[i] = byte_at(read->address + i);
@@ -31,11 +31,9 @@ static void read_memory(struct target *target, struct target_read *reads, size_t
 
 static void start_afresh(void)
 {
-    static const struct target_ops ops = {.read = read_memory};
-    static struct target target = {.ops = &ops};
     if (cache)
         page_cache_destroy(cache);
-    cache = page_cache_create(&target);
+    cache = page_cache_create(read_memory, NULL, 0);
     round_trips = 0;
 }
 
@@ -81,7 +79,7 @@ TEST(strings_stop_at_the_capacity_and_at_unreadable_memory)
 TEST(a_prefetch_is_one_round_trip)
 {
     start_afresh();
-    uint64_t addresses[TARGET_BATCH_MAX];
+    uint64_t addresses[MEMORY_BATCH_MAX];
     for (size_t i = 0; i < COUNT_OF(addresses); i++)
         addresses[i] = PAGE(100 + i * 2049) + 40;
     page_cache_prefetch(cache, addresses, COUNT_OF(addresses));

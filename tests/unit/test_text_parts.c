@@ -1,5 +1,5 @@
 #include "backtracer/base/text/sanitize.h"
-#include "backtracer/output/shorten.h"
+#include "backtracer/output/text/shorten.h"
 #include "backtracer/output/text/style.h"
 #include "backtracer/output/text/text.h"
 #include "protocol/option_parser.h"

@@ -10,7 +10,7 @@ PROGRAM = "/usr/local/bin/idle_service"
 AS_NOBODY = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
 
 # The service runs as nobody. Yama lets root trace it, and leaves its own user only a signal.
-REQUESTERS = {"traced": [], "rung": AS_NOBODY}
+REQUESTERS = {"traced": [], "asked": AS_NOBODY}
 
 
 class Service(Living):

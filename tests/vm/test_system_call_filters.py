@@ -38,7 +38,7 @@ def test_dumped_from_outside(inquest, unit, way):
     outcome = run([*REQUESTERS[way], inquest.command, "dump", "--format=json", "--deadline=100s",
                    unit.pid])
     unit.end_unharmed()
-    if way == "rung" and outcome.status:
+    if way == "asked" and outcome.status:
         assert (outcome.status, outcome.stdout) == (1, "")
         assert "seccomp" in outcome.stderr and "ptrace_scope" in outcome.stderr
     else:

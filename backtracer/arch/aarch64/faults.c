@@ -3,7 +3,6 @@
 
 #include "backtracer/arch/aarch64/decode.h"
 #include "backtracer/arch/cpu.h"
-#include "protocol/crash_context.h"
 
 bool faults_is_canonical(uint64_t address)
 {
@@ -11,7 +10,7 @@ bool faults_is_canonical(uint64_t address)
     return extension == 0 || extension == 0xff;
 }
 
-const char *faults_access_of(const struct wire_signal *signal)
+enum access faults_access_of(const struct signal_info *signal)
 {
     enum {
         INSTRUCTION_ABORT = 0x20,
@@ -21,14 +20,14 @@ const char *faults_access_of(const struct wire_signal *signal)
     };
     if (signal->code <= 0 || signal->code == SI_KERNEL ||
         (signal->number != SIGSEGV && signal->number != SIGBUS))
-        return NULL;
+        return ACCESS_UNKNOWN;
     if (signal->trap == INSTRUCTION_ABORT)
-        return "execute";
+        return ACCESS_EXECUTE;
     /* The kernel blanks the details for an address outside the process's half. */
     if (signal->trap != DATA_ABORT || signal->address >> ADDRESS_BITS ||
         (signal->trap_detail & SYNDROME_CACHE_MAINTENANCE))
-        return NULL;
-    return signal->trap_detail & SYNDROME_WRITE ? "write" : "read";
+        return ACCESS_UNKNOWN;
+    return signal->trap_detail & SYNDROME_WRITE ? ACCESS_WRITE : ACCESS_READ;
 }
 
 /* A signature that does not match faults at once on newer CPUs, and spoils the address on others.

@@ -1,6 +1,7 @@
 /* Registers, calls, signal frames and system calls, and the table that gathers the folder. */
 #include <elf.h>
 #include <signal.h>
+#include <stddef.h>
 #include <string.h>
 #include <ucontext.h>
 

@@ -3,9 +3,8 @@
 
 #include "backtracer/arch/cpu.h"
 #include "backtracer/arch/x86_64/decode.h"
-#include "protocol/crash_context.h"
 
-const char *faults_access_of(const struct wire_signal *signal)
+enum access faults_access_of(const struct signal_info *signal)
 {
     enum {
         PAGE_FAULT = 14,
@@ -14,10 +13,10 @@ const char *faults_access_of(const struct wire_signal *signal)
     };
     if (signal->code <= 0 || signal->code == SI_KERNEL || signal->trap != PAGE_FAULT ||
         (signal->number != SIGSEGV && signal->number != SIGBUS))
-        return NULL;
+        return ACCESS_UNKNOWN;
     if (signal->trap_detail & ERROR_FETCH)
-        return "execute";
-    return signal->trap_detail & ERROR_WRITE ? "write" : "read";
+        return ACCESS_EXECUTE;
+    return signal->trap_detail & ERROR_WRITE ? ACCESS_WRITE : ACCESS_READ;
 }
 
 bool faults_is_canonical(uint64_t address)

@@ -12,7 +12,7 @@
 #include "backtracer/base/options/option_paths.h"
 #include "backtracer/base/text/sanitize.h"
 #include "backtracer/cli/command.h"
-#include "backtracer/cli/run/loader.h"
+#include "backtracer/cli/loader.h"
 #include "protocol/option_parser.h"
 #include "protocol/signal_names.h"
 

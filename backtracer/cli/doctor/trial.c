@@ -17,7 +17,7 @@
 #include "backtracer/base/alloc.h"
 #include "backtracer/base/deadline.h"
 #include "backtracer/base/json/tree.h"
-#include "backtracer/cli/run/preload.h"
+#include "backtracer/cli/preload.h"
 #include "backtracer/report/json/report_json.h"
 
 enum {

@@ -1,16 +1,13 @@
 /* inquest heap: what is on the heap of a live process, and what holds it. */
 #include <errno.h>
-#include <inttypes.h>
 #include <poll.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "backtracer/base/json/tree.h"
 #include "backtracer/base/text/escape.h"
 #include "backtracer/cli/display.h"
 #include "backtracer/cli/dump/inquiry.h"
 #include "backtracer/cli/flags.h"
-#include "backtracer/job/heap_job.h"
 #include "backtracer/output/dot/dot.h"
 #include "backtracer/output/text/text.h"
 #include "backtracer/report/json/report_json.h"
@@ -31,12 +28,12 @@ enum heap_format {
 enum {
     UTF8_LENGTH_MAX = 4,
     PROGRESS_WIDTH = 60,
-    RETRY_PAUSE_MS = 10, /* for a thread to get out of malloc */
 };
 
-struct answer {
-    const struct inquiry *inquiry;
-    struct buffer text; /* what has not been passed on */
+struct heap_inquiry {
+    struct inquiry inquiry;
+    enum heap_format format;
+    struct buffer unwritten; /* of a hook's JSON */
     bool shows_progress;
 };
 
@@ -73,11 +70,11 @@ static uint64_t take_address(const struct flags *flags)
     return address;
 }
 
-static void clear_progress(struct answer *answer)
+static void clear_progress(struct heap_inquiry *asked)
 {
-    if (answer->shows_progress)
+    if (asked->shows_progress)
         fputs("\r\033[K", stderr);
-    answer->shows_progress = false;
+    asked->shows_progress = false;
 }
 
 static void show_progress(void *argument, const char *words)
@@ -87,21 +84,15 @@ static void show_progress(void *argument, const char *words)
     if (line.length > PROGRESS_WIDTH)
         return; /* it might wrap, and then could not be taken back */
     fprintf(stderr, "\r%s\033[K", buffer_text(&line));
-    ((struct answer *)argument)->shows_progress = true;
-}
-
-static const char *collect(void *argument, const char *bytes, size_t size)
-{
-    struct answer *answer = argument;
-    return inquiry_collect(answer->inquiry, &answer->text, bytes, size);
+    ((struct heap_inquiry *)argument)->shows_progress = true;
 }
 
 /* A record can end inside a character, so the last few bytes may have to wait for the next. */
 static const char *pass_on(void *argument, const char *bytes, size_t size)
 {
-    struct answer *answer = argument;
-    struct buffer *text = &answer->text;
-    clear_progress(answer);
+    struct heap_inquiry *asked = argument;
+    struct buffer *text = &asked->unwritten;
+    clear_progress(asked);
     buffer_append(text, bytes, size);
     size_t safe = 0;
     for (size_t length; safe < text->length && (length = printable_length(text->bytes + safe));)
@@ -112,72 +103,59 @@ static const char *pass_on(void *argument, const char *bytes, size_t size)
     return text->length < UTF8_LENGTH_MAX ? NULL : "its answer is not text";
 }
 
-static bool finish_json(const struct answer *answer, struct buffer *problem)
+static void finish_json(const struct heap_inquiry *asked, struct buffer *problem)
 {
-    bool is_whole = strcmp(buffer_text(&answer->text), "\n") == 0;
-    if (is_whole)
+    if (strcmp(asked->unwritten.bytes, "\n") == 0)
         display_write("\n", 1);
     else
         buffer_add(problem, "its answer is not a line of text");
-    return is_whole;
 }
 
-static void display_summary(const struct report *report, enum heap_format format,
-                            const struct options *options)
+static bool hear_progress(void *asked, const char *words)
 {
-    struct view view = view_for(report, options, FORMAT_TEXT, STDOUT_FILENO);
-    AUTO_BUFFER struct buffer rendered = {0};
-    (format == AS_DOT ? dot_render : text_render_heap)(&view, &rendered);
-    display_write(rendered.bytes, rendered.length);
-}
-
-static bool show_summary(const struct answer *answer, enum heap_format format,
-                         const struct options *options, struct buffer *problem)
-{
-    AUTO_JSON struct json *tree = NULL;
-    CLEANUP(report_deinit) struct report report = {0};
-    const char *damage = json_parse(buffer_text(&answer->text), &tree);
-    if (!damage)
-        damage = report_read(&report, tree);
-    if (damage || !report.heap_summary) {
-        buffer_format(problem, "its answer %s", damage ? damage : "says nothing of the heap");
-        return false;
-    }
-    display_summary(&report, format, options);
+    if (isatty(STDERR_FILENO) && deadline_wait((struct deadline){0}, STDERR_FILENO, POLLOUT))
+        show_progress(asked, words);
     return true;
 }
 
-static struct options needs_of(const struct flags *flags)
+static void take_text(void *asked, const struct buffer *text)
 {
-    struct options needs = preset_resolve(&flags->options, FORMAT_JSON, false);
-    needs.threads = THREADS_ALL;
-    if (take_format(flags) != AS_JSON) {
-        needs.symbolicate = SYMBOLICATE_OFF;
-        needs.limit = 2;
+    clear_progress(asked);
+    display_write(text->bytes, text->length);
+}
+
+static const char *show(struct inquiry *inquiry, struct report *report, struct pipeline *traced)
+{
+    struct heap_inquiry *asked = (struct heap_inquiry *)inquiry;
+    if (!report->heap_summary)
+        return "says nothing of the heap";
+    clear_progress(asked);
+    struct view view = view_for(report, &inquiry->needs, inquiry->needs.format,
+                                asked->format == AS_JSON ? -1 : STDOUT_FILENO);
+    AUTO_BUFFER struct buffer rendered = {0};
+    if (asked->format == AS_JSON) {
+        heap_inspection_add_graph(&traced->heap, &view, &rendered);
+        json_render(&view, &rendered);
+    } else {
+        (asked->format == AS_DOT ? dot_render : text_render_heap)(&view, &rendered);
     }
+    display_write(rendered.bytes, rendered.length);
+    return NULL;
+}
+
+/* Only JSON has the stacks. */
+static struct options needs_of(const struct options *options, enum heap_format format)
+{
+    struct options needs = preset_resolve(options, format == AS_JSON ? FORMAT_JSON : FORMAT_TEXT,
+                                          isatty(STDOUT_FILENO));
+    needs.threads = THREADS_ALL;
+    if (format == AS_JSON)
+        return needs;
+    needs.symbolicate = SYMBOLICATE_OFF;
+    needs.unwind = UNWIND_FAST;
+    needs.limit = 2;
+    needs.top = 0;
     return needs;
-}
-
-static const char *keyword(const char *key, int64_t value)
-{
-    return option_find(key)->keywords[value];
-}
-
-/* Only JSON has the stacks, and it is rendered over there. */
-static void write_options(struct wire_dump_request *request, const struct flags *flags)
-{
-    struct options needs = needs_of(flags);
-    bool has_stacks = take_format(flags) == AS_JSON;
-    char limit[24] = "none";
-    if (needs.limit != OPTION_UNLIMITED)
-        snprintf(limit, sizeof limit, "%" PRId64, needs.limit);
-    snprintf(request->options, sizeof request->options,
-             "registers=%s,images=%s,unwind=%s,symbolicate=%s,demangle=%s,limit=%s,top=%" PRId64
-             "%s",
-             keyword("registers", needs.registers), keyword("images", needs.images),
-             keyword("unwind", has_stacks ? needs.unwind : UNWIND_FAST),
-             keyword("symbolicate", needs.symbolicate), keyword("demangle", needs.demangle), limit,
-             has_stacks ? needs.top : 0, has_stacks && needs.sanitize ? ",sanitize=yes" : "");
 }
 
 /* A hook takes no path from us, since it would open it with the process's rights. */
@@ -189,111 +167,34 @@ static void warn_of_unused_symbols(const struct options *options)
                  "cache");
 }
 
-static bool ask_hook(struct inquiry *inquiry, const struct flags *flags, struct buffer *problem)
-{
-    const struct options *options = &flags->options;
-    enum heap_format format = take_format(flags);
-    struct answer answer = {inquiry};
-    inquiry->request = (struct wire_dump_request){
-        .kind = WIRE_KIND_HEAP,
-        .holders_of = take_address(flags),
-        .heap_flags = format == AS_JSON ? HEAP_WITH_GRAPH : 0,
-    };
-    inquiry->receive = format == AS_JSON ? pass_on : collect;
-    inquiry->argument = &answer;
-    inquiry->show_progress = isatty(STDERR_FILENO) ? show_progress : NULL;
-    write_options(&inquiry->request, flags);
-
-    bool is_answered = inquiry_ask_hook(inquiry, problem);
-    clear_progress(&answer);
-    bool was_shown =
-        is_answered && (format == AS_JSON ? finish_json(&answer, problem)
-                                          : show_summary(&answer, format, options, problem));
-    buffer_deinit(&answer.text);
-    if (was_shown)
-        warn_of_unused_symbols(options);
-    return was_shown;
-}
-
-static bool hear_progress(void *answer, const char *words)
-{
-    if (isatty(STDERR_FILENO) && deadline_wait((struct deadline){0}, STDERR_FILENO, POLLOUT))
-        show_progress(answer, words);
-    return true;
-}
-
-static void take_text(void *answer, const struct buffer *text)
-{
-    clear_progress(answer);
-    display_write(text->bytes, text->length);
-}
-
-static void display_graph(struct heap_job *work)
-{
-    struct view view = view_for(&work->job->report, &work->job->options, FORMAT_JSON, -1);
-    AUTO_BUFFER struct buffer rendered = {0};
-    heap_job_add_graph(work, &view, &rendered);
-    json_render(&view, &rendered);
-    display_write(rendered.bytes, rendered.length);
-}
-
-/* Returns false, with no problem, if it is better to read the heap again. */
-static bool read_traced(struct ptrace_job *work, const struct flags *flags, bool is_last_try,
-                        struct buffer *problem)
-{
-    struct answer answer = {0};
-    struct heap_listener listener = {hear_progress, take_text, &answer};
-    CLEANUP(heap_job_deinit) struct heap_job heap_work;
-    heap_job_init(&heap_work, &work->job, take_address(flags), &listener);
-    heap_job_read(&heap_work);
-    ptrace_target_resume(&work->traced);
-    const char *why = "";
-    if (is_last_try || !heap_work.heap.looks_damaged)
-        why = heap_job_analyse(&heap_work);
-    clear_progress(&answer);
-    if (why) {
-        buffer_add(problem, why);
-        return false;
-    }
-    ptrace_job_finish(work);
-    struct options shown = flags->options;
-    shown.sanitize = work->job.options.sanitize;
-    if (take_format(flags) == AS_JSON)
-        display_graph(&heap_work);
-    else
-        display_summary(&work->job.report, take_format(flags), &shown);
-    return true;
-}
-
-static bool examine(pid_t pid, const struct flags *flags, struct buffer *problem)
-{
-    struct options needs = needs_of(flags);
-    take_address(flags); /* a bad one must not cost the process a stop */
-    CLEANUP(inquiry_deinit) struct inquiry inquiry;
-    inquiry_init(&inquiry, pid, &needs);
-    for (int try = 1; !problem->length; try++) {
-        CLEANUP(ptrace_job_deinit) struct ptrace_job work = {0};
-        enum trace_outcome outcome = inquiry_trace(&inquiry, &work, NULL, &needs, problem);
-        if (outcome == TRACE_IMPOSSIBLE)
-            return ask_hook(&inquiry, flags, problem);
-        if (outcome == TRACE_BEGUN && read_traced(&work, flags, try == HEAP_TRIES_MAX, problem))
-            return true;
-        poll(NULL, 0, problem->length ? 0 : RETRY_PAUSE_MS);
-    }
-    return false;
-}
-
 static int heap(char **arguments)
 {
     CLEANUP(flags_deinit) struct flags flags;
     flags_init(&flags, &heap_command);
     pid_t pid = inquiry_take_pid(&flags, flags_take_all(&flags, arguments));
     flags_add_default_debug_dir(&flags);
+    enum heap_format format = take_format(&flags);
+    struct heap_inquiry asked = {
+        {pid,
+         needs_of(&flags.options, format),
+         {.is_about_heap = true,
+          .holders_of = take_address(&flags),
+          .wants_graph = format == AS_JSON},
+         show,
+         {format == AS_JSON ? pass_on : NULL, isatty(STDERR_FILENO) ? show_progress : NULL},
+         {hear_progress, take_text}},
+        format,
+    };
     AUTO_BUFFER struct buffer problem = {0};
-    if (examine(pid, &flags, &problem))
-        return EXIT_SUCCESS;
-    complain("cannot examine the heap of process %d: %s", pid, buffer_text(&problem));
-    return EXIT_FAILURE;
+    if (inquiry_run(&asked.inquiry, &problem) && asked.unwritten.bytes)
+        finish_json(&asked, &problem);
+    clear_progress(&asked);
+    buffer_deinit(&asked.unwritten);
+    if (problem.length)
+        complain("cannot examine the heap of process %d: %s", pid, problem.bytes);
+    else if (asked.inquiry.went_to_hook)
+        warn_of_unused_symbols(&flags.options);
+    return problem.length ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
 const struct command heap_command = {

@@ -4,8 +4,8 @@
 
 #include "backtracer/cli/doctor/setup_checks.h"
 #include "backtracer/cli/flags.h"
+#include "backtracer/cli/preload.h"
 #include "backtracer/cli/run/obstacle.h"
-#include "backtracer/cli/run/preload.h"
 
 /* As env(1) and the shells have them. */
 enum {

@@ -3,7 +3,7 @@
 
 #include "backtracer/inspect/cause/evidence.h"
 #include "backtracer/inspect/cause/exception.h"
-#include "backtracer/target/image_exports.h"
+#include "backtracer/target/memory/image_exports.h"
 
 enum {
     MESSAGE_MAX = 4096,
@@ -138,9 +138,9 @@ static void diagnose_terminate(const struct evidence *evidence)
         return;
     }
     struct report *report = evidence->report;
-    const struct wire_thread *record = evidence->capture->threads[0].record;
-    if (record)
-        exception_read(evidence->process, record->thread_pointer, report);
+    const struct thread *thread = evidence->inspection->snapshot->selected[0].thread;
+    if (thread->thread_pointer)
+        exception_read(evidence->process, thread->thread_pointer, report);
     bool is_thrown = !program_called_terminate(evidence);
     const char *what = report->exception.what;
     if (report->exception.type)

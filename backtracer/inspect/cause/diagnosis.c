@@ -6,7 +6,6 @@
 
 #include "backtracer/arch/arch.h"
 #include "backtracer/inspect/cause/evidence.h"
-#include "backtracer/report/fingerprint.h"
 #include "protocol/signal_names.h"
 
 enum {
@@ -20,7 +19,7 @@ static const char *const syscall_names[] = {
 
 static void diagnose_sent(const struct evidence *evidence)
 {
-    const struct wire_signal *signal = evidence->signal;
+    const struct signal_info *signal = evidence->signal;
     const char *name = signal_name(signal->number);
     const char *sender = evidence->report->signal.sender_name;
     if (!signal_has_sender(signal->code))
@@ -73,7 +72,7 @@ static void diagnose_illegal_instruction(const struct evidence *evidence)
 
 static void diagnose_refused_syscall(const struct evidence *evidence)
 {
-    const struct wire_signal *signal = evidence->signal;
+    const struct signal_info *signal = evidence->signal;
     struct report *report = evidence->report;
     bool is_native =
         signal->syscall_abi == (arch.elf_machine | __AUDIT_ARCH_64BIT | __AUDIT_ARCH_LE);
@@ -90,7 +89,7 @@ static void diagnose_refused_syscall(const struct evidence *evidence)
 
 static void find_cause(const struct evidence *evidence)
 {
-    const struct wire_signal *signal = evidence->signal;
+    const struct signal_info *signal = evidence->signal;
     bool is_fault = signal->code > 0 && (SIGNALS_FAULTS & SIGNAL_BIT(signal->number));
     if (signal->number == SIGABRT && signal->sender_pid == evidence->report->pid)
         diagnose_abort(evidence);
@@ -111,21 +110,21 @@ static void find_cause(const struct evidence *evidence)
         diagnose_refused_syscall(evidence);
 }
 
-void diagnosis_run(struct capture *capture)
+void diagnosis_run(struct inspection *inspection)
 {
-    struct report *report = capture->report;
+    struct report *report = inspection->report;
     report->cause = (struct report_cause){CAUSE_UNKNOWN, "the evidence does not say"};
-    if (!capture->thread_count || !capture->process.memory || !signal_name(capture->signal.number))
+    if (!report->thread_count || !inspection->process->memory ||
+        !signal_name(inspection->snapshot->signal.number))
         return;
 
-    const struct captured_thread *crashed = &capture->threads[0];
+    const struct snapshot *snapshot = inspection->snapshot;
     find_cause(&(struct evidence){
-        .capture = capture,
+        .inspection = inspection,
         .report = report,
-        .process = &capture->process,
-        .signal = capture->handled ? &capture->handled->signal : &capture->signal,
-        .registers = capture->handled ? &capture->handled_registers : &crashed->registers,
-        .stack = &crashed->reported->stack,
+        .process = inspection->process,
+        .signal = snapshot->handled.signal.number ? &snapshot->handled.signal : &snapshot->signal,
+        .registers = snapshot_fault_registers(snapshot),
+        .stack = &report->threads[0]->stack,
     });
-    fingerprint_compute(report);
 }

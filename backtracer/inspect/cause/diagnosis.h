@@ -4,13 +4,7 @@
  */
 #pragma once
 
-#include "backtracer/snapshot/capture.h"
+#include "backtracer/inspect/inspection.h"
 
-/* Sets the cause and the fingerprint. The crashed thread should have its names by now. */
-void diagnosis_run(struct capture *capture);
-
-/* Says which of the report's registers may be shown, and what those point to. */
-void diagnosis_describe_registers(struct capture *capture);
-
-/* Names the holders of the mutexes that threads sleep on. A circle of them is a deadlock. */
-void diagnosis_find_waits(struct capture *capture);
+/* Sets the cause. The crashed thread should have its names by now. */
+void diagnosis_run(struct inspection *inspection);

@@ -1,14 +1,14 @@
 /* What the parts of the diagnosis work from. Each looks at one family of signals. */
 #pragma once
 
-#include "backtracer/snapshot/capture.h"
+#include "backtracer/inspect/inspection.h"
 
 struct evidence {
-    struct capture *capture;
+    struct inspection *inspection;
     struct report *report;
     struct process *process;
     /* The signal to explain and its moment: the first one, if a handler went on to abort. */
-    const struct wire_signal *signal;
+    const struct signal_info *signal;
     const struct registers *registers;
     const struct stack *stack; /* the crashed thread's */
 };

@@ -1,8 +1,8 @@
 #include "backtracer/inspect/cause/exception.h"
 
 #include "backtracer/arch/arch.h"
-#include "backtracer/target/rtti.h"
-#include "backtracer/target/tls.h"
+#include "backtracer/target/memory/rtti.h"
+#include "backtracer/target/memory/tls.h"
 
 enum {
     WORD = sizeof(uint64_t),
@@ -72,7 +72,7 @@ static uint64_t find_thrown_object(struct process *process, uint64_t thread_poin
             return object;
     }
     /* The program's own block can be large, and holds the runtime's if that was linked in. */
-    struct wire_span span = tls_static_span(process->memory, thread_pointer);
+    struct span span = tls_static_span(process->memory, thread_pointer);
     return scan_block(process, span.address, span.size);
 }
 

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <signal.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -11,31 +10,31 @@
 #include "backtracer/inspect/cause/evidence.h"
 #include "backtracer/inspect/disclosure.h"
 #include "backtracer/inspect/place.h"
+#include "backtracer/target/procfs.h"
 
 enum {
     NULL_REGION = 64 * 1024, /* what Linux keeps unmapped for the purpose */
-    DESCRIPTORS_MAX = 4096,
 };
 
 static const char *describe_address(const struct evidence *evidence, uint64_t address)
 {
-    struct capture *capture = evidence->capture;
-    return disclosure_words(capture, disclosure_of_value(capture, address), address);
+    struct inspection *inspection = evidence->inspection;
+    return disclosure_words(inspection, disclosure_of_value(inspection, address), address);
 }
 
 /* If not, nor may its distance from anything. */
 static bool may_show_fault_address(const struct evidence *evidence)
 {
-    return disclosure_of_signal(evidence->capture, evidence->signal).is_shown;
+    return disclosure_of_signal(evidence->inspection, evidence->signal).is_shown;
 }
 
 /* Such as "write to 0x10". */
 static const char *describe_access(const struct evidence *evidence)
 {
-    const char *access = arch.access_of(evidence->signal);
+    enum access access = arch.access_of(evidence->signal);
     const char *verb = "access to";
     if (access)
-        verb = strcmp(access, "write") == 0 ? "write to" : "read of";
+        verb = access == ACCESS_WRITE ? "write to" : "read of";
     return arena_format(&evidence->report->arena, "%s %s", verb,
                         describe_address(evidence, evidence->signal->address));
 }
@@ -63,7 +62,7 @@ static const char *describe_neighbour(const struct evidence *evidence, size_t be
     return arena_format(
         &evidence->report->arena, ", %s %s of %s", bytes_text(evidence, is_past ? past : before),
         is_past ? "past the end" : "before the start",
-        place_of_mapping(evidence->capture, &map->mappings[is_past ? below : above]));
+        place_of_mapping(evidence->inspection, &map->mappings[is_past ? below : above]));
 }
 
 static void diagnose_bad_call(const struct evidence *evidence)
@@ -77,7 +76,7 @@ static void diagnose_bad_call(const struct evidence *evidence)
     else if (mapping)
         evidence_conclude(evidence, CAUSE_BAD_CALL, "%s to %s in %s, which is not executable", how,
                           describe_address(evidence, address),
-                          place_of_mapping(evidence->capture, mapping));
+                          place_of_mapping(evidence->inspection, mapping));
     else
         evidence_conclude(evidence, CAUSE_BAD_CALL, "%s to %s, where %s", how,
                           describe_address(evidence, address),
@@ -99,7 +98,7 @@ static void diagnose_protected(const struct evidence *evidence)
     if (!mapping->readable || !mapping->writable)
         protection = mapping->readable ? "read-only" : "inaccessible";
     evidence_conclude(evidence, CAUSE_PROTECTED_ACCESS, "%s memory: %s in %s%s", protection,
-                      describe_access(evidence), place_of_mapping(evidence->capture, mapping),
+                      describe_access(evidence), place_of_mapping(evidence->inspection, mapping),
                       mapping->readable ? "" : describe_neighbour(evidence, index - 1, index + 1));
 }
 
@@ -163,13 +162,13 @@ static bool is_protection_fault(const struct evidence *evidence)
 
 void diagnose_segmentation_fault(const struct evidence *evidence)
 {
-    const struct wire_signal *signal = evidence->signal;
-    const char *access = arch.access_of(signal);
+    const struct signal_info *signal = evidence->signal;
+    enum access access = arch.access_of(signal);
     const struct mapping *mapping = memory_map_find(&evidence->process->map, signal->address);
     if (is_protection_fault(evidence))
         diagnose_protection_fault(evidence);
     else if (signal->address == evidence->registers->values[arch.pc] &&
-             (!access || strcmp(access, "execute") == 0))
+             (!access || access == ACCESS_EXECUTE))
         diagnose_bad_call(evidence);
     else if (diagnose_stack_overflow(evidence))
         return;
@@ -189,16 +188,7 @@ static int64_t mapped_file_size(struct target *target, const struct mapping *map
     AUTO_CLOSE int file = is_plain ? target->ops->open(target, mapping->path) : -1;
     if (file >= 0 && fstat(file, &status) == 0 && S_ISREG(status.st_mode))
         return status.st_size;
-
-    AUTO_CLOSE int descriptors = target_open_proc(target, "fd");
-    for (int fd = 0; descriptors >= 0 && fd < DESCRIPTORS_MAX; fd++) {
-        char name[16];
-        snprintf(name, sizeof name, "%d", fd);
-        if (fstatat(descriptors, name, &status, 0) == 0 && S_ISREG(status.st_mode) &&
-            status.st_ino == mapping->inode)
-            return status.st_size;
-    }
-    return -1;
+    return procfs_size_of_open_file(target, mapping->inode);
 }
 
 static void diagnose_mapped_file(const struct evidence *evidence, const struct mapping *mapping)
@@ -228,7 +218,7 @@ static void diagnose_mapped_file(const struct evidence *evidence, const struct m
 
 void diagnose_bus_error(const struct evidence *evidence)
 {
-    const struct wire_signal *signal = evidence->signal;
+    const struct signal_info *signal = evidence->signal;
     const struct mapping *mapping = memory_map_find(&evidence->process->map, signal->address);
     if (is_protection_fault(evidence))
         diagnose_protection_fault(evidence);

@@ -17,7 +17,7 @@ enum {
 /* The stack pointer of the first frame that is above the fault, in memory that exists. Or 0. */
 static uint64_t find_sound_frame(const struct evidence *evidence)
 {
-    struct unwinder *unwinder = capture_unwinder(evidence->capture);
+    struct unwinder *unwinder = snapshot_unwinder(evidence->inspection->snapshot);
     struct unwind_cursor cursor;
     unwinder_start(unwinder, evidence->registers, &cursor);
     for (int i = 0; i < CALLERS_TRIED; i++) {
@@ -68,9 +68,9 @@ bool diagnose_stack_overflow(const struct evidence *evidence)
         return false;
 
     struct stack_overflow *overflow = &evidence->report->cause.overflow;
-    overflow->tid = evidence->capture->crashed_tid;
+    overflow->tid = evidence->inspection->snapshot->crashed_tid;
     if (sp + PROBE_REACH < bottom) {
-        bool is_told = disclosure_allows_size(evidence->capture, sound - sp);
+        bool is_told = disclosure_allows_size(evidence->inspection, sound - sp);
         evidence_conclude(evidence, CAUSE_STACK_OVERFLOW,
                           "stack overflow: thread %d needs %s more for one frame", overflow->tid,
                           is_told ? size_text(sound - sp).text : "far");

@@ -2,7 +2,7 @@
 
 #include "backtracer/base/alloc.h"
 #include "backtracer/inspect/heap/graph/reader.h"
-#include "backtracer/target/rtti.h"
+#include "backtracer/target/memory/rtti.h"
 
 enum {
     WORD = sizeof(uint64_t),
@@ -73,7 +73,7 @@ static uint32_t add_type(struct heap *heap, const char *name)
 /* `known` holds each type's number plus one. */
 static uint32_t type_of(struct heap *heap, uint64_t first_word, struct address_table *known)
 {
-    struct process *process = &heap->capture->process;
+    struct process *process = heap->inspection->process;
     if (first_word < CACHE_PAGE_SIZE || first_word % WORD || heap_segment_at(heap, first_word))
         return 0;
     uintptr_t found = (uintptr_t)address_table_get(known, first_word);

@@ -6,7 +6,8 @@
 #include "backtracer/inspect/heap/glibc/glibc.h"
 #include "backtracer/inspect/heap/graph/reader.h"
 #include "backtracer/inspect/heap/roots.h"
-#include "backtracer/target/image_exports.h"
+#include "backtracer/target/memory/image_exports.h"
+#include "backtracer/target/sleepers.h"
 
 /* The first that is loaded wins, so one that replaces libc's malloc goes before it. */
 static const struct allocator {
@@ -19,7 +20,7 @@ static const struct allocator {
 
 static bool find_objects(struct heap *heap)
 {
-    struct process *process = &heap->capture->process;
+    struct process *process = heap->inspection->process;
     if (!process->map.count)
         return heap_refuse(heap, "there is no memory map");
     process_find_all_images(process);
@@ -30,8 +31,7 @@ static bool find_objects(struct heap *heap)
         size_t row = 0;
         while (row < COUNT_OF(allocators) && !allocators[row].is_in(image))
             row++;
-        if (row == COUNT_OF(allocators) &&
-            strncmp(basename(image->path), "ld-linux", strlen("ld-linux")) != 0 &&
+        if (row == COUNT_OF(allocators) && code_owner_of_image(image->path) != OWNER_LOADER &&
             image_exports_find(image, process->memory, "malloc"))
             return heap_refuse(heap, "malloc comes from %s, and only glibc's is understood",
                                image->path);
@@ -48,25 +48,30 @@ static bool find_objects(struct heap *heap)
 }
 
 /* What they did before this moment does no harm, once nothing from then is remembered. */
-static void look_at_sleepers(struct capture *capture)
+static void look_at_sleepers(struct snapshot *snapshot)
 {
-    for (size_t i = 0; i < capture->unstopped.count; i++) {
-        if (!capture->unstopped.all[i].was_missed)
-            unstopped_look_again(capture, &capture->unstopped.all[i]);
+    struct threads *threads = &snapshot->threads;
+    struct target *target = snapshot->process.target;
+    for (size_t i = 0; i < threads->count; i++) {
+        if (threads->all[i].state == THREAD_ASLEEP)
+            sleeper_look_again(target, threads, &threads->all[i], snapshot->deadline);
     }
-    if (capture->unstopped.count)
-        page_cache_forget(capture->process.memory, 0, UINT64_MAX);
+    if (target->has_sleeping_threads || target->has_missed_threads)
+        page_cache_forget(snapshot->process.memory, 0, UINT64_MAX);
 }
 
 static void check_unstopped(struct heap *heap)
 {
-    struct capture *capture = heap->capture;
-    bool was_missed = capture->process.target->context.flags & WIRE_THREADS_MISSED;
+    const struct threads *threads = &heap->inspection->snapshot->threads;
+    struct target *target = heap->inspection->process->target;
+    bool was_missed = target->has_missed_threads;
     bool has_woken = false;
     bool has_unknown_cache = false;
-    for (size_t i = 0; i < capture->unstopped.count && !was_missed && !has_woken; i++) {
-        has_woken = unstopped_has_woken(capture, &capture->unstopped.all[i]);
-        has_unknown_cache |= !capture->unstopped.all[i].record.thread_pointer;
+    for (size_t i = 0; i < threads->count && !was_missed && !has_woken; i++) {
+        if (threads->all[i].state == THREAD_STOPPED)
+            continue;
+        has_woken = sleeper_has_woken(target, &threads->all[i]);
+        has_unknown_cache |= !threads->all[i].thread_pointer;
     }
     heap->looks_damaged |= has_woken && !heap->was_cut_short;
     if (was_missed || has_woken)
@@ -78,8 +83,8 @@ static void check_unstopped(struct heap *heap)
 
 bool heap_read(struct heap *heap)
 {
-    look_at_sleepers(heap->capture);
-    heap->reader = heap_reader_create(heap->capture->process.target);
+    look_at_sleepers(heap->inspection->snapshot);
+    heap->reader = heap_reader_create(heap->inspection->process->target);
     if (!find_objects(heap))
         return false;
     edges_scan_objects(heap);

@@ -6,7 +6,7 @@
 #include "backtracer/base/alloc.h"
 #include "backtracer/inspect/address_names.h"
 #include "backtracer/inspect/heap/edges.h"
-#include "backtracer/target/tls.h"
+#include "backtracer/target/memory/tls.h"
 
 enum {
     WORD = sizeof(uint64_t),
@@ -48,18 +48,18 @@ static void scan_thread_range(struct scan *scan, struct heap_range range, enum r
     cover(scan, range.start, range.end);
 }
 
-static void scan_thread(struct scan *scan, const struct wire_thread *record)
+static void scan_thread(struct scan *scan, const struct thread *thread)
 {
     struct heap *heap = scan->heap;
-    struct process *process = &heap->capture->process;
-    struct wire_span storage = tls_static_span(process->memory, record->thread_pointer);
-    if (record->thread_pointer && !heap_segment_at(heap, record->thread_pointer))
+    struct process *process = heap->inspection->process;
+    struct span storage = tls_static_span(process->memory, thread->thread_pointer);
+    if (thread->thread_pointer && !heap_segment_at(heap, thread->thread_pointer))
         scan_thread_range(scan,
                           (struct heap_range){storage.address, storage.address + storage.size},
-                          ROOT_TLS, record->tid);
+                          ROOT_TLS, thread->tid);
 
     /* A stack that came from malloc is scanned as the object that it is. */
-    uint64_t sp = record->registers[arch.sp];
+    uint64_t sp = thread->registers.values[arch.sp];
     size_t index = memory_map_search(&process->map, sp);
     index += index < process->map.count && !process->map.mappings[index].readable; /* overflowed */
     if (sp && index < process->map.count && !heap_segment_at(heap, sp)) {
@@ -69,22 +69,22 @@ static void scan_thread(struct scan *scan, const struct wire_thread *record)
         if (holds_storage || strcmp(stack->path, "[stack]") == 0) {
             scan_thread_range(
                 scan, (struct heap_range){start, holds_storage ? storage.address : stack->end},
-                ROOT_STACK, record->tid);
+                ROOT_STACK, thread->tid);
             /* Below the stack pointer lie dead frames, if the mapping is all stack. */
             if (!holds_storage || (index && stack[-1].end == stack->start && !stack[-1].readable))
                 cover(scan, stack->start, start);
         }
     }
     /* The hook's alternate stacks hold only copies of registers, some from earlier dumps. */
-    const struct mapping *ours = memory_map_find(&process->map, record->signal_stack);
+    const struct mapping *ours = memory_map_find(&process->map, thread->signal_stack);
     if (ours && (sp < ours->start || sp >= ours->end))
         cover(scan, ours->start, ours->end);
 
     for (size_t i = 0; i < arch.shown_register_count; i++) {
         size_t first = heap->edge_count;
-        edges_consider(heap, record->registers[arch.shown_registers[i].number], 0);
+        edges_consider(heap, thread->registers.values[arch.shown_registers[i].number], 0);
         add_root(heap, first,
-                 (struct heap_root){ROOT_REGISTER, record->tid, arch.shown_registers[i].name});
+                 (struct heap_root){ROOT_REGISTER, thread->tid, arch.shown_registers[i].name});
     }
 }
 
@@ -111,8 +111,8 @@ static void note_stack_end(void *argument, struct guarded_span stack)
 
 void roots_find_ended_threads(struct heap *heap)
 {
-    struct capture *capture = heap->capture;
-    struct process *process = &capture->process;
+    struct inspection *inspection = heap->inspection;
+    struct process *process = inspection->process;
     const struct memory_map *map = &process->map;
     AUTO_FREE uint64_t *ends = alloc_zeroed(map->count + 1, sizeof *ends);
     for (size_t i = 0; i < map->count; i++)
@@ -123,18 +123,19 @@ void roots_find_ended_threads(struct heap *heap)
                                 &(struct stack_ends){map, ends});
 
     uint64_t live_pointer = 0;
-    const struct wire_thread *record;
-    for (size_t i = 0; (record = capture_record_at(capture, i)); i++) {
-        uint64_t pointer = record->thread_pointer;
+    const struct threads *threads = &inspection->snapshot->threads;
+    for (const struct thread *thread = threads->all; thread != threads->all + threads->count;
+         thread++) {
+        uint64_t pointer = thread->thread_pointer;
         live_pointer = pointer ? pointer : live_pointer;
         /* Not by the stack pointer: a thread may be in a coroutine, or on a signal stack. */
-        uint64_t in_use = pointer ? pointer : record->registers[arch.sp];
+        uint64_t in_use = pointer ? pointer : thread->registers.values[arch.sp];
         uint64_t *end = &ends[memory_map_search(map, in_use)];
         *end = in_use < *end ? 0 : *end;
     }
     heap->ended_threads = arena_alloc(&heap->arena, map->count * sizeof *heap->ended_threads);
     for (size_t i = 0; i < map->count && heap_may_go_on(heap, "finding threads", 0, 0); i++) {
-        struct wire_span stack = {map->mappings[i].start, ends[i] - map->mappings[i].start};
+        struct span stack = {map->mappings[i].start, ends[i] - map->mappings[i].start};
         uint64_t pointer = ends[i] ? tls_pointer_in_stack(process->memory, stack, live_pointer) : 0;
         if (pointer)
             heap->ended_threads[heap->ended_thread_count++] = (struct ended_thread){pointer, stack};
@@ -155,7 +156,7 @@ static void add_global_roots(struct heap *heap, size_t first, uint64_t base)
     CLEANUP(arena_deinit) struct arena scratch = {0};
     for (size_t i = 0; i < count; i++)
         slots[i].address = base + (uint64_t)heap->edges[first + i].word * WORD;
-    address_names_find(heap->capture, slots, count, NAMES_FROM_DEBUG_DIR, &scratch);
+    address_names_find(heap->inspection, slots, count, NAMES_FROM_DEBUG_DIR, &scratch);
 
     for (size_t i = 0; i < count; i++) {
         const struct named_address *slot = &slots[i];
@@ -174,9 +175,9 @@ static void scan_uncovered(struct heap *heap, const struct mapping *mapping, uin
 {
     while (start < end) {
         /* An image's variables can run on into an anonymous mapping, and others can join that. */
-        const struct image *image = process_image_at(&heap->capture->process, start);
+        const struct image *image = process_image_at(heap->inspection->process, start);
         if (!image && mapping->inode)
-            image = process_image_at(&heap->capture->process, end - 1);
+            image = process_image_at(heap->inspection->process, end - 1);
         uint64_t part_end = image && image->end > start ? MIN(end, roundup(image->end, WORD)) : end;
         size_t first = heap->edge_count;
         edges_scan_range(heap, start, start, part_end, !mapping->inode);
@@ -199,7 +200,7 @@ static int compare_ranges(const void *left, const void *right)
 
 static void scan_the_rest(struct scan *scan)
 {
-    const struct memory_map *map = &scan->heap->capture->process.map;
+    const struct memory_map *map = &scan->heap->inspection->process->map;
     cover(scan, UINT64_MAX, UINT64_MAX);
     qsort(scan->covered, scan->covered_count, sizeof *scan->covered, compare_ranges);
     const struct heap_range *next = scan->covered;
@@ -223,25 +224,26 @@ static void scan_the_rest(struct scan *scan)
 /* The hook owns no object, but its variables are full of the addresses that we ask it for. */
 static void cover_hook(struct scan *scan)
 {
-    const struct process *process = &scan->heap->capture->process;
+    const struct process *process = scan->heap->inspection->process;
     for (size_t i = 0; i < process->image_count; i++) {
         const struct image *image = process->images[i];
-        if (strncmp(basename(image->path), "libinquest.so", strlen("libinquest.so")) == 0)
+        if (code_owner_of_image(image->path) == OWNER_HOOK)
             cover(scan, image->start, image->end);
     }
 }
 
 void roots_scan(struct heap *heap)
 {
-    struct capture *capture = heap->capture;
+    struct inspection *inspection = heap->inspection;
     struct scan scan = {heap};
-    const struct wire_thread *record;
-    for (size_t i = 0; (record = capture_record_at(capture, i)); i++)
-        scan_thread(&scan, record);
+    const struct threads *threads = &inspection->snapshot->threads;
+    for (const struct thread *thread = threads->all; thread != threads->all + threads->count;
+         thread++)
+        scan_thread(&scan, thread);
     /* Of a thread that has ended, only the control block still counts. */
     for (size_t i = 0; i < heap->ended_thread_count; i++) {
-        struct wire_span stack = heap->ended_threads[i].stack;
-        struct wire_span block = tls_control_block(heap->ended_threads[i].thread_pointer);
+        struct span stack = heap->ended_threads[i].stack;
+        struct span block = tls_control_block(heap->ended_threads[i].thread_pointer);
         uint64_t end = stack.address + stack.size;
         cover(&scan, stack.address, MAX(block.address, stack.address));
         cover(&scan, MIN(block.address + block.size, end), end);

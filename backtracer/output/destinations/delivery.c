@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "backtracer/output/destinations/format.h"
+#include "backtracer/output/destinations/output.h"
 #include "backtracer/output/destinations/retention.h"
 #include "backtracer/output/destinations/summary.h"
-#include "backtracer/output/output.h"
 #include "protocol/option_parser.h"
 
 /* So that a stalled reader leaves time for the rest: the share of what is left that each gets. */
@@ -68,10 +68,16 @@ static void note_failure(struct delivery *delivery, const char *destination, int
               strerror(error));
 }
 
-static void prune(struct delivery *delivery, enum wire_sink sink, const char *destination,
+static bool uses(const struct delivery *delivery, enum sink sink, const char *destination)
+{
+    return *destination && (delivery->sinks & 1U << sink);
+}
+
+static void prune(struct delivery *delivery, enum sink sink, const char *destination,
                   int written_file, enum option_format format)
 {
-    if (delivery->options->keep == OPTION_UNLIMITED || option_stream(destination) >= 0)
+    if (!uses(delivery, sink, destination) || delivery->options->keep == OPTION_UNLIMITED ||
+        option_stream(destination) >= 0)
         return;
     AUTO_CLOSE int directory = delivery->open_sink(delivery->owner, sink);
     int error = directory < 0 ? -directory
@@ -85,16 +91,17 @@ static void prune(struct delivery *delivery, enum wire_sink sink, const char *de
 static void prune_output(void *argument)
 {
     struct delivery *delivery = argument;
-    prune(delivery, WIRE_SINK_OUTPUT_DIRECTORY, delivery->options->output_to, delivery->output,
+    prune(delivery, SINK_OUTPUT_DIRECTORY, delivery->options->output_to, delivery->output,
           (enum option_format)delivery->options->format);
 }
 
 /* The sink is opened last: once the hook has handed it over, it writes no stand-in there. */
-static void send_to_sink(struct delivery *delivery, enum wire_sink sink, const char *destination,
+static void send_to_sink(struct delivery *delivery, enum sink sink, const char *destination,
                          struct view view, renderer *whole)
 {
     AUTO_BUFFER struct buffer text = {0};
-    if (!*destination || !render(delivery, (struct rendering){whole, &view, &text}))
+    if (!uses(delivery, sink, destination) ||
+        !render(delivery, (struct rendering){whole, &view, &text}))
         return;
     AUTO_CLOSE int fd = delivery->open_sink(delivery->owner, sink);
     struct deadline deadline = deadline_share(delivery->deadline, SINK_PERCENT);
@@ -103,8 +110,8 @@ static void send_to_sink(struct delivery *delivery, enum wire_sink sink, const c
                                          deadline);
     if (error)
         note_failure(delivery, destination, error);
-    if (fd >= 0 && sink == WIRE_SINK_JSON)
-        prune(delivery, WIRE_SINK_JSON_DIRECTORY, destination, fd, FORMAT_JSON);
+    if (fd >= 0 && sink == SINK_JSON)
+        prune(delivery, SINK_JSON_DIRECTORY, destination, fd, FORMAT_JSON);
 }
 
 struct view delivery_full_view(const struct delivery *delivery, enum option_format format)
@@ -117,14 +124,14 @@ struct view delivery_full_view(const struct delivery *delivery, enum option_form
 static void send_summary(void *argument)
 {
     struct delivery *delivery = argument;
-    send_to_sink(delivery, WIRE_SINK_SUMMARY, delivery->options->summary_to,
+    send_to_sink(delivery, SINK_SUMMARY, delivery->options->summary_to,
                  delivery_full_view(delivery, FORMAT_TEXT), summary_render);
 }
 
 static void send_json(void *argument)
 {
     struct delivery *delivery = argument;
-    send_to_sink(delivery, WIRE_SINK_JSON, delivery->options->json_to,
+    send_to_sink(delivery, SINK_JSON, delivery->options->json_to,
                  delivery_full_view(delivery, FORMAT_JSON), formats[FORMAT_JSON].whole);
 }
 
@@ -158,8 +165,9 @@ void delivery_deinit(struct delivery *delivery)
 struct options delivery_needs(const struct delivery *delivery)
 {
     /* What the full preset leaves out, no other shows. */
-    return *delivery->options->json_to ? delivery_full_view(delivery, FORMAT_JSON).options
-                                       : delivery->view.options;
+    return uses(delivery, SINK_JSON, delivery->options->json_to)
+               ? delivery_full_view(delivery, FORMAT_JSON).options
+               : delivery->view.options;
 }
 
 void delivery_begin(struct delivery *delivery)

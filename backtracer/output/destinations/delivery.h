@@ -8,7 +8,7 @@
 #include "backtracer/base/buffer.h"
 #include "backtracer/base/deadline.h"
 #include "backtracer/report/view.h"
-#include "protocol/messages.h"
+#include "backtracer/target/hook/hook_target.h"
 
 struct delivery {
     /* Set by the caller, who zeroes the rest. */
@@ -20,8 +20,9 @@ struct delivery {
     bool has_no_stderr; /* ours is not the place for this report, and stands in for nothing */
     int64_t started_ns; /* what the report's elapsed time counts from */
     struct deadline deadline;
+    unsigned sinks; /* a bit for each that this report may use, if the options name it */
     /* Returns a descriptor for us to close, or -errno. */
-    int (*open_sink)(void *owner, enum wire_sink sink);
+    int (*open_sink)(void *owner, enum sink sink);
     /* If set, as in struct output_proxy. */
     int (*write_to_socket)(void *owner, int stream, const char *bytes, size_t size);
     void *owner;

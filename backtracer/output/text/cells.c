@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "backtracer/output/shorten.h"
+#include "backtracer/output/text/shorten.h"
 #include "backtracer/output/text/style.h"
 
 enum {

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "backtracer/base/buffer.h"
-#include "backtracer/output/outline.h"
+#include "backtracer/output/text/outline.h"
 
 struct text_cell {
     const char *text;

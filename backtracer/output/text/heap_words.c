@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "backtracer/output/shorten.h"
+#include "backtracer/output/text/shorten.h"
 #include "backtracer/output/text/style.h"
 
 enum {

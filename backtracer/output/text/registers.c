@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "backtracer/output/shorten.h"
+#include "backtracer/output/text/shorten.h"
 #include "backtracer/output/text/style.h"
 
 enum {

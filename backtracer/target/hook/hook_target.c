@@ -2,12 +2,15 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <poll.h>
 #include <string.h>
 #include <sys/socket.h>
 
 #include "backtracer/arch/arch.h"
 #include "backtracer/base/alloc.h"
+#include "backtracer/target/hook/context.h"
+#include "backtracer/target/procfs.h"
 #include "protocol/messages.h"
 #include "protocol/version.h"
 
@@ -17,7 +20,12 @@ enum {
     SPIN_NS = 80000,
 };
 
-_Static_assert((int)TARGET_BATCH_MAX <= (int)WIRE_SPANS_MAX, "a batch is one request");
+#define SAME(ours, theirs) _Static_assert((int)(ours) == (int)(theirs), "the hook's is the same")
+SAME(MEMORY_BATCH_MAX, WIRE_SPANS_MAX);
+SAME(MEMORY_READ_MAX, WIRE_READ_MAX);
+SAME(HOOK_WRITE_MAX, WIRE_WRITE_MAX);
+SAME(HOOK_EXIT_OUT_OF_MEMORY, WIRE_EXIT_OUT_OF_MEMORY);
+SAME(HOOK_EXIT_MISMATCH, WIRE_EXIT_MISMATCH);
 
 static bool send_request(struct hook_target *hook, enum wire_operation operation,
                          const void *payload, size_t size)
@@ -70,18 +78,18 @@ static ssize_t receive_reply(struct hook_target *hook, void *payload, size_t cap
     return reply.error ? -reply.error : size;
 }
 
-static void read_memory(struct target *target, struct target_read *reads, size_t count)
+static void read_memory(void *target, struct memory_read *reads, size_t count)
 {
-    struct hook_target *hook = (struct hook_target *)target;
+    struct hook_target *hook = target;
     struct wire_span spans[WIRE_SPANS_MAX] = {0};
     for (size_t i = 0; i < count; i++)
         spans[i] = (struct wire_span){reads[i].address, reads[i].size};
     send_request(hook, WIRE_READ, spans, count * sizeof *spans);
-    for (struct target_read *read = reads; read < reads + count; read++)
+    for (struct memory_read *read = reads; read < reads + count; read++)
         read->succeeded = receive_reply(hook, read->into, read->size, NULL) == (ssize_t)read->size;
 }
 
-static void list_threads(struct target *target, struct thread_records *threads)
+static void list_threads(struct target *target, struct threads *threads)
 {
     struct hook_target *hook = (struct hook_target *)target;
     send_request(hook, WIRE_THREADS, NULL, 0);
@@ -90,14 +98,12 @@ static void list_threads(struct target *target, struct thread_records *threads)
         ssize_t size = receive_reply(hook, batch, sizeof batch, NULL);
         if (size < (ssize_t)sizeof *batch)
             return;
-        size_t count = MIN((size_t)size / sizeof *batch, TARGET_THREADS_MAX - threads->count);
-        /* If this allocation abandons us, the unread replies would answer later requests. */
+        size_t count = MIN((size_t)size / sizeof *batch, THREADS_MAX - threads->count);
+        /* If an allocation abandons us, the unread replies would answer later requests. */
         hook->lost = true;
-        threads->records =
-            alloc_grow(threads->records, &threads->capacity, threads->count + count, sizeof *batch);
+        for (size_t i = 0; i < count; i++)
+            context_read_thread(threads_add(threads), &batch[i]);
         hook->lost = deadline_passed(hook->deadline);
-        memcpy(threads->records + threads->count, batch, count * sizeof *batch);
-        threads->count += count;
     }
 }
 
@@ -138,38 +144,45 @@ static bool header_matches(const struct wire_header *header, const char *what, s
     return false;
 }
 
-static enum hook_greeting read_context(struct hook_target *hook, struct buffer *problem)
+static enum hook_greeting read_context(struct hook_target *hook, uint64_t address,
+                                       struct buffer *problem)
 {
-    struct target *target = &hook->target;
-    struct crash_context *context = &target->context;
+    struct crash_context context;
     /* Another release's may be shorter, and end where memory does. */
     struct wire_header header;
-    struct target_read reads[] = {{hook->context_address, sizeof header, &header},
-                                  {hook->context_address, sizeof *context, context}};
-    read_memory(target, reads, COUNT_OF(reads));
-    if (reads[0].succeeded && !header_matches(&header, "crash context", sizeof *context, problem))
+    struct memory_read reads[] = {{address, sizeof header, &header},
+                                  {address, sizeof context, &context}};
+    read_memory(hook, reads, COUNT_OF(reads));
+    if (reads[0].succeeded && !header_matches(&header, "crash context", sizeof context, problem))
         return HOOK_MISMATCHED;
     if (!reads[0].succeeded || !reads[1].succeeded) {
         buffer_add(problem, "cannot read the crash context");
         return HOOK_ABSENT;
     }
-    /* A filter has kept the hook from the clock. */
-    if (!context->realtime_ns)
-        context->monotonic_ns = monotonic_ns();
+    context_read(hook, &context);
     return HOOK_UNDERSTOOD;
 }
 
-enum hook_greeting hook_target_init(struct hook_target *hook, int socket, struct buffer *problem)
+int hook_target_inherited_socket(void)
 {
-    static const struct target_ops ops = {read_memory, list_threads, open_file};
+    int type = 0;
+    getsockopt(WIRE_SERVER_FD, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof type});
+    return type == SOCK_SEQPACKET ? WIRE_SERVER_FD : -1;
+}
+
+enum hook_greeting hook_target_init(struct hook_target *hook, int socket, const uint64_t *address,
+                                    struct buffer *problem)
+{
+    static const struct target_ops ops = {read_memory, procfs_read_map, list_threads, open_file};
     *hook = (struct hook_target){
         /* Not /proc/self, which is empty once the main thread has exited. */
-        .target = {.ops = &ops,
-                   .proc_directory = "/proc/thread-self",
-                   .main_map = "/proc/self/maps"},
+        .target = {.ops = &ops, .proc_directory = "/proc/thread-self"},
         .socket = socket,
         .deadline = deadline_after(monotonic_ns(), GREETING_PATIENCE_MS),
     };
+    if (!address)
+        send_request(hook, WIRE_READY, NULL, 0);
+    hook->lost = false; /* a hook of another release may have said hello and gone */
 
     struct wire_hello hello = {0};
     ssize_t size = receive(hook, &(struct iovec){&hello, sizeof hello}, 1, &hook->output);
@@ -181,8 +194,12 @@ enum hook_greeting hook_target_init(struct hook_target *hook, int socket, struct
         hello.header.size = (uint32_t)size;
     if (!header_matches(&hello.header, "hello", sizeof hello, problem))
         return HOOK_MISMATCHED;
-    hook->context_address = hello.context_address;
-    return read_context(hook, problem);
+    enum hook_greeting greeting = read_context(hook, hello.context_address, problem);
+    if (greeting != HOOK_UNDERSTOOD || !address || *address == hello.context_address)
+        return greeting;
+    buffer_format(problem, "the hello puts the crash context at %" PRIx64 ", not at %" PRIx64,
+                  hello.context_address, *address);
+    return HOOK_MISMATCHED;
 }
 
 void hook_target_deinit(struct hook_target *hook)
@@ -190,10 +207,15 @@ void hook_target_deinit(struct hook_target *hook)
     close_fd_at(&hook->output);
 }
 
-int hook_target_open_sink(struct hook_target *hook, enum wire_sink sink)
+int hook_target_open_sink(struct hook_target *hook, enum sink sink)
 {
-    uint32_t number = sink;
-    return request_descriptor(hook, WIRE_OPEN_SINK, &number, sizeof number);
+    static const uint32_t numbers[] = {
+        [SINK_JSON] = WIRE_SINK_JSON,
+        [SINK_SUMMARY] = WIRE_SINK_SUMMARY,
+        [SINK_OUTPUT_DIRECTORY] = WIRE_SINK_OUTPUT_DIRECTORY,
+        [SINK_JSON_DIRECTORY] = WIRE_SINK_JSON_DIRECTORY,
+    };
+    return request_descriptor(hook, WIRE_OPEN_SINK, &numbers[sink], sizeof *numbers);
 }
 
 int hook_target_write(struct hook_target *hook, int stream, const char *bytes, size_t size)

@@ -7,7 +7,6 @@
 #include <string.h>
 
 #include "backtracer/base/alloc.h"
-#include "backtracer/target/target.h"
 
 enum {
     TASK_FILE_MAX = 64 << 20
@@ -111,7 +110,7 @@ static void read_some(struct tasks *tasks, pid_t pid, size_t most)
 
 void tasks_read(struct tasks *tasks, pid_t pid)
 {
-    read_some(tasks, pid, TARGET_THREADS_MAX);
+    read_some(tasks, pid, THREADS_MAX);
 }
 
 bool task_read_first(struct task *task, pid_t pid)
@@ -126,4 +125,11 @@ bool task_read_first(struct task *task, pid_t pid)
 void tasks_deinit(struct tasks *tasks)
 {
     free(tasks->all);
+}
+
+int yama_scope(void)
+{
+    AUTO_CLOSE int fd = open("/proc/sys/kernel/yama/ptrace_scope", O_RDONLY | O_CLOEXEC);
+    char digit;
+    return fd >= 0 && read(fd, &digit, 1) == 1 ? digit - '0' : 0;
 }

@@ -10,6 +10,10 @@
 #include "backtracer/base/buffer.h"
 #include "protocol/sleeping_call.h"
 
+enum {
+    THREADS_MAX = 50000
+};
+
 struct task {
     pid_t tid;
     pid_t pid;
@@ -62,3 +66,6 @@ int task_open(const struct task *task, const char *name, int flags);
 
 /* Returns 0 or an errno, as buffer_read() does. */
 int task_read_file(const struct task *task, const char *name, struct buffer *text);
+
+/* How far Yama restricts ptrace, from 0 for not at all to 3. */
+int yama_scope(void);

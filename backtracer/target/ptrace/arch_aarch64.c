@@ -25,11 +25,14 @@ static bool read_set(pid_t tid, long set, void *values, size_t size)
 }
 
 /* The kernel has them in DWARF's order: x0 to x30, sp, pc and the flags. */
-bool tracee_read_registers(pid_t tid, struct wire_thread *record)
+bool tracee_read_registers(pid_t tid, struct thread *thread)
 {
-    _Static_assert(sizeof(struct user_regs_struct) <= sizeof record->registers, "they fit");
-    return read_set(tid, NT_PRSTATUS, record->registers, sizeof(struct user_regs_struct)) &&
-           read_set(tid, NT_ARM_TLS, &record->thread_pointer, sizeof record->thread_pointer);
+    uint64_t values[REGISTER_COUNT];
+    _Static_assert(sizeof(struct user_regs_struct) <= sizeof values, "they fit");
+    if (!read_set(tid, NT_PRSTATUS, values, sizeof(struct user_regs_struct)))
+        return false;
+    thread_set_registers(thread, values);
+    return read_set(tid, NT_ARM_TLS, &thread->thread_pointer, sizeof thread->thread_pointer);
 }
 
 static bool is_call_at(pid_t tid, uint64_t address)

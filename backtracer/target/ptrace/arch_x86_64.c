@@ -1,7 +1,6 @@
 #include "backtracer/target/ptrace/tracee.h"
 
 #include <errno.h>
-#include <string.h>
 #include <sys/ptrace.h>
 #include <sys/user.h>
 
@@ -15,7 +14,7 @@ enum {
 
 const bool tracee_can_avoid_restart = true;
 
-bool tracee_read_registers(pid_t tid, struct wire_thread *record)
+bool tracee_read_registers(pid_t tid, struct thread *thread)
 {
     struct user_regs_struct saved;
     if (ptrace(PTRACE_GETREGS, tid, 0, &saved) != 0)
@@ -25,8 +24,8 @@ bool tracee_read_registers(pid_t tid, struct wire_thread *record)
         saved.rbp, saved.rsp, saved.r8,  saved.r9,  saved.r10, saved.r11,
         saved.r12, saved.r13, saved.r14, saved.r15, saved.rip, saved.eflags,
     };
-    memcpy(record->registers, by_dwarf_number, sizeof by_dwarf_number);
-    record->thread_pointer = saved.fs_base;
+    thread_set_registers(thread, by_dwarf_number);
+    thread->thread_pointer = saved.fs_base;
     return true;
 }
 

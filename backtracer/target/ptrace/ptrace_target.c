@@ -12,8 +12,9 @@
 #include <time.h>
 
 #include "backtracer/base/alloc.h"
+#include "backtracer/target/hook_data.h"
 #include "backtracer/target/proc/own_filter.h"
-#include "backtracer/target/published.h"
+#include "backtracer/target/procfs.h"
 
 enum {
     /* For a process that is caught in an exec, or was let go by a tracer a moment ago. */
@@ -21,21 +22,21 @@ enum {
     RETRY_PAUSE_MS = 5
 };
 
-static void read_memory(struct target *target, struct target_read *reads, size_t count)
+static void read_memory(void *target, struct memory_read *reads, size_t count)
 {
     int memory = ((struct ptrace_target *)target)->memory;
-    for (struct target_read *read = reads; read < reads + count; read++)
+    for (struct memory_read *read = reads; read < reads + count; read++)
         read->succeeded =
             pread(memory, read->into, read->size, (off_t)read->address) == (ssize_t)read->size;
 }
 
-static void list_threads(struct target *target, struct thread_records *threads)
+static void list_threads(struct target *target, struct threads *threads)
 {
     struct ptrace_target *traced = (struct ptrace_target *)target;
-    *threads = traced->tracer->records;
-    traced->tracer->records = (struct thread_records){0};
+    *threads = traced->tracer->stopped;
+    traced->tracer->stopped = (struct threads){0};
     for (size_t i = 0; i < threads->count; i++)
-        published_add_facts(&traced->published, target, &threads->records[i]);
+        hook_data_add_facts(&target->hook, target, &threads->all[i]);
 }
 
 /* The process chooses these paths, and opening a device with our rights could have effects. */
@@ -52,13 +53,6 @@ static int open_file(struct target *target, const char *path)
         return -EINVAL;
     int fd = open(full, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
     return fd < 0 ? -errno : fd;
-}
-
-static int yama_scope(void)
-{
-    AUTO_CLOSE int fd = open("/proc/sys/kernel/yama/ptrace_scope", O_RDONLY | O_CLOEXEC);
-    char digit;
-    return fd >= 0 && read(fd, &digit, 1) == 1 ? digit - '0' : 0;
 }
 
 static pid_t find_tracer(pid_t pid)
@@ -105,23 +99,23 @@ static bool shares(const struct task *task, const char *name, const char *ours)
 }
 
 /* It stays unknown if the process has a name of its own, where we may not go. */
-static void read_hostname(struct crash_context *context, const struct task *task)
+static void read_hostname(struct target *target, const struct task *task)
 {
     static const char own_namespace[] = "/proc/thread-self/ns/uts";
     if (shares(task, "ns/uts", own_namespace)) {
-        gethostname(context->hostname, sizeof context->hostname - 1);
+        gethostname(target->hostname, sizeof target->hostname - 1);
         return;
     }
     AUTO_CLOSE int home = open(own_namespace, O_RDONLY | O_CLOEXEC);
     AUTO_CLOSE int away = task_open(task, "ns/uts", O_RDONLY);
     if (own_filter_spares((struct trial_call)TRIAL_CALL(setns, -1, CLONE_NEWUTS)) &&
         setns(away, CLONE_NEWUTS) == 0) {
-        gethostname(context->hostname, sizeof context->hostname - 1);
+        gethostname(target->hostname, sizeof target->hostname - 1);
         setns(home, CLONE_NEWUTS);
     }
 }
 
-static void read_auxiliary_vector(struct crash_context *context, const struct task *task)
+static void read_auxiliary_vector(struct target *target, const struct task *task)
 {
     AUTO_BUFFER struct buffer vector = {0};
     task_read_file(task, "auxv", &vector);
@@ -129,35 +123,31 @@ static void read_auxiliary_vector(struct crash_context *context, const struct ta
     for (size_t at = 0; at + sizeof entry <= vector.length; at += sizeof entry) {
         memcpy(&entry, vector.bytes + at, sizeof entry);
         if (entry.a_type == AT_PHDR)
-            context->program_headers.address = entry.a_un.a_val;
-        else if (entry.a_type == AT_PHNUM)
-            context->program_headers.size = entry.a_un.a_val * sizeof(Elf64_Phdr);
+            target->program_headers = entry.a_un.a_val;
         else if (entry.a_type == AT_SYSINFO_EHDR)
-            context->vdso = entry.a_un.a_val;
+            target->vdso = entry.a_un.a_val;
         else if (entry.a_type == AT_EXECFN)
-            context->executable_name = entry.a_un.a_val;
+            target->executable_name = entry.a_un.a_val;
     }
 }
 
-static void describe(struct crash_context *context, const struct task *task)
+static void describe(struct target *target, const struct task *task)
 {
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
-    context->realtime_ns = now.tv_sec * NS_PER_SECOND + now.tv_nsec;
-    context->kind = WIRE_KIND_DUMP;
-    context->pid = task->inner_pid;
-    context->tid = task->inner_tid;
+    target->event.realtime_ns = now.tv_sec * NS_PER_SECOND + now.tv_nsec;
+    target->pid = task->inner_pid;
+    target->event.tid = task->inner_tid;
     AUTO_BUFFER struct buffer name = {0};
     if (task_read_file(task, "../../comm", &name) == 0)
-        strlcpy(context->process_name, buffer_text(&name), MIN(name.length, WIRE_NAME_SIZE));
-    read_auxiliary_vector(context, task);
+        strlcpy(target->name, buffer_text(&name), MIN(name.length, sizeof target->name));
+    read_auxiliary_vector(target, task);
 }
 
 /* Learns what can be read without stopping the process. Returns 0 or an errno. */
 static int look(struct ptrace_target *traced, const struct task *task)
 {
     struct target *target = &traced->target;
-    struct crash_context *context = &target->context;
     close_fd_at(&traced->memory);
     traced->memory = task_open(task, "mem", O_RDONLY);
     if (traced->memory < 0)
@@ -165,24 +155,14 @@ static int look(struct ptrace_target *traced, const struct task *task)
     target->proc_directory = arena_format(&traced->arena, "/proc/%d/task/%d", task->pid, task->tid);
     if (!shares(task, "root", "/") || !shares(task, "ns/mnt", "/proc/self/ns/mnt"))
         target->root = arena_format(&traced->arena, "%s/root", target->proc_directory);
-    describe(context, task);
+    describe(target, task);
 
     CLEANUP(process_deinit) struct process process;
     process_init(&process, target);
     const struct image *libc = process_libc(&process);
-    traced->libc = (struct wire_span){libc ? libc->start : 0, libc ? libc->end - libc->start : 0};
-    const struct image *hook = published_find(&process, &traced->published);
-    context->hook_code = hook ? hook->start : 0;
-    context->options = traced->published.options;
-    context->start_directory = traced->published.start_directory;
-    context->annotations = traced->published.annotations;
-    context->journal_slabs = traced->published.journal_slabs;
+    traced->libc = (struct span){libc ? libc->start : 0, libc ? libc->end - libc->start : 0};
+    target->hook = hook_data_find(&process);
     return process.map.count ? 0 : ESRCH;
-}
-
-static bool is_unwanted(const struct ptrace_target *traced)
-{
-    return traced->published.header.magic && !traced->published.answers_dumps;
 }
 
 static int try_to_stop(struct ptrace_target *traced, pid_t pid, struct deadline deadline)
@@ -191,12 +171,12 @@ static int try_to_stop(struct ptrace_target *traced, pid_t pid, struct deadline 
     if (!task_read_first(&first, pid))
         return ESRCH;
     int error = look(traced, &first);
-    if (error || is_unwanted(traced))
+    if (error || traced->target.hook.refuses_dumps)
         return error;
-    read_hostname(&traced->target.context, &first);
+    read_hostname(&traced->target, &first);
     traced->tracer = tracer_stop(pid, traced->libc, deadline);
     /* It may have become another program meanwhile. */
-    error = traced->tracer ? look(traced, &traced->tracer->witness) : errno;
+    error = traced->tracer ? look(traced, &traced->tracer->representative) : errno;
     if (error)
         ptrace_target_resume(traced);
     return error;
@@ -212,8 +192,9 @@ static bool may_call_ptrace(void)
 enum trace_outcome ptrace_target_init(struct ptrace_target *traced, pid_t pid,
                                       struct deadline deadline, struct buffer *problem)
 {
-    static const struct target_ops ops = {read_memory, list_threads, open_file};
-    *traced = (struct ptrace_target){{&ops, {.monotonic_ns = monotonic_ns()}}, .memory = -1};
+    static const struct target_ops ops = {read_memory, procfs_read_map, list_threads, open_file};
+    *traced =
+        (struct ptrace_target){{&ops, {EVENT_DUMP, .monotonic_ns = monotonic_ns()}}, .memory = -1};
     traced->target.cache_limit = 1; /* until there is a budget */
     if (!may_call_ptrace()) {
         buffer_add(problem, own_filter_exists() ? "our seccomp filter forbids ptrace"
@@ -232,10 +213,10 @@ enum trace_outcome ptrace_target_init(struct ptrace_target *traced, pid_t pid,
         /* Two commands that each hold some threads must not come back together. */
         poll(NULL, 0, 1 + (int)(monotonic_ns() / 1000 % (2 * RETRY_PAUSE_MS)));
     }
-    if (is_unwanted(traced))
+    if (traced->target.hook.refuses_dumps)
         return TRACE_REFUSED;
-    traced->target.context.flags = (traced->tracer->missed ? WIRE_THREADS_MISSED : 0) |
-                                   (traced->tracer->asleep ? WIRE_THREADS_ASLEEP : 0);
+    traced->target.has_missed_threads = traced->tracer->missed;
+    traced->target.has_sleeping_threads = traced->tracer->asleep;
     return TRACE_BEGUN;
 }
 

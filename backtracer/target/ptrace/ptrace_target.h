@@ -1,19 +1,14 @@
-/*
- * A target that we hold still ourselves. It makes its own crash context, with what the hook has
- * published if there is one.
- */
+/* A target that we hold still ourselves, with or without a hook. */
 #pragma once
 
 #include "backtracer/base/arena.h"
 #include "backtracer/target/ptrace/tracer.h"
-#include "protocol/published.h"
 
 struct ptrace_target {
     struct target target;
     struct tracer *tracer; /* NULL once the process runs again */
     int memory;
-    struct wire_published published; /* zero without a hook */
-    struct wire_span libc;
+    struct span libc;
     struct arena arena;
 };
 

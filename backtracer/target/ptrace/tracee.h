@@ -5,11 +5,11 @@
 #pragma once
 
 #include "backtracer/target/proc/sleep_clock.h"
-#include "protocol/crash_context.h"
+#include "backtracer/target/target.h"
 
 struct tracee_rules {
-    struct wire_span libc; /* whose wrappers do not use a register again after their call */
-    bool may_restart;      /* no seccomp filter would kill for restart_syscall(2) */
+    struct span libc; /* whose wrappers do not use a register again after their call */
+    bool may_restart; /* no seccomp filter would kill for restart_syscall(2) */
     struct sleep_clock clock;
 };
 
@@ -50,7 +50,7 @@ bool tracee_put_back(struct tracee *tracee, const struct tracee_rules *rules);
 void tracee_release(const struct tracee *tracee);
 
 /* Of a thread that the caller has stopped. Each CPU has these in its own arch_*.c. */
-bool tracee_read_registers(pid_t tid, struct wire_thread *record);
+bool tracee_read_registers(pid_t tid, struct thread *thread);
 /* On entry, `call` is the one that the thread was last seen in, or zeroed. */
 enum call_fate tracee_read_call(const struct task *task, struct sleeping_call *call);
 /* Has it make the call again, with these arguments, unless a signal handler runs first. */

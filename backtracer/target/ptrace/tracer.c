@@ -160,7 +160,7 @@ static void stop_new(struct tracer *tracer, const enum habit *habits, struct add
             continue;
         address_table_put(seen, (uint64_t)task->tid, tracer);
         interrupt(tracer, task, habit);
-        if (seen->count % TARGET_BATCH_MAX == 0)
+        if (seen->count % MEMORY_BATCH_MAX == 0)
             collect_all(tracer, &stopped);
     }
     limit.at_ns = MIN(limit.at_ns, deadline_after(monotonic_ns(), PATIENCE_MS).at_ns);
@@ -185,22 +185,19 @@ static void stop_all(struct tracer *tracer)
         stop_new(tracer, NULL, &seen, limit);
     }
     if (tracer->tasks.count)
-        tracer->witness = tracer->tasks.all[0];
+        tracer->representative = tracer->tasks.all[0];
 }
 
-static void add_record(struct tracer *tracer, const struct task *task)
+static void add_stopped(struct tracer *tracer, const struct task *task)
 {
-    struct wire_thread record = {.tid = task->inner_tid};
-    if (!tracee_read_registers(task->tid, &record))
+    struct thread thread = {.tid = task->inner_tid};
+    if (!tracee_read_registers(task->tid, &thread))
         return;
     AUTO_BUFFER struct buffer name = {0};
     if (task_read_file(task, "comm", &name) == 0 && name.length)
-        memcpy(record.name, name.bytes, MIN(name.length - 1, sizeof record.name - 1));
-    struct thread_records *records = &tracer->records;
-    records->records =
-        alloc_grow(records->records, &records->capacity, records->count + 1, sizeof record);
-    records->records[records->count++] = record;
-    tracer->witness = *task;
+        memcpy(thread.name, name.bytes, MIN(name.length - 1, sizeof thread.name - 1));
+    *threads_add(&tracer->stopped) = thread;
+    tracer->representative = *task;
 }
 
 /*
@@ -240,7 +237,7 @@ static void *trace(void *argument)
     struct tracer *tracer = argument;
     stop_all(tracer);
     for (size_t i = 0; i < tracer->held_count; i++)
-        add_record(tracer, &tracer->held[i].task);
+        add_stopped(tracer, &tracer->held[i].task);
     sem_post(&tracer->has_stopped);
     await_post(&tracer->may_resume, tracer->deadline);
     release_all(tracer);
@@ -252,7 +249,7 @@ static void destroy(struct tracer *tracer)
     pthread_sigmask(SIG_SETMASK, &tracer->callers_mask, NULL);
     tasks_deinit(&tracer->tasks);
     free(tracer->held);
-    free(tracer->records.records);
+    threads_deinit(&tracer->stopped);
     free(tracer);
 }
 
@@ -266,7 +263,7 @@ static int start_thread(struct tracer *tracer)
     return error;
 }
 
-struct tracer *tracer_stop(pid_t pid, struct wire_span libc, struct deadline deadline)
+struct tracer *tracer_stop(pid_t pid, struct span libc, struct deadline deadline)
 {
     struct tracer *tracer = alloc_zeroed(1, sizeof *tracer);
     *tracer = (struct tracer){pid, deadline, {libc}};
@@ -294,7 +291,7 @@ struct tracer *tracer_stop(pid_t pid, struct wire_span libc, struct deadline dea
     sigaddset(&blocked, SIGTTOU);
     pthread_sigmask(SIG_SETMASK, &blocked, NULL);
     error = has_stopped ? tracer->error : ETIMEDOUT;
-    if (!error && (tracer->records.count || tracer->asleep || tracer->missed))
+    if (!error && (tracer->stopped.count || tracer->asleep || tracer->missed))
         return tracer;
     if (has_stopped)
         tracer_resume(tracer);

@@ -27,15 +27,15 @@ struct tracer {
     size_t held_count, held_capacity;
 
     /* These are settled once tracer_stop() has returned. */
-    struct thread_records records;
-    struct task witness; /* a thread that is stopped, or else one that is asleep */
+    struct threads stopped;
+    struct task representative; /* a thread that is stopped, or else one that is asleep */
     size_t asleep;
     size_t missed; /* threads that should have stopped */
     int error;
 };
 
 /* NULL, with `errno` set, if the process cannot be held. `libc` is as in struct tracee_rules. */
-struct tracer *tracer_stop(pid_t pid, struct wire_span libc, struct deadline deadline);
+struct tracer *tracer_stop(pid_t pid, struct span libc, struct deadline deadline);
 
 /* Lets the process run on, and frees the tracer, which may be NULL. */
 void tracer_resume(struct tracer *tracer);

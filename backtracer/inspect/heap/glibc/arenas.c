@@ -4,7 +4,7 @@
 #include <stddef.h>
 #include <string.h>
 
-#include "backtracer/target/glibc_version.h"
+#include "backtracer/target/memory/glibc_version.h"
 
 enum {
     MINOR_FIRST = 32, /* from which free lists are masked */
@@ -38,7 +38,8 @@ bool glibc_is_in(const struct image *image)
 
 static bool choose_layout(struct heap *heap, struct glibc *glibc)
 {
-    struct glibc_version version = glibc_version_of(glibc->image, heap->capture->process.memory);
+    struct glibc_version version =
+        glibc_version_of(glibc->image, heap->inspection->process->memory);
     heap->allocator = arena_format(&heap->arena, "glibc %s", version.text);
     for (size_t i = 0; i < COUNT_OF(layouts) && version.minor >= MINOR_FIRST; i++) {
         glibc->layout = &layouts[i];
@@ -65,7 +66,7 @@ bool glibc_read_arena(struct heap *heap, const struct glibc *glibc, uint64_t add
                      offsetof(struct malloc_state, top) + last * sizeof(uint64_t) -
                      CHUNK_HEADER_SIZE;
     uint64_t word;
-    struct page_cache *memory = heap->capture->process.memory;
+    struct page_cache *memory = heap->inspection->process->memory;
     memset(state->fastbins, 0, sizeof state->fastbins);
     return page_cache_read_word(memory, empty + CHUNK_HEADER_SIZE, &word) && word == empty &&
            page_cache_read(memory, address, state, top_field - address) &&
@@ -120,7 +121,7 @@ static void note_unfollowed(struct heap *heap, uint64_t arena, const char *why)
 static void add_main_arena(struct heap *heap, struct glibc *glibc, uint64_t arena,
                            const struct malloc_state *state)
 {
-    const struct memory_map *map = &heap->capture->process.map;
+    const struct memory_map *map = &heap->inspection->process->map;
     const struct mapping *last = memory_map_find(map, state->top);
     if (!state->system_mem)
         return;
@@ -133,7 +134,8 @@ static void add_main_arena(struct heap *heap, struct glibc *glibc, uint64_t aren
            strcmp(last[1].path, "[heap]") == 0)
         last++;
     uint64_t top_size = 0;
-    page_cache_read_word(heap->capture->process.memory, state->top + sizeof(uint64_t), &top_size);
+    page_cache_read_word(heap->inspection->process->memory, state->top + sizeof(uint64_t),
+                         &top_size);
     uint64_t end = state->top + (top_size & ~UINT64_C(15));
     if (end > last->end || end <= state->top || end % CACHE_PAGE_SIZE)
         end = last->end;
@@ -155,7 +157,7 @@ static void add_thread_arena(struct heap *heap, struct glibc *glibc, uint64_t ar
     for (int i = 0; region && i < REGIONS_MAX && heap->segment_count < REGIONS_MAX; i++) {
         struct heap_info info;
         if (header_size > CACHE_PAGE_SIZE ||
-            !page_cache_read(heap->capture->process.memory, region, &info, sizeof info) ||
+            !page_cache_read(heap->inspection->process->memory, region, &info, sizeof info) ||
             info.arena != arena || info.size > REGION_SIZE || info.size < CACHE_PAGE_SIZE ||
             info.previous % REGION_SIZE)
             break;

@@ -18,7 +18,7 @@ static uint64_t word_at(struct heap *heap, uint64_t address, uint64_t limit)
 static void note_bad_chunk(struct heap *heap, const struct heap_segment *segment, uint64_t chunk,
                            struct heap_object before)
 {
-    heap->is_partial = heap->capture->report->notes.incomplete = true;
+    heap->is_partial = heap->inspection->report->notes.incomplete = true;
     heap->looks_damaged = true;
     heap->bad_chunk = chunk;
     heap->before_bad_chunk = before;
@@ -28,7 +28,7 @@ static void note_bad_chunk(struct heap *heap, const struct heap_segment *segment
     if (before.address)
         buffer_format(&text, "; the block before it, at 0x%jx, has %ju bytes",
                       (uintmax_t)before.address, (uintmax_t)before.words * WORD);
-    notes_add(&heap->capture->report->notes, NOTE_HEAP_CORRUPT, "%s%s", text.bytes,
+    notes_add(&heap->inspection->report->notes, NOTE_HEAP_CORRUPT, "%s%s", text.bytes,
               segment->was_locked ? " (but a thread was inside malloc there)" : "");
 }
 

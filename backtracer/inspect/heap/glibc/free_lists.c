@@ -1,7 +1,7 @@
 /* A chunk in a fastbin or a thread's cache is free, yet its neighbour calls it live. */
 #include "backtracer/inspect/heap/glibc/internals.h"
 
-#include "backtracer/target/tls.h"
+#include "backtracer/target/memory/tls.h"
 
 enum {
     WORD = sizeof(uint64_t),
@@ -63,14 +63,14 @@ static void note_broken_list(struct heap *heap, uint64_t block)
 {
     if (heap->is_partial)
         return;
-    heap->looks_damaged = heap->is_partial = heap->capture->report->notes.incomplete = true;
+    heap->looks_damaged = heap->is_partial = heap->inspection->report->notes.incomplete = true;
     if (block)
-        notes_add(&heap->capture->report->notes, NOTE_HEAP_CORRUPT,
+        notes_add(&heap->inspection->report->notes, NOTE_HEAP_CORRUPT,
                   "a list of free blocks is broken after the block at 0x%jx, which was probably "
                   "written to or freed again",
                   (uintmax_t)block);
     else
-        notes_add(&heap->capture->report->notes, NOTE_HEAP_CORRUPT,
+        notes_add(&heap->inspection->report->notes, NOTE_HEAP_CORRUPT,
                   "a list of free blocks is broken at its start");
 }
 
@@ -131,15 +131,16 @@ static void remove_thread_cache(struct list_walk *walk, uint64_t variables, uint
 
 static void remove_thread_caches(struct list_walk *walk, const struct image *libc)
 {
-    struct capture *capture = walk->heap->capture;
+    struct inspection *inspection = walk->heap->inspection;
     const Elf64_Phdr *variables = image_segment(libc, PT_TLS);
     uint64_t from_pointer;
     if (!variables || !tls_libc_offset(libc, walk->memory, &from_pointer))
         return;
     uint64_t size = MIN(variables->p_memsz, TLS_SIZE_MAX);
-    const struct wire_thread *record;
-    for (size_t i = 0; (record = capture_record_at(capture, i)); i++)
-        remove_thread_cache(walk, record->thread_pointer + from_pointer, size);
+    const struct threads *threads = &inspection->snapshot->threads;
+    for (const struct thread *thread = threads->all; thread != threads->all + threads->count;
+         thread++)
+        remove_thread_cache(walk, thread->thread_pointer + from_pointer, size);
     /* A thread that ends gives its cache back, but one that a fork left behind could not. */
     for (size_t i = 0; i < walk->heap->ended_thread_count; i++)
         remove_thread_cache(walk, walk->heap->ended_threads[i].thread_pointer + from_pointer, size);
@@ -147,7 +148,7 @@ static void remove_thread_caches(struct list_walk *walk, const struct image *lib
 
 void glibc_remove_cached(struct heap *heap, const struct glibc *glibc)
 {
-    struct list_walk walk = {heap, glibc->layout, heap->capture->process.memory};
+    struct list_walk walk = {heap, glibc->layout, heap->inspection->process->memory};
     remove_thread_caches(&walk, glibc->image);
     for (size_t i = 0; i < heap->arena_count; i++) {
         struct malloc_state state = {0};

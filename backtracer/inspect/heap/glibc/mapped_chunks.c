@@ -45,7 +45,7 @@ static void follow_alignment(const struct search *search, struct heap_segment *s
         uint64_t object = roundup(segment->start + CHUNK_SIZE_MIN, alignment);
         uint64_t chunk = object - CHUNK_HEADER_SIZE;
         uint64_t header[2] = {0};
-        page_cache_read(search->heap->capture->process.memory, chunk, header, sizeof header);
+        page_cache_read(search->heap->inspection->process->memory, chunk, header, sizeof header);
         uint64_t size = mapping_size(search, header, chunk - segment->start);
         if (size) {
             segment->mapped_object = object;
@@ -112,7 +112,8 @@ static bool malloc_agrees(const struct search *search)
     const struct glibc *glibc = search->glibc;
     for (uint64_t at = glibc->data_start; at < glibc->data_end; at += WORD) {
         struct mapped_totals totals;
-        if (page_cache_read(search->heap->capture->process.memory, at, &totals, sizeof totals) &&
+        if (page_cache_read(search->heap->inspection->process->memory, at, &totals,
+                            sizeof totals) &&
             sum_agrees(search, &totals) &&
             (totals.newer_count == search->count || totals.older_count == search->count))
             return true;
@@ -122,7 +123,7 @@ static bool malloc_agrees(const struct search *search)
 
 void glibc_find_mapped_chunks(struct heap *heap, const struct glibc *glibc)
 {
-    const struct memory_map *map = &heap->capture->process.map;
+    const struct memory_map *map = &heap->inspection->process->map;
     const struct mapping *end = map->mappings + map->count;
     struct search search = {heap, glibc, heap->segment_count};
     /* madvise or mprotect on a part of a chunk splits it over a run of mappings. */

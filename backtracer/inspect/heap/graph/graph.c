@@ -156,8 +156,8 @@ void heap_count_free(struct heap *heap, uint64_t address, uint64_t size)
 
 void heap_note_partial(struct heap *heap, const char *text)
 {
-    heap->is_partial = heap->capture->report->notes.incomplete = true;
-    notes_add(&heap->capture->report->notes, NOTE_HEAP_PARTIAL, "%s", text);
+    heap->is_partial = heap->inspection->report->notes.incomplete = true;
+    notes_add(&heap->inspection->report->notes, NOTE_HEAP_PARTIAL, "%s", text);
 }
 
 bool heap_refuse(struct heap *heap, const char *format, ...)
@@ -166,7 +166,8 @@ bool heap_refuse(struct heap *heap, const char *format, ...)
     va_start(arguments, format);
     const char *why = arena_vformat(&heap->arena, format, arguments);
     va_end(arguments);
-    notes_add(&heap->capture->report->notes, NOTE_HEAP_UNKNOWN, "the heap cannot be read: %s", why);
+    notes_add(&heap->inspection->report->notes, NOTE_HEAP_UNKNOWN, "the heap cannot be read: %s",
+              why);
     return false;
 }
 

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "backtracer/snapshot/capture.h"
+#include "backtracer/inspect/inspection.h"
 
 enum {
     HEAP_OBJECTS_MAX = 50000000,
@@ -77,12 +77,12 @@ struct heap_watch {
 /* One whose stack libc keeps for reuse. */
 struct ended_thread {
     uint64_t thread_pointer;
-    struct wire_span stack;
+    struct span stack;
 };
 
 struct heap {
     /* Set by the caller, who zeroes the rest. */
-    struct capture *capture;
+    struct inspection *inspection;
     struct deadline deadline; /* for reading */
     uint64_t memory_budget;
     struct heap_watch watches[HEAP_WATCHED_MAX];

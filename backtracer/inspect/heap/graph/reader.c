@@ -4,6 +4,7 @@
 
 #include "backtracer/base/alloc.h"
 #include "backtracer/base/page_cache.h"
+#include "backtracer/target/procfs.h"
 
 enum {
     PAGEMAP_BATCH = 512
@@ -27,7 +28,7 @@ struct heap_reader *heap_reader_create(struct target *target)
 {
     struct heap_reader *reader = alloc_zeroed(1, sizeof *reader);
     reader->target = target;
-    reader->pagemap = target_open_proc(target, "pagemap");
+    reader->pagemap = procfs_open_page_states(target);
     reader->page_size = (uint64_t)sysconf(_SC_PAGESIZE);
     return reader;
 }

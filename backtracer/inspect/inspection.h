@@ -1,0 +1,36 @@
+/*
+ * An inspection: a snapshot, and the report that is being made of it. Each function here is one
+ * pass, and pipeline.c has their order.
+ */
+#pragma once
+
+#include "backtracer/report/report.h"
+#include "backtracer/snapshot/snapshot.h"
+
+struct inspection {
+    struct snapshot *snapshot;
+    struct process *process;       /* the snapshot's */
+    const struct options *options; /* likewise */
+    struct report *report; /* once it has threads, they are the selected ones, in their order */
+    struct address_table reported_images; /* by the start of the image */
+    const char *failure;                  /* a pass sets it to say why there can be no report */
+};
+
+/* What the target says outright: the process, the moment and the signal. */
+void inspect_event(struct inspection *inspection);
+void inspect_signal(struct inspection *inspection);
+
+/* Turns machine frames into the report's, with no names yet. */
+void inspect_threads(struct inspection *inspection);
+void inspect_addresses(struct inspection *inspection);
+void inspect_images(struct inspection *inspection);
+
+/* What the program has recorded through our API. */
+void inspect_annotations(struct inspection *inspection);
+void inspect_journals(struct inspection *inspection);
+
+/* Names the holders of the mutexes that threads sleep on. A circle of them is a deadlock. */
+void inspect_waits(struct inspection *inspection);
+
+/* Adds the registers that may be shown, and what those point to. */
+void inspect_registers(struct inspection *inspection);

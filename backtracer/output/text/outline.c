@@ -1,0 +1,214 @@
+#include "backtracer/output/text/outline.h"
+
+#include <fnmatch.h>
+#include <signal.h>
+#include <string.h>
+
+#include "backtracer/base/alloc.h"
+#include "backtracer/report/recursion.h"
+
+/* A fold has to save more than the row that it takes. */
+enum {
+    FOLDED_FRAMES_MIN = 2,
+    FOLDED_TURNS_MIN = 4
+};
+
+#define MATCHES(text, ...) matches(text, (const char *const[]){__VA_ARGS__, NULL})
+
+static bool matches(const char *text, const char *const *patterns)
+{
+    while (text && *patterns && fnmatch(*patterns, text, 0) != 0)
+        patterns++;
+    return text && *patterns;
+}
+
+static bool is_in_libc(const struct outline_row *row)
+{
+    const struct report_image *image = row->site->image;
+    enum code_owner owner = code_owner_of(USE_TEXT, image ? image->path : NULL, NULL, NULL);
+    return owner == OWNER_LIBC || owner == OWNER_LIBC_PART || owner == OWNER_LOADER;
+}
+
+/* The entry points that the toolchain links into the program have no source. */
+static bool is_entry_point(const struct outline_row *row, const struct outline_row *callee)
+{
+    return callee && !row->call.file &&
+           MATCHES(callee->call.function, "__libc_start_main*", "std::rt::lang_start*");
+}
+
+/* The C library's other frames at the base of a stack, such as exit(), are worth seeing. */
+static bool is_start_up(const struct outline_row *row)
+{
+    return row->is_runtime && row->trust <= TRUST_CFI &&
+           (!is_in_libc(row) || !row->call.function ||
+            MATCHES(row->call.function, "__libc_start_*", "start_thread", "*clone", "*clone3"));
+}
+
+static const char *public_name(const char *function)
+{
+    static const char *const marks[] = {"GI_", "libc_"};
+    for (size_t i = 0; i < COUNT_OF(marks); i++) {
+        function += strspn(function, "_");
+        if (strncmp(function, marks[i], strlen(marks[i])) == 0)
+            function += strlen(marks[i]);
+    }
+    return function;
+}
+
+/* The compiler splits a function such as read() in two, and inlines one half into the other. */
+static bool is_half_of(const struct outline_row *inner, const struct outline_row *outer)
+{
+    return inner->inlined && inner->call.function && outer->call.function && is_in_libc(outer) &&
+           strcmp(public_name(inner->call.function), public_name(outer->call.function)) == 0;
+}
+
+static void add_row(struct outline *outline, struct outline_row row)
+{
+    outline->rows = alloc_grow(outline->rows, &outline->capacity, outline->count + 1, sizeof row);
+    outline->rows[outline->count++] = row;
+}
+
+static void add_frame(struct outline *outline, const struct frame *frame)
+{
+    struct outline_row row = {
+        .count = 1,
+        .trust = frame->trust,
+        .site = frame->site,
+        .call = *frame_call(frame),
+        .inlined = frame->inlined,
+    };
+    struct outline_row *callee = outline->count ? &outline->rows[outline->count - 1] : NULL;
+    row.is_runtime = frame_owner(frame, USE_TEXT) != OWNER_PROGRAM || is_entry_point(&row, callee);
+    if (callee && is_half_of(callee, &row)) {
+        callee->call.function = row.call.function;
+        callee->inlined = row.inlined;
+    } else {
+        add_row(outline, row);
+    }
+}
+
+/* A recursion that has been found, in the numbers of the frame walk. */
+struct cycle {
+    size_t first_row;
+    size_t second_turn;
+    size_t end;
+    size_t further_turns;
+    enum frame_trust trust;
+};
+
+static struct cycle cycle_at(const struct stack *stack, const struct shown_frame *shown, size_t row)
+{
+    struct recursion recursion = recursion_at(stack, (size_t)(shown->frame - stack->frames));
+    if (recursion.repeats < FOLDED_TURNS_MIN)
+        return (struct cycle){0};
+
+    size_t length = recursion.period * recursion.repeats;
+    struct cycle cycle = {row, shown->number + recursion.period, shown->number + length,
+                          recursion.repeats - 1};
+    for (size_t i = 0; i < length; i++)
+        cycle.trust = MAX(cycle.trust, shown->frame[i].trust);
+    return cycle;
+}
+
+static void add_rows(struct outline *outline, const struct view *view, const struct stack *stack)
+{
+    struct cycle cycle = {0};
+    size_t next = 0; /* the first frame that no row stands for */
+    struct frame_walk walk;
+    view_walk(view, stack, &walk);
+    for (struct shown_frame shown; frame_walk_next(&walk, &shown);) {
+        if (next == cycle.second_turn && next < cycle.end) {
+            size_t period = outline->count - cycle.first_row;
+            add_row(outline,
+                    (struct outline_row){ROW_REPEATS, .count = cycle.further_turns * period,
+                                         .period = period, .trust = cycle.trust});
+            next = cycle.end;
+        }
+        size_t end = walk.number;
+        if (end <= next)
+            continue;
+        if (shown.omitted) {
+            add_row(outline, (struct outline_row){ROW_OMITTED, .count = end - next});
+            cycle = (struct cycle){0};
+        } else if (!shown.frame->is_gap) {
+            if (next >= cycle.end)
+                cycle = cycle_at(stack, &shown, outline->count);
+            add_frame(outline, shown.frame);
+        }
+        next = end;
+    }
+}
+
+/* Moves rows [first, end) to the end of the `kept` ones, as one row if that saves enough. */
+static void keep_folded(struct outline *kept, size_t first, size_t end, enum row_kind kind)
+{
+    struct outline_row *rows = kept->rows;
+    if (end - first < FOLDED_FRAMES_MIN) {
+        memmove(rows + kept->count, rows + first, (end - first) * sizeof *rows);
+        kept->count += end - first;
+        return;
+    }
+    struct outline_row folded = {kind, .count = end - first};
+    for (size_t i = first; i < end; i++)
+        folded.trust = MAX(folded.trust, rows[i].trust);
+    rows[kept->count++] = folded;
+}
+
+/* The function that the program called stays: it tells a failed free() from a throw. */
+static bool is_inside_runtime(const struct outline_row *row)
+{
+    return row[0].is_runtime && row[1].is_runtime && !row[0].site->is_signal_return &&
+           !row[1].site->is_signal_return;
+}
+
+static void fold_runtime(struct outline *outline, bool is_aborting)
+{
+    size_t own = outline_first_own(outline);
+    if (own == outline->count)
+        return;
+    struct outline_row *rows = outline->rows;
+    size_t base = outline->count;
+    while (is_start_up(&rows[base - 1]))
+        base--;
+
+    struct outline kept = {rows, .capacity = outline->capacity};
+    for (size_t first = 0, end = 0; first < base; first = ++end) {
+        /* Where a fault is inside the runtime, every frame down to it matters. */
+        while (end + 1 < base && (first > own || (!first && is_aborting)) &&
+               is_inside_runtime(&rows[end]))
+            end++;
+        keep_folded(&kept, first, end, first ? ROW_RUNTIME : ROW_ABORTING);
+        rows[kept.count++] = rows[end];
+    }
+    keep_folded(&kept, base, outline->count, ROW_START_UP);
+    *outline = kept;
+}
+
+void outline_init(struct outline *outline, const struct view *view, const struct stack *stack)
+{
+    const struct report *report = view->report;
+    *outline = (struct outline){0};
+    add_rows(outline, view, stack);
+    if (view->options.preset != PRESET_FULL) {
+        bool is_crashed = report->thread_count && stack == &report->threads[0]->stack;
+        fold_runtime(outline,
+                     is_crashed && report->signal.number == SIGABRT &&
+                         (!report->signal.has_sender || report->signal.sender_pid == report->pid));
+    }
+    for (size_t i = 1; i < outline->count; i++)
+        outline->rows[i].number = outline->rows[i - 1].number + outline->rows[i - 1].count;
+}
+
+void outline_deinit(struct outline *outline)
+{
+    free(outline->rows);
+}
+
+size_t outline_first_own(const struct outline *outline)
+{
+    size_t i = 0;
+    while (i < outline->count &&
+           (outline->rows[i].kind != ROW_FRAME || outline->rows[i].is_runtime))
+        i++;
+    return i;
+}

@@ -1,0 +1,206 @@
+#include "backtracer/pipeline.h"
+
+#include "backtracer/inspect/cause/diagnosis.h"
+#include "backtracer/report/fingerprint.h"
+#include "backtracer/symbols/pool/symbolizer.h"
+#include "protocol/option_parser.h"
+
+enum {
+    /* Each may use this much of the time that is left when it starts. */
+    SNAPSHOT_PERCENT = 60,
+    SYMBOLS_PERCENT = 80,
+    CACHE_DIVISOR = 8, /* of the memory budget */
+};
+
+enum {
+    CRASH = 1 << EVENT_CRASH,
+    STALL = 1 << EVENT_STALL,
+    HEAP = 1 << EVENT_HEAP,
+    ADDRESSES = 1 << EVENT_ADDRESSES,
+    JOURNAL = 1 << EVENT_JOURNAL,
+    STOPPED = CRASH | STALL | HEAP | 1 << EVENT_DUMP,
+    ANY = STOPPED | ADDRESSES | JOURNAL,
+};
+
+enum need {
+    PROCESS = 1 << 0,
+    MEMORY = PROCESS | 1 << 1, /* without the cache and the map, the pass is left out */
+    NAMES_BEGUN = 1 << 2,      /* the workers that look them up run alongside */
+    FIRST_NAMES = NAMES_BEGUN | 1 << 3,
+    ALL_NAMES = NAMES_BEGUN | 1 << 4,
+};
+
+static void set_budgets(struct pipeline *pipeline)
+{
+    pipeline->memory = memory_budget_for(pipeline->options.max_memory);
+    if (pipeline->report.kind != REPORT_CRASH)
+        memory_budget_enforce(pipeline->memory);
+    uint64_t left = memory_budget_left(pipeline->memory, 0);
+    pipeline->target->cache_limit = MAX(1, left / CACHE_DIVISOR);
+    pipeline->snapshot.memory_left = left / 2; /* the rest is for symbols */
+}
+
+static void compute_fingerprint(struct pipeline *pipeline)
+{
+    fingerprint_compute(&pipeline->report);
+}
+
+static void offer_opening(struct pipeline *pipeline)
+{
+    if (pipeline->take_opening)
+        pipeline->take_opening(pipeline->owner);
+}
+
+static void read_heap(struct pipeline *pipeline)
+{
+    if (pipeline->report.kind != REPORT_CRASH || pipeline->options.heap)
+        heap_inspection_read(&pipeline->heap, pipeline->deadline, pipeline->memory);
+}
+
+static void analyse_heap(struct pipeline *pipeline)
+{
+    heap_inspection_analyse(&pipeline->heap);
+}
+
+/* A pass has one of the three functions, by how much it must see, or only waits for its needs. */
+static const struct pass {
+    const char *activity;
+    unsigned events;
+    unsigned needs;
+    void (*take)(struct snapshot *snapshot);
+    void (*inspect)(struct inspection *inspection);
+    void (*run)(struct pipeline *pipeline);
+    unsigned vital_to; /* the events whose report is nothing without it */
+} passes[] = {
+    {"reading the memory limit", ANY, .run = set_budgets},
+    {"reading the threads", STOPPED, PROCESS, snapshot_list_stopped},
+    {"reading the memory map", ANY, PROCESS, snapshot_open},
+    {"describing the process", ANY, PROCESS, .inspect = inspect_event},
+    {"looking for an earlier signal", CRASH, MEMORY, snapshot_find_first_signal},
+    {"examining the signal", CRASH, PROCESS, .inspect = inspect_signal},
+    {"finding the threads that did not stop", STOPPED, PROCESS, snapshot_list_sleepers},
+    {"choosing the threads", STOPPED, PROCESS, snapshot_select},
+    {"reading the annotations", STOPPED | JOURNAL, PROCESS, .inspect = inspect_annotations},
+    {"unwinding the stacks", STOPPED, MEMORY, snapshot_unwind},
+    {"listing the threads", STOPPED, PROCESS, .inspect = inspect_threads},
+    {"reading the addresses", ADDRESSES, MEMORY, .inspect = inspect_addresses, .vital_to = ANY},
+    {"reading the journals", STOPPED | JOURNAL, MEMORY, .inspect = inspect_journals,
+     .vital_to = JOURNAL},
+    {"listing the images", STOPPED, MEMORY, .inspect = inspect_images},
+    {"looking for deadlocks", STOPPED, MEMORY, .inspect = inspect_waits},
+    /* A live process is let go before any names are sought. A dead one may as well wait. */
+    {.events = CRASH, NAMES_BEGUN},
+    {"describing the registers", STOPPED, MEMORY, .inspect = inspect_registers},
+    {"finding the cause", CRASH, PROCESS | FIRST_NAMES, .inspect = diagnosis_run},
+    {"computing the fingerprint", CRASH | STALL, FIRST_NAMES, .run = compute_fingerprint},
+    {"writing the report", CRASH, FIRST_NAMES, .run = offer_opening},
+    /* The heap needs the memory that the workers have. */
+    {.events = CRASH, ALL_NAMES},
+    {"reading the heap", CRASH | HEAP, MEMORY, .run = read_heap},
+    {"analysing the heap", CRASH | HEAP, .run = analyse_heap, .vital_to = HEAP},
+    {.events = ANY, ALL_NAMES},
+};
+
+struct step {
+    struct pipeline *pipeline;
+    const struct pass *pass;
+};
+
+static void run_pass(void *argument)
+{
+    struct pipeline *pipeline = ((struct step *)argument)->pipeline;
+    const struct pass *pass = ((struct step *)argument)->pass;
+    if (pass->take)
+        pass->take(&pipeline->snapshot);
+    else if (pass->inspect)
+        pass->inspect(&pipeline->inspection);
+    else if (pass->run)
+        pass->run(pipeline);
+}
+
+static void get_names(void *argument)
+{
+    struct pipeline *pipeline = ((struct step *)argument)->pipeline;
+    const struct pass *pass = ((struct step *)argument)->pass;
+    if ((pipeline->met & NAMES_BEGUN) == 0) {
+        pipeline->met |= NAMES_BEGUN;
+        snapshot_shrink(&pipeline->snapshot); /* or each worker would inherit its caches */
+        struct symbol_settings settings = symbol_settings_for(
+            &pipeline->options, deadline_share(pipeline->deadline, SYMBOLS_PERCENT));
+        settings.memory_budget =
+            memory_budget_left(pipeline->memory, pipeline->snapshot.rendered_size);
+        pipeline->symbolizer = symbolizer_create(&pipeline->report, &settings);
+    }
+    unsigned wanted = pass->needs & ~pipeline->met;
+    pipeline->met |= wanted;
+    if (pipeline->symbolizer && (wanted & ALL_NAMES))
+        symbolizer_wait_for_all(pipeline->symbolizer);
+    else if (pipeline->symbolizer && (wanted & FIRST_NAMES) && pipeline->report.thread_count)
+        symbolizer_wait_for(pipeline->symbolizer, &pipeline->report.threads[0]->stack);
+}
+
+static bool attempt(struct pipeline *pipeline, const struct pass *pass)
+{
+    struct step step = {pipeline, pass};
+    if (pass->needs & NAMES_BEGUN)
+        notes_attempt(&pipeline->report.notes, "looking up symbols", get_names, &step);
+    return ((pass->needs & MEMORY) != MEMORY || pipeline->snapshot.process.memory) &&
+           snapshot_attempt(&pipeline->snapshot, pass->activity, run_pass, &step);
+}
+
+const char *pipeline_run(struct pipeline *pipeline)
+{
+    unsigned event = 1U << pipeline->target->event.kind;
+    const struct pass *last_with_process = NULL;
+    for (const struct pass *pass = passes; pass < passes + COUNT_OF(passes); pass++) {
+        if ((pass->events & event) && (pass->needs & PROCESS))
+            last_with_process = pass;
+    }
+    if (!last_with_process)
+        return "this release does not know that kind of report";
+
+    pipeline->snapshot.deadline = deadline_share(pipeline->deadline, SNAPSHOT_PERCENT);
+    for (const struct pass *pass = passes; pass < passes + COUNT_OF(passes); pass++) {
+        if ((pass->events & event) && !attempt(pipeline, pass) && (pass->vital_to & event))
+            return "there is too little memory to spare for the analysis";
+        if (pipeline->inspection.failure)
+            return pipeline->inspection.failure;
+        if (pass == last_with_process && pipeline->release)
+            pipeline->release(pipeline->owner);
+    }
+    return NULL;
+}
+
+void pipeline_init(struct pipeline *pipeline, struct target *target)
+{
+    struct snapshot *snapshot = &pipeline->snapshot;
+    *pipeline = (struct pipeline){
+        .target = target,
+        .deadline = DEADLINE_NEVER,
+        .snapshot = {&pipeline->report.notes, &pipeline->needs, .process.target = target},
+        .inspection = {snapshot, &snapshot->process, &pipeline->needs, &pipeline->report},
+        .heap.heap.inspection = &pipeline->inspection,
+    };
+    options_init(&pipeline->options);
+    if (target->event.kind != EVENT_CRASH)
+        pipeline->report.kind = target->event.kind == EVENT_STALL ? REPORT_STALL : REPORT_DUMP;
+}
+
+void pipeline_ask(struct pipeline *pipeline, const struct dump_request *request,
+                  struct heap_listener listener)
+{
+    pipeline->target->event.kind = request->is_about_heap ? EVENT_HEAP : EVENT_DUMP;
+    pipeline->snapshot.selector = *request->thread ? request->thread : NULL;
+    pipeline->heap.listener = listener;
+    pipeline->heap.holders_of = request->holders_of;
+    pipeline->heap.may_try_again = !request->is_last_try;
+}
+
+void pipeline_deinit(struct pipeline *pipeline)
+{
+    symbolizer_destroy(pipeline->symbolizer);
+    heap_deinit(&pipeline->heap.heap);
+    address_table_deinit(&pipeline->inspection.reported_images);
+    snapshot_deinit(&pipeline->snapshot);
+    report_deinit(&pipeline->report);
+}

@@ -1,0 +1,32 @@
+/*
+ * Machine frames: what the unwinder found, each with the registers that it recovered. A frame
+ * knows few of them, so they are packed.
+ */
+#pragma once
+
+#include "backtracer/unwind/unwinder.h"
+
+struct machine_frame {
+    uint64_t pc;
+    uint32_t registers_at; /* in its stack's `words`, from 1. It is 0 if they were not kept */
+    enum site_kind kind : 8;
+    enum frame_trust trust : 8;
+    bool is_signal_return;
+    bool may_be_stale; /* it follows a scan that nothing confirmed */
+};
+
+/* Innermost first. Zeroed, it is empty. */
+struct machine_stack {
+    struct machine_frame *frames;
+    size_t count, capacity;
+    uint64_t *words; /* for each frame, its registers' `known` and then their values */
+    size_t word_count, word_capacity;
+};
+
+/* Returns how many bytes the frame takes. */
+size_t machine_stack_push(struct machine_stack *stack, const struct unwind_cursor *cursor,
+                          bool keeps_registers);
+void machine_stack_deinit(struct machine_stack *stack);
+
+/* Only the pc, if the others were not kept. */
+struct registers machine_stack_registers(const struct machine_stack *stack, size_t index);

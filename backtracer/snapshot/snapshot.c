@@ -1,0 +1,76 @@
+#include "backtracer/snapshot/snapshot.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "backtracer/target/hidden_guards.h"
+#include "backtracer/target/sleepers.h"
+
+void snapshot_list_stopped(struct snapshot *snapshot)
+{
+    struct target *target = snapshot->process.target;
+    snapshot->signal = target->event.signal;
+    snapshot->crashed_tid = target->event.tid;
+    target->ops->list_threads(target, &snapshot->threads);
+    threads_sort(&snapshot->threads);
+}
+
+void snapshot_open(struct snapshot *snapshot)
+{
+    struct process *process = &snapshot->process;
+    process_init(process, process->target);
+    snapshot->has_whole_map = process->map.count && !process->map_error;
+    if (process->map_error == EFBIG)
+        notes_add(snapshot->notes, NOTE_LIMIT,
+                  "the memory map is too long; only its start was read");
+    else if (process->map_error)
+        notes_add(snapshot->notes, NOTE_NO_PROC,
+                  "cannot read the memory map from /proc (%s); images are "
+                  "from the dynamic linker's list",
+                  strerror(process->map_error));
+    process_program(process);
+    snapshot->hook = process_image_at(process, process->target->hook.code);
+    hidden_guards_reveal(process);
+}
+
+void snapshot_list_sleepers(struct snapshot *snapshot)
+{
+    sleepers_add(&snapshot->process, &snapshot->threads, snapshot->deadline, snapshot->notes);
+}
+
+void snapshot_deinit(struct snapshot *snapshot)
+{
+    for (size_t i = 0; i < snapshot->selected_count; i++) {
+        machine_stack_deinit(&snapshot->selected[i].stack);
+        machine_stack_deinit(&snapshot->selected[i].origin);
+    }
+    free(snapshot->selected);
+    unwinder_destroy(snapshot->unwinder);
+    threads_deinit(&snapshot->threads);
+    process_deinit(&snapshot->process);
+}
+
+void snapshot_shrink(struct snapshot *snapshot)
+{
+    unwinder_destroy(snapshot->unwinder);
+    snapshot->unwinder = NULL;
+    process_empty_cache(&snapshot->process);
+}
+
+bool snapshot_attempt(struct snapshot *snapshot, const char *activity, void (*step)(void *argument),
+                      void *argument)
+{
+    if (notes_attempt(snapshot->notes, activity, step, argument))
+        return true;
+    /* An unwinder that was abandoned may hold libunwind's lock, so it is not used again. */
+    snapshot->unwinder = NULL;
+    return false;
+}
+
+struct unwinder *snapshot_unwinder(struct snapshot *snapshot)
+{
+    if (!snapshot->unwinder)
+        snapshot->unwinder =
+            unwinder_create(&snapshot->process, (enum option_unwind)snapshot->options->unwind);
+    return snapshot->unwinder;
+}

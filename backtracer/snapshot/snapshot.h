@@ -1,0 +1,68 @@
+/*
+ * A snapshot: what was there, in terms that hold for any target. It has the address space, the
+ * threads, and the stacks of those that were asked for as machine frames. It names nothing.
+ */
+#pragma once
+
+#include "backtracer/base/deadline.h"
+#include "backtracer/base/notes.h"
+#include "backtracer/snapshot/frames.h"
+#include "protocol/options.h"
+
+struct snapshot_thread {
+    struct thread *thread;
+    bool crashed;
+    struct machine_stack stack;
+    struct machine_stack origin; /* the call that created it, and perhaps a few of its callers */
+};
+
+struct snapshot {
+    /* Set by the caller, who zeroes the rest. */
+    struct notes *notes;
+    const struct options *options; /* all that any output will show */
+    const char *selector;          /* of a dump's threads: an id, a name or "main". NULL for all */
+    struct deadline deadline;
+    uint64_t memory_left;   /* for frames, their rendering, and symbols copied from the target */
+    struct process process; /* only its `target` */
+
+    bool has_whole_map;
+    const struct image *hook; /* whose frames are left out */
+    struct unwinder *unwinder;
+    struct threads threads;
+    struct thread unlisted; /* stands for a crashed or stalled thread that is not among them */
+
+    /* The crash itself, which is not the last signal if the program's handler passed it on. */
+    struct signal_info signal;
+    int32_t crashed_tid;
+    struct handled_signal handled;      /* zero unless such a handler was running */
+    struct registers handled_registers; /* of the code that it interrupted */
+
+    struct snapshot_thread *selected; /* the one that matters most, then the others by id */
+    size_t selected_count, selected_capacity;
+    size_t frame_count;
+    uint64_t rendered_size; /* an estimate, for the frames that will be shown */
+};
+
+/* The steps of taking one, in their order. Each may be abandoned, and the rest goes on. */
+void snapshot_list_stopped(struct snapshot *snapshot);
+void snapshot_open(struct snapshot *snapshot);
+void snapshot_find_first_signal(struct snapshot *snapshot);
+void snapshot_list_sleepers(struct snapshot *snapshot);
+void snapshot_select(struct snapshot *snapshot);
+void snapshot_unwind(struct snapshot *snapshot);
+
+void snapshot_deinit(struct snapshot *snapshot);
+
+/* Empties its caches. It stays usable. */
+void snapshot_shrink(struct snapshot *snapshot);
+
+/* notes_attempt(), for a step that may use the unwinder. */
+bool snapshot_attempt(struct snapshot *snapshot, const char *activity, void (*step)(void *argument),
+                      void *argument);
+struct unwinder *snapshot_unwinder(struct snapshot *snapshot);
+
+/* Those of the crashed thread when the crash's first signal came. */
+const struct registers *snapshot_fault_registers(const struct snapshot *snapshot);
+
+/* A part of snapshot_unwind(). */
+void snapshot_unwind_origin(struct snapshot *snapshot, struct snapshot_thread *selected);

@@ -1,0 +1,46 @@
+#include "backtracer/target/environment.h"
+
+#include <string.h>
+
+#include "backtracer/base/alloc.h"
+#include "backtracer/target/procfs.h"
+#include "protocol/options.h"
+
+enum {
+    ENVIRONMENT_MAX = 4 << 20
+};
+
+static bool is_among(const char *name, const char *const *names)
+{
+    while (names && *names && strcmp(name, *names) != 0)
+        names++;
+    return !names || *names;
+}
+
+static void adopt(char *block, size_t size, const char *const *names)
+{
+    for (size_t at = 0; at < size;) {
+        char *value = block + at;
+        at += strlen(value) + 1;
+        const char *name = strsep(&value, "=");
+        if (value && is_among(name, names))
+            setenv(name, value, true);
+    }
+}
+
+void environment_adopt(struct target *target, const char *const *names)
+{
+    AUTO_BUFFER struct buffer block = {0};
+    procfs_read(target, "environ", &block, ENVIRONMENT_MAX);
+    adopt(block.bytes, block.length, names);
+}
+
+void environment_adopt_saved(struct target *target, const char *const *names)
+{
+    struct span saved = target->hook.environment;
+    if (saved.size >= OPTIONS_TEXT_MAX)
+        return;
+    AUTO_FREE char *block = alloc_zeroed(saved.size + 1, 1);
+    if (target_read(target, saved.address, block, saved.size))
+        adopt(block, saved.size, names);
+}

@@ -1,0 +1,110 @@
+#include "backtracer/target/memory/image.h"
+
+#include <string.h>
+
+static bool read_build_id_from(struct image *image, struct page_cache *memory,
+                               const Elf64_Phdr *segment)
+{
+    uint64_t alignment = segment->p_align == 8 ? 8 : 4;
+    uint64_t start = image->bias + segment->p_vaddr;
+    uint64_t at = 0;
+    for (int i = 0; at + sizeof(Elf64_Nhdr) < segment->p_filesz; i++) {
+        if (i == IMAGE_NOTES_MAX) {
+            image->has_too_many_notes = true;
+            return false;
+        }
+        struct {
+            Elf64_Nhdr header;
+            char name[sizeof ELF_NOTE_GNU];
+        } note;
+        if (!page_cache_read(memory, start + at, &note, sizeof note))
+            return false;
+        uint64_t content = roundup(at + sizeof note.header + note.header.n_namesz, alignment);
+        size_t size = note.header.n_descsz;
+        bool is_build_id = note.header.n_type == NT_GNU_BUILD_ID &&
+                           memcmp(note.name, ELF_NOTE_GNU, sizeof note.name) == 0;
+        image->has_too_long_build_id |= is_build_id && size > BUILD_ID_MAX;
+        if (is_build_id && size <= BUILD_ID_MAX &&
+            page_cache_read(memory, start + content, image->build_id, size)) {
+            image->build_id_size = size;
+            image->build_id_file_offset = segment->p_offset + content;
+            return true;
+        }
+        at = roundup(content + size, alignment);
+    }
+    return false;
+}
+
+bool image_init(struct image *image, struct page_cache *memory, uint64_t start)
+{
+    *image = (struct image){.start = start, .end = start, .fd = -1};
+    Elf64_Ehdr *header = &image->header;
+    if (!page_cache_read(memory, start, header, sizeof *header) ||
+        memcmp(header->e_ident, ELFMAG, SELFMAG) != 0 || header->e_ident[EI_CLASS] != ELFCLASS64 ||
+        header->e_phentsize != sizeof(Elf64_Phdr))
+        return false;
+    image->has_too_many_segments = header->e_phnum > IMAGE_SEGMENTS_MAX;
+    if (image->has_too_many_segments ||
+        !page_cache_read(memory, start + header->e_phoff, image->segments,
+                         header->e_phnum * sizeof(Elf64_Phdr)))
+        return false;
+
+    const Elf64_Phdr *first = image_segment(image, PT_LOAD);
+    if (!first)
+        return false;
+    image->bias = start - (first->p_vaddr - first->p_offset);
+    for (const Elf64_Phdr *at = image->segments; at < image->segments + header->e_phnum; at++) {
+        if (at->p_type == PT_LOAD)
+            image->end = MAX(image->end, image->bias + at->p_vaddr + at->p_memsz);
+        if (at->p_type == PT_NOTE && !image->build_id_size)
+            read_build_id_from(image, memory, at);
+    }
+    return image->end > start;
+}
+
+const Elf64_Phdr *image_segment(const struct image *image, uint32_t type)
+{
+    for (size_t i = 0; i < image->header.e_phnum; i++) {
+        if (image->segments[i].p_type == type)
+            return &image->segments[i];
+    }
+    return NULL;
+}
+
+const Elf64_Phdr *image_segment_at(const struct image *image, uint64_t address)
+{
+    for (size_t i = 0; i < image->header.e_phnum; i++) {
+        const Elf64_Phdr *segment = &image->segments[i];
+        if (segment->p_type == PT_LOAD &&
+            address - image->bias - segment->p_vaddr < segment->p_memsz)
+            return segment;
+    }
+    return NULL;
+}
+
+bool image_has_too_many_dynamic_entries(const struct image *image)
+{
+    const Elf64_Phdr *segment = image_segment(image, PT_DYNAMIC);
+    return segment && segment->p_filesz / sizeof(Elf64_Dyn) > IMAGE_DYNAMIC_ENTRIES_MAX;
+}
+
+uint64_t image_dynamic_value(const struct image *image, struct page_cache *memory, int64_t tag)
+{
+    const Elf64_Phdr *segment = image_segment(image, PT_DYNAMIC);
+    for (size_t i = 0; segment && i < IMAGE_DYNAMIC_ENTRIES_MAX; i++) {
+        Elf64_Dyn entry;
+        uint64_t address = image->bias + segment->p_vaddr + i * sizeof entry;
+        if (!page_cache_read(memory, address, &entry, sizeof entry) || entry.d_tag == DT_NULL)
+            break;
+        if (entry.d_tag == tag)
+            return entry.d_un.d_val;
+    }
+    return 0;
+}
+
+/* glibc adds the bias to these entries in place; musl and the vDSO leave them as in the file. */
+uint64_t image_dynamic_address(const struct image *image, struct page_cache *memory, int64_t tag)
+{
+    uint64_t value = image_dynamic_value(image, memory, tag);
+    return !value || (value >= image->start && value < image->end) ? value : value + image->bias;
+}

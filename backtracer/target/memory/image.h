@@ -1,0 +1,58 @@
+/*
+ * An image: an ELF executable or library as it lies in the target's memory. Memory is the
+ * authority, since the file may have been deleted or replaced since it was loaded.
+ */
+#pragma once
+
+#include <elf.h>
+
+#include "backtracer/base/page_cache.h"
+#include "backtracer/target/memory/memory_map.h"
+
+enum {
+    IMAGE_SEGMENTS_MAX = 64,
+    IMAGE_NOTES_MAX = 64,
+    IMAGE_DYNAMIC_ENTRIES_MAX = 4096,
+    BUILD_ID_MAX = 64
+};
+
+struct image {
+    size_t index; /* in the order of discovery */
+    const char *path;
+    const struct mapping *mapping; /* of its header; NULL where there is no map */
+    bool is_program;
+
+    uint64_t start; /* where its ELF header is */
+    uint64_t end;
+    uint64_t bias; /* an address less this is the address in the file's numbering */
+    Elf64_Ehdr header;
+    Elf64_Phdr segments[IMAGE_SEGMENTS_MAX];
+
+    unsigned char build_id[BUILD_ID_MAX];
+    size_t build_id_size;
+    uint64_t build_id_file_offset;
+
+    /* The caps that it passes. With too many segments, image_init() fails. */
+    bool has_too_many_segments, has_too_many_notes, has_too_long_build_id;
+
+    bool file_was_sought; /* see image_file.h */
+    int fd;
+};
+
+/* Reads the headers at `start`. False if they are not those of a 64-bit image. */
+bool image_init(struct image *image, struct page_cache *memory, uint64_t start);
+
+/* The first segment of a PT_* type, or NULL. */
+const Elf64_Phdr *image_segment(const struct image *image, uint32_t type);
+
+/* The loaded segment that holds `address`, or NULL. */
+const Elf64_Phdr *image_segment_at(const struct image *image, uint64_t address);
+
+/* Whether the dynamic section is longer than what is searched. */
+bool image_has_too_many_dynamic_entries(const struct image *image);
+
+/* The value of a DT_* entry of the dynamic section, or 0. */
+uint64_t image_dynamic_value(const struct image *image, struct page_cache *memory, int64_t tag);
+
+/* The same for an entry that points into the image, as an address. */
+uint64_t image_dynamic_address(const struct image *image, struct page_cache *memory, int64_t tag);

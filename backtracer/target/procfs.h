@@ -1,0 +1,29 @@
+/*
+ * What /proc tells of a target that is alive, asked for in terms that hold for any target. The
+ * files are opened as the process sees them. Without them, the answer is "unknown".
+ */
+#pragma once
+
+#include "backtracer/base/buffer.h"
+#include "backtracer/target/proc/tasks.h"
+#include "backtracer/target/target.h"
+
+/* For `target_ops`. */
+int procfs_read_map(struct target *target, struct memory_map *map);
+
+/* Each returns a descriptor or -errno. The first outlasts a deletion and a chroot. */
+int procfs_open_program(struct target *target);
+int procfs_open_page_states(struct target *target);
+
+/* Of a file that the process has open, or -1. */
+int64_t procfs_size_of_open_file(struct target *target, uint64_t inode);
+
+/* Of any process that it can see, or NULL. */
+const char *procfs_name_of_process(struct target *target, int32_t pid, struct arena *arena);
+
+/* Of the thread that we reach it through. */
+struct task procfs_status(struct target *target);
+
+/* For target/ alone. "../TID/comm" is another thread's. The second returns 0 or an errno. */
+int procfs_open(struct target *target, const char *name);
+int procfs_read(struct target *target, const char *name, struct buffer *text, size_t limit);
