@@ -69,7 +69,7 @@ static const char *publish(const struct indexing *indexing, const char *build_id
     return NULL;
 }
 
-static const char *write_entry(const struct indexing *indexing, struct answer *notes)
+static const char *write_entry(const struct indexing *indexing, struct results *notes)
 {
     CLEANUP(elf_file_close) struct elf_file file = {0};
     CLEANUP(elf_file_close) struct elf_file separate = {0};
@@ -94,10 +94,10 @@ static const char *write_entry(const struct indexing *indexing, struct answer *n
 
 static _Noreturn void run_child(const struct indexing *indexing)
 {
-    struct answer notes = {.fd = -1};
+    struct results notes = {.fd = -1};
     const char *problem = write_entry(indexing, &notes);
     struct report report = {0};
-    answer_apply(&notes, &(struct answer_recipient){.report = &report});
+    results_apply(&notes, &(struct results_recipient){.report = &report});
     for (size_t i = 0; i < report.notes.count; i++)
         complain("%s: %s", indexing->name, report.notes.all[i].text);
     if (problem)

@@ -46,7 +46,7 @@ struct naming {
     struct arena *arena;
     struct elf_file file;
     struct cache_entry cached;
-    struct answer unheard; /* the symbols pass makes the same search, and tells of its troubles */
+    struct results unheard; /* the symbols pass makes the same search, and tells of its troubles */
     bool has_table;
 };
 

@@ -12,7 +12,7 @@
 static void ignore(struct cache_entry *entry, const char *why)
 {
     entry->directory = (struct reader){0};
-    answer_note(entry->answer, NOTE_CACHE_IGNORED, "%s was not used: %s", entry->path, why);
+    results_note(entry->results, NOTE_CACHE_IGNORED, "%s was not used: %s", entry->path, why);
 }
 
 static const char *check_header(const struct cache_header *header, uint64_t file_size,
@@ -55,16 +55,16 @@ static const char *map_entry(struct cache_entry *entry, const char *build_id)
 }
 
 void cache_entry_open(struct cache_entry *entry, const char *directory, const char *build_id,
-                      struct answer *answer)
+                      struct results *results)
 {
-    *entry = (struct cache_entry){.answer = answer};
+    *entry = (struct cache_entry){.results = results};
     /* An ID from a saved report is anybody's text, and must not steer the path. */
     if (!directory || !build_id || !*build_id || build_id[strspn(build_id, "0123456789abcdef")])
         return;
     struct stat status;
     if (stat(directory, &status) != 0 || !S_ISDIR(status.st_mode)) {
-        answer_note(answer, NOTE_CACHE_IGNORED, "the cache %s is not a directory that can be read",
-                    directory);
+        results_note(results, NOTE_CACHE_IGNORED,
+                     "the cache %s is not a directory that can be read", directory);
         return;
     }
 

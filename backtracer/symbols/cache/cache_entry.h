@@ -7,19 +7,19 @@
  */
 #pragma once
 
-#include "backtracer/symbols/answer.h"
 #include "backtracer/symbols/cache/cache_format.h"
+#include "backtracer/symbols/results.h"
 
 struct cache_entry {
     char *path;
-    struct answer *answer; /* takes the notes */
+    struct results *results; /* takes the notes */
     struct reader contents, directory;
     struct reader branches, sequences; /* see range_table.h; set once the debug file is in use */
 };
 
 /* Leaves it without members if there is no sound entry. Only a missing one gets no note. */
 void cache_entry_open(struct cache_entry *entry, const char *directory, const char *build_id,
-                      struct answer *answer);
+                      struct results *results);
 
 /* False, with a note, if the entry turned out to be corrupt and a step was abandoned over it. */
 bool cache_entry_close(struct cache_entry *entry);

@@ -161,9 +161,9 @@ static bool read_unit(struct source_lookup *lookup, struct unit *unit, struct un
         free(branches.offsets);
     }
     if (outcome == SCOPE_TOO_DEEP)
-        answer_note(lookup->search->answer, NOTE_DEBUG_INFO_LIMIT,
-                    "some lines are left out: the DWARF in %s nests more than %d deep",
-                    lookup->debug_file->path, SCOPE_DEPTH_MAX);
+        results_note(lookup->search->results, NOTE_DEBUG_INFO_LIMIT,
+                     "some lines are left out: the DWARF in %s nests more than %d deep",
+                     lookup->debug_file->path, SCOPE_DEPTH_MAX);
     lookup->is_corrupt |= outcome == SCOPE_CORRUPT;
     return outcome == SCOPE_SOUND;
 }
@@ -268,12 +268,12 @@ static bool send_round(struct source_lookup *lookup, bool is_last)
         size_t count = describe(lookup, i, calls, &arena);
         bool is_whole = dwarf_file_pending_count(lookup->file) == pending;
         if (is_whole || is_last) {
-            answer_calls(lookup->search->answer, i, calls, count);
+            results_add_calls(lookup->search->results, i, calls, count);
             lookup->findings[i].source = NULL;
         }
         is_done &= is_whole;
     }
-    answer_flush(lookup->search->answer);
+    results_flush(lookup->search->results);
     return is_done;
 }
 
@@ -281,9 +281,9 @@ static void send_all(struct source_lookup *lookup)
 {
     for (int round = 1; !send_round(lookup, round == NAMING_ROUNDS_MAX); round++) {
         if (round == NAMING_ROUNDS_MAX) {
-            answer_note(lookup->search->answer, NOTE_DEBUG_INFO_LIMIT,
-                        "some names are left out: in %s they lie more than %d references away",
-                        lookup->debug_file->path, NAMING_ROUNDS_MAX);
+            results_note(lookup->search->results, NOTE_DEBUG_INFO_LIMIT,
+                         "some names are left out: in %s they lie more than %d references away",
+                         lookup->debug_file->path, NAMING_ROUNDS_MAX);
             return;
         }
         dwarf_file_load_pending(lookup->file);
@@ -308,12 +308,12 @@ void source_lookup_run(const struct debug_search *search, const struct elf_file 
     if (!dwarf_file_is_corrupt(lookup.file))
         send_all(&lookup);
     if (lookup.has_cut_names)
-        answer_note(search->answer, NOTE_DEBUG_INFO_LIMIT,
-                    "some names are missing or lack their outer scopes: in %s they nest too deep",
-                    debug_file->path);
+        results_note(search->results, NOTE_DEBUG_INFO_LIMIT,
+                     "some names are missing or lack their outer scopes: in %s they nest too deep",
+                     debug_file->path);
     if (lookup.is_corrupt || dwarf_file_is_corrupt(lookup.file))
-        answer_note(search->answer, NOTE_DEBUG_INFO_CORRUPT,
-                    "lines may be missing: the DWARF in %s is corrupt", debug_file->path);
+        results_note(search->results, NOTE_DEBUG_INFO_CORRUPT,
+                     "lines may be missing: the DWARF in %s is corrupt", debug_file->path);
     for (size_t i = 0; i < SECTION_COUNT; i++)
         section_stop_inflating(&lookup.file->sections[i]);
 }

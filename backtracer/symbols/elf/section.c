@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "backtracer/base/alloc.h"
-#include "backtracer/symbols/bytes/memory_budget.h"
+#include "backtracer/symbols/bytes/worker_memory.h"
 
 #ifndef ELFCOMPRESS_ZSTD
 #define ELFCOMPRESS_ZSTD 2
@@ -48,7 +48,7 @@ static struct section open_compressed(uint64_t type, uint64_t size, struct reade
     if (size == 0)
         return (struct section){0};
     return (struct section){
-        .bytes = memory_budget_reserve(size),
+        .bytes = worker_memory_reserve(size),
         .size = size,
         .is_loaded = alloc_zeroed(howmany(size, BLOCK_SIZE), sizeof(bool)),
         .compression = type == ELFCOMPRESS_ZSTD ? COMPRESSION_ZSTD : COMPRESSION_ZLIB,
@@ -110,7 +110,7 @@ static bool load_blocks(struct section *section, size_t first, size_t end)
     for (size_t block = first; block < end; block++)
         missing += !section->is_loaded[block];
     if (missing)
-        memory_budget_spend((uint64_t)missing * BLOCK_SIZE);
+        worker_memory_spend((uint64_t)missing * BLOCK_SIZE);
 
     for (size_t block = first; block < end; block++) {
         if (section->is_loaded[block])

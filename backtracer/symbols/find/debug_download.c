@@ -2,18 +2,14 @@
 
 #include <dlfcn.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <poll.h>
-#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
 
 #include "backtracer/base/alloc.h"
-#include "backtracer/base/guard.h"
+#include "backtracer/symbols/child.h"
 
 /* What the child sends. It is written at once, and so arrives whole or not at all. */
 struct reply {
@@ -77,11 +73,9 @@ static struct reply fetch(const char *build_id)
     return reply;
 }
 
-static _Noreturn void run_child(const char *build_id, int reply_fd, pid_t parent)
+static _Noreturn void run_child(const char *build_id, int reply_fd)
 {
-    guard_forget_all();
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (getppid() != parent || dup2(reply_fd, STDOUT_FILENO) < 0)
+    if (dup2(reply_fd, STDOUT_FILENO) < 0)
         _exit(1);
     /* A worker has no stderr, so what these print would go to whatever has its number. */
     unsetenv("DEBUGINFOD_VERBOSE");
@@ -108,32 +102,22 @@ static struct reply fetch_in_child(const char *build_id, struct deadline deadlin
     if (deadline_passed(deadline))
         return problem("no download starts after half of the deadline");
 
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) != 0)
-        return problem("no pipe could be made (%s)", strerror(errno));
-    AUTO_CLOSE int reading_end = ends[0];
-    pid_t parent = getpid();
-    pid_t child = fork();
-    if (child == 0)
-        run_child(build_id, ends[1], parent);
-    int error = errno;
-    close(ends[1]);
+    int fd;
+    pid_t child = child_fork(&fd);
     if (child < 0)
-        return problem("no process could be started (%s)", strerror(error));
-
-    struct reply reply = await_reply(reading_end, deadline);
-    /* Where SIGCHLD is ignored, a child that has ended is gone, and its pid may be another's. */
-    if (waitpid(child, NULL, WNOHANG) == 0) {
-        kill(child, SIGKILL);
-        TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
-    }
+        return problem("no process could be started (%s)", strerror(errno));
+    if (child == 0)
+        run_child(build_id, fd);
+    struct reply reply = await_reply(fd, deadline);
+    child_stop(child);
+    close(fd);
     return reply;
 }
 
-char *debug_download(const char *build_id, struct deadline deadline, struct answer *answer)
+char *debug_download(const char *build_id, struct deadline deadline, struct results *results)
 {
     struct reply reply = fetch_in_child(build_id, deadline);
     if (reply.kind == REPLY_PROBLEM)
-        answer_note(answer, NOTE_DEBUGINFOD, "debuginfod could not be used: %s", reply.text);
+        results_note(results, NOTE_DEBUGINFOD, "debuginfod could not be used: %s", reply.text);
     return reply.kind == REPLY_PATH ? alloc_string(reply.text) : NULL;
 }

@@ -8,10 +8,10 @@
 #pragma once
 
 #include "backtracer/base/deadline.h"
-#include "backtracer/symbols/answer.h"
+#include "backtracer/symbols/results.h"
 
 /*
  * Returns the file's path in the library's cache, for the caller to free, or NULL. Every failure
  * gets a note, except that of a server which does not have the file.
  */
-char *debug_download(const char *build_id, struct deadline deadline, struct answer *answer);
+char *debug_download(const char *build_id, struct deadline deadline, struct results *results);

@@ -46,7 +46,7 @@ static bool refuse(struct file_query *query, enum note_code note, const char *pa
 static bool conclude(struct file_query *query, bool found)
 {
     if (!found && query->refusal)
-        answer_note(query->search->answer, query->refusal_note, "%s", query->refusal);
+        results_note(query->search->results, query->refusal_note, "%s", query->refusal);
     free(query->refusal);
     free(query->second_best);
     return found;
@@ -189,9 +189,9 @@ static bool try_every_file(struct file_query *query, const char *namesake)
         if (outcome == WALK_FOUND)
             return true;
         if (outcome == WALK_CUT_SHORT)
-            answer_note(query->search->answer, NOTE_DEBUG_INFO_LIMIT,
-                        "only %d entries and %d levels of %s were searched; narrow debug-dir",
-                        WALK_ENTRIES_MAX, WALK_DEPTH_MAX, directory);
+            results_note(query->search->results, NOTE_DEBUG_INFO_LIMIT,
+                         "only %d entries and %d levels of %s were searched; narrow debug-dir",
+                         WALK_ENTRIES_MAX, WALK_DEPTH_MAX, directory);
     }
     return false;
 }
@@ -202,7 +202,7 @@ static bool try_debuginfod(struct file_query *query)
     if (!search->debuginfod.is_allowed || !is_sound_id(query->build_id))
         return false;
     AUTO_FREE char *path =
-        debug_download(query->build_id, search->debuginfod.deadline, search->answer);
+        debug_download(query->build_id, search->debuginfod.deadline, search->results);
     return path && try_file(query, path);
 }
 

@@ -12,9 +12,9 @@
 
 #include "backtracer/base/deadline.h"
 #include "backtracer/report/report.h"
-#include "backtracer/symbols/answer.h"
 #include "backtracer/symbols/cache/cache_entry.h"
 #include "backtracer/symbols/elf/elf_file.h"
+#include "backtracer/symbols/results.h"
 
 struct debuginfod_use {
     bool is_allowed;
@@ -24,7 +24,7 @@ struct debuginfod_use {
 struct debug_search {
     const struct report_image *image;
     const char *directories; /* joined by ':' */
-    struct answer *answer;   /* takes the notes */
+    struct results *results; /* takes the notes */
     struct debuginfod_use debuginfod;
     const struct cache_entry *cached; /* for callers to ask before they search */
 };

@@ -13,8 +13,8 @@ static void name_from_table(struct image_lookup *lookup, struct loaded_symbols t
     if (table.count == 0)
         return;
     if (!symbol_table_match(&table, &lookup->addresses, matches))
-        answer_note(
-            &lookup->answer, NOTE_DEBUG_INFO_LIMIT,
+        results_note(
+            &lookup->results, NOTE_DEBUG_INFO_LIMIT,
             "some functions of %s go by their internal names: too many are split into pieces",
             lookup->image.path ? lookup->image.path : "an image");
     AUTO_BUFFER struct buffer name = {0};
@@ -23,9 +23,9 @@ static void name_from_table(struct image_lookup *lookup, struct loaded_symbols t
             continue;
         buffer_truncate(&name, 0);
         symbol_name_format(&name, matches[i].name, lookup->demangle);
-        answer_calls(&lookup->answer, i, &(struct source_call){.function = name.bytes}, 1);
+        results_add_calls(&lookup->results, i, &(struct source_call){.function = name.bytes}, 1);
     }
-    answer_flush(&lookup->answer);
+    results_flush(&lookup->results);
 }
 
 static struct loaded_symbols best_table_of(const struct elf_file *file)
@@ -42,14 +42,14 @@ static void open_embedded(struct image_lookup *lookup, const struct elf_file *im
         return;
     const char *problem = elf_file_open_embedded(embedded, elf_file_contents(image_file, section));
     if (problem)
-        answer_note(&lookup->answer, NOTE_DEBUG_INFO_CORRUPT,
-                    "the MiniDebugInfo of %s was not used: %s", image_file->path, problem);
+        results_note(&lookup->results, NOTE_DEBUG_INFO_CORRUPT,
+                     "the MiniDebugInfo of %s was not used: %s", image_file->path, problem);
 }
 
 static void look_up(void *argument)
 {
     struct image_lookup *lookup = argument;
-    struct debug_search search = {&lookup->image, lookup->debug_directories, &lookup->answer,
+    struct debug_search search = {&lookup->image, lookup->debug_directories, &lookup->results,
                                   lookup->debuginfod, .cached = &lookup->cached};
     AUTO_FREE struct symbol_match *matches = alloc_zeroed(lookup->addresses.count, sizeof *matches);
     CLEANUP(elf_file_close) struct elf_file image_file = {0};
@@ -61,7 +61,7 @@ static void look_up(void *argument)
     struct loaded_symbols own = best_table_of(&image_file);
     name_from_table(lookup, own.count ? own : lookup->image.loaded_symbols, matches);
 
-    cache_entry_open(&lookup->cached, lookup->cache, lookup->image.build_id, &lookup->answer);
+    cache_entry_open(&lookup->cached, lookup->cache, lookup->image.build_id, &lookup->results);
     bool has_own_dwarf = elf_file_has_dwarf(&image_file);
     if (!has_own_dwarf)
         debug_search_separate(&search, &image_file, &separate);
@@ -73,7 +73,7 @@ static void look_up(void *argument)
         open_embedded(lookup, &image_file, &embedded);
     if (!has_own_dwarf)
         name_from_table(lookup, best_table_of(debug_file->elf ? debug_file : &embedded), matches);
-    answer_progress(&lookup->answer, PROGRESS_NAMED);
+    results_progress(&lookup->results, PROGRESS_NAMED);
 
     if (lookup->wants_lines && elf_file_has_dwarf(debug_file))
         source_lookup_run(&search, debug_file, &lookup->addresses, matches, lookup->demangle);
@@ -94,10 +94,10 @@ static void look_up_until_sound(void *argument)
 
 void image_lookup_run(struct image_lookup *lookup)
 {
-    static const enum answer_progress progress_after[] = {
+    static const enum results_progress progress_after[] = {
         [GUARD_FINISHED] = PROGRESS_FINISHED,
         [GUARD_OUT_OF_MEMORY] = PROGRESS_OUT_OF_MEMORY,
         [GUARD_CRASHED] = PROGRESS_CRASHED,
     };
-    answer_progress(&lookup->answer, progress_after[guard_run(look_up_until_sound, lookup)]);
+    results_progress(&lookup->results, progress_after[guard_run(look_up_until_sound, lookup)]);
 }

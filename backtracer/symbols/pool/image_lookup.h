@@ -4,10 +4,10 @@
  */
 #pragma once
 
-#include "backtracer/symbols/answer.h"
 #include "backtracer/symbols/cache/cache_entry.h"
 #include "backtracer/symbols/elf/address_list.h"
 #include "backtracer/symbols/find/debug_search.h"
+#include "backtracer/symbols/results.h"
 
 struct image_lookup {
     struct report_image image;
@@ -18,8 +18,8 @@ struct image_lookup {
     struct cache_entry cached;
     bool demangle;
     bool wants_lines; /* only in a worker: what the DWARF takes is released by exiting */
-    struct answer answer;
+    struct results results;
 };
 
-/* Runs under a guard of its own, and ends the answer with how it went. */
+/* Runs under a guard of its own, and ends the results with how it went. */
 void image_lookup_run(struct image_lookup *lookup);

@@ -16,20 +16,20 @@ enum {
     INLINED_FRAMES_MAX = 1 << 23,
 };
 
-enum job_state {
-    JOB_QUEUED,
-    JOB_RUNNING,
-    JOB_DONE
+enum task_state {
+    TASK_QUEUED,
+    TASK_RUNNING,
+    TASK_DONE
 };
 
 /* The sites of one image. */
-struct job {
+struct task {
     struct report_image *image;
-    struct answer_recipient recipient; /* its sites are in the order of `addresses` */
+    struct results_recipient recipient; /* its sites are in the order of `addresses` */
     uint64_t *addresses;
-    enum job_state state;
+    enum task_state state;
     struct worker worker;
-    bool is_hurried;       /* this run is for names only, and the job then queues again */
+    bool is_hurried;       /* this run is for names only, and the task then queues again */
     bool needs_all_memory; /* a share was too little, so it runs again, alone */
 };
 
@@ -37,29 +37,29 @@ struct symbolizer {
     struct report *report;
     struct symbol_settings settings;
     struct deadline hurry;
-    struct job *jobs; /* by image index */
-    size_t job_count;
-    struct job **queue; /* the jobs that have sites, the most urgent first */
+    struct task *tasks; /* by image index */
+    size_t task_count;
+    struct task **queue; /* the tasks that have sites, the most urgent first */
     size_t queue_length;
     size_t running;
-    size_t slots;          /* how many may run at once; a hurried job may take one more */
+    size_t slots;          /* how many may run at once; a hurried task may take one more */
     uint64_t memory_share; /* of each */
     size_t inlined_frames_left;
     struct arena arena;
 };
 
-static struct job *job_of(const struct symbolizer *symbolizer, const struct site *site)
+static struct task *task_of(const struct symbolizer *symbolizer, const struct site *site)
 {
-    bool has_job = site->image && site->image->index < symbolizer->job_count;
-    return has_job ? &symbolizer->jobs[site->image->index] : NULL;
+    bool has_task = site->image && site->image->index < symbolizer->task_count;
+    return has_task ? &symbolizer->tasks[site->image->index] : NULL;
 }
 
 static void enqueue(struct symbolizer *symbolizer, const struct site *site)
 {
-    struct job *job = job_of(symbolizer, site);
-    if (job && !job->image) {
-        job->image = site->image;
-        symbolizer->queue[symbolizer->queue_length++] = job;
+    struct task *task = task_of(symbolizer, site);
+    if (task && !task->image) {
+        task->image = site->image;
+        symbolizer->queue[symbolizer->queue_length++] = task;
     }
 }
 
@@ -70,7 +70,7 @@ static int compare_sites(const void *a, const void *b)
     return order ? order : COMPARE(site_lookup_offset(*first), site_lookup_offset(*second));
 }
 
-/* Each job gets a run of one sorted array. */
+/* Each task gets a run of one sorted array. */
 static void distribute_sites(struct symbolizer *symbolizer)
 {
     struct report *report = symbolizer->report;
@@ -84,14 +84,14 @@ static void distribute_sites(struct symbolizer *symbolizer)
 
     uint64_t *addresses = arena_alloc(&symbolizer->arena, count * sizeof *addresses);
     for (size_t i = 0; i < count; i++) {
-        struct job *job = &symbolizer->jobs[sites[i]->image->index];
-        if (!job->addresses) {
-            job->addresses = &addresses[i];
-            job->recipient = (struct answer_recipient){
+        struct task *task = &symbolizer->tasks[sites[i]->image->index];
+        if (!task->addresses) {
+            task->addresses = &addresses[i];
+            task->recipient = (struct results_recipient){
                 .report = report, .sites = &sites[i], .image_path = sites[i]->image->path};
         }
         addresses[i] = site_lookup_offset(sites[i]);
-        job->recipient.site_count++;
+        task->recipient.site_count++;
         enqueue(symbolizer, sites[i]);
     }
 }
@@ -106,9 +106,9 @@ static void plan(struct symbolizer *symbolizer)
 {
     struct report *report = symbolizer->report;
     size_t count = report->image_count;
-    symbolizer->jobs = arena_alloc(&symbolizer->arena, count * sizeof *symbolizer->jobs);
+    symbolizer->tasks = arena_alloc(&symbolizer->arena, count * sizeof *symbolizer->tasks);
     symbolizer->queue = arena_alloc(&symbolizer->arena, count * sizeof *symbolizer->queue);
-    symbolizer->job_count = count;
+    symbolizer->task_count = count;
     for (size_t i = 0; report->thread_count && i < report->threads[0]->stack.count; i++)
         enqueue(symbolizer, report->threads[0]->stack.frames[i].site);
     distribute_sites(symbolizer);
@@ -120,116 +120,116 @@ static void plan(struct symbolizer *symbolizer)
     symbolizer->memory_share = budget == UINT64_MAX ? budget : budget / sharers;
 }
 
-static void set_state(struct symbolizer *symbolizer, struct job *job, enum job_state state)
+static void set_state(struct symbolizer *symbolizer, struct task *task, enum task_state state)
 {
-    symbolizer->running -= job->state == JOB_RUNNING;
-    symbolizer->running += state == JOB_RUNNING;
-    job->state = state;
+    symbolizer->running -= task->state == TASK_RUNNING;
+    symbolizer->running += state == TASK_RUNNING;
+    task->state = state;
 }
 
-static void give_up(struct symbolizer *symbolizer, struct job *job, enum note_code code,
+static void give_up(struct symbolizer *symbolizer, struct task *task, enum note_code code,
                     const char *why)
 {
-    worker_stop(&job->worker);
-    set_state(symbolizer, job, JOB_DONE);
+    worker_stop(&task->worker);
+    set_state(symbolizer, task, TASK_DONE);
     symbolizer->report->notes.incomplete = true;
-    notes_add_about(&symbolizer->report->notes, code, job->image->path, "%s may lack %s: %s",
-                    job->image->path ? job->image->path : "an image",
-                    job->recipient.has_names ? "lines" : "names and lines", why);
+    notes_add_about(&symbolizer->report->notes, code, task->image->path, "%s may lack %s: %s",
+                    task->image->path ? task->image->path : "an image",
+                    task->recipient.has_names ? "lines" : "names and lines", why);
 }
 
-/* Acts on how far the job's answer has got. */
-static void follow_progress(struct symbolizer *symbolizer, struct job *job)
+/* Acts on how far the task's results have got. */
+static void follow_progress(struct symbolizer *symbolizer, struct task *task)
 {
-    enum answer_progress progress = job->recipient.progress;
+    enum results_progress progress = task->recipient.progress;
     if (progress <= PROGRESS_NAMED)
         return;
 
-    bool could_have_more = job->worker.pid && !job->needs_all_memory &&
+    bool could_have_more = task->worker.pid && !task->needs_all_memory &&
                            symbolizer->memory_share < symbolizer->settings.memory_budget;
     if (progress == PROGRESS_FINISHED) {
         /* The process is reaped later, so that nobody waits for its memory to be torn down. */
-        bool wants_more = job->is_hurried && symbolizer->settings.depth == SYMBOLICATE_FULL;
-        set_state(symbolizer, job, wants_more ? JOB_QUEUED : JOB_DONE);
+        bool wants_more = task->is_hurried && symbolizer->settings.depth == SYMBOLICATE_FULL;
+        set_state(symbolizer, task, wants_more ? TASK_QUEUED : TASK_DONE);
     } else if (progress == PROGRESS_CRASHED) {
-        give_up(symbolizer, job, NOTE_SYMBOLS_CRASHED, "the reader of its symbols crashed");
+        give_up(symbolizer, task, NOTE_SYMBOLS_CRASHED, "the reader of its symbols crashed");
     } else if (could_have_more) {
-        job->needs_all_memory = true;
-        set_state(symbolizer, job, JOB_QUEUED);
+        task->needs_all_memory = true;
+        set_state(symbolizer, task, TASK_QUEUED);
     } else {
-        give_up(symbolizer, job, NOTE_SYMBOLS_MEMORY, "reading them would pass the memory limit");
+        give_up(symbolizer, task, NOTE_SYMBOLS_MEMORY, "reading them would pass the memory limit");
     }
 }
 
-static struct image_lookup lookup_for(const struct symbolizer *symbolizer, const struct job *job)
+static struct image_lookup lookup_for(const struct symbolizer *symbolizer, const struct task *task)
 {
     return (struct image_lookup){
-        .image = *job->image,
-        .addresses = {job->addresses, job->recipient.site_count},
+        .image = *task->image,
+        .addresses = {task->addresses, task->recipient.site_count},
         .debug_directories = symbolizer->settings.debug_directories,
         .debuginfod = {symbolizer->settings.debuginfod, symbolizer->hurry},
         .cache = symbolizer->settings.cache,
         .demangle = symbolizer->settings.demangle,
-        .answer.fd = -1,
+        .results.fd = -1,
     };
 }
 
 /* Symbol tables are simple enough to risk reading here. DWARF is not. */
-static void run_in_process(struct symbolizer *symbolizer, struct job *job, int error)
+static void run_in_process(struct symbolizer *symbolizer, struct task *task, int error)
 {
-    set_state(symbolizer, job, JOB_DONE);
-    struct image_lookup lookup = lookup_for(symbolizer, job);
+    set_state(symbolizer, task, TASK_DONE);
+    struct image_lookup lookup = lookup_for(symbolizer, task);
     image_lookup_run(&lookup);
-    answer_apply(&lookup.answer, &job->recipient);
-    buffer_deinit(&lookup.answer.bytes);
-    follow_progress(symbolizer, job);
-    if (job->recipient.progress == PROGRESS_FINISHED &&
+    results_apply(&lookup.results, &task->recipient);
+    buffer_deinit(&lookup.results.bytes);
+    follow_progress(symbolizer, task);
+    if (task->recipient.progress == PROGRESS_FINISHED &&
         symbolizer->settings.depth == SYMBOLICATE_FULL) {
         AUTO_FREE char *why = alloc_format("no process could be started (%s)", strerror(error));
-        give_up(symbolizer, job, NOTE_SYMBOLS_NO_WORKER, why);
+        give_up(symbolizer, task, NOTE_SYMBOLS_NO_WORKER, why);
     }
 }
 
-static void start(struct symbolizer *symbolizer, struct job *job, bool is_hurried)
+static void start(struct symbolizer *symbolizer, struct task *task, bool is_hurried)
 {
     /* What the finished ones used is free only once they are gone. */
     for (size_t i = 0; i < symbolizer->queue_length; i++) {
-        if (symbolizer->queue[i]->state != JOB_RUNNING)
+        if (symbolizer->queue[i]->state != TASK_RUNNING)
             worker_stop(&symbolizer->queue[i]->worker);
     }
-    job->is_hurried = is_hurried;
-    job->recipient.progress = PROGRESS_NONE;
-    struct image_lookup lookup = lookup_for(symbolizer, job);
+    task->is_hurried = is_hurried;
+    task->recipient.progress = PROGRESS_NONE;
+    struct image_lookup lookup = lookup_for(symbolizer, task);
     lookup.wants_lines = symbolizer->settings.depth == SYMBOLICATE_FULL && !is_hurried;
     uint64_t memory =
-        job->needs_all_memory ? symbolizer->settings.memory_budget : symbolizer->memory_share;
+        task->needs_all_memory ? symbolizer->settings.memory_budget : symbolizer->memory_share;
 
-    int error = worker_start(&job->worker, &lookup, memory);
+    int error = worker_start(&task->worker, &lookup, memory);
     if (!error)
-        set_state(symbolizer, job, JOB_RUNNING);
+        set_state(symbolizer, task, TASK_RUNNING);
     else if (symbolizer->running == 0) /* or else there may be room when one has ended */
-        run_in_process(symbolizer, job, error);
+        run_in_process(symbolizer, task, error);
 }
 
 static void start_what_fits(struct symbolizer *symbolizer)
 {
     bool hurry = deadline_passed(symbolizer->hurry);
     for (size_t i = 0; i < symbolizer->queue_length; i++) {
-        struct job *job = symbolizer->queue[i];
-        if (job->state == JOB_RUNNING && job->needs_all_memory)
+        struct task *task = symbolizer->queue[i];
+        if (task->state == TASK_RUNNING && task->needs_all_memory)
             return;
     }
     for (size_t i = 0; i < symbolizer->queue_length; i++) {
-        struct job *job = symbolizer->queue[i];
-        if (job->state != JOB_QUEUED || job->needs_all_memory)
+        struct task *task = symbolizer->queue[i];
+        if (task->state != TASK_QUEUED || task->needs_all_memory)
             continue;
         if (symbolizer->running < symbolizer->slots)
-            start(symbolizer, job, false);
-        else if (hurry && !job->recipient.has_names && symbolizer->running == symbolizer->slots)
-            start(symbolizer, job, true);
+            start(symbolizer, task, false);
+        else if (hurry && !task->recipient.has_names && symbolizer->running == symbolizer->slots)
+            start(symbolizer, task, true);
     }
     for (size_t i = 0; i < symbolizer->queue_length && symbolizer->running == 0; i++) {
-        if (symbolizer->queue[i]->state == JOB_QUEUED)
+        if (symbolizer->queue[i]->state == TASK_QUEUED)
             start(symbolizer, symbolizer->queue[i], false);
     }
 }
@@ -237,13 +237,13 @@ static void start_what_fits(struct symbolizer *symbolizer)
 static void receive(struct symbolizer *symbolizer, struct deadline until)
 {
     struct pollfd watches[WORKERS_MAX + 1];
-    struct job *watched[WORKERS_MAX + 1];
+    struct task *watched[WORKERS_MAX + 1];
     size_t count = 0;
     for (size_t i = 0; i < symbolizer->queue_length; i++) {
-        struct job *job = symbolizer->queue[i];
-        if (job->state == JOB_RUNNING) {
-            watched[count] = job;
-            watches[count++] = (struct pollfd){.fd = job->worker.answer.fd, .events = POLLIN};
+        struct task *task = symbolizer->queue[i];
+        if (task->state == TASK_RUNNING) {
+            watched[count] = task;
+            watches[count++] = (struct pollfd){.fd = task->worker.results.fd, .events = POLLIN};
         }
     }
     if (count == 0 || poll(watches, count, deadline_poll_timeout(until)) <= 0)
@@ -256,17 +256,17 @@ static void receive(struct symbolizer *symbolizer, struct deadline until)
     }
 }
 
-static void wait_for_job(struct symbolizer *symbolizer, const struct job *awaited)
+static void wait_for_task(struct symbolizer *symbolizer, const struct task *awaited)
 {
     struct deadline deadline = symbolizer->settings.deadline;
-    while (awaited->state != JOB_DONE) {
+    while (awaited->state != TASK_DONE) {
         receive(symbolizer, deadline_passed(symbolizer->hurry) ? deadline : symbolizer->hurry);
         if (!deadline_passed(deadline)) {
             start_what_fits(symbolizer);
             continue;
         }
         for (size_t i = 0; i < symbolizer->queue_length; i++) {
-            if (symbolizer->queue[i]->state != JOB_DONE)
+            if (symbolizer->queue[i]->state != TASK_DONE)
                 give_up(symbolizer, symbolizer->queue[i], NOTE_SYMBOLS_DEADLINE, "time ran out");
         }
     }
@@ -324,9 +324,9 @@ static void expand(struct stack *stack, void *argument)
 void symbolizer_wait_for(struct symbolizer *symbolizer, struct stack *stack)
 {
     for (size_t i = 0; i < stack->count; i++) {
-        const struct job *job = job_of(symbolizer, stack->frames[i].site);
-        if (job && job->image)
-            wait_for_job(symbolizer, job);
+        const struct task *task = task_of(symbolizer, stack->frames[i].site);
+        if (task && task->image)
+            wait_for_task(symbolizer, task);
     }
     expand(stack, symbolizer);
     /* The first thread goes out early, with as much as is known by then of where it started. */
@@ -337,6 +337,6 @@ void symbolizer_wait_for(struct symbolizer *symbolizer, struct stack *stack)
 void symbolizer_wait_for_all(struct symbolizer *symbolizer)
 {
     for (size_t i = 0; i < symbolizer->queue_length; i++)
-        wait_for_job(symbolizer, symbolizer->queue[i]);
+        wait_for_task(symbolizer, symbolizer->queue[i]);
     report_visit_stacks(symbolizer->report, expand, symbolizer);
 }

@@ -14,7 +14,7 @@
 /* A zeroed one has no process. */
 struct worker {
     pid_t pid;
-    struct answer answer; /* the reading end; poll its fd */
+    struct results results; /* the reading end; poll its fd */
 };
 
 /* Returns 0 or an errno. `memory` is its budget in bytes. */
@@ -23,5 +23,5 @@ int worker_start(struct worker *worker, const struct image_lookup *lookup, uint6
 /* Kills and reaps the process, if there is one. */
 void worker_stop(struct worker *worker);
 
-/* Applies what has arrived, without waiting. An answer that breaks off counts as a crash. */
-void worker_receive(struct worker *worker, struct answer_recipient *recipient);
+/* Applies what has arrived, without waiting. Results that break off count as a crash. */
+void worker_receive(struct worker *worker, struct results_recipient *recipient);

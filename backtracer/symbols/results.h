@@ -13,7 +13,7 @@
 #include "backtracer/report/report.h"
 
 /* The last three end the stream. */
-enum answer_progress {
+enum results_progress {
     PROGRESS_NONE,
     PROGRESS_NAMED, /* the symbol tables have been read */
     PROGRESS_OUT_OF_MEMORY,
@@ -22,32 +22,32 @@ enum answer_progress {
 };
 
 /* Both ends keep the bytes that they have not yet passed on. */
-struct answer {
+struct results {
     int fd; /* for the writer, -1 collects everything in `bytes` */
     struct buffer bytes;
 };
 
-void answer_calls(struct answer *answer, size_t address_index, const struct source_call *calls,
-                  size_t count);
+void results_add_calls(struct results *results, size_t address_index,
+                       const struct source_call *calls, size_t count);
 
 PRINTF_LIKE(3)
-void answer_note(struct answer *answer, enum note_code note, const char *format, ...);
+void results_note(struct results *results, enum note_code note, const char *format, ...);
 
 /* Sends what has gathered. */
-void answer_flush(struct answer *answer);
+void results_flush(struct results *results);
 
 /* Flushes too. It allocates nothing if there is an fd, so it works when memory has run out. */
-void answer_progress(struct answer *answer, enum answer_progress progress);
+void results_progress(struct results *results, enum results_progress progress);
 
 /* Where the records go. `sites` is parallel to the worker's addresses. */
-struct answer_recipient {
+struct results_recipient {
     struct report *report;
     struct site **sites;
     size_t site_count;
-    enum answer_progress progress; /* the latest */
+    enum results_progress progress; /* the latest */
     const char *image_path;
     bool has_names; /* it has been PROGRESS_NAMED */
 };
 
-/* Moves the whole records of `answer` into the report. A malformed one counts as a crash. */
-void answer_apply(struct answer *answer, struct answer_recipient *recipient);
+/* Moves the whole records of `results` into the report. A malformed one counts as a crash. */
+void results_apply(struct results *results, struct results_recipient *recipient);

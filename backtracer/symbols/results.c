@@ -1,4 +1,4 @@
-#include "backtracer/symbols/answer.h"
+#include "backtracer/symbols/results.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -15,7 +15,7 @@ enum {
 enum record_type {
     RECORD_CALLS,   /* of an address; for each call: line, column, function, file */
     RECORD_NOTE,    /* of an enum note_code; its text */
-    RECORD_PROGRESS /* of an enum answer_progress; empty */
+    RECORD_PROGRESS /* of an enum results_progress; empty */
 };
 
 struct record_header {
@@ -35,22 +35,22 @@ static void send_all(int fd, const char *bytes, size_t size)
     }
 }
 
-void answer_flush(struct answer *answer)
+void results_flush(struct results *results)
 {
-    if (answer->fd < 0)
+    if (results->fd < 0)
         return;
-    send_all(answer->fd, answer->bytes.bytes, answer->bytes.length);
-    buffer_truncate(&answer->bytes, 0);
+    send_all(results->fd, results->bytes.bytes, results->bytes.length);
+    buffer_truncate(&results->bytes, 0);
 }
 
 /* One append, so that a failed allocation never leaves half a record. */
-static void add_record(struct answer *answer, struct buffer *record)
+static void add_record(struct results *results, struct buffer *record)
 {
     uint32_t size = record->length - sizeof(struct record_header);
     memcpy(record->bytes + offsetof(struct record_header, size), &size, sizeof size);
-    buffer_append(&answer->bytes, record->bytes, record->length);
-    if (answer->bytes.length >= FLUSH_SIZE)
-        answer_flush(answer);
+    buffer_append(&results->bytes, record->bytes, record->length);
+    if (results->bytes.length >= FLUSH_SIZE)
+        results_flush(results);
 }
 
 static void add_string(struct buffer *record, const char *text)
@@ -59,8 +59,8 @@ static void add_string(struct buffer *record, const char *text)
     buffer_append(record, "", 1);
 }
 
-void answer_calls(struct answer *answer, size_t address_index, const struct source_call *calls,
-                  size_t count)
+void results_add_calls(struct results *results, size_t address_index,
+                       const struct source_call *calls, size_t count)
 {
     AUTO_BUFFER struct buffer record = {0};
     struct record_header header = {RECORD_CALLS, address_index};
@@ -71,10 +71,10 @@ void answer_calls(struct answer *answer, size_t address_index, const struct sour
         add_string(&record, calls[i].function);
         add_string(&record, calls[i].file);
     }
-    add_record(answer, &record);
+    add_record(results, &record);
 }
 
-void answer_note(struct answer *answer, enum note_code note, const char *format, ...)
+void results_note(struct results *results, enum note_code note, const char *format, ...)
 {
     char text[2 * PATH_MAX];
     va_list arguments;
@@ -86,17 +86,17 @@ void answer_note(struct answer *answer, enum note_code note, const char *format,
     struct record_header header = {RECORD_NOTE, note};
     buffer_append(&record, &header, sizeof header);
     add_string(&record, text);
-    add_record(answer, &record);
+    add_record(results, &record);
 }
 
-void answer_progress(struct answer *answer, enum answer_progress progress)
+void results_progress(struct results *results, enum results_progress progress)
 {
     struct record_header header = {RECORD_PROGRESS, progress};
-    answer_flush(answer);
-    if (answer->fd < 0)
-        buffer_append(&answer->bytes, &header, sizeof header);
+    results_flush(results);
+    if (results->fd < 0)
+        buffer_append(&results->bytes, &header, sizeof header);
     else
-        send_all(answer->fd, (const char *)&header, sizeof header);
+        send_all(results->fd, (const char *)&header, sizeof header);
 }
 
 static struct source_call read_call(struct reader *payload)
@@ -129,7 +129,7 @@ static bool apply_calls(struct arena *arena, struct site *site, struct reader pa
     return true;
 }
 
-static bool apply_record(struct answer_recipient *recipient, const struct record_header *header,
+static bool apply_record(struct results_recipient *recipient, const struct record_header *header,
                          struct reader payload)
 {
     uint32_t subject = header->subject;
@@ -148,10 +148,10 @@ static bool apply_record(struct answer_recipient *recipient, const struct record
     return false;
 }
 
-void answer_apply(struct answer *answer, struct answer_recipient *recipient)
+void results_apply(struct results *results, struct results_recipient *recipient)
 {
     struct record_header header;
-    struct reader rest = reader_over(answer->bytes.bytes, answer->bytes.length);
+    struct reader rest = reader_over(results->bytes.bytes, results->bytes.length);
     while (rest.left >= sizeof header) {
         memcpy(&header, rest.at, sizeof header);
         if (header.size <= RECORD_SIZE_MAX && header.size > rest.left - sizeof header)
@@ -164,6 +164,6 @@ void answer_apply(struct answer *answer, struct answer_recipient *recipient)
         }
     }
     if (rest.left)
-        memmove(answer->bytes.bytes, rest.at, rest.left);
-    buffer_truncate(&answer->bytes, rest.left);
+        memmove(results->bytes.bytes, rest.at, rest.left);
+    buffer_truncate(&results->bytes, rest.left);
 }

@@ -12,10 +12,10 @@
 #include <stdint.h>
 
 /* Until this is called, and with UINT64_MAX, there is no limit. */
-void memory_budget_set(uint64_t bytes);
+void worker_memory_limit(uint64_t bytes);
 
 /* Zeroed address space that costs nothing until it is written. It is never released. */
-void *memory_budget_reserve(size_t size);
+void *worker_memory_reserve(size_t size);
 
 /* Call before writing to `size` more bytes of reserved space. */
-void memory_budget_spend(uint64_t size);
+void worker_memory_spend(uint64_t size);

@@ -1,4 +1,4 @@
-#include "backtracer/symbols/bytes/memory_budget.h"
+#include "backtracer/symbols/bytes/worker_memory.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -44,7 +44,7 @@ static void limit_heap(void)
     setrlimit(RLIMIT_DATA, &limit);
 }
 
-void memory_budget_set(uint64_t bytes)
+void worker_memory_limit(uint64_t bytes)
 {
     budget.limited = bytes <= INT64_MAX;
     if (!budget.limited)
@@ -55,7 +55,7 @@ void memory_budget_set(uint64_t bytes)
     limit_heap();
 }
 
-void *memory_budget_reserve(size_t size)
+void *worker_memory_reserve(size_t size)
 {
     budget.exempt += size;
     limit_heap();
@@ -68,7 +68,7 @@ void *memory_budget_reserve(size_t size)
     return space;
 }
 
-void memory_budget_spend(uint64_t size)
+void worker_memory_spend(uint64_t size)
 {
     if (!budget.limited)
         return;

@@ -1,5 +1,5 @@
-/* The input is a worker's answer, which arrives in two pieces. */
-#include "backtracer/symbols/answer.h"
+/* The input is a worker's results, which arrive in two pieces. */
+#include "backtracer/symbols/results.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -7,13 +7,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     CLEANUP(report_deinit) struct report report = {0};
     struct site *sites[] = {report_add_site(&report, 1, SITE_PC),
                             report_add_site(&report, 2, SITE_RETURN)};
-    struct answer_recipient recipient = {&report, sites, COUNT_OF(sites)};
-    struct answer answer = {.fd = -1};
-    buffer_append(&answer.bytes, data, size / 2);
-    answer_apply(&answer, &recipient);
-    buffer_append(&answer.bytes, data + size / 2, size - size / 2);
-    answer_apply(&answer, &recipient);
-    buffer_deinit(&answer.bytes);
+    struct results_recipient recipient = {&report, sites, COUNT_OF(sites)};
+    struct results results = {.fd = -1};
+    buffer_append(&results.bytes, data, size / 2);
+    results_apply(&results, &recipient);
+    buffer_append(&results.bytes, data + size / 2, size - size / 2);
+    results_apply(&results, &recipient);
+    buffer_deinit(&results.bytes);
 
     REQUIRE(recipient.progress <= PROGRESS_FINISHED);
     for (size_t i = 0; i < COUNT_OF(sites); i++) {
