@@ -19,7 +19,8 @@ enum {
     ADDRESSES = 1 << EVENT_ADDRESSES,
     JOURNAL = 1 << EVENT_JOURNAL,
     STOPPED = CRASH | STALL | HEAP | 1 << EVENT_DUMP,
-    ANY = STOPPED | ADDRESSES | JOURNAL,
+    TARGET = STOPPED | ADDRESSES | JOURNAL,
+    STORED = 2 << EVENT_UNKNOWN, /* a report that was read back, and has no target */
 };
 
 enum need {
@@ -62,6 +63,17 @@ static void analyse_heap(struct pipeline *pipeline)
     heap_inspection_analyse(&pipeline->heap);
 }
 
+static void remember_stored(struct pipeline *pipeline)
+{
+    pipeline->memory = memory_budget_for(pipeline->options.max_memory);
+    pipeline->revision = revision_begin(&pipeline->report);
+}
+
+static void revise_stored(struct pipeline *pipeline)
+{
+    revision_finish(&pipeline->revision, &pipeline->report);
+}
+
 /* A pass has one of the three functions, by how much it must see, or only waits for its needs. */
 static const struct pass {
     const char *activity;
@@ -72,10 +84,10 @@ static const struct pass {
     void (*run)(struct pipeline *pipeline);
     unsigned vital_to; /* the events whose report is nothing without it */
 } passes[] = {
-    {"reading the memory limit", ANY, .run = set_budgets},
+    {"reading the memory limit", TARGET, .run = set_budgets},
     {"reading the threads", STOPPED, PROCESS, snapshot_list_stopped},
-    {"reading the memory map", ANY, PROCESS, snapshot_open},
-    {"describing the process", ANY, PROCESS, .inspect = inspect_event},
+    {"reading the memory map", TARGET, PROCESS, snapshot_open},
+    {"describing the process", TARGET, PROCESS, .inspect = inspect_event},
     {"looking for an earlier signal", CRASH, MEMORY, snapshot_find_first_signal},
     {"examining the signal", CRASH, PROCESS, .inspect = inspect_signal},
     {"finding the threads that did not stop", STOPPED, PROCESS, snapshot_list_sleepers},
@@ -83,7 +95,8 @@ static const struct pass {
     {"reading the annotations", STOPPED | JOURNAL, PROCESS, .inspect = inspect_annotations},
     {"unwinding the stacks", STOPPED, MEMORY, snapshot_unwind},
     {"listing the threads", STOPPED, PROCESS, .inspect = inspect_threads},
-    {"reading the addresses", ADDRESSES, MEMORY, .inspect = inspect_addresses, .vital_to = ANY},
+    {"reading the addresses", ADDRESSES, MEMORY, .inspect = inspect_addresses,
+     .vital_to = ADDRESSES},
     {"reading the journals", STOPPED | JOURNAL, MEMORY, .inspect = inspect_journals,
      .vital_to = JOURNAL},
     {"listing the images", STOPPED, MEMORY, .inspect = inspect_images},
@@ -98,7 +111,9 @@ static const struct pass {
     {.events = CRASH, ALL_NAMES},
     {"reading the heap", CRASH | HEAP, MEMORY, .run = read_heap},
     {"analysing the heap", CRASH | HEAP, .run = analyse_heap, .vital_to = HEAP},
-    {.events = ANY, ALL_NAMES},
+    {"reading the notes", STORED, .run = remember_stored},
+    {.events = TARGET | STORED, ALL_NAMES},
+    {"bringing the report up to date", STORED, .run = revise_stored},
 };
 
 struct step {
@@ -124,9 +139,11 @@ static void get_names(void *argument)
     const struct pass *pass = ((struct step *)argument)->pass;
     if ((pipeline->met & NAMES_BEGUN) == 0) {
         pipeline->met |= NAMES_BEGUN;
-        snapshot_shrink(&pipeline->snapshot); /* or each worker would inherit its caches */
+        if (pipeline->target)
+            snapshot_shrink(&pipeline->snapshot); /* or each worker would inherit its caches */
         struct symbol_settings settings = symbol_settings_for(
-            &pipeline->options, deadline_share(pipeline->deadline, SYMBOLS_PERCENT));
+            &pipeline->options,
+            deadline_share(pipeline->deadline, pipeline->target ? SYMBOLS_PERCENT : 100));
         settings.memory_budget =
             memory_budget_left(pipeline->memory, pipeline->snapshot.rendered_size);
         pipeline->symbolizer = symbolizer_create(&pipeline->report, &settings);
@@ -150,13 +167,13 @@ static bool attempt(struct pipeline *pipeline, const struct pass *pass)
 
 const char *pipeline_run(struct pipeline *pipeline)
 {
-    unsigned event = 1U << pipeline->target->event.kind;
+    unsigned event = pipeline->target ? 1U << pipeline->target->event.kind : STORED;
     const struct pass *last_with_process = NULL;
     for (const struct pass *pass = passes; pass < passes + COUNT_OF(passes); pass++) {
         if ((pass->events & event) && (pass->needs & PROCESS))
             last_with_process = pass;
     }
-    if (!last_with_process)
+    if (!(event & (TARGET | STORED)))
         return "this release does not know that kind of report";
 
     pipeline->snapshot.deadline = deadline_share(pipeline->deadline, SNAPSHOT_PERCENT);
@@ -182,7 +199,7 @@ void pipeline_init(struct pipeline *pipeline, struct target *target)
         .heap.heap.inspection = &pipeline->inspection,
     };
     options_init(&pipeline->options);
-    if (target->event.kind != EVENT_CRASH)
+    if (target && target->event.kind != EVENT_CRASH)
         pipeline->report.kind = target->event.kind == EVENT_STALL ? REPORT_STALL : REPORT_DUMP;
 }
 
@@ -194,6 +211,14 @@ void pipeline_ask(struct pipeline *pipeline, const struct dump_request *request,
     pipeline->heap.listener = listener;
     pipeline->heap.holders_of = request->holders_of;
     pipeline->heap.may_try_again = !request->is_last_try;
+}
+
+void pipeline_add_symbols(struct pipeline *pipeline, const struct options *options)
+{
+    pipeline->options = *options;
+    pipeline->deadline = deadline_after(monotonic_ns(), options->deadline_ms);
+    if (options->symbolicate != SYMBOLICATE_OFF)
+        pipeline_run(pipeline);
 }
 
 void pipeline_deinit(struct pipeline *pipeline)

@@ -6,6 +6,7 @@
 
 #include "backtracer/base/memory_budget.h"
 #include "backtracer/inspect/heap/passes.h"
+#include "backtracer/report/revision.h"
 #include "backtracer/target/request/request.h"
 
 struct pipeline {
@@ -24,11 +25,13 @@ struct pipeline {
     struct inspection inspection;
     struct heap_inspection heap;
     struct report report;
+    struct revision revision;
     struct symbolizer *symbolizer;
     unsigned met; /* the needs that have been seen to */
 };
 
-/* With default options. It must not move afterwards. */
+/* With default options. `target` is NULL for a report that will be read back. It must not move
+ * afterwards. */
 void pipeline_init(struct pipeline *pipeline, struct target *target);
 void pipeline_deinit(struct pipeline *pipeline);
 
@@ -38,3 +41,6 @@ void pipeline_ask(struct pipeline *pipeline, const struct dump_request *request,
 
 /* Fills in `report`. Returns NULL, or why there is none. */
 const char *pipeline_run(struct pipeline *pipeline);
+
+/* The run for a report that was read back: frames that lack names gain them, by build ID. */
+void pipeline_add_symbols(struct pipeline *pipeline, const struct options *options);

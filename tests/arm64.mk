@@ -36,7 +36,7 @@ $(ARM64_MACHINES:%=test-arm64-%): test-arm64-%: $(ARM64)/emulator-% $(ARM64)/roo
 		/usr/bin/python3 -m pytest $(ARM64_TESTS) -n auto --build=$(call arm64_build,$*) $(PYTEST_ARGS)
 
 # qemu looks for every path here first. The empty folder hides a thread of its own, which never stops.
-$(ARM64)/root.unpacked:
+$(ARM64)/root.unpacked: packaging/libraries/table
 	tests/unpack-packages arm64 $(basename $@) $(LIBRARY_PACKAGES) libstdc++6
 	mkdir -p $(basename $@)/proc/self/task
 	@touch $@

@@ -18,13 +18,14 @@ static const char *selector_for(struct flags *flags, pid_t pid)
     return given;
 }
 
-static const char *show(struct inquiry *inquiry, struct report *report, struct pipeline *traced)
+static const char *show(struct inquiry *inquiry, struct pipeline *pipeline)
 {
-    if (traced && !report->thread_count)
+    const struct report *report = &pipeline->report;
+    if (pipeline->target && !report->thread_count)
         return *inquiry->request.thread ? "it has no such thread"
                                         : "it ended while it was being read";
-    if (!traced)
-        display_add_symbols(report, &inquiry->needs);
+    if (!pipeline->target)
+        pipeline_add_symbols(pipeline, &inquiry->needs);
     display_report(report, &inquiry->needs, false);
     return NULL;
 }

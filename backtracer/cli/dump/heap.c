@@ -124,8 +124,9 @@ static void take_text(void *asked, const struct buffer *text)
     display_write(text->bytes, text->length);
 }
 
-static const char *show(struct inquiry *inquiry, struct report *report, struct pipeline *traced)
+static const char *show(struct inquiry *inquiry, struct pipeline *pipeline)
 {
+    const struct report *report = &pipeline->report;
     struct heap_inquiry *asked = (struct heap_inquiry *)inquiry;
     if (!report->heap_summary)
         return "says nothing of the heap";
@@ -134,7 +135,7 @@ static const char *show(struct inquiry *inquiry, struct report *report, struct p
                                 asked->format == AS_JSON ? -1 : STDOUT_FILENO);
     AUTO_BUFFER struct buffer rendered = {0};
     if (asked->format == AS_JSON) {
-        heap_inspection_add_graph(&traced->heap, &view, &rendered);
+        heap_inspection_add_graph(&pipeline->heap, &view, &rendered);
         json_render(&view, &rendered);
     } else {
         (asked->format == AS_DOT ? dot_render : text_render_heap)(&view, &rendered);

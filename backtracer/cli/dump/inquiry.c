@@ -53,10 +53,11 @@ static const char *collect(void *argument, const char *bytes, size_t size)
 static void show_answer(struct inquiry *inquiry, struct buffer *problem)
 {
     AUTO_JSON struct json *tree = NULL;
-    CLEANUP(report_deinit) struct report report = {0};
+    CLEANUP(pipeline_deinit) struct pipeline pipeline;
+    pipeline_init(&pipeline, NULL);
     const char *damage = json_parse(buffer_text(&inquiry->collected), &tree);
-    if (damage || (damage = report_read(&report, tree)) ||
-        (damage = inquiry->show(inquiry, &report, NULL)))
+    if (damage || (damage = report_read(&pipeline.report, tree)) ||
+        (damage = inquiry->show(inquiry, &pipeline)))
         buffer_format(problem, "its answer %s", damage);
 }
 

@@ -12,9 +12,9 @@ struct inquiry {
     struct options needs; /* resolved. `sanitize` is set too if a traced process asks for it */
     struct dump_request request; /* its options are made from `needs` */
 
-    /* Gets the report, with the pipeline that made it if that ran here. Returns NULL or a problem.
+    /* Gets the report, in a pipeline that has no target if it is the hook's. Returns any problem.
      */
-    const char *(*show)(struct inquiry *inquiry, struct report *report, struct pipeline *traced);
+    const char *(*show)(struct inquiry *inquiry, struct pipeline *pipeline);
     /* Their argument is the inquiry. With `receive`, a hook's answer goes there and not to `show`.
      */
     struct answer_listener answer;

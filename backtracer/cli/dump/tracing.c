@@ -78,7 +78,7 @@ bool tracing_report(struct inquiry *inquiry, struct ptrace_target *traced, struc
         notes_attempt(&report->notes, "reading the environment", adopt_user, &traced->target);
     inquiry->needs.sanitize |= pipeline.options.sanitize;
     report->elapsed_ms = (monotonic_ns() - traced->target.event.monotonic_ns) / NS_PER_MS;
-    if (failure || (failure = inquiry->show(inquiry, report, &pipeline)))
+    if (failure || (failure = inquiry->show(inquiry, &pipeline)))
         buffer_add(problem, failure);
     return true;
 }

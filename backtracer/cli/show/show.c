@@ -6,6 +6,7 @@
 #include "backtracer/cli/flags.h"
 #include "backtracer/cli/show/stored_names.h"
 #include "backtracer/input/log_search.h"
+#include "backtracer/pipeline.h"
 #include "backtracer/report/json/report_json.h"
 #include "backtracer/report/symbol_notes.h"
 
@@ -27,18 +28,20 @@ static void on_damaged(void *argument, size_t line, const char *problem)
 static void on_found(void *argument, size_t line, struct json *tree)
 {
     struct showing *showing = argument;
-    CLEANUP(report_deinit) struct report report = {0};
-    const char *problem = report_read(&report, tree);
+    CLEANUP(pipeline_deinit) struct pipeline pipeline;
+    pipeline_init(&pipeline, NULL);
+    struct report *report = &pipeline.report;
+    const char *problem = report_read(report, tree);
     if (problem) {
         on_damaged(showing, line, problem);
         return;
     }
     if (showing->options->demangle && showing->options->format != FORMAT_JSON)
-        stored_names_demangle(&report);
-    display_add_symbols(&report, showing->options);
+        stored_names_demangle(report);
+    pipeline_add_symbols(&pipeline, showing->options);
     if (showing->options->symbolicate != SYMBOLICATE_OFF)
-        symbol_notes_list_missing(&report, showing->options->debug_dir);
-    display_report(&report, showing->options, showing->reports++ > 0);
+        symbol_notes_list_missing(report, showing->options->debug_dir);
+    display_report(report, showing->options, showing->reports++ > 0);
 }
 
 static bool show_file(const char *path, struct showing *showing)
