@@ -1,6 +1,5 @@
 #include "backtracer/pipeline.h"
 
-#include "backtracer/inspect/cause/diagnosis.h"
 #include "backtracer/report/fingerprint.h"
 #include "backtracer/symbols/pool/symbolizer.h"
 #include "protocol/option_parser.h"
@@ -104,7 +103,7 @@ static const struct pass {
     /* A live process is let go before any names are sought. A dead one may as well wait. */
     {.events = CRASH, NAMES_BEGUN},
     {"describing the registers", STOPPED, MEMORY, .inspect = inspect_registers},
-    {"finding the cause", CRASH, PROCESS | FIRST_NAMES, .inspect = diagnosis_run},
+    {"finding the cause", CRASH, PROCESS | FIRST_NAMES, .inspect = inspect_cause},
     {"computing the fingerprint", CRASH | STALL, FIRST_NAMES, .run = compute_fingerprint},
     {"writing the report", CRASH, FIRST_NAMES, .run = offer_opening},
     /* The heap needs the memory that the workers have. */
@@ -196,7 +195,7 @@ void pipeline_init(struct pipeline *pipeline, struct target *target)
         .deadline = DEADLINE_NEVER,
         .snapshot = {&pipeline->report.notes, &pipeline->needs, .process.target = target},
         .inspection = {snapshot, &snapshot->process, &pipeline->needs, &pipeline->report},
-        .heap.heap.inspection = &pipeline->inspection,
+        .heap.inspection = &pipeline->inspection,
     };
     options_init(&pipeline->options);
     if (target && target->event.kind != EVENT_CRASH)
@@ -224,7 +223,7 @@ void pipeline_add_symbols(struct pipeline *pipeline, const struct options *optio
 void pipeline_deinit(struct pipeline *pipeline)
 {
     symbolizer_destroy(pipeline->symbolizer);
-    heap_deinit(&pipeline->heap.heap);
+    heap_deinit(&pipeline->heap);
     address_table_deinit(&pipeline->inspection.reported_images);
     snapshot_deinit(&pipeline->snapshot);
     report_deinit(&pipeline->report);

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "backtracer/base/memory_budget.h"
-#include "backtracer/inspect/heap/passes.h"
+#include "backtracer/inspect/heap/heap.h"
 #include "backtracer/report/revision.h"
 #include "backtracer/target/request/request.h"
 
@@ -23,7 +23,7 @@ struct pipeline {
     struct memory_budget memory;
     struct snapshot snapshot;
     struct inspection inspection;
-    struct heap_inspection heap;
+    struct heap heap;
     struct report report;
     struct revision revision;
     struct symbolizer *symbolizer;

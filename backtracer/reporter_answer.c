@@ -73,8 +73,8 @@ bool reporter_answer(struct reporter *reporter)
         return answer_send(hook, ANSWER_AGAIN, "");
     if (!problem && !request.is_about_heap && !pipeline->report.thread_count)
         problem = "it has no such thread";
-    if (request.wants_graph)
-        heap_inspection_add_graph(&pipeline->heap, &delivery->view, &delivery->rendered);
+    delivery->view.write_heap_graph = request.wants_graph ? graph_json_write : NULL;
+    delivery->view.heap = &pipeline->heap;
     if (!problem &&
         !notes_attempt(&pipeline->report.notes, "rendering the report", render, delivery))
         problem = guard_last_failure() == GUARD_OUT_OF_MEMORY

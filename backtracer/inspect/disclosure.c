@@ -3,7 +3,6 @@
 #include <signal.h>
 
 #include "backtracer/arch/arch.h"
-#include "backtracer/inspect/poison.h"
 
 enum {
     SMALL_MAX = 0xffff,
@@ -13,7 +12,68 @@ enum {
     NEAR_MAX = 64 << 20,
     POINTER_BYTES = 6,
     FOUR_CHARACTERS_MIN = 0x20202020,
+    POISON_OFFSET_MAX = 4096,
 };
+
+#define FILL(byte) (UINT64_C(0x0101010101010101) * (byte))
+
+/* What allocators, compilers and programmers put where no valid value is. */
+static const struct {
+    uint64_t word;
+    const char *name;
+} poisons[] = {
+    {0xdeadbeefdeadbeef, "the deadbeef marker"},
+    {0xdeadbeedbeadbeef, "V8's pattern for dead memory"},
+    {0x1baddead0baddeaf, "V8's pattern for a dead handle"},
+    {0xdeaddeaddeaddead, "Go's pattern for a dead stack slot"},
+    {FILL(0xa5), "jemalloc's pattern for uninitialised memory"},
+    {FILL(0x5a), "jemalloc's pattern for freed memory"},
+    {FILL(0xe4), "mozjemalloc's pattern for uninitialised memory"},
+    {FILL(0xe5), "mozjemalloc's pattern for freed memory"},
+    {FILL(0xd0), "mimalloc's pattern for uninitialised memory"},
+    {FILL(0xdf), "mimalloc's pattern for freed memory"},
+    {FILL(0xde), "mimalloc's pattern for padding"},
+    {FILL(0xbe), "ASan's pattern for uninitialised memory"},
+    {FILL(0x55), "ASan's pattern for freed memory"},
+    {FILL(0xcd), "CPython's pattern for uninitialised memory, or tcmalloc's for freed"},
+    {FILL(0xdd), "CPython's pattern for freed memory"},
+    {FILL(0xfd), "CPython's pattern for the bytes around a block"},
+    {FILL(0xab), "tcmalloc's or Perl's pattern for uninitialised memory"},
+    {FILL(0xef), "Perl's pattern for freed memory"},
+    {FILL(0x7f), "PostgreSQL's pattern for freed memory"},
+    {FILL(0xfe), "GCC's pattern for an uninitialised variable"},
+    {FILL(0xaa), "Clang's pattern for an uninitialised variable"},
+};
+
+/* A whole word, an address that arm64 has stripped of its top byte, and an int. */
+static const unsigned widths[] = {64, 56, 32};
+
+static bool is_beside(uint64_t value, uint64_t word, uint64_t reach)
+{
+    return value - word <= reach || word - value <= reach;
+}
+
+static bool matches(uint64_t value, uint64_t word, unsigned width)
+{
+    uint64_t mask = UINT64_MAX >> (64 - width);
+    bool is_negative = word >> (width - 1) & 1;
+    /* 0x5a5a5a5a is "ZZZZ", and an offset would turn half of that into any other letters. */
+    uint64_t reach = width == 32 && !is_negative ? 0 : POISON_OFFSET_MAX;
+    return is_beside(value, word & mask, reach) ||
+           (is_negative && is_beside(value, word | ~mask, reach));
+}
+
+/* The name of the pattern that `value` is, or is a field's offset away from. Or NULL. */
+static const char *poison_name(uint64_t value)
+{
+    for (size_t i = 0; i < COUNT_OF(poisons); i++) {
+        for (size_t j = 0; j < COUNT_OF(widths); j++) {
+            if (matches(value, poisons[i].word, widths[j]))
+                return poisons[i].name;
+        }
+    }
+    return NULL;
+}
 
 /* How a number lies to the closest memory that the process is known to have. */
 struct proximity {
@@ -28,10 +88,7 @@ static unsigned byte_at(uint64_t value, unsigned index)
 
 static unsigned significant_bytes(uint64_t value)
 {
-    unsigned count = 0;
-    while (count < sizeof value && value >> 8 * count)
-        count++;
-    return count;
+    return value ? sizeof value - (unsigned)__builtin_clzll(value) / 8 : 0;
 }
 
 /* How many printable characters it starts with, as it would lie in memory. */

@@ -50,21 +50,6 @@ static const char *code_name(const struct signal_info *signal)
     return NULL;
 }
 
-static struct report_signal reported(const struct signal_info *signal)
-{
-    return (struct report_signal){
-        .number = signal->number,
-        .name = signal_name(signal->number),
-        .code = code_name(signal),
-        .has_address = signal_has_address(signal->number, signal->code),
-        .address = signal->address,
-        .access = arch.access_of(signal),
-        .has_sender = signal_has_sender(signal->code),
-        .sender_pid = signal->sender_pid,
-        .sender_uid = signal->sender_uid,
-    };
-}
-
 static void note_handler(struct inspection *inspection, const struct signal_info *first)
 {
     struct notes *notes = &inspection->report->notes;
@@ -85,12 +70,23 @@ static void note_handler(struct inspection *inspection, const struct signal_info
 void inspect_signal(struct inspection *inspection)
 {
     const struct snapshot *snapshot = inspection->snapshot;
+    const struct signal_info *raw = &snapshot->signal;
     struct report_signal *signal = &inspection->report->signal;
-    *signal = reported(&snapshot->signal);
+    *signal = (struct report_signal){
+        .number = raw->number,
+        .name = signal_name(raw->number),
+        .code = code_name(raw),
+        .has_address = signal_has_address(raw->number, raw->code),
+        .address = raw->address,
+        .access = arch.access_of(raw),
+        .has_sender = signal_has_sender(raw->code),
+        .sender_pid = raw->sender_pid,
+        .sender_uid = raw->sender_uid,
+    };
     if (snapshot->handled.signal.number)
         note_handler(inspection, &snapshot->handled.signal);
     if (signal->has_address)
-        signal->verdict = disclosure_of_signal(inspection, &snapshot->signal);
+        signal->verdict = disclosure_of_signal(inspection, raw);
     /* A sender such as kill(1) is often gone by now. */
     if (signal->has_sender && signal->sender_pid > 0)
         signal->sender_name = procfs_name_of_process(

@@ -34,3 +34,9 @@ void inspect_waits(struct inspection *inspection);
 
 /* Adds the registers that may be shown, and what those point to. */
 void inspect_registers(struct inspection *inspection);
+
+/* Sets the cause. The crashed thread should have its names by now. */
+void inspect_cause(struct inspection *inspection);
+
+/* For the passes: adds the next frame of a stack that the process captured itself. */
+void sites_push_captured(struct inspection *inspection, struct stack *stack, uint64_t address);

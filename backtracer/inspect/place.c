@@ -4,8 +4,8 @@
 
 #include "backtracer/base/units.h"
 
-/* libc puts a thread's control block at the top of its stack, and a guard below. */
-int32_t place_stack_owner(const struct inspection *inspection, const struct mapping *mapping)
+/* Or 0. libc puts a thread's control block at the top of its stack, and a guard below. */
+static int32_t stack_owner(const struct inspection *inspection, const struct mapping *mapping)
 {
     int32_t pid = inspection->report->pid;
     if (strcmp(mapping->path, "[stack]") == 0)
@@ -27,16 +27,16 @@ int32_t place_stack_owner(const struct inspection *inspection, const struct mapp
     return owner;
 }
 
-const char *place_of_mapping(struct inspection *inspection, const struct mapping *mapping)
+struct place place_of_mapping(struct inspection *inspection, const struct mapping *mapping)
 {
     struct arena *arena = &inspection->report->arena;
-    int32_t owner = place_stack_owner(inspection, mapping);
+    int32_t owner = stack_owner(inspection, mapping);
     if (owner)
-        return arena_format(arena, "the stack of thread %d", owner);
+        return (struct place){"the ", arena_format(arena, "stack of thread %d", owner)};
     if (strcmp(mapping->path, "[heap]") == 0)
-        return "the heap";
+        return (struct place){"the ", "heap"};
     if (*mapping->path)
-        return arena_string(arena, mapping->path);
-    return arena_format(arena, "an anonymous mapping of %s",
-                        size_text(mapping->end - mapping->start).text);
+        return (struct place){"", arena_string(arena, mapping->path)};
+    struct size_text size = size_text(mapping->end - mapping->start);
+    return (struct place){"an ", arena_format(arena, "anonymous mapping of %s", size.text)};
 }

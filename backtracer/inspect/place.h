@@ -3,8 +3,9 @@
 
 #include "backtracer/inspect/inspection.h"
 
-/* The thread whose stack `mapping` is, or 0. */
-int32_t place_stack_owner(const struct inspection *inspection, const struct mapping *mapping);
+struct place {
+    const char *article; /* to put before the name in a sentence: "the ", "an " or "" */
+    const char *name;    /* "stack of thread 7", "heap", a path or "anonymous mapping of 8 KiB" */
+};
 
-/* Such as "the stack of thread 7", "the heap", a path or "an anonymous mapping of 8 KiB". */
-const char *place_of_mapping(struct inspection *inspection, const struct mapping *mapping);
+struct place place_of_mapping(struct inspection *inspection, const struct mapping *mapping);

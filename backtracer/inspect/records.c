@@ -1,7 +1,7 @@
 /* Puts the program's annotations and task journals into the report. */
 #include <string.h>
 
-#include "backtracer/inspect/sites.h"
+#include "backtracer/inspect/inspection.h"
 #include "backtracer/target/records.h"
 
 static void add_annotation(void *argument, const char *key, const char *value)
@@ -30,8 +30,9 @@ static void add_journal(struct inspection *inspection, uint64_t address)
     struct journal read;
     if (!journal_read(inspection->process->target, address, &read, &report->arena, &report->notes))
         return;
-    struct report_journal *journal = report_add_journal(report, read.name, read.entry_count);
-    journal->omitted = read.omitted;
+    struct report_entry *entries = arena_alloc(&report->arena, read.entry_count * sizeof *entries);
+    struct report_journal *journal = &report->journals[report->journal_count++];
+    *journal = (struct report_journal){read.name, entries, .omitted = read.omitted};
     for (size_t i = 0; i < read.entry_count; i++) {
         const struct journal_entry *mark = &read.entries[i];
         struct report_entry *entry = &journal->entries[journal->entry_count++];
@@ -46,6 +47,7 @@ void inspect_journals(struct inspection *inspection)
 {
     struct target *target = inspection->process->target;
     struct report *report = inspection->report;
+    report->journals = arena_alloc(&report->arena, JOURNALS_MAX * sizeof *report->journals);
     if (target->event.kind == EVENT_JOURNAL) {
         add_journal(inspection, target->event.subject.address);
         return;

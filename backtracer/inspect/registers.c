@@ -28,24 +28,18 @@ static const char *read_memory(struct inspection *inspection, uint64_t address)
 static const char *describe_mapping(struct inspection *inspection, const struct mapping *mapping,
                                     struct address_table *known)
 {
-    const char *place = address_table_get(known, mapping->start);
-    if (place)
-        return place;
-    place = place_of_mapping(inspection, mapping);
-    /* In a list, the article is noise. */
-    if (strncmp(place, "the ", 4) == 0 || strncmp(place, "an ", 3) == 0)
-        place = strchr(place, ' ') + 1;
-    address_table_put(known, mapping->start, (void *)place);
-    return place;
+    if (!address_table_get(known, mapping->start))
+        address_table_put(known, mapping->start,
+                          (void *)place_of_mapping(inspection, mapping).name);
+    return address_table_get(known, mapping->start);
 }
 
-static struct verdict judge(struct inspection *inspection, const struct report_register *held)
+static struct verdict judge(struct inspection *inspection, int number, uint64_t value)
 {
     int flags = arch.pc + 1;
-    if (held->number == flags)
+    if (number == flags)
         return (struct verdict){.is_shown = true};
-    return (held->number == arch.pc ? disclosure_of_code : disclosure_of_value)(inspection,
-                                                                                held->value);
+    return (number == arch.pc ? disclosure_of_code : disclosure_of_value)(inspection, value);
 }
 
 static void list_registers(struct inspection *inspection, struct report_thread *thread,
@@ -60,11 +54,12 @@ static void list_registers(struct inspection *inspection, struct report_thread *
                                     arch.shown_register_count * sizeof *thread->registers);
     for (size_t i = 0; i < arch.shown_register_count; i++) {
         const struct register_name *shown = &arch.shown_registers[i];
-        if (registers_has(&registers, (uint64_t)shown->number))
-            thread->registers[thread->register_count++] =
-                (struct report_register){.name = shown->name,
-                                         .value = registers.values[shown->number],
-                                         .number = shown->number};
+        uint64_t value = registers.values[shown->number];
+        if (!registers_has(&registers, (uint64_t)shown->number))
+            continue;
+        struct report_register *listed = &thread->registers[thread->register_count++];
+        *listed = (struct report_register){shown->name, value};
+        listed->verdict = judge(inspection, shown->number, value);
     }
 }
 
@@ -81,7 +76,6 @@ void inspect_registers(struct inspection *inspection)
         list_registers(inspection, thread, &inspection->snapshot->selected[i].stack);
         for (size_t j = 0; j < thread->register_count; j++) {
             struct report_register *shown = &thread->registers[j];
-            shown->verdict = judge(inspection, shown);
             const struct mapping *mapping = memory_map_find(&process->map, shown->value);
             if (!mapping || !shown->verdict.is_shown)
                 continue;

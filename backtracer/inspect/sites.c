@@ -1,4 +1,5 @@
-#include "backtracer/inspect/sites.h"
+/* Turns code addresses into the report's sites, and the images that they are in into its images. */
+#include "backtracer/inspect/inspection.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -125,17 +126,12 @@ static void add_frames(struct inspection *inspection, struct stack *stack,
     }
 }
 
-struct listing {
-    struct inspection *inspection;
-    size_t index;
-};
-
-static void add_stacks(void *argument)
+static void add_stacks_of_last_thread(void *argument)
 {
-    const struct listing *listing = argument;
-    struct inspection *inspection = listing->inspection;
-    const struct snapshot_thread *selected = &inspection->snapshot->selected[listing->index];
-    struct report_thread *thread = inspection->report->threads[listing->index];
+    struct inspection *inspection = argument;
+    size_t last = inspection->report->thread_count - 1;
+    const struct snapshot_thread *selected = &inspection->snapshot->selected[last];
+    struct report_thread *thread = inspection->report->threads[last];
     add_frames(inspection, &thread->origin, &selected->origin);
     add_frames(inspection, &thread->stack, &selected->stack);
 }
@@ -148,8 +144,7 @@ void inspect_threads(struct inspection *inspection)
         const struct thread *thread = snapshot->selected[i].thread;
         report_add_thread(report, thread->tid, *thread->name ? thread->name : NULL)->crashed =
             snapshot->selected[i].crashed;
-        notes_attempt(&report->notes, "listing a stack", add_stacks,
-                      &(struct listing){inspection, i});
+        notes_attempt(&report->notes, "listing a stack", add_stacks_of_last_thread, inspection);
     }
 }
 

@@ -1,7 +1,5 @@
 #include "backtracer/report/report.h"
 
-#include <string.h>
-
 #include "backtracer/base/alloc.h"
 
 const char *const access_names[] = {NULL, "read", "write", "execute"};
@@ -34,7 +32,6 @@ void report_deinit(struct report *report)
     for (size_t i = 0; i < COUNT_OF(report->sites_by_address); i++)
         address_table_deinit(&report->sites_by_address[i]);
     free(report->threads);
-    free(report->journals);
     free(report->images);
     free(report->sites);
     notes_deinit(&report->notes);
@@ -62,18 +59,6 @@ struct report_image *report_add_image(struct report *report, const char *path)
     image->fd = -1;
     report->images[report->image_count++] = image;
     return image;
-}
-
-struct report_journal *report_add_journal(struct report *report, const char *name, size_t entries)
-{
-    report->journals = alloc_grow(report->journals, &report->journal_capacity,
-                                  report->journal_count + 1, sizeof *report->journals);
-    struct report_journal journal = {
-        .name = arena_string(&report->arena, name),
-        .entries = arena_alloc(&report->arena, entries * sizeof *journal.entries),
-    };
-    report->journals[report->journal_count] = journal;
-    return &report->journals[report->journal_count++];
 }
 
 struct site *report_find_site(const struct report *report, uint64_t address, enum site_kind kind)

@@ -39,7 +39,6 @@ struct report_register {
     struct verdict verdict;
     const char *points_to; /* such as "stack of thread 7" or "counters+0x8" */
     const char *memory;    /* the bytes from there on, in hex */
-    int number;            /* DWARF's. Not known of one that was read back */
 };
 
 struct report_thread {
@@ -134,7 +133,7 @@ struct report {
     const char *fingerprint;
     enum fingerprint_basis fingerprint_basis;
     struct report_stall stall;
-    const struct heap_summary *heap_summary;
+    struct heap_summary *heap_summary;
 
     struct report_thread **threads; /* the crashed or stalled one is first */
     size_t thread_count;
@@ -150,7 +149,7 @@ struct report {
 
     struct arena arena;
     struct address_table sites_by_address[2]; /* by enum site_kind */
-    size_t thread_capacity, journal_capacity, image_capacity, site_capacity;
+    size_t thread_capacity, image_capacity, site_capacity;
 };
 
 extern const char *const access_names[ACCESS_EXECUTE + 1];
@@ -165,9 +164,6 @@ void report_deinit(struct report *report);
 
 struct report_thread *report_add_thread(struct report *report, int32_t tid, const char *name);
 struct report_image *report_add_image(struct report *report, const char *path);
-
-/* With zeroed room for `entries`. The result is valid until the next call. */
-struct report_journal *report_add_journal(struct report *report, const char *name, size_t entries);
 
 struct site *report_find_site(const struct report *report, uint64_t address, enum site_kind kind);
 struct site *report_add_site(struct report *report, uint64_t address, enum site_kind kind);

@@ -1,6 +1,6 @@
 /*
  * Whether a number that came from the target may be shown. Each such number in a report has a
- * verdict beside it, which capture/disclosure.h gives and every renderer obeys.
+ * verdict beside it, which inspect/disclosure.h gives and every renderer obeys.
  *
  * A zeroed verdict withholds, so a step that is abandoned discloses nothing.
  */

@@ -5,17 +5,25 @@
 #include "backtracer/report/report.h"
 #include "protocol/options.h"
 
+struct heap;
 struct json_writer;
 
 struct view {
     const struct report *report;
-    struct options options;    /* resolved: see preset.h */
+    struct options options;    /* resolved */
     size_t width;              /* of the terminal, or 0 if the output is not one */
     bool has_unlisted_threads; /* the process had more than were captured */
     /* If set, adds the whole graph to the `heap` of a JSON report. */
-    void (*write_heap_graph)(struct json_writer *json, void *heap_graph);
-    void *heap_graph;
+    void (*write_heap_graph)(struct json_writer *json, const struct heap *heap);
+    const struct heap *heap;
 };
+
+/*
+ * What the options mean for one format on one output: nothing is left to `auto`, `preset` or `tty`.
+ * One set may serve several outputs, so whoever holds it keeps it as it was given.
+ */
+struct options preset_resolve(const struct options *given, enum option_format format,
+                              bool to_terminal);
 
 /* The view for `format` on the descriptor `output`, which may be -1 for "not a terminal". */
 struct view view_for(const struct report *report, const struct options *options,

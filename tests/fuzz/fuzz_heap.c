@@ -1,12 +1,11 @@
 /* The input is the memory of a small process that uses glibc's malloc, as heap_seeds.py lays it
  * out. */
 #include "backtracer/arch/arch.h"
-#include "backtracer/inspect/heap/graph_json.h"
-#include "backtracer/inspect/heap/summary.h"
+#include "backtracer/inspect/heap/heap.h"
 #include "backtracer/output/dot/dot.h"
 #include "backtracer/output/text/heap.h"
 #include "backtracer/report/heap_summary.h"
-#include "backtracer/report/json/heap.h"
+#include "backtracer/report/json/document.h"
 #include "protocol/option_parser.h"
 #include "tests/fuzz/fake_target.h"
 
@@ -77,22 +76,13 @@ static void check_graph(const struct heap *heap)
     REQUIRE(heap->first_edge[heap_node_count(heap)] == heap->edge_count);
 }
 
-static void keep_all(void *argument)
-{
-    (void)argument;
-}
-
-static void write_graph(struct json_writer *json, void *heap)
-{
-    graph_json_write(heap, json, keep_all, NULL);
-}
-
 static void write_json(struct buffer *into, const struct report *report, struct heap *heap)
 {
     CLEANUP(json_writer_deinit) struct json_writer json;
     json_writer_init(&json, into);
     json_open_object(&json, NULL);
-    heap_json_write(&json, report, write_graph, heap);
+    struct view view = {report, .write_heap_graph = graph_json_write, .heap = heap};
+    describe_heap(&(struct document){(struct report *)report, &view}, &(struct fields){&json});
     json_close_object(&json);
 }
 
@@ -113,7 +103,7 @@ static void check_summary(const struct subject *it, struct heap *heap)
     write_json(&first, &it->report, heap);
     AUTO_JSON struct json *tree = json_tree_parse(first.bytes);
     CLEANUP(report_deinit) struct report read_back = {0};
-    heap_json_read(&read_back, tree);
+    describe_heap(&(struct document){&read_back}, &(struct fields){NULL, tree, &read_back.arena});
     write_json(&second, &read_back, heap);
     REQUIRE(strcmp(first.bytes, second.bytes) == 0);
 }

@@ -5,7 +5,7 @@
 #include "backtracer/cli/display.h"
 #include "backtracer/cli/dump/inquiry.h"
 #include "backtracer/cli/flags.h"
-#include "backtracer/report/preset.h"
+#include "backtracer/report/view.h"
 #include "backtracer/target/proc/tasks.h"
 
 /* A report numbers threads as their process does, which in a container is not as we do. */

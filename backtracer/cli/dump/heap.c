@@ -11,7 +11,6 @@
 #include "backtracer/output/dot/dot.h"
 #include "backtracer/output/text/text.h"
 #include "backtracer/report/json/report_json.h"
-#include "backtracer/report/preset.h"
 #include "protocol/printable.h"
 
 enum own_flag {
@@ -135,7 +134,8 @@ static const char *show(struct inquiry *inquiry, struct pipeline *pipeline)
                                 asked->format == AS_JSON ? -1 : STDOUT_FILENO);
     AUTO_BUFFER struct buffer rendered = {0};
     if (asked->format == AS_JSON) {
-        heap_inspection_add_graph(&pipeline->heap, &view, &rendered);
+        view.write_heap_graph = graph_json_write;
+        view.heap = &pipeline->heap;
         json_render(&view, &rendered);
     } else {
         (asked->format == AS_DOT ? dot_render : text_render_heap)(&view, &rendered);

@@ -2,12 +2,12 @@
 #include <string.h>
 
 #include "backtracer/inspect/cause/evidence.h"
-#include "backtracer/inspect/cause/exception.h"
 #include "backtracer/target/memory/image_exports.h"
 
 enum {
     MESSAGE_MAX = 4096,
-    GIST_MAX = 200
+    GIST_MAX = 200,
+    MACHINERY_FRAMES_MAX = 32, /* that of an abort is never further from the top */
 };
 
 /* Parts of glibc's messages, which it does not translate. */
@@ -72,11 +72,22 @@ static const char *read_abort_message(const struct evidence *evidence)
     return NULL;
 }
 
-static bool has_any(const char *message, const char *const *signs)
+static bool mentions(const char *text, const char *const *parts)
 {
-    while (*signs && !strstr(message, *signs))
-        signs++;
-    return *signs;
+    while (text && *parts && !strstr(text, *parts))
+        parts++;
+    return text && *parts;
+}
+
+static bool stack_mentions(const struct evidence *evidence, const char *const *parts)
+{
+    size_t count = stack_sound_count(evidence->stack);
+    const struct frame *frames = evidence->stack->frames;
+    for (size_t i = 0; i < count && frames[i].index < MACHINERY_FRAMES_MAX; i++) {
+        if (mentions(frame_call(&frames[i])->function, parts))
+            return true;
+    }
+    return false;
 }
 
 /* The first line, cut to fit in a summary. */
@@ -104,9 +115,9 @@ static void diagnose_assertion(const struct evidence *evidence, const char *mess
 static void diagnose_message(const struct evidence *evidence, const char *message)
 {
     const char *line = gist(evidence, message, strlen(message));
-    if (has_any(message, overflow_signs))
+    if (mentions(message, overflow_signs))
         evidence_conclude(evidence, CAUSE_BUFFER_OVERFLOW, "buffer overflow: %s", line);
-    else if (has_any(message, heap_signs))
+    else if (mentions(message, heap_signs))
         evidence_conclude(evidence, CAUSE_HEAP_CORRUPTION, "heap corruption: %s", line);
     else
         evidence_conclude(evidence, CAUSE_ABORT, "the C library aborted: %s", line);
@@ -122,7 +133,7 @@ static bool program_called_terminate(const struct evidence *evidence)
             continue;
         const char *function = frame_call(&stack->frames[i])->function;
         if (follows_terminate)
-            return function && !evidence_stack_mentions(evidence, throw_functions);
+            return function && !stack_mentions(evidence, throw_functions);
         follows_terminate = function && (strcmp(function, "std::terminate()") == 0 ||
                                          strcmp(function, "_ZSt9terminatev") == 0);
     }
@@ -132,7 +143,7 @@ static bool program_called_terminate(const struct evidence *evidence)
 static void diagnose_terminate(const struct evidence *evidence)
 {
     /* An exception that is being handled just then is a bystander. */
-    if (evidence_stack_mentions(evidence, thread_destructors)) {
+    if (stack_mentions(evidence, thread_destructors)) {
         evidence_conclude(evidence, CAUSE_ABORT,
                           "a std::thread was destroyed without join or detach");
         return;
@@ -156,7 +167,7 @@ static void diagnose_terminate(const struct evidence *evidence)
 
 bool diagnose_panic(const struct evidence *evidence)
 {
-    if (!evidence_stack_mentions(evidence, panic_functions))
+    if (!stack_mentions(evidence, panic_functions))
         return false;
     evidence_conclude(evidence, CAUSE_PANIC, "a Rust panic aborted the process");
     return true;
@@ -166,17 +177,17 @@ void diagnose_abort(const struct evidence *evidence)
 {
     const char *message = evidence->report->abort_message = read_abort_message(evidence);
     bool is_assertion = (message && strstr(message, assertion_start)) ||
-                        evidence_stack_mentions(evidence, assertion_functions);
+                        stack_mentions(evidence, assertion_functions);
     if (is_assertion)
         diagnose_assertion(evidence, message);
     else if (message)
         diagnose_message(evidence, message);
     else if (diagnose_panic(evidence))
         return;
-    else if (evidence_stack_mentions(evidence, (const char *[]){"__cxa_pure_virtual", NULL}))
+    else if (stack_mentions(evidence, (const char *[]){"__cxa_pure_virtual", NULL}))
         evidence_conclude(evidence, CAUSE_ABORT, "a pure virtual function was called");
-    else if (evidence_stack_mentions(evidence, terminate_functions) ||
-             evidence_stack_mentions(evidence, throw_functions))
+    else if (stack_mentions(evidence, terminate_functions) ||
+             stack_mentions(evidence, throw_functions))
         diagnose_terminate(evidence);
     else
         evidence_conclude(evidence, CAUSE_ABORT, "the program aborted itself");

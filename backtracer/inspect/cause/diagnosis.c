@@ -1,5 +1,7 @@
-#include "backtracer/inspect/cause/diagnosis.h"
-
+/*
+ * Why the process died, from the siginfo, the memory map, the faulting instruction and the stack.
+ * Where the evidence does not settle it, the cause is "unknown".
+ */
 #include <asm/unistd.h>
 #include <linux/audit.h>
 #include <signal.h>
@@ -16,6 +18,16 @@ enum {
 static const char *const syscall_names[] = {
 #include "syscall_list.h" /* made by the build from the kernel's headers */
 };
+
+void evidence_conclude(const struct evidence *evidence, enum cause_kind kind, const char *format,
+                       ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    evidence->report->cause.summary = arena_vformat(&evidence->report->arena, format, arguments);
+    va_end(arguments);
+    evidence->report->cause.kind = kind;
+}
 
 static void diagnose_sent(const struct evidence *evidence)
 {
@@ -110,7 +122,7 @@ static void find_cause(const struct evidence *evidence)
         diagnose_refused_syscall(evidence);
 }
 
-void diagnosis_run(struct inspection *inspection)
+void inspect_cause(struct inspection *inspection)
 {
     struct report *report = inspection->report;
     report->cause = (struct report_cause){CAUSE_UNKNOWN, "the evidence does not say"};

@@ -17,9 +17,6 @@ PRINTF_LIKE(3)
 void evidence_conclude(const struct evidence *evidence, enum cause_kind kind, const char *format,
                        ...);
 
-/* Whether a function on the crashed thread's stack has one of these in its name. NULL ends them. */
-bool evidence_stack_mentions(const struct evidence *evidence, const char *const *parts);
-
 void diagnose_segmentation_fault(const struct evidence *evidence);
 void diagnose_bus_error(const struct evidence *evidence);
 void diagnose_abort(const struct evidence *evidence);
@@ -27,3 +24,6 @@ void diagnose_abort(const struct evidence *evidence);
 /* These conclude only if they return true. */
 bool diagnose_stack_overflow(const struct evidence *evidence);
 bool diagnose_panic(const struct evidence *evidence);
+
+/* Fills in report->exception, if the thread is handling one. */
+void exception_read(struct process *process, uint64_t thread_pointer, struct report *report);

@@ -1,6 +1,9 @@
-#include "backtracer/inspect/cause/exception.h"
-
+/*
+ * The C++ exception that a thread is handling, read from the runtime's own records: libstdc++'s or
+ * libc++abi's. No code runs in the target.
+ */
 #include "backtracer/arch/arch.h"
+#include "backtracer/inspect/cause/evidence.h"
 #include "backtracer/target/memory/rtti.h"
 #include "backtracer/target/memory/tls.h"
 

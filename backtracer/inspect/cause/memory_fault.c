@@ -39,6 +39,12 @@ static const char *describe_access(const struct evidence *evidence)
                         describe_address(evidence, evidence->signal->address));
 }
 
+static const char *describe_mapping(const struct evidence *evidence, const struct mapping *mapping)
+{
+    struct place place = place_of_mapping(evidence->inspection, mapping);
+    return arena_format(&evidence->report->arena, "%s%s", place.article, place.name);
+}
+
 static const char *bytes_text(const struct evidence *evidence, uint64_t count)
 {
     return arena_format(&evidence->report->arena, "%" PRIu64 " byte%s", count,
@@ -59,10 +65,10 @@ static const char *describe_neighbour(const struct evidence *evidence, size_t be
     if (MIN(past, before) >= DISCLOSURE_ADJACENT || !may_show_fault_address(evidence))
         return "";
     bool is_past = past <= before;
-    return arena_format(
-        &evidence->report->arena, ", %s %s of %s", bytes_text(evidence, is_past ? past : before),
-        is_past ? "past the end" : "before the start",
-        place_of_mapping(evidence->inspection, &map->mappings[is_past ? below : above]));
+    return arena_format(&evidence->report->arena, ", %s %s of %s",
+                        bytes_text(evidence, is_past ? past : before),
+                        is_past ? "past the end" : "before the start",
+                        describe_mapping(evidence, &map->mappings[is_past ? below : above]));
 }
 
 static void diagnose_bad_call(const struct evidence *evidence)
@@ -75,8 +81,7 @@ static void diagnose_bad_call(const struct evidence *evidence)
         evidence_conclude(evidence, CAUSE_BAD_CALL, "%s through a null pointer", how);
     else if (mapping)
         evidence_conclude(evidence, CAUSE_BAD_CALL, "%s to %s in %s, which is not executable", how,
-                          describe_address(evidence, address),
-                          place_of_mapping(evidence->inspection, mapping));
+                          describe_address(evidence, address), describe_mapping(evidence, mapping));
     else
         evidence_conclude(evidence, CAUSE_BAD_CALL, "%s to %s, where %s", how,
                           describe_address(evidence, address),
@@ -98,7 +103,7 @@ static void diagnose_protected(const struct evidence *evidence)
     if (!mapping->readable || !mapping->writable)
         protection = mapping->readable ? "read-only" : "inaccessible";
     evidence_conclude(evidence, CAUSE_PROTECTED_ACCESS, "%s memory: %s in %s%s", protection,
-                      describe_access(evidence), place_of_mapping(evidence->inspection, mapping),
+                      describe_access(evidence), describe_mapping(evidence, mapping),
                       mapping->readable ? "" : describe_neighbour(evidence, index - 1, index + 1));
 }
 

@@ -17,17 +17,15 @@ enum {
 /* The stack pointer of the first frame that is above the fault, in memory that exists. Or 0. */
 static uint64_t find_sound_frame(const struct evidence *evidence)
 {
-    struct unwinder *unwinder = snapshot_unwinder(evidence->inspection->snapshot);
-    struct unwind_cursor cursor;
-    unwinder_start(unwinder, evidence->registers, &cursor);
-    for (int i = 0; i < CALLERS_TRIED; i++) {
-        uint64_t sp = cursor.registers.values[arch.sp];
+    const struct machine_stack *stack = &evidence->inspection->snapshot->selected[0].stack;
+    for (size_t i = 0, tried = 0; i < stack->count && tried < CALLERS_TRIED; i++) {
+        uint64_t sp = machine_stack_registers(stack, i).values[arch.sp];
+        /* The frames of a handler that went on to abort come before the one that faulted. */
+        tried += tried || sp == evidence->registers->values[arch.sp];
         uint64_t word;
-        if (sp > evidence->signal->address &&
+        if (tried && sp > evidence->signal->address &&
             page_cache_read_word(evidence->process->memory, sp, &word))
             return sp;
-        if (unwinder_step(unwinder, &cursor) != UNWIND_MOVED)
-            break;
     }
     /* With no way to unwind, a stack pointer in the page below a stack still shows whose it is. */
     uint64_t above = roundup(evidence->signal->address + 1, (uint64_t)getpagesize());

@@ -1,3 +1,4 @@
+/* Reads the graph: an allocator's walker lists the objects, and all else is the same for each. */
 #include "backtracer/inspect/heap/heap.h"
 
 #include <string.h>

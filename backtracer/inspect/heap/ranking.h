@@ -1,8 +1,7 @@
 /* The few heaviest of many things, heaviest first. A zeroed ranking is empty and ready. */
 #pragma once
 
-#include <stddef.h>
-#include <stdint.h>
+#include "backtracer/inspect/heap/reach.h"
 
 enum {
     RANKING_SIZE = 12
@@ -31,4 +30,17 @@ static inline void ranking_offer(struct ranking *ranking, struct ranked entry)
     }
     if (at < RANKING_SIZE)
         ranking->entries[at] = entry;
+}
+
+/*
+ * The nodes that keep the most bytes alive, each with something of its own to say. The inside of a
+ * list or a tree, and the many like items of a container, would otherwise fill the ranking.
+ */
+struct ranking ranking_of_retainers(const struct heap *heap, const struct reach *reach);
+
+/* Objects of one type are alike, and so are those of one size that have none. */
+static inline uint64_t heap_class_of(const struct heap *heap, uint32_t object)
+{
+    const struct heap_object *it = &heap->objects[object];
+    return it->type ? (uint64_t)it->type << 32 : it->words;
 }

@@ -19,20 +19,11 @@ struct forest {
     uint32_t *parent;
     uint32_t *first_predecessor;
     uint32_t *predecessors;
-    uint32_t *semi;
-    uint32_t *label;
-    uint32_t *ancestor;
 };
 
 static uint32_t *new_array(size_t count)
 {
     return alloc_zeroed(count, sizeof(uint32_t));
-}
-
-static void release(uint32_t **array)
-{
-    free(*array);
-    *array = NULL;
 }
 
 /* The edges of a node on the search's path that are still to be followed. */
@@ -102,57 +93,57 @@ static void reverse_edges(struct forest *forest, const struct heap *heap)
 }
 
 /* The least semidominator above `at` among those numbered over `current`. It shortens the path. */
-static uint32_t evaluate(struct forest *forest, uint32_t at, uint32_t current)
+static uint32_t evaluate(uint32_t *ancestor, uint32_t *label, uint32_t at, uint32_t current)
 {
     if (at <= current)
         return at;
     /* On the way up the links are turned round, to lead back down. */
     uint32_t below = NO_NODE;
-    while (forest->ancestor[at] > current) {
-        uint32_t above = forest->ancestor[at];
-        forest->ancestor[at] = below;
+    while (ancestor[at] > current) {
+        uint32_t above = ancestor[at];
+        ancestor[at] = below;
         below = at;
         at = above;
     }
     while (below != NO_NODE) {
-        uint32_t further = forest->ancestor[below];
-        forest->label[below] = MIN(forest->label[below], forest->label[at]);
-        forest->ancestor[below] = forest->ancestor[at];
+        uint32_t further = ancestor[below];
+        label[below] = MIN(label[below], label[at]);
+        ancestor[below] = ancestor[at];
         at = below;
         below = further;
     }
-    return forest->label[at];
+    return label[at];
 }
 
 /* Turns `parent` into the immediate dominator. */
 static void find_dominators(struct forest *forest)
 {
-    forest->semi = new_array(forest->count);
-    forest->label = new_array(forest->count);
-    forest->ancestor =
+    AUTO_FREE uint32_t *semi = new_array(forest->count);
+    AUTO_FREE uint32_t *label = new_array(forest->count);
+    AUTO_FREE uint32_t *ancestor =
         memcpy(new_array(forest->count), forest->parent, forest->count * sizeof(uint32_t));
     for (uint32_t at = forest->count - 1; at > 0; at--) {
-        uint32_t semi = forest->parent[at];
+        uint32_t least = forest->parent[at];
         for (uint32_t i = forest->first_predecessor[at]; i < forest->first_predecessor[at + 1];
              i++) {
             if (i >= PREFETCH_DISTANCE) {
-                __builtin_prefetch(&forest->ancestor[forest->predecessors[i - PREFETCH_DISTANCE]]);
-                __builtin_prefetch(&forest->label[forest->predecessors[i - PREFETCH_DISTANCE]]);
+                __builtin_prefetch(&ancestor[forest->predecessors[i - PREFETCH_DISTANCE]]);
+                __builtin_prefetch(&label[forest->predecessors[i - PREFETCH_DISTANCE]]);
             }
-            uint32_t candidate = evaluate(forest, forest->predecessors[i], at);
-            semi = MIN(semi, candidate);
+            uint32_t candidate = evaluate(ancestor, label, forest->predecessors[i], at);
+            least = MIN(least, candidate);
         }
-        forest->semi[at] = forest->label[at] = semi;
+        semi[at] = label[at] = least;
     }
 
     /* `ancestor` now skips ahead in the dominator tree, or a list with an index takes quadratic
      * time. */
-    uint32_t *depth = forest->label;
-    uint32_t *skip = forest->ancestor;
+    uint32_t *depth = label;
+    uint32_t *skip = ancestor;
     for (uint32_t at = 1; at < forest->count; at++) {
         uint32_t up = forest->parent[at];
-        while (up > forest->semi[at])
-            up = skip[up] > forest->semi[at] ? skip[up] : forest->parent[up];
+        while (up > semi[at])
+            up = skip[up] > semi[at] ? skip[up] : forest->parent[up];
         forest->parent[at] = up;
         depth[at] = depth[up] + 1;
         bool doubles = depth[up] - depth[skip[up]] == depth[skip[up]] - depth[skip[skip[up]]];
@@ -211,16 +202,13 @@ void reach_init(struct reach *reach, const struct heap *heap)
     struct forest forest = {0};
     search_depth_first(&forest, heap);
     reverse_edges(&forest, heap);
-    release(&forest.number);
+    free(forest.number);
     find_dominators(&forest);
-    release(&forest.first_predecessor);
-    release(&forest.predecessors);
-    release(&forest.semi);
-    release(&forest.label);
-    release(&forest.ancestor);
+    free(forest.first_predecessor);
+    free(forest.predecessors);
     sum_retained(reach, &forest, heap);
-    release(&forest.node);
-    release(&forest.parent);
+    free(forest.node);
+    free(forest.parent);
     find_paths(reach, heap);
 }
 

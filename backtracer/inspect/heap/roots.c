@@ -13,19 +13,6 @@ enum {
     RED_ZONE = 128
 };
 
-struct scan {
-    struct heap *heap;
-    struct heap_range *covered; /* what the scan of the remaining mappings must pass over */
-    size_t covered_count, covered_capacity;
-};
-
-static void cover(struct scan *scan, uint64_t start, uint64_t end)
-{
-    scan->covered = alloc_grow(scan->covered, &scan->covered_capacity, scan->covered_count + 1,
-                               sizeof *scan->covered);
-    scan->covered[scan->covered_count++] = (struct heap_range){start, end};
-}
-
 /* Makes a root of the edges from `first_edge` on, if there are any. */
 static void add_root(struct heap *heap, size_t first_edge, struct heap_root root)
 {
@@ -38,25 +25,22 @@ static void add_root(struct heap *heap, size_t first_edge, struct heap_root root
     heap->roots[heap->root_count++] = root;
 }
 
-static void scan_thread_range(struct scan *scan, struct heap_range range, enum root_kind kind,
+static void scan_thread_range(struct heap *heap, uint64_t start, uint64_t end, enum root_kind kind,
                               int32_t tid)
 {
-    struct heap *heap = scan->heap;
     size_t first = heap->edge_count;
-    edges_scan_range(heap, range.start, range.start, range.end, false);
+    edges_scan_range(heap, start, start, end, false);
     add_root(heap, first, (struct heap_root){kind, tid});
-    cover(scan, range.start, range.end);
+    heap_cover(heap, start, end);
 }
 
-static void scan_thread(struct scan *scan, const struct thread *thread)
+static void scan_thread(struct heap *heap, const struct thread *thread)
 {
-    struct heap *heap = scan->heap;
     struct process *process = heap->inspection->process;
     struct span storage = tls_static_span(process->memory, thread->thread_pointer);
     if (thread->thread_pointer && !heap_segment_at(heap, thread->thread_pointer))
-        scan_thread_range(scan,
-                          (struct heap_range){storage.address, storage.address + storage.size},
-                          ROOT_TLS, thread->tid);
+        scan_thread_range(heap, storage.address, storage.address + storage.size, ROOT_TLS,
+                          thread->tid);
 
     /* A stack that came from malloc is scanned as the object that it is. */
     uint64_t sp = thread->registers.values[arch.sp];
@@ -67,18 +51,17 @@ static void scan_thread(struct scan *scan, const struct thread *thread)
         bool holds_storage = storage.address > sp && storage.address < stack->end;
         uint64_t start = MAX(stack->start, sp - RED_ZONE);
         if (holds_storage || strcmp(stack->path, "[stack]") == 0) {
-            scan_thread_range(
-                scan, (struct heap_range){start, holds_storage ? storage.address : stack->end},
-                ROOT_STACK, thread->tid);
+            scan_thread_range(heap, start, holds_storage ? storage.address : stack->end, ROOT_STACK,
+                              thread->tid);
             /* Below the stack pointer lie dead frames, if the mapping is all stack. */
             if (!holds_storage || (index && stack[-1].end == stack->start && !stack[-1].readable))
-                cover(scan, stack->start, start);
+                heap_cover(heap, stack->start, start);
         }
     }
     /* The hook's alternate stacks hold only copies of registers, some from earlier dumps. */
     const struct mapping *ours = memory_map_find(&process->map, thread->signal_stack);
     if (ours && (sp < ours->start || sp >= ours->end))
-        cover(scan, ours->start, ours->end);
+        heap_cover(heap, ours->start, ours->end);
 
     for (size_t i = 0; i < arch.shown_register_count; i++) {
         size_t first = heap->edge_count;
@@ -198,12 +181,12 @@ static int compare_ranges(const void *left, const void *right)
                    ((const struct heap_range *)right)->start);
 }
 
-static void scan_the_rest(struct scan *scan)
+static void scan_the_rest(struct heap *heap)
 {
-    const struct memory_map *map = &scan->heap->inspection->process->map;
-    cover(scan, UINT64_MAX, UINT64_MAX);
-    qsort(scan->covered, scan->covered_count, sizeof *scan->covered, compare_ranges);
-    const struct heap_range *next = scan->covered;
+    const struct memory_map *map = &heap->inspection->process->map;
+    heap_cover(heap, UINT64_MAX, UINT64_MAX);
+    qsort(heap->covered, heap->covered_count, sizeof *heap->covered, compare_ranges);
+    const struct heap_range *next = heap->covered;
     uint64_t at = 0;
     for (const struct mapping *mapping = map->mappings; mapping < map->mappings + map->count;
          mapping++) {
@@ -212,7 +195,7 @@ static void scan_the_rest(struct scan *scan)
             continue;
         for (at = MAX(at, mapping->start); at < mapping->end;) {
             uint64_t end = MIN(next->start, mapping->end);
-            scan_uncovered(scan->heap, mapping, at, end);
+            scan_uncovered(heap, mapping, at, end);
             if (end == mapping->end)
                 break;
             at = MAX(at, next->end);
@@ -222,40 +205,34 @@ static void scan_the_rest(struct scan *scan)
 }
 
 /* The hook owns no object, but its variables are full of the addresses that we ask it for. */
-static void cover_hook(struct scan *scan)
+static void cover_hook(struct heap *heap)
 {
-    const struct process *process = scan->heap->inspection->process;
+    const struct process *process = heap->inspection->process;
     for (size_t i = 0; i < process->image_count; i++) {
         const struct image *image = process->images[i];
         if (code_owner_of_image(image->path) == OWNER_HOOK)
-            cover(scan, image->start, image->end);
+            heap_cover(heap, image->start, image->end);
     }
 }
 
 void roots_scan(struct heap *heap)
 {
-    struct inspection *inspection = heap->inspection;
-    struct scan scan = {heap};
-    const struct threads *threads = &inspection->snapshot->threads;
-    for (const struct thread *thread = threads->all; thread != threads->all + threads->count;
-         thread++)
-        scan_thread(&scan, thread);
+    const struct threads *threads = &heap->inspection->snapshot->threads;
+    for (size_t i = 0; i < threads->count; i++)
+        scan_thread(heap, &threads->all[i]);
     /* Of a thread that has ended, only the control block still counts. */
     for (size_t i = 0; i < heap->ended_thread_count; i++) {
         struct span stack = heap->ended_threads[i].stack;
         struct span block = tls_control_block(heap->ended_threads[i].thread_pointer);
         uint64_t end = stack.address + stack.size;
-        cover(&scan, stack.address, MAX(block.address, stack.address));
-        cover(&scan, MIN(block.address + block.size, end), end);
+        heap_cover(heap, stack.address, MAX(block.address, stack.address));
+        heap_cover(heap, MIN(block.address + block.size, end), end);
     }
-    for (size_t i = 0; i < heap->bookkeeping_count; i++)
-        cover(&scan, heap->bookkeeping[i].start, heap->bookkeeping[i].end);
     for (size_t i = 0; i < heap->segment_count; i++)
-        cover(&scan, heap->segments[i].start, heap->segments[i].end);
-    cover_hook(&scan);
-    scan_the_rest(&scan);
+        heap_cover(heap, heap->segments[i].start, heap->segments[i].end);
+    cover_hook(heap);
+    scan_the_rest(heap);
     edges_begin_node(heap, heap_node_count(heap));
-    free(scan.covered);
 }
 
 void roots_add_name(struct buffer *into, const struct heap_root *root)

@@ -1,8 +1,9 @@
-#include "backtracer/inspect/heap/summary.h"
+/* Reduces the graph to what a person wants of it: totals, retainers, leaks and damage. */
+#include "backtracer/inspect/heap/heap.h"
 
 #include "backtracer/base/alloc.h"
 #include "backtracer/inspect/heap/leaks.h"
-#include "backtracer/inspect/heap/retainers.h"
+#include "backtracer/inspect/heap/ranking.h"
 #include "backtracer/inspect/heap/roots.h"
 #include "backtracer/report/heap_summary.h"
 
@@ -124,7 +125,7 @@ static struct heap_retainers room_for_ranking(const struct analysis *analysis,
 
 static struct heap_retainers biggest_retainers(const struct analysis *analysis)
 {
-    struct ranking ranking = retainers_rank(analysis->heap, &analysis->reach);
+    struct ranking ranking = ranking_of_retainers(analysis->heap, &analysis->reach);
     struct heap_retainers retainers = room_for_ranking(analysis, &ranking);
     for (size_t i = 0; i < ranking.count; i++)
         retainers.all[i] = retainer_of(analysis, ranking.entries[i].node);
@@ -214,17 +215,8 @@ static struct heap_holders *holders_of(const struct analysis *analysis, uint32_t
     return holders;
 }
 
-static void add_damage(struct heap_summary *summary, const struct heap *heap, struct arena *arena)
+static void add_dangling(struct heap_summary *summary, const struct heap *heap, struct arena *arena)
 {
-    if (heap->bad_chunk) {
-        summary->corruption = arena_alloc(arena, sizeof *summary->corruption);
-        summary->corruption->chunk = heap->bad_chunk;
-        if (heap->before_bad_chunk.address) {
-            summary->corruption->before = arena_alloc(arena, sizeof(struct heap_node));
-            summary->corruption->before->address = heap->before_bad_chunk.address;
-            summary->corruption->before->size = (int64_t)heap->before_bad_chunk.words * WORD;
-        }
-    }
     summary->dangling.all = arena_alloc(arena, heap->watch_count * sizeof(struct heap_dangling));
     for (const struct heap_watch *at = heap->watches; at < heap->watches + heap->watch_count;
          at++) {
@@ -246,10 +238,11 @@ void heap_summarise(const struct heap *heap, uint32_t asked, struct report *repo
         .free_bytes = (int64_t)heap->free_bytes,
         .pointers = (int64_t)heap->edge_count,
         .totals = totals_of(&analysis, false),
+        .corruption = heap->corruption,
         .retainers = biggest_retainers(&analysis),
         .holders = asked != NO_NODE ? holders_of(&analysis, asked) : NULL,
     };
-    add_damage(summary, heap, &report->arena);
+    add_dangling(summary, heap, &report->arena);
     if (!heap->is_partial)
         summary->unreachable = find_unreachable(&analysis);
     reach_deinit(&analysis.reach);

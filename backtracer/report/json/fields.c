@@ -32,9 +32,10 @@ static bool is_news(struct fields *fields, const char *key, bool is_as_read)
     return true;
 }
 
-static bool begin(struct fields *inner, struct json_writer *writer, const char *key,
+static bool begin(struct fields *inner, const struct fields *outer, const char *key,
                   struct json *stored, enum json_kind kind)
 {
+    struct json_writer *writer = outer->writer;
     if (stored && json_kind_of(stored) != kind) {
         if (writer)
             json_put_tree(writer, key, stored);
@@ -42,6 +43,7 @@ static bool begin(struct fields *inner, struct json_writer *writer, const char *
     }
     inner->writer = writer;
     inner->stored = stored;
+    inner->arena = outer->arena;
     inner->is_fixed = false;
     inner->named_count = 0;
     if (writer)
@@ -54,7 +56,7 @@ static bool begin_member(struct fields *inner, struct fields *outer, const char 
 {
     struct json *stored = json_member(outer->stored, key, JSON_IS_ANY);
     field_drop(outer, key);
-    return (stored || (exists && outer->writer)) && begin(inner, outer->writer, key, stored, kind);
+    return (stored || (exists && outer->writer)) && begin(inner, outer, key, stored, kind);
 }
 
 bool fields_open(struct fields *inner, struct fields *outer, const char *key, bool exists)
@@ -69,32 +71,27 @@ bool fields_open_list(struct fields *list, struct fields *outer, const char *key
 
 bool fields_open_element(struct fields *inner, const struct fields *list, struct json *stored)
 {
-    return begin(inner, list->writer, NULL, stored, JSON_IS_OBJECT);
+    return begin(inner, list, NULL, stored, JSON_IS_OBJECT);
 }
 
-void fields_read_members(const struct fields *fields,
-                         void (*read)(void *argument, const char *key, struct json *value),
-                         void *argument)
+static bool is_named(const struct fields *fields, const char *key)
 {
-    for (size_t i = 0; i < json_length(fields->stored); i++)
-        read(argument, json_key(fields->stored, i), json_element(fields->stored, i));
-}
-
-static void copy_unless_named(void *argument, const char *key, struct json *value)
-{
-    const struct fields *fields = argument;
     for (size_t i = 0; i < fields->named_count; i++) {
         if (strcmp(fields->named[i], key) == 0)
-            return;
+            return true;
     }
-    json_put_tree(fields->writer, key, value);
+    return false;
 }
 
 void fields_close(struct fields *fields)
 {
     if (fields_are_read(fields))
         return;
-    fields_read_members(fields, copy_unless_named, fields);
+    for (size_t i = 0; i < json_length(fields->stored); i++) {
+        const char *key = json_key(fields->stored, i);
+        if (!is_named(fields, key))
+            json_put_tree(fields->writer, key, json_element(fields->stored, i));
+    }
     json_close_object(fields->writer);
 }
 

@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "backtracer/base/arena.h"
 #include "backtracer/base/json/writer.h"
 
 enum {
@@ -18,6 +19,7 @@ enum {
 struct fields {
     struct json_writer *writer; /* NULL while reading */
     struct json *stored;        /* NULL if it was not read from JSON */
+    struct arena *arena;        /* for what is read */
     bool is_fixed;              /* what was stored goes out, whatever the variables hold */
     const char *named[FIELDS_MAX];
     size_t named_count;
@@ -35,11 +37,6 @@ bool fields_open_element(struct fields *inner, const struct fields *list, struct
 
 void fields_close(struct fields *fields);
 void fields_close_list(struct fields *list);
-
-/* For an object whose keys are data. */
-void fields_read_members(const struct fields *fields,
-                         void (*read)(void *argument, const char *key, struct json *value),
-                         void *argument);
 
 /* Writes the stored value, if there is one, and says whether there was. */
 bool field_copy(struct fields *fields, const char *key);

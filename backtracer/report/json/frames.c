@@ -1,4 +1,10 @@
-#include "backtracer/report/json/frames.h"
+/*
+ * Frames as JSON, in both directions. Each element of a stored list becomes one frame.
+ *
+ * Only frames that have no source position become sites for the symbols stage. The rest were
+ * resolved where the program ran, and stay as they are.
+ */
+#include "backtracer/report/json/document.h"
 
 #include <string.h>
 

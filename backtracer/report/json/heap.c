@@ -1,42 +1,40 @@
-#include "backtracer/report/json/heap.h"
-
+/* The `heap` member of a JSON report, in both directions. */
 #include "backtracer/report/heap_summary.h"
-#include "backtracer/report/json/fields.h"
+#include "backtracer/report/json/document.h"
 
 enum {
     LIST_MAX = 40 /* more than a summary of ours has in any list */
 };
 
-/* `arena` is for reading. */
-typedef void describer(struct fields *fields, struct arena *arena, void *value);
+typedef void describer(struct fields *fields, void *value);
 
 /* Each returns `value`, which is NULL for reading, or else what it has read. */
-static void *describe_object(struct fields *outer, struct arena *arena, const char *key,
-                             void *value, size_t size, describer *describe)
+static void *describe_object(struct fields *outer, const char *key, void *value, size_t size,
+                             describer *describe)
 {
     struct fields fields;
     if (!fields_open(&fields, outer, key, value))
         return value;
     if (!value)
-        value = arena_alloc(arena, size);
-    describe(&fields, arena, value);
+        value = arena_alloc(outer->arena, size);
+    describe(&fields, value);
     fields_close(&fields);
     return value;
 }
 
-static void *describe_list(struct fields *outer, struct arena *arena, const char *key, void *value,
-                           size_t *count, size_t size, describer *describe)
+static void *describe_list(struct fields *outer, const char *key, void *value, size_t *count,
+                           size_t size, describer *describe)
 {
     struct fields list, fields;
     if (!fields_open_list(&list, outer, key, value))
         return value;
     if (!value) {
         *count = MIN(json_length(list.stored), LIST_MAX);
-        value = arena_alloc(arena, *count * size);
+        value = arena_alloc(outer->arena, *count * size);
     }
     for (size_t i = 0; i < *count; i++) {
         if (fields_open_element(&fields, &list, json_element(list.stored, i))) {
-            describe(&fields, arena, (char *)value + i * size);
+            describe(&fields, (char *)value + i * size);
             fields_close(&fields);
         }
     }
@@ -44,15 +42,14 @@ static void *describe_list(struct fields *outer, struct arena *arena, const char
     return value;
 }
 
-#define FIELD_OBJECT(fields, arena, key, at, describe)                                             \
-    ((at) = describe_object(fields, arena, key, at, sizeof *(at), describe))
-#define FIELD_LIST(fields, arena, key, list, describe)                                             \
-    ((list).all = describe_list(fields, arena, key, (list).all, &(list).count, sizeof *(list).all, \
-                                describe))
+#define FIELD_OBJECT(fields, key, at, describe)                                                    \
+    ((at) = describe_object(fields, key, at, sizeof *(at), describe))
+#define FIELD_LIST(fields, key, list, describe)                                                    \
+    ((list).all =                                                                                  \
+         describe_list(fields, key, (list).all, &(list).count, sizeof *(list).all, describe))
 
-static void describe_node(struct fields *fields, struct arena *arena, void *value)
+static void describe_node(struct fields *fields, void *value)
 {
-    (void)arena;
     struct heap_node *node = value;
     field_text(fields, "root", &node->root);
     if (node->root)
@@ -62,37 +59,36 @@ static void describe_node(struct fields *fields, struct arena *arena, void *valu
     field_text(fields, "type", &node->type);
 }
 
-static void describe_pointer(struct fields *fields, struct arena *arena, void *value)
+static void describe_pointer(struct fields *fields, void *value)
 {
     struct heap_pointer *pointer = value;
     FIELD_NONZERO(fields, "omitted", &pointer->omitted);
     if (pointer->omitted)
         return;
-    describe_node(fields, arena, &pointer->from);
+    describe_node(fields, &pointer->from);
     FIELD_INTEGER(fields, "offset", &pointer->offset);
     field_address(fields, "to", &pointer->to);
 }
 
-static void describe_retainer(struct fields *fields, struct arena *arena, void *value)
+static void describe_retainer(struct fields *fields, void *value)
 {
     struct heap_retainer *retainer = value;
-    describe_node(fields, arena, &retainer->node);
+    describe_node(fields, &retainer->node);
     FIELD_INTEGER(fields, "retained_objects", &retainer->objects);
     FIELD_INTEGER(fields, "retained_bytes", &retainer->bytes);
-    FIELD_LIST(fields, arena, "path", retainer->path, describe_pointer);
+    FIELD_LIST(fields, "path", retainer->path, describe_pointer);
 }
 
-static void describe_leak(struct fields *fields, struct arena *arena, void *value)
+static void describe_leak(struct fields *fields, void *value)
 {
     struct heap_retainer *leak = value;
-    describe_retainer(fields, arena, leak);
+    describe_retainer(fields, leak);
     FIELD_NONZERO(fields, "members", &leak->cycle_members);
-    FIELD_LIST(fields, arena, "pointers", leak->cycle, describe_pointer);
+    FIELD_LIST(fields, "pointers", leak->cycle, describe_pointer);
 }
 
-static void describe_class(struct fields *fields, struct arena *arena, void *value)
+static void describe_class(struct fields *fields, void *value)
 {
-    (void)arena;
     struct heap_class *class = value;
     field_text(fields, "type", &class->type);
     FIELD_NONZERO(fields, "size", &class->size);
@@ -100,35 +96,34 @@ static void describe_class(struct fields *fields, struct arena *arena, void *val
     FIELD_INTEGER(fields, "bytes", &class->bytes);
 }
 
-static void describe_totals(struct fields *fields, struct arena *arena, struct heap_totals *totals)
+static void describe_totals(struct fields *fields, struct heap_totals *totals)
 {
     FIELD_INTEGER(fields, "objects", &totals->objects);
     FIELD_INTEGER(fields, "bytes", &totals->bytes);
-    FIELD_LIST(fields, arena, "totals", totals->classes, describe_class);
+    FIELD_LIST(fields, "totals", totals->classes, describe_class);
 }
 
-static void describe_holders(struct fields *fields, struct arena *arena, void *value)
+static void describe_holders(struct fields *fields, void *value)
 {
     struct heap_holders *holders = value;
-    describe_retainer(fields, arena, &holders->object);
-    FIELD_OBJECT(fields, arena, "dominator", holders->dominator, describe_node);
-    FIELD_LIST(fields, arena, "pointers", holders->pointers, describe_pointer);
+    describe_retainer(fields, &holders->object);
+    FIELD_OBJECT(fields, "dominator", holders->dominator, describe_node);
+    FIELD_LIST(fields, "pointers", holders->pointers, describe_pointer);
     FIELD_INTEGER(fields, "pointer_count", &holders->pointer_count);
 }
 
-static void describe_unreachable(struct fields *fields, struct arena *arena, void *value)
+static void describe_unreachable(struct fields *fields, void *value)
 {
     struct heap_unreachable *unreachable = value;
-    describe_totals(fields, arena, &unreachable->totals);
+    describe_totals(fields, &unreachable->totals);
     FIELD_INTEGER(fields, "lost_count", &unreachable->lost_count);
-    FIELD_LIST(fields, arena, "lost", unreachable->lost, describe_leak);
+    FIELD_LIST(fields, "lost", unreachable->lost, describe_leak);
     FIELD_INTEGER(fields, "cycle_count", &unreachable->cycle_count);
-    FIELD_LIST(fields, arena, "cycles", unreachable->cycles, describe_leak);
+    FIELD_LIST(fields, "cycles", unreachable->cycles, describe_leak);
 }
 
-static void describe_dangling(struct fields *fields, struct arena *arena, void *value)
+static void describe_dangling(struct fields *fields, void *value)
 {
-    (void)arena;
     struct heap_dangling *dangling = value;
     field_text(fields, "register", &dangling->register_name);
     field_address(fields, "address", &dangling->address);
@@ -136,14 +131,14 @@ static void describe_dangling(struct fields *fields, struct arena *arena, void *
     FIELD_INTEGER(fields, "offset", &dangling->offset);
 }
 
-static void describe_corruption(struct fields *fields, struct arena *arena, void *value)
+static void describe_corruption(struct fields *fields, void *value)
 {
     struct heap_corruption *corruption = value;
     field_address(fields, "chunk", &corruption->chunk);
-    FIELD_OBJECT(fields, arena, "before", corruption->before, describe_node);
+    FIELD_OBJECT(fields, "before", corruption->before, describe_node);
 }
 
-static void describe_summary(struct fields *fields, struct arena *arena, void *value)
+static void describe_summary(struct fields *fields, void *value)
 {
     struct heap_summary *summary = value;
     field_text(fields, "allocator", &summary->allocator);
@@ -151,31 +146,26 @@ static void describe_summary(struct fields *fields, struct arena *arena, void *v
     FIELD_INTEGER(fields, "arenas", &summary->arenas);
     FIELD_INTEGER(fields, "free_bytes", &summary->free_bytes);
     FIELD_INTEGER(fields, "pointers", &summary->pointers);
-    describe_totals(fields, arena, &summary->totals);
-    FIELD_OBJECT(fields, arena, "corruption", summary->corruption, describe_corruption);
-    FIELD_LIST(fields, arena, "dangling", summary->dangling, describe_dangling);
-    FIELD_LIST(fields, arena, "retainers", summary->retainers, describe_retainer);
-    FIELD_OBJECT(fields, arena, "holders", summary->holders, describe_holders);
-    FIELD_OBJECT(fields, arena, "unreachable", summary->unreachable, describe_unreachable);
-}
-
-void heap_json_read(struct report *report, struct json *tree)
-{
-    struct fields heap = {.stored = json_member(tree, "heap", JSON_IS_OBJECT)};
-    report->heap_summary = describe_object(&heap, &report->arena, "summary", NULL,
-                                           sizeof *report->heap_summary, describe_summary);
+    describe_totals(fields, &summary->totals);
+    FIELD_OBJECT(fields, "corruption", summary->corruption, describe_corruption);
+    FIELD_LIST(fields, "dangling", summary->dangling, describe_dangling);
+    FIELD_LIST(fields, "retainers", summary->retainers, describe_retainer);
+    FIELD_OBJECT(fields, "holders", summary->holders, describe_holders);
+    FIELD_OBJECT(fields, "unreachable", summary->unreachable, describe_unreachable);
 }
 
 /* In a report that was read back, it is copied as it was stored, graph and all. */
-void heap_json_write(struct json_writer *json, const struct report *report,
-                     void (*write_graph)(struct json_writer *json, void *graph), void *graph)
+void describe_heap(const struct document *document, struct fields *outer)
 {
-    if (!report->heap_summary || report->source)
+    const struct view *view = document->view;
+    struct heap_summary *summary = document->report->heap_summary;
+    struct fields fields;
+    if (field_copy(outer, "heap") || !fields_open(&fields, outer, "heap", summary))
         return;
-    json_open_object(json, "heap");
-    describe_object(&(struct fields){json}, NULL, "summary", (void *)report->heap_summary, 0,
-                    describe_summary);
-    if (write_graph)
-        write_graph(json, graph);
-    json_close_object(json);
+    FIELD_OBJECT(&fields, "summary", summary, describe_summary);
+    if (!view)
+        document->report->heap_summary = summary;
+    else if (view->write_heap_graph)
+        view->write_heap_graph(fields.writer, view->heap);
+    fields_close(&fields);
 }

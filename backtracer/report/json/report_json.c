@@ -3,8 +3,7 @@
 #include <string.h>
 
 #include "backtracer/base/alloc.h"
-#include "backtracer/report/json/frames.h"
-#include "backtracer/report/json/heap.h"
+#include "backtracer/report/json/document.h"
 #include "protocol/version.h"
 
 static const char *const report_kinds[] = {"crash", "dump", "stall"};
@@ -95,22 +94,6 @@ static void describe_diagnosis(const struct document *document, struct fields *o
     }
 }
 
-static void describe_register(struct fields *fields, struct report_register *reported)
-{
-    describe_judged(fields, "value", &reported->value, &reported->verdict);
-    field_text(fields, "points_to", &reported->points_to);
-    field_text(fields, "memory", &reported->memory);
-    fields_close(fields);
-}
-
-static void read_register(void *argument, const char *name, struct json *stored)
-{
-    struct report_thread *thread = argument;
-    struct report_register *reported = &thread->registers[thread->register_count++];
-    reported->name = name;
-    describe_register(&(struct fields){.stored = stored}, reported);
-}
-
 static void describe_registers(const struct document *document, struct fields *outer,
                                struct report_thread *thread)
 {
@@ -122,14 +105,21 @@ static void describe_registers(const struct document *document, struct fields *o
     if (field_copy(outer, "registers") ||
         !fields_open(&all, outer, "registers", thread->register_count))
         return;
-    if (fields_are_read(&all)) {
-        thread->registers = arena_alloc(&document->report->arena,
-                                        json_length(all.stored) * sizeof *thread->registers);
-        fields_read_members(&all, read_register, thread);
-    }
-    for (size_t i = 0; all.writer && i < thread->register_count; i++) {
-        if (fields_open(&one, &all, thread->registers[i].name, true))
-            describe_register(&one, &thread->registers[i]);
+    if (fields_are_read(&all))
+        thread->registers =
+            arena_alloc(all.arena, json_length(all.stored) * sizeof *thread->registers);
+    for (size_t i = 0; i < json_length(all.stored); i++)
+        thread->registers[thread->register_count++].name = json_key(all.stored, i);
+    for (size_t i = 0; i < thread->register_count; i++) {
+        struct report_register *reported = &thread->registers[i];
+        if (fields_are_read(&all))
+            one = (struct fields){.stored = json_element(all.stored, i)};
+        else if (!fields_open(&one, &all, reported->name, true))
+            continue;
+        describe_judged(&one, "value", &reported->value, &reported->verdict);
+        field_text(&one, "points_to", &reported->points_to);
+        field_text(&one, "memory", &reported->memory);
+        fields_close(&one);
     }
     fields_close(&all);
 }
@@ -191,24 +181,20 @@ static void describe_images(const struct document *document, struct fields *oute
     fields_close_list(&list);
 }
 
-static void read_annotation(void *argument, const char *key, struct json *value)
-{
-    struct report *report = argument;
-    if (json_text(value))
-        report->annotations[report->annotation_count++] =
-            (struct report_annotation){key, json_text(value)};
-}
-
 static void describe_annotations(struct fields *outer, struct report *report)
 {
     struct fields all;
     if (field_copy(outer, "annotations") ||
         !fields_open(&all, outer, "annotations", report->annotation_count))
         return;
-    if (fields_are_read(&all)) {
+    if (fields_are_read(&all))
         report->annotations =
-            arena_alloc(&report->arena, json_length(all.stored) * sizeof *report->annotations);
-        fields_read_members(&all, read_annotation, report);
+            arena_alloc(all.arena, json_length(all.stored) * sizeof *report->annotations);
+    for (size_t i = 0; i < json_length(all.stored); i++) {
+        struct report_annotation read = {json_key(all.stored, i),
+                                         json_text(json_element(all.stored, i))};
+        if (read.value)
+            report->annotations[report->annotation_count++] = read;
     }
     for (size_t i = 0; all.writer && i < report->annotation_count; i++)
         field_text(&all, report->annotations[i].key, &report->annotations[i].value);
@@ -221,6 +207,9 @@ static void describe_entries(const struct document *document, struct fields *out
     struct fields list, fields;
     if (!fields_open_list(&list, outer, "entries", !outer->stored))
         return;
+    if (fields_are_read(&list))
+        journal->entries =
+            arena_alloc(list.arena, json_length(list.stored) * sizeof *journal->entries);
     for (size_t i = 0; i < MAX(journal->entry_count, json_length(list.stored)); i++) {
         struct report_entry *entry = &journal->entries[i];
         if (fields_are_read(&list))
@@ -246,12 +235,14 @@ static void describe_journals(const struct document *document, struct fields *ou
     struct fields list, fields;
     if (!fields_open_list(&list, outer, "journals", report->journal_count))
         return;
+    if (fields_are_read(&list))
+        report->journals =
+            arena_alloc(list.arena, json_length(list.stored) * sizeof *report->journals);
     for (size_t i = 0; i < MAX(report->journal_count, json_length(list.stored)); i++) {
-        struct json *stored = json_element(list.stored, i);
-        size_t entries = json_length(json_member(stored, "entries", JSON_IS_ARRAY));
-        struct report_journal *journal =
-            list.writer ? &report->journals[i] : report_add_journal(report, "", entries);
-        if (!fields_open_element(&fields, &list, stored))
+        struct report_journal *journal = &report->journals[i];
+        if (fields_are_read(&list))
+            report->journals[report->journal_count++].name = "";
+        if (!fields_open_element(&fields, &list, json_element(list.stored, i)))
             continue;
         fields.is_fixed = true;
         field_text(&fields, "name", &journal->name);
@@ -311,11 +302,7 @@ static void describe_report(const struct document *document, struct fields *fiel
     describe_threads(document, fields);
     if (fields->writer)
         describe_images(document, fields);
-    if (!document->view)
-        heap_json_read(report, fields->stored);
-    else if (!field_copy(fields, "heap"))
-        heap_json_write(fields->writer, report, document->view->write_heap_graph,
-                        document->view->heap_graph);
+    describe_heap(document, fields);
     describe_annotations(fields, report);
     describe_journals(document, fields);
     describe_notes(fields, &report->notes);
@@ -331,7 +318,7 @@ const char *report_read(struct report *report, struct json *tree)
     if (!json_member(tree, "threads", JSON_IS_ARRAY))
         return "has no list of threads";
     report->source = tree;
-    describe_report(&(struct document){report}, &(struct fields){.stored = tree});
+    describe_report(&(struct document){report}, &(struct fields){NULL, tree, &report->arena});
     return NULL;
 }
 

@@ -178,11 +178,9 @@ bool glibc_find_arenas(struct heap *heap, struct glibc *glibc)
 {
     if (!choose_layout(heap, glibc) || !find_ring(heap, glibc))
         return false;
-    heap->bookkeeping = arena_alloc(&heap->arena, heap->arena_count * sizeof *heap->bookkeeping);
     for (size_t i = 0; i < heap->arena_count; i++) {
         /* Its pointers to the headers of free chunks lie inside the objects before those. */
-        heap->bookkeeping[heap->bookkeeping_count++] =
-            (struct heap_range){glibc->arenas[i], glibc->arenas[i] + arena_record_size(glibc)};
+        heap_cover(heap, glibc->arenas[i], glibc->arenas[i] + arena_record_size(glibc));
         struct malloc_state state;
         if (glibc_read_arena(heap, glibc, glibc->arenas[i], &state))
             (i ? add_thread_arena : add_main_arena)(heap, glibc, glibc->arenas[i], &state);

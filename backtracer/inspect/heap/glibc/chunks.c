@@ -2,6 +2,7 @@
 #include "backtracer/inspect/heap/glibc/internals.h"
 
 #include "backtracer/inspect/heap/graph/reader.h"
+#include "backtracer/report/heap_summary.h"
 
 enum {
     WORD = sizeof(uint64_t),
@@ -16,19 +17,22 @@ static uint64_t word_at(struct heap *heap, uint64_t address, uint64_t limit)
 }
 
 static void note_bad_chunk(struct heap *heap, const struct heap_segment *segment, uint64_t chunk,
-                           struct heap_object before)
+                           struct heap_node before)
 {
-    heap->is_partial = heap->inspection->report->notes.incomplete = true;
-    heap->looks_damaged = true;
-    heap->bad_chunk = chunk;
-    heap->before_bad_chunk = before;
-    AUTO_BUFFER struct buffer text = {0};
-    buffer_format(&text, "the heap is corrupt: the chunk at 0x%jx has an impossible header",
-                  (uintmax_t)chunk);
-    if (before.address)
-        buffer_format(&text, "; the block before it, at 0x%jx, has %ju bytes",
-                      (uintmax_t)before.address, (uintmax_t)before.words * WORD);
-    notes_add(&heap->inspection->report->notes, NOTE_HEAP_CORRUPT, "%s%s", text.bytes,
+    struct report *report = heap->inspection->report;
+    heap->looks_damaged = heap->is_partial = report->notes.incomplete = true;
+    heap->corruption = arena_alloc(&report->arena, sizeof *heap->corruption);
+    heap->corruption->chunk = chunk;
+    const char *neighbour = "";
+    if (before.address) {
+        heap->corruption->before = arena_alloc(&report->arena, sizeof before);
+        *heap->corruption->before = before;
+        neighbour = arena_format(&heap->arena, "; the block before it, at 0x%jx, has %jd bytes",
+                                 (uintmax_t)before.address, (intmax_t)before.size);
+    }
+    notes_add(&report->notes, NOTE_HEAP_CORRUPT,
+              "the heap is corrupt: the chunk at 0x%jx has an impossible header%s%s",
+              (uintmax_t)chunk, neighbour,
               segment->was_locked ? " (but a thread was inside malloc there)" : "");
 }
 
@@ -86,7 +90,7 @@ static uint64_t add_chunk(struct heap *heap, const struct heap_segment *segment,
 /* False if the whole walk is to end. */
 static bool walk_segment(struct heap *heap, const struct heap_segment *segment)
 {
-    struct heap_object before = {0};
+    struct heap_node before = {0};
     uint64_t header = word_at(heap, segment->start + WORD, segment->end);
     for (uint64_t chunk = segment->start, count = 1;; count++) {
         uint64_t size = chunk_size(header);
@@ -106,8 +110,8 @@ static bool walk_segment(struct heap *heap, const struct heap_segment *segment)
             return true;
         }
         header = add_chunk(heap, segment, chunk, size);
-        before = (struct heap_object){chunk + CHUNK_HEADER_SIZE,
-                                      (uint32_t)MIN(size / WORD - 1, UINT32_MAX)};
+        before.address = chunk + CHUNK_HEADER_SIZE;
+        before.size = (int64_t)(size - WORD);
         chunk += size;
         if (count % CHUNKS_PER_CHECK == 0 &&
             !heap_may_go_on(heap, "finding objects", heap->object_count, 0))

@@ -131,16 +131,14 @@ static void remove_thread_cache(struct list_walk *walk, uint64_t variables, uint
 
 static void remove_thread_caches(struct list_walk *walk, const struct image *libc)
 {
-    struct inspection *inspection = walk->heap->inspection;
     const Elf64_Phdr *variables = image_segment(libc, PT_TLS);
     uint64_t from_pointer;
     if (!variables || !tls_libc_offset(libc, walk->memory, &from_pointer))
         return;
     uint64_t size = MIN(variables->p_memsz, TLS_SIZE_MAX);
-    const struct threads *threads = &inspection->snapshot->threads;
-    for (const struct thread *thread = threads->all; thread != threads->all + threads->count;
-         thread++)
-        remove_thread_cache(walk, thread->thread_pointer + from_pointer, size);
+    const struct threads *threads = &walk->heap->inspection->snapshot->threads;
+    for (size_t i = 0; i < threads->count; i++)
+        remove_thread_cache(walk, threads->all[i].thread_pointer + from_pointer, size);
     /* A thread that ends gives its cache back, but one that a fork left behind could not. */
     for (size_t i = 0; i < walk->heap->ended_thread_count; i++)
         remove_thread_cache(walk, walk->heap->ended_threads[i].thread_pointer + from_pointer, size);

@@ -5,6 +5,7 @@
 
 enum {
     GRANULE_SIZE = 512,
+    PROGRESS_INTERVAL_MS = 100,
     /* With what the analysis will need. */
     COST_PER_OBJECT = 64,
     COST_PER_EDGE = 12,
@@ -22,6 +23,7 @@ void heap_deinit(struct heap *heap)
     free(heap->first_edge);
     free(heap->edges);
     free(heap->types);
+    free(heap->covered);
     arena_deinit(&heap->arena);
 }
 
@@ -30,6 +32,13 @@ void heap_add_segment(struct heap *heap, struct heap_segment segment)
     heap->segments = alloc_grow(heap->segments, &heap->segment_capacity, heap->segment_count + 1,
                                 sizeof segment);
     heap->segments[heap->segment_count++] = segment;
+}
+
+void heap_cover(struct heap *heap, uint64_t start, uint64_t end)
+{
+    heap->covered = alloc_grow(heap->covered, &heap->covered_capacity, heap->covered_count + 1,
+                               sizeof *heap->covered);
+    heap->covered[heap->covered_count++] = (struct heap_range){start, end};
 }
 
 static int compare_segments(const void *left, const void *right)
@@ -166,8 +175,8 @@ bool heap_refuse(struct heap *heap, const char *format, ...)
     va_start(arguments, format);
     const char *why = arena_vformat(&heap->arena, format, arguments);
     va_end(arguments);
-    notes_add(&heap->inspection->report->notes, NOTE_HEAP_UNKNOWN, "the heap cannot be read: %s",
-              why);
+    heap->refusal = arena_format(&heap->arena, "the heap cannot be read: %s", why);
+    notes_add(&heap->inspection->report->notes, NOTE_HEAP_UNKNOWN, "%s", heap->refusal);
     return false;
 }
 
@@ -177,10 +186,24 @@ static uint64_t cost_of(const struct heap *heap)
            heap->root_count * COST_PER_ROOT;
 }
 
+void heap_tell_progress(struct heap *heap, const char *activity, size_t done, size_t total)
+{
+    if (!heap->listener.hear_progress || !deadline_passed(heap->next_progress))
+        return;
+    heap->next_progress = deadline_after(monotonic_ns(), PROGRESS_INTERVAL_MS);
+    AUTO_BUFFER struct buffer text = {0};
+    buffer_add(&text, activity);
+    if (total)
+        buffer_format(&text, ": %zu%%", done * 100 / total);
+    else if (done)
+        buffer_format(&text, ": %zu", done);
+    if (!heap->listener.hear_progress(heap->listener.argument, text.bytes))
+        heap->deadline = (struct deadline){0};
+}
+
 bool heap_may_go_on(struct heap *heap, const char *activity, size_t done, size_t total)
 {
-    if (heap->progress)
-        heap->progress(heap->progress_argument, activity, done, total);
+    heap_tell_progress(heap, activity, done, total);
     const char *shortage = NULL;
     if (heap->object_count >= HEAP_OBJECTS_MAX || heap->edge_count >= HEAP_EDGES_MAX)
         shortage = "the limit of 50 million objects or 400 million pointers was reached";

@@ -80,6 +80,14 @@ struct ended_thread {
     struct span stack;
 };
 
+/* Whoever asks about a live process has one. */
+struct heap_listener {
+    /* It must not wait, since the process may be stopped. False ends the reading. */
+    bool (*hear_progress)(void *argument, const char *words);
+    void (*take_text)(void *argument, const struct buffer *text);
+    void *argument;
+};
+
 struct heap {
     /* Set by the caller, who zeroes the rest. */
     struct inspection *inspection;
@@ -87,8 +95,9 @@ struct heap {
     uint64_t memory_budget;
     struct heap_watch watches[HEAP_WATCHED_MAX];
     size_t watch_count;
-    void (*progress)(void *argument, const char *activity, size_t done, size_t total);
-    void *progress_argument;
+    struct heap_listener listener;
+    uint64_t holders_of; /* an address in the object to explain, or 0 */
+    bool may_try_again;  /* a thread that was stopped inside malloc makes it look damaged */
 
     struct heap_segment *segments; /* in order of address */
     size_t segment_count, segment_capacity;
@@ -106,18 +115,21 @@ struct heap {
 
     struct ended_thread *ended_threads;
     size_t ended_thread_count;
+    struct heap_range *covered; /* what the search of the mappings for roots passes over */
+    size_t covered_count, covered_capacity;
 
     const char *allocator;
     size_t arena_count;
-    struct heap_range *bookkeeping; /* the allocator's own, whose pointers hold nothing */
-    size_t bookkeeping_count;
     uint64_t free_bytes;
     bool is_partial; /* so nothing can be called unreachable */
     bool was_cut_short;
-    bool looks_damaged; /* or changed as it was read. Another try may do better */
-    uint64_t bad_chunk;
-    struct heap_object before_bad_chunk;
+    bool looks_damaged;                 /* or changed as it was read. Another try may do better */
+    struct heap_corruption *corruption; /* in the report's arena */
+    bool was_read;
+    const char *refusal;       /* why not, unless the reading was abandoned */
+    bool is_better_read_again; /* which fails the inspection */
 
+    struct deadline next_progress;
     struct heap_reader *reader;
     struct arena arena;
 };
@@ -148,6 +160,7 @@ void heap_add_segment(struct heap *heap, struct heap_segment segment);
 const struct heap_segment *heap_segment_at(const struct heap *heap, uint64_t address);
 const struct heap_segment *heap_segment_among(const struct heap_segment *sorted, size_t count,
                                               uint64_t address);
+void heap_cover(struct heap *heap, uint64_t start, uint64_t end);
 void heap_sort_segments(struct heap *heap);
 struct heap_object *heap_add_object(struct heap *heap, uint64_t address, uint64_t size);
 
@@ -161,5 +174,7 @@ void heap_note_partial(struct heap *heap, const char *text);
 /* Notes why there can be no graph. Returns false. */
 PRINTF_LIKE(2) bool heap_refuse(struct heap *heap, const char *format, ...);
 
-/* Reports progress. False, with a note, once time, memory or a cap has run out. */
+void heap_tell_progress(struct heap *heap, const char *activity, size_t done, size_t total);
+
+/* Tells of progress. False, with a note, once time, memory or a cap has run out. */
 bool heap_may_go_on(struct heap *heap, const char *activity, size_t done, size_t total);

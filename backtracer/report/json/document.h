@@ -1,9 +1,4 @@
-/*
- * Frames as JSON, in both directions. Each element of a stored list becomes one frame.
- *
- * Only frames that have no source position become sites for the symbols stage. The rest were
- * resolved where the program ran, and stay as they are.
- */
+/* A JSON report that is being read or written, and the parts that have a file of their own. */
 #pragma once
 
 #include "backtracer/report/json/fields.h"
@@ -28,3 +23,5 @@ void describe_origin(const struct document *document, struct fields *outer, cons
 /* A number under `key`, unless its verdict withholds it. */
 void describe_judged(struct fields *fields, const char *key, uint64_t *number,
                      struct verdict *verdict);
+
+void describe_heap(const struct document *document, struct fields *outer);

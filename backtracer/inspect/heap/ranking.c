@@ -1,4 +1,4 @@
-#include "backtracer/inspect/heap/retainers.h"
+#include "backtracer/inspect/heap/ranking.h"
 
 enum {
     CHAIN_SEARCH = 8,
@@ -65,7 +65,7 @@ static void offer(const struct heap *heap, const struct reach *reach, struct ran
     *ranking = kept;
 }
 
-struct ranking retainers_rank(const struct heap *heap, const struct reach *reach)
+struct ranking ranking_of_retainers(const struct heap *heap, const struct reach *reach)
 {
     struct ranking ranking = {0};
     for (uint32_t node = 0; node < heap_node_count(heap); node++) {
