@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "backtracer/base/alloc.h"
-#include "backtracer/base/buffer.h"
 
 static const char spaces[] = " \t\r";
 static const char report_key[] = "\"inquest\"";
@@ -143,11 +142,9 @@ static void search_logfmt(const struct report_finder *finder, const char *text, 
     while ((text = strstr(text, opening))) {
         text += strlen(opening);
         size_t length = quoted_length(text);
-        AUTO_BUFFER struct buffer quoted = {0};
-        buffer_add(&quoted, "[\"");
-        buffer_append(&quoted, text, length);
-        buffer_add(&quoted, "\"]");
-        AUTO_JSON struct json *list = json_tree_parse(quoted.bytes);
+        AUTO_FREE char *quoted =
+            alloc_format("[\"%.*s\"]", (int)MIN(length, REPORT_TEXT_MAX), text);
+        AUTO_JSON struct json *list = json_tree_parse(quoted);
         struct json *value = json_element(list, 0);
         if (json_text(value))
             search_string(finder, json_text(value), line);
