@@ -1,7 +1,6 @@
 #include "backtracer/output/dot/dot.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "backtracer/base/alloc.h"
@@ -25,24 +24,19 @@ struct drawing {
     struct buffer *into;
     const char **roots; /* a root's id is its place here */
     size_t root_count, root_capacity;
+    struct arena arena;
 };
 
-struct node_id {
-    char text[24];
-};
-
-static struct node_id address_id(uint64_t address)
+static const char *address_id(struct drawing *drawing, uint64_t address)
 {
-    struct node_id id;
-    snprintf(id.text, sizeof id.text, "\"0x%" PRIx64 "\"", address);
-    return id;
+    return arena_format(&drawing->arena, "\"0x%" PRIx64 "\"", address);
 }
 
-static struct node_id id_of(struct drawing *drawing, const struct heap_node *node)
+static const char *id_of(struct drawing *drawing, const struct heap_node *node)
 {
     const char *root = node->root;
     if (!root)
-        return address_id(node->address);
+        return address_id(drawing, node->address);
     size_t i = 0;
     while (i < drawing->root_count && strcmp(drawing->roots[i], root) != 0)
         i++;
@@ -50,9 +44,7 @@ static struct node_id id_of(struct drawing *drawing, const struct heap_node *nod
         drawing->roots = alloc_grow(drawing->roots, &drawing->root_capacity, i + 1, sizeof root);
         drawing->roots[drawing->root_count++] = root;
     }
-    struct node_id id;
-    snprintf(id.text, sizeof id.text, "root%" PRIu32, (uint32_t)i);
-    return id;
+    return arena_format(&drawing->arena, "root%zu", i);
 }
 
 /* Even between quotes, Graphviz expands backslash sequences and HTML entities. */
@@ -88,7 +80,7 @@ static void draw_node(struct drawing *drawing, const struct heap_retainer *retai
 {
     struct buffer *into = drawing->into;
     const struct heap_node *node = &retainer->node;
-    AUTO_FREE char *opening = alloc_format("%s [label=\"", id_of(drawing, node).text);
+    AUTO_FREE char *opening = alloc_format("%s [label=\"", id_of(drawing, node));
     if (!begin_once(drawing, opening))
         return;
     if (heap_words_name_of(node)) {
@@ -97,12 +89,9 @@ static void draw_node(struct drawing *drawing, const struct heap_retainer *retai
         add_label_line(into, &name);
     }
     if (!node->root)
-        buffer_format(into, "0x%" PRIx64 " (%s)\\n", node->address,
-                      heap_words_size(node->size).text);
-    if (retainer->objects > !node->root) {
-        buffer_add(into, "keeps ");
-        heap_words_add_amount(into, retainer->objects, retainer->bytes);
-    }
+        buffer_format(into, "0x%" PRIx64 " (%s)\\n", node->address, size_text(node->size).text);
+    if (retainer->objects > !node->root)
+        buffer_format(into, "keeps %s", heap_words_amount(retainer->objects, retainer->bytes).text);
     buffer_format(into, "\", fillcolor=\"%s\"%s];", node->root ? root_fill : fill,
                   node->root ? ", style=\"filled,rounded\"" : "");
 }
@@ -114,12 +103,11 @@ static void draw_pointers(struct drawing *drawing, struct heap_pointers pointers
         AUTO_BUFFER struct buffer edge = {0};
         if (!at->omitted) {
             draw_node(drawing, &(struct heap_retainer){at->from}, fill);
-            buffer_format(&edge, "%s -> %s [label=\" +%" PRId64 " \"];",
-                          id_of(drawing, &at->from).text, address_id(at->to).text, at->offset);
+            buffer_format(&edge, "%s -> %s [label=\" +%" PRId64 " \"];", id_of(drawing, &at->from),
+                          address_id(drawing, at->to), at->offset);
         } else if (i && i + 1 < pointers.count) {
             buffer_format(&edge, "%s -> %s [label=\" %" PRId64 " pointers \", style=dashed];",
-                          address_id(at[-1].to).text, id_of(drawing, &at[1].from).text,
-                          at->omitted);
+                          address_id(drawing, at[-1].to), id_of(drawing, &at[1].from), at->omitted);
         }
         begin_once(drawing, buffer_text(&edge));
     }
@@ -135,7 +123,7 @@ static void draw_holders(struct drawing *drawing, const struct heap_holders *hol
         buffer_format(drawing->into,
                       "\n  more [label=\"%" PRId64 " more pointers\", style=dashed];"
                       "\n  more -> %s [style=dashed];",
-                      holders->pointer_count - drawn, id_of(drawing, &holders->object.node).text);
+                      holders->pointer_count - drawn, id_of(drawing, &holders->object.node));
 }
 
 static void draw_retainers(struct drawing *drawing, const struct heap_retainers *retainers)
@@ -159,9 +147,10 @@ static void draw_unreachable(struct drawing *drawing, const struct heap_unreacha
 {
     if (!unreachable || !unreachable->totals.objects)
         return;
-    buffer_add(drawing->into, "\n  subgraph cluster_unreachable {\n  label=\"Unreachable: ");
-    heap_words_add_amount(drawing->into, unreachable->totals.objects, unreachable->totals.bytes);
-    buffer_add(drawing->into, "\"; color=\"#b85450\"; style=dashed;");
+    buffer_format(drawing->into,
+                  "\n  subgraph cluster_unreachable {"
+                  "\n  label=\"Unreachable: %s\"; color=\"#b85450\"; style=dashed;",
+                  heap_words_amount(unreachable->totals.objects, unreachable->totals.bytes).text);
     draw_leaks(drawing, unreachable->lost);
     draw_leaks(drawing, unreachable->cycles);
     buffer_add(drawing->into, "\n  }");
@@ -172,10 +161,10 @@ static void add_title(struct buffer *into, const struct view *view)
     const struct report *report = view->report;
     const struct heap_summary *summary = report->heap_summary;
     AUTO_BUFFER struct buffer title = {0};
-    text_add(&title, view, report->process_name ? report->process_name : "process");
-    buffer_format(&title, " (pid %d): ", report->pid);
-    heap_words_add_amount(&title, summary->totals.objects, summary->totals.bytes);
-    buffer_add(&title, summary->is_partial ? " (read only in part)" : "");
+    text_print(&title, view, STYLE_PLAIN, "%s (pid %d): %s%s",
+               report->process_name ? report->process_name : "process", report->pid,
+               heap_words_amount(summary->totals.objects, summary->totals.bytes).text,
+               summary->is_partial ? " (read only in part)" : "");
     buffer_add(into, "\n  label=\"");
     add_label_line(into, &title);
     buffer_add(into, "\";");
@@ -199,4 +188,5 @@ void dot_render(const struct view *view, struct buffer *into)
     }
     buffer_add(into, "\n}\n");
     free(drawing.roots);
+    arena_deinit(&drawing.arena);
 }

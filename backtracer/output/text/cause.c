@@ -14,16 +14,6 @@ void text_cause_add_signal_name(struct buffer *into, const struct view *view)
         buffer_format(into, "signal %d", signal->number);
 }
 
-static void add_if_known(struct buffer *into, const struct view *view, const char *before,
-                         const char *text, const char *after)
-{
-    if (!text)
-        return;
-    buffer_add(into, before);
-    text_add(into, view, text);
-    buffer_add(into, after);
-}
-
 static bool is_news(const struct report *report, const char *text)
 {
     return text && *text && !(report->cause.summary && strstr(report->cause.summary, text));
@@ -40,8 +30,7 @@ static void add_lines(struct buffer *into, const struct view *view, const char *
         if (!*line)
             continue;
         text_pad_to(into, strlen(label));
-        text_add(into, view, line);
-        buffer_add(into, "\n");
+        text_print(into, view, STYLE_PLAIN, "%s\n", line);
     }
     buffer_add(into, text_column(into) ? "\n" : "");
 }
@@ -66,7 +55,8 @@ static void add_sender(struct buffer *into, const struct view *view)
         return;
     }
     buffer_format(into, ", sent by pid %d", signal->sender_pid);
-    add_if_known(into, view, " \"", signal->sender_name, "\"");
+    if (signal->sender_name)
+        text_print(into, view, STYLE_PLAIN, " \"%s\"", signal->sender_name);
     buffer_format(into, " (uid %u)", signal->sender_uid);
 }
 
@@ -75,13 +65,16 @@ static void add_signal(struct buffer *into, const struct view *view)
     const struct report_signal *signal = &view->report->signal;
     text_add_styled(into, view, STYLE_STRONG, "Signal: ");
     text_cause_add_signal_name(into, view);
-    add_if_known(into, view, " (", signal->code, ")");
-    add_if_known(into, view, " on ", report_access_name(signal), "");
+    if (signal->code)
+        text_print(into, view, STYLE_PLAIN, " (%s)", signal->code);
+    if (report_access_name(signal))
+        text_print(into, view, STYLE_PLAIN, " on %s", report_access_name(signal));
     if (signal->has_address) {
         buffer_add(into, " at address ");
         text_add_judged(into, view, &signal->verdict, signal->address);
     }
-    add_if_known(into, view, ", system call ", signal->syscall, "");
+    if (signal->syscall)
+        text_print(into, view, STYLE_PLAIN, ", system call %s", signal->syscall);
     if (signal->has_sender && signal->sender_pid)
         add_sender(into, view);
     buffer_add(into, "\n");
@@ -92,8 +85,7 @@ void text_cause_add(struct buffer *into, const struct view *view)
     const struct report *report = view->report;
     if (report->cause.summary) {
         text_add_styled(into, view, STYLE_STRONG, "Cause: ");
-        text_add_styled(into, view, STYLE_ALARM, report->cause.summary);
-        buffer_add(into, "\n");
+        text_print(into, view, STYLE_ALARM, "%s\n", report->cause.summary);
     }
     add_exception(into, view);
     if (is_news(report, report->abort_message))

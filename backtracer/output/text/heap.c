@@ -36,28 +36,20 @@ static void add_node(struct buffer *into, const struct view *view, const struct 
         buffer_format(into, "%s+%" PRId64, node->root ? " " : "", offset);
     if (node->root)
         return;
-    buffer_format(into, " (%s)%s", heap_words_size(node->size).text, node->type ? " " : "");
+    buffer_format(into, " (%s)%s", size_text(node->size).text, node->type ? " " : "");
     if (node->type)
         add_name(into, view, node);
 }
 
-static void add_heading(struct buffer *into, const struct view *view, const char *title)
-{
-    buffer_add(into, "\n");
-    text_add_styled(into, view, STYLE_STRONG, title);
-}
-
 static void begin_row(struct buffer *into, int64_t bytes, int64_t objects)
 {
-    buffer_format(into, "  %8s %8" PRId64 "  ", heap_words_size(bytes).text, objects);
+    buffer_format(into, "  %8s %8" PRId64 "  ", size_text(bytes).text, objects);
 }
 
-static void add_rest(struct buffer *into, size_t column, int64_t count, size_t shown)
+static void add_rest(struct buffer *into, int column, int64_t count, size_t shown)
 {
-    if (count <= (int64_t)shown)
-        return;
-    buffer_pad(into, column);
-    buffer_format(into, "... and %" PRId64 " more\n", count - (int64_t)shown);
+    if (count > (int64_t)shown)
+        buffer_format(into, "%*s... and %" PRId64 " more\n", column, "", count - (int64_t)shown);
 }
 
 static void add_classes(struct buffer *into, const struct view *view,
@@ -83,7 +75,7 @@ static void add_path(struct buffer *into, const struct view *view, struct heap_p
         buffer_pad(into, column);
         text_add_styled(into, view, STYLE_FAINT, at->omitted ? "... " : "held by ");
         if (at->omitted)
-            heap_words_add_count(into, at->omitted, "more object");
+            buffer_add(into, heap_words_count(at->omitted, "more object").text);
         else
             add_node(into, view, &at->from, at->offset);
         buffer_add(into, "\n");
@@ -96,9 +88,8 @@ static void add_cycle(struct buffer *into, const struct heap_retainer *leak)
         const struct heap_pointer *at = &leak->cycle.all[i];
         buffer_pad(into, DETAIL_COLUMN);
         if (i == CYCLE_POINTERS_SHOWN) {
-            buffer_add(into, "... in a cycle of ");
-            heap_words_add_count(into, leak->cycle_members, "object");
-            buffer_add(into, "\n");
+            buffer_format(into, "... in a cycle of %s\n",
+                          heap_words_count(leak->cycle_members, "object").text);
             return;
         }
         buffer_format(into, "0x%" PRIx64 "+%" PRId64 " -> 0x%" PRIx64 "\n", at->from.address,
@@ -111,7 +102,7 @@ static void add_retainers(struct buffer *into, const struct view *view, const ch
 {
     if (!count)
         return;
-    add_heading(into, view, title);
+    text_print(into, view, STYLE_STRONG, "\n%s", title);
     buffer_format(into, ", with all that %s\n", what_counts);
     for (const struct heap_retainer *at = all; at < all + count; at++) {
         begin_row(into, at->bytes, at->objects);
@@ -134,14 +125,14 @@ static void add_leaks(struct buffer *into, const struct view *view, const char *
 static void add_unreachable(struct buffer *into, const struct view *view,
                             const struct heap_unreachable *unreachable)
 {
-    add_heading(into, view, "Unreachable: ");
+    text_print(into, view, STYLE_STRONG, "\nUnreachable: ");
     if (!unreachable || !unreachable->totals.objects) {
         buffer_add(into,
                    unreachable ? "nothing\n" : "unknown, as the heap was read only in part\n");
         return;
     }
-    heap_words_add_amount(into, unreachable->totals.objects, unreachable->totals.bytes);
-    buffer_add(into, "\n");
+    buffer_format(into, "%s\n",
+                  heap_words_amount(unreachable->totals.objects, unreachable->totals.bytes).text);
     add_classes(into, view, &unreachable->totals);
     add_leaks(into, view, "Objects that nothing points to", unreachable->lost,
               unreachable->lost_count);
@@ -153,14 +144,13 @@ static void add_holders(struct buffer *into, const struct view *view,
                         const struct heap_holders *holders)
 {
     const struct heap_retainer *object = &holders->object;
-    add_heading(into, view, "Object ");
+    text_print(into, view, STYLE_STRONG, "\nObject ");
     add_node(into, view, &object->node, 0);
     if (object->path.count) {
         buffer_add(into, "\n");
         add_path(into, view, object->path, 2);
-        buffer_add(into, "It keeps alive ");
-        heap_words_add_amount(into, object->objects, object->bytes);
-        buffer_add(into, ", itself included.\n");
+        buffer_format(into, "It keeps alive %s, itself included.\n",
+                      heap_words_amount(object->objects, object->bytes).text);
     } else if (view->report->heap_summary->is_partial) {
         buffer_add(into, "\nNo root leads to it in the part of the heap that was read.\n");
     } else {
@@ -172,7 +162,7 @@ static void add_holders(struct buffer *into, const struct view *view,
         buffer_add(into, ".\n");
     }
 
-    add_heading(into, view, "Pointers to it: ");
+    text_print(into, view, STYLE_STRONG, "\nPointers to it: ");
     buffer_format(into, "%" PRId64 "\n", holders->pointer_count);
     for (size_t i = 0; i < holders->pointers.count; i++) {
         buffer_add(into, "  ");
@@ -187,26 +177,24 @@ static void add_dangling(struct buffer *into, const struct view *view,
 {
     text_add_styled(into, view, STYLE_ALARM, "Likely use after free: ");
     text_add(into, view, dangling->register_name ? dangling->register_name : "a register");
-    buffer_add(into, dangling->offset ? " points " : " points to");
-    if (dangling->offset) {
-        heap_words_add_count(into, dangling->offset, "byte");
-        buffer_add(into, " into");
-    }
-    buffer_format(into, " a freed block of %s at 0x%" PRIx64 "\n",
-                  heap_words_size(dangling->size).text, dangling->address);
+    if (dangling->offset)
+        buffer_format(into, " points %s into", heap_words_count(dangling->offset, "byte").text);
+    else
+        buffer_add(into, " points to");
+    buffer_format(into, " a freed block of %s at 0x%" PRIx64 "\n", size_text(dangling->size).text,
+                  dangling->address);
 }
 
 static void add_overview(struct buffer *into, const struct view *view,
                          const struct heap_summary *summary)
 {
     text_add_styled(into, view, STYLE_STRONG, "Heap: ");
-    buffer_add(into, summary->is_partial ? "at least " : "");
-    heap_words_add_amount(into, summary->totals.objects, summary->totals.bytes);
-    buffer_format(into, " in use, %s free (", heap_words_size(summary->free_bytes).text);
-    text_add(into, view, summary->allocator ? summary->allocator : "unknown allocator");
-    buffer_add(into, ", ");
-    heap_words_add_count(into, summary->arenas, "arena");
-    buffer_add(into, ")\n");
+    text_print(into, view, STYLE_PLAIN, "%s%s in use, %s free (%s, %s)\n",
+               summary->is_partial ? "at least " : "",
+               heap_words_amount(summary->totals.objects, summary->totals.bytes).text,
+               size_text(summary->free_bytes).text,
+               summary->allocator ? summary->allocator : "unknown allocator",
+               heap_words_count(summary->arenas, "arena").text);
 }
 
 void text_heap_add(struct buffer *into, const struct view *view)
@@ -220,8 +208,7 @@ void text_heap_add(struct buffer *into, const struct view *view)
         return;
     }
     if (summary->totals.classes.count) {
-        add_heading(into, view, "     Bytes  Objects  Type, or else size");
-        buffer_add(into, "\n");
+        text_print(into, view, STYLE_STRONG, "\n     Bytes  Objects  Type, or else size\n");
         add_classes(into, view, &summary->totals);
     }
     add_retainers(into, view, "Biggest retainers", "only they keep alive", summary->retainers.all,

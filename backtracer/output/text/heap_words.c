@@ -1,6 +1,7 @@
 #include "backtracer/output/text/heap_words.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "backtracer/output/text/shorten.h"
@@ -40,13 +41,18 @@ void heap_words_add_name(struct buffer *into, const struct view *view, const cha
     text_add(into, view, buffer_text(&shorter));
 }
 
-void heap_words_add_count(struct buffer *into, int64_t count, const char *noun)
+struct heap_phrase heap_words_count(int64_t count, const char *noun)
 {
-    buffer_format(into, "%" PRId64 " %s%s", count, noun, count == 1 ? "" : "s");
+    struct heap_phrase phrase;
+    snprintf(phrase.text, sizeof phrase.text, "%" PRId64 " %s%s", count, noun,
+             count == 1 ? "" : "s");
+    return phrase;
 }
 
-void heap_words_add_amount(struct buffer *into, int64_t objects, int64_t bytes)
+struct heap_phrase heap_words_amount(int64_t objects, int64_t bytes)
 {
-    heap_words_add_count(into, objects, "object");
-    buffer_format(into, ", %s", heap_words_size(bytes).text);
+    struct heap_phrase phrase = heap_words_count(objects, "object");
+    size_t used = strlen(phrase.text);
+    snprintf(phrase.text + used, sizeof phrase.text - used, ", %s", size_text(bytes).text);
+    return phrase;
 }

@@ -13,16 +13,15 @@ size_t heap_words_retainer_count(const struct heap_retainers *retainers, size_t 
 void heap_words_add_name(struct buffer *into, const struct view *view, const char *name,
                          size_t room);
 
+struct heap_phrase {
+    char text[64];
+};
+
 /* Such as "1 object" or "2 objects". */
-void heap_words_add_count(struct buffer *into, int64_t count, const char *noun);
+struct heap_phrase heap_words_count(int64_t count, const char *noun);
 
 /* Such as "3 objects, 1.5 KiB". */
-void heap_words_add_amount(struct buffer *into, int64_t objects, int64_t bytes);
-
-static inline struct size_text heap_words_size(int64_t bytes)
-{
-    return size_text((uint64_t)bytes);
-}
+struct heap_phrase heap_words_amount(int64_t objects, int64_t bytes);
 
 /* NULL for an object that has no type. */
 static inline const char *heap_words_name_of(const struct heap_node *node)

@@ -13,13 +13,9 @@ enum {
     FOLDED_TURNS_MIN = 4
 };
 
-#define MATCHES(text, ...) matches(text, (const char *const[]){__VA_ARGS__, NULL})
-
-static bool matches(const char *text, const char *const *patterns)
+static bool is_named(const struct outline_row *row, const char *pattern)
 {
-    while (text && *patterns && fnmatch(*patterns, text, 0) != 0)
-        patterns++;
-    return text && *patterns;
+    return row->call.function && fnmatch(pattern, row->call.function, 0) == 0;
 }
 
 static bool is_in_libc(const struct outline_row *row)
@@ -33,15 +29,15 @@ static bool is_in_libc(const struct outline_row *row)
 static bool is_entry_point(const struct outline_row *row, const struct outline_row *callee)
 {
     return callee && !row->call.file &&
-           MATCHES(callee->call.function, "__libc_start_main*", "std::rt::lang_start*");
+           (is_named(callee, "__libc_start_main*") || is_named(callee, "std::rt::lang_start*"));
 }
 
 /* The C library's other frames at the base of a stack, such as exit(), are worth seeing. */
 static bool is_start_up(const struct outline_row *row)
 {
     return row->is_runtime && row->trust <= TRUST_CFI &&
-           (!is_in_libc(row) || !row->call.function ||
-            MATCHES(row->call.function, "__libc_start_*", "start_thread", "*clone", "*clone3"));
+           (!is_in_libc(row) || !row->call.function || is_named(row, "__libc_start_*") ||
+            is_named(row, "start_thread") || is_named(row, "*clone") || is_named(row, "*clone3"));
 }
 
 static const char *public_name(const char *function)

@@ -8,12 +8,9 @@
 
 static void add_omitted(struct buffer *into, const struct view *view, int64_t count)
 {
-    if (count <= 0)
-        return;
-    text_set_style(into, view, STYLE_FAINT);
-    buffer_format(into, "  ... %" PRId64 " mark%s omitted", count, count == 1 ? "" : "s");
-    text_set_style(into, view, STYLE_PLAIN);
-    buffer_add(into, "\n");
+    if (count > 0)
+        text_print(into, view, STYLE_FAINT, "  ... %" PRId64 " mark%s omitted\n", count,
+                   count == 1 ? "" : "s");
 }
 
 static void add_indented_stack(struct buffer *into, const struct view *view,
@@ -34,12 +31,7 @@ static void add_indented_stack(struct buffer *into, const struct view *view,
 static void add_journal(struct buffer *into, const struct view *view,
                         const struct report_journal *journal)
 {
-    buffer_add(into, "\n");
-    text_set_style(into, view, STYLE_STRONG);
-    buffer_add(into, "Journal \"");
-    text_add(into, view, journal->name);
-    buffer_add(into, "\"");
-    text_set_style(into, view, STYLE_PLAIN);
+    text_print(into, view, STYLE_STRONG, "\nJournal \"%s\"", journal->name);
     buffer_add(into, ", oldest first\n");
 
     int64_t previous = 0;
@@ -51,10 +43,8 @@ static void add_journal(struct buffer *into, const struct view *view,
         text_add_styled(into, view, STYLE_STRONG, entry->label);
         buffer_format(into, ", in thread %d\n", entry->tid);
         add_indented_stack(into, view, &entry->stack);
-        if (entry->is_cut) {
-            text_add_styled(into, view, STYLE_FAINT, "     ... outer frames not recorded");
-            buffer_add(into, "\n");
-        }
+        if (entry->is_cut)
+            text_print(into, view, STYLE_FAINT, "     ... outer frames not recorded\n");
     }
     add_omitted(into, view, journal->omitted - (previous - (int64_t)journal->entry_count));
 }
@@ -64,15 +54,9 @@ void text_records_add(struct buffer *into, const struct view *view)
     const struct report *report = view->report;
     for (size_t i = 0; i < report->journal_count; i++)
         add_journal(into, view, &report->journals[i]);
-    if (!report->annotation_count)
-        return;
-    buffer_add(into, "\n");
-    text_add_styled(into, view, STYLE_STRONG, "Annotations");
-    for (size_t i = 0; i < report->annotation_count; i++) {
-        buffer_add(into, "\n  ");
-        text_add(into, view, report->annotations[i].key);
-        buffer_add(into, ": ");
-        text_add(into, view, report->annotations[i].value);
-    }
-    buffer_add(into, "\n");
+    if (report->annotation_count)
+        text_print(into, view, STYLE_STRONG, "\nAnnotations\n");
+    for (size_t i = 0; i < report->annotation_count; i++)
+        text_print(into, view, STYLE_PLAIN, "  %s: %s\n", report->annotations[i].key,
+                   report->annotations[i].value);
 }

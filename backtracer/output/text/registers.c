@@ -28,9 +28,7 @@ static void add_cell(struct buffer *into, const struct view *view,
     char digits[sizeof "0123456789abcdef"];
     snprintf(digits, sizeof digits, "%016" PRIx64, shown->value);
     size_t zeros = MIN(strspn(digits, "0"), strlen(digits) - 1);
-    text_set_style(into, view, STYLE_FAINT);
-    buffer_format(into, " %.*s", (int)zeros, digits);
-    text_set_style(into, view, STYLE_PLAIN);
+    text_print(into, view, STYLE_FAINT, " %.*s", (int)zeros, digits);
     buffer_add(into, digits + zeros);
 }
 
@@ -47,8 +45,7 @@ static void add_memory(struct buffer *into, const struct view *view, const char 
             buffer_format(into, "%s ", pair);
         }
         text_pad_to(into, BYTES_INDENT + 3 * BYTES_PER_LINE + 1);
-        text_add_styled(into, view, STYLE_FAINT, characters);
-        buffer_add(into, "\n");
+        text_print(into, view, STYLE_FAINT, "%s\n", characters);
     }
 }
 
@@ -76,9 +73,7 @@ static bool needs_own_line(const struct report_register *shown)
 void text_registers_add(struct buffer *into, const struct view *view,
                         const struct report_thread *thread)
 {
-    text_set_style(into, view, STYLE_STRONG);
-    buffer_format(into, "Registers of thread %d", thread->tid);
-    text_set_style(into, view, STYLE_PLAIN);
+    text_print(into, view, STYLE_STRONG, "Registers of thread %d", thread->tid);
 
     size_t per_line = MIN(text_room(view) / CELL_WIDTH, CELLS_PER_LINE_MAX);
     for (size_t i = 0, cells = 0; i < thread->register_count; i++) {
@@ -94,8 +89,6 @@ void text_registers_add(struct buffer *into, const struct view *view,
             add_line(into, view, &thread->registers[i]);
         withholds_some |= !thread->registers[i].verdict.is_shown;
     }
-    if (withholds_some && thread->crashed) {
-        text_add_styled(into, view, STYLE_FAINT, "  For the values in <>, set memory=yes.");
-        buffer_add(into, "\n");
-    }
+    if (withholds_some && thread->crashed)
+        text_print(into, view, STYLE_FAINT, "  For the values in <>, set memory=yes.\n");
 }

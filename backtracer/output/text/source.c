@@ -104,14 +104,6 @@ static void add_window(struct buffer *into, const char *shown, size_t skipped, s
     }
 }
 
-/* A `number` of 0 is left blank. */
-static void add_gutter(struct buffer *into, const struct view *view, size_t width, uint32_t number)
-{
-    text_set_style(into, view, STYLE_FAINT);
-    buffer_format(into, "%*.0u |", (int)width, number);
-    text_set_style(into, view, STYLE_PLAIN);
-}
-
 static void add_line(struct buffer *into, const struct view *view,
                      const struct source_excerpt *excerpt, uint32_t number, const char *line)
 {
@@ -129,7 +121,7 @@ static void add_line(struct buffer *into, const struct view *view,
     size_t skipped = mark >= width ? mark - width / 2 : 0;
     width -= skipped ? strlen("...") : 0;
 
-    add_gutter(into, view, gutter, number);
+    text_print(into, view, STYLE_FAINT, "%*u |", (int)gutter, number);
     buffer_add(into, *line ? " " : "");
     text_set_style(into, view,
                    number == call->line && excerpt->context ? STYLE_STRONG : STYLE_PLAIN);
@@ -138,10 +130,9 @@ static void add_line(struct buffer *into, const struct view *view,
     buffer_add(into, "\n");
     if (!has_mark)
         return;
-    add_gutter(into, view, gutter, 0);
+    text_print(into, view, STYLE_FAINT, "%*s |", (int)gutter, "");
     buffer_format(into, " %*s", (int)(mark - skipped + (skipped ? strlen("...") : 0)), "");
-    text_add_styled(into, view, STYLE_ALARM, "^");
-    buffer_add(into, "\n");
+    text_print(into, view, STYLE_ALARM, "^\n");
 }
 
 bool text_source_render(const struct view *view, const struct source_excerpt *excerpt,
@@ -155,10 +146,7 @@ bool text_source_render(const struct view *view, const struct source_excerpt *ex
     const char *problem = why_stale(view->report, excerpt->image, &status);
     if (problem) {
         text_pad_to(into, excerpt->indent);
-        text_set_style(into, view, STYLE_DOUBT);
-        buffer_format(into, "(no source: %s)", problem);
-        text_set_style(into, view, STYLE_PLAIN);
-        buffer_add(into, "\n");
+        text_print(into, view, STYLE_DOUBT, "(no source: %s)\n", problem);
         return false;
     }
 

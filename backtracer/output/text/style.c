@@ -46,6 +46,23 @@ void text_add_styled(struct buffer *into, const struct view *view, enum text_sty
         text_set_style(into, view, STYLE_PLAIN);
 }
 
+void text_print(struct buffer *into, const struct view *view, enum text_style style,
+                const char *format, ...)
+{
+    bool starts_line = *format == '\n';
+    bool ends_line = format[strlen(format) - 1] == '\n';
+    CLEANUP(arena_deinit) struct arena arena = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    char *text = arena_vformat(&arena, format, arguments);
+    va_end(arguments);
+
+    text[strlen(text) - ends_line] = '\0';
+    buffer_append(into, "\n", starts_line);
+    text_add_styled(into, view, style, text + starts_line);
+    buffer_append(into, "\n", ends_line);
+}
+
 /* A report is UTF-8 whatever the locale. Where libc has no such locale, nothing is wide. */
 static size_t character_width(const char *text)
 {

@@ -23,6 +23,14 @@ void text_add(struct buffer *into, const struct view *view, const char *bytes);
 void text_add_styled(struct buffer *into, const struct view *view, enum text_style style,
                      const char *bytes);
 
+/*
+ * The same for formatted text. A line break at either end of `format` stays one, outside the style;
+ * any other is escaped.
+ */
+PRINTF_LIKE(4)
+void text_print(struct buffer *into, const struct view *view, enum text_style style,
+                const char *format, ...);
+
 /* A style lasts until the next one. Return to STYLE_PLAIN before the line ends. */
 void text_set_style(struct buffer *into, const struct view *view, enum text_style style);
 

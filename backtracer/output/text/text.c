@@ -16,9 +16,8 @@ static void add_event(struct buffer *into, const struct view *view)
         buffer_add(into, "crashed: ");
         text_cause_add_signal_name(into, view);
     } else if (report->kind == REPORT_STALL) {
-        buffer_add(into, "stalled: ");
-        text_add(into, view, report->stall.name ? report->stall.name : "watchdog");
-        buffer_format(into, " has not beaten for %" PRId64 " ms", report->stall.ms);
+        text_print(into, view, STYLE_PLAIN, "stalled: %s has not beaten for %" PRId64 " ms",
+                   report->stall.name ? report->stall.name : "watchdog", report->stall.ms);
     } else if (report->journal_count && !report->thread_count) {
         buffer_add(into, "dumped: a journal");
     } else {
@@ -30,9 +29,8 @@ static void add_event(struct buffer *into, const struct view *view)
 static void begin_headline(struct buffer *into, const struct view *view)
 {
     const struct report *report = view->report;
-    buffer_add(into, "*** inquest: ");
-    text_add(into, view, report->process_name ? report->process_name : "process");
-    buffer_format(into, " (pid %d) ", report->pid);
+    text_print(into, view, STYLE_PLAIN, "*** inquest: %s (pid %d) ",
+               report->process_name ? report->process_name : "process", report->pid);
 }
 
 void text_render_headline(const struct view *view, struct buffer *into)
@@ -71,8 +69,7 @@ static void add_image(struct buffer *into, const struct view *view,
     const char *build_id = image->build_id ? image->build_id : "(no build ID)";
     buffer_format(into, "  0x%012" PRIx64 "  ", image->base);
     if (text_room(view) < 2 * (size_t)PATH_COLUMN) {
-        text_add(into, view, image->path);
-        buffer_add(into, "\n");
+        text_print(into, view, STYLE_PLAIN, "%s\n", image->path);
         text_pad_to(into, BUILD_ID_COLUMN);
         text_add_styled(into, view, STYLE_FAINT, build_id);
     } else {
@@ -92,8 +89,7 @@ static void add_images(struct buffer *into, const struct view *view, const char 
             continue;
         if (!count++) {
             buffer_add(into, separator);
-            text_add_styled(into, view, STYLE_STRONG, "Images");
-            buffer_add(into, "\n");
+            text_print(into, view, STYLE_STRONG, "Images\n");
         }
         add_image(into, view, view->report->images[i]);
     }
@@ -107,8 +103,7 @@ static void add_notes(struct buffer *into, const struct view *view, bool only_he
             continue;
         buffer_add(into, count++ ? "" : "\n");
         text_add_styled(into, view, STYLE_DOUBT, "Note: ");
-        text_add(into, view, note->text);
-        buffer_add(into, "\n");
+        text_print(into, view, STYLE_PLAIN, "%s\n", note->text);
     }
 }
 
@@ -116,12 +111,9 @@ static void add_last_line(struct buffer *into, const struct view *view)
 {
     const struct report *report = view->report;
     buffer_add(into, "*** inquest: end of report");
-    if (report->fingerprint) {
-        buffer_add(into, " ");
-        text_add(into, view, report->fingerprint);
-        if (report->fingerprint_basis == BASIS_OFFSETS)
-            buffer_add(into, " (by offsets)");
-    }
+    if (report->fingerprint)
+        text_print(into, view, STYLE_PLAIN, " %s%s", report->fingerprint,
+                   report->fingerprint_basis == BASIS_OFFSETS ? " (by offsets)" : "");
     buffer_format(into, "%s, %" PRId64 " ms ***\n", report->notes.incomplete ? " (incomplete)" : "",
                   report->elapsed_ms);
 }

@@ -7,15 +7,11 @@
 #include "backtracer/output/text/registers.h"
 #include "backtracer/output/text/stack.h"
 #include "backtracer/output/text/style.h"
-#include "backtracer/output/text/thread_groups.h"
 
 static void add_quoted(struct buffer *into, const struct view *view, const char *name)
 {
-    if (!name)
-        return;
-    buffer_add(into, " \"");
-    text_add(into, view, name);
-    buffer_add(into, "\"");
+    if (name)
+        text_print(into, view, STYLE_PLAIN, " \"%s\"", name);
 }
 
 void text_threads_add_name(struct buffer *into, const struct view *view,
@@ -82,6 +78,81 @@ void text_threads_add_one(struct buffer *into, const struct view *view,
     add_body(into, &cells, thread, true);
 }
 
+/* Threads that have nothing to tell them apart but their ids and names are shown as one group. */
+struct group_member {
+    const struct report_thread *thread;
+    struct group_member *next; /* in its group */
+    size_t group_size;         /* 0 unless this is the first of its group */
+    struct group_member *last; /* likewise */
+};
+
+static uint64_t origin_of(const struct report_thread *thread)
+{
+    const struct frame *origin = stack_origin(&thread->origin);
+    return origin ? origin->site->address : 0;
+}
+
+static uint64_t mix(uint64_t hash, uint64_t value)
+{
+    hash = (hash ^ value) * UINT64_C(0x9e3779b97f4a7c15);
+    return hash ^ hash >> 32;
+}
+
+static uint64_t hash_of(const struct report_thread *thread)
+{
+    const struct stack *stack = &thread->stack;
+    uint64_t hash = mix(mix(1, origin_of(thread)), (uint64_t)thread->waits_for);
+    for (size_t i = 0; i < stack->count; i++)
+        hash = mix(mix(hash, stack->frames[i].site->address + frame_span(&stack->frames[i])),
+                   stack->frames[i].trust);
+    return hash;
+}
+
+/* By address, because the frames of a report that was read back do not share their sites. */
+static bool are_alike(const struct report_thread *one, const struct report_thread *other)
+{
+    const struct stack *a = &one->stack, *b = &other->stack;
+    if (origin_of(one) != origin_of(other) || a->count != b->count ||
+        one->waits_for != other->waits_for)
+        return false;
+    for (size_t i = 0; i < a->count; i++) {
+        if (a->frames[i].site->address != b->frames[i].site->address ||
+            frame_span(&a->frames[i]) != frame_span(&b->frames[i]) ||
+            a->frames[i].trust != b->frames[i].trust)
+            return false;
+    }
+    return true;
+}
+
+/*
+ * A member for each thread of the view, in linear time. The first thread, and any whose registers
+ * are shown, stand alone. The caller frees the array.
+ */
+static struct group_member *find_groups(const struct view *view)
+{
+    size_t count = view_thread_count(view);
+    struct group_member *members = alloc_zeroed(count, sizeof *members);
+    CLEANUP(address_table_deinit) struct address_table firsts = {0};
+    for (size_t i = 0; i < count; i++) {
+        struct group_member *member = &members[i];
+        const struct report_thread *thread = view->report->threads[i];
+        *member = (struct group_member){thread, .group_size = 1, .last = member};
+        if (i == 0 || view_shows_registers(view, thread))
+            continue;
+        uint64_t hash = hash_of(thread);
+        struct group_member *first = address_table_get(&firsts, hash);
+        if (!first || !are_alike(first->thread, thread)) {
+            address_table_put(&firsts, hash, member);
+            continue;
+        }
+        *member = (struct group_member){thread};
+        first->last->next = member;
+        first->last = member;
+        first->group_size++;
+    }
+    return members;
+}
+
 /* The length of a name without the number at its end. */
 static size_t stem_length(const char *name)
 {
@@ -128,16 +199,14 @@ static const struct group_member *add_namesakes(struct buffer *into, const struc
 static void add_group_heading(struct buffer *into, const struct view *view,
                               const struct group_member *member)
 {
-    text_set_style(into, view, STYLE_STRONG);
-    buffer_format(into, "%zu threads with the same stack:", member->group_size);
-    text_set_style(into, view, STYLE_PLAIN);
+    text_print(into, view, STYLE_STRONG, "%zu threads with the same stack:", member->group_size);
     while (member)
         member = add_namesakes(into, view, member);
 }
 
 void text_threads_add_others(struct buffer *into, const struct view *view)
 {
-    AUTO_FREE struct group_member *members = thread_groups_find(view);
+    AUTO_FREE struct group_member *members = find_groups(view);
     CLEANUP(text_cells_deinit) struct text_cells cells;
     text_cells_init(&cells, view);
     for (size_t i = 1; i < view_thread_count(view); i++) {
@@ -152,9 +221,6 @@ void text_threads_add_others(struct buffer *into, const struct view *view)
     }
     bool hides_some =
         view->has_unlisted_threads || view_thread_count(view) < view->report->thread_count;
-    if (hides_some && view->options.preset != PRESET_FULL) {
-        buffer_add(into, "\n");
-        text_add_styled(into, view, STYLE_FAINT, "For the other threads, set threads=all.");
-        buffer_add(into, "\n");
-    }
+    if (hides_some && view->options.preset != PRESET_FULL)
+        text_print(into, view, STYLE_FAINT, "\nFor the other threads, set threads=all.\n");
 }

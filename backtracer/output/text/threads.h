@@ -8,7 +8,7 @@
 void text_threads_add_name(struct buffer *into, const struct view *view,
                            const struct report_thread *thread);
 
-/* One thread, in focus: see text_stack.h. */
+/* One thread, in focus: see stack.h. */
 void text_threads_add_one(struct buffer *into, const struct view *view,
                           const struct report_thread *thread);
 
