@@ -20,12 +20,12 @@ static const int fault_signals[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT};
 
 static sigjmp_buf *innermost;
 static bool catching;
-static enum guard_outcome last_failure;
+static volatile enum guard_outcome last_failure;
 
 static void on_fault(int number)
 {
     if (innermost)
-        siglongjmp(*innermost, GUARD_CRASHED);
+        guard_abandon(GUARD_CRASHED);
     signal(number, SIG_DFL);
     raise(number);
 }
@@ -49,23 +49,14 @@ enum guard_outcome guard_run(void (*step)(void *argument), void *argument)
 
     sigjmp_buf here;
     sigjmp_buf *outer = innermost;
-    enum guard_outcome outcome;
-    switch (sigsetjmp(here, 0)) {
-    case GUARD_FINISHED:
-        innermost = &here;
-        step(argument);
-        outcome = GUARD_FINISHED;
-        break;
-    case GUARD_OUT_OF_MEMORY:
-        outcome = GUARD_OUT_OF_MEMORY;
-        break;
-    default:
-        outcome = GUARD_CRASHED;
+    if (sigsetjmp(here, 0)) {
+        innermost = outer;
+        return last_failure;
     }
+    innermost = &here;
+    step(argument);
     innermost = outer;
-    if (outcome != GUARD_FINISHED)
-        last_failure = outcome;
-    return outcome;
+    return GUARD_FINISHED;
 }
 
 enum guard_outcome guard_last_failure(void)
@@ -75,8 +66,9 @@ enum guard_outcome guard_last_failure(void)
 
 void guard_abandon(enum guard_outcome outcome)
 {
+    last_failure = outcome;
     if (innermost)
-        siglongjmp(*innermost, (int)outcome);
+        siglongjmp(*innermost, 1);
     fprintf(stderr, "%s: %s\n", program_invocation_short_name, guard_outcome_text(outcome));
     _exit(1);
 }

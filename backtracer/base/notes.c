@@ -119,23 +119,21 @@ void notes_add_about(struct notes *notes, enum note_code code, const char *image
 struct failure {
     struct notes *notes;
     const char *activity;
-    enum guard_outcome outcome;
 };
 
 static void note_failure(void *argument)
 {
     const struct failure *failure = argument;
     notes_add(failure->notes, NOTE_STEP_FAILED, "the backtracer %s while %s",
-              guard_outcome_text(failure->outcome), failure->activity);
+              guard_outcome_text(guard_last_failure()), failure->activity);
 }
 
 bool notes_attempt(struct notes *notes, const char *activity, void (*step)(void *argument),
                    void *argument)
 {
-    struct failure failure = {notes, activity, guard_run(step, argument)};
-    if (failure.outcome == GUARD_FINISHED)
+    if (guard_run(step, argument) == GUARD_FINISHED)
         return true;
     notes->incomplete = true;
-    guard_run(note_failure, &failure);
+    guard_run(note_failure, &(struct failure){notes, activity});
     return false;
 }

@@ -13,7 +13,6 @@ static const struct {
     const char *placeholder;
     const char *expectation;
 } type_help[] = {
-    [OPTION_KEYWORD] = {NULL, NULL},
     [OPTION_COUNT] = {"N", "a whole number"},
     [OPTION_LIMIT] = {"N|none", "a number above zero, or none"},
     [OPTION_QUOTA] = {"N", "a number above zero, or all"},

@@ -63,43 +63,39 @@ static bool has_pie_flag(int fd, const Elf64_Phdr *dynamic)
     return false;
 }
 
-static bool read_header(int fd, Elf64_Ehdr *header)
-{
-    return pread(fd, header, sizeof *header, 0) == sizeof *header &&
-           memcmp(header->e_ident, ELFMAG, SELFMAG) == 0;
-}
+/* What a program's headers say. All false for what cannot be read or is no ELF file. */
+struct linking {
+    bool is_32_bit, is_static, is_musl;
+};
 
-static bool find_segment(int fd, const Elf64_Ehdr *header, uint32_t type, Elf64_Phdr *segment)
+static struct linking linking_of(const char *path)
 {
-    for (size_t i = 0; i < header->e_phnum; i++) {
-        uint64_t offset = header->e_phoff + i * sizeof *segment;
-        if (pread(fd, segment, sizeof *segment, offset) != sizeof *segment)
-            break;
-        if (segment->p_type == type)
-            return true;
-    }
-    return false;
-}
-
-/* The dynamic linker has no interpreter either, but is not marked as a PIE. */
-static bool is_static(int fd, const Elf64_Ehdr *header)
-{
-    Elf64_Phdr segment;
-    if (!find_segment(fd, header, PT_LOAD, &segment) ||
-        find_segment(fd, header, PT_INTERP, &segment))
-        return false;
-    return header->e_type == ET_EXEC ||
-           (find_segment(fd, header, PT_DYNAMIC, &segment) && has_pie_flag(fd, &segment));
-}
-
-static const char *format_obstacle(int fd)
-{
+    AUTO_CLOSE int fd = path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
     Elf64_Ehdr header;
-    if (!read_header(fd, &header))
-        return NULL;
+    if (read(fd, &header, sizeof header) != sizeof header ||
+        memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
+        return (struct linking){0};
     if (header.e_ident[EI_CLASS] != ELFCLASS64)
-        return "is not a 64-bit program";
-    return is_static(fd, &header) ? "is statically linked" : NULL;
+        return (struct linking){.is_32_bit = true};
+
+    bool is_loadable = false;
+    Elf64_Phdr segment, dynamic = {0};
+    for (size_t i = 0; i < header.e_phnum; i++) {
+        if (pread(fd, &segment, sizeof segment, header.e_phoff + i * sizeof segment) !=
+            sizeof segment)
+            break;
+        if (segment.p_type == PT_INTERP) {
+            char linker[HEAD_SIZE + 1] = "";
+            ssize_t length = pread(fd, linker, MIN(segment.p_filesz, HEAD_SIZE), segment.p_offset);
+            return (struct linking){.is_musl = length > 0 && strstr(basename(linker), "ld-musl")};
+        }
+        if (segment.p_type == PT_DYNAMIC)
+            dynamic = segment;
+        is_loadable |= segment.p_type == PT_LOAD;
+    }
+    /* The dynamic linker has no interpreter either, but is not marked as a PIE. */
+    bool is_program = header.e_type == ET_EXEC || has_pie_flag(fd, &dynamic);
+    return (struct linking){.is_static = is_loadable && is_program};
 }
 
 static bool gains_capabilities(const char *path, bool may_gain)
@@ -146,10 +142,10 @@ void obstacle_warn(const char *name)
     const char *path = follow_scripts(&arena, named);
     if (!path)
         return;
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
-    const char *obstacle = format_obstacle(fd);
-    if (!obstacle)
-        obstacle = privilege_obstacle(path);
+    struct linking linking = linking_of(path);
+    const char *obstacle = linking.is_32_bit   ? "is not a 64-bit program"
+                           : linking.is_static ? "is statically linked"
+                                               : privilege_obstacle(path);
     if (obstacle)
         complain("warning: a crash of %s will get no report: %s%s %s, so the hook cannot be "
                  "preloaded",
@@ -159,12 +155,5 @@ void obstacle_warn(const char *name)
 bool obstacle_is_musl(const char *name)
 {
     CLEANUP(arena_deinit) struct arena arena = {0};
-    const char *path = follow_scripts(&arena, search_path(&arena, name));
-    AUTO_CLOSE int fd = path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
-    Elf64_Ehdr header;
-    Elf64_Phdr segment;
-    char linker[HEAD_SIZE + 1] = "";
-    return read_header(fd, &header) && find_segment(fd, &header, PT_INTERP, &segment) &&
-           pread(fd, linker, MIN(segment.p_filesz, HEAD_SIZE), segment.p_offset) > 0 &&
-           strstr(basename(linker), "ld-musl");
+    return linking_of(follow_scripts(&arena, search_path(&arena, name))).is_musl;
 }
