@@ -73,6 +73,7 @@ LOG_FORMS = {
     "crlf and bom": lambda line: f"\ufeff{line}\r\nbye\r\n",
     "rotated": lambda line: "\0" * 100 + line + "\n",
     "docker": docker_file,
+    "docker of jq": lambda line: "".join(map(docker_file, pretty(line).splitlines())),
     "docker logs -t": lambda line: "".join(f"{TIME} {part}" for part in pieces(line)) + "\n",
     "cri": cri_file,
     "cri crlf": lambda line: cri_file(line).replace("\n", "\r\n"),
@@ -95,6 +96,13 @@ def test_a_report_comes_out_of_a_log_unchanged(show, long_line, form):
     outcome = show(LOG_FORMS[form](long_line), "--format=json", "--symbolicate=off")
     assert (outcome.status, outcome.stderr) == (0, "")
     assert Report.only_one_in(outcome.stdout) == json.loads(long_line)
+
+
+@pytest.mark.parametrize("name", ["inquest", "\\u0069nquest", "inque\\u0073t"])
+def test_a_short_docker_record_is_searched(show, name):
+    log = docker_file('{"inquest":"0.1.0","schema":1,"threads":[],"hostname":"here"}')
+    outcome = show(log.replace("inquest", name), "--format=json")
+    assert json.loads(outcome.stdout)["hostname"] == "here"
 
 
 def test_a_stripped_report_gains_names_and_lines(show, production, crasher, tmp_path):
