@@ -86,10 +86,9 @@ static void add_to_text(struct buffer *text, const struct option_item *item)
 
 static void apply(struct flags *flags, struct option_item item, const char *origin)
 {
-    bool is_whole = item.spec && item.value;
     if (option_has_relative_path(&item))
         item.value = make_absolute(flags, &item);
-    if (!is_whole || !options_apply(&flags->options, &item)) {
+    if (!item.spec || !item.value || !options_apply(&flags->options, &item)) {
         struct buffer problem = {0};
         option_help_problem(&problem, &item);
         flags_refuse(flags, "%s%s", origin, problem.bytes);

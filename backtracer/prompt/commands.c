@@ -7,8 +7,10 @@
 #include <string.h>
 
 #include "backtracer/base/options/option_help.h"
+#include "backtracer/output/text/registers.h"
 #include "backtracer/output/text/style.h"
 #include "backtracer/output/text/text.h"
+#include "backtracer/output/text/threads.h"
 #include "backtracer/prompt/debugger.h"
 #include "backtracer/prompt/listings.h"
 
@@ -56,7 +58,7 @@ static void backtrace(struct session *session, char **words)
     }
     for (size_t i = 0; i < session->report->thread_count; i++) {
         if (of_all || i == session->selected)
-            text_render_thread(&view, session->report->threads[i], &session->answer);
+            text_threads_add_one(&session->answer, &view, session->report->threads[i]);
     }
 }
 
@@ -96,7 +98,7 @@ static void registers(struct session *session, char **words)
     (void)words;
     struct view view = view_of(session);
     if (selected_thread(session)->register_count)
-        text_render_registers(&view, selected_thread(session), &session->answer);
+        text_registers_add(&session->answer, &view, selected_thread(session));
     else
         refuse(session, "This thread did not stop, so its registers are unknown.");
 }
@@ -137,7 +139,7 @@ static void images(struct session *session, char **words)
 {
     (void)words;
     struct view view = view_of(session);
-    text_render_images(&view, &session->answer);
+    text_images_add(&session->answer, &view, "");
 }
 
 static void set(struct session *session, char **words)

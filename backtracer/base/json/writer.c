@@ -124,12 +124,6 @@ void json_put_flag(struct json_writer *json, const char *key, bool value)
         buffer_add(begin_value(json, key), "true");
 }
 
-void json_put_nonzero(struct json_writer *json, const char *key, int64_t value)
-{
-    if (value)
-        json_put_integer(json, key, value);
-}
-
 void json_put_tree(struct json_writer *json, const char *key, struct json *value)
 {
     enum json_kind kind = json_kind_of(value);

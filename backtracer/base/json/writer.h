@@ -25,10 +25,9 @@ void json_close_array(struct json_writer *json);
 void json_put_integer(struct json_writer *json, const char *key, int64_t value);
 void json_put_address(struct json_writer *json, const char *key, uint64_t address);
 
-/* These write nothing for what is unknown or false: NULL, false and zero. */
+/* These write nothing for what is unknown or false: NULL and false. */
 void json_put_string(struct json_writer *json, const char *key, const char *bytes);
 void json_put_flag(struct json_writer *json, const char *key, bool value);
-void json_put_nonzero(struct json_writer *json, const char *key, int64_t value);
 
 /* Writes parsed JSON again. */
 void json_put_tree(struct json_writer *json, const char *key, struct json *value);

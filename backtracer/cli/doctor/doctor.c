@@ -5,7 +5,6 @@
 #include "backtracer/cli/doctor/setup_checks.h"
 #include "backtracer/cli/doctor/trial.h"
 #include "backtracer/cli/doctor/trial_checks.h"
-#include "protocol/signal_names.h"
 
 static int examine(const struct flags *flags)
 {
@@ -16,17 +15,13 @@ static int examine(const struct flags *flags)
     setup_check_output(&findings, &flags->options);
     setup_check_debug_dirs(&findings, &flags->options);
     uint64_t reported = setup_check_signals(&findings, &flags->options);
-    int signal = reported & SIGNAL_BIT(SIGSEGV) ? SIGSEGV : __builtin_ffsll((long long)reported);
 
     /* A filter that kills on clone leaves no chance to say so afterwards. */
     if (prctl(PR_GET_SECCOMP) == SECCOMP_MODE_FILTER)
         findings_add(&findings, FINDING_ADVICE, NULL,
                      "a seccomp filter is on; if this is the last line, it must allow clone");
-    if (has_files && signal && trial_check_hook(&findings, flags, signal)) {
-        if (reported & SIGNAL_BIT(SIGABRT))
-            trial_check_blocked_abort(&findings, flags);
-        trial_check_report(&findings, flags, signal);
-    }
+    if (has_files && reported)
+        trial_check(&findings, flags, reported);
     return findings_conclude(&findings);
 }
 

@@ -217,10 +217,9 @@ uint64_t setup_check_signals(struct findings *findings, const struct options *op
                      "ignores them",
                      "inherited as ignored, and so not reported: %s",
                      name_signals(&names, ignored));
-    if (!reported) {
+    if (reported)
+        findings_add(findings, FINDING_OK, NULL, "reported: %s", name_signals(&names, reported));
+    else
         findings_add(findings, FINDING_FAILURE, NULL, "no signal is left to report");
-        return 0;
-    }
-    findings_add(findings, FINDING_OK, NULL, "reported: %s", name_signals(&names, reported));
     return reported;
 }

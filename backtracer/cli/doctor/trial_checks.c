@@ -8,6 +8,7 @@
 #include "backtracer/base/code_owner.h"
 #include "backtracer/base/memory_budget.h"
 #include "backtracer/cli/doctor/trial.h"
+#include "protocol/signal_names.h"
 #include "protocol/version.h"
 
 #define FIX_INSTALL "install bin/, lib/ and libexec/ from one release, built for this system"
@@ -122,18 +123,8 @@ static void check_version(struct findings *findings, const struct trial *trial, 
                      "the %s is release %s, but this command is " INQUEST_VERSION, role, version);
 }
 
-bool trial_check_hook(struct findings *findings, const struct flags *flags, int signal)
-{
-    /* With nothing to execute, the hook writes a report of its own, which gives its release. */
-    CLEANUP(trial_deinit) struct trial trial;
-    trial_run(&trial, flags, "backtracer=/,socket=", signal);
-    if (!check_death(findings, &trial))
-        return false;
-    check_version(findings, &trial, "hook");
-    return true;
-}
-
-void trial_check_blocked_abort(struct findings *findings, const struct flags *flags)
+/* Some libcs leave SIGABRT blocked, and the hook must have kept it deliverable. */
+static void check_blocked_abort(struct findings *findings, const struct flags *flags)
 {
     CLEANUP(trial_deinit) struct trial trial;
     trial_run(&trial, flags, "backtracer=/,socket=", SIGABRT);
@@ -202,7 +193,7 @@ static void check_libc_lines(struct findings *findings, const struct stack *stac
     }
 }
 
-void trial_check_report(struct findings *findings, const struct flags *flags, int signal)
+static void check_report(struct findings *findings, const struct flags *flags, int signal)
 {
     CLEANUP(trial_deinit) struct trial trial;
     trial_run(&trial, flags, "", signal);
@@ -220,4 +211,18 @@ void trial_check_report(struct findings *findings, const struct flags *flags, in
     if (flags->options.symbolicate == SYMBOLICATE_FULL && !report->notes.incomplete &&
         report->thread_count)
         check_libc_lines(findings, &report->threads[0]->stack);
+}
+
+void trial_check(struct findings *findings, const struct flags *flags, uint64_t reported)
+{
+    int signal = reported & SIGNAL_BIT(SIGSEGV) ? SIGSEGV : __builtin_ffsll((long long)reported);
+    /* With nothing to execute, the hook writes a report of its own, which gives its release. */
+    CLEANUP(trial_deinit) struct trial hook_alone;
+    trial_run(&hook_alone, flags, "backtracer=/,socket=", signal);
+    if (!check_death(findings, &hook_alone))
+        return;
+    check_version(findings, &hook_alone, "hook");
+    if (reported & SIGNAL_BIT(SIGABRT))
+        check_blocked_abort(findings, flags);
+    check_report(findings, flags, signal);
 }

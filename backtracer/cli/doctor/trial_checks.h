@@ -4,10 +4,5 @@
 #include "backtracer/cli/doctor/findings.h"
 #include "backtracer/cli/flags.h"
 
-/* False if the hook did not answer `signal`. */
-bool trial_check_hook(struct findings *findings, const struct flags *flags, int signal);
-
-/* Some libcs leave SIGABRT blocked, and the hook must have kept it deliverable. */
-void trial_check_blocked_abort(struct findings *findings, const struct flags *flags);
-
-void trial_check_report(struct findings *findings, const struct flags *flags, int signal);
+/* `reported` has the SIGNAL_BITs of those that should get a report, and at least one. */
+void trial_check(struct findings *findings, const struct flags *flags, uint64_t reported);

@@ -88,12 +88,10 @@ void text_cells_add_position(struct buffer *into, const struct text_cells *cells
 
     const char *shown = buffer_text(&place);
     const char *cut = "";
-    size_t width = strlen("at ") + text_width(shown);
-    for (const char *slash;
-         width + strlen(cut) > room && *shown && (slash = strchr(shown + 1, '/'));) {
+    for (const char *slash; strlen("at ") + strlen(cut) + text_width(shown) > room && *shown &&
+                            (slash = strchr(shown + 1, '/'));) {
         shown = slash;
         cut = "...";
-        width = strlen("at ") + text_width(shown);
     }
     text_set_style(into, cells->view, STYLE_FAINT);
     buffer_add(into, "at ");

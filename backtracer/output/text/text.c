@@ -5,7 +5,6 @@
 #include "backtracer/output/text/cause.h"
 #include "backtracer/output/text/heap.h"
 #include "backtracer/output/text/records.h"
-#include "backtracer/output/text/registers.h"
 #include "backtracer/output/text/style.h"
 #include "backtracer/output/text/threads.h"
 
@@ -80,8 +79,7 @@ static void add_image(struct buffer *into, const struct view *view,
     buffer_add(into, "\n");
 }
 
-/* `separator` goes before the heading, if there is an image to list. */
-static void add_images(struct buffer *into, const struct view *view, const char *separator)
+void text_images_add(struct buffer *into, const struct view *view, const char *separator)
 {
     AUTO_FREE bool *listed = view_listed_images(view);
     for (size_t i = 0, count = 0; i < view->report->image_count; i++) {
@@ -132,7 +130,7 @@ void text_render_rest(const struct view *view, struct buffer *into)
         text_heap_add(into, view);
     }
     if (view->options.images != IMAGES_NONE)
-        add_images(into, view, "\n");
+        text_images_add(into, view, "\n");
     add_notes(into, view, false);
     add_last_line(into, view);
     text_prefix_lines(into, view, start);
@@ -154,28 +152,5 @@ void text_render_heap(const struct view *view, struct buffer *into)
     add_notes(into, view, true);
     buffer_format(into, "*** inquest: end of report, %" PRId64 " ms ***\n",
                   view->report->elapsed_ms);
-    text_prefix_lines(into, view, start);
-}
-
-void text_render_thread(const struct view *view, const struct report_thread *thread,
-                        struct buffer *into)
-{
-    size_t start = into->length;
-    text_threads_add_one(into, view, thread);
-    text_prefix_lines(into, view, start);
-}
-
-void text_render_registers(const struct view *view, const struct report_thread *thread,
-                           struct buffer *into)
-{
-    size_t start = into->length;
-    text_registers_add(into, view, thread);
-    text_prefix_lines(into, view, start);
-}
-
-void text_render_images(const struct view *view, struct buffer *into)
-{
-    size_t start = into->length;
-    add_images(into, view, "");
     text_prefix_lines(into, view, start);
 }

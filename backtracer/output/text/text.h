@@ -1,7 +1,6 @@
 /*
  * The report as text. It comes in parts, so that the crashed thread can go out while the others
- * are still being symbolicated, and so that any one can be asked for. Each part is whole lines,
- * with their prefix.
+ * are still being symbolicated. Each part is whole lines, with their prefix.
  */
 #pragma once
 
@@ -23,9 +22,5 @@ void text_render(const struct view *view, struct buffer *into);
 /* A whole report that has only the heap, for `inquest heap`. */
 void text_render_heap(const struct view *view, struct buffer *into);
 
-/* Pieces of those parts. A thread comes with its registers if the view has them. */
-void text_render_thread(const struct view *view, const struct report_thread *thread,
-                        struct buffer *into);
-void text_render_registers(const struct view *view, const struct report_thread *thread,
-                           struct buffer *into);
-void text_render_images(const struct view *view, struct buffer *into);
+/* Only the images, with no prefix. `separator` goes before the heading, if there is one to list. */
+void text_images_add(struct buffer *into, const struct view *view, const char *separator);
