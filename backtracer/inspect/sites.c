@@ -117,7 +117,7 @@ static void add_frames(struct inspection *inspection, struct stack *stack,
                        const struct machine_stack *found)
 {
     for (size_t i = 0; i < found->count; i++) {
-        const struct machine_frame *frame = &found->frames[i];
+        const struct machine_frame *frame = machine_stack_at(found, i);
         struct site *site = site_for(inspection, frame->pc, frame->kind);
         site->is_signal_return |= frame->is_signal_return;
         stack_push(stack, site, frame->trust);

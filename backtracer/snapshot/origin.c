@@ -46,6 +46,7 @@ void snapshot_unwind_origin(struct snapshot *snapshot, struct snapshot_thread *s
         return;
     struct unwind_cursor cursor = {.kind = SITE_RETURN, .trust = TRUST_CONTEXT};
     registers_set(&cursor.registers, arch.pc, thread->started_by);
+    selected->origin = machine_stack_begin(&snapshot->frames);
     machine_stack_push(&selected->origin, &cursor, false);
     struct saved_stack saved;
     if (may_be_wrapper(snapshot, thread->started_by) &&

@@ -2,9 +2,14 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "backtracer/target/hidden_guards.h"
 #include "backtracer/target/sleepers.h"
+
+enum {
+    WORTH_ADVICE = 256 * 1024
+};
 
 void snapshot_list_stopped(struct snapshot *snapshot)
 {
@@ -38,12 +43,26 @@ void snapshot_list_sleepers(struct snapshot *snapshot)
     sleepers_add(&snapshot->process, &snapshot->threads, snapshot->deadline, snapshot->notes);
 }
 
+static void advise(void *block, size_t size, int advice)
+{
+    size_t page = (size_t)getpagesize();
+    size_t lead = -(uintptr_t)block % page;
+    if (size >= lead + WORTH_ADVICE)
+        madvise((char *)block + lead, (size - lead) / page * page, advice);
+}
+
+static void advise_on_forks(const struct snapshot *snapshot, int advice)
+{
+    const struct frame_store *store = &snapshot->frames;
+    advise(store->frames, store->count * sizeof *store->frames, advice);
+    advise(store->words, store->word_count * sizeof *store->words, advice);
+    advise(snapshot->threads.all, snapshot->threads.count * sizeof *snapshot->threads.all, advice);
+}
+
 void snapshot_deinit(struct snapshot *snapshot)
 {
-    for (size_t i = 0; i < snapshot->selected_count; i++) {
-        machine_stack_deinit(&snapshot->selected[i].stack);
-        machine_stack_deinit(&snapshot->selected[i].origin);
-    }
+    advise_on_forks(snapshot, MADV_DOFORK); /* malloc will use those pages again */
+    frame_store_deinit(&snapshot->frames);
     free(snapshot->selected);
     unwinder_destroy(snapshot->unwinder);
     threads_deinit(&snapshot->threads);
@@ -54,6 +73,7 @@ void snapshot_shrink(struct snapshot *snapshot)
 {
     unwinder_destroy(snapshot->unwinder);
     snapshot->unwinder = NULL;
+    advise_on_forks(snapshot, MADV_DONTFORK);
     process_empty_cache(&snapshot->process);
 }
 

@@ -39,7 +39,7 @@ struct snapshot {
 
     struct snapshot_thread *selected; /* the one that matters most, then the others by id */
     size_t selected_count, selected_capacity;
-    size_t frame_count;
+    struct frame_store frames;
     uint64_t rendered_size; /* an estimate, for the frames that will be shown */
 };
 
@@ -53,7 +53,8 @@ void snapshot_unwind(struct snapshot *snapshot);
 
 void snapshot_deinit(struct snapshot *snapshot);
 
-/* Empties its caches. It stays usable. */
+/* Before workers are forked, so that they inherit little of it. It stays usable, but must not grow.
+ */
 void snapshot_shrink(struct snapshot *snapshot);
 
 /* notes_attempt(), for a step that may use the unwinder. */

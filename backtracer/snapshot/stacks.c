@@ -45,7 +45,7 @@ static bool is_hidden(const struct walk *walk, const struct unwind_cursor *curso
     if (!stack->count)
         return event->is_by_call && walk->thread->tid == event->tid;
     return cursor->kind == SITE_RETURN &&
-           !is_in_hook(walk->snapshot, stack->frames[stack->count - 1].pc);
+           !is_in_hook(walk->snapshot, machine_stack_at(stack, stack->count - 1)->pc);
 }
 
 static void record_frame(const struct walk *walk, const struct unwind_cursor *cursor)
@@ -57,7 +57,6 @@ static void record_frame(const struct walk *walk, const struct unwind_cursor *cu
     bool keeps_registers = !stack->count || (stack->count < FRAMES_WITH_REGISTERS &&
                                              snapshot->memory_left > walk->memory_floor);
     size_t cost = FRAME_REPORTED_COST + machine_stack_push(stack, cursor, keeps_registers);
-    snapshot->frame_count++;
 
     int64_t limit = snapshot->options->limit;
     bool is_shown = limit == OPTION_UNLIMITED || stack->count <= (size_t)limit;
@@ -95,7 +94,7 @@ static bool stop_walk(const struct walk *walk, size_t steps, enum note_code code
 static bool may_go_on(const struct walk *walk, size_t steps)
 {
     const struct snapshot *snapshot = walk->snapshot;
-    if (steps >= FRAMES_PER_THREAD_MAX || snapshot->frame_count >= FRAMES_MAX)
+    if (steps >= FRAMES_PER_THREAD_MAX || snapshot->frames.count >= FRAMES_MAX)
         return stop_walk(walk, steps, NOTE_LIMIT, "at the limit");
     if (steps >= FRAMES_GUARANTEED && snapshot->memory_left <= walk->memory_floor)
         return stop_walk(walk, steps, NOTE_MEMORY, "for lack of memory");
@@ -127,6 +126,7 @@ static void leave_hook_handlers(struct snapshot *snapshot, struct unwind_cursor 
 static void walk_frames(const struct walk *walk)
 {
     struct snapshot *snapshot = walk->snapshot;
+    *walk->stack = machine_stack_begin(&snapshot->frames);
     struct unwind_cursor cursor;
     unwinder_start(snapshot_unwinder(snapshot), &walk->thread->registers, &cursor);
     if (!walk->selected->crashed)
@@ -169,7 +169,6 @@ static void walk_sleeper(const struct walk *walk)
         /* Nothing of the last try may stay. */
         snapshot->notes->count = note_count;
         snapshot->notes->incomplete = was_incomplete;
-        walk->stack->count = walk->stack->word_count = 0;
         if (walk_sleeper_once(walk))
             return;
     }
