@@ -11,16 +11,6 @@ struct register_name {
     int number;
 };
 
-/* Why the CPU refused an instruction, where the kernel does not say. */
-enum protection_fault {
-    PROTECTION_UNEXPLAINED,
-    PROTECTION_WILD_ACCESS,
-    PROTECTION_WILD_JUMP,
-    PROTECTION_WILD_RETURN,
-    PROTECTION_MISALIGNED,
-    PROTECTION_PRIVILEGED,
-};
-
 struct arch {
     const char *name;
     uint32_t elf_machine;
@@ -47,7 +37,10 @@ struct arch {
     /* From the first instruction of a function to its caller. */
     bool (*leave_entry)(struct page_cache *memory, struct registers *registers);
 
-    /* Whether leave_entry() seems to hold still, in a function that has no frame record. */
+    /*
+     * Whether leave_entry() seems to hold still, in a function that has no frame record. NULL
+     * without a link register: then nothing tells a leaf's return address from a stale one.
+     */
     bool (*is_in_leaf)(struct page_cache *memory, const struct registers *registers);
 
     /* A frame record may lie anywhere in its frame, and so does not give the caller's sp. */
@@ -60,23 +53,13 @@ struct arch {
 
     int call_arguments[6]; /* the registers that a system call takes them in */
 
-    enum access (*access_of)(const struct signal_info *signal);
-    bool (*is_canonical)(uint64_t address);
-
-    /* These look at the instruction that faulted. */
-    enum protection_fault (*explain_protection_fault)(struct page_cache *memory,
-                                                      const struct registers *registers,
-                                                      uint64_t *address);
-    bool (*division_overflowed)(struct page_cache *memory, const struct registers *registers);
-    bool (*is_planted_trap)(struct page_cache *memory, uint64_t pc);
-
     /* The first four arguments of the futex call that a stopped thread seems to be sleeping in. */
     bool (*futex_arguments)(struct page_cache *memory, const struct registers *registers,
                             uint64_t arguments[4]);
-
-    /* What a method would return, if all it does is load from its object or name a constant. */
-    bool (*evaluate_getter)(struct page_cache *memory, uint64_t function, uint64_t object,
-                            uint64_t *result);
 };
 
 extern const struct arch arch;
+
+/* What a method would return, if all it does is load from its object or name a constant. */
+bool getter_evaluate(struct page_cache *memory, uint64_t function, uint64_t object,
+                     uint64_t *result);

@@ -1,7 +1,8 @@
 /* What the kernel and the CPU say of a fault, whichever kind of target it was read from. */
 #pragma once
 
-#include <stdint.h>
+#include "backtracer/arch/registers.h"
+#include "backtracer/base/page_cache.h"
 
 enum access {
     ACCESS_UNKNOWN,
@@ -22,3 +23,23 @@ struct signal_info {
     uint64_t trap;        /* the CPU's exception number */
     uint64_t trap_detail; /* x86-64: the error code. arm64: the syndrome (ESR) */
 };
+
+/* Why the CPU refused an instruction, where the kernel does not say. */
+enum protection_fault {
+    PROTECTION_UNEXPLAINED,
+    PROTECTION_WILD_ACCESS,
+    PROTECTION_WILD_JUMP,
+    PROTECTION_WILD_RETURN,
+    PROTECTION_MISALIGNED,
+    PROTECTION_PRIVILEGED,
+};
+
+enum access fault_access(const struct signal_info *signal);
+bool fault_is_canonical(uint64_t address);
+
+/* These look at the instruction that faulted. */
+enum protection_fault fault_explain_protection(struct page_cache *memory,
+                                               const struct registers *registers,
+                                               uint64_t *address);
+bool fault_division_overflowed(struct page_cache *memory, const struct registers *registers);
+bool fault_is_planted_trap(struct page_cache *memory, uint64_t pc);

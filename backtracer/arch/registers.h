@@ -26,10 +26,12 @@ static inline void registers_set(struct registers *registers, int number, uint64
     registers->known |= REGISTER_BIT(number);
 }
 
-/* What one way of unwinding made of one frame. */
+/* What came of the step from a frame to its caller. */
 enum step_result {
     STEP_FOUND_CALLER,
     STEP_OUTERMOST,
-    STEP_NOT_COVERED, /* try another way */
-    STEP_FAILED,      /* it applies, and the stack is not as it says */
+    STEP_NOT_COVERED, /* by the ways that were tried */
+    STEP_FAILED,      /* the rules lead to memory or registers that we lack */
+    STEP_BAD_RETURN,  /* the return address is not code */
+    STEP_LOOPED,      /* the caller's frame is not further out */
 };

@@ -188,7 +188,7 @@ static bool proves_readable(struct inspection *inspection, uint64_t value)
 {
     char byte;
     return !inspection->snapshot->has_whole_map && inspection->process->memory && !is_text(value) &&
-           arch.is_canonical(value) &&
+           fault_is_canonical(value) &&
            page_cache_read(inspection->process->memory, value, &byte, 1);
 }
 
@@ -214,7 +214,7 @@ static const char *describe(struct inspection *inspection, uint64_t value, struc
         alternative = ", or an address";
     if (is_text(value))
         return arena_format(arena, "%u bytes of text%s", size, alternative);
-    if (size == POINTER_BYTES && arch.is_canonical(value) && inspection->snapshot->has_whole_map)
+    if (size == POINTER_BYTES && fault_is_canonical(value) && inspection->snapshot->has_whole_map)
         return "an address where nothing is mapped";
     return arena_format(arena, "%u bytes of data", size);
 }

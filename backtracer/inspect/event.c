@@ -78,7 +78,7 @@ void inspect_signal(struct inspection *inspection)
         .code = code_name(raw),
         .has_address = signal_has_address(raw->number, raw->code),
         .address = raw->address,
-        .access = arch.access_of(raw),
+        .access = fault_access(raw),
         .has_sender = signal_has_sender(raw->code),
         .sender_pid = raw->sender_pid,
         .sender_uid = raw->sender_uid,

@@ -26,7 +26,7 @@ static bool find_interrupted_frame(struct snapshot *snapshot, const struct threa
             *registers = cursor.registers;
             return true;
         }
-        if (unwinder_step(unwinder, &cursor) != UNWIND_MOVED)
+        if (unwinder_step(unwinder, &cursor) != STEP_FOUND_CALLER)
             return false;
     }
     notes_add(snapshot->notes, NOTE_LIMIT,

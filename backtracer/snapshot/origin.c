@@ -30,7 +30,7 @@ static void add_callers(struct snapshot *snapshot, struct machine_stack *origin,
         /* Saved frame pointers still point into the original. */
         uint64_t *fp = &cursor.registers.values[arch.fp];
         *fp = *fp - saved->sp < size ? *fp - saved->sp + copy : 0;
-        if (unwinder_step(snapshot_unwinder(snapshot), &cursor) != UNWIND_MOVED ||
+        if (unwinder_step(snapshot_unwinder(snapshot), &cursor) != STEP_FOUND_CALLER ||
             cursor.trust != TRUST_CFI || cursor.kind != SITE_RETURN ||
             cursor.registers.values[arch.sp] - copy > size)
             return;

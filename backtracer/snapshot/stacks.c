@@ -65,21 +65,21 @@ static void record_frame(const struct walk *walk, const struct unwind_cursor *cu
     snapshot->memory_left = less_or_zero(snapshot->memory_left, cost + shown_cost);
 }
 
-static void note_early_end(const struct walk *walk, enum unwind_result result)
+static void note_early_end(const struct walk *walk, enum step_result result)
 {
     static const char *const places[] = {
-        [UNWIND_NO_WAY] = "in code that has no unwind information",
-        [UNWIND_UNREADABLE] = "where no caller can be read; the stack pointer may be garbage",
-        [UNWIND_BAD_RETURN] = "at a return address that is not code; it was probably overwritten",
-        [UNWIND_LOOPED] = "where its frames turn back on themselves",
+        [STEP_NOT_COVERED] = "in code that has no unwind information",
+        [STEP_FAILED] = "where no caller can be read; the stack pointer may be garbage",
+        [STEP_BAD_RETURN] = "at a return address that is not code; it was probably overwritten",
+        [STEP_LOOPED] = "where its frames turn back on themselves",
     };
     struct snapshot *snapshot = walk->snapshot;
-    if (result == UNWIND_NO_WAY && snapshot->options->unwind == UNWIND_FAST)
+    if (result == STEP_NOT_COVERED && snapshot->options->unwind == UNWIND_FAST)
         notes_add(snapshot->notes, NOTE_NO_UNWIND_INFO,
                   "with unwind=fast, a stack ends where frame pointers do");
-    else if (result != UNWIND_OUTERMOST)
+    else if (result != STEP_OUTERMOST)
         notes_add(snapshot->notes,
-                  result == UNWIND_NO_WAY ? NOTE_NO_UNWIND_INFO : NOTE_STACK_CORRUPT,
+                  result == STEP_NOT_COVERED ? NOTE_NO_UNWIND_INFO : NOTE_STACK_CORRUPT,
                   "thread %d: the stack ends early, %s", walk->thread->tid, places[result]);
 }
 
@@ -114,7 +114,7 @@ static void leave_hook_handlers(struct snapshot *snapshot, struct unwind_cursor 
         bool was_trampoline = ahead.is_signal_return;
         bool is_ours = is_in_hook(snapshot, ahead.registers.values[arch.pc]) ||
                        (was_trampoline && ahead.kind == SITE_RETURN);
-        if (!is_ours || unwinder_step(snapshot->unwinder, &ahead) != UNWIND_MOVED)
+        if (!is_ours || unwinder_step(snapshot->unwinder, &ahead) != STEP_FOUND_CALLER)
             return;
         if (was_trampoline) {
             ahead.trust = ahead.may_be_stale ? ahead.trust : cursor->trust;
@@ -131,13 +131,13 @@ static void walk_frames(const struct walk *walk)
     unwinder_start(snapshot_unwinder(snapshot), &walk->thread->registers, &cursor);
     if (!walk->selected->crashed)
         leave_hook_handlers(snapshot, &cursor);
-    enum unwind_result result;
+    enum step_result result;
     for (size_t steps = 1;; steps++) {
         record_frame(walk, &cursor);
         if (!may_go_on(walk, steps))
             return;
         result = unwinder_step(snapshot->unwinder, &cursor);
-        if (result != UNWIND_MOVED)
+        if (result != STEP_FOUND_CALLER)
             break;
         if (cursor.kind == SITE_PC)
             leave_hook_handlers(snapshot, &cursor);

@@ -66,12 +66,6 @@ static void load_frame_pointer(const struct code_walk *walk, struct path *path, 
     path->pushed_at = is_ours ? 0 : path->pushed_at;
 }
 
-static void pop_frame_pointer(const struct code_walk *walk, struct path *path)
-{
-    load_frame_pointer(walk, path, path->sp);
-    path->sp = moved(path->sp, sizeof path->fp);
-}
-
 static void apply(const struct code_walk *walk, struct path *path, struct effect effect)
 {
     path->pc += effect.size;
@@ -103,10 +97,10 @@ static void apply(const struct code_walk *walk, struct path *path, struct effect
         break;
     case EFFECT_LEAVE:
         path->sp = path->fp;
-        pop_frame_pointer(walk, path);
-        break;
+        __attribute__((fallthrough));
     case EFFECT_POP_FP:
-        pop_frame_pointer(walk, path);
+        load_frame_pointer(walk, path, path->sp);
+        path->sp = moved(path->sp, sizeof path->fp);
         break;
     default:
         break;

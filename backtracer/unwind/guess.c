@@ -38,8 +38,8 @@ static bool on_same_stack(const struct process *process, uint64_t low, uint64_t 
            (first == last || (first + 1 == last && !process->map.mappings[first].readable));
 }
 
-enum step_result guess_by_frame_pointer(struct process *process, const struct registers *frame,
-                                        struct registers *caller)
+bool guess_by_frame_pointer(struct process *process, const struct registers *frame,
+                            struct registers *caller)
 {
     uint64_t pointer = frame->values[arch.fp];
     struct frame_record record;
@@ -47,32 +47,31 @@ enum step_result guess_by_frame_pointer(struct process *process, const struct re
         !on_same_stack(process, frame->values[arch.sp], pointer) ||
         !page_cache_read(process->memory, pointer, &record, sizeof record) ||
         !can_return_to(process, arch.strip_signature(record.return_address)))
-        return STEP_NOT_COVERED;
+        return false;
 
     caller->known = 0;
     registers_set(caller, arch.pc, record.return_address);
     registers_set(caller, arch.sp, pointer + sizeof record);
     registers_set(caller, arch.fp, record.frame_pointer);
-    return STEP_FOUND_CALLER;
+    return true;
 }
 
-static enum step_result leave_by(struct process *process, struct frame_exit exit,
-                                 struct registers *caller)
+static bool leave_by(struct process *process, struct frame_exit exit, struct registers *caller)
 {
     uint64_t address;
     if (!page_cache_read_word(process->memory, exit.return_slot, &address))
-        return STEP_NOT_COVERED;
+        return false;
     caller->known = 0;
     registers_set(caller, arch.pc, address);
     registers_set(caller, arch.sp, exit.return_slot + sizeof address);
     if (exit.frame_pointer)
         registers_set(caller, arch.fp, exit.frame_pointer);
-    return STEP_FOUND_CALLER;
+    return true;
 }
 
 /* Finds the nearest return address on the stack of which the code says `wanted`. */
-static enum step_result scan(struct process *process, const struct registers *frame,
-                             enum code_verdict wanted, struct registers *caller)
+static bool scan(struct process *process, const struct registers *frame, enum code_verdict wanted,
+                 struct registers *caller)
 {
     uint64_t start = frame->values[arch.sp];
     uint64_t word;
@@ -89,11 +88,11 @@ static enum step_result scan(struct process *process, const struct registers *fr
         if (code_walk_from_call(process, frame, word, &exit) == wanted)
             return leave_by(process, exit, caller);
     }
-    return STEP_NOT_COVERED;
+    return false;
 }
 
-enum step_result guess_by_code(struct process *process, const struct registers *frame,
-                               bool is_in_call, struct registers *caller)
+bool guess_by_code(struct process *process, const struct registers *frame, bool is_in_call,
+                   struct registers *caller)
 {
     struct frame_exit exit;
     if (code_walk_to_return(process, frame, is_in_call, &exit))
@@ -101,8 +100,7 @@ enum step_result guess_by_code(struct process *process, const struct registers *
     return scan(process, frame, CODE_CONFIRMS, caller);
 }
 
-enum step_result guess_by_scan(struct process *process, const struct registers *frame,
-                               struct registers *caller)
+bool guess_by_scan(struct process *process, const struct registers *frame, struct registers *caller)
 {
     return scan(process, frame, CODE_CANNOT_TELL, caller);
 }
@@ -121,7 +119,7 @@ static enum recovery judge_record(struct process *process, const struct register
                                   uint64_t entry)
 {
     struct registers caller;
-    if (guess_by_frame_pointer(process, frame, &caller) != STEP_FOUND_CALLER)
+    if (!guess_by_frame_pointer(process, frame, &caller))
         return RECOVERY_FAILED;
     uint64_t address = arch.strip_signature(caller.values[arch.pc]);
     if (!guess_is_return_address(process, address))
@@ -144,7 +142,7 @@ enum recovery guess_frame_pointer(struct process *process, struct registers *fra
     struct registers tried = *frame;
     struct registers caller;
     registers_set(&tried, arch.fp, code_walk_frame_pointer(process, frame, entry));
-    if (guess_by_frame_pointer(process, &tried, &caller) == STEP_FOUND_CALLER) {
+    if (guess_by_frame_pointer(process, &tried, &caller)) {
         *frame = tried;
         return RECOVERY_CERTAIN;
     }

@@ -11,19 +11,19 @@ enum {
 /* Executable, and just after a call or at the signal trampoline. */
 bool guess_is_return_address(struct process *process, uint64_t address);
 
-enum step_result guess_by_frame_pointer(struct process *process, const struct registers *frame,
-                                        struct registers *caller);
+bool guess_by_frame_pointer(struct process *process, const struct registers *frame,
+                            struct registers *caller);
 
 /* Takes the return address that lies where the frame's own code puts it. See code_walk.h. */
-enum step_result guess_by_code(struct process *process, const struct registers *frame,
-                               bool is_in_call, struct registers *caller);
+bool guess_by_code(struct process *process, const struct registers *frame, bool is_in_call,
+                   struct registers *caller);
 
 /* Whether it leads into the code that starts the program or a thread. */
 bool guess_is_outermost(struct process *process, uint64_t return_address);
 
 /* Takes the nearest return address that the code does not rule out. It may be a stale one. */
-enum step_result guess_by_scan(struct process *process, const struct registers *frame,
-                               struct registers *caller);
+bool guess_by_scan(struct process *process, const struct registers *frame,
+                   struct registers *caller);
 
 enum recovery {
     RECOVERY_FAILED,

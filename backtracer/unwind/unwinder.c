@@ -93,7 +93,8 @@ static enum step_result step_without_frame_pointer(struct unwinder *unwinder,
         return result;
     /* It lacks more, such as a leaf's link register. */
     caller->trust = TRUST_FRAME_POINTER;
-    return guess_by_frame_pointer(unwinder->process, &completed, &caller->registers);
+    bool found = guess_by_frame_pointer(unwinder->process, &completed, &caller->registers);
+    return found ? STEP_FOUND_CALLER : STEP_NOT_COVERED;
 }
 
 static enum step_result step_by_tables(struct unwinder *unwinder, const struct unwind_cursor *frame,
@@ -129,7 +130,7 @@ static enum step_result step_by_guess(struct unwinder *unwinder, const struct un
     if (is_in_call && guess_is_outermost(process, pc_of(frame)))
         return STEP_OUTERMOST;
     caller->trust = TRUST_FRAME_POINTER;
-    if (!is_in_call && arch.is_in_leaf(process->memory, registers)) {
+    if (!is_in_call && arch.is_in_leaf && arch.is_in_leaf(process->memory, registers)) {
         caller->registers = *registers;
         if (arch.leave_entry(process->memory, &caller->registers))
             return STEP_FOUND_CALLER;
@@ -142,10 +143,9 @@ static enum step_result step_by_guess(struct unwinder *unwinder, const struct un
 
     /* The code comes first: where a function keeps no frame pointer, its caller's skips a frame. */
     struct registers chained = *registers;
-    bool has_chain = guess_by_frame_pointer(process, registers, &chained) == STEP_FOUND_CALLER;
+    bool has_chain = guess_by_frame_pointer(process, registers, &chained);
     caller->trust = TRUST_SCAN;
-    if (may_scan &&
-        guess_by_code(process, registers, is_in_call, &caller->registers) == STEP_FOUND_CALLER &&
+    if (may_scan && guess_by_code(process, registers, is_in_call, &caller->registers) &&
         !(has_chain && is_same_frame(&chained, &caller->registers)))
         return STEP_FOUND_CALLER;
     if (has_chain) {
@@ -156,15 +156,8 @@ static enum step_result step_by_guess(struct unwinder *unwinder, const struct un
     if (!may_scan)
         return is_planted ? STEP_OUTERMOST : STEP_NOT_COVERED;
     caller->may_be_stale = true;
-    return guess_by_scan(process, registers, &caller->registers);
-}
-
-/* Without its file, a function that signs its return address has no rules that we can read. */
-static bool has_sound_record(struct process *process, const struct unwind_cursor *frame)
-{
-    struct registers caller;
-    return arch.guesses_lose_sp &&
-           guess_by_frame_pointer(process, &frame->registers, &caller) == STEP_FOUND_CALLER;
+    return guess_by_scan(process, registers, &caller->registers) ? STEP_FOUND_CALLER
+                                                                 : STEP_NOT_COVERED;
 }
 
 static enum step_result find_caller(struct unwinder *unwinder, const struct unwind_cursor *frame,
@@ -183,8 +176,7 @@ static enum step_result find_caller(struct unwinder *unwinder, const struct unwi
 
     /* The tables count from sp. */
     if (arch.guesses_lose_sp && frame->trust == TRUST_FRAME_POINTER &&
-        guess_by_frame_pointer(process, &frame->registers, &caller->registers) ==
-            STEP_FOUND_CALLER) {
+        guess_by_frame_pointer(process, &frame->registers, &caller->registers)) {
         caller->trust = TRUST_FRAME_POINTER;
         return STEP_FOUND_CALLER;
     }
@@ -194,7 +186,9 @@ static enum step_result find_caller(struct unwinder *unwinder, const struct unwi
         result = step_by_tables(unwinder, frame, caller);
     if (result == STEP_FAILED && frame->lacks_frame_pointer)
         return step_without_frame_pointer(unwinder, frame, caller);
-    if (result == STEP_FAILED && has_sound_record(process, frame))
+    /* Without its file, a function that signs its return address has no rules that we can read. */
+    if (result == STEP_FAILED && arch.guesses_lose_sp &&
+        guess_by_frame_pointer(process, &frame->registers, &(struct registers){0}))
         result = STEP_NOT_COVERED;
     if (result == STEP_NOT_COVERED && unwinder->mode != UNWIND_PRECISE)
         result = step_by_guess(unwinder, frame, caller);
@@ -215,19 +209,12 @@ static bool moves_outward(const struct process *process, const struct unwind_cur
            ++caller->stack_switches <= STACK_SWITCHES_MAX;
 }
 
-enum unwind_result unwinder_step(struct unwinder *unwinder, struct unwind_cursor *cursor)
+enum step_result unwinder_step(struct unwinder *unwinder, struct unwind_cursor *cursor)
 {
     struct unwind_cursor caller = *cursor;
-    switch (find_caller(unwinder, cursor, &caller)) {
-    case STEP_OUTERMOST:
-        return UNWIND_OUTERMOST;
-    case STEP_NOT_COVERED:
-        return UNWIND_NO_WAY;
-    case STEP_FAILED:
-        return UNWIND_UNREADABLE;
-    case STEP_FOUND_CALLER:
-        break;
-    }
+    enum step_result result = find_caller(unwinder, cursor, &caller);
+    if (result != STEP_FOUND_CALLER)
+        return result;
     caller.lacks_frame_pointer &= !registers_has(&caller.registers, (uint64_t)arch.fp);
     /* If a scanned frame is stale, so are its callers, however soundly they follow from it. */
     if (cursor->may_be_stale)
@@ -236,11 +223,10 @@ enum unwind_result unwinder_step(struct unwinder *unwinder, struct unwind_cursor
         caller.registers.values[arch.pc] = arch.strip_signature(pc_of(&caller));
     classify(unwinder, &caller);
     if (caller.kind == SITE_RETURN && !caller.is_signal_return &&
-        !process_is_executable(unwinder->process, instruction_of(&caller))) {
-        return UNWIND_BAD_RETURN;
-    }
+        !process_is_executable(unwinder->process, instruction_of(&caller)))
+        return STEP_BAD_RETURN;
     if (!moves_outward(unwinder->process, cursor, &caller))
-        return UNWIND_LOOPED;
+        return STEP_LOOPED;
     *cursor = caller;
-    return UNWIND_MOVED;
+    return STEP_FOUND_CALLER;
 }

@@ -20,15 +20,6 @@ struct unwind_cursor {
     uint64_t switched_to; /* the stack pointer after the latest */
 };
 
-enum unwind_result {
-    UNWIND_MOVED,
-    UNWIND_OUTERMOST,
-    UNWIND_NO_WAY,     /* nothing that is allowed covers this frame */
-    UNWIND_UNREADABLE, /* the rules lead to memory or registers that we lack */
-    UNWIND_BAD_RETURN, /* the return address is not code */
-    UNWIND_LOOPED,     /* the caller's frame is not further out */
-};
-
 struct unwinder;
 
 struct unwinder *unwinder_create(struct process *process, enum option_unwind mode);
@@ -38,4 +29,4 @@ void unwinder_start(struct unwinder *unwinder, const struct registers *registers
                     struct unwind_cursor *cursor);
 
 /* Moves the cursor to the caller, or leaves it where it is. */
-enum unwind_result unwinder_step(struct unwinder *unwinder, struct unwind_cursor *cursor);
+enum step_result unwinder_step(struct unwinder *unwinder, struct unwind_cursor *cursor);

@@ -19,7 +19,7 @@ static void walk(struct process *process, enum option_unwind mode, uint64_t pc, 
     struct unwinder *unwinder = unwinder_create(process, mode);
     struct unwind_cursor cursor;
     unwinder_start(unwinder, &registers, &cursor);
-    for (int i = 0; i < FRAMES_MAX && unwinder_step(unwinder, &cursor) == UNWIND_MOVED; i++) {
+    for (int i = 0; i < FRAMES_MAX && unwinder_step(unwinder, &cursor) == STEP_FOUND_CALLER; i++) {
         REQUIRE(registers_has(&cursor.registers, arch.pc));
         REQUIRE(mode != UNWIND_PRECISE || cursor.trust != TRUST_SCAN);
     }

@@ -2,15 +2,15 @@
 #include <signal.h>
 
 #include "backtracer/arch/aarch64/decode.h"
-#include "backtracer/arch/cpu.h"
+#include "backtracer/arch/fault.h"
 
-bool faults_is_canonical(uint64_t address)
+bool fault_is_canonical(uint64_t address)
 {
     uint64_t extension = field(address, ADDRESS_BITS, KERNEL_HALF_BIT + 1 - ADDRESS_BITS);
     return extension == 0 || extension == 0xff;
 }
 
-enum access faults_access_of(const struct signal_info *signal)
+enum access fault_access(const struct signal_info *signal)
 {
     enum {
         INSTRUCTION_ABORT = 0x20,
@@ -32,12 +32,11 @@ enum access faults_access_of(const struct signal_info *signal)
 
 /* A signature that does not match faults at once on newer CPUs, and spoils the address on others.
  */
-enum protection_fault faults_explain_protection(struct page_cache *memory,
-                                                const struct registers *registers,
-                                                uint64_t *address)
+enum protection_fault fault_explain_protection(struct page_cache *memory,
+                                               const struct registers *registers, uint64_t *address)
 {
     *address = registers->values[PC];
-    if (!faults_is_canonical(*address))
+    if (!fault_is_canonical(*address))
         return has_just_returned(registers) ? PROTECTION_WILD_RETURN : PROTECTION_WILD_JUMP;
     uint32_t code = fetch(memory, *address);
     return is(AUTHENTICATE_LR, code) || is(RET_AUTHENTICATED, code) ? PROTECTION_WILD_RETURN
@@ -45,7 +44,7 @@ enum protection_fault faults_explain_protection(struct page_cache *memory,
 }
 
 /* No integer division faults on this CPU. */
-bool faults_division_overflowed(struct page_cache *memory, const struct registers *registers)
+bool fault_division_overflowed(struct page_cache *memory, const struct registers *registers)
 {
     (void)memory;
     (void)registers;
@@ -53,7 +52,7 @@ bool faults_division_overflowed(struct page_cache *memory, const struct register
 }
 
 /* udf #0 is what zeroed memory reads as. Compilers mostly plant brk, which raises SIGTRAP. */
-bool faults_is_planted_trap(struct page_cache *memory, uint64_t pc)
+bool fault_is_planted_trap(struct page_cache *memory, uint64_t pc)
 {
     uint32_t code = fetch(memory, pc);
     return code && is(UDF, code);

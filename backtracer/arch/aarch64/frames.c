@@ -6,7 +6,7 @@
 #include <ucontext.h>
 
 #include "backtracer/arch/aarch64/decode.h"
-#include "backtracer/arch/cpu.h"
+#include "backtracer/arch/arch.h"
 
 /* clang-format off */
 #define X(number) {"x" #number, number}
@@ -154,11 +154,5 @@ const struct arch arch = {
     .tls_table_offset = 0,
     .tls_offset_relocation = R_AARCH64_TLS_TPREL,
     .call_arguments = {X0, X0 + 1, X0 + 2, X0 + 3, X0 + 4, X0 + 5},
-    .access_of = faults_access_of,
-    .is_canonical = faults_is_canonical,
-    .explain_protection_fault = faults_explain_protection,
-    .division_overflowed = faults_division_overflowed,
-    .is_planted_trap = faults_is_planted_trap,
     .futex_arguments = futex_arguments,
-    .evaluate_getter = getter_evaluate,
 };

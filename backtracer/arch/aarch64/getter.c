@@ -1,6 +1,6 @@
 /* Runs, on paper, a method that only loads from its object or names a constant. */
 #include "backtracer/arch/aarch64/decode.h"
-#include "backtracer/arch/cpu.h"
+#include "backtracer/arch/arch.h"
 
 /* As far as a getter uses them. Those that it has not set are zero, and so point at nothing. */
 struct getter_state {

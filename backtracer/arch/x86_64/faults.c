@@ -1,10 +1,10 @@
 /* What a fault means, from the signal and the instruction that raised it. */
 #include <signal.h>
 
-#include "backtracer/arch/cpu.h"
+#include "backtracer/arch/fault.h"
 #include "backtracer/arch/x86_64/decode.h"
 
-enum access faults_access_of(const struct signal_info *signal)
+enum access fault_access(const struct signal_info *signal)
 {
     enum {
         PAGE_FAULT = 14,
@@ -19,14 +19,13 @@ enum access faults_access_of(const struct signal_info *signal)
     return signal->trap_detail & ERROR_WRITE ? ACCESS_WRITE : ACCESS_READ;
 }
 
-bool faults_is_canonical(uint64_t address)
+bool fault_is_canonical(uint64_t address)
 {
     return address >> 47 == 0 || address >> 47 == 0x1ffff;
 }
 
-enum protection_fault faults_explain_protection(struct page_cache *memory,
-                                                const struct registers *registers,
-                                                uint64_t *address)
+enum protection_fault fault_explain_protection(struct page_cache *memory,
+                                               const struct registers *registers, uint64_t *address)
 {
     enum {
         RET = 0xc3,
@@ -37,27 +36,27 @@ enum protection_fault faults_explain_protection(struct page_cache *memory,
     const uint64_t *values = registers->values;
     struct instruction code = decode_at(memory, values[RIP]);
     if (code.opcode == RET && page_cache_read_word(memory, values[RSP], address))
-        return faults_is_canonical(*address) ? PROTECTION_UNEXPLAINED : PROTECTION_WILD_RETURN;
+        return fault_is_canonical(*address) ? PROTECTION_UNEXPLAINED : PROTECTION_WILD_RETURN;
     if ((decode_is_indirect(&code, INDIRECT_CALL) || decode_is_indirect(&code, INDIRECT_JUMP)) &&
         decode_operand_value(memory, &code, registers, sizeof *address, address) &&
-        !faults_is_canonical(*address))
+        !fault_is_canonical(*address))
         return PROTECTION_WILD_JUMP;
 
     if (!decode_operand_address(&code, registers, address))
         *address = 0;
-    if (!faults_is_canonical(values[RSP]) || code.opcode == LEAVE)
-        *address = values[faults_is_canonical(values[RSP]) ? RBP : RSP];
+    if (!fault_is_canonical(values[RSP]) || code.opcode == LEAVE)
+        *address = values[fault_is_canonical(values[RSP]) ? RBP : RSP];
     else if (code.opcode >= STRING_FIRST && code.opcode <= STRING_LAST)
-        *address = values[faults_is_canonical(values[RDI]) ? RSI : RDI];
+        *address = values[fault_is_canonical(values[RDI]) ? RSI : RDI];
     else if (code.is_privileged) /* such as hlt, which musl crashes with */
         return PROTECTION_PRIVILEGED;
-    if (!faults_is_canonical(*address))
+    if (!fault_is_canonical(*address))
         return PROTECTION_WILD_ACCESS;
     return code.opcode >= MAP_0F && *address % 16 ? PROTECTION_MISALIGNED : PROTECTION_UNEXPLAINED;
 }
 
 /* The CPU raises one exception for a divisor of zero and for a quotient that does not fit. */
-bool faults_division_overflowed(struct page_cache *memory, const struct registers *registers)
+bool fault_division_overflowed(struct page_cache *memory, const struct registers *registers)
 {
     enum {
         DIVIDE_BYTE = 0xf6,
@@ -71,7 +70,7 @@ bool faults_division_overflowed(struct page_cache *memory, const struct register
            decode_operand_value(memory, &code, registers, is_byte ? 1 : size, &divisor) && divisor;
 }
 
-bool faults_is_planted_trap(struct page_cache *memory, uint64_t pc)
+bool fault_is_planted_trap(struct page_cache *memory, uint64_t pc)
 {
     unsigned opcode = decode_at(memory, pc).opcode;
     return opcode == MAP_0F + 0x0b || opcode == MAP_0F + 0xb9; /* ud2, ud1 */

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <ucontext.h>
 
-#include "backtracer/arch/cpu.h"
+#include "backtracer/arch/arch.h"
 #include "backtracer/arch/x86_64/decode.h"
 
 static const struct register_name shown_registers[] = {
@@ -66,14 +66,6 @@ static bool leave_entry(struct page_cache *memory, struct registers *registers)
     return true;
 }
 
-/* With no link register, nothing tells a leaf's return address from a stale one. */
-static bool is_in_leaf(struct page_cache *memory, const struct registers *registers)
-{
-    (void)memory;
-    (void)registers;
-    return false;
-}
-
 static bool futex_arguments(struct page_cache *memory, const struct registers *registers,
                             uint64_t arguments[4])
 {
@@ -110,15 +102,8 @@ const struct arch arch = {
     .is_signal_return = is_signal_return,
     .leave_signal_frame = leave_signal_frame,
     .leave_entry = leave_entry,
-    .is_in_leaf = is_in_leaf,
     .tls_table_offset = sizeof(uint64_t),
     .tls_offset_relocation = R_X86_64_TPOFF64,
     .call_arguments = {RDI, RSI, RDX, R10, R8, R9},
-    .access_of = faults_access_of,
-    .is_canonical = faults_is_canonical,
-    .explain_protection_fault = faults_explain_protection,
-    .division_overflowed = faults_division_overflowed,
-    .is_planted_trap = faults_is_planted_trap,
     .futex_arguments = futex_arguments,
-    .evaluate_getter = getter_evaluate,
 };

@@ -1,5 +1,5 @@
 /* Runs, on paper, a method that only loads from its object or names a constant. */
-#include "backtracer/arch/cpu.h"
+#include "backtracer/arch/arch.h"
 #include "backtracer/arch/x86_64/decode.h"
 
 enum {

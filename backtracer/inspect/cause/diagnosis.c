@@ -57,7 +57,7 @@ static void diagnose_arithmetic(const struct evidence *evidence)
     else if (code != FPE_INTDIV)
         evidence_conclude(evidence, CAUSE_UNKNOWN,
                           "a floating-point exception that the program had enabled");
-    else if (arch.division_overflowed(evidence->process->memory, evidence->registers))
+    else if (fault_division_overflowed(evidence->process->memory, evidence->registers))
         evidence_conclude(evidence, CAUSE_UNKNOWN,
                           "integer division overflowed, as INT_MIN / -1 does");
     else
@@ -69,11 +69,11 @@ static void diagnose_illegal_instruction(const struct evidence *evidence)
     if (diagnose_panic(evidence))
         return;
     uint64_t address;
-    if (arch.explain_protection_fault(evidence->process->memory, evidence->registers, &address) ==
+    if (fault_explain_protection(evidence->process->memory, evidence->registers, &address) ==
         PROTECTION_WILD_RETURN)
         evidence_conclude(evidence, CAUSE_WILD_POINTER,
                           "wild pointer: the return address on the stack failed authentication");
-    else if (arch.is_planted_trap(evidence->process->memory, evidence->registers->values[arch.pc]))
+    else if (fault_is_planted_trap(evidence->process->memory, evidence->registers->values[arch.pc]))
         evidence_conclude(evidence, CAUSE_ILLEGAL_INSTRUCTION,
                           "illegal instruction: one that compilers plant, for __builtin_trap or "
                           "for code that must not be reached");

@@ -89,7 +89,7 @@ static uint64_t evaluate_what(struct page_cache *memory, uint64_t type, uint64_t
     if (rtti_find_base(memory, type, object, "St9exception", &base) &&
         page_cache_read_word(memory, base, &vtable) &&
         page_cache_read_word(memory, vtable + WHAT_SLOT * WORD, &function) &&
-        arch.evaluate_getter(memory, function, base, &message))
+        getter_evaluate(memory, function, base, &message))
         return message;
     return 0;
 }

@@ -31,7 +31,7 @@ static bool may_show_fault_address(const struct evidence *evidence)
 /* Such as "write to 0x10". */
 static const char *describe_access(const struct evidence *evidence)
 {
-    enum access access = arch.access_of(evidence->signal);
+    enum access access = fault_access(evidence->signal);
     const char *verb = "access to";
     if (access)
         verb = access == ACCESS_WRITE ? "write to" : "read of";
@@ -114,7 +114,7 @@ static void diagnose_unmapped(const struct evidence *evidence)
     if (address < NULL_REGION)
         evidence_conclude(evidence, CAUSE_NULL_DEREFERENCE, "null pointer dereference: %s",
                           describe_access(evidence));
-    else if (!arch.is_canonical(address))
+    else if (!fault_is_canonical(address))
         evidence_conclude(evidence, CAUSE_WILD_POINTER,
                           "wild pointer: %s, which cannot be an address",
                           describe_access(evidence));
@@ -127,8 +127,7 @@ static void diagnose_unmapped(const struct evidence *evidence)
 static void diagnose_protection_fault(const struct evidence *evidence)
 {
     uint64_t address;
-    switch (
-        arch.explain_protection_fault(evidence->process->memory, evidence->registers, &address)) {
+    switch (fault_explain_protection(evidence->process->memory, evidence->registers, &address)) {
     case PROTECTION_WILD_ACCESS:
         evidence_conclude(evidence, CAUSE_WILD_POINTER,
                           "wild pointer: access to %s, which cannot be an address",
@@ -162,13 +161,13 @@ static void diagnose_protection_fault(const struct evidence *evidence)
 static bool is_protection_fault(const struct evidence *evidence)
 {
     return evidence->signal->code == SI_KERNEL ||
-           !arch.is_canonical(evidence->registers->values[arch.pc]);
+           !fault_is_canonical(evidence->registers->values[arch.pc]);
 }
 
 void diagnose_segmentation_fault(const struct evidence *evidence)
 {
     const struct signal_info *signal = evidence->signal;
-    enum access access = arch.access_of(signal);
+    enum access access = fault_access(signal);
     const struct mapping *mapping = memory_map_find(&evidence->process->map, signal->address);
     if (is_protection_fault(evidence))
         diagnose_protection_fault(evidence);
