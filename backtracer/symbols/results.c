@@ -43,35 +43,35 @@ void results_flush(struct results *results)
     buffer_truncate(&results->bytes, 0);
 }
 
-/* One append, so that a failed allocation never leaves half a record. */
-static void add_record(struct results *results, struct buffer *record)
+/* Joined first, so that a failed allocation never leaves half a record. */
+static void add_record(struct results *results, struct record_header header, const char *payload)
 {
-    uint32_t size = record->length - sizeof(struct record_header);
-    memcpy(record->bytes + offsetof(struct record_header, size), &size, sizeof size);
-    buffer_append(&results->bytes, record->bytes, record->length);
+    AUTO_BUFFER struct buffer record = {0};
+    buffer_append(&record, &header, sizeof header);
+    buffer_append(&record, payload, header.size);
+    buffer_append(&results->bytes, record.bytes, record.length);
     if (results->bytes.length >= FLUSH_SIZE)
         results_flush(results);
 }
 
-static void add_string(struct buffer *record, const char *text)
+static void add_string(struct buffer *payload, const char *text)
 {
-    buffer_add(record, text ? text : "");
-    buffer_append(record, "", 1);
+    buffer_add(payload, text ? text : "");
+    buffer_append(payload, "", 1);
 }
 
 void results_add_calls(struct results *results, size_t address_index,
                        const struct source_call *calls, size_t count)
 {
-    AUTO_BUFFER struct buffer record = {0};
-    struct record_header header = {RECORD_CALLS, address_index};
-    buffer_append(&record, &header, sizeof header);
+    AUTO_BUFFER struct buffer payload = {0};
     for (size_t i = 0; i < count; i++) {
-        buffer_append(&record, &calls[i].line, sizeof calls[i].line);
-        buffer_append(&record, &calls[i].column, sizeof calls[i].column);
-        add_string(&record, calls[i].function);
-        add_string(&record, calls[i].file);
+        buffer_append(&payload, &calls[i].line, sizeof calls[i].line);
+        buffer_append(&payload, &calls[i].column, sizeof calls[i].column);
+        add_string(&payload, calls[i].function);
+        add_string(&payload, calls[i].file);
     }
-    add_record(results, &record);
+    add_record(results, (struct record_header){RECORD_CALLS, address_index, payload.length},
+               buffer_text(&payload));
 }
 
 void results_note(struct results *results, enum note_code note, const char *format, ...)
@@ -81,12 +81,7 @@ void results_note(struct results *results, enum note_code note, const char *form
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-
-    AUTO_BUFFER struct buffer record = {0};
-    struct record_header header = {RECORD_NOTE, note};
-    buffer_append(&record, &header, sizeof header);
-    add_string(&record, text);
-    add_record(results, &record);
+    add_record(results, (struct record_header){RECORD_NOTE, note, strlen(text) + 1}, text);
 }
 
 void results_progress(struct results *results, enum results_progress progress)

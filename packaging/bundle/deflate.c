@@ -28,11 +28,6 @@ void deflate_stream_destroy(struct deflate_stream *stream)
     free(stream);
 }
 
-void deflate_stream_restart(struct deflate_stream *stream)
-{
-    inflateReset(&stream->state);
-}
-
 size_t deflate_stream_read(struct deflate_stream *stream, struct reader packed, size_t *consumed,
                            uint8_t *into, size_t capacity)
 {

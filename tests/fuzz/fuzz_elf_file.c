@@ -17,7 +17,7 @@ static void name_from_table(const struct elf_file *file, uint32_t type)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     CLEANUP(elf_file_close) struct elf_file file = {0};
-    if (elf_file_open_memory(&file, fuzz_copy(data, size), size))
+    if (elf_file_open_part(&file, reader_over(fuzz_copy(data, size), size), NULL))
         return 0;
     REQUIRE(strlen(file.build_id) % 2 == 0);
     name_from_table(&file, SHT_SYMTAB);

@@ -14,7 +14,7 @@ static const char *open_with_sections_at(uint64_t offset)
         .e_shnum = 2,
     };
     CLEANUP(elf_file_close) struct elf_file file = {0};
-    return elf_file_open_memory(&file, header, size);
+    return elf_file_open_part(&file, reader_over(header, size), NULL);
 }
 
 TEST(refuses_misaligned_section_headers)

@@ -13,19 +13,14 @@ struct deflate_stream *deflate_stream_create(void)
 {
     /* Not zeroed: a small section never touches most of these pages. */
     struct deflate_stream *stream = alloc_check(malloc(sizeof *stream));
-    deflate_stream_restart(stream);
+    isal_inflate_init(&stream->state);
+    stream->state.crc_flag = ISAL_ZLIB;
     return stream;
 }
 
 void deflate_stream_destroy(struct deflate_stream *stream)
 {
     free(stream);
-}
-
-void deflate_stream_restart(struct deflate_stream *stream)
-{
-    isal_inflate_init(&stream->state);
-    stream->state.crc_flag = ISAL_ZLIB;
 }
 
 size_t deflate_stream_read(struct deflate_stream *stream, struct reader packed, size_t *consumed,

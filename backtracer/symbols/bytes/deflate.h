@@ -10,7 +10,6 @@ struct deflate_stream;
 
 struct deflate_stream *deflate_stream_create(void);
 void deflate_stream_destroy(struct deflate_stream *stream);
-void deflate_stream_restart(struct deflate_stream *stream);
 
 /*
  * Inflates from `packed`, starting at `*consumed`, which it advances. Returns how much it wrote: 0

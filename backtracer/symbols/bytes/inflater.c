@@ -28,39 +28,36 @@ struct inflater {
     uint8_t own_window[INFLATER_WINDOW_SIZE];
 };
 
-static void restart(struct inflater *inflater)
+static void stop(struct inflater *inflater)
 {
     read_ahead_stop(inflater->ahead);
-    inflater->ahead = NULL;
-    inflater->consumed = 0;
-    inflater->window_start = 0;
-    inflater->window = (struct reader){0};
-    if (inflater->compression == COMPRESSION_ZSTD)
-        ZSTD_DCtx_reset(inflater->zstd, ZSTD_reset_session_only);
+    ZSTD_freeDCtx(inflater->zstd);
+    deflate_stream_destroy(inflater->zlib);
+}
+
+static void start(struct inflater *inflater, enum compression compression, struct reader packed)
+{
+    /* The window is not zeroed: a small section never touches most of its pages. */
+    memset(inflater, 0, offsetof(struct inflater, own_window));
+    inflater->compression = compression;
+    inflater->packed = packed;
+    if (compression == COMPRESSION_ZSTD)
+        inflater->zstd = alloc_check(ZSTD_createDCtx());
     else
-        deflate_stream_restart(inflater->zlib);
+        inflater->zlib = deflate_stream_create();
 }
 
 struct inflater *inflater_create(enum compression compression, struct reader packed)
 {
-    /* Not zeroed: a small section never touches most of these pages. */
     struct inflater *inflater = alloc_check(malloc(sizeof *inflater));
-    inflater->compression = compression;
-    inflater->packed = packed;
-    inflater->ahead = NULL;
-    inflater->zstd = compression == COMPRESSION_ZSTD ? alloc_check(ZSTD_createDCtx()) : NULL;
-    inflater->zlib = compression == COMPRESSION_ZLIB ? deflate_stream_create() : NULL;
-    restart(inflater);
+    start(inflater, compression, packed);
     return inflater;
 }
 
 void inflater_destroy(struct inflater *inflater)
 {
-    if (!inflater)
-        return;
-    read_ahead_stop(inflater->ahead);
-    ZSTD_freeDCtx(inflater->zstd);
-    deflate_stream_destroy(inflater->zlib);
+    if (inflater)
+        stop(inflater);
     free(inflater);
 }
 
@@ -84,9 +81,9 @@ static size_t fill_from_zstd(struct inflater *inflater, void *into, size_t capac
 /* Or the whole compressed section would count as resident. */
 static void drop_input(const struct inflater *inflater, size_t consumed_before)
 {
-    uintptr_t start = (uintptr_t)inflater->packed.at;
-    uintptr_t end = (start + inflater->consumed) / DROP_SIZE * DROP_SIZE;
-    if (end > start + consumed_before && end - DROP_SIZE >= start)
+    uintptr_t first = (uintptr_t)inflater->packed.at;
+    uintptr_t end = (first + inflater->consumed) / DROP_SIZE * DROP_SIZE;
+    if (end > first + consumed_before && end - DROP_SIZE >= first)
         madvise((void *)(end - DROP_SIZE), DROP_SIZE, MADV_DONTNEED);
 }
 
@@ -126,8 +123,10 @@ static bool advance(struct inflater *inflater)
 
 struct reader inflater_view(struct inflater *inflater, uint64_t offset)
 {
-    if (offset < inflater->window_start)
-        restart(inflater);
+    if (offset < inflater->window_start) {
+        stop(inflater);
+        start(inflater, inflater->compression, inflater->packed);
+    }
     while (offset - inflater->window_start >= inflater->window.left) {
         if (!advance(inflater))
             return (struct reader){.failed = true};

@@ -40,7 +40,7 @@ static const char *inspect(struct elf_file *file)
         return "it is truncated";
     for (Elf_Scn *each = NULL; (each = elf_nextscn(file->elf, each));) {
         const Elf64_Shdr *section = elf64_getshdr(each);
-        if (!section || (has_contents(section) && elf_file_contents(file, section).failed))
+        if (!section || elf_file_contents(file, section).failed)
             return "it is truncated or corrupt";
     }
 
@@ -81,19 +81,11 @@ const char *elf_file_open(struct elf_file *file, int fd, const char *path)
     return finish_opening(file);
 }
 
-const char *elf_file_open_memory(struct elf_file *file, void *bytes, size_t size)
-{
-    begin_opening();
-    *file = (struct elf_file){.bytes = bytes, .size = size};
-    file->elf = elf_memory(bytes, size);
-    return finish_opening(file);
-}
-
 const char *elf_file_open_part(struct elf_file *file, struct reader part, const char *path)
 {
     begin_opening();
     *file = (struct elf_file){
-        .path = alloc_string(path), .bytes = (uint8_t *)part.at, .size = part.left};
+        .path = path ? alloc_string(path) : NULL, .bytes = (uint8_t *)part.at, .size = part.left};
     file->elf = elf_memory((char *)file->bytes, file->size);
     return finish_opening(file);
 }
@@ -122,7 +114,7 @@ const char *elf_file_open_embedded(struct elf_file *file, struct reader packed)
     size_t size = stream.total_out;
     lzma_end(&stream);
     if (status == LZMA_STREAM_END)
-        return elf_file_open_memory(file, bytes, size);
+        return elf_file_open_part(file, reader_over(bytes, size), NULL);
     free(bytes);
     if (status == LZMA_MEM_ERROR)
         guard_abandon(GUARD_OUT_OF_MEMORY);
@@ -153,15 +145,9 @@ const Elf64_Shdr *elf_file_section_of_type(const struct elf_file *file, uint32_t
     return NULL;
 }
 
-const Elf64_Shdr *elf_file_linked_section(const struct elf_file *file, const Elf64_Shdr *section)
-{
-    const Elf64_Shdr *linked = elf64_getshdr(elf_getscn(file->elf, section->sh_link));
-    return has_contents(linked) ? linked : NULL;
-}
-
 struct reader elf_file_contents(const struct elf_file *file, const Elf64_Shdr *section)
 {
-    if (!section)
+    if (!has_contents(section))
         return (struct reader){0};
     struct reader whole = reader_over(file->bytes, file->size);
     reader_take(&whole, section->sh_offset);

@@ -27,19 +27,17 @@ struct elf_file {
     char build_id[BUILD_ID_TEXT_SIZE]; /* lower-case hex, or "" */
 };
 
-/* These return NULL, or what is wrong with the file. `fd` is not kept; malloc's `bytes` are. */
+/* These return NULL, or what is wrong with the file. `fd` is not kept. */
 const char *elf_file_open(struct elf_file *file, int fd, const char *path);
-const char *elf_file_open_memory(struct elf_file *file, void *bytes, size_t size);
-/* A file within another, whose bytes must outlast it. */
+/* The bytes must outlast the file. Without a `path` they are malloc's, and closing frees them. */
 const char *elf_file_open_part(struct elf_file *file, struct reader part, const char *path);
 void elf_file_close(struct elf_file *file);
 
 /* These return NULL unless there is such a section and it has contents. */
 const Elf64_Shdr *elf_file_section(const struct elf_file *file, const char *name);
 const Elf64_Shdr *elf_file_section_of_type(const struct elf_file *file, uint32_t type);
-const Elf64_Shdr *elf_file_linked_section(const struct elf_file *file, const Elf64_Shdr *section);
 
-/* A section as it is stored. NULL gives no bytes. */
+/* A section as it is stored. NULL, or one without contents, gives no bytes. */
 struct reader elf_file_contents(const struct elf_file *file, const Elf64_Shdr *section);
 
 bool elf_file_has_dwarf(const struct elf_file *file);

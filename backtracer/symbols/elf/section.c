@@ -18,6 +18,8 @@ _Static_assert(INFLATER_WINDOW_SIZE % BLOCK_SIZE == 0, "a block lies within one 
 /* As far as 32-bit DWARF reaches. */
 static const uint64_t inflated_size_max = 0xfffffff0;
 
+static const uint64_t none_missing = UINT64_MAX;
+
 void offset_list_add(struct offset_list *list, uint64_t offset)
 {
     list->offsets = alloc_grow(list->offsets, &list->capacity, list->count + 1, sizeof offset);
@@ -153,27 +155,25 @@ struct reader section_peek(struct section *section, uint64_t offset, size_t size
     return inflate(section, offset, MIN(size, section->size - offset));
 }
 
-/* Where the string at `offset` ends, or else the first of its bytes that is not there. */
-static uint64_t scan_string(const struct section *section, uint64_t offset, bool *is_whole)
+/* Of the string at `offset`, the first byte that is not there. */
+static uint64_t first_missing_byte(const struct section *section, uint64_t offset)
 {
-    *is_whole = false;
-    while (offset < section->size && !*is_whole) {
-        if (section_is_compressed(section) && !section->is_loaded[offset / BLOCK_SIZE])
-            break;
+    while (offset < section->size &&
+           (!section_is_compressed(section) || section->is_loaded[offset / BLOCK_SIZE])) {
         size_t length = MIN(BLOCK_SIZE - offset % BLOCK_SIZE, section->size - offset);
-        *is_whole = memchr(section->bytes + offset, '\0', length) != NULL;
+        if (memchr(section->bytes + offset, '\0', length))
+            return none_missing;
         offset += length;
     }
-    return offset;
+    return MIN(offset, section->size);
 }
 
 const char *section_string(struct section *section, uint64_t offset)
 {
-    bool is_whole;
-    uint64_t stop = scan_string(section, offset, &is_whole);
-    if (is_whole)
+    uint64_t missing = first_missing_byte(section, offset);
+    if (missing == none_missing)
         return (const char *)section->bytes + offset;
-    if (stop < section->size && !section->is_corrupt)
+    if (missing < section->size && !section->is_corrupt)
         offset_list_add(&section->pending_strings, offset);
     return NULL;
 }
@@ -183,10 +183,9 @@ void section_load_pending_strings(struct section *section)
     struct offset_list *pending = &section->pending_strings;
     offset_list_sort(pending);
     for (size_t i = 0; i < pending->count; i++) {
-        bool is_whole;
-        uint64_t stop = scan_string(section, pending->offsets[i], &is_whole);
-        while (!is_whole && section_load(section, stop, 1).left)
-            stop = scan_string(section, stop, &is_whole);
+        uint64_t missing = first_missing_byte(section, pending->offsets[i]);
+        while (missing != none_missing && section_load(section, missing, 1).left)
+            missing = first_missing_byte(section, missing);
     }
     pending->count = 0;
 }

@@ -13,7 +13,8 @@ struct loaded_symbols symbol_table_of(const struct elf_file *file, uint32_t type
     if (!section)
         return (struct loaded_symbols){0};
     struct reader symbols = elf_file_contents(file, section);
-    struct reader strings = elf_file_contents(file, elf_file_linked_section(file, section));
+    struct reader strings =
+        elf_file_contents(file, elf64_getshdr(elf_getscn(file->elf, section->sh_link)));
     if (!strings.left || strings.at[strings.left - 1] != '\0')
         return (struct loaded_symbols){0};
     return (struct loaded_symbols){symbols.at, symbols.left / sizeof(Elf64_Sym),

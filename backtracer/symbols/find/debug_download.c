@@ -84,16 +84,6 @@ static _Noreturn void run_child(const char *build_id, int reply_fd)
     _exit(write(STDOUT_FILENO, &reply, sizeof reply) < 0);
 }
 
-static struct reply await_reply(int fd, struct deadline deadline)
-{
-    struct reply reply;
-    if (!deadline_wait(deadline, fd, POLLIN))
-        return problem("a download did not finish in half of the deadline");
-    if (read(fd, &reply, sizeof reply) != sizeof reply)
-        return problem("libdebuginfod crashed or ran out of memory");
-    return reply;
-}
-
 static struct reply fetch_in_child(const char *build_id, struct deadline deadline)
 {
     const char *urls = getenv("DEBUGINFOD_URLS");
@@ -108,7 +98,12 @@ static struct reply fetch_in_child(const char *build_id, struct deadline deadlin
         return problem("no process could be started (%s)", strerror(errno));
     if (child == 0)
         run_child(build_id, fd);
-    struct reply reply = await_reply(fd, deadline);
+
+    struct reply reply;
+    if (!deadline_wait(deadline, fd, POLLIN))
+        reply = problem("a download did not finish in half of the deadline");
+    else if (read(fd, &reply, sizeof reply) != sizeof reply)
+        reply = problem("libdebuginfod crashed or ran out of memory");
     child_stop(child);
     close(fd);
     return reply;

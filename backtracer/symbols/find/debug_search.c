@@ -199,10 +199,10 @@ static bool try_every_file(struct file_query *query, const char *namesake)
 static bool try_debuginfod(struct file_query *query)
 {
     const struct debug_search *search = query->search;
-    if (!search->debuginfod.is_allowed || !is_sound_id(query->build_id))
+    if (!search->may_download || !is_sound_id(query->build_id))
         return false;
     AUTO_FREE char *path =
-        debug_download(query->build_id, search->debuginfod.deadline, search->results);
+        debug_download(query->build_id, search->download_deadline, search->results);
     return path && try_file(query, path);
 }
 

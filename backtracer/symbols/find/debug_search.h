@@ -16,16 +16,12 @@
 #include "backtracer/symbols/elf/elf_file.h"
 #include "backtracer/symbols/results.h"
 
-struct debuginfod_use {
-    bool is_allowed;
-    struct deadline deadline; /* for downloads */
-};
-
 struct debug_search {
     const struct report_image *image;
     const char *directories; /* joined by ':' */
     struct results *results; /* takes the notes */
-    struct debuginfod_use debuginfod;
+    bool may_download;
+    struct deadline download_deadline;
     const struct cache_entry *cached; /* for callers to ask before they search */
 };
 

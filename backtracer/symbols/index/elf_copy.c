@@ -82,20 +82,6 @@ static bool copy_section(struct copy *copy, const Elf64_Shdr *original, const ch
     return is_sound;
 }
 
-static bool copy_sections(struct copy *copy)
-{
-    Elf *elf = copy->file->elf;
-    size_t names = 0;
-    elf_getshdrstrndx(elf, &names);
-    for (Elf_Scn *each = NULL; (each = elf_nextscn(elf, each));) {
-        const Elf64_Shdr *header = elf64_getshdr(each);
-        const char *name = elf_strptr(elf, names, header->sh_name);
-        if (!copy_section(copy, header, name ? name : ""))
-            return false;
-    }
-    return true;
-}
-
 /* Adds the names as a last section, then the section headers, and goes back for the ELF header. */
 static void finish(struct copy *copy)
 {
@@ -126,7 +112,14 @@ bool elf_copy_write(FILE *output, const struct elf_file *file)
     struct copy copy = {output, file, elf_copy_align(output)};
     fwrite(&(Elf64_Ehdr){0}, sizeof(Elf64_Ehdr), 1, output);
     buffer_append(&copy.names, "", 1);
-    bool is_sound = copy_sections(&copy);
+    size_t names = 0;
+    elf_getshdrstrndx(file->elf, &names);
+    bool is_sound = true;
+    for (Elf_Scn *each = NULL; is_sound && (each = elf_nextscn(file->elf, each));) {
+        const Elf64_Shdr *header = elf64_getshdr(each);
+        const char *name = elf_strptr(file->elf, names, header->sh_name);
+        is_sound = copy_section(&copy, header, name ? name : "");
+    }
     if (is_sound)
         finish(&copy);
     buffer_deinit(&copy.headers);

@@ -11,6 +11,5 @@
 /* Pads with zeros to a multiple of 8, and returns the offset. */
 uint64_t elf_copy_align(FILE *output);
 
-/* Appends the copy at an aligned offset. False if a section is corrupt. Check `output` for errors.
- */
+/* Appends the copy at an aligned offset. False if a section is corrupt. See ferror(). */
 bool elf_copy_write(FILE *output, const struct elf_file *file);

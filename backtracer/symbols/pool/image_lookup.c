@@ -22,7 +22,7 @@ static void name_from_table(struct image_lookup *lookup, struct loaded_symbols t
         if (!matches[i].name)
             continue;
         buffer_truncate(&name, 0);
-        symbol_name_format(&name, matches[i].name, lookup->demangle);
+        symbol_name_format(&name, matches[i].name, lookup->settings->demangle);
         results_add_calls(&lookup->results, i, &(struct source_call){.function = name.bytes}, 1);
     }
     results_flush(&lookup->results);
@@ -49,8 +49,10 @@ static void open_embedded(struct image_lookup *lookup, const struct elf_file *im
 static void look_up(void *argument)
 {
     struct image_lookup *lookup = argument;
-    struct debug_search search = {&lookup->image, lookup->debug_directories, &lookup->results,
-                                  lookup->debuginfod, .cached = &lookup->cached};
+    const struct symbol_settings *settings = lookup->settings;
+    struct debug_search search = {
+        &lookup->image,       settings->debug_directories, &lookup->results,
+        settings->debuginfod, lookup->download_deadline,   &lookup->cached};
     AUTO_FREE struct symbol_match *matches = alloc_zeroed(lookup->addresses.count, sizeof *matches);
     CLEANUP(elf_file_close) struct elf_file image_file = {0};
     CLEANUP(elf_file_close) struct elf_file separate = {0};
@@ -61,7 +63,9 @@ static void look_up(void *argument)
     struct loaded_symbols own = best_table_of(&image_file);
     name_from_table(lookup, own.count ? own : lookup->image.loaded_symbols, matches);
 
-    cache_entry_open(&lookup->cached, lookup->cache, lookup->image.build_id, &lookup->results);
+    if (!lookup->ignores_cache)
+        cache_entry_open(&lookup->cached, settings->cache, lookup->image.build_id,
+                         &lookup->results);
     bool has_own_dwarf = elf_file_has_dwarf(&image_file);
     if (!has_own_dwarf)
         debug_search_separate(&search, &image_file, &separate);
@@ -76,7 +80,7 @@ static void look_up(void *argument)
     results_progress(&lookup->results, PROGRESS_NAMED);
 
     if (lookup->wants_lines && elf_file_has_dwarf(debug_file))
-        source_lookup_run(&search, debug_file, &lookup->addresses, matches, lookup->demangle);
+        source_lookup_run(&search, debug_file, &lookup->addresses, matches, settings->demangle);
 }
 
 static void look_up_until_sound(void *argument)
@@ -85,7 +89,7 @@ static void look_up_until_sound(void *argument)
     enum guard_outcome outcome = guard_run(look_up, lookup);
     /* What was sent before a bad block came from good ones, and stands. */
     if (!cache_entry_close(&lookup->cached)) {
-        lookup->cache = NULL;
+        lookup->ignores_cache = true;
         look_up(lookup);
     } else if (outcome != GUARD_FINISHED) {
         guard_abandon(outcome);

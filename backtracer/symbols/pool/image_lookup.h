@@ -6,18 +6,17 @@
 
 #include "backtracer/symbols/cache/cache_entry.h"
 #include "backtracer/symbols/elf/address_list.h"
-#include "backtracer/symbols/find/debug_search.h"
+#include "backtracer/symbols/pool/symbolizer.h"
 #include "backtracer/symbols/results.h"
 
 struct image_lookup {
     struct report_image image;
     struct address_list addresses;
-    const char *debug_directories;
-    struct debuginfod_use debuginfod;
-    const char *cache; /* a directory, or NULL */
+    const struct symbol_settings *settings;
+    struct deadline download_deadline;
     struct cache_entry cached;
-    bool demangle;
-    bool wants_lines; /* only in a worker: what the DWARF takes is released by exiting */
+    bool ignores_cache; /* its entry has turned out to be corrupt */
+    bool wants_lines;   /* only in a worker: what the DWARF takes is released by exiting */
     struct results results;
 };
 

@@ -166,10 +166,8 @@ static struct image_lookup lookup_for(const struct symbolizer *symbolizer, const
     return (struct image_lookup){
         .image = *task->image,
         .addresses = {task->addresses, task->recipient.site_count},
-        .debug_directories = symbolizer->settings.debug_directories,
-        .debuginfod = {symbolizer->settings.debuginfod, symbolizer->hurry},
-        .cache = symbolizer->settings.cache,
-        .demangle = symbolizer->settings.demangle,
+        .settings = &symbolizer->settings,
+        .download_deadline = symbolizer->hurry,
         .results.fd = -1,
     };
 }
