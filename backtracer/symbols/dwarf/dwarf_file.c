@@ -25,16 +25,6 @@ struct view_image {
     char names[VIEW_FIRST + SECTION_COUNT][NAME_SIZE];
 };
 
-void dwarf_sections_open(struct section sections[SECTION_COUNT], const struct elf_file *elf,
-                         const char *suffix)
-{
-    for (size_t i = 0; i < SECTION_COUNT; i++) {
-        char name[NAME_SIZE];
-        snprintf(name, sizeof name, "%s%s", section_names[i], suffix);
-        sections[i] = section_open(elf, name);
-    }
-}
-
 /* Each section holds one byte for now. */
 static struct view_image *create_view_image(void)
 {
@@ -74,20 +64,23 @@ static Elf *create_view(const struct section sections[SECTION_COUNT])
     return view;
 }
 
-struct dwarf_file *dwarf_file_create(const struct section sections[SECTION_COUNT])
+struct dwarf_file *dwarf_file_create(void)
 {
     struct dwarf_file *file = alloc_zeroed(1, sizeof *file);
-    memcpy(file->sections, sections, sizeof file->sections);
     file->map.info = &file->sections[SECTION_INFO];
     file->map.abbreviations = &file->sections[SECTION_ABBREV];
     return file;
 }
 
-struct dwarf_file *dwarf_file_open(const struct elf_file *elf)
+struct dwarf_file *dwarf_file_open(const struct elf_file *elf, const char *suffix)
 {
-    struct section sections[SECTION_COUNT];
-    dwarf_sections_open(sections, elf, "");
-    return dwarf_file_create(sections);
+    struct dwarf_file *file = dwarf_file_create();
+    for (size_t i = 0; i < SECTION_COUNT; i++) {
+        char name[NAME_SIZE];
+        snprintf(name, sizeof name, "%s%s", section_names[i], suffix);
+        file->sections[i] = section_open(elf, name);
+    }
+    return file;
 }
 
 bool dwarf_file_is_corrupt(const struct dwarf_file *file)
@@ -180,10 +173,9 @@ void dwarf_file_load_pending(struct dwarf_file *file)
 uint64_t dwarf_entry_number(struct dwarf_entry *entry, unsigned attribute, uint64_t fallback)
 {
     Dwarf_Attribute value;
-    if (!dwarf_attr(&entry->die, attribute, &value))
-        return fallback;
     Dwarf_Word number;
-    return dwarf_formudata(&value, &number) == 0 ? number : fallback;
+    bool is_read = dwarf_formudata(dwarf_attr(&entry->die, attribute, &value), &number) == 0;
+    return is_read ? number : fallback;
 }
 
 bool dwarf_entry_lines(struct dwarf_entry *root, struct line_table *lines)

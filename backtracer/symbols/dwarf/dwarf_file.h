@@ -42,12 +42,11 @@ struct dwarf_entry {
     Dwarf_Die die;
 };
 
-/* Opens each section that the file has. `suffix` is "" or ".dwo". */
-void dwarf_sections_open(struct section sections[SECTION_COUNT], const struct elf_file *elf,
-                         const char *suffix);
+/* One whose sections are empty. They can be set until it is first read. */
+struct dwarf_file *dwarf_file_create(void);
 
-struct dwarf_file *dwarf_file_create(const struct section sections[SECTION_COUNT]);
-struct dwarf_file *dwarf_file_open(const struct elf_file *elf);
+/* Opens each section that the file has. `suffix` is "" or ".dwo". */
+struct dwarf_file *dwarf_file_open(const struct elf_file *elf, const char *suffix);
 
 bool dwarf_file_is_corrupt(const struct dwarf_file *file);
 

@@ -17,7 +17,6 @@ bool scope_ranges_next(struct scope_ranges *ranges, const struct address_list *a
 {
     Dwarf_Addr start, end;
     ranges->cursor = dwarf_ranges(ranges->die, ranges->cursor, &ranges->base, &start, &end);
-    ranges->is_corrupt = ranges->cursor < 0;
     if (ranges->cursor <= 0)
         return false;
     if (ranges->base_address && !ranges->base && dwarf_hasattr(ranges->die, DW_AT_ranges)) {
@@ -46,7 +45,7 @@ static struct scope *claim(struct walk *walk, Dwarf_Die *die, struct scope *call
             walk->unclaimed -= caller == NULL;
         }
     }
-    if (ranges.is_corrupt)
+    if (ranges.cursor < 0)
         walk->outcome = SCOPE_CORRUPT;
     return scope;
 }

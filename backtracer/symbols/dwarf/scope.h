@@ -40,8 +40,7 @@ enum scope_outcome scope_find(const struct scope_tree *tree, const struct addres
 struct scope_ranges {
     Dwarf_Die *die;
     uint64_t base_address; /* as in scope_tree */
-    bool is_corrupt;
-    ptrdiff_t cursor;
+    ptrdiff_t cursor;      /* negative once the ranges have turned out to be corrupt */
     Dwarf_Addr base;
 };
 

@@ -129,7 +129,7 @@ static void place_by_root(struct source_lookup *lookup, struct unit *unit)
     struct scope_ranges ranges = {&root.die};
     for (struct address_span held; scope_ranges_next(&ranges, lookup->addresses, &held);)
         place(lookup, held, unit->offset);
-    lookup->is_corrupt |= ranges.is_corrupt;
+    lookup->is_corrupt |= ranges.cursor < 0;
 }
 
 static bool find_positions(const struct source_lookup *lookup, const struct unit *unit,
@@ -295,12 +295,12 @@ void source_lookup_run(const struct debug_search *search, const struct elf_file 
                        bool demangle)
 {
     struct source_lookup lookup = {search, debug_file, addresses, symbols, demangle};
-    lookup.file = dwarf_file_open(debug_file);
+    lookup.file = dwarf_file_open(debug_file, "");
     lookup.split_units.search = search;
     struct elf_file shared = {0};
     if (cache_entry_member(search->cached, CACHE_SHARED_FILE, 0, &shared) ||
         debug_search_shared(search, debug_file, &shared))
-        lookup.file->shared = dwarf_file_open(&shared);
+        lookup.file->shared = dwarf_file_open(&shared, "");
 
     start_placing(&lookup);
     visit_units(&lookup);

@@ -2,23 +2,12 @@
 
 #include <dwarf.h>
 
-#include "backtracer/base/alloc.h"
-
-/* The columns of a package's index. DWARF 5 kept the numbers of the GNU format but for the last. */
-enum {
-    COLUMN_INFO = 1,
-    COLUMN_ABBREV = 3,
-    COLUMN_STR_OFFSETS = 6,
-    COLUMN_RNGLISTS = 8
-};
-
 /* One skeleton's search for its other half. */
 struct pairing {
     struct split_units *units;
     struct dwarf_entry *skeleton;
     uint64_t id;
     struct dwarf_entry found;
-    struct elf_file dwo_file; /* if that is where it was found */
 };
 
 static uint64_t unit_id(struct dwarf_entry *root)
@@ -34,8 +23,9 @@ static struct section borrow(struct dwarf_entry *skeleton, enum dwarf_section wh
     return section_over(section_load(&skeleton->file->sections[which], base, UINT64_MAX));
 }
 
-static bool assemble(struct pairing *pairing, struct section sections[SECTION_COUNT])
+static bool assemble(struct pairing *pairing, struct dwarf_file *file)
 {
+    struct section *sections = file->sections;
     struct dwarf_entry *skeleton = pairing->skeleton;
     uint64_t addresses = dwarf_entry_number(skeleton, DW_AT_GNU_addr_base, 0);
     addresses = dwarf_entry_number(skeleton, DW_AT_addr_base, addresses);
@@ -45,7 +35,6 @@ static bool assemble(struct pairing *pairing, struct section sections[SECTION_CO
     sections[SECTION_STR] = section_over(section_load_all(&sections[SECTION_STR]));
 
     /* Every unit is shown whole on the way, so this file has nothing to load later. */
-    struct dwarf_file *file = dwarf_file_create(sections);
     for (size_t i = 0; unit_map_reach(&file->map, i); i++) {
         struct unit *unit = &file->map.units[i];
         if (dwarf_file_root(file, unit, UNIT_WHOLE, &pairing->found) && unit->may_have_code &&
@@ -58,11 +47,10 @@ static bool assemble(struct pairing *pairing, struct section sections[SECTION_CO
 static bool accept_dwo(const struct elf_file *candidate, void *argument)
 {
     struct pairing *pairing = argument;
-    struct section sections[SECTION_COUNT];
-    dwarf_sections_open(sections, candidate, ".dwo");
-    if (!assemble(pairing, sections))
+    if (!assemble(pairing, dwarf_file_open(candidate, ".dwo")))
         return false;
-    pairing->dwo_file = *candidate;
+    pairing->units->dwo_file = *candidate;
+    pairing->units->dwo_id = pairing->id;
     return true;
 }
 
@@ -72,16 +60,17 @@ static uint64_t cell(struct reader table, uint64_t index, size_t size)
     return reader_number(&table, size);
 }
 
+/* Of a package's index. DWARF 5 kept the numbers of the GNU format but for the last. */
 static enum dwarf_section section_of_column(uint64_t column, uint64_t version)
 {
     switch (column) {
-    case COLUMN_INFO:
+    case DW_SECT_INFO:
         return SECTION_INFO;
-    case COLUMN_ABBREV:
+    case DW_SECT_ABBREV:
         return SECTION_ABBREV;
-    case COLUMN_STR_OFFSETS:
+    case DW_SECT_STR_OFFSETS:
         return SECTION_STR_OFFSETS;
-    case COLUMN_RNGLISTS:
+    case DW_SECT_RNGLISTS:
         return version == 5 ? SECTION_RNGLISTS : SECTION_COUNT;
     default:
         return SECTION_COUNT;
@@ -109,16 +98,17 @@ static bool find_in_package(struct split_units *units, struct pairing *pairing)
     if (row == 0 || row > row_count)
         return false;
 
-    struct section sections[SECTION_COUNT] = {0};
-    sections[SECTION_STR] = section_over(section_load_all(&units->package[SECTION_STR]));
+    struct dwarf_file *file = dwarf_file_create();
+    struct section *all = units->package->sections;
+    file->sections[SECTION_STR] = section_over(section_load_all(&all[SECTION_STR]));
     for (uint64_t column = 0; column < column_count; column++) {
         enum dwarf_section which = section_of_column(cell(columns, column, 4), version);
         uint64_t at = (row - 1) * column_count + column;
         if (which != SECTION_COUNT)
-            sections[which] = section_over(
-                section_load(&units->package[which], cell(offsets, at, 4), cell(sizes, at, 4)));
+            file->sections[which] =
+                section_over(section_load(&all[which], cell(offsets, at, 4), cell(sizes, at, 4)));
     }
-    return assemble(pairing, sections);
+    return assemble(pairing, file);
 }
 
 /* A package has no identity of its own, so it is known by the first unit that is needed. */
@@ -128,7 +118,7 @@ static bool accept_package(const struct elf_file *candidate, void *argument)
     struct split_units units = *pairing->units;
     units.package_file = *candidate;
     units.package_index = section_open(candidate, "cu_index");
-    dwarf_sections_open(units.package, candidate, ".dwo");
+    units.package = dwarf_file_open(candidate, ".dwo");
     if (!find_in_package(&units, pairing))
         return false;
     *pairing->units = units;
@@ -164,8 +154,6 @@ void split_units_resolve(struct split_units *units, struct scope_tree *tree)
         find_in_cache(units, CACHE_SPLIT_FILE, pairing.id, is_dwo) ||
         debug_search_split(units->search, dwarf_entry_string(root, DW_AT_comp_dir),
                            name ? name : "", is_dwo)) {
-        units->dwo_file = pairing.dwo_file;
-        units->dwo_id = pairing.id;
         Dwarf_Addr base = 0;
         dwarf_lowpc(&root->die, &base);
         *tree = (struct scope_tree){pairing.found, base};

@@ -15,7 +15,7 @@ struct split_units {
     const struct debug_search *search;
     bool has_sought_package;
     struct section package_index;
-    struct section package[SECTION_COUNT];
+    struct dwarf_file *package;
 
     /* For `inquest index`: the package, and the latest .dwo file with its unit's ID. */
     struct elf_file package_file, dwo_file;

@@ -245,12 +245,12 @@ bool debug_search_separate(const struct debug_search *search, const struct elf_f
     };
     if (image_file->elf)
         query.link = dwelf_elf_gnu_debuglink(image_file->elf, &query.crc);
+    bool is_found = try_build_id(&query) || try_debug_link(&query, image_file->path);
     /* To learn whether a cache entry is stale is not worth a directory walk or a download. */
-    if (cache_entry_has_members(search->cached))
-        return conclude(&query, try_build_id(&query) || try_debug_link(&query, image_file->path));
+    if (is_found || cache_entry_has_members(search->cached))
+        return conclude(&query, is_found);
     const char *path = search->image->path ? search->image->path : "";
-    return conclude(&query, try_build_id(&query) || try_debug_link(&query, image_file->path) ||
-                                (*query.build_id && try_every_file(&query, path)) ||
+    return conclude(&query, (*query.build_id && try_every_file(&query, path)) ||
                                 try_debuginfod(&query) ||
                                 (query.second_best && try_file(&query, query.second_best)));
 }
