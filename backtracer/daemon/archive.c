@@ -20,7 +20,7 @@ enum {
 
 /*
  * Named as the hook would, but by our clock: a client's word would let it push the others out of
- * `keep`. The worker's pid tells apart clients that are each PID 1 of their own container.
+ * `keep`. The handler's pid tells apart clients that are each PID 1 of their own container.
  */
 static int create_in(int directory, const struct report *report)
 {

@@ -62,14 +62,14 @@ void clients_remove(struct clients *clients, struct client *client)
 
 struct client *clients_next(const struct clients *clients)
 {
-    size_t free_workers = CLIENTS_SERVED_MAX - clients_count_in(clients, CLIENT_SERVED) -
-                          clients_count_in(clients, CLIENT_KILLED);
+    size_t free_handlers = CLIENTS_SERVED_MAX - clients_count_in(clients, CLIENT_SERVED) -
+                           clients_count_in(clients, CLIENT_KILLED);
     const struct client *refused = NULL; /* spares a flood from one user the count for each */
-    for (size_t i = 0; i < clients->count && free_workers; i++) {
+    for (size_t i = 0; i < clients->count && free_handlers; i++) {
         struct client *client = &clients->all[i];
         if (client->state != CLIENT_WAITING || (refused && refused->user == client->user))
             continue;
-        if (held_by(clients, client->user, false) < free_workers)
+        if (held_by(clients, client->user, false) < free_handlers)
             return client;
         refused = client;
     }

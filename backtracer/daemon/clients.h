@@ -1,7 +1,7 @@
 /*
  * The daemon's clients, waiting or being served, and whose turn it is.
  *
- * Workers and places in the queue are shared out by one rule: a user gets another only while they
+ * Handlers and places in the queue are shared out by one rule: a user gets another only while they
  * hold fewer than are free. So one user has at most half, the next half of the rest, and a newcomer
  * finds room unless many users are busy.
  */
@@ -21,7 +21,7 @@ enum client_state {
     CLIENT_WAITING,
     CLIENT_SERVED,
     CLIENT_KILLED,
-    /* A file system that hangs can keep its worker from dying. That costs only its own user. */
+    /* A file system that hangs can keep its handler from dying. That costs only its own user. */
     CLIENT_STUCK,
 };
 
@@ -29,7 +29,7 @@ struct client {
     enum client_state state;
     uid_t user;
     int connection; /* while it waits */
-    pid_t worker;
+    pid_t handler;
     struct deadline due; /* when it moves to the next state */
 };
 
@@ -48,7 +48,7 @@ void clients_deinit(struct clients *clients);
 bool clients_add(struct clients *clients, int connection, uid_t user);
 void clients_remove(struct clients *clients, struct client *client);
 
-/* The oldest of those who may have a worker now, or NULL. */
+/* The oldest of those who may have a handler now, or NULL. */
 struct client *clients_next(const struct clients *clients);
 
 size_t clients_count_in(const struct clients *clients, enum client_state state);

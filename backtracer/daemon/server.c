@@ -10,7 +10,7 @@
 #include <sys/un.h>
 #include <sys/wait.h>
 
-#include "backtracer/daemon/worker.h"
+#include "backtracer/daemon/handler.h"
 
 enum {
     QUEUE_LENGTH = 4096,
@@ -115,8 +115,8 @@ static void accept_client(struct daemon *daemon)
         close_promptly(connection);
 }
 
-static _Noreturn void become_worker(const struct daemon *daemon, const struct client *own,
-                                    pid_t parent)
+static _Noreturn void become_handler(const struct daemon *daemon, const struct client *own,
+                                     pid_t parent)
 {
     const struct clients *clients = &daemon->clients;
     for (const struct client *at = clients->all; at < clients->all + clients->count; at++) {
@@ -125,43 +125,43 @@ static _Noreturn void become_worker(const struct daemon *daemon, const struct cl
     }
     close_promptly(daemon->listener);
     close(daemon->signals);
-    daemon_worker_run(own->connection, daemon->options, parent);
+    daemon_handler_run(own->connection, daemon->options, parent);
 }
 
 static void serve(struct daemon *daemon, struct client *client)
 {
     pid_t parent = getpid();
-    client->worker = fork();
-    if (client->worker == 0)
-        become_worker(daemon, client, parent);
+    client->handler = fork();
+    if (client->handler == 0)
+        become_handler(daemon, client, parent);
     close_promptly(client->connection);
     int64_t allowed_ms = daemon->options->deadline_ms;
     if (allowed_ms != OPTION_UNLIMITED)
         allowed_ms += KILL_GRACE_MS;
     client->state = CLIENT_SERVED;
     client->due = deadline_after(monotonic_ns(), allowed_ms);
-    if (client->worker < 0)
+    if (client->handler < 0)
         clients_remove(&daemon->clients, client);
 }
 
-/* Not every child is a worker: we inherit some across exec, and orphans as PID 1. */
+/* Not every child is a handler: we inherit some across exec, and orphans as PID 1. */
 static void reap(struct clients *clients)
 {
     for (pid_t child; (child = waitpid(-1, NULL, WNOHANG)) > 0;) {
         for (size_t i = 0; i < clients->count; i++) {
-            if (clients->all[i].worker == child)
+            if (clients->all[i].handler == child)
                 clients_remove(clients, &clients->all[i]);
         }
     }
 }
 
-/* A stopped worker would not hear an alarm of its own. */
+/* A stopped handler would not hear an alarm of its own. */
 static void kill_overdue(struct clients *clients)
 {
     for (size_t i = 0; i < clients->count; i++) {
         struct client *client = &clients->all[i];
         if (client->state == CLIENT_SERVED && deadline_passed(client->due)) {
-            kill(client->worker, SIGKILL);
+            kill(client->handler, SIGKILL);
             client->state = CLIENT_KILLED;
             client->due = deadline_after(monotonic_ns(), KILL_GRACE_MS);
         } else if (client->state == CLIENT_KILLED && deadline_passed(client->due)) {

@@ -1,6 +1,6 @@
 /*
- * The daemon's main process. It accepts connections, forks a worker for each in its turn, and kills
- * one that is late. It never reads a byte from a client.
+ * The daemon's main process. It accepts connections, forks a handler for each in its turn, and
+ * kills one that is late. It never reads a byte from a client.
  */
 #pragma once
 

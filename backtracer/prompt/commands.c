@@ -38,9 +38,9 @@ PRINTF_LIKE(2) static void refuse(struct session *session, const char *format, .
     struct view view = view_of(session);
     va_list arguments;
     va_start(arguments, format);
-    text_add(&session->answer, &view, arena_vformat(&session->report->arena, format, arguments));
+    text_add(&session->reply, &view, arena_vformat(&session->report->arena, format, arguments));
     va_end(arguments);
-    buffer_add(&session->answer, "\n");
+    buffer_add(&session->reply, "\n");
 }
 
 static const struct report_thread *selected_thread(const struct session *session)
@@ -58,7 +58,7 @@ static void backtrace(struct session *session, char **words)
     }
     for (size_t i = 0; i < session->report->thread_count; i++) {
         if (of_all || i == session->selected)
-            text_threads_add_one(&session->answer, &view, session->report->threads[i]);
+            text_threads_add_one(&session->reply, &view, session->report->threads[i]);
     }
 }
 
@@ -66,7 +66,7 @@ static void threads(struct session *session, char **words)
 {
     (void)words;
     struct view view = view_of(session);
-    listing_of_threads(&view, session->selected, &session->answer);
+    listing_of_threads(&view, session->selected, &session->reply);
 }
 
 /* A number in the list wins over a thread id, which in a container may be as small. */
@@ -98,7 +98,7 @@ static void registers(struct session *session, char **words)
     (void)words;
     struct view view = view_of(session);
     if (selected_thread(session)->register_count)
-        text_registers_add(&session->answer, &view, selected_thread(session));
+        text_registers_add(&session->reply, &view, selected_thread(session));
     else
         refuse(session, "This thread did not stop, so its registers are unknown.");
 }
@@ -132,14 +132,14 @@ static void memory(struct session *session, char **words)
     else if (words[1] && (!parse_number(words[1], 0, &size) || !size || size > MEMORY_MAX))
         refuse(session, "'%.64s' is not a size from 1 to %d.", words[1], MEMORY_MAX);
     else
-        listing_of_memory(session->terminal.target, address, size, &session->answer);
+        listing_of_memory(session->terminal.target, address, size, &session->reply);
 }
 
 static void images(struct session *session, char **words)
 {
     (void)words;
     struct view view = view_of(session);
-    text_images_add(&session->answer, &view, "");
+    text_images_add(&session->reply, &view, "");
 }
 
 static void set(struct session *session, char **words)
@@ -161,16 +161,16 @@ static void set(struct session *session, char **words)
     if (item.key)
         refuse(session, "'%.64s' cannot be set here. These can:", item.key);
     for (size_t i = 0; i < COUNT_OF(settable); i++) {
-        buffer_format(&session->answer, "  set %-7s ", settable[i]);
-        option_help_values(&session->answer, option_find(settable[i]));
-        buffer_add(&session->answer, "\n");
+        buffer_format(&session->reply, "  set %-7s ", settable[i]);
+        option_help_values(&session->reply, option_find(settable[i]));
+        buffer_add(&session->reply, "\n");
     }
 }
 
 static void debug(struct session *session, char **words)
 {
     (void)words;
-    debugger_run(&session->terminal, &session->answer);
+    debugger_run(&session->terminal, &session->reply);
 }
 
 static void quit(struct session *session, char **words)
@@ -206,8 +206,8 @@ static void help(struct session *session, char **words)
 {
     (void)words;
     for (const struct command *at = commands; at < commands + COUNT_OF(commands); at++)
-        buffer_format(&session->answer, "  %-9s %-24s  %s\n", at->name, at->arguments, at->summary);
-    buffer_add(&session->answer, "The first letters of a command are enough, and so is 'bt'.\n");
+        buffer_format(&session->reply, "  %-9s %-24s  %s\n", at->name, at->arguments, at->summary);
+    buffer_add(&session->reply, "The first letters of a command are enough, and so is 'bt'.\n");
 }
 
 static const struct command *find_command(struct session *session, const char *word)

@@ -11,9 +11,9 @@ struct session {
     struct options options; /* as `set` has left them */
     size_t selected;        /* an index into the report's threads */
     struct buffer line;
-    struct buffer answer;
+    struct buffer reply;
     bool is_over;
 };
 
-/* Takes `line` apart, and appends to `answer`. */
+/* Takes `line` apart, and appends to `reply`. */
 void commands_run(struct session *session);

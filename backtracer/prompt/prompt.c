@@ -29,10 +29,10 @@ void prompt_add_needs(struct options *needs)
     needs->images = IMAGES_ALL;
 }
 
-static void send_answer(struct session *session, struct deadline deadline)
+static void send_reply(struct session *session, struct deadline deadline)
 {
-    terminal_write(&session->terminal, &session->answer, deadline);
-    buffer_truncate(&session->answer, 0);
+    terminal_write(&session->terminal, &session->reply, deadline);
+    buffer_truncate(&session->reply, 0);
 }
 
 static enum choice choice_of(int key)
@@ -61,17 +61,17 @@ static enum choice count_down(struct session *session)
     enum choice choice = CHOICE_NONE;
     while (choice == CHOICE_NONE && !deadline_passed(end)) {
         struct deadline tick = end;
-        buffer_add(&session->answer, "\rPress Enter to look around, D for gdb, or Q to quit");
+        buffer_add(&session->reply, "\rPress Enter to look around, D for gdb, or Q to quit");
         if (session->options.prompt_timeout_ms != OPTION_UNLIMITED) {
             int64_t whole_seconds = (end.at_ns - monotonic_ns()) / NS_PER_SECOND;
             tick.at_ns -= whole_seconds * NS_PER_SECOND;
-            buffer_format(&session->answer, " (%" PRId64 " s) ", whole_seconds + 1);
+            buffer_format(&session->reply, " (%" PRId64 " s) ", whole_seconds + 1);
         }
-        send_answer(session, end);
+        send_reply(session, end);
         choice = choice_of(terminal_read_key(&session->terminal, tick));
     }
-    buffer_add(&session->answer, "\n");
-    send_answer(session, deadline_after(monotonic_ns(), MS_PER_SECOND));
+    buffer_add(&session->reply, "\n");
+    send_reply(session, deadline_after(monotonic_ns(), MS_PER_SECOND));
     return choice == CHOICE_NONE ? CHOICE_QUIT : choice;
 }
 
@@ -90,15 +90,15 @@ static void converse(void *argument)
     if (choice == CHOICE_DEBUGGER)
         buffer_add(&session->line, "debug");
     else
-        buffer_add(&session->answer, "Type 'help' for the commands.\n");
+        buffer_add(&session->reply, "Type 'help' for the commands.\n");
     do {
         enum guard_outcome outcome = guard_run(run_line, session);
         if (session->is_over)
             return;
         if (outcome != GUARD_FINISHED)
-            buffer_format(&session->answer, "\nThe command %s.\n", guard_outcome_text(outcome));
-        buffer_add(&session->answer, "(inquest) ");
-        send_answer(session, DEADLINE_NEVER);
+            buffer_format(&session->reply, "\nThe command %s.\n", guard_outcome_text(outcome));
+        buffer_add(&session->reply, "(inquest) ");
+        send_reply(session, DEADLINE_NEVER);
     } while (terminal_read_line(&session->terminal, &session->line));
 }
 
@@ -111,5 +111,5 @@ void prompt_offer(int terminal, struct target *target, struct report *report,
     guard_run(converse, &session);
     terminal_give_back(&session.terminal);
     buffer_deinit(&session.line);
-    buffer_deinit(&session.answer);
+    buffer_deinit(&session.reply);
 }

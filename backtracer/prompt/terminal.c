@@ -27,7 +27,7 @@ bool terminal_borrow(struct terminal *terminal, int fd, struct target *target)
     if (!is_in_foreground(fd) || fcntl(fd, F_SETLK, &turn) != 0 ||
         tcgetattr(fd, &terminal->as_found) != 0)
         return false;
-    tcflush(fd, TCIFLUSH); /* what was typed for the program is no answer to us */
+    tcflush(fd, TCIFLUSH); /* what was typed for the program is no reply to us */
     return true;
 }
 

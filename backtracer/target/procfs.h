@@ -1,6 +1,6 @@
 /*
  * What /proc tells of a target that is alive, asked for in terms that hold for any target. The
- * files are opened as the process sees them. Without them, the answer is "unknown".
+ * files are opened as the process sees them. Without them, all of it is unknown.
  */
 #pragma once
 

@@ -99,7 +99,8 @@ static void list_threads(struct target *target, struct threads *threads)
         if (size < (ssize_t)sizeof *batch)
             return;
         size_t count = MIN((size_t)size / sizeof *batch, THREADS_MAX - threads->count);
-        /* If an allocation abandons us, the unread replies would answer later requests. */
+        /* If an allocation abandons us, the unread replies would pass for those to later requests.
+         */
         hook->lost = true;
         for (size_t i = 0; i < count; i++)
             context_read_thread(threads_add(threads), &batch[i]);

@@ -1,4 +1,4 @@
-/* Which release of glibc a process runs, as the library's own code would answer. */
+/* Which release of glibc a process runs, as the library's own code would say. */
 #pragma once
 
 #include "backtracer/target/memory/image.h"

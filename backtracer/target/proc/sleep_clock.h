@@ -2,7 +2,7 @@
  * When a thread fell asleep, which no system call tells. The scheduler shows anybody when a thread
  * last ran, but by a clock of that CPU's own. So we visit the CPU and compare with our own entry.
  *
- * That clock stands still during interrupts and while a hypervisor has the CPU, so the answer may
+ * That clock stands still during interrupts and while a hypervisor has the CPU, so the result may
  * be later than the truth.
  */
 #pragma once

@@ -1,4 +1,4 @@
-#include "backtracer/daemon/worker.h"
+#include "backtracer/daemon/handler.h"
 
 #include <errno.h>
 #include <linux/capability.h>
@@ -15,7 +15,7 @@
 #include "backtracer/reporter.h"
 #include "backtracer/target/environment.h"
 
-struct worker {
+struct handler {
     struct reporter reporter;
     struct hook_target hook;
     const struct options *options; /* the daemon's */
@@ -23,8 +23,7 @@ struct worker {
     bool json_is_clients;
 };
 
-/* We write to descriptors that the client chose, and a capability changes what such a write does.
- */
+/* We write to descriptors that the client chose, and a capability changes what a write does. */
 static void keep_only_file_access(void)
 {
     struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3};
@@ -49,9 +48,9 @@ static void confine(pid_t daemon)
 
 static void settle_options(void *argument)
 {
-    struct worker *worker = argument;
-    struct pipeline *pipeline = &worker->reporter.pipeline;
-    const struct options *ours = worker->options;
+    struct handler *handler = argument;
+    struct pipeline *pipeline = &handler->reporter.pipeline;
+    const struct options *ours = handler->options;
     pipeline->options.debug_dir = ours->debug_dir;
     pipeline->options.cache = ours->cache;
     pipeline->options.debuginfod = ours->debuginfod;
@@ -79,22 +78,22 @@ static void settle_deadline(struct hook_target *hook, const struct options *ours
         *started_ns = now;
 }
 
-static bool is_clients(const struct worker *worker, int fd)
+static bool is_clients(const struct handler *handler, int fd)
 {
     struct stat status;
-    return fstat(fd, &status) == 0 && status.st_uid == worker->client_uid;
+    return fstat(fd, &status) == 0 && status.st_uid == handler->client_uid;
 }
 
 /* `keep` removes files that have the owner of the new one, which must then be the client. */
 static int open_sink(void *argument, enum sink sink)
 {
-    struct worker *worker = argument;
-    if ((sink == SINK_OUTPUT_DIRECTORY && !is_clients(worker, worker->hook.output)) ||
-        (sink == SINK_JSON_DIRECTORY && !worker->json_is_clients))
+    struct handler *handler = argument;
+    if ((sink == SINK_OUTPUT_DIRECTORY && !is_clients(handler, handler->hook.output)) ||
+        (sink == SINK_JSON_DIRECTORY && !handler->json_is_clients))
         return -EPERM;
-    int fd = hook_target_open_sink(&worker->hook, sink);
+    int fd = hook_target_open_sink(&handler->hook, sink);
     if (sink == SINK_JSON)
-        worker->json_is_clients = is_clients(worker, fd);
+        handler->json_is_clients = is_clients(handler, fd);
     return fd;
 }
 
@@ -104,14 +103,14 @@ static int open_sink(void *argument, enum sink sink)
  */
 static int write_to_socket(void *argument, int stream, const char *bytes, size_t size)
 {
-    return hook_target_write(&((struct worker *)argument)->hook, stream, bytes, size);
+    return hook_target_write(&((struct handler *)argument)->hook, stream, bytes, size);
 }
 
 static void keep_copy(void *argument)
 {
-    struct worker *worker = argument;
-    struct view view = delivery_full_view(&worker->reporter.delivery, FORMAT_JSON);
-    archive_report(&view, worker->options, worker->hook.deadline);
+    struct handler *handler = argument;
+    struct view view = delivery_full_view(&handler->reporter.delivery, FORMAT_JSON);
+    archive_report(&view, handler->options, handler->hook.deadline);
 }
 
 /* Copies of the test crashes of `inquest doctor` would push real ones out of `keep`. */
@@ -121,48 +120,48 @@ static bool is_trial(const struct target *target)
     return strncmp(target->name, name, strlen(name)) == 0;
 }
 
-static void serve_crash(struct worker *worker)
+static void serve_crash(struct handler *handler)
 {
-    struct reporter *reporter = &worker->reporter;
-    settle_deadline(&worker->hook, worker->options);
-    if (!reporter_init(reporter, &worker->hook) ||
+    struct reporter *reporter = &handler->reporter;
+    settle_deadline(&handler->hook, handler->options);
+    if (!reporter_init(reporter, &handler->hook) ||
         !notes_attempt(&reporter->pipeline.report.notes, "reading the options", settle_options,
-                       worker))
+                       handler))
         return;
     reporter_prepare(reporter);
     reporter->delivery.open_sink = open_sink;
     reporter->delivery.write_to_socket = write_to_socket;
-    reporter->delivery.owner = worker;
+    reporter->delivery.owner = handler;
     reporter->delivery.has_no_stderr = true;
-    bool keeps_copy = *worker->options->json_to && !is_trial(&worker->hook.target);
+    bool keeps_copy = *handler->options->json_to && !is_trial(&handler->hook.target);
     if (keeps_copy)
         reporter->pipeline.needs = delivery_full_view(&reporter->delivery, FORMAT_JSON).options;
 
     bool reported = reporter_deliver(reporter);
     /* If its output failed, the hook had better try for itself: it has a stderr to fall back on. */
-    if (reported && (!reporter->delivery.error || worker->hook.output < 0))
-        hook_target_finish(&worker->hook);
+    if (reported && (!reporter->delivery.error || handler->hook.output < 0))
+        hook_target_finish(&handler->hook);
     /* Neither the client nor the reader of its output need wait for our own copy. */
-    shutdown(worker->hook.socket, SHUT_RDWR);
-    hook_target_deinit(&worker->hook);
+    shutdown(handler->hook.socket, SHUT_RDWR);
+    hook_target_deinit(&handler->hook);
     if (reported && keeps_copy)
-        notes_attempt(&reporter->pipeline.report.notes, "keeping a copy", keep_copy, worker);
+        notes_attempt(&reporter->pipeline.report.notes, "keeping a copy", keep_copy, handler);
     reporter_deinit(reporter);
 }
 
-void daemon_worker_run(int client, const struct options *options, pid_t daemon)
+void daemon_handler_run(int client, const struct options *options, pid_t daemon)
 {
     struct ucred peer = {.uid = (uid_t)-1};
     getsockopt(client, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
     confine(daemon);
-    struct worker worker = {.options = options, .client_uid = peer.uid};
+    struct handler handler = {.options = options, .client_uid = peer.uid};
 
     struct buffer problem = {0};
-    enum hook_greeting greeting = hook_target_init(&worker.hook, client, NULL, &problem);
-    worker.hook.target.is_foreign = true;
+    enum hook_greeting greeting = hook_target_init(&handler.hook, client, NULL, &problem);
+    handler.hook.target.is_foreign = true;
     if (greeting == HOOK_MISMATCHED)
         fprintf(stderr, "inquest: client %d: %s\n", peer.pid, problem.bytes);
-    if (greeting == HOOK_UNDERSTOOD && worker.hook.target.event.kind == EVENT_CRASH)
-        serve_crash(&worker);
+    if (greeting == HOOK_UNDERSTOOD && handler.hook.target.event.kind == EVENT_CRASH)
+        serve_crash(&handler);
     _exit(EXIT_SUCCESS);
 }
