@@ -7,15 +7,15 @@
 #include <string.h>
 
 #include "backtracer/base/options/option_help.h"
+#include "backtracer/output/text/outline.h"
 #include "backtracer/output/text/registers.h"
 #include "backtracer/output/text/style.h"
 #include "backtracer/output/text/text.h"
 #include "backtracer/output/text/threads.h"
 #include "backtracer/prompt/debugger.h"
-#include "backtracer/prompt/listings.h"
 
 enum {
-    ARGUMENTS_MAX = 2,
+    BYTES_PER_ROW = 16,
     MEMORY_USUAL = 64,
     MEMORY_MAX = 64 * 1024
 };
@@ -23,22 +23,12 @@ enum {
 /* The options that still matter once the report has been made. */
 static const char *const settable[] = {"preset", "limit", "top", "source", "color"};
 
-static struct view view_of(const struct session *session)
-{
-    struct view view =
-        view_for(session->report, &session->options, FORMAT_TEXT, session->terminal.fd);
-    view.options.prefix = "";
-    view.options.registers = REGISTERS_NONE;
-    view.options.images = IMAGES_ALL;
-    return view;
-}
-
 PRINTF_LIKE(2) static void refuse(struct session *session, const char *format, ...)
 {
-    struct view view = view_of(session);
     va_list arguments;
     va_start(arguments, format);
-    text_add(&session->reply, &view, arena_vformat(&session->report->arena, format, arguments));
+    text_add(&session->reply, &session->view,
+             arena_vformat(&session->report->arena, format, arguments));
     va_end(arguments);
     buffer_add(&session->reply, "\n");
 }
@@ -48,25 +38,54 @@ static const struct report_thread *selected_thread(const struct session *session
     return session->report->threads[session->selected];
 }
 
-static void backtrace(struct session *session, char **words)
+static void show_selected(struct session *session)
 {
-    struct view view = view_of(session);
-    bool of_all = words[0] && strcasecmp(words[0], "all") == 0;
-    if (words[0] && !of_all) {
+    text_threads_add_one(&session->reply, &session->view, selected_thread(session));
+}
+
+static void backtrace(struct session *session)
+{
+    const char *which = session->words[1];
+    if (!which) {
+        show_selected(session);
+    } else if (strcasecmp(which, "all") == 0) {
+        for (size_t i = 0; i < session->report->thread_count; i++)
+            text_threads_add_one(&session->reply, &session->view, session->report->threads[i]);
+    } else {
         refuse(session, "Usage: backtrace [all]. 'set limit N' sets its length.");
-        return;
-    }
-    for (size_t i = 0; i < session->report->thread_count; i++) {
-        if (of_all || i == session->selected)
-            text_threads_add_one(&session->reply, &view, session->report->threads[i]);
     }
 }
 
-static void threads(struct session *session, char **words)
+/* The innermost frame would say the same of every thread that waits. */
+static void add_own_function(const struct view *view, const struct stack *stack,
+                             struct buffer *into)
 {
-    (void)words;
-    struct view view = view_of(session);
-    listing_of_threads(&view, session->selected, &session->reply);
+    CLEANUP(outline_deinit) struct outline outline;
+    outline_init(&outline, view, stack);
+    size_t own = outline_first_own(&outline);
+    const char *function = own < outline.count ? outline.rows[own].call.function : NULL;
+    if (!function && stack->count)
+        function = frame_call(stack->frames)->function;
+    if (function) {
+        buffer_add(into, " in ");
+        text_add(into, view, function);
+    }
+}
+
+/* They are numbered from 1, in the order of the report. */
+static void threads(struct session *session)
+{
+    const struct view *view = &session->view;
+    struct buffer *into = &session->reply;
+    for (size_t i = 0; i < view->report->thread_count; i++) {
+        const struct report_thread *thread = view->report->threads[i];
+        buffer_format(into, "%c %zu: thread %d \"", i == session->selected ? '*' : ' ', i + 1,
+                      thread->tid);
+        text_add(into, view, thread->name ? thread->name : "");
+        buffer_add(into, thread->crashed ? "\" (crashed)" : "\"");
+        add_own_function(view, &thread->stack, into);
+        buffer_add(into, "\n");
+    }
 }
 
 /* A number in the list wins over a thread id, which in a container may be as small. */
@@ -82,23 +101,22 @@ static size_t find_thread(const struct report *report, const char *word)
     return i;
 }
 
-static void thread(struct session *session, char **words)
+static void thread(struct session *session)
 {
-    size_t index = words[0] ? find_thread(session->report, words[0]) : session->selected;
+    const char *which = session->words[1];
+    size_t index = which ? find_thread(session->report, which) : session->selected;
     if (index == session->report->thread_count) {
-        refuse(session, "There is no thread '%.64s'; 'threads' lists them.", words[0]);
+        refuse(session, "There is no thread '%.64s'; 'threads' lists them.", which);
         return;
     }
     session->selected = index;
-    backtrace(session, (char *[]){NULL});
+    show_selected(session);
 }
 
-static void registers(struct session *session, char **words)
+static void registers(struct session *session)
 {
-    (void)words;
-    struct view view = view_of(session);
     if (selected_thread(session)->register_count)
-        text_registers_add(&session->reply, &view, selected_thread(session));
+        text_registers_add(&session->reply, &session->view, selected_thread(session));
     else
         refuse(session, "This thread did not stop, so its registers are unknown.");
 }
@@ -121,30 +139,62 @@ static bool parse_address(const struct report_thread *owner, const char *word, u
     return parse_number(word, 16, address);
 }
 
-static void memory(struct session *session, char **words)
+static void add_row(uint64_t address, const unsigned char *bytes, size_t count, struct buffer *into)
 {
+    buffer_format(into, "  0x%012" PRIx64 " ", address);
+    for (size_t i = 0; i < count; i++)
+        buffer_format(into, i % 4 ? "%02x" : " %02x", bytes[i]);
+    for (size_t i = count; i < BYTES_PER_ROW; i++)
+        buffer_add(into, i % 4 ? "  " : "   ");
+    buffer_add(into, "  ");
+    for (size_t i = 0; i < count; i++)
+        buffer_format(into, "%c", isprint(bytes[i]) ? bytes[i] : '.');
+    buffer_add(into, "\n");
+}
+
+/* Stops at the first byte that cannot be read, and says so. */
+static void add_memory(struct target *target, uint64_t address, size_t size, struct buffer *into)
+{
+    for (size_t done = 0; done < size; done += BYTES_PER_ROW) {
+        unsigned char bytes[BYTES_PER_ROW];
+        size_t wanted = MIN(size - done, sizeof bytes);
+        size_t count = wanted;
+        while (count && !target_read(target, address + done, bytes, count))
+            count--;
+        if (count)
+            add_row(address + done, bytes, count, into);
+        if (count < wanted) {
+            buffer_format(into, "Cannot read memory at 0x%" PRIx64 ".\n", address + done + count);
+            return;
+        }
+    }
+}
+
+static void memory(struct session *session)
+{
+    const char *where = session->words[1];
+    const char *amount = session->words[2];
     uint64_t address = 0;
     uint64_t size = MEMORY_USUAL;
-    if (!words[0])
+    if (!where)
         refuse(session, "Usage: memory ADDRESS|REGISTER [BYTES]");
-    else if (!parse_address(selected_thread(session), words[0], &address))
-        refuse(session, "'%.64s' is neither an address in hex nor a register.", words[0]);
-    else if (words[1] && (!parse_number(words[1], 0, &size) || !size || size > MEMORY_MAX))
-        refuse(session, "'%.64s' is not a size from 1 to %d.", words[1], MEMORY_MAX);
+    else if (!parse_address(selected_thread(session), where, &address))
+        refuse(session, "'%.64s' is neither an address in hex nor a register.", where);
+    else if (amount && (!parse_number(amount, 0, &size) || !size || size > MEMORY_MAX))
+        refuse(session, "'%.64s' is not a size from 1 to %d.", amount, MEMORY_MAX);
     else
-        listing_of_memory(session->terminal.target, address, size, &session->reply);
+        add_memory(session->terminal.target, address, size, &session->reply);
 }
 
-static void images(struct session *session, char **words)
+static void images(struct session *session)
 {
-    (void)words;
-    struct view view = view_of(session);
-    text_images_add(&session->reply, &view, "");
+    text_images_add(&session->reply, &session->view, "");
 }
 
-static void set(struct session *session, char **words)
+static void set(struct session *session)
 {
-    struct option_item item = {words[0], words[1], words[0] ? option_find(words[0]) : NULL};
+    char *key = session->words[1];
+    struct option_item item = {key, session->words[2], key ? option_find(key) : NULL};
     AUTO_BUFFER struct buffer problem = {0};
     for (size_t i = 0; item.spec && i < COUNT_OF(settable); i++) {
         if (strcmp(item.spec->key, settable[i]) != 0)
@@ -167,19 +217,17 @@ static void set(struct session *session, char **words)
     }
 }
 
-static void debug(struct session *session, char **words)
+static void debug(struct session *session)
 {
-    (void)words;
     debugger_run(&session->terminal, &session->reply);
 }
 
-static void quit(struct session *session, char **words)
+static void quit(struct session *session)
 {
-    (void)words;
     session->is_over = true;
 }
 
-static void help(struct session *session, char **words);
+static void help(struct session *session);
 
 /* An abbreviation means the first command that starts with it. */
 static const struct command {
@@ -187,7 +235,7 @@ static const struct command {
     const char *alias;
     const char *arguments;
     size_t most_arguments;
-    void (*run)(struct session *session, char **words);
+    void (*run)(struct session *session);
     const char *summary;
 } commands[] = {
     {"backtrace", "bt", "[all]", 1, backtrace, "the selected thread's stack, or every one"},
@@ -202,9 +250,8 @@ static const struct command {
     {"quit", "exit", "", 0, quit, "let the process die; so does Ctrl-D"},
 };
 
-static void help(struct session *session, char **words)
+static void help(struct session *session)
 {
-    (void)words;
     for (const struct command *at = commands; at < commands + COUNT_OF(commands); at++)
         buffer_format(&session->reply, "  %-9s %-24s  %s\n", at->name, at->arguments, at->summary);
     buffer_add(&session->reply, "The first letters of a command are enough, and so is 'bt'.\n");
@@ -228,15 +275,20 @@ static const struct command *find_command(struct session *session, const char *w
 
 void commands_run(struct session *session)
 {
-    char *words[ARGUMENTS_MAX + 2] = {0};
+    session->view = view_for(session->report, &session->options, FORMAT_TEXT, session->terminal.fd);
+    session->view.options.prefix = "";
+    session->view.options.registers = REGISTERS_NONE;
+    session->view.options.images = IMAGES_ALL;
+
+    char **words = memset(session->words, 0, sizeof session->words);
     size_t count = 0;
     for (char *rest = session->line.bytes, *word; (word = strsep(&rest, " \t="));) {
-        if (*word && count < COUNT_OF(words))
+        if (*word && count < WORDS_MAX)
             words[count++] = word;
     }
     const struct command *command = count ? find_command(session, words[0]) : NULL;
     if (command && count - 1 > command->most_arguments)
         refuse(session, "Usage: %s %s", command->name, command->arguments);
     else if (command)
-        command->run(session, words + 1);
+        command->run(session);
 }

@@ -2,15 +2,21 @@
 #pragma once
 
 #include "backtracer/prompt/terminal.h"
-#include "backtracer/report/report.h"
+#include "backtracer/report/view.h"
 #include "protocol/options.h"
+
+enum {
+    WORDS_MAX = 4 /* a command, two arguments, and one too many */
+};
 
 struct session {
     struct terminal terminal;
     struct report *report;
     struct options options; /* as `set` has left them */
     size_t selected;        /* an index into the report's threads */
+    struct view view;       /* by those options */
     struct buffer line;
+    char *words[WORDS_MAX]; /* of that line */
     struct buffer reply;
     bool is_over;
 };

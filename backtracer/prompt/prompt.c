@@ -1,6 +1,5 @@
 #include "backtracer/prompt/prompt.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 
 #include "backtracer/base/guard.h"
@@ -8,13 +7,6 @@
 
 enum {
     MS_PER_SECOND = 1000
-};
-
-enum choice {
-    CHOICE_NONE,
-    CHOICE_PROMPT,
-    CHOICE_DEBUGGER,
-    CHOICE_QUIT
 };
 
 bool prompt_is_wanted(const struct options *options, int output)
@@ -35,31 +27,24 @@ static void send_reply(struct session *session, struct deadline deadline)
     buffer_truncate(&session->reply, 0);
 }
 
-static enum choice choice_of(int key)
+static bool is_yes(int key)
 {
-    switch (key < 0 ? key : tolower(key)) {
-    case '\n':
-    case ' ':
-        return CHOICE_PROMPT;
-    case 'd':
-        return CHOICE_DEBUGGER;
-    case 'q':
-    case KEY_GONE:
-    case KEY_INTERRUPT:
-    case KEY_END:
-    case KEY_QUIT:
-        return CHOICE_QUIT;
-    default:
-        return CHOICE_NONE;
-    }
+    return key == '\n' || key == ' ' || key == 'd' || key == 'D';
 }
 
-static enum choice count_down(struct session *session)
+static bool is_no(int key)
+{
+    return key == 'q' || key == 'Q' || key == KEY_GONE || key == KEY_INTERRUPT || key == KEY_END ||
+           key == KEY_QUIT;
+}
+
+/* False if nobody wants the prompt. A key may stand for its first line. */
+static bool count_down(struct session *session)
 {
     struct deadline end = deadline_after(monotonic_ns(), session->options.prompt_timeout_ms);
     terminal_set_mode(&session->terminal, TERMINAL_KEYS);
-    enum choice choice = CHOICE_NONE;
-    while (choice == CHOICE_NONE && !deadline_passed(end)) {
+    int key = KEY_NONE;
+    while (!is_yes(key) && !is_no(key) && !deadline_passed(end)) {
         struct deadline tick = end;
         buffer_add(&session->reply, "\rPress Enter to look around, D for gdb, or Q to quit");
         if (session->options.prompt_timeout_ms != OPTION_UNLIMITED) {
@@ -68,11 +53,13 @@ static enum choice count_down(struct session *session)
             buffer_format(&session->reply, " (%" PRId64 " s) ", whole_seconds + 1);
         }
         send_reply(session, end);
-        choice = choice_of(terminal_read_key(&session->terminal, tick));
+        key = terminal_read_key(&session->terminal, tick);
     }
     buffer_add(&session->reply, "\n");
     send_reply(session, deadline_after(monotonic_ns(), MS_PER_SECOND));
-    return choice == CHOICE_NONE ? CHOICE_QUIT : choice;
+    if (key == 'd' || key == 'D')
+        buffer_add(&session->line, "debug");
+    return is_yes(key);
 }
 
 static void run_line(void *argument)
@@ -83,13 +70,10 @@ static void run_line(void *argument)
 static void converse(void *argument)
 {
     struct session *session = argument;
-    enum choice choice = count_down(session);
-    if (choice == CHOICE_QUIT)
+    if (!count_down(session))
         return;
     terminal_set_mode(&session->terminal, TERMINAL_LINES);
-    if (choice == CHOICE_DEBUGGER)
-        buffer_add(&session->line, "debug");
-    else
+    if (!session->line.length)
         buffer_add(&session->reply, "Type 'help' for the commands.\n");
     do {
         enum guard_outcome outcome = guard_run(run_line, session);
