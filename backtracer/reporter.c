@@ -7,7 +7,7 @@
 #include "backtracer/output/text/stack.h"
 #include "backtracer/prompt/prompt.h"
 #include "backtracer/target/environment.h"
-#include "backtracer/target/hook_options.h"
+#include "backtracer/target/hook_data.h"
 
 /* A finished report is worth waiting for a slow reader, as long as the hook will wait for us. */
 enum {
@@ -28,8 +28,8 @@ void reporter_reset_signals(void)
 static void read_options(void *argument)
 {
     struct pipeline *pipeline = argument;
-    hook_options_read(&pipeline->options, pipeline->target, &pipeline->report.arena,
-                      &pipeline->report.notes);
+    hook_data_read_options(&pipeline->options, pipeline->target, &pipeline->report.arena,
+                           &pipeline->report.notes);
     if (!pipeline->target->is_foreign)
         environment_adopt_saved(pipeline->target, NULL);
 }

@@ -8,7 +8,7 @@
 #include "backtracer/symbols/elf/symbol_name.h"
 #include "backtracer/symbols/elf/symbol_table.h"
 #include "backtracer/symbols/find/debug_search.h"
-#include "backtracer/target/image_file.h"
+#include "backtracer/target/process.h"
 
 static int compare_by_address(const void *left, const void *right)
 {

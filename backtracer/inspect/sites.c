@@ -8,8 +8,8 @@
 
 #include "backtracer/arch/arch.h"
 #include "backtracer/inspect/disclosure.h"
-#include "backtracer/target/image_file.h"
 #include "backtracer/target/memory/image_exports.h"
+#include "backtracer/target/process.h"
 
 enum {
     ADDRESSES_MAX = 1 << 16 /* as in inquest_symbolize() */

@@ -6,7 +6,7 @@
 
 #include "backtracer/arch/arch.h"
 #include "backtracer/base/alloc.h"
-#include "backtracer/target/image_file.h"
+#include "backtracer/target/process.h"
 
 struct file_tables {
     struct file_tables *next;

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "backtracer/target/environment.h"
-#include "backtracer/target/hook_options.h"
+#include "backtracer/target/hook_data.h"
 
 static const char *as_we_see(struct pipeline *pipeline, const char *paths)
 {
@@ -35,8 +35,8 @@ static void adopt_options(void *argument)
     struct options theirs;
     options_init(&theirs);
     if (pipeline->target->hook.code)
-        hook_options_read(&theirs, pipeline->target, &pipeline->report.arena,
-                          &pipeline->report.notes);
+        hook_data_read_options(&theirs, pipeline->target, &pipeline->report.arena,
+                               &pipeline->report.notes);
     add_debug_directories(pipeline, theirs.debug_dir);
     if (strcmp(pipeline->options.cache, "no") == 0 && *theirs.cache == '/')
         pipeline->options.cache =

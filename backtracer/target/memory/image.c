@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-static bool read_build_id_from(struct image *image, struct page_cache *memory,
+static void read_build_id_from(struct image *image, struct page_cache *memory,
                                const Elf64_Phdr *segment)
 {
     uint64_t alignment = segment->p_align == 8 ? 8 : 4;
@@ -11,14 +11,14 @@ static bool read_build_id_from(struct image *image, struct page_cache *memory,
     for (int i = 0; at + sizeof(Elf64_Nhdr) < segment->p_filesz; i++) {
         if (i == IMAGE_NOTES_MAX) {
             image->has_too_many_notes = true;
-            return false;
+            return;
         }
         struct {
             Elf64_Nhdr header;
             char name[sizeof ELF_NOTE_GNU];
         } note;
         if (!page_cache_read(memory, start + at, &note, sizeof note))
-            return false;
+            return;
         uint64_t content = roundup(at + sizeof note.header + note.header.n_namesz, alignment);
         size_t size = note.header.n_descsz;
         bool is_build_id = note.header.n_type == NT_GNU_BUILD_ID &&
@@ -28,11 +28,10 @@ static bool read_build_id_from(struct image *image, struct page_cache *memory,
             page_cache_read(memory, start + content, image->build_id, size)) {
             image->build_id_size = size;
             image->build_id_file_offset = segment->p_offset + content;
-            return true;
+            return;
         }
         at = roundup(content + size, alignment);
     }
-    return false;
 }
 
 bool image_init(struct image *image, struct page_cache *memory, uint64_t start)

@@ -35,7 +35,7 @@ struct image {
     /* The caps that it passes. With too many segments, image_init() fails. */
     bool has_too_many_segments, has_too_many_notes, has_too_long_build_id;
 
-    bool file_was_sought; /* see image_file.h */
+    bool file_was_sought; /* by image_file() */
     int fd;
 };
 
