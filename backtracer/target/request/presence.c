@@ -4,6 +4,8 @@
 #include <signal.h>
 #include <string.h>
 
+#include "backtracer/base/code_owner.h"
+#include "backtracer/target/memory/memory_map.h"
 #include "protocol/dump_request.h"
 #include "protocol/option_parser.h"
 #include "protocol/signal_names.h"
@@ -12,17 +14,6 @@
 enum {
     CAUGHT_PLAUSIBLE_MAX = 48
 };
-
-static void explain_no_threads(pid_t pid, struct buffer *problem)
-{
-    struct task task;
-    if (task_read(&task, pid, pid))
-        buffer_add(problem, "it has exited, and is a zombie until its parent waits for it");
-    else if (kill(pid, 0) != 0 && errno == ESRCH)
-        buffer_add(problem, "no such process");
-    else
-        buffer_add(problem, "/proc does not show it");
-}
 
 static bool is_stopped(const struct tasks *tasks)
 {
@@ -60,12 +51,18 @@ static bool has_signature(const struct task *task)
 static enum presence refuse(struct buffer *problem, const char *why)
 {
     buffer_add(problem, why);
-    return PRESENCE_OUT_OF_REACH;
+    return PRESENCE_NONE;
 }
 
-static bool has_hook(const struct buffer *map)
+static bool has_hook(struct buffer *maps)
 {
-    return strstr(buffer_text(map), "/libinquest.so");
+    CLEANUP(memory_map_deinit) struct memory_map map = {0};
+    memory_map_parse(&map, maps->bytes);
+    for (size_t i = 0; i < map.count; i++) {
+        if (map.mappings[i].executable && code_owner_of_image(map.mappings[i].path) == OWNER_HOOK)
+            return true;
+    }
+    return false;
 }
 
 static enum presence find_hook(const struct task *task, struct buffer *problem)
@@ -75,10 +72,8 @@ static enum presence find_hook(const struct task *task, struct buffer *problem)
     bool is_hidden = error == EACCES || error == EPERM;
     if (!is_hidden && !map.length)
         return refuse(problem, "it has no memory map: it is exiting, or is a kernel thread");
-    if (!is_hidden && !has_hook(&map)) {
-        buffer_add(problem, "it runs without the hook");
-        return PRESENCE_ABSENT;
-    }
+    if (!is_hidden && !has_hook(&map))
+        return refuse(problem, "it runs without the hook");
     if (kill(task->pid, 0) != 0 && errno == EPERM)
         return refuse(problem, "permission denied: that takes its own user, or root with CAP_KILL");
     if (is_hidden && has_signature(task))
@@ -104,11 +99,17 @@ static enum presence find_hook(const struct task *task, struct buffer *problem)
 
 static bool is_process(pid_t pid, const struct task *first, struct buffer *problem)
 {
-    if (!first)
-        explain_no_threads(pid, problem);
-    else if (first->pid != pid)
+    if (first && first->pid == pid)
+        return true;
+    if (first)
         buffer_format(problem, "that is the id of a thread, whose process is %d", first->pid);
-    return first && first->pid == pid;
+    else if (task_read(&(struct task){0}, pid, pid))
+        buffer_add(problem, "it has exited, and is a zombie until its parent waits for it");
+    else if (kill(pid, 0) != 0 && errno == ESRCH)
+        buffer_add(problem, "no such process");
+    else
+        buffer_add(problem, "/proc does not show it");
+    return false;
 }
 
 bool presence_rules_out_dump(pid_t pid, struct buffer *problem)
@@ -129,13 +130,13 @@ enum presence presence_of(pid_t pid, struct tasks *tasks, struct buffer *problem
     tasks_read(tasks, pid);
     const struct task *first = tasks->count ? tasks->all : NULL;
     if (!is_process(pid, first, problem))
-        return PRESENCE_OUT_OF_REACH;
+        return PRESENCE_NONE;
     enum presence presence = find_hook(first, problem);
-    if (presence == PRESENCE_ABSENT || presence == PRESENCE_OUT_OF_REACH || !is_stopped(tasks))
+    if (presence == PRESENCE_NONE || !is_stopped(tasks))
         return presence;
     if (first->tracer)
         buffer_format(problem, "it is stopped by a debugger, process %d", first->tracer);
     else
         buffer_format(problem, "it is stopped, and cannot answer until 'kill -CONT %d'", pid);
-    return PRESENCE_OUT_OF_REACH;
+    return PRESENCE_NONE;
 }

@@ -7,13 +7,12 @@
 #include "backtracer/target/proc/tasks.h"
 
 enum presence {
+    PRESENCE_NONE,     /* there is no hook, or it is out of reach */
     PRESENCE_SEEN,     /* the hook is mapped, and listens */
     PRESENCE_INFERRED, /* we may not read the map, but the hook's signals are caught */
-    PRESENCE_ABSENT,   /* the process runs without the hook */
-    PRESENCE_OUT_OF_REACH,
 };
 
-/* Reads `tasks` anew. For the last two results, `problem` says what stands in the way. */
+/* Reads `tasks` anew. For PRESENCE_NONE, `problem` says what stands in the way. */
 enum presence presence_of(pid_t pid, struct tasks *tasks, struct buffer *problem);
 
 /* What rules out a trace too: there is no such process, or its options forbid dumps. */

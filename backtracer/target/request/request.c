@@ -49,18 +49,6 @@ enum reply {
     REPLY_FAILED
 };
 
-static bool find_hook(struct progress *progress)
-{
-    for (int waited = 0;; waited += SETTLING_STEP_MS) {
-        progress->presence = presence_of(progress->pid, &progress->tasks, progress->problem);
-        if (progress->presence == PRESENCE_SEEN || progress->presence == PRESENCE_INFERRED)
-            return true;
-        if (waited >= SETTLING_MS)
-            return false;
-        poll(NULL, 0, SETTLING_STEP_MS);
-    }
-}
-
 static struct deadline next_pause(struct progress *progress)
 {
     struct deadline end = deadline_after(monotonic_ns(), progress->pause_ms);
@@ -120,7 +108,14 @@ static int await_connection(struct progress *progress, const struct request_chan
 /* A program may install a filter at any time, so this comes before each signal. */
 static bool may_signal(struct progress *progress)
 {
-    return find_hook(progress) && request_is_safe(&progress->tasks, progress->problem);
+    for (int waited = 0;; waited += SETTLING_STEP_MS) {
+        progress->presence = presence_of(progress->pid, &progress->tasks, progress->problem);
+        if (progress->presence != PRESENCE_NONE)
+            return request_is_safe(&progress->tasks, progress->problem);
+        if (waited >= SETTLING_MS)
+            return false;
+        poll(NULL, 0, SETTLING_STEP_MS);
+    }
 }
 
 /* The listener closes on return, which frees a hook that has answered a second signal too. */
@@ -240,8 +235,7 @@ static void ask_to_reap(struct progress *progress)
     AUTO_BUFFER struct buffer ignored = {0};
     poll(NULL, 0, EXIT_PAUSE_MS);
     progress->presence = presence_of(progress->pid, &progress->tasks, &ignored);
-    if ((progress->presence == PRESENCE_SEEN || progress->presence == PRESENCE_INFERRED) &&
-        request_is_safe(&progress->tasks, &ignored))
+    if (progress->presence != PRESENCE_NONE && request_is_safe(&progress->tasks, &ignored))
         send_signal(progress, &(struct request_channel){0}, false);
 }
 
