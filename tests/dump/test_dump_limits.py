@@ -33,6 +33,26 @@ FILTERS = {
 }
 
 
+@pytest.fixture
+def contained(living):
+    """Starts a process as a container's runtime does. Its commands enter as with `docker exec`."""
+    user = [] if os.getuid() == 0 else ["--user", "--map-root-user"]
+    enter = ["--user", "--preserve-credentials"] if user else []
+    unshare = ["unshare", *user, "--pid", "--mount-proc", "--kill-child"]
+    if refusal := run([*unshare, "true"]).stderr:
+        pytest.skip(f"no PID namespace: {refusal}")
+
+    def start(*steps, through):
+        process = living(*steps, through=[*unshare, *through])
+        process.pid, = process.children()
+        process.pid_for_asker = 1
+        process.asker = ["nsenter", f"--target={process.pid}", *enter, "--pid", "--mount", "--wd=.",
+                         *through]
+        process.wait_for_states("S")
+        return process
+    return start
+
+
 @pytest.mark.parametrize("name", FILTERS)
 def test_filtered_process_is_traced_from_outside(living, name):
     process = living("deadlock", "napper", rests=False, through=FILTERS[name]())
@@ -42,9 +62,8 @@ def test_filtered_process_is_traced_from_outside(living, name):
 
 
 @pytest.mark.parametrize("name", FILTERS)
-def test_filtered_process_is_dumped_from_inside(living, name):
-    process = living("deadlock", through=FILTERS[name]())
-    process.asker = FILTERS[name]()
+def test_filtered_process_is_dumped_from_inside(contained, name):
+    process = contained("deadlock", through=FILTERS[name]())
     report = process.dump()
     assert report.cause.kind == "deadlock" and not report.incomplete
     assert "Heap: " in output_of(process.heap_command())
@@ -57,12 +76,21 @@ def test_filter_that_is_not_ours_is_not_risked(living):
     assert_left_alone(process, "its seccomp filter might kill it")
 
 
+def test_as_many_filters_from_another_source_are_not_risked(living):
+    process = living("napper", rests=False,
+                     through=under_filter({"restart_syscall": "KILL_PROCESS"}))
+    refusal = process.refusal(through=under_filter({"ptrace": "ERRNO(1)"}))
+    assert "its seccomp filter might kill it" in refusal
+    process.end_unharmed()
+
+
 @pytest.mark.parametrize("action", ["KILL_PROCESS", "KILL", "TRAP"])
 @pytest.mark.parametrize("call", ["socket", "connect", "socketpair", "setitimer"])
-def test_shared_filter_that_would_kill(living, tmp_path, call, action):
+def test_shared_filter_that_would_kill(contained, tmp_path, call, action):
     through = under_filter({"ptrace": action, call: action})
-    process = living(through=through)
-    process.asker = ["prlimit", "--core=unlimited:", *through] if os.getuid() == 0 else through
+    process = contained(through=through)
+    if os.getuid() == 0:
+        process.asker = ["prlimit", "--core=unlimited:", *process.asker]
     assert_left_alone(process, f"kills for {call},", cwd=tmp_path)
     assert not list(tmp_path.iterdir())
 

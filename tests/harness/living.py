@@ -22,12 +22,13 @@ class Living(Process):
         super().__init__(argv, stdin=subprocess.PIPE, **arguments)
         self.inquest = inquest
         self.asker = asker
+        self.pid_for_asker = None  # if that is in another PID namespace
 
     def dump_command(self, *flags):
-        return [*self.asker, self.inquest.command, "dump", *flags, self.pid]
+        return [*self.asker, self.inquest.command, "dump", *flags, self.pid_for_asker or self.pid]
 
     def heap_command(self, *flags):
-        return [*self.asker, self.inquest.command, "heap", *flags, self.pid]
+        return [*self.asker, self.inquest.command, "heap", *flags, self.pid_for_asker or self.pid]
 
     def dump(self, *flags, through=(), **arguments):
         """The Report. `through` is a command line that runs the command."""
@@ -38,7 +39,8 @@ class Living(Process):
     def refusal(self, *flags, through=(), **arguments):
         outcome = run([*through, *self.dump_command(*flags)], **arguments)
         assert (outcome.status, outcome.stdout) == (1, "")
-        assert outcome.stderr.startswith(f"inquest: cannot dump process {self.pid}: ")
+        pid = self.pid_for_asker or self.pid
+        assert outcome.stderr.startswith(f"inquest: cannot dump process {pid}: ")
         return outcome.stderr
 
     def status(self, label, tid=None):

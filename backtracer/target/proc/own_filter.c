@@ -115,20 +115,14 @@ static pid_t source_of_filters(struct task task)
 bool own_filter_covers(const struct tasks *tasks)
 {
     struct task self = own_task();
+    const struct task *filtered = NULL;
     for (size_t i = 0; i < tasks->count; i++) {
-        if (tasks->all[i].is_filtered && !has_our_filters(&tasks->all[i], &self))
+        const struct task *task = &tasks->all[i];
+        if (!task->is_filtered)
+            continue;
+        if (!has_our_filters(task, &self))
             return false;
+        filtered = task;
     }
-    return true;
-}
-
-bool own_filter_surely_covers(const struct tasks *tasks)
-{
-    if (!own_filter_covers(tasks))
-        return false;
-    for (size_t i = 0; i < tasks->count; i++) {
-        if (tasks->all[i].is_filtered)
-            return source_of_filters(tasks->all[i]) == source_of_filters(own_task());
-    }
-    return true;
+    return !filtered || source_of_filters(*filtered) == source_of_filters(self);
 }

@@ -29,10 +29,10 @@ static inline bool own_filter_spares(struct trial_call call)
     return !own_filter_find_fatal(&call, 1);
 }
 
-/* Whether no thread has any filter but ours, as far as /proc can tell. */
+/*
+ * Whether no thread has any filter but ours, as far as /proc can tell. They must have one source:
+ * two sandboxed tools may have as many filters, and yet different ones.
+ */
 bool own_filter_covers(const struct tasks *tasks);
-
-/* Likewise, and the filters have one source: they are not those of two sandboxed tools. */
-bool own_filter_surely_covers(const struct tasks *tasks);
 
 bool own_filter_exists(void);
