@@ -273,8 +273,9 @@ static const struct command *find_command(struct session *session, const char *w
     return NULL;
 }
 
-void commands_run(struct session *session)
+void commands_run(void *argument)
 {
+    struct session *session = argument;
     session->view = view_for(session->report, &session->options, FORMAT_TEXT, session->terminal.fd);
     session->view.options.prefix = "";
     session->view.options.registers = REGISTERS_NONE;

@@ -21,5 +21,5 @@ struct session {
     bool is_over;
 };
 
-/* Takes `line` apart, and appends to `reply`. */
-void commands_run(struct session *session);
+/* A step for guard_run(). Takes `line` apart, and appends to `reply`. */
+void commands_run(void *session);

@@ -62,11 +62,6 @@ static bool count_down(struct session *session)
     return is_yes(key);
 }
 
-static void run_line(void *argument)
-{
-    commands_run(argument);
-}
-
 static void converse(void *argument)
 {
     struct session *session = argument;
@@ -76,7 +71,7 @@ static void converse(void *argument)
     if (!session->line.length)
         buffer_add(&session->reply, "Type 'help' for the commands.\n");
     do {
-        enum guard_outcome outcome = guard_run(run_line, session);
+        enum guard_outcome outcome = guard_run(commands_run, session);
         if (session->is_over)
             return;
         if (outcome != GUARD_FINISHED)

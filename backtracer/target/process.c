@@ -252,7 +252,7 @@ int image_file(struct image *image, struct target *target)
     if (!image->file_was_sought && strchr(image->path, '/')) {
         consider(image, target->ops->open(target, image->path));
         if (image->fd < 0 && image->is_program)
-            consider(image, procfs_open_program(target));
+            consider(image, procfs_open(target, "exe")); /* it outlasts a deletion and a chroot */
     }
     image->file_was_sought = true;
     return image->fd;

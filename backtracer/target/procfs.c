@@ -39,11 +39,6 @@ int procfs_read_map(struct target *target, struct memory_map *map)
     return error;
 }
 
-int procfs_open_program(struct target *target)
-{
-    return procfs_open(target, "exe");
-}
-
 int procfs_open_page_states(struct target *target)
 {
     return procfs_open(target, "pagemap");

@@ -11,8 +11,7 @@
 /* For `target_ops`. */
 int procfs_read_map(struct target *target, struct memory_map *map);
 
-/* Each returns a descriptor or -errno. The first outlasts a deletion and a chroot. */
-int procfs_open_program(struct target *target);
+/* Returns a descriptor or -errno. */
 int procfs_open_page_states(struct target *target);
 
 /* Of a file that the process has open, or -1. */

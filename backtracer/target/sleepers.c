@@ -97,9 +97,8 @@ static void add(struct target *target, const struct threads *stopped, struct thr
     *thread = (struct thread){task.inner_tid, was_left ? THREAD_ASLEEP : THREAD_MISSED,
                               .id_in_proc = id, .switches = task.switches};
     AUTO_BUFFER struct buffer name = {0};
-    read_file(target, id, "comm", &name);
-    if (name.length)
-        strlcpy(thread->name, name.bytes, MIN(name.length, sizeof thread->name));
+    const char *line = read_file(target, id, "comm", &name);
+    strlcpy(thread->name, line, MIN(name.length, sizeof thread->name));
     read_registers(target, thread);
 }
 

@@ -15,7 +15,7 @@ struct base_search {
     struct page_cache *memory;
     const char *wanted;
     int visits_left;
-    uint64_t found;
+    uint64_t *found;
 };
 
 static bool read_mangled_name(struct page_cache *memory, uint64_t type, char name[NAME_MAX_LENGTH])
@@ -95,7 +95,7 @@ static bool search_class(struct base_search *search, uint64_t type, uint64_t obj
     char name[NAME_MAX_LENGTH];
     if (search->visits_left-- <= 0 || !read_mangled_name(search->memory, type, name))
         return false;
-    search->found = object;
+    *search->found = object;
     if (strcmp(name, search->wanted) == 0)
         return true;
     if (!read_layout_name(search->memory, type, name))
@@ -111,8 +111,7 @@ static bool search_class(struct base_search *search, uint64_t type, uint64_t obj
 bool rtti_find_base(struct page_cache *memory, uint64_t type, uint64_t object, const char *wanted,
                     uint64_t *base)
 {
-    struct base_search search = {memory, wanted, CLASSES_VISITED_MAX};
-    bool found = search_class(&search, type, object);
-    *base = search.found;
-    return found;
+    *base = 0;
+    struct base_search search = {memory, wanted, CLASSES_VISITED_MAX, base};
+    return search_class(&search, type, object);
 }
