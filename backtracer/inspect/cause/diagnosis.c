@@ -107,10 +107,8 @@ static void find_cause(const struct evidence *evidence)
         diagnose_abort(evidence);
     else if (!is_fault)
         diagnose_sent(evidence);
-    else if (signal->number == SIGSEGV)
-        diagnose_segmentation_fault(evidence);
-    else if (signal->number == SIGBUS)
-        diagnose_bus_error(evidence);
+    else if (signal->number == SIGSEGV || signal->number == SIGBUS)
+        diagnose_memory_fault(evidence);
     else if (signal->number == SIGFPE)
         diagnose_arithmetic(evidence);
     else if (signal->number == SIGILL)

@@ -17,8 +17,7 @@ PRINTF_LIKE(3)
 void evidence_conclude(const struct evidence *evidence, enum cause_kind kind, const char *format,
                        ...);
 
-void diagnose_segmentation_fault(const struct evidence *evidence);
-void diagnose_bus_error(const struct evidence *evidence);
+void diagnose_memory_fault(const struct evidence *evidence);
 void diagnose_abort(const struct evidence *evidence);
 
 /* These conclude only if they return true. */

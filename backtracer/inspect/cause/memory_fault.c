@@ -157,22 +157,13 @@ static void diagnose_protection_fault(const struct evidence *evidence)
     }
 }
 
-/* x86-64 refuses a jump to what cannot be an address. arm64 faults once it is there. */
-static bool is_protection_fault(const struct evidence *evidence)
-{
-    return evidence->signal->code == SI_KERNEL ||
-           !fault_is_canonical(evidence->registers->values[arch.pc]);
-}
-
-void diagnose_segmentation_fault(const struct evidence *evidence)
+static void diagnose_segmentation_fault(const struct evidence *evidence)
 {
     const struct signal_info *signal = evidence->signal;
     enum access access = fault_access(signal);
     const struct mapping *mapping = memory_map_find(&evidence->process->map, signal->address);
-    if (is_protection_fault(evidence))
-        diagnose_protection_fault(evidence);
-    else if (signal->address == evidence->registers->values[arch.pc] &&
-             (!access || access == ACCESS_EXECUTE))
+    if (signal->address == evidence->registers->values[arch.pc] &&
+        (!access || access == ACCESS_EXECUTE))
         diagnose_bad_call(evidence);
     else if (diagnose_stack_overflow(evidence))
         return;
@@ -220,13 +211,11 @@ static void diagnose_mapped_file(const struct evidence *evidence, const struct m
                           where);
 }
 
-void diagnose_bus_error(const struct evidence *evidence)
+static void diagnose_bus_error(const struct evidence *evidence)
 {
     const struct signal_info *signal = evidence->signal;
     const struct mapping *mapping = memory_map_find(&evidence->process->map, signal->address);
-    if (is_protection_fault(evidence))
-        diagnose_protection_fault(evidence);
-    else if (signal->code == BUS_ADRERR && mapping && mapping->inode)
+    if (signal->code == BUS_ADRERR && mapping && mapping->inode)
         diagnose_mapped_file(evidence, mapping);
     else if (signal->code == BUS_ADRALN && signal->address == evidence->registers->values[arch.pc])
         evidence_conclude(evidence, CAUSE_BAD_CALL, "jump to %s, where no instruction can start",
@@ -236,4 +225,16 @@ void diagnose_bus_error(const struct evidence *evidence)
     else if (signal->code == BUS_MCEERR_AR || signal->code == BUS_MCEERR_AO)
         evidence_conclude(evidence, CAUSE_UNKNOWN, "the hardware found memory at %s corrupt",
                           describe_address(evidence, signal->address));
+}
+
+void diagnose_memory_fault(const struct evidence *evidence)
+{
+    const struct signal_info *signal = evidence->signal;
+    /* x86-64 refuses a jump to what cannot be an address. arm64 faults once it is there. */
+    if (signal->code == SI_KERNEL || !fault_is_canonical(evidence->registers->values[arch.pc]))
+        diagnose_protection_fault(evidence);
+    else if (signal->number == SIGSEGV)
+        diagnose_segmentation_fault(evidence);
+    else
+        diagnose_bus_error(evidence);
 }

@@ -47,8 +47,8 @@ static const char *find_obstacle(struct heap *heap, uint32_t *asked)
         return arena_format(&heap->arena, "the backtracer %s while reading the heap",
                             guard_outcome_text(guard_last_failure()));
     if (heap->holders_of && (*asked = heap_find(heap, heap->holders_of)) == NO_NODE)
-        return heap->watches[0].block ? "the address is in a block that has been freed"
-                                      : "the address is in no object on its heap";
+        return heap->watches[0].freed.address ? "the address is in a block that has been freed"
+                                              : "the address is in no object on its heap";
     return NULL;
 }
 

@@ -5,7 +5,6 @@
 #include "backtracer/inspect/heap/leaks.h"
 #include "backtracer/inspect/heap/ranking.h"
 #include "backtracer/inspect/heap/roots.h"
-#include "backtracer/report/heap_summary.h"
 
 enum {
     WORD = sizeof(uint64_t),
@@ -215,17 +214,6 @@ static struct heap_holders *holders_of(const struct analysis *analysis, uint32_t
     return holders;
 }
 
-static void add_dangling(struct heap_summary *summary, const struct heap *heap, struct arena *arena)
-{
-    summary->dangling.all = arena_alloc(arena, heap->watch_count * sizeof(struct heap_dangling));
-    for (const struct heap_watch *at = heap->watches; at < heap->watches + heap->watch_count;
-         at++) {
-        if (at->block && at->name)
-            summary->dangling.all[summary->dangling.count++] = (struct heap_dangling){
-                at->name, at->block, (int64_t)at->block_size, (int64_t)(at->address - at->block)};
-    }
-}
-
 void heap_summarise(const struct heap *heap, uint32_t asked, struct report *report)
 {
     struct analysis analysis = {heap, &report->arena};
@@ -242,7 +230,12 @@ void heap_summarise(const struct heap *heap, uint32_t asked, struct report *repo
         .retainers = biggest_retainers(&analysis),
         .holders = asked != NO_NODE ? holders_of(&analysis, asked) : NULL,
     };
-    add_dangling(summary, heap, &report->arena);
+    summary->dangling.all =
+        arena_alloc(&report->arena, heap->watch_count * sizeof(struct heap_dangling));
+    for (size_t i = 0; i < heap->watch_count; i++) {
+        if (heap->watches[i].freed.register_name)
+            summary->dangling.all[summary->dangling.count++] = heap->watches[i].freed;
+    }
     if (!heap->is_partial)
         summary->unreachable = find_unreachable(&analysis);
     reach_deinit(&analysis.reach);

@@ -2,7 +2,6 @@
 #include "backtracer/inspect/heap/glibc/internals.h"
 
 #include "backtracer/inspect/heap/graph/reader.h"
-#include "backtracer/report/heap_summary.h"
 
 enum {
     WORD = sizeof(uint64_t),

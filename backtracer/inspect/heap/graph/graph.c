@@ -156,10 +156,10 @@ void heap_count_free(struct heap *heap, uint64_t address, uint64_t size)
     heap->free_bytes += size;
     for (struct heap_watch *watch = heap->watches; watch < heap->watches + heap->watch_count;
          watch++) {
-        if (watch->address - address < size) {
-            watch->block = address;
-            watch->block_size = size;
-        }
+        uint64_t offset = watch->address - address;
+        if (offset < size)
+            watch->freed =
+                (struct heap_dangling){watch->name, address, (int64_t)size, (int64_t)offset};
     }
 }
 

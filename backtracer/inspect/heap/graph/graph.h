@@ -8,6 +8,7 @@
 #pragma once
 
 #include "backtracer/inspect/inspection.h"
+#include "backtracer/report/heap_summary.h"
 
 enum {
     HEAP_OBJECTS_MAX = 50000000,
@@ -70,8 +71,7 @@ struct heap_segment {
 struct heap_watch {
     const char *name;
     uint64_t address;
-    uint64_t block; /* 0 if it is not */
-    uint64_t block_size;
+    struct heap_dangling freed; /* zero if it is not */
 };
 
 /* One whose stack libc keeps for reuse. */
