@@ -34,12 +34,13 @@ static const char *describe_mapping(struct inspection *inspection, const struct 
     return address_table_get(known, mapping->start);
 }
 
-static struct verdict judge(struct inspection *inspection, int number, uint64_t value)
+static struct verdict judge(struct inspection *inspection, const struct report_register *held)
 {
     int flags = arch.pc + 1;
-    if (number == flags)
+    if (held->number == flags)
         return (struct verdict){.is_shown = true};
-    return (number == arch.pc ? disclosure_of_code : disclosure_of_value)(inspection, value);
+    return (held->number == arch.pc ? disclosure_of_code : disclosure_of_value)(inspection,
+                                                                                held->value);
 }
 
 static void list_registers(struct inspection *inspection, struct report_thread *thread,
@@ -54,12 +55,11 @@ static void list_registers(struct inspection *inspection, struct report_thread *
                                     arch.shown_register_count * sizeof *thread->registers);
     for (size_t i = 0; i < arch.shown_register_count; i++) {
         const struct register_name *shown = &arch.shown_registers[i];
-        uint64_t value = registers.values[shown->number];
-        if (!registers_has(&registers, (uint64_t)shown->number))
-            continue;
-        struct report_register *listed = &thread->registers[thread->register_count++];
-        *listed = (struct report_register){shown->name, value};
-        listed->verdict = judge(inspection, shown->number, value);
+        if (registers_has(&registers, (uint64_t)shown->number))
+            thread->registers[thread->register_count++] =
+                (struct report_register){.name = shown->name,
+                                         .value = registers.values[shown->number],
+                                         .number = shown->number};
     }
 }
 
@@ -76,6 +76,7 @@ void inspect_registers(struct inspection *inspection)
         list_registers(inspection, thread, &inspection->snapshot->selected[i].stack);
         for (size_t j = 0; j < thread->register_count; j++) {
             struct report_register *shown = &thread->registers[j];
+            shown->verdict = judge(inspection, shown);
             const struct mapping *mapping = memory_map_find(&process->map, shown->value);
             if (!mapping || !shown->verdict.is_shown)
                 continue;

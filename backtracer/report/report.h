@@ -39,6 +39,7 @@ struct report_register {
     struct verdict verdict;
     const char *points_to; /* such as "stack of thread 7" or "counters+0x8" */
     const char *memory;    /* the bytes from there on, in hex */
+    int number;            /* DWARF's. Not known of one that was read back */
 };
 
 struct report_thread {
