@@ -19,6 +19,7 @@ def show(inquest, tmp_path):
 
 @pytest.mark.parametrize("value", [
     "[41.0,0.1,1.10,1e3,1e999,-9223372036854775808,18446744073709551615]",
+    "[123456789012345678901234567890,-9999999999999999999,1.12345678901234567890123]",
     '{"z":null,"a":[null,false,true,{}],"":"a/b \\"c\\" \\\\ \\n \u00e9"}',
 ])
 def test_a_value_comes_back_as_written(show, value):

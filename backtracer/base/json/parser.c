@@ -1,5 +1,6 @@
 #include "backtracer/base/json/parser.h"
 
+#include <ctype.h>
 #include <json-c/json.h>
 #include <limits.h>
 #include <string.h>
@@ -8,6 +9,7 @@
 #include "backtracer/base/guard.h"
 
 enum {
+    LONG_INTEGER_DIGITS = 19,
     PIECE_SIZE = 4 << 10,
     SPARE_MEMORY = 32 << 10
 };
@@ -26,6 +28,14 @@ void json_parser_destroy(struct json_parser *parser)
     json_tokener_free((struct json_tokener *)parser);
 }
 
+static bool ends_in_long_integer(const char *text, size_t length)
+{
+    size_t start = length;
+    while (start && isdigit((unsigned char)text[start - 1]))
+        start--;
+    return length - start >= LONG_INTEGER_DIGITS && !(start && text[start - 1] == '.');
+}
+
 /*
  * Where json-c must stop. It takes comments, single quotes and strings of several lines, any of
  * which would swallow the log that follows. Pieces are short since the value may end early in a
@@ -42,6 +52,9 @@ static size_t piece_length(const char *text, size_t length, enum json_status *th
             i += text[i] == '\\';
         } else if (text[i] == '/' || text[i] == '\'' || text[i] == '\\') {
             *then = JSON_BROKEN;
+            return i;
+        } else if ((text[i] < '0' || text[i] == ']' || text[i] == '}') && text[i] != '.' &&
+                   ends_in_long_integer(text, i)) {
             return i;
         } else if (i >= PIECE_SIZE && (text[i] == '{' || text[i] == ',')) {
             return i;
@@ -73,6 +86,10 @@ struct json_step json_parser_feed(struct json_parser *parser, const char *line, 
         size_t size = piece_length(line + step.used, length - step.used, &then);
         step.status = feed(tokener, line + step.used, size, &step.tree);
         step.used += json_tokener_get_parse_end(tokener);
+        /* json-c would clamp it. It keeps the text of a float, and drops an empty exponent. */
+        if (step.status == JSON_UNFINISHED && then == JSON_UNFINISHED &&
+            ends_in_long_integer(line, step.used))
+            step.status = feed(tokener, "e", 1, &step.tree);
         if (step.status == JSON_UNFINISHED)
             step.status = then;
     }
