@@ -73,6 +73,13 @@ def test_overflow_under_a_handler_without_an_alternate_stack(compare, crasher, p
     assert report.cause.kind == "stack-overflow" and "descend" in report.crashed.functions
 
 
+@pytest.mark.parametrize("place", [[], ["on_thread"]], ids=["main", "thread"])
+def test_overflow_under_a_handler_that_aborts(crash, place):
+    report = crash("with_nested_logging_handler=abort", *place, "with_small_signal_stack=65536",
+                   "overflow_stack").died_of(SIGABRT)
+    assert report.cause.kind == "stack-overflow" and "used up its stack" in report.cause.summary
+
+
 def test_overflow_under_the_handler_of_fortran(compare, tmp_path):
     output_of(["gfortran", "-g", "-O1", "-fstack-arrays", PROGRAMS / "runtimes/big_array.f90"],
               cwd=tmp_path)
