@@ -48,7 +48,10 @@ static void add_name(struct buffer *text, const struct frame *frame)
 const char *cause_describe_overflow(const struct stack_overflow *overflow, struct arena *arena)
 {
     AUTO_BUFFER struct buffer text = {0};
-    buffer_format(&text, "stack overflow: thread %d used up its stack", overflow->tid);
+    if (overflow->opening)
+        buffer_add(&text, overflow->opening);
+    else
+        buffer_format(&text, "stack overflow: thread %d used up its stack", overflow->tid);
     if (overflow->stack_size)
         buffer_format(&text, " of %s", size_text((uint64_t)overflow->stack_size).text);
     if (overflow->turns)

@@ -34,6 +34,8 @@ struct stack_overflow {
     int64_t stack_size;
     int64_t turns;      /* of the recursion that filled the stack, if one did */
     struct stack cycle; /* one turn */
+    const char
+        *opening; /* in place of the first two, where a stored report has them only as words */
 };
 
 struct report_cause {

@@ -249,7 +249,10 @@ def test_a_frame_that_expands_keeps_its_fields(inquest, compiler, show, tmp_path
     assert [each["number"] for each in shown if "inlined" not in each] == list(range(len(stored)))
 
 
-@pytest.mark.parametrize("about, stays", [("service", False), ("other", True), (None, True)])
+@pytest.mark.parametrize("about, stays", [
+    ("service", False), ("other", True),
+    (None, False),  # as the first release stored it, with the image only in the text
+])
 def test_a_note_goes_by_its_image_and_not_its_text(show, production, crasher, tmp_path, about,
                                                    stays):
     report = json.loads(production)
@@ -260,7 +263,7 @@ def test_a_note_goes_by_its_image_and_not_its_text(show, production, crasher, tm
     report["notes"] = [{**note, "image": f"{tmp_path}/{about}"} if about else note]
     shown = json.loads(show(json.dumps(report), "--format=json",
                             f"--debug-dir={crasher.parent}").stdout)
-    assert (report["notes"][0] in shown["notes"]) == stays
+    assert (note["text"] in [each["text"] for each in shown["notes"]]) == stays
     assert [each["image"] for each in shown["notes"] if each["code"] == "no-symbols"] == \
         [f"{tmp_path}/other"]
 

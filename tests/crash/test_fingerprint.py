@@ -118,10 +118,15 @@ def test_wrappers_in_system_headers_are_not_the_programs(inquest, compiler, fing
     assert re.search(rf"^> #\d+ +{function}\(", outcome.stderr, re.MULTILINE)
 
 
-def test_show_names_the_cycle_of_an_overflow(inquest, program, tmp_path):
+@pytest.mark.parametrize("as_first_released", [False, True])
+def test_show_names_the_cycle_of_an_overflow(inquest, program, tmp_path, as_first_released):
     output_of(["strip", "-o", tmp_path / "stripped", program])
     outcome = run(inquest.wrap(tmp_path / "stripped", "overflow", format="json"))
     assert "turns of stripped+0x" in outcome.died_of(SIGSEGV).cause.summary
-    (tmp_path / "log").write_text(outcome.stderr)
+    stored = json.loads(outcome.stderr)
+    if as_first_released:
+        stored["cause"] = {key: stored["cause"][key] for key in ("kind", "summary")}
+    (tmp_path / "log").write_text(json.dumps(stored))
     shown = output_of([inquest.command, "show", f"--debug-dir={program.parent}", tmp_path / "log"])
+    assert stored["cause"]["summary"].partition(" turns of ")[0] in shown
     assert re.search(r"^Cause: .* turns of p[io]ng -> p[io]ng$", shown, re.MULTILINE)

@@ -10,6 +10,7 @@
 
 enum {
     LONG_INTEGER_DIGITS = 19,
+    FIRST_PIECE_SIZE = 16,
     PIECE_SIZE = 4 << 10,
     SPARE_MEMORY = 32 << 10
 };
@@ -41,7 +42,7 @@ static bool ends_in_long_integer(const char *text, size_t length)
  * which would swallow the log that follows. Pieces are short since the value may end early in a
  * long line. `*then` is the status if the value is still unfinished there.
  */
-static size_t piece_length(const char *text, size_t length, enum json_status *then)
+static size_t piece_length(const char *text, size_t length, size_t wanted, enum json_status *then)
 {
     bool is_in_string = false;
     *then = JSON_UNFINISHED;
@@ -56,7 +57,7 @@ static size_t piece_length(const char *text, size_t length, enum json_status *th
         } else if ((text[i] < '0' || text[i] == ']' || text[i] == '}') && text[i] != '.' &&
                    ends_in_long_integer(text, i)) {
             return i;
-        } else if (i >= PIECE_SIZE && (text[i] == '{' || text[i] == ',')) {
+        } else if (i >= wanted && (text[i] == '{' || text[i] == ',')) {
             return i;
         }
     }
@@ -83,7 +84,8 @@ struct json_step json_parser_feed(struct json_parser *parser, const char *line, 
     struct json_step step = {JSON_UNFINISHED};
     while (step.status == JSON_UNFINISHED && step.used < length) {
         enum json_status then;
-        size_t size = piece_length(line + step.used, length - step.used, &then);
+        size_t size = piece_length(line + step.used, length - step.used,
+                                   MIN(step.used + FIRST_PIECE_SIZE, PIECE_SIZE), &then);
         step.status = feed(tokener, line + step.used, size, &step.tree);
         step.used += json_tokener_get_parse_end(tokener);
         /* json-c would clamp it. It keeps the text of a float, and drops an empty exponent. */

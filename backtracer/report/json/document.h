@@ -25,3 +25,6 @@ void describe_judged(struct fields *fields, const char *key, uint64_t *number,
                      struct verdict *verdict);
 
 void describe_heap(const struct document *document, struct fields *outer);
+
+/* Completes one that was read from an earlier release. */
+void migrate_report(struct report *report);

@@ -24,10 +24,8 @@ bool field_copy(struct fields *fields, const char *key)
 /* Whether the variable's value is to be written. If not, what was stored has been. */
 static bool is_news(struct fields *fields, const char *key, bool is_as_read)
 {
-    if (fields->stored && (is_as_read || fields->is_fixed)) {
-        field_copy(fields, key);
-        return false;
-    }
+    if (fields->stored && (is_as_read || fields->is_fixed))
+        return !field_copy(fields, key) && fields->is_completed;
     field_drop(fields, key);
     return true;
 }
@@ -44,7 +42,7 @@ static bool begin(struct fields *inner, const struct fields *outer, const char *
     inner->writer = writer;
     inner->stored = stored;
     inner->arena = outer->arena;
-    inner->is_fixed = false;
+    inner->is_fixed = inner->is_completed = false;
     inner->named_count = 0;
     if (writer)
         (kind == JSON_IS_OBJECT ? json_open_object : json_open_array)(writer, key);

@@ -21,6 +21,7 @@ struct fields {
     struct json *stored;        /* NULL if it was not read from JSON */
     struct arena *arena;        /* for what is read */
     bool is_fixed;              /* what was stored goes out, whatever the variables hold */
+    bool is_completed;          /* a field that it must have is added if it was stored without */
     const char *named[FIELDS_MAX];
     size_t named_count;
 };

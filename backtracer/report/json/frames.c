@@ -42,6 +42,7 @@ static void describe_frame(const struct document *document, struct fields *field
                            struct flat_frame *frame)
 {
     struct site *site = &frame->site;
+    fields->is_completed = true;
     field_address(fields, "address", &site->address);
     describe_verdict(fields, &site->verdict);
     FIELD_WORD(fields, "kind", &site->kind, site_kinds, SITE_RETURN);

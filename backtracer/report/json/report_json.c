@@ -17,7 +17,7 @@ static int64_t frame_limit(const struct document *document)
 static void describe_process(struct fields *outer, struct report *report)
 {
     struct fields fields;
-    if (!fields_open(&fields, outer, "process", !outer->stored))
+    if (!fields_open(&fields, outer, "process", true))
         return;
     FIELD_INTEGER(&fields, "pid", &report->pid);
     field_text(&fields, "name", &report->process_name);
@@ -136,6 +136,7 @@ static void describe_threads(const struct document *document, struct fields *out
             list.writer ? report->threads[i] : report_add_thread(report, 0, NULL);
         if (!fields_open_element(&fields, &list, json_element(list.stored, i)))
             continue;
+        fields.is_completed = json_member(fields.stored, "frames", JSON_IS_ARRAY);
         FIELD_INTEGER(&fields, "tid", &thread->tid);
         field_text(&fields, "name", &thread->name);
         field_flag(&fields, "crashed", &thread->crashed);
@@ -163,7 +164,7 @@ static void describe_images(const struct document *document, struct fields *oute
 {
     struct report *report = document->report;
     struct fields list, fields;
-    if (!fields_open_list(&list, outer, "images", !outer->stored))
+    if (!fields_open_list(&list, outer, "images", true))
         return;
     for (size_t i = 0; i < MAX(report->image_count, json_length(list.stored)); i++) {
         struct report_image *image = list.writer ? report->images[i] : report_add_image(report, "");
@@ -171,6 +172,7 @@ static void describe_images(const struct document *document, struct fields *oute
             !fields_open_element(&fields, &list, json_element(list.stored, i)))
             continue;
         fields.is_fixed = true;
+        fields.is_completed = json_string_of(fields.stored, "path");
         field_text(&fields, "path", &image->path);
         field_text(&fields, "build_id", &image->build_id);
         field_address(&fields, "base", &image->base);
@@ -286,6 +288,7 @@ static void describe_report(const struct document *document, struct fields *fiel
     struct report *report = document->report;
     field_text(fields, "inquest",
                report->source ? &report->release : &(const char *){INQUEST_VERSION});
+    fields->is_completed = true;
     FIELD_INTEGER(fields, "schema", &(int32_t){REPORT_SCHEMA});
     FIELD_WORD(fields, "kind", &report->kind, report_kinds, REPORT_CRASH);
     field_text(fields, "timestamp", &report->timestamp);
@@ -319,6 +322,7 @@ const char *report_read(struct report *report, struct json *tree)
         return "has no list of threads";
     report->source = tree;
     describe_report(&(struct document){report}, &(struct fields){NULL, tree, &report->arena});
+    migrate_report(report);
     return NULL;
 }
 
