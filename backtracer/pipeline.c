@@ -88,6 +88,7 @@ static const struct pass {
     {"reading the memory map", TARGET, PROCESS, snapshot_open},
     {"describing the process", TARGET, PROCESS, .inspect = inspect_event},
     {"looking for an earlier signal", CRASH, MEMORY, snapshot_find_first_signal},
+    {"looking for a goroutine's crash", CRASH, MEMORY, snapshot_find_go_crash},
     {"examining the signal", CRASH, PROCESS, .inspect = inspect_signal},
     {"finding the threads that did not stop", STOPPED, PROCESS, snapshot_list_sleepers},
     {"choosing the threads", STOPPED, PROCESS, snapshot_select},
@@ -98,12 +99,14 @@ static const struct pass {
      .vital_to = ADDRESSES},
     {"reading the journals", STOPPED | JOURNAL, MEMORY, .inspect = inspect_journals,
      .vital_to = JOURNAL},
+    {"naming generated code", TARGET, MEMORY, .inspect = inspect_generated_code},
     {"listing the images", STOPPED, MEMORY, .inspect = inspect_images},
     {"looking for deadlocks", STOPPED, MEMORY, .inspect = inspect_waits},
     /* A live process is let go before any names are sought. A dead one may as well wait. */
     {.events = CRASH, NAMES_BEGUN},
     {"describing the registers", STOPPED, MEMORY, .inspect = inspect_registers},
     {"finding the cause", CRASH, PROCESS | FIRST_NAMES, .inspect = inspect_cause},
+    {"describing the first signal", CRASH, PROCESS, .inspect = inspect_first_signal},
     {"computing the fingerprint", CRASH | STALL, FIRST_NAMES, .run = compute_fingerprint},
     {"writing the report", CRASH, FIRST_NAMES, .run = offer_opening},
     /* The heap needs the memory that the workers have. */

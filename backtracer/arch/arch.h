@@ -31,8 +31,10 @@ struct arch {
     /* Whether `address` is the trampoline that a signal handler returns to. */
     bool (*is_signal_return)(struct page_cache *memory, uint64_t address);
 
-    /* From that trampoline's frame to the code that the signal interrupted. */
-    bool (*leave_signal_frame)(struct page_cache *memory, struct registers *registers);
+    /* From that trampoline's frame to the code that the signal interrupted. `signal` is stale
+     * unless the handler has SA_SIGINFO. */
+    bool (*leave_signal_frame)(struct page_cache *memory, struct registers *registers,
+                               struct signal_info *signal);
 
     /* From the first instruction of a function to its caller. */
     bool (*leave_entry)(struct page_cache *memory, struct registers *registers);

@@ -43,3 +43,10 @@ enum protection_fault fault_explain_protection(struct page_cache *memory,
                                                uint64_t *address);
 bool fault_division_overflowed(struct page_cache *memory, const struct registers *registers);
 bool fault_is_planted_trap(struct page_cache *memory, uint64_t pc);
+
+/* Of a siginfo_t at `address`. The CPU's own account is left zero. */
+struct signal_info fault_read_siginfo(struct page_cache *memory, uint64_t address);
+
+/* Moves the pc back onto a trap instruction that the CPU has already stepped over. */
+void fault_rewind_trap(struct page_cache *memory, const struct signal_info *signal,
+                       struct registers *registers);

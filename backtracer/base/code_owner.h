@@ -14,6 +14,13 @@ enum code_owner {
     OWNER_VDSO,
 };
 
+/* Those whose runtimes are linked into the program, and go by names that any program might use. */
+enum source_language {
+    LANGUAGE_OTHER,
+    LANGUAGE_RUST,
+    LANGUAGE_GO,
+};
+
 /* Who asks. They differ only where a row of the tables says so. */
 enum owner_use {
     USE_INSPECTION = 1,

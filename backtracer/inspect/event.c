@@ -50,9 +50,21 @@ static const char *code_name(const struct signal_info *signal)
     return NULL;
 }
 
-static void note_handler(struct inspection *inspection, const struct signal_info *first)
+void inspect_forget_first_signal(struct inspection *inspection)
 {
+    inspection->snapshot->first = (struct first_signal){0};
+    struct stack *stack = &inspection->report->threads[0]->stack;
+    for (size_t i = 0; i < stack->count; i++)
+        stack->frames[i].is_fault = false;
+    inspect_registers(inspection);
+}
+
+void inspect_first_signal(struct inspection *inspection)
+{
+    const struct signal_info *first = &inspection->snapshot->first.signal;
     struct notes *notes = &inspection->report->notes;
+    if (!first->number)
+        return;
     if (first->number == inspection->snapshot->signal.number) {
         notes_add(notes, NOTE_PROGRAM_HANDLER,
                   "the program's own handler ran first; this is the signal that it received");
@@ -83,8 +95,6 @@ void inspect_signal(struct inspection *inspection)
         .sender_pid = raw->sender_pid,
         .sender_uid = raw->sender_uid,
     };
-    if (snapshot->handled.signal.number)
-        note_handler(inspection, &snapshot->handled.signal);
     if (signal->has_address)
         signal->verdict = disclosure_of_signal(inspection, raw);
     /* A sender such as kill(1) is often gone by now. */

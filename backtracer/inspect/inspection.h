@@ -20,9 +20,15 @@ struct inspection {
 void inspect_event(struct inspection *inspection);
 void inspect_signal(struct inspection *inspection);
 
+/* Tells of the signal that the program's handler was running for, unless it has been found
+ * innocent. */
+void inspect_first_signal(struct inspection *inspection);
+void inspect_forget_first_signal(struct inspection *inspection);
+
 /* Turns machine frames into the report's, with no names yet. */
 void inspect_threads(struct inspection *inspection);
 void inspect_addresses(struct inspection *inspection);
+void inspect_generated_code(struct inspection *inspection);
 void inspect_images(struct inspection *inspection);
 
 /* What the program has recorded through our API. */

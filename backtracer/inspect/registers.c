@@ -50,7 +50,9 @@ static void list_registers(struct inspection *inspection, struct report_thread *
     if (!stack->count || wanted == REGISTERS_NONE ||
         (wanted == REGISTERS_CRASHED && !thread->crashed))
         return;
-    struct registers registers = machine_stack_registers(stack, 0);
+    struct registers registers = machine_stack_registers(
+        stack, thread->crashed ? snapshot_fault_frame(inspection->snapshot) : 0);
+    thread->register_count = 0;
     thread->registers = arena_alloc(&inspection->report->arena,
                                     arch.shown_register_count * sizeof *thread->registers);
     for (size_t i = 0; i < arch.shown_register_count; i++) {

@@ -120,7 +120,7 @@ static void add_frames(struct inspection *inspection, struct stack *stack,
         const struct machine_frame *frame = machine_stack_at(found, i);
         struct site *site = site_for(inspection, frame->pc, frame->kind);
         site->is_signal_return |= frame->is_signal_return;
-        stack_push(stack, site, frame->trust);
+        stack_push(stack, site, frame->trust)->follows_gap = frame->follows_gap;
         if (!frame->may_be_stale)
             stack->confirmed_count = stack->count;
     }
@@ -134,6 +134,9 @@ static void add_stacks_of_last_thread(void *argument)
     struct report_thread *thread = inspection->report->threads[last];
     add_frames(inspection, &thread->origin, &selected->origin);
     add_frames(inspection, &thread->stack, &selected->stack);
+    size_t fault = selected->crashed ? snapshot_fault_frame(inspection->snapshot) : 0;
+    if (fault)
+        thread->stack.frames[fault].is_fault = true;
 }
 
 void inspect_threads(struct inspection *inspection)

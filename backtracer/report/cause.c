@@ -30,6 +30,7 @@ const char *const cause_kind_names[] = {
     [CAUSE_ABORT] = "abort",
     [CAUSE_SECCOMP] = "seccomp",
     [CAUSE_SENT_SIGNAL] = "sent-signal",
+    [CAUSE_OUT_OF_MEMORY] = "out-of-memory",
     [CAUSE_DEADLOCK] = "deadlock",
 };
 

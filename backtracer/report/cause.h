@@ -26,6 +26,7 @@ enum cause_kind {
     CAUSE_ABORT,
     CAUSE_SECCOMP,
     CAUSE_SENT_SIGNAL,
+    CAUSE_OUT_OF_MEMORY,
     CAUSE_DEADLOCK,
 };
 

@@ -33,9 +33,11 @@ bool stack_expand(struct stack *stack, size_t *room)
     for (size_t from = stack->count, to = count; to > from;) {
         struct frame frame = stack->frames[--from];
         uint16_t inlined = from < end ? calls_without_frame(stack, from) : 0;
+        for (; inlined--; frame.depth++, frame.inlined = true) {
+            stack->frames[--to] = frame;
+            stack->frames[to].is_fault = stack->frames[to].follows_gap = false;
+        }
         stack->frames[--to] = frame;
-        for (frame.inlined = true; inlined--; stack->frames[--to] = frame)
-            frame.depth++;
     }
     stack->count = count;
     *room -= added;

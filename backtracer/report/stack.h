@@ -15,6 +15,8 @@ struct source_call {
     const char *file;
     uint32_t line;
     uint32_t column;
+    enum source_language language;
+    bool is_name_guessed; /* its symbol has no size, and may end before this address */
 };
 
 /* A code address. Frames at the same address share one site, so each is looked up once. */
@@ -29,6 +31,7 @@ struct site {
     /* Innermost first: all but the last are inlined. Empty until the symbols stage knows more. */
     const struct source_call *calls;
     uint32_t call_count;
+    const char *shared_with; /* other functions that the linker has folded into the same code */
     uint32_t omitted; /* a gap's site is blank, but for the number of frames that it stands for */
 };
 
@@ -39,7 +42,10 @@ struct frame {
     uint16_t depth; /* which of the site's calls is its own, counted from the outermost */
     enum frame_trust trust : 8;
     bool inlined : 1;
-    bool is_gap : 1; /* one that omits nothing is an element of a later release's */
+    bool is_fault : 1; /* the crash began here: the frames before it are of a handler or a panic */
+    bool follows_gap : 1;  /* frames that we could not find lie between the previous one and this */
+    bool is_tail_call : 1; /* it had left the stack, and is rebuilt from call sites */
+    bool is_gap : 1;       /* one that omits nothing is an element of a later release's */
 };
 
 /* Innermost first. */

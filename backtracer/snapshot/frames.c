@@ -32,6 +32,7 @@ size_t machine_stack_push(struct machine_stack *stack, const struct unwind_curso
         .kind = cursor->kind,
         .trust = cursor->trust,
         .is_signal_return = cursor->is_signal_return,
+        .follows_gap = cursor->follows_gap,
         .may_be_stale = cursor->may_be_stale,
     };
     size_t size = keeps_registers ? pack(store, &cursor->registers) : 0;

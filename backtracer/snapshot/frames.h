@@ -11,8 +11,9 @@ struct machine_frame {
     uint32_t registers_at; /* in the store's `words`, from 1. It is 0 if they were not kept */
     enum site_kind kind : 8;
     enum frame_trust trust : 8;
-    bool is_signal_return;
-    bool may_be_stale; /* it follows a scan that nothing confirmed */
+    bool is_signal_return : 1;
+    bool follows_gap : 1;
+    bool may_be_stale : 1; /* it follows a scan that nothing confirmed */
 };
 
 /* The frames of all stacks. Zeroed, it is empty. */

@@ -16,6 +16,12 @@ struct snapshot_thread {
     struct machine_stack origin; /* the call that created it, and perhaps a few of its callers */
 };
 
+/* A signal that went to the program's own handler, and the code that it interrupted. */
+struct first_signal {
+    struct signal_info signal;
+    struct registers registers;
+};
+
 struct snapshot {
     /* Set by the caller, who zeroes the rest. */
     struct notes *notes;
@@ -34,8 +40,7 @@ struct snapshot {
     /* The crash itself, which is not the last signal if the program's handler passed it on. */
     struct signal_info signal;
     int32_t crashed_tid;
-    struct handled_signal handled;      /* zero unless such a handler was running */
-    struct registers handled_registers; /* of the code that it interrupted */
+    struct first_signal first; /* zero unless such a handler was running */
 
     struct snapshot_thread *selected; /* the one that matters most, then the others by id */
     size_t selected_count, selected_capacity;
@@ -47,6 +52,7 @@ struct snapshot {
 void snapshot_list_stopped(struct snapshot *snapshot);
 void snapshot_open(struct snapshot *snapshot);
 void snapshot_find_first_signal(struct snapshot *snapshot);
+void snapshot_find_go_crash(struct snapshot *snapshot);
 void snapshot_list_sleepers(struct snapshot *snapshot);
 void snapshot_select(struct snapshot *snapshot);
 void snapshot_unwind(struct snapshot *snapshot);
@@ -62,8 +68,18 @@ bool snapshot_attempt(struct snapshot *snapshot, const char *activity, void (*st
                       void *argument);
 struct unwinder *snapshot_unwinder(struct snapshot *snapshot);
 
+/* Zero unless the thread is in, or has just left, the program's handler for a fatal signal. */
+struct first_signal snapshot_first_signal_in(struct snapshot *snapshot,
+                                             const struct thread *thread);
+
+/* As against a trap or a signal that was sent, which healthy programs handle all day. */
+bool first_signal_is_fault(const struct signal_info *signal);
+
 /* Those of the crashed thread when the crash's first signal came. */
 const struct registers *snapshot_fault_registers(const struct snapshot *snapshot);
+
+/* The index of its machine frame at that moment. */
+size_t snapshot_fault_frame(const struct snapshot *snapshot);
 
 /* A part of snapshot_unwind(). */
 void snapshot_unwind_origin(struct snapshot *snapshot, struct snapshot_thread *selected);

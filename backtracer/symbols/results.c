@@ -13,8 +13,8 @@ enum {
 };
 
 enum record_type {
-    RECORD_CALLS,   /* of an address; for each call: line, column, function, file */
-    RECORD_NOTE,    /* of an enum note_code; its text */
+    RECORD_CALLS, /* of an address; for each call: line, column, language, guess, function, file */
+    RECORD_NOTE,  /* of an enum note_code; its text */
     RECORD_PROGRESS /* of an enum results_progress; empty */
 };
 
@@ -67,6 +67,7 @@ void results_add_calls(struct results *results, size_t address_index,
     for (size_t i = 0; i < count; i++) {
         buffer_append(&payload, &calls[i].line, sizeof calls[i].line);
         buffer_append(&payload, &calls[i].column, sizeof calls[i].column);
+        buffer_append(&payload, (char[]){(char)calls[i].language, calls[i].is_name_guessed}, 2);
         add_string(&payload, calls[i].function);
         add_string(&payload, calls[i].file);
     }
@@ -99,6 +100,9 @@ static struct source_call read_call(struct reader *payload)
     struct source_call call;
     call.line = reader_number(payload, sizeof call.line);
     call.column = reader_number(payload, sizeof call.column);
+    uint64_t language = reader_number(payload, 1);
+    call.language = language <= LANGUAGE_GO ? language : LANGUAGE_OTHER;
+    call.is_name_guessed = reader_number(payload, 1);
     call.function = reader_string(payload);
     call.file = reader_string(payload);
     return call;

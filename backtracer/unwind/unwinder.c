@@ -3,6 +3,7 @@
 #include "backtracer/arch/arch.h"
 #include "backtracer/base/alloc.h"
 #include "backtracer/unwind/file_cfi.h"
+#include "backtracer/unwind/go_frames.h"
 #include "backtracer/unwind/guess.h"
 #include "backtracer/unwind/memory_cfi.h"
 
@@ -165,14 +166,20 @@ static enum step_result find_caller(struct unwinder *unwinder, const struct unwi
 {
     struct process *process = unwinder->process;
     caller->kind = SITE_RETURN;
+    caller->follows_gap = false;
     caller->trust = TRUST_CFI;
     if (frame->is_signal_return) {
         caller->kind = SITE_PC;
-        bool left = arch.leave_signal_frame(process->memory, &caller->registers);
+        bool left = arch.leave_signal_frame(process->memory, &caller->registers, &caller->signal);
+        fault_rewind_trap(process->memory, &caller->signal, &caller->registers);
         return left ? STEP_FOUND_CALLER : STEP_FAILED;
     }
     if (frame->kind == SITE_PC && !process_is_executable(process, pc_of(frame)))
         return leave_bad_call(process, &caller->registers);
+
+    enum step_result by_go = go_frames_step(process, frame, caller);
+    if (by_go != STEP_NOT_COVERED)
+        return by_go;
 
     /* The tables count from sp. */
     if (arch.guesses_lose_sp && frame->trust == TRUST_FRAME_POINTER &&

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "backtracer/arch/fault.h"
 #include "backtracer/arch/frame.h"
 #include "backtracer/arch/registers.h"
 #include "backtracer/target/process.h"
@@ -14,8 +15,10 @@ struct unwind_cursor {
     enum site_kind kind;
     enum frame_trust trust;
     bool is_signal_return;
-    bool may_be_stale;        /* an unconfirmed scan led here */
-    bool lacks_frame_pointer; /* the walk began without it, and no frame so far has saved it */
+    bool follows_gap;          /* frames that could not be found lie before it */
+    bool may_be_stale;         /* an unconfirmed scan led here */
+    bool lacks_frame_pointer;  /* the walk began without it, and no frame so far has saved it */
+    struct signal_info signal; /* that interrupted the latest frame which one did: see arch.h */
     int stack_switches;
     uint64_t switched_to; /* the stack pointer after the latest */
 };

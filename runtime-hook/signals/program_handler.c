@@ -8,7 +8,7 @@
 #include "runtime-hook/state/settings.h"
 #include "runtime-hook/state/thread_state.h"
 
-/* A handler that gives up raises the signal anew, and the cause would be lost with the siginfo. */
+/* A handler that gives up may raise the signal anew and return, and its siginfo is then gone. */
 static void remember(const siginfo_t *info, const ucontext_t *context)
 {
     struct wire_handled_signal *handled = &thread_state.handled;
@@ -56,8 +56,6 @@ static void run(int number, siginfo_t *info, void *argument)
     if (flags & SA_RESETHAND)
         dispatch_reset(number);
     bool is_reported = (uint64_t)settings.options.signals & SIGNAL_BIT(number);
-    if (is_reported)
-        remember(info, context);
     bool is_abort = is_reported && abort_has_raised(info, context);
 
     struct hidden_mask interrupted_mask = thread_state.mask;
@@ -70,6 +68,8 @@ static void run(int number, siginfo_t *info, void *argument)
     if (is_abort)
         crash_on_fatal_signal(info, context);
     thread_state.in_program_handler = was_in_handler;
+    if (is_reported)
+        remember(info, context);
     thread_state.mask = interrupted_mask;
     let_ours_in(context, handler_mask);
 }

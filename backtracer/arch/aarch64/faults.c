@@ -57,3 +57,12 @@ bool fault_is_planted_trap(struct page_cache *memory, uint64_t pc)
     uint32_t code = fetch(memory, pc);
     return code && is(UDF, code);
 }
+
+/* brk leaves the pc on itself. */
+void fault_rewind_trap(struct page_cache *memory, const struct signal_info *signal,
+                       struct registers *registers)
+{
+    (void)memory;
+    (void)signal;
+    (void)registers;
+}

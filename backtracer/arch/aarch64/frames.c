@@ -72,7 +72,22 @@ static uint64_t find_signal_frame(struct page_cache *memory, const struct regist
     return sp;
 }
 
-static bool leave_signal_frame(struct page_cache *memory, struct registers *registers)
+static uint64_t read_syndrome(struct page_cache *memory, uint64_t frame)
+{
+    uint64_t start = frame + sizeof(siginfo_t) + offsetof(ucontext_t, uc_mcontext.__reserved);
+    struct esr_context record;
+    for (uint64_t at = start;
+         at - start < sizeof((mcontext_t){0}.__reserved) &&
+         page_cache_read(memory, at, &record, sizeof record) && record.head.size;
+         at += record.head.size) {
+        if (record.head.magic == ESR_MAGIC)
+            return record.esr;
+    }
+    return 0;
+}
+
+static bool leave_signal_frame(struct page_cache *memory, struct registers *registers,
+                               struct signal_info *signal)
 {
     uint64_t saved[PSTATE + 1];
     uint64_t frame = find_signal_frame(memory, registers);
@@ -80,6 +95,12 @@ static bool leave_signal_frame(struct page_cache *memory, struct registers *regi
         return false;
     for (int number = X0; number <= PSTATE; number++)
         registers_set(registers, number, saved[number]);
+    *signal = fault_read_siginfo(memory, frame);
+    signal->trap_detail = read_syndrome(memory, frame);
+    signal->trap = signal->trap_detail >> 26 & 0x3f;
+    /* The kernel leaves the tag on for a handler that asked for it. */
+    if (signal->address != saved[PC] && !(signal->address >> 55 & 1))
+        signal->address &= (UINT64_C(1) << 55) - 1;
     return true;
 }
 

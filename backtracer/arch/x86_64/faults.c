@@ -75,3 +75,22 @@ bool fault_is_planted_trap(struct page_cache *memory, uint64_t pc)
     unsigned opcode = decode_at(memory, pc).opcode;
     return opcode == MAP_0F + 0x0b || opcode == MAP_0F + 0xb9; /* ud2, ud1 */
 }
+
+void fault_rewind_trap(struct page_cache *memory, const struct signal_info *signal,
+                       struct registers *registers)
+{
+    enum {
+        INT3 = 0xcc,
+        INT = 0xcd,
+        INT1 = 0xf1
+    };
+    unsigned char before[2];
+    uint64_t *pc = &registers->values[RIP];
+    if (signal->number != SIGTRAP || (signal->code != SI_KERNEL && signal->code != TRAP_BRKPT) ||
+        !page_cache_read(memory, *pc - 1, &before[1], 1))
+        return;
+    if (before[1] == INT3 || before[1] == INT1)
+        *pc -= 1;
+    else if (before[1] == 3 && page_cache_read(memory, *pc - 2, before, 1) && before[0] == INT)
+        *pc -= 2;
+}

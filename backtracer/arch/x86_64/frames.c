@@ -41,7 +41,8 @@ static bool is_signal_return(struct page_cache *memory, uint64_t address)
            memcmp(code, trampoline, sizeof code) == 0;
 }
 
-static bool leave_signal_frame(struct page_cache *memory, struct registers *registers)
+static bool leave_signal_frame(struct page_cache *memory, struct registers *registers,
+                               struct signal_info *signal)
 {
     static const int saved_as[] = {
         [RAX] = REG_RAX, [RDX] = REG_RDX, [RCX] = REG_RCX,    [RBX] = REG_RBX, [RSI] = REG_RSI,
@@ -53,6 +54,11 @@ static bool leave_signal_frame(struct page_cache *memory, struct registers *regi
     uint64_t address = registers->values[RSP] + offsetof(ucontext_t, uc_mcontext.gregs);
     if (!page_cache_read(memory, address, saved, sizeof saved))
         return false;
+    /* The kernel's ucontext_t ends with a mask of one word, and the siginfo follows. */
+    *signal = fault_read_siginfo(memory, registers->values[RSP] + offsetof(ucontext_t, uc_sigmask) +
+                                             sizeof(uint64_t));
+    signal->trap = (uint64_t)saved[REG_TRAPNO];
+    signal->trap_detail = (uint64_t)saved[REG_ERR];
     for (int number = 0; number < (int)COUNT_OF(saved_as); number++)
         registers_set(registers, number, (uint64_t)saved[saved_as[number]]);
     return true;

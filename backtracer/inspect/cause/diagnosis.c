@@ -103,6 +103,8 @@ static void find_cause(const struct evidence *evidence)
 {
     const struct signal_info *signal = evidence->signal;
     bool is_fault = signal->code > 0 && (SIGNALS_FAULTS & SIGNAL_BIT(signal->number));
+    if (diagnose_go(evidence))
+        return;
     if (signal->number == SIGABRT && signal->sender_pid == evidence->report->pid)
         diagnose_abort(evidence);
     else if (!is_fault)
@@ -120,21 +122,34 @@ static void find_cause(const struct evidence *evidence)
         diagnose_refused_syscall(evidence);
 }
 
+static void explain(struct inspection *inspection, const struct signal_info *signal,
+                    const struct registers *registers)
+{
+    struct report *report = inspection->report;
+    find_cause(&(struct evidence){inspection, report, inspection->process, signal, registers,
+                                  &report->threads[0]->stack});
+}
+
 void inspect_cause(struct inspection *inspection)
 {
     struct report *report = inspection->report;
+    const struct snapshot *snapshot = inspection->snapshot;
     report->cause = (struct report_cause){CAUSE_UNKNOWN, "the evidence does not say"};
     if (!report->thread_count || !inspection->process->memory ||
-        !signal_name(inspection->snapshot->signal.number))
+        !signal_name(snapshot->signal.number))
         return;
 
-    const struct snapshot *snapshot = inspection->snapshot;
-    find_cause(&(struct evidence){
-        .inspection = inspection,
-        .report = report,
-        .process = inspection->process,
-        .signal = snapshot->handled.signal.number ? &snapshot->handled.signal : &snapshot->signal,
-        .registers = snapshot_fault_registers(snapshot),
-        .stack = &report->threads[0]->stack,
-    });
+    /* The handler of a trap or of a sent signal does ordinary work, and can have bugs of its own.
+     */
+    const struct signal_info *first = &snapshot->first.signal;
+    if (first->number && first->number != snapshot->signal.number &&
+        snapshot->signal.number == SIGABRT && !first_signal_is_fault(first)) {
+        explain(inspection, &snapshot->signal, &snapshot->selected[0].thread->registers);
+        if (report->cause.kind != CAUSE_ABORT) {
+            inspect_forget_first_signal(inspection);
+            return;
+        }
+    }
+    explain(inspection, first->number ? first : &snapshot->signal,
+            snapshot_fault_registers(snapshot));
 }

@@ -22,6 +22,7 @@ void diagnose_abort(const struct evidence *evidence);
 
 /* These conclude only if they return true. */
 bool diagnose_stack_overflow(const struct evidence *evidence);
+bool diagnose_go(const struct evidence *evidence);
 bool diagnose_panic(const struct evidence *evidence);
 
 /* Fills in report->exception, if the thread is handling one. */

@@ -51,8 +51,17 @@ static void add_name(struct buffer *into, const struct view *view, const struct 
     text_add_styled(into, view, row->is_runtime ? STYLE_PLAIN : STYLE_FUNCTION, buffer_text(&name));
     if (row->inlined)
         text_add_styled(into, view, STYLE_FAINT, " [inlined]");
-    else
-        text_cells_add_guess(into, view, row->trust);
+    if (row->is_tail_call && !row->inlined)
+        text_add_styled(into, view, STYLE_FAINT, " [tail call]");
+    if (row->call.is_name_guessed)
+        text_add_styled(into, view, STYLE_DOUBT, " [guess: nearest symbol]");
+    if (row->site->shared_with && !row->inlined) {
+        buffer_truncate(&name, 0);
+        shorten_name(&name, row->site->shared_with,
+                     view->width ? text_room(view) / 3 : LOGGED_NAME_MAX);
+        text_print(into, view, STYLE_DOUBT, " [code shared with %s]", buffer_text(&name));
+    }
+    text_cells_add_guess(into, view, row->trust);
 }
 
 static void add_address(struct buffer *into, const struct view *view, const struct site *site)
@@ -106,7 +115,8 @@ static bool look_alike(const struct outline_row *one, const struct outline_row *
     return one->site == other->site && one->call.function == other->call.function &&
            one->call.file == other->call.file && one->call.line == other->call.line &&
            one->call.column == other->call.column && one->inlined == other->inlined &&
-           one->trust == other->trust && one->is_runtime == other->is_runtime;
+           one->trust == other->trust && one->is_tail_call == other->is_tail_call &&
+           one->is_runtime == other->is_runtime;
 }
 
 static struct text_cell take_cell(struct arena *arena, struct buffer *text)

@@ -72,6 +72,9 @@ static void add_frame(struct outline *outline, const struct frame *frame)
         .site = frame->site,
         .call = *frame_call(frame),
         .inlined = frame->inlined,
+        .is_fault = frame->is_fault,
+        .follows_gap = frame->follows_gap,
+        .is_tail_call = frame->is_tail_call,
     };
     struct outline_row *callee = outline->count ? &outline->rows[outline->count - 1] : NULL;
     row.is_runtime = frame_owner(frame, USE_TEXT) != OWNER_PROGRAM || is_entry_point(&row, callee);
@@ -154,7 +157,7 @@ static void keep_folded(struct outline *kept, size_t first, size_t end, enum row
 static bool is_inside_runtime(const struct outline_row *row)
 {
     return row[0].is_runtime && row[1].is_runtime && !row[0].site->is_signal_return &&
-           !row[1].site->is_signal_return;
+           !row[1].site->is_signal_return && !row[0].is_fault && !row[1].is_fault;
 }
 
 static void fold_runtime(struct outline *outline, bool is_aborting)
@@ -203,6 +206,8 @@ void outline_deinit(struct outline *outline)
 size_t outline_first_own(const struct outline *outline)
 {
     size_t i = 0;
+    for (size_t row = 0; row < outline->count; row++)
+        i = outline->rows[row].is_fault ? row : i;
     while (i < outline->count &&
            (outline->rows[i].kind != ROW_FRAME || outline->rows[i].is_runtime))
         i++;

@@ -26,7 +26,7 @@ struct outline_row {
     /* For ROW_FRAME. */
     const struct site *site;
     struct source_call call;
-    bool inlined;
+    bool inlined, is_fault, follows_gap, is_tail_call;
     bool is_runtime; /* in the C, C++ or Rust library, and so not the program's own code */
 };
 
@@ -39,5 +39,5 @@ struct outline {
 void outline_init(struct outline *outline, const struct view *view, const struct stack *stack);
 void outline_deinit(struct outline *outline);
 
-/* The index of the innermost frame of the program's own, or `count`. */
+/* The index of the innermost frame of the program's own, from the fault on, or `count`. */
 size_t outline_first_own(const struct outline *outline);

@@ -177,6 +177,8 @@ void text_stack_render(struct text_cells *cells, const struct stack *stack, bool
             add_fold(into, view, row);
             continue;
         }
+        if (row->follows_gap)
+            text_print(into, view, STYLE_DOUBT, "  ... frames are missing here\n");
         add_frame(into, &table, row, in_focus && i == own && i > 0);
         if (!sources_left || row->is_runtime || !row->call.file ||
             (i > own && have_one_position(row - 1, row)))

@@ -10,13 +10,14 @@
 
 static const char *const site_kinds[] = {"pc", "return"};
 static const char *const trusts[] = {"context", "cfi", "frame-pointer", "scan"};
+static const char *const languages[] = {NULL, "rust", "go"};
 
 /* A frame with all that it points to, as JSON has it. */
 struct flat_frame {
     struct site site;
     struct source_call call;
     enum frame_trust trust;
-    bool inlined;
+    bool inlined, is_fault, follows_gap, is_tail_call;
 };
 
 /* A report that is read back shows all that its writer let it have. */
@@ -59,7 +60,12 @@ static void describe_frame(const struct document *document, struct fields *field
     field_text(fields, "file", &frame->call.file);
     FIELD_NONZERO(fields, "line", &frame->call.line);
     FIELD_NONZERO(fields, "column", &frame->call.column);
+    FIELD_WORD(fields, "source_language", &frame->call.language, languages, LANGUAGE_OTHER);
+    field_flag(fields, "name_guessed", &frame->call.is_name_guessed);
     field_flag(fields, "inlined", &frame->inlined);
+    field_flag(fields, "tail_call", &frame->is_tail_call);
+    field_flag(fields, "fault", &frame->is_fault);
+    field_flag(fields, "follows_gap", &frame->follows_gap);
     field_flag(fields, "signal_return", &site->is_signal_return);
 }
 
@@ -106,13 +112,18 @@ static void read_frame(const struct document *document, struct json *stored, str
     describe_frame(document, &(struct fields){.stored = stored}, &read);
     bool is_resolved =
         read.call.file || read.inlined || (stack->count && stack->frames[stack->count - 1].inlined);
-    stack_push(stack, site_for(report, &read, is_resolved), read.trust)->inlined = read.inlined;
+    struct frame *frame = stack_push(stack, site_for(report, &read, is_resolved), read.trust);
+    frame->inlined = read.inlined;
+    frame->is_fault = read.is_fault;
+    frame->follows_gap = read.follows_gap;
+    frame->is_tail_call = read.is_tail_call;
 }
 
 static void write_frame(const struct document *document, struct fields *fields,
                         const struct frame *frame, bool inlined)
 {
-    struct flat_frame flat = {*frame->site, *frame_call(frame), frame->trust, inlined};
+    struct flat_frame flat = {*frame->site,    *frame_call(frame), frame->trust,       inlined,
+                              frame->is_fault, frame->follows_gap, frame->is_tail_call};
     /* Readers tell a frame from a gap by its address, so even a withheld one has the field. */
     if (!flat.site.verdict.is_shown)
         flat.site.address = 0;

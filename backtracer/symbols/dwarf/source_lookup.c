@@ -222,6 +222,14 @@ static struct line_position call_position(struct dwarf_entry *call)
     };
 }
 
+static enum source_language language_of(struct dwarf_entry *unit)
+{
+    uint64_t language = dwarf_entry_number(unit, DW_AT_language, 0);
+    if (language == DW_LANG_Go)
+        return LANGUAGE_GO;
+    return language == DW_LANG_Rust ? LANGUAGE_RUST : LANGUAGE_OTHER;
+}
+
 /* Innermost first. Returns their number. */
 static size_t describe(struct source_lookup *lookup, size_t index, struct source_call *calls,
                        struct arena *arena)
@@ -242,6 +250,7 @@ static size_t describe(struct source_lookup *lookup, size_t index, struct source
 
         struct source_call *call = &calls[count++];
         *call = (struct source_call){arena_string(arena, buffer_text(&name))};
+        call->language = language_of(&finding->source->root);
         /* Line 0 marks code of no one line. Its file is only what the row before had. */
         if (position.line)
             call->file = line_table_path(&finding->source->lines, position.file, directory, arena);

@@ -1,5 +1,6 @@
 #include "backtracer/symbols/elf/symbol_name.h"
 
+#include <fnmatch.h>
 #include <libiberty/demangle.h>
 #include <string.h>
 
@@ -105,4 +106,10 @@ void symbol_name_format(struct buffer *text, const char *name, bool demangle)
         buffer_truncate(text, limit);
         buffer_add(text, "...");
     }
+}
+
+/* The older scheme is C++'s, with a hash for the last part of the path. */
+bool symbol_name_is_rust(const char *name)
+{
+    return strncmp(name, "_R", 2) == 0 || fnmatch("_ZN*17h????????????????E*", name, 0) == 0;
 }

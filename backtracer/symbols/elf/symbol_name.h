@@ -12,6 +12,8 @@ enum {
 /* Whether it has the form of a C++ or Rust linkage name. */
 bool symbol_name_is_mangled(const char *name);
 
+bool symbol_name_is_rust(const char *name);
+
 /* The length without a version, as in `fopen@@GLIBC_2.2.5`. */
 size_t symbol_name_unversioned_length(const char *name);
 

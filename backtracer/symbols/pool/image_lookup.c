@@ -6,6 +6,7 @@
 #include "backtracer/symbols/elf/symbol_name.h"
 #include "backtracer/symbols/elf/symbol_table.h"
 #include "backtracer/symbols/find/debug_search.h"
+#include "backtracer/symbols/go/go_lookup.h"
 
 static void name_from_table(struct image_lookup *lookup, struct loaded_symbols table,
                             struct symbol_match *matches)
@@ -23,7 +24,10 @@ static void name_from_table(struct image_lookup *lookup, struct loaded_symbols t
             continue;
         buffer_truncate(&name, 0);
         symbol_name_format(&name, matches[i].name, lookup->settings->demangle);
-        results_add_calls(&lookup->results, i, &(struct source_call){.function = name.bytes}, 1);
+        struct source_call call = {name.bytes, .language = symbol_name_is_rust(matches[i].name)
+                                                               ? LANGUAGE_RUST
+                                                               : LANGUAGE_OTHER};
+        results_add_calls(&lookup->results, i, &call, 1);
     }
     results_flush(&lookup->results);
 }
@@ -77,6 +81,7 @@ static void look_up(void *argument)
         open_embedded(lookup, &image_file, &embedded);
     if (!has_own_dwarf)
         name_from_table(lookup, best_table_of(debug_file->elf ? debug_file : &embedded), matches);
+    go_lookup_run(&image_file, &lookup->addresses, lookup->wants_lines, &lookup->results);
     results_progress(&lookup->results, PROGRESS_NAMED);
 
     if (lookup->wants_lines && elf_file_has_dwarf(debug_file))
