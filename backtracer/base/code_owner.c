@@ -8,70 +8,59 @@
 struct rule {
     const char *pattern;
     enum code_owner owner;
-    unsigned uses;
-};
-
-enum {
-    USE_ALL = USE_INSPECTION | USE_TEXT | USE_FINGERPRINT
 };
 
 static const struct rule images[] = {
-    {"libc.so*", OWNER_LIBC, USE_ALL},
-    {"libpthread.so*", OWNER_LIBC_PART, USE_ALL},
-    {"ld-musl*", OWNER_LIBC, USE_ALL},
-    {"ld-linux*", OWNER_LOADER, USE_ALL},
-    {"libstdc++.so*", OWNER_RUNTIME, USE_ALL},
-    {"libc++*.so*", OWNER_RUNTIME, USE_ALL},
-    {"libgcc_s.so*", OWNER_RUNTIME, USE_ALL},
-    {"libstd-*.so", OWNER_RUNTIME, USE_ALL},
-    {"libinquest.so*", OWNER_HOOK, USE_ALL},
-    {"libc-2.*", OWNER_LIBC, USE_INSPECTION | USE_FINGERPRINT},
-    {"libpthread-2.*", OWNER_LIBC_PART, USE_INSPECTION | USE_FINGERPRINT},
-    {"ld-2.*", OWNER_LOADER, USE_INSPECTION | USE_FINGERPRINT},
-    {"[[]vdso]*", OWNER_VDSO, USE_INSPECTION | USE_FINGERPRINT},
-    {"libpthread*", OWNER_LIBC_PART, USE_FINGERPRINT},
-    {"ld-*", OWNER_LOADER, USE_FINGERPRINT},
-    {"libstdc++*", OWNER_RUNTIME, USE_FINGERPRINT},
-    {"libc++*", OWNER_RUNTIME, USE_FINGERPRINT},
-    {"libgcc_s*", OWNER_RUNTIME, USE_FINGERPRINT},
-    {"libstd-*", OWNER_RUNTIME, USE_FINGERPRINT},
-    {"libinquest*", OWNER_HOOK, USE_INSPECTION | USE_FINGERPRINT},
+    {"libc.so*", OWNER_LIBC},
+    {"libpthread.so*", OWNER_LIBC_PART},
+    {"ld-musl*", OWNER_LIBC},
+    {"ld-linux*", OWNER_LOADER},
+    {"libstdc++.so*", OWNER_RUNTIME},
+    {"libc++*.so*", OWNER_RUNTIME},
+    {"libgcc_s.so*", OWNER_RUNTIME},
+    {"libstd-*.so", OWNER_RUNTIME},
+    {"libinquest.so*", OWNER_HOOK},
+    {"libc-2.*", OWNER_LIBC},
+    {"libpthread-2.*", OWNER_LIBC_PART},
+    {"ld-2.*", OWNER_LOADER},
+    {"[[]vdso]*", OWNER_VDSO},
+    {"libinquest*", OWNER_HOOK},
     {0},
 };
 
 static const struct rule functions[] = {
-    {"std::*", OWNER_RUNTIME, USE_ALL},
-    {"__gnu_cxx::*", OWNER_RUNTIME, USE_ALL},
-    {"__cxxabiv1::*", OWNER_RUNTIME, USE_ALL},
-    {"__cxa_*", OWNER_RUNTIME, USE_ALL},
-    {"core::panicking::*", OWNER_RUNTIME, USE_ALL},
-    {"panic_abort::*", OWNER_RUNTIME, USE_ALL},
-    {"rust_panic", OWNER_RUNTIME, USE_ALL},
-    {"rust_begin_unwind", OWNER_RUNTIME, USE_ALL},
-    {"__rust_*", OWNER_RUNTIME, USE_ALL},
-    {"__rustc::*", OWNER_RUNTIME, USE_ALL},
-    {"_Unwind_*", OWNER_RUNTIME, USE_FINGERPRINT},
-    {"__gthread_*", OWNER_RUNTIME, USE_FINGERPRINT},
-    {"__clang_call_terminate*", OWNER_RUNTIME, USE_FINGERPRINT},
-    {"core::*", OWNER_RUNTIME, USE_FINGERPRINT},
-    {"alloc::*", OWNER_RUNTIME, USE_FINGERPRINT},
-    {"<std::*", OWNER_RUNTIME, USE_FINGERPRINT},
-    {"<core::*", OWNER_RUNTIME, USE_FINGERPRINT},
-    {"<alloc::*", OWNER_RUNTIME, USE_FINGERPRINT},
-    {"rust_panic*", OWNER_RUNTIME, USE_FINGERPRINT},
-    {"rust_begin_unwind*", OWNER_RUNTIME, USE_FINGERPRINT},
-    {"__rust*", OWNER_RUNTIME, USE_FINGERPRINT},
+    {"std::*", OWNER_RUNTIME},
+    {"__gnu_cxx::*", OWNER_RUNTIME},
+    {"__cxxabiv1::*", OWNER_RUNTIME},
+    {"__cxa_*", OWNER_RUNTIME},
+    {"core::panicking::*", OWNER_RUNTIME},
+    {"panic_abort::*", OWNER_RUNTIME},
+    {"rust_panic", OWNER_RUNTIME},
+    {"rust_begin_unwind", OWNER_RUNTIME},
+    {"__rust_*", OWNER_RUNTIME},
+    {"__rustc::*", OWNER_RUNTIME},
+    {"_Unwind_*", OWNER_RUNTIME},
+    {"__gthread_*", OWNER_RUNTIME},
+    {"__clang_call_terminate*", OWNER_RUNTIME},
+    {"core::*", OWNER_RUNTIME},
+    {"alloc::*", OWNER_RUNTIME},
+    {"<std::*", OWNER_RUNTIME},
+    {"<core::*", OWNER_RUNTIME},
+    {"<alloc::*", OWNER_RUNTIME},
+    {"rust_panic*", OWNER_RUNTIME},
+    {"rust_begin_unwind*", OWNER_RUNTIME},
+    {"__rust*", OWNER_RUNTIME},
     {0},
 };
 
 /* Fortify's wrappers, in bits/, are inlined under the names of the functions that they wrap. */
 static const struct rule files[] = {
-    {"*/include/bits/*", OWNER_LIBC, USE_ALL},
-    {"*/include/*-linux-*/bits/*", OWNER_LIBC, USE_ALL},
-    {"*/include/c++/*", OWNER_RUNTIME, USE_INSPECTION | USE_TEXT},
-    {"*library/std/src/*", OWNER_RUNTIME, USE_INSPECTION | USE_TEXT},
-    {"*library/core/src/*", OWNER_RUNTIME, USE_INSPECTION | USE_TEXT},
-    {"*library/alloc/src/*", OWNER_RUNTIME, USE_INSPECTION | USE_TEXT},
+    {"*/include/bits/*", OWNER_LIBC},
+    {"*/include/*-linux-*/bits/*", OWNER_LIBC},
+    {"*/include/c++/*", OWNER_RUNTIME},
+    {"*library/std/src/*", OWNER_RUNTIME},
+    {"*library/core/src/*", OWNER_RUNTIME},
+    {"*library/alloc/src/*", OWNER_RUNTIME},
     {0},
 };
 
@@ -83,11 +72,10 @@ static bool may_match(const char *text, const char *pattern)
     return *pattern == *text;
 }
 
-static enum code_owner look_up(const struct rule *rule, enum owner_use use, const char *text)
+static enum code_owner look_up(const struct rule *rule, const char *text)
 {
     for (; text && rule->pattern; rule++) {
-        if ((rule->uses & use) && may_match(text, rule->pattern) &&
-            fnmatch(rule->pattern, text, 0) == 0)
+        if (may_match(text, rule->pattern) && fnmatch(rule->pattern, text, 0) == 0)
             return rule->owner;
     }
     return OWNER_PROGRAM;
@@ -103,14 +91,15 @@ static const char *past_plain_type(const char *function)
 
 enum code_owner code_owner_of_image(const char *path)
 {
-    return code_owner_of(USE_INSPECTION, path, NULL, NULL);
+    return look_up(images, path ? basename(path) : NULL);
 }
 
-enum code_owner code_owner_of(enum owner_use use, const char *image_path, const char *function,
-                              const char *file)
+enum code_owner code_owner_of(const char *image_path, enum source_language language,
+                              const char *function, const char *file)
 {
-    enum code_owner owner = look_up(images, use, image_path ? basename(image_path) : NULL);
+    enum code_owner owner = code_owner_of_image(image_path);
+    const char *name = language == LANGUAGE_GO ? function : past_plain_type(function);
     if (!owner)
-        owner = look_up(functions, use, use == USE_TEXT ? function : past_plain_type(function));
-    return owner ? owner : look_up(files, use, file);
+        owner = look_up(functions, name);
+    return owner ? owner : look_up(files, file);
 }

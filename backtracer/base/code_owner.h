@@ -21,16 +21,9 @@ enum source_language {
     LANGUAGE_GO,
 };
 
-/* Who asks. They differ only where a row of the tables says so. */
-enum owner_use {
-    USE_INSPECTION = 1,
-    USE_TEXT = 2,
-    USE_FINGERPRINT = 4,
-};
-
-/* For inspection. NULL is the program's. */
+/* NULL is the program's. */
 enum code_owner code_owner_of_image(const char *path);
 
 /* Any string may be NULL. A library's code that was compiled into the program is the library's. */
-enum code_owner code_owner_of(enum owner_use use, const char *image_path, const char *function,
-                              const char *file);
+enum code_owner code_owner_of(const char *image_path, enum source_language language,
+                              const char *function, const char *file);

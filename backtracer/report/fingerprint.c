@@ -42,7 +42,7 @@ static uint64_t hash_number(uint64_t hash, uint64_t number)
 static bool is_programs_own(const struct frame *frame)
 {
     return frame->site->image && !frame->site->is_signal_return &&
-           frame_owner(frame, USE_FINGERPRINT) == OWNER_PROGRAM;
+           frame_owner(frame) == OWNER_PROGRAM;
 }
 
 /* main, or a thread's start function: the same bug may be reached from either. */

@@ -9,3 +9,10 @@
 #include "backtracer/report/report.h"
 
 void fingerprint_compute(struct report *report);
+
+/* Such a fingerprint holds for one build only. */
+static inline bool fingerprint_is_by_offsets(const struct report *report)
+{
+    return report->fingerprint_basis == BASIS_OFFSETS ||
+           report->fingerprint_basis == BASIS_OFFSETS_1;
+}

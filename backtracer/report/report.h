@@ -84,7 +84,9 @@ enum report_kind {
 enum fingerprint_basis {
     BASIS_UNKNOWN,
     BASIS_NAMES,
-    BASIS_OFFSETS
+    BASIS_OFFSETS,
+    BASIS_NAMES_1, /* by the first rules: only in a report that was read back */
+    BASIS_OFFSETS_1,
 };
 
 struct report_stall {

@@ -29,6 +29,6 @@ void revision_finish(const struct revision *revision, struct report *report)
     const struct stack_overflow *overflow = &report->cause.overflow;
     if (count_named(&overflow->cycle) > revision->named_in_cycle)
         report->cause.summary = cause_describe_overflow(overflow, &report->arena);
-    if (report->fingerprint_basis == BASIS_OFFSETS)
+    if (fingerprint_is_by_offsets(report))
         fingerprint_compute(report);
 }

@@ -58,7 +58,7 @@ size_t stack_sound_count(const struct stack *stack)
 const struct frame *stack_origin(const struct stack *origin)
 {
     for (size_t i = 0; i < origin->count; i++) {
-        if (frame_owner(&origin->frames[i], USE_TEXT) == OWNER_PROGRAM)
+        if (frame_owner(&origin->frames[i]) == OWNER_PROGRAM)
             return &origin->frames[i];
     }
     return origin->count ? origin->frames : NULL;
@@ -72,9 +72,9 @@ const struct source_call *frame_call(const struct frame *frame)
                                            : &unknown;
 }
 
-enum code_owner frame_owner(const struct frame *frame, enum owner_use use)
+enum code_owner frame_owner(const struct frame *frame)
 {
     const struct source_call *call = frame_call(frame);
     const struct report_image *image = frame->site->image;
-    return code_owner_of(use, image ? image->path : NULL, call->function, call->file);
+    return code_owner_of(image ? image->path : NULL, call->language, call->function, call->file);
 }

@@ -75,7 +75,7 @@ const struct frame *stack_origin(const struct stack *origin);
 /* Never NULL, but empty if nothing is known. */
 const struct source_call *frame_call(const struct frame *frame);
 
-enum code_owner frame_owner(const struct frame *frame, enum owner_use use);
+enum code_owner frame_owner(const struct frame *frame);
 
 /* How many frames it counts as. */
 static inline size_t frame_span(const struct frame *frame)

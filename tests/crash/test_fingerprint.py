@@ -54,7 +54,7 @@ def test_it_rests_on_offsets_until_show(inquest, program, fingerprint, tmp_path,
     output_of(["strip", "-o", tmp_path / "stripped", program])
     outcome = run(inquest.wrap(tmp_path / "stripped", kind, format="json"))
     report = outcome.died_of(SIGSEGV)
-    assert report.fingerprint_basis == "offsets-1"
+    assert report.fingerprint_basis == "offsets-2"
     assert report.fingerprint == fingerprint(kind, program=tmp_path / "stripped")
 
     (tmp_path / "builds").mkdir()
@@ -62,7 +62,7 @@ def test_it_rests_on_offsets_until_show(inquest, program, fingerprint, tmp_path,
     (tmp_path / "report").write_text(outcome.stderr)
     shown = Report.only_one_in(output_of(
         [inquest.command, "show", "--format=json", "--debug-dir=builds", "report"], cwd=tmp_path))
-    assert (shown.fingerprint_basis, shown.fingerprint) == ("names-1", fingerprint(kind))
+    assert (shown.fingerprint_basis, shown.fingerprint) == ("names-2", fingerprint(kind))
 
 
 def test_the_hash_itself_is_stable(crash):
@@ -78,7 +78,7 @@ def test_the_programs_own_handler_does_not_count(inquest, crash, tmp_path):
 
     def after_renaming(function):
         text = outcome.stderr.replace(f'"{function}"', '"renamed"')
-        (tmp_path / "report").write_text(text.replace('"names-1"', '"offsets-1"'))
+        (tmp_path / "report").write_text(text.replace('"names-2"', '"offsets-1"'))
         shown = output_of([inquest.command, "show", "--format=json", tmp_path / "report"])
         return json.loads(shown)["fingerprint"]
     assert after_renaming("log_and_give_up") == report.fingerprint != after_renaming("null_write")

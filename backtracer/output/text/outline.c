@@ -21,7 +21,7 @@ static bool is_named(const struct outline_row *row, const char *pattern)
 static bool is_in_libc(const struct outline_row *row)
 {
     const struct report_image *image = row->site->image;
-    enum code_owner owner = code_owner_of(USE_TEXT, image ? image->path : NULL, NULL, NULL);
+    enum code_owner owner = code_owner_of_image(image ? image->path : NULL);
     return owner == OWNER_LIBC || owner == OWNER_LIBC_PART || owner == OWNER_LOADER;
 }
 
@@ -77,7 +77,7 @@ static void add_frame(struct outline *outline, const struct frame *frame)
         .is_tail_call = frame->is_tail_call,
     };
     struct outline_row *callee = outline->count ? &outline->rows[outline->count - 1] : NULL;
-    row.is_runtime = frame_owner(frame, USE_TEXT) != OWNER_PROGRAM || is_entry_point(&row, callee);
+    row.is_runtime = frame_owner(frame) != OWNER_PROGRAM || is_entry_point(&row, callee);
     if (callee && is_half_of(callee, &row)) {
         callee->call.function = row.call.function;
         callee->inlined = row.inlined;

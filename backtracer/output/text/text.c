@@ -7,6 +7,7 @@
 #include "backtracer/output/text/records.h"
 #include "backtracer/output/text/style.h"
 #include "backtracer/output/text/threads.h"
+#include "backtracer/report/fingerprint.h"
 
 static void add_event(struct buffer *into, const struct view *view)
 {
@@ -111,7 +112,7 @@ static void add_last_line(struct buffer *into, const struct view *view)
     buffer_add(into, "*** inquest: end of report");
     if (report->fingerprint)
         text_print(into, view, STYLE_PLAIN, " %s%s", report->fingerprint,
-                   report->fingerprint_basis == BASIS_OFFSETS ? " (by offsets)" : "");
+                   fingerprint_is_by_offsets(report) ? " (by offsets)" : "");
     buffer_format(into, "%s, %" PRId64 " ms ***\n", report->notes.incomplete ? " (incomplete)" : "",
                   report->elapsed_ms);
 }

@@ -7,7 +7,7 @@
 #include "protocol/version.h"
 
 static const char *const report_kinds[] = {"crash", "dump", "stall"};
-static const char *const bases[] = {[BASIS_NAMES] = "names-1", [BASIS_OFFSETS] = "offsets-1"};
+static const char *const bases[] = {NULL, "names-2", "offsets-2", "names-1", "offsets-1"};
 
 static int64_t frame_limit(const struct document *document)
 {
