@@ -18,6 +18,9 @@ enum {
     WIRE_THREADS_MAX = 64,
     WIRE_PATH_MAX = 4096,
     WIRE_WRITE_MAX = 128 * 1024,
+    /* Whoever has begun a text report and not ended it holds a POSIX lock on this byte of the
+     * output. */
+    WIRE_OPEN_REPORT_BYTE = 1,
     /* How a backtracer exits when it cannot understand the hook. The same in every version. */
     WIRE_EXIT_MISMATCH = 76,
     WIRE_EXIT_OUT_OF_MEMORY = 71,

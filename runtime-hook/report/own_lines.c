@@ -1,5 +1,6 @@
 #include "runtime-hook/report/own_lines.h"
 
+#include <fcntl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -133,6 +134,22 @@ static void add_json(struct line *line, const struct report *report, const struc
                     reason);
 }
 
+/* With no reason, just the headline. */
+static bool write_report(const struct report *report, const char *reason, int fd, bool is_json,
+                         int64_t until)
+{
+    char storage[OWN_REPORT_MAX];
+    struct line line = LINE_IN(storage);
+    if (!is_json && !(fd == report->output && (report->context.flags & WIRE_HEADLINE_WRITTEN)))
+        add_headline(&line, report);
+    if (reason) {
+        struct place place;
+        find_place(&place, report);
+        (is_json ? add_json : add_text)(&line, report, &place, reason);
+    }
+    return output_write(fd, &line, until);
+}
+
 void own_lines_write_headline(struct report *report)
 {
     /* A handler that ends with kill(getpid()) may have been running in another thread. */
@@ -140,26 +157,14 @@ void own_lines_write_headline(struct report *report)
     bool thread_in_doubt = context->signal.code == SI_USER &&
                            context->signal.sender_pid == context->pid &&
                            stopped_threads_count() > 1;
-    if (settings.options.format != FORMAT_TEXT || thread_in_doubt)
+    /* While another process's report is open there, ours must go out in one piece. */
+    static const struct flock open_report = {
+        .l_type = F_WRLCK, .l_start = WIRE_OPEN_REPORT_BYTE, .l_len = 1};
+    if (settings.options.format != FORMAT_TEXT || thread_in_doubt ||
+        SYS(fcntl, report->output, F_SETLK, &open_report) == -EAGAIN)
         return;
-    char storage[PIPE_BUF];
-    struct line line = LINE_IN(storage);
-    add_headline(&line, report);
-    if (output_write(report->output, &line, report_step_limit(HEADLINE_TIMEOUT)))
+    if (write_report(report, NULL, report->output, false, report_step_limit(HEADLINE_TIMEOUT)))
         report->context.flags |= WIRE_HEADLINE_WRITTEN;
-}
-
-static bool write_report(const struct report *report, const char *reason, int fd, bool is_json,
-                         bool has_headline, int64_t until)
-{
-    char storage[OWN_REPORT_MAX];
-    struct line line = LINE_IN(storage);
-    struct place place;
-    find_place(&place, report);
-    if (!is_json && !has_headline)
-        add_headline(&line, report);
-    (is_json ? add_json : add_text)(&line, report, &place, reason);
-    return output_write(fd, &line, until);
 }
 
 void own_lines_write_fallback(const struct report *report, const char *reason)
@@ -167,13 +172,12 @@ void own_lines_write_fallback(const struct report *report, const char *reason)
     for (enum wire_sink sink = WIRE_SINK_JSON; sink <= WIRE_SINK_SUMMARY; sink++) {
         int fd = report->sinks_handed_over & 1U << sink ? -1 : sinks_open(report, sink);
         if (fd >= 0)
-            write_report(report, reason, fd, sink == WIRE_SINK_JSON, false,
+            write_report(report, reason, fd, sink == WIRE_SINK_JSON,
                          report_step_limit(HEADLINE_TIMEOUT));
         sinks_close(fd);
     }
     int fd = report->output;
     while (!write_report(report, reason, fd, settings.options.format == FORMAT_JSON,
-                         report->context.flags & WIRE_HEADLINE_WRITTEN,
                          report_after_deadline(report, FALLBACK_GRACE)) &&
            report->has_stderr && fd != STDERR_FILENO)
         fd = STDERR_FILENO;

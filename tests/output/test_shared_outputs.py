@@ -61,6 +61,24 @@ def test_long_json_lines_on_one_pipe(crash_together, count):
 
 
 @pytest.mark.parametrize("count", [2, 20])
+@pytest.mark.parametrize("where", ["pipe", "file"])
+def test_each_body_belongs_to_the_last_first_line_that_is_open(crash_together, tmp_path, where,
+                                                               count):
+    options = {"output_to": tmp_path / "log"} if where == "file" else {}
+    pids, text = crash_together(count, "with_workers=3", **options)
+    begun, ended = [], []
+    for line in (text or (tmp_path / "log").read_text()).splitlines():
+        if first := re.match(r"\*\*\* inquest: .* \(pid (\d+)\) crashed", line):
+            begun.append(int(first[1]))
+            assert len(begun) <= 2
+        elif crashed := re.match(r"Thread (\d+) .*\(crashed\)", line):
+            assert int(crashed[1]) == begun[-1]
+        elif "end of report" in line:
+            ended.append(begun.pop())
+    assert sorted(ended) == pids
+
+
+@pytest.mark.parametrize("count", [2, 20])
 def test_one_file_each(crash_together, tmp_path, count):
     text, json, summary = (tmp_path / name for name in ["text", "json", "summary"])
     pids, stderr = crash_together(count, output_to=text, json_to=json, summary_to=summary)

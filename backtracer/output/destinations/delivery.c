@@ -178,7 +178,8 @@ void delivery_begin(struct delivery *delivery)
     if (!delivery->headline_is_out)
         render_main(delivery, format->headline);
     render_main(delivery, format->opening);
-    flush(delivery, deadline_share(delivery->deadline, OPENING_PERCENT));
+    if (delivery->headline_is_out || output_open_report(delivery->output, (struct deadline){0}))
+        flush(delivery, deadline_share(delivery->deadline, OPENING_PERCENT));
 }
 
 bool delivery_finish(struct delivery *delivery)
@@ -189,9 +190,14 @@ bool delivery_finish(struct delivery *delivery)
     notes_attempt(&report->notes, "writing the JSON copy", send_json, delivery);
     notes_attempt(&report->notes, "removing old reports", prune_output, delivery);
 
-    if (!render_main(delivery, formats[delivery->options->format].rest))
+    const struct format *format = &formats[delivery->options->format];
+    if (!render_main(delivery, format->rest))
         return false;
+    if (format->opening && !delivery->headline_is_out)
+        output_open_report(delivery->output, delivery->deadline);
     flush(delivery, delivery->deadline);
+    if (format->opening)
+        output_close_report(delivery->output);
     if (delivery->error && !delivery->has_no_stderr &&
         option_stream(delivery->options->output_to) != STDERR_FILENO)
         notes_attempt(&report->notes, "writing to stderr", send_to_stderr, delivery);

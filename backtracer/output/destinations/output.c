@@ -10,6 +10,9 @@
 #include "backtracer/target/hook/hook_target.h"
 
 enum {
+    TURN_BYTE = 0,
+    /* Its holder may have only a core dump left to write. */
+    OPEN_REPORT_WAIT_MAX_MS = 500,
     TURN_PERCENT = 50, /* of the time that is left */
     TURN_WAIT_MAX_MS = 5000,
     TURN_RETRY_MS = 2
@@ -27,19 +30,32 @@ static size_t piece_size(const char *text, size_t size)
 }
 
 /* Not flock(): processes that inherited one pipe would all hold that lock together. */
-static bool set_lock(int fd, short type)
+static bool set_lock(int fd, off_t byte, short type)
 {
-    return fcntl(fd, F_SETLK, &(struct flock){.l_type = type, .l_len = 1}) == 0 ||
+    return fcntl(fd, F_SETLK, &(struct flock){.l_type = type, .l_start = byte, .l_len = 1}) == 0 ||
            (errno != EAGAIN && errno != EACCES);
 }
 
-/* The holder may be stopped, so in the end we write out of turn. */
-static void await_turn(int fd, struct deadline deadline)
+/* The holder may be stopped, so in the end we go on without it. */
+static bool await_lock(int fd, off_t byte, struct deadline deadline, int64_t longest_ms)
 {
     struct deadline share = deadline_share(deadline, TURN_PERCENT);
-    struct deadline longest = deadline_after(monotonic_ns(), TURN_WAIT_MAX_MS);
-    while (!set_lock(fd, F_WRLCK) && !deadline_passed(share) && !deadline_passed(longest))
+    struct deadline longest = deadline_after(monotonic_ns(), longest_ms);
+    bool is_held;
+    while (!(is_held = set_lock(fd, byte, F_WRLCK)) && !deadline_passed(share) &&
+           !deadline_passed(longest))
         poll(NULL, 0, TURN_RETRY_MS);
+    return is_held;
+}
+
+bool output_open_report(int fd, struct deadline deadline)
+{
+    return await_lock(fd, HOOK_OPEN_REPORT_BYTE, deadline, OPEN_REPORT_WAIT_MAX_MS);
+}
+
+void output_close_report(int fd)
+{
+    set_lock(fd, HOOK_OPEN_REPORT_BYTE, F_UNLCK);
 }
 
 static ssize_t write_piece(struct output_proxy proxy, int fd, const char *bytes, size_t size)
@@ -82,8 +98,8 @@ int output_write_by(struct output_proxy proxy, int fd, const struct buffer *text
         proxy.write = NULL;
     if (S_ISREG(status.st_mode))
         return write_pieces(proxy, fd, true, text, written, deadline);
-    await_turn(fd, deadline);
+    await_lock(fd, TURN_BYTE, deadline, TURN_WAIT_MAX_MS);
     int error = write_pieces(proxy, fd, false, text, written, deadline);
-    set_lock(fd, F_UNLCK);
+    set_lock(fd, TURN_BYTE, F_UNLCK);
     return error;
 }

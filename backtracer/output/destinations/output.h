@@ -26,3 +26,10 @@ struct output_proxy {
 /* The same, but if `fd` is a socket and the proxy has a function, that does the writing. */
 int output_write_by(struct output_proxy proxy, int fd, const struct buffer *text, size_t *written,
                     struct deadline deadline);
+
+/*
+ * Only one process at a time writes a report in several parts, so that no part can be taken for
+ * another's. The hook asks for this before it writes a first line. False if the wait was in vain.
+ */
+bool output_open_report(int fd, struct deadline deadline);
+void output_close_report(int fd);

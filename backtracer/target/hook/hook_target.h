@@ -15,7 +15,8 @@ enum sink {
 };
 
 enum {
-    HOOK_WRITE_MAX = 128 * 1024
+    HOOK_WRITE_MAX = 128 * 1024,
+    HOOK_OPEN_REPORT_BYTE = 1, /* see output.h */
 };
 
 enum hook_audience {
