@@ -8,7 +8,7 @@ TEST_PACKAGES += hostname perl php-cli runsc time
 TEST_PACKAGES += debuginfod libc6-dbg lld llvm mold
 TEST_PACKAGES += graphviz jq python3-jsonschema
 TEST_PACKAGES += bash-completion dpkg-dev git groff-base systemd
-FULL_TEST_PACKAGES := default-jdk-headless golang-go libgc-dev nodejs
+FULL_TEST_PACKAGES := default-jdk-headless golang-go libgc-dev nodejs ruby
 # The shell finds these names, once the packages above are in.
 GCC_VERSION = $$(gcc -dumpversion)
 GOLD_PACKAGE = $$(command -v ld.gold >/dev/null || echo binutils-gold)

@@ -16,8 +16,7 @@ static void remember(const siginfo_t *info, const ucontext_t *context)
     uint64_t sp = arch_sp(context);
     bool is_same_place =
         handled->pc == pc && handled->sp == sp && handled->signal.number == info->si_signo;
-    if ((thread_state.in_program_handler || is_same_place) && info->si_code <= 0 &&
-        info->si_pid == sys_getpid())
+    if (is_same_place && info->si_code <= 0 && info->si_pid == sys_getpid())
         return;
     handled->pc = pc;
     handled->sp = sp;
@@ -59,15 +58,12 @@ static void run(int number, siginfo_t *info, void *argument)
     bool is_abort = is_reported && abort_has_raised(info, context);
 
     struct hidden_mask interrupted_mask = thread_state.mask;
-    bool was_in_handler = thread_state.in_program_handler;
-    thread_state.in_program_handler |= is_reported;
     sys_sigprocmask(SIG_SETMASK,
                     enter_mask(number, handler_mask, sigset_bits(&context->uc_sigmask)), NULL);
     handler(number, info, context);
     /* abort() now resets the signal out of our sight, so this is the last chance to report. */
     if (is_abort)
         crash_on_fatal_signal(info, context);
-    thread_state.in_program_handler = was_in_handler;
     if (is_reported)
         remember(info, context);
     thread_state.mask = interrupted_mask;

@@ -23,7 +23,6 @@ struct thread_state {
     size_t stack_size;
     stack_t shown_stack; /* the program's, where that was too small to use and ours stayed */
     struct hidden_mask mask;
-    bool in_program_handler;           /* stays set if the handler leaves by longjmp */
     const sigset_t *suspend_mask;      /* inside sigsuspend() */
     struct continuation *continuation; /* see resume.c */
     struct wire_handled_signal handled;

@@ -11,9 +11,14 @@
 #include "backtracer/inspect/disclosure.h"
 #include "backtracer/inspect/place.h"
 #include "backtracer/target/procfs.h"
+#include "backtracer/target/unloaded.h"
 
 enum {
     NULL_REGION = 64 * 1024, /* what Linux keeps unmapped for the purpose */
+    /* Of the heap, for a library that was unloaded. A stray access is far less often to one. */
+    SEARCHED_FOR_CALL = 256 << 20,
+    SEARCHED_FOR_ACCESS = 16 << 20,
+    SEARCH_PERCENT = 20,
 };
 
 static const char *describe_address(const struct evidence *evidence, uint64_t address)
@@ -71,14 +76,33 @@ static const char *describe_neighbour(const struct evidence *evidence, size_t be
                         describe_mapping(evidence, &map->mappings[is_past ? below : above]));
 }
 
+/* NULL if none is known to have been at the fault's address, where nothing is mapped now. */
+static const char *find_unloaded(const struct evidence *evidence, uint64_t search_size)
+{
+    struct deadline deadline =
+        deadline_share(evidence->inspection->snapshot->deadline, SEARCH_PERCENT);
+    uint64_t address = evidence->signal->address;
+    const struct memory_map *map = &evidence->process->map;
+    /* Libraries lie among other mappings, above the program and its heap. */
+    size_t next = memory_map_search(map, address);
+    if (evidence->signal->code != SEGV_MAPERR || !next || next == map->count)
+        return NULL;
+    return unloaded_library_at(evidence->process, address, search_size, deadline,
+                               &evidence->report->arena);
+}
+
 static void diagnose_bad_call(const struct evidence *evidence)
 {
     uint64_t address = evidence->signal->address;
     const struct mapping *mapping = memory_map_find(&evidence->process->map, address);
     /* A call leaves its return address, and so a second frame. */
     const char *how = stack_machine_count(evidence->stack) > 1 ? "call" : "jump or return";
+    const char *unloaded = mapping ? NULL : find_unloaded(evidence, SEARCHED_FOR_CALL);
     if (!address)
         evidence_conclude(evidence, CAUSE_BAD_CALL, "%s through a null pointer", how);
+    else if (unloaded)
+        evidence_conclude(evidence, CAUSE_BAD_CALL, "%s to %s in %s, which has been unloaded", how,
+                          describe_address(evidence, address), unloaded);
     else if (mapping)
         evidence_conclude(evidence, CAUSE_BAD_CALL, "%s to %s in %s, which is not executable", how,
                           describe_address(evidence, address), describe_mapping(evidence, mapping));
@@ -111,7 +135,12 @@ static void diagnose_unmapped(const struct evidence *evidence)
 {
     uint64_t address = evidence->signal->address;
     size_t next = memory_map_search(&evidence->process->map, address);
-    if (address < NULL_REGION)
+    const char *unloaded = find_unloaded(evidence, SEARCHED_FOR_ACCESS);
+    if (unloaded)
+        evidence_conclude(evidence, CAUSE_UNMAPPED_ACCESS,
+                          "unmapped memory: %s in %s, which has been unloaded",
+                          describe_access(evidence), unloaded);
+    else if (address < NULL_REGION)
         evidence_conclude(evidence, CAUSE_NULL_DEREFERENCE, "null pointer dereference: %s",
                           describe_access(evidence));
     else if (!fault_is_canonical(address))
@@ -235,6 +264,6 @@ void diagnose_memory_fault(const struct evidence *evidence)
         diagnose_protection_fault(evidence);
     else if (signal->number == SIGSEGV)
         diagnose_segmentation_fault(evidence);
-    else
+    else if (signal->code != BUS_ADRERR || !diagnose_stack_overflow(evidence))
         diagnose_bus_error(evidence);
 }

@@ -1,4 +1,5 @@
 /* A fault beside the stack pointer, just below the stack that the thread's callers are on. */
+#include <string.h>
 #include <unistd.h>
 
 #include "backtracer/arch/arch.h"
@@ -6,6 +7,7 @@
 #include "backtracer/inspect/cause/evidence.h"
 #include "backtracer/inspect/disclosure.h"
 #include "backtracer/report/recursion.h"
+#include "backtracer/target/memory/tls.h"
 
 enum {
     PROBE_REACH = 128 * 1024, /* how far below its stack pointer a function may touch */
@@ -51,6 +53,18 @@ static void find_cycle(struct stack_overflow *overflow, const struct stack *stac
     }
 }
 
+/* A fiber's stack, or one that the program gave a thread, may be a small part of its mapping. */
+static bool is_all_stack(const struct evidence *evidence, const struct mapping *mapping)
+{
+    const struct thread *thread = evidence->inspection->snapshot->selected[0].thread;
+    uint64_t pointer = thread->thread_pointer;
+    /* Any other thread has its own variables at the top of its stack. */
+    if (thread->tid == evidence->report->pid || pointer < mapping->start || pointer >= mapping->end)
+        return strcmp(mapping->path, "[stack]") == 0;
+    struct span storage = tls_static_span(evidence->process->memory, pointer);
+    return storage.address + storage.size + 2 * (uint64_t)getpagesize() > mapping->end;
+}
+
 bool diagnose_stack_overflow(const struct evidence *evidence)
 {
     uint64_t address = evidence->signal->address;
@@ -74,7 +88,7 @@ bool diagnose_stack_overflow(const struct evidence *evidence)
                           is_told ? size_text(sound - sp).text : "far");
         return true;
     }
-    if (stack && !stack->may_hide_guards)
+    if (stack && !stack->may_hide_guards && is_all_stack(evidence, stack))
         overflow->stack_size = (int64_t)(stack->end - stack->start);
     find_cycle(overflow, evidence->stack);
     const char *summary = cause_describe_overflow(overflow, &evidence->report->arena);
