@@ -167,6 +167,7 @@ static enum step_result find_caller(struct unwinder *unwinder, const struct unwi
     struct process *process = unwinder->process;
     caller->kind = SITE_RETURN;
     caller->follows_gap = false;
+    caller->is_on_other_stack = false;
     caller->trust = TRUST_CFI;
     if (frame->is_signal_return) {
         caller->kind = SITE_PC;
@@ -209,7 +210,7 @@ static bool moves_outward(const struct process *process, const struct unwind_cur
     uint64_t to = caller->registers.values[arch.sp];
     if (to > from || (to == from && frame->kind == SITE_PC && !frame->is_signal_return))
         return true;
-    bool changes_stack = frame->is_signal_return ||
+    bool changes_stack = frame->is_signal_return || caller->is_on_other_stack ||
                          memory_map_find(&process->map, from) != memory_map_find(&process->map, to);
     caller->switched_to = to;
     return changes_stack && to != frame->switched_to &&

@@ -20,7 +20,9 @@ struct unwind_cursor {
     bool lacks_frame_pointer;  /* the walk began without it, and no frame so far has saved it */
     struct signal_info signal; /* that interrupted the latest frame which one did: see arch.h */
     int stack_switches;
-    uint64_t switched_to; /* the stack pointer after the latest */
+    uint64_t switched_to;   /* the stack pointer after the latest */
+    bool is_on_other_stack; /* than its callee, although the two may share a mapping */
+    uint64_t go_callback; /* the latest call from C into Go that was passed: its sp in C's stack */
 };
 
 struct unwinder;

@@ -37,6 +37,9 @@ struct image {
 
     bool file_was_sought; /* by image_file() */
     int fd;
+
+    bool go_was_sought; /* by go_module_at() */
+    struct go_module *go;
 };
 
 /* Reads the headers at `start`. False if they are not those of a 64-bit image. */
