@@ -89,8 +89,6 @@ void report_open_output(struct report *report)
     if (report->output < 0) {
         context->output_error = -report->output;
         report->output = report->has_stderr ? STDERR_FILENO : -1;
-    } else if (report->owns_output && !is_json && context->kind == WIRE_KIND_CRASH) {
-        output_lock(report->output, report_step_limit(SECONDS(1)));
     }
 }
 
