@@ -54,6 +54,23 @@ static bool is_c(Dwarf_Die *root)
            language == DW_LANG_C11;
 }
 
+static int language_of(struct identity *identity)
+{
+    Dwarf_Die root;
+    return dwarf_diecu(&identity->declaration.die, &root, NULL, NULL) ? dwarf_srclang(&root) : -1;
+}
+
+static bool is_fortran(int language)
+{
+    enum {
+        FORTRAN_18 = 0x2d, /* not in every dwarf.h */
+        FORTRAN_23 = 0x41
+    };
+    return language == DW_LANG_Fortran77 || language == DW_LANG_Fortran90 ||
+           language == DW_LANG_Fortran95 || language == DW_LANG_Fortran03 ||
+           language == DW_LANG_Fortran08 || language == FORTRAN_18 || language == FORTRAN_23;
+}
+
 /* The last child that starts at or before `target`. */
 static bool child_towards(Dwarf_Die *parent, const Dwarf_Die *target, Dwarf_Die *child)
 {
@@ -112,16 +129,14 @@ static void append_qualifiers(struct buffer *text, struct identity *member, int 
         symbol_name_format(text, name, true);
     }
     member->is_cut_short |= qualifier.is_cut_short;
-    buffer_add(text, "::");
+    buffer_add(text, language_of(member) == DW_LANG_D ? "." : "::");
 }
 
 static bool symbol_is_better(const char *symbol, struct identity *identity)
 {
     /* Rust's own backtraces say rust_begin_unwind. In C, such a label is a header's trick. */
-    Dwarf_Die root;
     if (identity->plain_linkage_name && strcmp(symbol, identity->plain_linkage_name) == 0 &&
-        dwarf_diecu(&identity->declaration.die, &root, NULL, NULL) &&
-        dwarf_srclang(&root) == DW_LANG_Rust)
+        language_of(identity) == DW_LANG_Rust)
         return true;
     const char *name = identity->name;
     /* gcc gives no linkage name to what is local to a file, but its symbol has all of it. */
@@ -136,14 +151,17 @@ bool function_name_format(struct buffer *text, const struct dwarf_entry *functio
                           const char *symbol, bool demangle)
 {
     struct identity identity = identify(*function);
+    /* Fortran's symbols leave out the procedure around an inner one, and a program's name. */
+    bool goes_by_scopes = demangle && is_fortran(language_of(&identity));
     if (identity.mangled_name) {
         symbol_name_format(text, identity.mangled_name, demangle);
-    } else if (symbol && symbol_is_better(symbol, &identity)) {
+    } else if (symbol && !(goes_by_scopes && identity.name) &&
+               symbol_is_better(symbol, &identity)) {
         symbol_name_format(text, symbol, demangle);
     } else {
         /* Also while the name is still missing, so that all the strings become pending at once. */
         size_t start = text->length;
-        if (demangle && !symbol && !identity.has_linkage_name)
+        if (goes_by_scopes || (demangle && !symbol && !identity.has_linkage_name))
             append_qualifiers(text, &identity, 0);
         if (identity.name)
             symbol_name_format(text, identity.name, demangle);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "backtracer/base/alloc.h"
+#include "backtracer/symbols/elf/mangling.h"
 
 /* What glibc puts before the names by which it calls its own functions. */
 static const char internal_prefix[] = "__GI_";
@@ -17,7 +18,8 @@ static const char *const clone_marks[] = {
 
 bool symbol_name_is_mangled(const char *name)
 {
-    return name[0] == '_' && (name[1] == 'Z' || (name[1] == 'R' && strspn(name + 2, "CINMXY")));
+    return name[0] == '_' && (name[1] == 'Z' || (name[1] == 'R' && strspn(name + 2, "CINMXY")) ||
+                              mangling_is_d(name) || mangling_is_fortran(name));
 }
 
 size_t symbol_name_unversioned_length(const char *name)
@@ -39,7 +41,8 @@ size_t symbol_name_stem_length(const char *name)
 {
     size_t length = symbol_name_unversioned_length(name);
     for (size_t i = 1; i < length; i++) {
-        if (name[i] == '.' && starts_with_clone_mark(name + i))
+        /* Rust's older names have two dots between the parts of a path. */
+        if (name[i] == '.' && name[i - 1] != '.' && starts_with_clone_mark(name + i))
             return i;
     }
     return length;
@@ -63,8 +66,10 @@ static void append_piece(const char *piece, size_t size, void *argument)
         buffer_append(demangling->text, piece, size);
 }
 
-static bool append_demangled(struct buffer *text, const char *name)
+static bool append_demangled(struct buffer *text, char *name)
 {
+    if (mangling_append_fortran(text, name) || mangling_append_d(text, name))
+        return true;
     size_t start = text->length;
     struct demangling demangling = {text, start + SYMBOL_NAME_MAX};
 
@@ -72,6 +77,12 @@ static bool append_demangled(struct buffer *text, const char *name)
     if (rust_demangle_callback(name, DMGL_NO_OPTS, append_piece, &demangling))
         return true;
     buffer_truncate(text, start);
+
+    mangling_reduce_coroutine(name);
+    if (!symbol_name_is_mangled(name)) { /* a coroutine that is extern "C" */
+        buffer_add(text, name);
+        return true;
+    }
 
     /* The library's own limit refuses names over 1 KiB. Ours bounds the stack well enough. */
     int options = DMGL_PARAMS | DMGL_ANSI | DMGL_RET_DROP | DMGL_NO_RECURSE_LIMIT;
@@ -106,6 +117,8 @@ void symbol_name_format(struct buffer *text, const char *name, bool demangle)
         buffer_truncate(text, limit);
         buffer_add(text, "...");
     }
+    if (strcmp(name + symbol_name_unversioned_length(name), SYMBOL_STUB_SUFFIX) == 0)
+        buffer_add(text, SYMBOL_STUB_SUFFIX);
 }
 
 /* The older scheme is C++'s, with a hash for the last part of the path. */

@@ -5,11 +5,14 @@
 
 #include "backtracer/base/buffer.h"
 
+/* Follows the name of a function, for the stub that leads to it. It is no version. */
+#define SYMBOL_STUB_SUFFIX "@plt"
+
 enum {
     SYMBOL_NAME_MAX = 16 << 10 /* a longer name is cut, and ends in "..." */
 };
 
-/* Whether it has the form of a C++ or Rust linkage name. */
+/* Whether it has the form of a linkage name of C++, Rust, D or Fortran. */
 bool symbol_name_is_mangled(const char *name);
 
 bool symbol_name_is_rust(const char *name);
