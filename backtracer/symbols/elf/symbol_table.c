@@ -21,13 +21,27 @@ struct loaded_symbols symbol_table_of(const struct elf_file *file, uint32_t type
                                    (const char *)strings.at, strings.left};
 }
 
+struct loaded_symbols symbol_table_best(const struct elf_file *file)
+{
+    struct loaded_symbols table = symbol_table_of(file, SHT_SYMTAB);
+    return table.count ? table : symbol_table_of(file, SHT_DYNSYM);
+}
+
+const char *symbol_table_read(const struct loaded_symbols *table, size_t index, Elf64_Sym *symbol)
+{
+    if (index >= table->count)
+        return NULL;
+    /* The table need not be aligned. */
+    memcpy(symbol, (const char *)table->symbols + index * sizeof *symbol, sizeof *symbol);
+    bool has_name = symbol->st_name && symbol->st_name < table->strings_size;
+    return has_name ? table->strings + symbol->st_name : NULL;
+}
+
 /* False unless the symbol stands for code. */
 static bool read_code_symbol(const struct loaded_symbols *table, size_t index, Elf64_Sym *symbol)
 {
-    /* The table need not be aligned. */
-    memcpy(symbol, (const char *)table->symbols + index * sizeof *symbol, sizeof *symbol);
-    if (symbol->st_shndx == SHN_UNDEF || symbol->st_shndx == SHN_ABS || symbol->st_name == 0 ||
-        symbol->st_name >= table->strings_size)
+    if (!symbol_table_read(table, index, symbol) || symbol->st_shndx == SHN_UNDEF ||
+        symbol->st_shndx == SHN_ABS)
         return false;
     /* A label with neither type nor size is as likely to mark the end of something. */
     int type = ELF64_ST_TYPE(symbol->st_info);
@@ -38,7 +52,9 @@ static bool is_better(const struct symbol_match *new, const struct symbol_match 
 {
     if (!old->name || new->start != old->start)
         return !old->name || new->start > old->start;
-    int order = COMPARE(symbol_name_obscurity(new->name), symbol_name_obscurity(old->name));
+    int order = COMPARE(new->is_untyped, old->is_untyped);
+    if (order == 0)
+        order = COMPARE(symbol_name_obscurity(new->name), symbol_name_obscurity(old->name));
     if (order == 0)
         order = COMPARE(new->is_local, old->is_local);
     if (order == 0)
@@ -50,6 +66,14 @@ static bool is_better(const struct symbol_match *new, const struct symbol_match 
     return order < 0;
 }
 
+void symbol_match_improve(struct symbol_match *match, const char *name, const Elf64_Sym *symbol)
+{
+    struct symbol_match new = {name, symbol->st_value, ELF64_ST_BIND(symbol->st_info) == STB_LOCAL,
+                               .is_untyped = ELF64_ST_TYPE(symbol->st_info) == STT_NOTYPE};
+    if (is_better(&new, match) && *name)
+        *match = new;
+}
+
 static void match_extents(const struct loaded_symbols *table, const struct address_list *addresses,
                           struct symbol_match *matches)
 {
@@ -59,12 +83,8 @@ static void match_extents(const struct loaded_symbols *table, const struct addre
             continue;
         uint64_t end = symbol.st_value + MAX(symbol.st_size, 1);
         struct address_span held = address_list_within(addresses, symbol.st_value, end);
-        struct symbol_match match = {table->strings + symbol.st_name, symbol.st_value,
-                                     ELF64_ST_BIND(symbol.st_info) == STB_LOCAL};
-        for (size_t j = held.first; j < held.end; j++) {
-            if (*match.name && is_better(&match, &matches[j]))
-                matches[j] = match;
-        }
+        for (size_t j = held.first; j < held.end; j++)
+            symbol_match_improve(&matches[j], table->strings + symbol.st_name, &symbol);
     }
 }
 

@@ -3,7 +3,7 @@
  *
  * A symbol names an address only if its extent holds it: in a stripped file the nearest symbol
  * is usually another function's. A function without a size, as assembly leaves them, holds its
- * first byte alone.
+ * first byte alone; nearest_symbol.h guesses at the rest.
  */
 #pragma once
 
@@ -15,10 +15,21 @@ struct symbol_match {
     const char *name; /* in the table's strings; NULL if no symbol holds the address */
     uint64_t start;
     bool is_local;
+    bool is_guess;
+    bool is_untyped;
 };
+
+/* Takes the symbol if it starts later than the match does, or is a better name for that place. */
+void symbol_match_improve(struct symbol_match *match, const char *name, const Elf64_Sym *symbol);
 
 /* The file's table of `type`, SHT_SYMTAB or SHT_DYNSYM. Empty if it has no sound one. */
 struct loaded_symbols symbol_table_of(const struct elf_file *file, uint32_t type);
+
+/* The whole table, or else that of the exports. */
+struct loaded_symbols symbol_table_best(const struct elf_file *file);
+
+/* Returns the symbol's name. NULL if it has none, or there is no such symbol. */
+const char *symbol_table_read(const struct loaded_symbols *table, size_t index, Elf64_Sym *symbol);
 
 /*
  * Improves `matches`, which is parallel to `addresses`, with what the table knows. The innermost

@@ -1,0 +1,16 @@
+/*
+ * Names for the stubs through which an image calls other images, such as `memcpy@plt`. No symbol
+ * lists them: a stub's code leads to a pointer, and that pointer's relocation to the function.
+ */
+#pragma once
+
+#include "backtracer/base/arena.h"
+#include "backtracer/symbols/elf/symbol_table.h"
+
+/*
+ * Sets the matches of the addresses that are in stubs. `debug_file` may be closed; it knows the
+ * indirect functions that a stripped image does not export. The names are put in `arena`.
+ */
+void plt_names_match(const struct elf_file *image_file, const struct elf_file *debug_file,
+                     const struct address_list *addresses, struct symbol_match *matches,
+                     struct arena *arena);
