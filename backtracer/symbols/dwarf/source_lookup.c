@@ -236,7 +236,8 @@ static size_t describe(struct source_lookup *lookup, size_t index, struct source
 {
     const struct finding *finding = &lookup->findings[index];
     const char *directory = dwarf_entry_string(&finding->source->root, DW_AT_comp_dir);
-    const char *symbol = lookup->symbols[index].name;
+    bool is_guess = lookup->symbols[index].is_guess;
+    const char *symbol = is_guess && finding->scope ? NULL : lookup->symbols[index].name;
     struct line_position position = finding->position;
     AUTO_BUFFER struct buffer name = {0};
     size_t count = 0;
@@ -251,6 +252,7 @@ static size_t describe(struct source_lookup *lookup, size_t index, struct source
         struct source_call *call = &calls[count++];
         *call = (struct source_call){arena_string(arena, buffer_text(&name))};
         call->language = language_of(&finding->source->root);
+        call->is_name_guessed = is_guess && !scope;
         /* Line 0 marks code of no one line. Its file is only what the row before had. */
         if (position.line)
             call->file = line_table_path(&finding->source->lines, position.file, directory, arena);

@@ -3,13 +3,15 @@
 #include "backtracer/base/alloc.h"
 #include "backtracer/base/guard.h"
 #include "backtracer/symbols/dwarf/source_lookup.h"
+#include "backtracer/symbols/elf/nearest_symbol.h"
+#include "backtracer/symbols/elf/plt_names.h"
 #include "backtracer/symbols/elf/symbol_name.h"
 #include "backtracer/symbols/elf/symbol_table.h"
 #include "backtracer/symbols/find/debug_search.h"
 #include "backtracer/symbols/go/go_lookup.h"
 
-static void name_from_table(struct image_lookup *lookup, struct loaded_symbols table,
-                            struct symbol_match *matches)
+static void match_table(struct image_lookup *lookup, struct loaded_symbols table,
+                        struct symbol_match *matches)
 {
     if (table.count == 0)
         return;
@@ -18,6 +20,10 @@ static void name_from_table(struct image_lookup *lookup, struct loaded_symbols t
             &lookup->results, NOTE_DEBUG_INFO_LIMIT,
             "some functions of %s go by their internal names: too many are split into pieces",
             lookup->image.path ? lookup->image.path : "an image");
+}
+
+static void send_names(struct image_lookup *lookup, const struct symbol_match *matches)
+{
     AUTO_BUFFER struct buffer name = {0};
     for (size_t i = 0; i < lookup->addresses.count; i++) {
         if (!matches[i].name)
@@ -27,15 +33,10 @@ static void name_from_table(struct image_lookup *lookup, struct loaded_symbols t
         struct source_call call = {name.bytes, .language = symbol_name_is_rust(matches[i].name)
                                                                ? LANGUAGE_RUST
                                                                : LANGUAGE_OTHER};
+        call.is_name_guessed = matches[i].is_guess;
         results_add_calls(&lookup->results, i, &call, 1);
     }
     results_flush(&lookup->results);
-}
-
-static struct loaded_symbols best_table_of(const struct elf_file *file)
-{
-    struct loaded_symbols table = symbol_table_of(file, SHT_SYMTAB);
-    return table.count ? table : symbol_table_of(file, SHT_DYNSYM);
 }
 
 static void open_embedded(struct image_lookup *lookup, const struct elf_file *image_file,
@@ -62,10 +63,12 @@ static void look_up(void *argument)
     CLEANUP(elf_file_close) struct elf_file separate = {0};
     CLEANUP(elf_file_close) struct elf_file embedded = {0};
     CLEANUP(elf_file_close) struct elf_file cached = {0};
+    CLEANUP(arena_deinit) struct arena stub_names = {0};
 
     debug_search_image(&search, &image_file);
-    struct loaded_symbols own = best_table_of(&image_file);
-    name_from_table(lookup, own.count ? own : lookup->image.loaded_symbols, matches);
+    struct loaded_symbols own = symbol_table_best(&image_file);
+    match_table(lookup, own.count ? own : lookup->image.loaded_symbols, matches);
+    send_names(lookup, matches);
 
     if (!lookup->ignores_cache)
         cache_entry_open(&lookup->cached, settings->cache, lookup->image.build_id,
@@ -79,8 +82,12 @@ static void look_up(void *argument)
 
     if (!debug_file->elf)
         open_embedded(lookup, &image_file, &embedded);
+    const struct elf_file *symbol_file = debug_file->elf ? debug_file : &embedded;
     if (!has_own_dwarf)
-        name_from_table(lookup, best_table_of(debug_file->elf ? debug_file : &embedded), matches);
+        match_table(lookup, symbol_table_best(symbol_file), matches);
+    plt_names_match(&image_file, symbol_file, &lookup->addresses, matches, &stub_names);
+    nearest_symbol_match(&image_file, symbol_file, &lookup->addresses, matches);
+    send_names(lookup, matches);
     go_lookup_run(&image_file, &lookup->addresses, lookup->wants_lines, &lookup->results);
     results_progress(&lookup->results, PROGRESS_NAMED);
 
