@@ -44,6 +44,7 @@ const char *const note_code_names[] = {
     [NOTE_SYMBOLS_NO_WORKER] = "symbols-no-worker",
     [NOTE_THREAD_ASLEEP] = "thread-asleep",
     [NOTE_THREAD_NOT_STOPPED] = "thread-not-stopped",
+    [NOTE_THROW_SITE_GONE] = "throw-site-gone",
     [NOTE_WITHHELD] = "withheld",
     [NOTE_UNKNOWN] = "unknown",
 };

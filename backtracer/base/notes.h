@@ -44,6 +44,7 @@ enum note_code {
     NOTE_SYMBOLS_NO_WORKER,
     NOTE_THREAD_ASLEEP,
     NOTE_THREAD_NOT_STOPPED,
+    NOTE_THROW_SITE_GONE,
     NOTE_WITHHELD,
     NOTE_UNKNOWN, /* of a later release */
 };
