@@ -17,6 +17,9 @@ PRINTF_LIKE(3)
 void evidence_conclude(const struct evidence *evidence, enum cause_kind kind, const char *format,
                        ...);
 
+/* Names the recursion, if there is one. The size is 0 if unknown. */
+void conclude_stack_overflow(const struct evidence *evidence, uint64_t stack_size);
+
 void diagnose_memory_fault(const struct evidence *evidence);
 void diagnose_abort(const struct evidence *evidence);
 

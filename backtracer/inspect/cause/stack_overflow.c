@@ -65,6 +65,20 @@ static bool is_all_stack(const struct evidence *evidence, const struct mapping *
     return storage.address + storage.size + 2 * (uint64_t)getpagesize() > mapping->end;
 }
 
+void conclude_stack_overflow(const struct evidence *evidence, uint64_t stack_size)
+{
+    struct stack_overflow *overflow = &evidence->report->cause.overflow;
+    overflow->tid = evidence->inspection->snapshot->crashed_tid;
+    overflow->stack_size = (int64_t)stack_size;
+    find_cycle(overflow, evidence->stack);
+    const char *summary = cause_describe_overflow(overflow, &evidence->report->arena);
+    if (overflow->turns)
+        evidence_conclude(evidence, CAUSE_STACK_OVERFLOW, "%s", summary);
+    else
+        evidence_conclude(evidence, CAUSE_STACK_OVERFLOW, "%s in %zu frames", summary,
+                          stack_machine_count(evidence->stack));
+}
+
 bool diagnose_stack_overflow(const struct evidence *evidence)
 {
     uint64_t address = evidence->signal->address;
@@ -88,14 +102,7 @@ bool diagnose_stack_overflow(const struct evidence *evidence)
                           is_told ? size_text(sound - sp).text : "far");
         return true;
     }
-    if (stack && !stack->may_hide_guards && is_all_stack(evidence, stack))
-        overflow->stack_size = (int64_t)(stack->end - stack->start);
-    find_cycle(overflow, evidence->stack);
-    const char *summary = cause_describe_overflow(overflow, &evidence->report->arena);
-    if (overflow->turns)
-        evidence_conclude(evidence, CAUSE_STACK_OVERFLOW, "%s", summary);
-    else
-        evidence_conclude(evidence, CAUSE_STACK_OVERFLOW, "%s in %zu frames", summary,
-                          stack_machine_count(evidence->stack));
+    bool is_measured = stack && !stack->may_hide_guards && is_all_stack(evidence, stack);
+    conclude_stack_overflow(evidence, is_measured ? stack->end - stack->start : 0);
     return true;
 }
