@@ -7,11 +7,13 @@
 
 #include "backtracer/base/alloc.h"
 #include "backtracer/base/code_owner.h"
+#include "backtracer/target/open_files.h"
 #include "backtracer/target/procfs.h"
 
 enum {
     /* How many mappings may lie between an image's header and one of its addresses. */
     HEADER_SEARCH_MAX = 64,
+    NAMESPACES_MAX = 16, /* as in glibc */
 };
 
 void process_init(struct process *process, struct target *target)
@@ -59,6 +61,31 @@ static bool read_image(struct process *process, struct image *image, uint64_t st
     return is_image;
 }
 
+static struct image *keep_image(struct process *process, const struct image *found)
+{
+    process->images = alloc_grow(process->images, &process->image_capacity,
+                                 process->image_count + 1, sizeof *process->images);
+    struct image *image = memcpy(arena_alloc(&process->arena, sizeof *image), found, sizeof *image);
+    image->index = process->image_count;
+    return process->images[process->image_count++] = image;
+}
+
+/* Code that was moved to huge pages may have taken the header along, so the data is asked first. */
+static struct mapping find_file(const struct image *image, const struct memory_map *map)
+{
+    for (size_t i = image->header.e_phnum; i-- > 0;) {
+        const Elf64_Phdr *segment = &image->segments[i];
+        if (segment->p_type != PT_LOAD || !segment->p_filesz)
+            continue;
+        uint64_t address = image->bias + segment->p_vaddr;
+        const struct mapping *mapping = memory_map_find(map, address);
+        if (mapping && mapping->inode &&
+            mapping->file_offset + (address - mapping->start) == segment->p_offset)
+            return *mapping;
+    }
+    return (struct mapping){0};
+}
+
 /* `path` is what the loader called it, which the map's absolute path improves on. */
 static struct image *add_image(struct process *process, const struct image *found, const char *path)
 {
@@ -66,21 +93,17 @@ static struct image *add_image(struct process *process, const struct image *foun
     if (image || process->image_count == PROCESS_IMAGES_MAX)
         return image;
 
-    process->images = alloc_grow(process->images, &process->image_capacity,
-                                 process->image_count + 1, sizeof *process->images);
-    image = memcpy(arena_alloc(&process->arena, sizeof *image), found, sizeof *image);
+    struct image described = *found;
     const struct target *target = process->target;
-    image->mapping = memory_map_find(&process->map, image->start);
-    image->is_program = image->start + image->header.e_phoff == target->program_headers;
-    if (image->start == target->vdso)
-        image->path = "[vdso]";
-    else if (image->mapping && image->mapping->inode)
-        image->path = image->mapping->path;
+    described.file = find_file(found, &process->map);
+    described.is_program = found->start + found->header.e_phoff == target->program_headers;
+    if (found->start == target->vdso)
+        described.path = "[vdso]";
+    else if (described.file.inode)
+        described.path = described.file.path;
     else
-        image->path = arena_string(&process->arena, path);
-    image->index = process->image_count;
-    process->images[process->image_count++] = image;
-    return image;
+        described.path = arena_string(&process->arena, path);
+    return keep_image(process, &described);
 }
 
 /*
@@ -151,6 +174,18 @@ struct image *process_program(struct process *process)
     return image;
 }
 
+static void walk_namespace(struct process *process, struct link_map *first, bool is_main)
+{
+    struct link_map entry = {.l_next = first};
+    for (size_t i = 0; i < PROCESS_IMAGES_MAX && entry.l_next; i++) {
+        if (!page_cache_read(process->memory, (uintptr_t)entry.l_next, &entry, sizeof entry))
+            return;
+        struct image *image = add_by_header(process, entry.l_addr, (uintptr_t)entry.l_name);
+        if (image)
+            image->is_linked |= is_main;
+    }
+}
+
 /* The dynamic linker's list serves where there is no map, or code was moved to huge pages. */
 static void walk_link_map(struct process *process)
 {
@@ -160,17 +195,60 @@ static void walk_link_map(struct process *process)
     add_by_header(process, process->target->vdso, 0);
 
     const struct image *program = process_program(process);
+    uint64_t address = program ? image_dynamic_value(program, process->memory, DT_DEBUG) : 0;
     struct r_debug debug;
-    if (!program ||
-        !page_cache_read(process->memory, image_dynamic_value(program, process->memory, DT_DEBUG),
-                         &debug, sizeof debug))
-        return;
-    struct link_map entry = {.l_next = debug.r_map};
-    for (size_t i = 0; i < PROCESS_IMAGES_MAX && entry.l_next; i++) {
-        if (!page_cache_read(process->memory, (uintptr_t)entry.l_next, &entry, sizeof entry))
+    for (int i = 0; i < NAMESPACES_MAX && address &&
+                    page_cache_read(process->memory, address, &debug, sizeof debug);
+         i++) {
+        walk_namespace(process, debug.r_map, i == 0);
+        /* From version 2, the address of the next namespace's record follows. */
+        if (debug.r_version < 2 ||
+            !page_cache_read_word(process->memory, address + sizeof debug, &address))
             return;
-        add_by_header(process, entry.l_addr, (uintptr_t)entry.l_name);
     }
+}
+
+/* The image that the loader made of the file behind `mapping`. */
+static struct image *find_original(struct process *process, const struct mapping *mapping)
+{
+    for (size_t i = 0; i < process->image_count; i++) {
+        struct image *image = process->images[i];
+        if (!image->original && mapping_shares_file(&image->file, mapping))
+            return image;
+    }
+    for (size_t i = 0; i < process->map.count; i++) {
+        const struct mapping *header = &process->map.mappings[i];
+        struct image *image = mapping_shares_file(header, mapping) && !header->file_offset
+                                  ? find_through_map(process, header->start)
+                                  : NULL;
+        if (image)
+            return image;
+    }
+    return NULL;
+}
+
+/* V8 maps its builtins once more from their file, within reach of the code that it generates. */
+static struct image *find_remapped(struct process *process, uint64_t address)
+{
+    const struct mapping *mapping = memory_map_find(&process->map, address);
+    if (!mapping || !mapping->executable || !mapping->inode ||
+        mapping->start == process->not_remapped)
+        return NULL;
+    struct image *original = find_original(process, mapping);
+    struct image image;
+    bool is_remapped = original && image_init_remapped(&image, original, mapping) &&
+                       image.bias != original->bias && process->image_count < PROCESS_IMAGES_MAX;
+    /* Images are told apart by their starts, and this one's is only where a header would be. */
+    const struct mapping *there = is_remapped ? memory_map_find(&process->map, image.start) : NULL;
+    if (there && there->start == image.start && !mapping_shares_file(there, mapping)) {
+        const struct image *other = find_through_map(process, image.start);
+        is_remapped = !other || other->start != image.start;
+    }
+    if (!is_remapped) {
+        process->not_remapped = mapping->start;
+        return NULL;
+    }
+    return image_segment_at(&image, address) ? keep_image(process, &image) : NULL;
 }
 
 struct image *process_image_at(struct process *process, uint64_t address)
@@ -178,23 +256,34 @@ struct image *process_image_at(struct process *process, uint64_t address)
     struct image *image = known_image_at(process, address);
     if (!image)
         image = find_through_map(process, address);
-    if (image || process->link_map_walked)
+    if (image)
         return image;
     const struct mapping *mapping = memory_map_find(&process->map, address);
     if (process->map.count && !(mapping && mapping->executable))
         return NULL;
-    walk_link_map(process);
-    return known_image_at(process, address);
+    if (!process->link_map_walked) {
+        walk_link_map(process);
+        image = known_image_at(process, address);
+    }
+    return image ? image : find_remapped(process, address);
 }
 
 struct image *process_libc(struct process *process)
 {
+    struct image *found = NULL;
     for (size_t i = 0; i < process->map.count; i++) {
         const struct mapping *mapping = &process->map.mappings[i];
-        if (mapping->executable && code_owner_of_image(mapping->path) == OWNER_LIBC)
-            return process_image_at(process, mapping->start);
+        if (!mapping->executable || code_owner_of_image(mapping->path) != OWNER_LIBC)
+            continue;
+        struct image *image = process_image_at(process, mapping->start);
+        if (!image || image->original || image == found)
+            continue;
+        if (found)
+            walk_link_map(process);
+        if (!found || (image->is_linked && !found->is_linked))
+            found = image;
     }
-    return NULL;
+    return found;
 }
 
 void process_find_all_images(struct process *process)
@@ -233,26 +322,31 @@ static bool is_loaded_file(const struct image *image, int fd)
         return file_holds(fd, image->build_id_file_offset, image->build_id, image->build_id_size);
 
     /* A rebuild can have the very same headers. Layered file systems can change an inode number. */
-    if (image->mapping && image->mapping->deleted && image->mapping->inode != status.st_ino)
+    if (image->file.deleted && image->file.inode != status.st_ino)
         return false;
     return file_holds(fd, 0, &image->header, sizeof image->header) &&
            file_holds(fd, image->header.e_phoff, image->segments,
                       image->header.e_phnum * sizeof(Elf64_Phdr));
 }
 
-static void consider(struct image *image, int candidate)
+static bool consider(void *argument, int candidate)
 {
+    struct image *image = argument;
     AUTO_CLOSE int fd = candidate;
     if (is_loaded_file(image, fd))
         image->fd = take_fd(&fd);
+    return image->fd >= 0;
 }
 
 int image_file(struct image *image, struct target *target)
 {
+    image = image->original ? image->original : image;
     if (!image->file_was_sought && strchr(image->path, '/')) {
         consider(image, target->ops->open(target, image->path));
         if (image->fd < 0 && image->is_program)
             consider(image, procfs_open(target, "exe")); /* it outlasts a deletion and a chroot */
+        if (image->fd < 0 && image->file.deleted)
+            open_files_offer(target, &image->file, consider, image);
     }
     image->file_was_sought = true;
     return image->fd;

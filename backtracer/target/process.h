@@ -24,6 +24,7 @@ struct process {
     size_t image_capacity;
     struct image *last_found;
     bool link_map_walked;
+    uint64_t not_remapped;  /* the start of the last mapping that was found to be no image's */
     uint64_t refused_image; /* the start of one that has too many segments, or 0 */
     struct arena arena;
 };
@@ -40,7 +41,7 @@ struct image *process_image_at(struct process *process, uint64_t address);
 /* The main executable, even one that was run through ld.so. NULL if its headers are gone. */
 struct image *process_program(struct process *process);
 
-/* The C library, of glibc or of musl, if it is an image of its own. */
+/* The C library, of glibc or of musl, if it is an image of its own. Not dlmopen()'s copy. */
 struct image *process_libc(struct process *process);
 
 /* Completes `images`. */

@@ -61,6 +61,33 @@ bool image_init(struct image *image, struct page_cache *memory, uint64_t start)
     return image->end > start;
 }
 
+bool image_init_remapped(struct image *image, struct image *original, const struct mapping *mapping)
+{
+    for (size_t i = 0; i < original->header.e_phnum; i++) {
+        Elf64_Phdr code = original->segments[i];
+        uint64_t first = MAX(code.p_offset, mapping->file_offset);
+        uint64_t end = MIN(code.p_offset + code.p_filesz,
+                           mapping->file_offset + mapping->end - mapping->start);
+        if (code.p_type != PT_LOAD || !(code.p_flags & PF_X) || first >= end)
+            continue;
+        code.p_vaddr += first - code.p_offset;
+        code.p_offset = first;
+        code.p_filesz = code.p_memsz = end - first;
+
+        *image = *original;
+        image->original = original;
+        image->is_program = image->is_linked = false;
+        image->fd = -1;
+        image->header.e_phnum = 1;
+        image->segments[0] = code;
+        image->bias = mapping->start + (first - mapping->file_offset) - code.p_vaddr;
+        image->start = original->start - original->bias + image->bias;
+        image->end = image->bias + code.p_vaddr + code.p_memsz;
+        return image->start < image->end;
+    }
+    return false;
+}
+
 const Elf64_Phdr *image_segment(const struct image *image, uint32_t type)
 {
     for (size_t i = 0; i < image->header.e_phnum; i++) {

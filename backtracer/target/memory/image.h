@@ -20,7 +20,11 @@ struct image {
     size_t index; /* in the order of discovery */
     const char *path;
     const struct mapping *mapping; /* of its header; NULL where there is no map */
+    struct mapping file;           /* a copy of one that its file is behind, or else zeroed */
     bool is_program;
+    bool is_linked; /* the loader has been seen to list it, and not for dlmopen() */
+    /* Set if this is only some of that image's code, mapped again. It has no header in memory. */
+    struct image *original;
 
     uint64_t start; /* where its ELF header is */
     uint64_t end;
@@ -44,6 +48,13 @@ struct image {
 
 /* Reads the headers at `start`. False if they are not those of a 64-bit image. */
 bool image_init(struct image *image, struct page_cache *memory, uint64_t start);
+
+/*
+ * Describes `mapping` as a second view of the code of `original`, whose file it maps. The result
+ * has that one segment, and starts where its header would be. False if the mapping holds no code.
+ */
+bool image_init_remapped(struct image *image, struct image *original,
+                         const struct mapping *mapping);
 
 /* The first segment of a PT_* type, or NULL. */
 const Elf64_Phdr *image_segment(const struct image *image, uint32_t type);

@@ -57,6 +57,7 @@ enum exports_outcome image_exports_copy(const struct image *image, struct page_c
                                         struct arena *arena, uint64_t *memory_left,
                                         struct loaded_symbols *exports)
 {
+    image = image->original ? image->original : image;
     size_t count = count_symbols(image, memory);
     uint64_t strings_size = image_dynamic_value(image, memory, DT_STRSZ);
     if (!count)

@@ -1,10 +1,9 @@
 #include "backtracer/target/memory/memory_map.h"
 
 #include <string.h>
+#include <sys/sysmacros.h>
 
 #include "backtracer/base/alloc.h"
-
-static const char deleted_suffix[] = " (deleted)";
 
 static bool take_number(char **text, int base, char separator, uint64_t *number)
 {
@@ -43,19 +42,20 @@ static void restore_newlines(char *path)
 
 static bool parse_line(char *line, struct mapping *mapping)
 {
-    uint64_t device;
+    uint64_t major, minor;
     if (!take_number(&line, 16, '-', &mapping->start) ||
         !take_number(&line, 16, ' ', &mapping->end) || !take_permissions(&line, mapping) ||
         !take_number(&line, 16, ' ', &mapping->file_offset) ||
-        !take_number(&line, 16, ':', &device) || !take_number(&line, 16, ' ', &device) ||
+        !take_number(&line, 16, ':', &major) || !take_number(&line, 16, ' ', &minor) ||
         !take_number(&line, 10, ' ', &mapping->inode))
         return false;
 
+    mapping->device = makedev(major, minor);
     char *path = line + strspn(line, " ");
     size_t length = strlen(path);
-    size_t suffix_length = strlen(deleted_suffix);
+    size_t suffix_length = strlen(DELETED_SUFFIX);
     mapping->deleted =
-        length > suffix_length && strcmp(path + length - suffix_length, deleted_suffix) == 0;
+        length > suffix_length && strcmp(path + length - suffix_length, DELETED_SUFFIX) == 0;
     if (mapping->deleted)
         path[length - suffix_length] = '\0';
     restore_newlines(path);

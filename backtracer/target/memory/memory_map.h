@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 #include "backtracer/base/arena.h"
 
@@ -16,6 +17,7 @@ struct mapping {
     uint64_t start;
     uint64_t end;
     uint64_t file_offset;
+    dev_t device;
     uint64_t inode;   /* 0 unless a file is behind it */
     const char *path; /* or a label such as "[stack]", or "" */
     bool readable, writable, executable, shared;
@@ -38,6 +40,14 @@ struct memory_map {
     size_t capacity;
     struct arena paths;
 };
+
+/* What /proc puts after the path of a file that has none any more. */
+#define DELETED_SUFFIX " (deleted)"
+
+static inline bool mapping_shares_file(const struct mapping *one, const struct mapping *other)
+{
+    return one->inode && one->inode == other->inode && one->device == other->device;
+}
 
 /* Rewrites `text`, which is not needed afterwards. Lines that make no sense are passed over. */
 void memory_map_parse(struct memory_map *map, char *text);
