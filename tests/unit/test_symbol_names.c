@@ -32,6 +32,53 @@ TEST(what_the_toolchain_added_is_dropped)
     assert_shown_as("cache.colder", true, "cache.colder");
 }
 
+TEST(a_stub_keeps_its_suffix)
+{
+    assert_shown_as("_Znwm@plt", true, "operator new(unsigned long)@plt");
+    assert_shown_as("_Znwm@plt", false, "_Znwm@plt");
+}
+
+TEST(modules_are_kept)
+{
+    assert_shown_as("__fluid_flow_MOD_step_2.isra.0", true, "fluid_flow::step_2");
+    assert_shown_as("_QMphysicsSmotionFstepPcollide", true, "physics.motion::step::collide");
+    assert_shown_as("_D7physics4stepFiZi.cold", true, "physics.step(int)");
+    assert_shown_as("__HASH_MOD_PRIME", true, "__HASH_MOD_PRIME");
+    assert_shown_as("__hash_MOD_", true, "__hash_MOD_");
+    assert_shown_as("_QMainLoop", true, "_QMainLoop");
+    assert_shown_as("_D3d_draw", true, "_D3d_draw");
+}
+
+/* Each pair holds the one before it twice. */
+TEST(a_d_name_that_would_take_gigabytes_is_left_alone)
+{
+    AUTO_BUFFER struct buffer name = {0};
+    buffer_add(&name, "_D1fFB2iiB2QgQi");
+    for (int i = 0; i < 40; i++)
+        buffer_add(&name, "B2QiQk");
+    buffer_add(&name, "Zv");
+    assert_shown_as("_D1fFB2iiB2QgQiZv", true,
+                    "f(Tuple!(int, int), Tuple!(Tuple!(int, int), Tuple!(int, int)))");
+    assert_shown_as(name.bytes, true, name.bytes);
+}
+
+TEST(the_pieces_of_a_coroutine_have_its_name)
+{
+    static const char *const pieces[] = {
+        "_ZN4mill5Wheel4turnEPZNKS0_4turnEiE28_ZNK4mill5Wheel4turnEi.Frame.actor", /* gcc 12 */
+        "_ZN4mill5Wheel4turnEPNS0_28_ZNK4mill5Wheel4turnEi.FrameE.actor.cold",     /* gcc 15 */
+        "_ZN4mill5Wheel4turnEPNS0_28_ZNK4mill5Wheel4turnEi.FrameE.destroy",
+        "_ZNK4mill5Wheel4turnEi.resume", /* clang */
+        "_ZNK4mill5Wheel4turnEi.cleanup",
+    };
+    for (size_t i = 0; i < COUNT_OF(pieces); i++)
+        assert_shown_as(pieces[i], true, "mill::Wheel::turn(int) const");
+    assert_shown_as("_Z4spinP10spin.Frame.actor", true, "spin");
+    assert_shown_as("main.destroy", true, "main.destroy");
+    assert_shown_as("_ZN22_$LT$a..cold..Room$GT$4open17h0123456789abcdefE", true,
+                    "<a::cold::Room>::open");
+}
+
 TEST(linkage_names_lose_only_their_version)
 {
     assert_shown_as("_ZN4shop3payEPii.cold", false, "_ZN4shop3payEPii.cold");
@@ -113,6 +160,10 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(names_are_demangled),
         cmocka_unit_test(what_the_toolchain_added_is_dropped),
+        cmocka_unit_test(a_stub_keeps_its_suffix),
+        cmocka_unit_test(modules_are_kept),
+        cmocka_unit_test(a_d_name_that_would_take_gigabytes_is_left_alone),
+        cmocka_unit_test(the_pieces_of_a_coroutine_have_its_name),
         cmocka_unit_test(linkage_names_lose_only_their_version),
         cmocka_unit_test(long_names_are_demangled_up_to_the_limit),
         cmocka_unit_test(only_a_symbol_that_holds_the_address_names_it),
