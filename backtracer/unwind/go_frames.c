@@ -105,7 +105,17 @@ static enum step_result leave_callback(const struct go_step *step)
         return leave(step, sp);
     /* A panic has given up C's frames, and the runtime has written over them since. */
     step->caller->follows_gap = true;
-    return leave(step, step->sp);
+    if (leave(step, step->sp) != STEP_FOUND_CALLER)
+        return STEP_FAILED;
+    /* Here the goroutine's stack has only a placeholder for asmcgocall, with a frame of its size.
+     */
+    struct unwind_cursor placeholder = *step->caller;
+    const uint64_t *values = placeholder.registers.values;
+    struct go_step next = {step->process, .frame = &placeholder, step->caller, values[arch.sp]};
+    if (go_code_at(step->process, values[arch.pc], &next.code) &&
+        next.code.role == GO_PLACEHOLDER && next.code.frame_size >= 0)
+        return leave(&next, next.sp);
+    return STEP_FOUND_CALLER;
 }
 
 /* Such as those that call the vDSO, or a signal handler of C's. */

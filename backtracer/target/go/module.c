@@ -16,6 +16,7 @@ static const struct {
     enum go_role role;
 } roles[] = {
     {"runtime.systemstack", GO_SYSTEMSTACK},
+    {"runtime.systemstack_switch", GO_PLACEHOLDER},
     {"runtime.mcall", GO_MCALL},
     {"runtime.morestack", GO_MORESTACK},
     {"runtime.asmcgocall", GO_CALL_TO_C},

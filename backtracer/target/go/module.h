@@ -8,6 +8,7 @@ enum go_role {
     GO_ORDINARY,
 
     GO_SYSTEMSTACK,
+    GO_PLACEHOLDER,
     GO_MCALL,
     GO_MORESTACK,
     GO_CALL_TO_C,

@@ -144,6 +144,11 @@ bool go_stacks_at(struct go_module *module, uint64_t sp, struct go_stacks *stack
     return false;
 }
 
+static bool is_fault(uint32_t number)
+{
+    return number == SIGSEGV || number == SIGBUS || number == SIGFPE;
+}
+
 bool go_fault_at(struct go_module *module, uint64_t pc, uint64_t sp, struct signal_info *signal,
                  bool *is_bad_call)
 {
@@ -154,7 +159,7 @@ bool go_fault_at(struct go_module *module, uint64_t pc, uint64_t sp, struct sign
     uint64_t record = (goroutine_holds(&stacks.user, sp) ? stacks.user : stacks.system).address;
     /* These fields move from release to release, but together. */
     struct {
-        uint32_t number, other;
+        uint32_t halves[2]; /* the signal is in one, and small flags may be in the other */
         uint64_t print_buffer[3];
         uint64_t code, address, pc;
     } fault;
@@ -162,15 +167,16 @@ bool go_fault_at(struct go_module *module, uint64_t pc, uint64_t sp, struct sign
          i < G_SEARCHED &&
          page_cache_read(process->memory, record + i * sizeof i, &fault, sizeof fault);
          i++) {
-        if ((fault.number != SIGSEGV && fault.number != SIGBUS && fault.number != SIGFPE) ||
-            fault.print_buffer[0] || !fault.code || fault.code > FAULT_CODE_MAX)
+        uint32_t number = fault.halves[is_fault(fault.halves[1])];
+        if (!is_fault(number) || fault.print_buffer[0] || !fault.code ||
+            fault.code > FAULT_CODE_MAX)
             continue;
         *is_bad_call = fault.pc != pc;
         if (*is_bad_call &&
             (fault.pc != fault.address || process_is_executable(process, fault.pc) ||
              !arch.follows_call(process->memory, pc)))
             continue;
-        *signal = (struct signal_info){(int32_t)fault.number, (int32_t)fault.code, fault.address};
+        *signal = (struct signal_info){(int32_t)number, (int32_t)fault.code, fault.address};
         return true;
     }
     return false;

@@ -4,11 +4,18 @@
 void CalledBack(int depth);
 
 static int *volatile nowhere;
+static void (*volatile no_function)(void);
 static volatile int sink;
 
 __attribute__((noinline)) void c_null(void)
 {
     sink = nowhere[3];
+}
+
+__attribute__((noinline)) void c_bad_call(void)
+{
+    no_function();
+    sink++;
 }
 
 __attribute__((noinline)) void c_abort(void)

@@ -1,7 +1,8 @@
 // Has the bug that its argument names. It is also built as a library, for go_host.c.
 package main
 
-// void c_null(void); void c_abort(void); void c_calls_back(int); void c_starts_thread(void);
+// void c_null(void); void c_bad_call(void); void c_abort(void);
+// void c_calls_back(int); void c_starts_thread(void);
 import "C"
 
 import (
@@ -117,6 +118,8 @@ func run(bug string) {
 		wildRead()
 	case "c_null":
 		C.c_null()
+	case "c_bad_call":
+		C.c_bad_call()
 	case "c_abort":
 		C.c_abort()
 	case "callback":
