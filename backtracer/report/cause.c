@@ -8,6 +8,7 @@
 enum {
     NAMES_SHOWN = 4,
     NAME_WIDTH = 60,
+    GIST_MAX = 200,
 };
 
 const char *const cause_kind_names[] = {
@@ -68,4 +69,54 @@ const char *cause_describe_overflow(const struct stack_overflow *overflow, struc
         add_name(&text, &overflow->cycle.frames[i]);
     }
     return arena_string(arena, text.bytes);
+}
+
+size_t cause_gist_length(const char *message)
+{
+    return MIN(strcspn(message, "\n"), GIST_MAX);
+}
+
+const char *cause_asserted(const char *message, size_t *length)
+{
+    static const char opening[] = "Assertion `";
+    const char *start = strstr(message, opening);
+    if (!start)
+        return NULL;
+    start += strlen(opening);
+    const char *end = strrchr(start, '\'');
+    *length = end ? (size_t)(end - start) : strlen(start);
+    return start;
+}
+
+static bool is_its_own_gist(const char *message)
+{
+    return !message[cause_gist_length(message)];
+}
+
+bool cause_quotes_message(const struct report_cause *cause, const char *message)
+{
+    size_t length;
+    if (!cause->summary || !is_its_own_gist(message))
+        return false;
+    switch (cause->kind) {
+    case CAUSE_ASSERTION:
+        return !cause_asserted(message, &length);
+    case CAUSE_ABORT:
+    case CAUSE_BUFFER_OVERFLOW:
+    case CAUSE_HEAP_CORRUPTION:
+    case CAUSE_ILLEGAL_INSTRUCTION:
+    case CAUSE_OUT_OF_MEMORY:
+    case CAUSE_PANIC:
+    case CAUSE_TRAP:
+        return true;
+    default:
+        return false;
+    }
+}
+
+bool cause_quotes_exception(const struct report_cause *cause, const char *what)
+{
+    return cause->summary &&
+           (cause->kind == CAUSE_UNCAUGHT_EXCEPTION || cause->kind == CAUSE_OUT_OF_MEMORY) &&
+           (!what || is_its_own_gist(what));
 }

@@ -50,3 +50,13 @@ extern const char *const cause_kind_names[CAUSE_DEADLOCK + 1];
 
 /* "stack overflow: thread 7 used up its stack of 8 MiB", and the cycle if there is one. */
 const char *cause_describe_overflow(const struct stack_overflow *overflow, struct arena *arena);
+
+/* How much of a message a summary quotes: its first line, if that is short enough. */
+size_t cause_gist_length(const char *message);
+
+/* The expression in glibc's message about an assertion, or NULL. */
+const char *cause_asserted(const char *message, size_t *length);
+
+/* Whether the summary of such a cause has all of this `abort_message`, or of this exception. */
+bool cause_quotes_message(const struct report_cause *cause, const char *message);
+bool cause_quotes_exception(const struct report_cause *cause, const char *what);

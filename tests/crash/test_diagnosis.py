@@ -132,7 +132,8 @@ def test_an_exception_agrees_with_what_the_runtime_prints(cause, kind, name, fla
     outcome = cause(kind, flags=flags)
     report = outcome.died_of(SIGABRT)
     printed = re.search(r"^  what\(\):  (.*)", outcome.stderr, re.MULTILINE)
-    assert report.cause.kind == "uncaught-exception"
+    assert report.cause.kind == ("out-of-memory" if kind == "bad_alloc" else "uncaught-exception")
+    assert bool(report.notes_with("throw-site-gone")) == (kind == "rethrown")
     assert (report.exception.type, report.exception.what) == (name, printed and printed[1])
     assert report.cause.summary.startswith(f"uncaught exception {name}")
     assert not report.notes_with("exception-message")

@@ -66,7 +66,7 @@ static void diagnose_arithmetic(const struct evidence *evidence)
 
 static void diagnose_illegal_instruction(const struct evidence *evidence)
 {
-    if (diagnose_panic(evidence))
+    if (diagnose_v8_memory(evidence) || diagnose_panic(evidence))
         return;
     uint64_t address;
     if (fault_explain_protection(evidence->process->memory, evidence->registers, &address) ==
@@ -115,19 +115,25 @@ static void find_cause(const struct evidence *evidence)
         diagnose_arithmetic(evidence);
     else if (signal->number == SIGILL)
         diagnose_illegal_instruction(evidence);
-    else if (signal->number == SIGTRAP && !diagnose_panic(evidence))
+    else if (signal->number == SIGTRAP && !diagnose_v8_memory(evidence) &&
+             !diagnose_panic(evidence))
         evidence_conclude(evidence, CAUSE_TRAP,
                           "a breakpoint or trap instruction, with no debugger attached");
     else if (signal->number == SIGSYS && signal->code == CODE_SECCOMP)
         diagnose_refused_syscall(evidence);
+
+    enum cause_kind kind = evidence->report->cause.kind;
+    if (kind == CAUSE_ABORT || kind == CAUSE_TRAP || kind == CAUSE_ILLEGAL_INSTRUCTION)
+        v8_add_message(evidence);
 }
 
 static void explain(struct inspection *inspection, const struct signal_info *signal,
-                    const struct registers *registers)
+                    const struct registers *registers, size_t first_frame)
 {
     struct report *report = inspection->report;
+    report->abort_message = NULL;
     find_cause(&(struct evidence){inspection, report, inspection->process, signal, registers,
-                                  &report->threads[0]->stack});
+                                  &report->threads[0]->stack, first_frame});
 }
 
 void inspect_cause(struct inspection *inspection)
@@ -144,12 +150,12 @@ void inspect_cause(struct inspection *inspection)
     const struct signal_info *first = &snapshot->first.signal;
     if (first->number && first->number != snapshot->signal.number &&
         snapshot->signal.number == SIGABRT && !first_signal_is_fault(first)) {
-        explain(inspection, &snapshot->signal, &snapshot->selected[0].thread->registers);
+        explain(inspection, &snapshot->signal, &snapshot->selected[0].thread->registers, 0);
         if (report->cause.kind != CAUSE_ABORT) {
             inspect_forget_first_signal(inspection);
             return;
         }
     }
     explain(inspection, first->number ? first : &snapshot->signal,
-            snapshot_fault_registers(snapshot));
+            snapshot_fault_registers(snapshot), snapshot_fault_frame(snapshot));
 }

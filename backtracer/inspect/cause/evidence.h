@@ -11,6 +11,7 @@ struct evidence {
     const struct signal_info *signal;
     const struct registers *registers;
     const struct stack *stack; /* the crashed thread's */
+    size_t first_frame; /* the machine frame that got the signal: those before it are a handler's */
 };
 
 PRINTF_LIKE(3)
@@ -27,6 +28,12 @@ void diagnose_abort(const struct evidence *evidence);
 bool diagnose_stack_overflow(const struct evidence *evidence);
 bool diagnose_go(const struct evidence *evidence);
 bool diagnose_panic(const struct evidence *evidence);
+bool diagnose_rust_allocation(const struct evidence *evidence);
+bool diagnose_terminate(const struct evidence *evidence);
+bool diagnose_v8_memory(const struct evidence *evidence);
 
-/* Fills in report->exception, if the thread is handling one. */
-void exception_read(struct process *process, uint64_t thread_pointer, struct report *report);
+/* If V8 chose to die, puts its reason in place of the summary. The kind stays. */
+void v8_add_message(const struct evidence *evidence);
+
+/* What glibc said about this thread's abort, or NULL. */
+const char *libc_message_read(const struct evidence *evidence);

@@ -14,11 +14,6 @@ void text_cause_add_signal_name(struct buffer *into, const struct view *view)
         buffer_format(into, "signal %d", signal->number);
 }
 
-static bool is_news(const struct report *report, const char *text)
-{
-    return text && *text && !(report->cause.summary && strstr(report->cause.summary, text));
-}
-
 /* Later lines are indented, so that none can pass for a line of ours. */
 static void add_lines(struct buffer *into, const struct view *view, const char *label,
                       const char *text)
@@ -38,8 +33,7 @@ static void add_lines(struct buffer *into, const struct view *view, const char *
 static void add_exception(struct buffer *into, const struct view *view)
 {
     const struct report_exception *exception = &view->report->exception;
-    if (!exception->type ||
-        !(is_news(view->report, exception->type) || is_news(view->report, exception->what)))
+    if (!exception->type || cause_quotes_exception(&view->report->cause, exception->what))
         return;
     AUTO_FREE char *text = exception->what
                                ? alloc_format("%s: %s", exception->type, exception->what)
@@ -88,8 +82,9 @@ void text_cause_add(struct buffer *into, const struct view *view)
         text_print(into, view, STYLE_ALARM, "%s\n", report->cause.summary);
     }
     add_exception(into, view);
-    if (is_news(report, report->abort_message))
-        add_lines(into, view, "Message: ", report->abort_message);
+    const char *message = report->abort_message;
+    if (message && *message && !cause_quotes_message(&report->cause, message))
+        add_lines(into, view, "Message: ", message);
     if (report->signal.number)
         add_signal(into, view);
 }

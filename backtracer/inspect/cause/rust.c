@@ -1,0 +1,219 @@
+/*
+ * Rust's panics and allocation failures.
+ *
+ * The frame that ran the panic hook is still there when the process aborts, and so is the record
+ * that the hook was given: the payload, as a pointer and a vtable, beside a pointer to the
+ * location. Their order is the compiler's choice, so each is known by its shape. That needs no
+ * names, and so works in a stripped program.
+ */
+#include <string.h>
+
+#include "backtracer/inspect/cause/clues.h"
+
+enum {
+    WORD = sizeof(uint64_t),
+    RECORD_REACH = 3, /* in words, from the payload to the location */
+    OWNER_REACH = 3,  /* in frames, from the record to the payload that it borrows */
+    PATH_LENGTH_MAX = 1024,
+    STR_SIZE = 2 * WORD,
+    STRING_SIZE = 3 * WORD,
+    FORMATTER_SIZE = 4 * WORD, /* a String, and a pointer to the arguments that fill it */
+};
+
+/* Not all of std::panicking: its catch_unwind is at the base of every thread. */
+static const char *const panic_functions[] = {
+    "std::panicking::rust_panic_with_hook",
+    "std::panicking::panic_with_hook",
+    "std::panicking::rust_panic_without_hook",
+    "std::panicking::resume_unwind",
+    "std::panic::resume_unwind",
+    "core::panicking::panic",
+    "core::panicking::panic_fmt",
+    "core::panicking::panic_bounds_check",
+    "core::panicking::panic_nounwind_fmt",
+    "__rustc::rust_panic",
+    "__rustc::rust_begin_unwind",
+    "__rust_start_panic",
+    NULL,
+};
+
+struct panic {
+    const char *place;
+    const char *message; /* NULL if the payload is no text */
+};
+
+static bool read_words(const struct evidence *evidence, uint64_t address, uint64_t *words,
+                       size_t count)
+{
+    return page_cache_read(evidence->process->memory, address, words, count * WORD);
+}
+
+/* core::panic::Location, as "file:line:column". */
+static const char *read_location(const struct evidence *evidence, uint64_t address)
+{
+    struct {
+        uint64_t file, length;
+        uint32_t line, column;
+    } location;
+    if (!process_image_at(evidence->process, address) ||
+        !page_cache_read(evidence->process->memory, address, &location, sizeof location) ||
+        !location.line || !location.length || location.length > PATH_LENGTH_MAX ||
+        !clues_is_constant(evidence, location.file))
+        return NULL;
+    const char *file = clues_text(evidence, location.file, location.length);
+    return file && strlen(file) == location.length &&
+                   !process_is_executable(evidence->process,
+                                          (uint64_t)location.column << 32 | location.line)
+               ? arena_format(&evidence->report->arena, "%s:%u:%u", file, location.line,
+                              location.column)
+               : NULL;
+}
+
+/* The size of the type, if this is a vtable of `dyn Any`: drop, size, alignment and type_id. */
+static bool read_vtable(const struct evidence *evidence, uint64_t address, uint64_t *size)
+{
+    uint64_t words[4];
+    if (!process_image_at(evidence->process, address) || !read_words(evidence, address, words, 4))
+        return false;
+    *size = words[1];
+    return words[2] && words[2] <= CACHE_PAGE_SIZE && words[1] % words[2] == 0 &&
+           process_is_executable(evidence->process, words[3]);
+}
+
+/*
+ * panic_any() takes any of the program's values, and a Vec<u8> looks like a String. The one that
+ * the runtime has formatted lies beside a pointer to the arguments, which are in a caller's frame.
+ */
+static const char *read_formatted(const struct evidence *evidence, size_t number, uint64_t address)
+{
+    uint64_t words[5];
+    if (!read_words(evidence, address - WORD, words, COUNT_OF(words)))
+        return NULL;
+    bool has_arguments = false;
+    for (size_t owner = number + 1; owner <= number + OWNER_REACH; owner++) {
+        uint64_t start = clues_stack_pointer(evidence, owner);
+        uint64_t end = clues_stack_pointer(evidence, owner + 1);
+        if (address >= start && address < end)
+            has_arguments = words[0] - end < CACHE_PAGE_SIZE || words[4] - end < CACHE_PAGE_SIZE;
+    }
+    /* The pointer and the capacity have changed places between releases. */
+    uint64_t text = MAX(words[1], words[2]);
+    uint64_t capacity = MIN(words[1], words[2]);
+    uint64_t length = words[3];
+    return has_arguments && length && length <= capacity ? clues_text(evidence, text, length)
+                                                         : NULL;
+}
+
+static const char *read_payload(const struct evidence *evidence, size_t number, uint64_t address,
+                                uint64_t size)
+{
+    uint64_t str[2];
+    if (size == STRING_SIZE)
+        return read_formatted(evidence, number, address);
+    /* Where the record has been written over, the payload's owner may still be pointed at. */
+    if (size == FORMATTER_SIZE) {
+        const char *text = read_formatted(evidence, number, address);
+        return text ? text : read_formatted(evidence, number, address + WORD);
+    }
+    return size == STR_SIZE && read_words(evidence, address, str, 2) &&
+                   clues_is_constant(evidence, str[0])
+               ? clues_text(evidence, str[0], str[1])
+               : NULL;
+}
+
+/* A record that is left from a panic which was caught does not point into a caller's frame. */
+static struct panic find_in_frame(const struct evidence *evidence, size_t number)
+{
+    struct frame_words words = {0};
+    clues_add_stack(evidence, number, &words);
+    uint64_t callers = clues_stack_pointer(evidence, number + 1);
+    uint64_t callers_end = clues_stack_pointer(evidence, number + 1 + OWNER_REACH);
+    struct panic found = {0};
+    for (size_t i = 0; i + 1 < words.count && !found.message; i++) {
+        uint64_t size;
+        if (words.at[i] < callers || words.at[i] >= callers_end ||
+            !read_vtable(evidence, words.at[i + 1], &size))
+            continue;
+        const char *place = NULL;
+        for (size_t step = 1; step <= RECORD_REACH && !place; step++) {
+            if (i + 1 + step < words.count)
+                place = read_location(evidence, words.at[i + 1 + step]);
+            if (!place && i >= step)
+                place = read_location(evidence, words.at[i - step]);
+        }
+        if (place)
+            found = (struct panic){place, read_payload(evidence, number, words.at[i], size)};
+    }
+    return found;
+}
+
+/* Without a name to go by, only a whole record with a message is proof. */
+static struct panic find_without_names(const struct evidence *evidence)
+{
+    for (size_t i = evidence->first_frame; i < clues_end(evidence); i++) {
+        const struct image *image = clues_image(evidence, i);
+        if (!image || code_owner_of_image(image->path) == OWNER_LIBC || clues_function(evidence, i))
+            continue;
+        struct panic panic = find_in_frame(evidence, i);
+        if (panic.message)
+            return panic;
+    }
+    return (struct panic){0};
+}
+
+bool diagnose_panic(const struct evidence *evidence)
+{
+    const struct frame *hook_caller = FIND_CALL(evidence, "std::panicking::rust_panic_with_hook",
+                                                "std::panicking::panic_with_hook");
+    struct panic panic =
+        hook_caller ? find_in_frame(evidence, hook_caller->index) : find_without_names(evidence);
+    if (!panic.place) {
+        if (!clues_find_call(evidence, panic_functions))
+            return false;
+        evidence_conclude(evidence, CAUSE_PANIC, "a Rust panic aborted the process");
+        return true;
+    }
+    const char *message = panic.message;
+    evidence->report->abort_message = arena_format(
+        &evidence->report->arena, "panicked at %s%s%.*s", panic.place, message ? ":\n" : "",
+        (int)(MESSAGE_MAX - sizeof "panicked at :\n" - strlen(panic.place)),
+        message ? message : "");
+    if (message)
+        evidence_conclude(evidence, CAUSE_PANIC, "Rust panic: %s", clues_gist(evidence, message));
+    else
+        evidence_conclude(evidence, CAUSE_PANIC, "Rust %s",
+                          clues_gist(evidence, evidence->report->abort_message));
+    return true;
+}
+
+/* Where rust_oom runs a closure, that borrows the layout: an alignment and a size. 0 if not. */
+static uint64_t find_refused_size(const struct evidence *evidence)
+{
+    const struct frame *owner = FIND_CALL(evidence, "std::alloc::rust_oom");
+    if (!owner || !FIND_CALL(evidence, "std::alloc::rust_oom::{closure#0}",
+                             "std::alloc::rust_oom::{{closure}}"))
+        return 0;
+    struct frame_words words = {0};
+    clues_add_stack(evidence, owner->index, &words);
+    uint64_t address = clues_stack_pointer(evidence, owner->index);
+    for (size_t i = 0; i + 1 < words.count; i++, address += WORD) {
+        if (__builtin_popcountll(words.at[i]) == 1 && frame_words_contain(&words, address))
+            return words.at[i + 1];
+    }
+    return 0;
+}
+
+bool diagnose_rust_allocation(const struct evidence *evidence)
+{
+    if (!FIND_CALL(evidence, "alloc::alloc::handle_alloc_error", "std::alloc::rust_oom",
+                   "__rustc::__rust_alloc_error_handler", "__rust_alloc_error_handler", "__rg_oom"))
+        return false;
+    uint64_t size = find_refused_size(evidence);
+    struct report *report = evidence->report;
+    if (size)
+        report->abort_message =
+            arena_format(&report->arena, "memory allocation of %ju bytes failed", (uintmax_t)size);
+    evidence_conclude(evidence, CAUSE_OUT_OF_MEMORY, "out of memory in Rust: %s",
+                      size ? report->abort_message : "a memory allocation failed");
+    return true;
+}

@@ -1,0 +1,133 @@
+"""An abort is explained by what this thread's libc or runtime said, and by nothing else."""
+
+import re
+import shutil
+from signal import SIGABRT
+
+import pytest
+
+from harness import run
+from harness.machine import CPU
+
+pytestmark = pytest.mark.sanitized
+
+UNNAMED = pytest.mark.parametrize("options", [{}, {"symbolicate": "off"}], ids=["named", "unnamed"])
+# The compiler of the distribution, and a newer one if that is what the PATH has.
+RUSTC = pytest.mark.parametrize("rustc", sorted({"/usr/bin/rustc", shutil.which("rustc") or
+                                                 "/usr/bin/rustc"}))
+RUNTIMES = {
+    "libstdc++": ([], None),
+    "stripped static libstdc++": (["-static-libstdc++", "-static-libgcc", "-s"], None),
+    "libc++abi": (["-nostdlib++", "-l:libc++.so.1", "-l:libc++abi.so.1"], "clang++"),
+}
+
+
+@pytest.fixture
+def abort(inquest):
+    def crash(*argv, **options):
+        outcome = run(["env", "RUST_BACKTRACE=0", *inquest.wrap(*argv, format="json", **options)])
+        return outcome.died_of(SIGABRT), outcome.stderr
+    return crash
+
+
+@UNNAMED
+@pytest.mark.parametrize("failure, kind", [("assert", "assertion"), ("free", "heap-corruption")])
+def test_another_threads_message_is_not_taken(abort, compiler, failure, kind, options):
+    report, printed = abort(compiler.build("last_words.c"), failure, "overtaken", **options)
+    own, rivals = printed.splitlines()[:2]
+    assert "stock == 12" in rivals
+    assert (report.cause.kind, report.abort_message) == (kind, own)
+
+
+@UNNAMED
+def test_the_message_of_an_abort_that_was_survived_is_not_taken(abort, compiler, options):
+    report, printed = abort(compiler.build("last_words.c"), "abort", "survived", **options)
+    assert "stock == 12" in printed.splitlines()[0]
+    assert (report.cause.kind, report.abort_message) == ("abort", None)
+
+
+def test_an_assertion_of_another_form(abort, compiler):
+    report, printed = abort(compiler.build("last_words.c"), "errno", "alone")
+    assert (report.cause.kind, report.abort_message) == ("assertion", printed.splitlines()[0])
+
+
+@pytest.mark.parametrize("demangle", ["yes", "no"])
+def test_a_programs_names_are_not_a_runtimes(abort, compiler, demangle):
+    report, _ = abort(compiler.build("last_words.c"), "abort", "alone", demangle=demangle)
+    assert {"rust_panic", "my__assert_fail", "door_call_terminate"} <= {*report.crashed.functions}
+    assert report.cause == {"kind": "abort", "summary": "the program aborted itself"}
+
+
+@pytest.fixture(params=RUNTIMES)
+def throws(request, compiler):
+    flags, cc = RUNTIMES[request.param]
+    if cc and CPU != "x86_64":
+        pytest.skip("libc++ is installed for the build machine's CPU alone")
+    return compiler.build("throws.cc", *flags, cc=cc)
+
+
+@pytest.mark.parametrize("how", ["plain", "many_keys", "own_handler", "rethrow", "noexcept"])
+def test_an_uncaught_exception(abort, throws, how):
+    report, _ = abort(throws, how)
+    assert report.cause == {"kind": "uncaught-exception",
+                            "summary": "uncaught exception std::runtime_error: no such port"}
+    if how != "noexcept":
+        assert bool(report.notes_with("throw-site-gone")) == (how == "rethrow")
+
+
+def test_an_abort_in_a_catch_block_is_an_abort(abort, throws):
+    report, _ = abort(throws, "abort_in_catch")
+    assert (report.cause.kind, report.exception) == ("abort", None)
+
+
+@pytest.mark.parametrize("demangle", ["yes", "no"])
+def test_noexcept_has_unwound_the_throw_site(abort, compiler, demangle):
+    report, _ = abort(compiler.build("throws.cc"), "noexcept", demangle=demangle)
+    assert not any("parse" in name for name in report.crashed.functions if name)
+    assert report.notes_with("throw-site-gone")
+
+
+def last_panic(printed):
+    """Its place and its message's first line, in the form of either age of Rust."""
+    old = re.findall(r"panicked at '([^\n]*?)(?:\n.*?)?', (\S+:\d+:\d+)$", printed, re.M | re.S)
+    new = re.findall(r"panicked at (\S+:\d+:\d+):\n(.*)", printed)
+    return new[-1] if new else old[-1][::-1]
+
+
+@RUSTC
+@pytest.mark.parametrize("flags, kinds", [
+    (["-Cpanic=abort"], ["index", "literal", "lines", "thread", "hook"]),
+    (["-Cpanic=abort", "-Copt-level=3", "-Cstrip=symbols"], ["index", "literal", "thread"]),
+    (["-Copt-level=0"], ["twice", "hook"]),
+], ids=["abort", "stripped", "unwind"])
+def test_a_rust_panic_has_its_message(abort, compiler, rustc, flags, kinds):
+    for kind in kinds:
+        report, printed = abort(compiler.build("panics.rs", *flags, cc=rustc), kind)
+        place, line = last_panic(printed.split('{"inquest"')[0])
+        assert report.cause.kind == "panic"
+        assert report.abort_message.splitlines()[:2] == [f"panicked at {place}:", line]
+        assert line in report.cause.summary
+
+
+@RUSTC
+def test_a_payload_that_is_no_message_is_left_out(abort, compiler, rustc):
+    report, printed = abort(compiler.build("panics.rs", "-Cpanic=abort", cc=rustc), "data")
+    assert report.cause.kind == "panic" and "hunter2" not in printed
+    assert report.abort_message == f"panicked at {last_panic(printed)[0]}"
+
+
+@RUSTC
+@pytest.mark.parametrize("options", [{}, {"symbolicate": "off"}], ids=["named", "unnamed"])
+def test_a_panic_that_was_caught_is_not_the_cause(abort, compiler, rustc, options):
+    program = compiler.build("panics.rs", "-Copt-level=0", cc=rustc)
+    report, _ = abort(program, "survived", **options)
+    assert (report.cause.kind, report.abort_message) == ("abort", None)
+
+
+@RUSTC
+@pytest.mark.parametrize("demangle", ["yes", "no"])
+def test_rusts_allocation_failure(abort, compiler, rustc, demangle):
+    program = compiler.build("panics.rs", "-Cpanic=abort", cc=rustc)
+    report, printed = abort(program, "allocate", demangle=demangle)
+    assert report.cause.kind == "out-of-memory"
+    assert report.abort_message in (None, printed.splitlines()[0])

@@ -1,0 +1,97 @@
+/* Aborts that could be taken for others. The first argument picks one. */
+#include <assert.h>
+#include <errno.h>
+#include <pthread.h>
+#include <setjmp.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define APART __attribute__((noinline, noipa))
+
+static sigjmp_buf recovery;
+static volatile int stock;
+static void (*volatile release)(void *) = free;
+
+APART static void check_stock(void)
+{
+    assert(stock > 0);
+}
+
+APART static void check_price(void)
+{
+    assert(stock == 12);
+}
+
+APART static void check_errno(void)
+{
+    assert_perror(stock + ENOENT);
+}
+
+APART static void free_twice(void)
+{
+    void *block = malloc(24);
+    release(block);
+    release(block);
+}
+
+static void recover(int number)
+{
+    siglongjmp(recovery, number);
+}
+
+static void *survive(void *failure)
+{
+    struct sigaction action = {.sa_handler = recover};
+    sigaction(SIGABRT, &action, NULL);
+    if (!sigsetjmp(recovery, 1))
+        (*(void (**)(void))failure)();
+    (void)signal(SIGABRT, SIG_DFL);
+    return NULL;
+}
+
+static void (*rival)(void) = check_price;
+
+/* While the first failure waits here, another thread's takes its place in libc's global. */
+static void let_rival_fail(int number)
+{
+    (void)number;
+    pthread_t thread;
+    pthread_create(&thread, NULL, survive, (void *)&rival);
+    pthread_join(thread, NULL);
+}
+
+APART void rust_panic(void);
+APART void rust_panic(void)
+{
+    abort();
+}
+
+APART static void my__assert_fail(void)
+{
+    rust_panic();
+}
+
+APART static void door_call_terminate(void)
+{
+    my__assert_fail();
+}
+
+int main(int count, char **arguments)
+{
+    if (count < 3)
+        return 2;
+    if (strcmp(arguments[2], "survived") == 0)
+        survive((void *)&rival);
+    if (strcmp(arguments[2], "overtaken") == 0)
+        (void)signal(SIGABRT, let_rival_fail);
+
+    if (strcmp(arguments[1], "assert") == 0)
+        check_stock();
+    if (strcmp(arguments[1], "errno") == 0)
+        check_errno();
+    if (strcmp(arguments[1], "free") == 0)
+        free_twice();
+    door_call_terminate();
+}
