@@ -30,6 +30,8 @@ struct snapshot {
     struct deadline deadline;
     uint64_t memory_left;   /* for frames, their rendering, and symbols copied from the target */
     struct process process; /* only its `target` */
+    /* May be NULL. See struct debug_frame_source. */
+    void (*load_debug_frame)(void *snapshot, struct image *image, struct buffer *section);
 
     bool has_whole_map;
     const struct image *hook; /* whose frames are left out */
