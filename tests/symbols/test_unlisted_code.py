@@ -62,6 +62,16 @@ def test_each_call_into_a_stub_is_named(inquest, compiler, layout):
         f"{name}@plt" for name in called for _ in range(2)]
 
 
+def test_a_stored_stub_keeps_its_name_where_only_a_debug_file_is_left(inquest, compiler, tmp_path):
+    built = compiler.build("names/stubs.c", "-fno-builtin", *LAYOUTS["mold"])
+    program = shutil.copy(built, tmp_path)
+    (tmp_path / "report").write_text(run(inquest.wrap(program, format="json")).stderr)
+    output_of([TOOL_PREFIX + "objcopy", "--only-keep-debug", program])
+    shown = output_of([inquest.command, "show", "--format=json", f"--debug-dir={tmp_path}",
+                       tmp_path / "report"])
+    assert Report.only_one_in(shown).crashed.functions[0] == "memcpy@plt"
+
+
 def test_every_stub_of_the_c_library_has_objdumps_name(inquest, compiler):
     command = inquest.wrap(compiler.build("aliases.c"), "free", format="json")
     report = run(command).died_of(SIGSEGV)
@@ -76,6 +86,7 @@ def test_every_stub_of_the_c_library_has_objdumps_name(inquest, compiler):
             assert name == re.sub(r"@@?GLIBC[^@]*", "", expected)
         elif int(expected.removeprefix("*ABS*+").removesuffix("@plt"), 16) in indirect.values():
             assert name.endswith("@plt")
+    assert "strchr@plt" in names
 
 
 # What the function is called with all of its symbols, and when stripped. Only x86's code is read.

@@ -2,6 +2,7 @@
 
 #include "backtracer/arch/arch.h"
 #include "backtracer/base/alloc.h"
+#include "backtracer/symbols/elf/plt_names.h"
 
 enum {
     STRAIGHT_RUN_MAX = 4096 /* bytes of code */
@@ -85,12 +86,13 @@ static void spread(const struct search *search)
     }
 }
 
+/* Stubs have better names than the labels that some linkers give them. */
 static const Elf64_Shdr *code_section_at(const struct elf_file *file, uint64_t address)
 {
     for (Elf_Scn *each = NULL; (each = elf_nextscn(file->elf, each));) {
         const Elf64_Shdr *section = elf64_getshdr(each);
         if (section->sh_flags & SHF_EXECINSTR && address - section->sh_addr < section->sh_size)
-            return section;
+            return plt_names_is_stub_section(file, section) ? NULL : section;
     }
     return NULL;
 }

@@ -5,7 +5,19 @@
 #include "backtracer/base/address_table.h"
 #include "backtracer/symbols/elf/symbol_name.h"
 
-static const char *const stub_sections[] = {".plt", ".plt.sec", ".plt.got", ".iplt"};
+bool plt_names_is_stub_section(const struct elf_file *file, const Elf64_Shdr *section)
+{
+    static const char *const stub_sections[] = {".plt", ".plt.sec", ".plt.got", ".iplt"};
+    size_t names;
+    if (!(section->sh_flags & SHF_EXECINSTR) || elf_getshdrstrndx(file->elf, &names) != 0)
+        return false;
+    const char *name = elf_strptr(file->elf, names, section->sh_name);
+    for (size_t i = 0; name && i < COUNT_OF(stub_sections); i++) {
+        if (strcmp(name, stub_sections[i]) == 0)
+            return true;
+    }
+    return false;
+}
 
 struct plt_lookup {
     const struct elf_file *image_file, *debug_file;
@@ -45,9 +57,13 @@ static const char *function_of(const struct plt_lookup *lookup, const Elf64_Rela
     for (const struct loaded_symbols *table = tables; table < tables + COUNT_OF(tables); table++) {
         for (size_t i = 0; i < table->count; i++) {
             const char *name = symbol_table_read(table, i, &symbol);
-            if (name && ELF64_ST_TYPE(symbol.st_info) == STT_GNU_IFUNC &&
-                symbol.st_value == (uint64_t)relocation->r_addend)
-                symbol_match_improve(&best, name, &symbol);
+            if (!name || ELF64_ST_TYPE(symbol.st_info) != STT_GNU_IFUNC ||
+                symbol.st_value != (uint64_t)relocation->r_addend)
+                continue;
+            /* A weak alias ranks low, or strchr's stub would be that of index. */
+            if (ELF64_ST_BIND(symbol.st_info) == STB_WEAK)
+                symbol.st_info = ELF64_ST_INFO(STB_LOCAL, STT_GNU_IFUNC);
+            symbol_match_improve(&best, name, &symbol);
         }
     }
     return best.name;
@@ -110,9 +126,8 @@ void plt_names_match(const struct elf_file *image_file, const struct elf_file *d
     if (!image_file->elf || elf64_getehdr(image_file->elf)->e_machine != arch.elf_machine)
         return;
     struct plt_lookup lookup = {image_file, debug_file, arena};
-    for (size_t i = 0; i < COUNT_OF(stub_sections); i++) {
-        const Elf64_Shdr *header = elf_file_section(image_file, stub_sections[i]);
-        if (header)
-            match_section(&lookup, header, addresses, matches);
+    for (Elf_Scn *each = NULL; (each = elf_nextscn(image_file->elf, each));) {
+        if (plt_names_is_stub_section(image_file, elf64_getshdr(each)))
+            match_section(&lookup, elf64_getshdr(each), addresses, matches);
     }
 }

@@ -7,6 +7,9 @@
 #include "backtracer/base/arena.h"
 #include "backtracer/symbols/elf/symbol_table.h"
 
+/* Also in a debug file, where it has no contents. */
+bool plt_names_is_stub_section(const struct elf_file *file, const Elf64_Shdr *section);
+
 /*
  * Sets the matches of the addresses that are in stubs. `debug_file` may be closed; it knows the
  * indirect functions that a stripped image does not export. The names are put in `arena`.
