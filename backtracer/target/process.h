@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "backtracer/target/image_file.h"
 #include "backtracer/target/memory/image.h"
 #include "backtracer/target/target.h"
 
@@ -49,9 +50,3 @@ void process_find_all_images(struct process *process);
 
 /* Where there is no map, only images count. */
 bool process_is_executable(struct process *process, uint64_t address);
-
-/*
- * A descriptor that the image owns, or -1 if the file that was loaded cannot be had. Names from the
- * wrong file are worse than none, so it is verified.
- */
-int image_file(struct image *image, struct target *target);

@@ -145,7 +145,7 @@ def main():
     rows["all"] = sum(rows.values(), Counter())
     print_table(rows)
     if wrong := rows["all"][differences.WRONG]:
-        sys.exit(f"\nWith seed {options.seed}, {wrong} stacks have a wrong frame from unwind tables.")
+        sys.exit(f"\nSeed {options.seed}: {wrong} stacks have a wrong frame from unwind tables.")
 
 
 if __name__ == "__main__":

@@ -6,6 +6,8 @@ struct errand {
     void (*wait)(void);
 };
 
+int guest_entry(const struct errand *errand);
+
 /* It refers to nothing by address, so it runs wherever it is mapped. */
 __attribute__((noinline)) static int guest_inner(const struct errand *errand)
 {

@@ -137,7 +137,7 @@ int main(int count, char **arguments)
     if (count < 4)
         return 2;
     if (strcmp(arguments[1], "fexecve") == 0) {
-        arguments[1] = "memfd";
+        arguments[1] = strdup("memfd");
         fexecve(copy_to_memfd("/proc/self/exe"), arguments, environ);
         err(2, "fexecve");
     }
