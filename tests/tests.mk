@@ -8,7 +8,7 @@ TEST_PACKAGES += hostname perl php-cli runsc time
 TEST_PACKAGES += debuginfod libc6-dbg lld llvm mold
 TEST_PACKAGES += graphviz jq python3-jsonschema
 TEST_PACKAGES += bash-completion dpkg-dev git groff-base systemd
-FULL_TEST_PACKAGES := default-jdk-headless golang-go libgc-dev nodejs ruby
+FULL_TEST_PACKAGES := default-jdk-headless gdc ldc golang-go libgc-dev nodejs ruby
 # The shell finds these names, once the packages above are in.
 GCC_VERSION = $$(gcc -dumpversion)
 GOLD_PACKAGE = $$(command -v ld.gold >/dev/null || echo binutils-gold)
@@ -87,5 +87,5 @@ $(WITHOUT_PTRACE): tests/programs/without_ptrace.c $(CONFIGURATION)
 	$(CC) $(PROJECT_CFLAGS) -O2 -o $@ $<
 
 include tests/bench/bench.mk tests/fuzz/fuzz.mk tests/stress/stress.mk tests/arm64.mk
-include tests/old-glibc.mk
+include tests/compare/compare.mk tests/old-glibc.mk
 include tests/servers/servers.mk tests/vm/vm.mk tests/distros/distros.mk

@@ -17,14 +17,6 @@ struct stacks {
     size_t count, capacity;
 };
 
-/* Images point into the map. */
-static void add_guards(struct process *process, struct guarded_span *spans, size_t count)
-{
-    memory_map_add_guards(&process->map, spans, count);
-    for (size_t i = 0; i < process->image_count; i++)
-        process->images[i]->mapping = memory_map_find(&process->map, process->images[i]->start);
-}
-
 static void take_stack(void *argument, struct guarded_span stack)
 {
     struct stacks *stacks = argument;
@@ -39,7 +31,7 @@ static void reveal_below_stacks(struct process *process)
         return;
     struct stacks stacks = {0};
     tls_list_guarded_stacks(libc, process->memory, take_stack, &stacks);
-    add_guards(process, stacks.spans, stacks.count);
+    memory_map_add_guards(&process->map, stacks.spans, stacks.count);
     free(stacks.spans);
 }
 
@@ -65,7 +57,7 @@ static void reveal_at_fault(struct process *process)
         start -= is_hidden_guard(process, mapping, start - page_size) ? page_size : 0;
         end += is_hidden_guard(process, mapping, end) ? page_size : 0;
     }
-    add_guards(process, &(struct guarded_span){start, end, end}, 1);
+    memory_map_add_guards(&process->map, &(struct guarded_span){start, end, end}, 1);
 }
 
 void hidden_guards_reveal(struct process *process)

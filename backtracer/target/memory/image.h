@@ -19,8 +19,7 @@ enum {
 struct image {
     size_t index; /* in the order of discovery */
     const char *path;
-    const struct mapping *mapping; /* of its header; NULL where there is no map */
-    struct mapping file;           /* a copy of one that its file is behind, or else zeroed */
+    struct mapping file; /* one of its file's mappings; zeroed if there is none */
     bool is_program;
     bool is_linked; /* the loader has been seen to list it, and not for dlmopen() */
     /* Set if this is only some of that image's code, mapped again. It has no header in memory. */
