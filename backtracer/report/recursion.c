@@ -1,10 +1,20 @@
 #include "backtracer/report/recursion.h"
 
+#include <string.h>
+
+/* Folded functions have one address. */
+static bool is_same_function(const struct frame *frame, const struct frame *other)
+{
+    const char *name = frame_call(frame)->function, *other_name = frame_call(other)->function;
+    return frame->site == other->site || !name || !other_name || strcmp(name, other_name) == 0;
+}
+
 /* Nothing is known across a gap. */
 static bool is_repeated(const struct frame *frame, const struct frame *earlier)
 {
     return !frame->is_gap && frame->site->address == earlier->site->address &&
-           frame->inlined == earlier->inlined;
+           frame->inlined == earlier->inlined && frame->is_tail_call == earlier->is_tail_call &&
+           is_same_function(frame, earlier);
 }
 
 struct recursion recursion_at(const struct stack *stack, size_t first)
@@ -13,11 +23,11 @@ struct recursion recursion_at(const struct stack *stack, size_t first)
     size_t count = stack->count - first;
     struct recursion best = {0};
     /* A turn starts and ends with a machine frame. */
-    if (first && frames[-1].inlined)
+    if (first && !frame_is_machine(&frames[-1]))
         return best;
     for (size_t period = 1, tried = 0;
          period < count && tried < RECURSION_PERIOD_MAX && !frames[period - 1].is_gap; period++) {
-        if (frames[period - 1].inlined)
+        if (!frame_is_machine(&frames[period - 1]))
             continue;
         tried++;
         /* A multiple of a cycle that outlasts it would only find the same run again. */

@@ -4,7 +4,7 @@
 #include "backtracer/report/stack.h"
 
 enum {
-    RECURSION_PERIOD_MAX = 32 /* inlined calls do not count */
+    RECURSION_PERIOD_MAX = 32 /* inlined and tail calls do not count */
 };
 
 struct recursion {

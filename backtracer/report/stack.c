@@ -11,10 +11,18 @@ struct frame *stack_push(struct stack *stack, struct site *site, enum frame_trus
     return &stack->frames[stack->count++];
 }
 
+void stack_reserve(struct stack *stack, size_t count)
+{
+    if (count > stack->capacity) {
+        stack->frames = alloc_check(reallocarray(stack->frames, count, sizeof *stack->frames));
+        stack->capacity = count;
+    }
+}
+
 static uint16_t calls_without_frame(const struct stack *stack, size_t i)
 {
     const struct frame *frame = &stack->frames[i];
-    bool is_expanded = frame->inlined || (i && frame[-1].index == frame->index);
+    bool is_expanded = frame->inlined || (i && frame[-1].inlined);
     return is_expanded ? 0 : (uint16_t)MIN(less_or_zero(frame->site->call_count, 1), UINT16_MAX);
 }
 
@@ -25,10 +33,7 @@ bool stack_expand(struct stack *stack, size_t *room)
         added += calls_without_frame(stack, end++);
     bool is_whole = end == stack->count;
     size_t count = stack->count + added;
-    if (count > stack->capacity) {
-        stack->frames = alloc_check(reallocarray(stack->frames, count, sizeof *stack->frames));
-        stack->capacity = count;
-    }
+    stack_reserve(stack, count);
     /* In place, and so from the outermost on. */
     for (size_t from = stack->count, to = count; to > from;) {
         struct frame frame = stack->frames[--from];

@@ -19,7 +19,15 @@ struct source_call {
     bool is_name_guessed; /* its symbol has no size, and may end before this address */
 };
 
-/* A code address. Frames at the same address share one site, so each is looked up once. */
+struct name_list {
+    const char **names;
+    size_t count;
+};
+
+/*
+ * A code address. Frames at the same address share one site, so each is looked up once. Only in
+ * folded code does a frame get another, once its caller has told which function it is in.
+ */
 struct site {
     uint64_t address;
     struct verdict verdict; /* a site that is withheld has no image */
@@ -31,7 +39,9 @@ struct site {
     /* Innermost first: all but the last are inlined. Empty until the symbols stage knows more. */
     const struct source_call *calls;
     uint32_t call_count;
-    const char *shared_with; /* other functions that the linker has folded into the same code */
+    const char *shared_with;
+    struct name_list sharers; /* other functions with the same code, any of which it may be in */
+    const struct site_facts *facts; /* the symbols stage's own; NULL unless it has looked */
     uint32_t omitted; /* a gap's site is blank, but for the number of frames that it stands for */
 };
 
@@ -44,7 +54,7 @@ struct frame {
     bool inlined : 1;
     bool is_fault : 1; /* the crash began here: the frames before it are of a handler or a panic */
     bool follows_gap : 1;  /* frames that we could not find lie between the previous one and this */
-    bool is_tail_call : 1; /* it had left the stack, and is rebuilt from call sites */
+    bool is_tail_call : 1; /* rebuilt from call sites. It has the index of its caller */
     bool is_gap : 1;       /* one that omits nothing is an element of a later release's */
 };
 
@@ -54,10 +64,13 @@ struct stack {
     size_t count;
     size_t confirmed_count; /* of the first machine frames, where the unwinder said so */
     size_t capacity;
+    bool is_linked; /* it has its tail calls, or is no chain of callers and must get none */
 };
 
 /* Adds a machine frame. The result is valid until the stack changes. */
 struct frame *stack_push(struct stack *stack, struct site *site, enum frame_trust trust);
+
+void stack_reserve(struct stack *stack, size_t count);
 
 /*
  * Adds a frame for each inlined call that has none yet, innermost first, and takes their number
@@ -76,6 +89,12 @@ const struct frame *stack_origin(const struct stack *origin);
 const struct source_call *frame_call(const struct frame *frame);
 
 enum code_owner frame_owner(const struct frame *frame);
+
+/* False of an inlined call and a tail call, which go with the machine frame that follows. */
+static inline bool frame_is_machine(const struct frame *frame)
+{
+    return !frame->inlined && !frame->is_tail_call;
+}
 
 /* How many frames it counts as. */
 static inline size_t frame_span(const struct frame *frame)

@@ -13,9 +13,11 @@ enum {
 };
 
 enum record_type {
-    RECORD_CALLS, /* of an address; for each call: line, column, language, guess, function, file */
-    RECORD_NOTE,  /* of an enum note_code; its text */
-    RECORD_PROGRESS /* of an enum results_progress; empty */
+    RECORD_CALLS,    /* of an address; see call_facts.h for this payload and the last two */
+    RECORD_NOTE,     /* of an enum note_code; its text */
+    RECORD_PROGRESS, /* of an enum results_progress; empty */
+    RECORD_FACTS,    /* of an address */
+    RECORD_NODE,
 };
 
 struct record_header {
@@ -54,25 +56,34 @@ static void add_record(struct results *results, struct record_header header, con
         results_flush(results);
 }
 
-static void add_string(struct buffer *payload, const char *text)
+static void add_payload(struct results *results, enum record_type type, size_t subject,
+                        const struct buffer *payload)
 {
-    buffer_add(payload, text ? text : "");
-    buffer_append(payload, "", 1);
+    add_record(results, (struct record_header){type, subject, payload->length},
+               buffer_text(payload));
 }
 
 void results_add_calls(struct results *results, size_t address_index,
                        const struct source_call *calls, size_t count)
 {
     AUTO_BUFFER struct buffer payload = {0};
-    for (size_t i = 0; i < count; i++) {
-        buffer_append(&payload, &calls[i].line, sizeof calls[i].line);
-        buffer_append(&payload, &calls[i].column, sizeof calls[i].column);
-        buffer_append(&payload, (char[]){(char)calls[i].language, calls[i].is_name_guessed}, 2);
-        add_string(&payload, calls[i].function);
-        add_string(&payload, calls[i].file);
-    }
-    add_record(results, (struct record_header){RECORD_CALLS, address_index, payload.length},
-               buffer_text(&payload));
+    source_calls_write(&payload, calls, count);
+    add_payload(results, RECORD_CALLS, address_index, &payload);
+}
+
+void results_add_facts(struct results *results, size_t address_index,
+                       const struct site_facts *facts)
+{
+    AUTO_BUFFER struct buffer payload = {0};
+    site_facts_write(&payload, facts);
+    add_payload(results, RECORD_FACTS, address_index, &payload);
+}
+
+void results_add_node(struct results *results, const struct call_node *node)
+{
+    AUTO_BUFFER struct buffer payload = {0};
+    call_node_write(&payload, node);
+    add_payload(results, RECORD_NODE, 0, &payload);
 }
 
 void results_note(struct results *results, enum note_code note, const char *format, ...)
@@ -95,36 +106,43 @@ void results_progress(struct results *results, enum results_progress progress)
         send_all(results->fd, (const char *)&header, sizeof header);
 }
 
-static struct source_call read_call(struct reader *payload)
+/* Until a caller tells which of them it is in, folded code goes by the first of its functions. */
+static void name_sharers(struct arena *arena, struct site *site, const struct site_facts *facts)
 {
-    struct source_call call;
-    call.line = reader_number(payload, sizeof call.line);
-    call.column = reader_number(payload, sizeof call.column);
-    uint64_t language = reader_number(payload, 1);
-    call.language = language <= LANGUAGE_GO ? language : LANGUAGE_OTHER;
-    call.is_name_guessed = reader_number(payload, 1);
-    call.function = reader_string(payload);
-    call.file = reader_string(payload);
-    return call;
+    struct name_list sharers = {arena_alloc(arena, facts->twin_count * sizeof *sharers.names)};
+    for (const struct call_twin *twin = facts->twins + 1; twin < facts->twins + facts->twin_count;
+         twin++) {
+        const char *function = twin->site.calls[twin->site.call_count - 1].function;
+        sharers.names[sharers.count++] = function ? function : twin->symbol;
+    }
+    site->calls = facts->twins->site.calls;
+    site->call_count = facts->twins->site.call_count;
+    site->sharers = sharers;
 }
 
-static bool apply_calls(struct arena *arena, struct site *site, struct reader payload)
+static bool apply_facts(struct arena *arena, struct site *site, struct reader payload)
 {
-    size_t count = 0;
-    struct reader counting = payload;
-    for (; counting.left; count++)
-        read_call(&counting);
-    if (counting.failed)
+    struct site_facts *facts = arena_alloc(arena, sizeof *facts);
+    *facts = site_facts_read(&payload, arena);
+    if (payload.failed)
         return false;
+    if (facts->twin_count)
+        name_sharers(arena, site, facts);
+    site->facts = facts;
+    return true;
+}
 
-    struct source_call *calls = arena_alloc(arena, count * sizeof *calls);
-    for (size_t i = 0; i < count; i++) {
-        calls[i] = read_call(&payload);
-        calls[i].function = *calls[i].function ? arena_string(arena, calls[i].function) : NULL;
-        calls[i].file = *calls[i].file ? arena_string(arena, calls[i].file) : NULL;
-    }
-    site->calls = calls;
-    site->call_count = count;
+/* Frames may point into a node that has been answered, so it stays as it is. */
+static bool apply_node(struct results_recipient *recipient, struct reader payload)
+{
+    struct arena *arena = &recipient->report->arena;
+    struct call_node read = call_node_read(&payload, arena);
+    if (payload.failed)
+        return false;
+    struct call_node *node = call_node_obtain(&recipient->nodes, &read.target, arena);
+    read.next = node->next;
+    if (node->is_wanted)
+        *node = read;
     return true;
 }
 
@@ -132,11 +150,19 @@ static bool apply_record(struct results_recipient *recipient, const struct recor
                          struct reader payload)
 {
     uint32_t subject = header->subject;
-    if (header->type == RECORD_CALLS && subject < recipient->site_count)
-        return apply_calls(&recipient->report->arena, recipient->sites[subject], payload);
+    struct arena *arena = &recipient->report->arena;
+    if (header->type == RECORD_CALLS && subject < recipient->site_count) {
+        source_calls_read(&payload, arena, recipient->sites[subject]);
+        return !payload.failed;
+    }
+    if (header->type == RECORD_FACTS && subject < recipient->site_count)
+        return apply_facts(arena, recipient->sites[subject], payload);
+    if (header->type == RECORD_NODE)
+        return apply_node(recipient, payload);
     if (header->type == RECORD_NOTE && subject < NOTE_UNKNOWN) {
-        notes_add_about(&recipient->report->notes, subject, recipient->image_path, "%s",
-                        reader_string(&payload));
+        if (!recipient->ignores_notes)
+            notes_add_about(&recipient->report->notes, subject, recipient->image_path, "%s",
+                            reader_string(&payload));
         return true;
     }
     if (header->type == RECORD_PROGRESS && subject <= PROGRESS_FINISHED) {

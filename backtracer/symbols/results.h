@@ -9,8 +9,7 @@
 
 #include <stdbool.h>
 
-#include "backtracer/base/buffer.h"
-#include "backtracer/report/report.h"
+#include "backtracer/symbols/call_facts.h"
 
 /* The last three end the stream. */
 enum results_progress {
@@ -30,6 +29,10 @@ struct results {
 void results_add_calls(struct results *results, size_t address_index,
                        const struct source_call *calls, size_t count);
 
+void results_add_facts(struct results *results, size_t address_index,
+                       const struct site_facts *facts);
+void results_add_node(struct results *results, const struct call_node *node);
+
 PRINTF_LIKE(3)
 void results_note(struct results *results, enum note_code note, const char *format, ...);
 
@@ -47,6 +50,8 @@ struct results_recipient {
     enum results_progress progress; /* the latest */
     const char *image_path;
     bool has_names; /* it has been PROGRESS_NAMED */
+    struct call_node *nodes;
+    bool ignores_notes; /* an earlier worker has sent them */
 };
 
 /* Moves the whole records of `results` into the report. A malformed one counts as a crash. */

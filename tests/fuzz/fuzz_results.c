@@ -1,6 +1,42 @@
 /* The input is a worker's results, which arrive in two pieces. */
+#include "backtracer/symbols/calls/stack_links.h"
 #include "backtracer/symbols/results.h"
 #include "tests/fuzz/fuzz.h"
+
+static void touch_names(struct name_list list)
+{
+    for (size_t i = 0; i < list.count; i++) {
+        REQUIRE(list.names[i]);
+        fuzz_touch(list.names[i]);
+    }
+}
+
+static void touch_site(const struct site *site)
+{
+    for (size_t i = 0; i < site->call_count; i++) {
+        fuzz_touch(site->calls[i].function);
+        fuzz_touch(site->calls[i].file);
+    }
+    touch_names(site->sharers);
+}
+
+/* Whatever the facts are, holding them against a stack ends, and gives whole frames. */
+static void link_stack(struct report *report, struct results_recipient *recipient)
+{
+    struct image_calls image = {report_add_image(report, "/a"), 0, &recipient->nodes};
+    struct stack_links links = {&image, 1, &report->arena};
+    struct stack *stack = &report_add_thread(report, 1, NULL)->stack;
+    for (size_t i = 0; i < 3; i++) {
+        recipient->sites[i > 0]->image = image.image;
+        stack_push(stack, recipient->sites[i > 0], TRUST_CFI);
+    }
+    size_t room = 1000;
+    stack_links_apply(&links, stack, &room);
+    stack_expand(stack, &room);
+    for (size_t i = 0; i < stack->count; i++)
+        touch_site(stack->frames[i].site);
+    stack_links_deinit(&links);
+}
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -16,12 +52,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     buffer_deinit(&results.bytes);
 
     REQUIRE(recipient.progress <= PROGRESS_FINISHED);
-    for (size_t i = 0; i < COUNT_OF(sites); i++) {
-        for (size_t call = 0; call < sites[i]->call_count; call++) {
-            fuzz_touch(sites[i]->calls[call].function);
-            fuzz_touch(sites[i]->calls[call].file);
-        }
-    }
+    link_stack(&report, &recipient);
     for (size_t i = 0; i < report.notes.count; i++) {
         fuzz_touch(note_code_names[report.notes.all[i].code]);
         fuzz_touch(report.notes.all[i].text);

@@ -38,6 +38,33 @@ void describe_judged(struct fields *fields, const char *key, uint64_t *number,
     describe_verdict(fields, verdict);
 }
 
+static void describe_sharers(struct report *report, struct fields *fields, struct site *site,
+                             bool inlined)
+{
+    static const char key[] = "shared_with";
+    struct name_list *sharers = &site->sharers;
+    if (fields_are_read(fields)) {
+        struct json *stored = json_member(fields->stored, key, JSON_IS_ARRAY);
+        if (stored)
+            sharers->names = arena_alloc(&report->arena, json_length(stored) * sizeof(char *));
+        for (size_t i = 0; stored && i < json_length(stored); i++) {
+            const char *name = json_text(json_element(stored, i));
+            if (name)
+                sharers->names[sharers->count++] = name;
+        }
+        return;
+    }
+    if (!site->facts && field_copy(fields, key))
+        return;
+    field_drop(fields, key);
+    if (!sharers->count || inlined)
+        return;
+    json_open_array(fields->writer, key);
+    for (size_t i = 0; i < sharers->count; i++)
+        json_put_string(fields->writer, NULL, sharers->names[i]);
+    json_close_array(fields->writer);
+}
+
 /* A word that a later release adds counts as the most doubtful one. */
 static void describe_frame(const struct document *document, struct fields *fields,
                            struct flat_frame *frame)
@@ -62,6 +89,7 @@ static void describe_frame(const struct document *document, struct fields *field
     FIELD_NONZERO(fields, "column", &frame->call.column);
     FIELD_WORD(fields, "source_language", &frame->call.language, languages, LANGUAGE_OTHER);
     field_flag(fields, "name_guessed", &frame->call.is_name_guessed);
+    describe_sharers(document->report, fields, site, frame->inlined);
     field_flag(fields, "inlined", &frame->inlined);
     field_flag(fields, "tail_call", &frame->is_tail_call);
     field_flag(fields, "fault", &frame->is_fault);
@@ -76,8 +104,8 @@ static bool are_alike(const struct site *site, const struct flat_frame *frame)
     return site->image == frame->site.image && site->offset == frame->site.offset &&
            site->is_signal_return == frame->site.is_signal_return &&
            site->calls->line == frame->call.line && site->calls->column == frame->call.column &&
-           !site->verdict.poison && !frame->site.verdict.poison &&
-           (one && other ? strcmp(one, other) == 0 : one == other);
+           site->sharers.count == frame->site.sharers.count && !site->verdict.poison &&
+           !frame->site.verdict.poison && (one && other ? strcmp(one, other) == 0 : one == other);
 }
 
 static struct site *site_for(struct report *report, const struct flat_frame *frame,
@@ -110,8 +138,8 @@ static void read_frame(const struct document *document, struct json *stored, str
     }
     struct flat_frame read = {0};
     describe_frame(document, &(struct fields){.stored = stored}, &read);
-    bool is_resolved =
-        read.call.file || read.inlined || (stack->count && stack->frames[stack->count - 1].inlined);
+    bool is_resolved = read.call.file || read.inlined || read.is_tail_call ||
+                       (stack->count && stack->frames[stack->count - 1].inlined);
     struct frame *frame = stack_push(stack, site_for(report, &read, is_resolved), read.trust);
     frame->inlined = read.inlined;
     frame->is_fault = read.is_fault;
@@ -139,6 +167,8 @@ static void write_frames(const struct document *document, struct fields *list,
     for (struct shown_frame shown; frame_walk_next(&walk, &shown);) {
         /* The calls that a stored frame has expanded into all have its index. */
         struct json *stored = shown.frame ? json_element(list->stored, shown.frame->index) : NULL;
+        if (stored && shown.frame->is_tail_call && !json_flag_of(stored, "tail_call"))
+            stored = NULL; /* it is new, and that element is its caller's */
         struct fields fields;
         if (!fields_open_element(&fields, list, stored))
             continue;

@@ -272,6 +272,15 @@ bool line_table_locate(const struct line_table *table, const struct address_list
     return !machine.program.failed;
 }
 
+struct line_position line_table_first_position(const struct line_table *table)
+{
+    struct line_machine machine = {table, table->program, initial_row,
+                                   .addresses = &(struct address_list){0}};
+    while (machine.program.left && !machine.previous.position.is_known)
+        step(&machine);
+    return machine.previous.position;
+}
+
 void line_table_skip_sequence(struct line_table *table, uint64_t *start, uint64_t *end)
 {
     struct line_machine machine = {table, table->program, initial_row,

@@ -49,6 +49,9 @@ bool line_table_locate(const struct line_table *table, const struct address_list
 /* Takes the first sequence off the program, and gives bounds for the addresses that it holds. */
 void line_table_skip_sequence(struct line_table *table, uint64_t *start, uint64_t *end);
 
+/* That of the first row. */
+struct line_position line_table_first_position(const struct line_table *table);
+
 /* Joined with its directories, and not normalised. NULL if there is no such file. */
 const char *line_table_path(const struct line_table *table, uint64_t file,
                             const char *compilation_directory, struct arena *arena);

@@ -19,6 +19,14 @@ struct scope {
     struct scope *caller; /* NULL unless this is an inlined call */
 };
 
+/* The function itself. NULL gives NULL. */
+static inline struct scope *scope_outermost(struct scope *scope)
+{
+    while (scope && scope->caller)
+        scope = scope->caller;
+    return scope;
+}
+
 /* The root of a unit's tree. */
 struct scope_tree {
     struct dwarf_entry root;
@@ -42,6 +50,7 @@ struct scope_ranges {
     uint64_t base_address; /* as in scope_tree */
     ptrdiff_t cursor;      /* negative once the ranges have turned out to be corrupt */
     Dwarf_Addr base;
+    uint64_t start; /* of the latest range */
 };
 
 /* Gives the addresses in the next range, which may be none. False after the last range. */

@@ -2,7 +2,8 @@
 
 #include "backtracer/base/alloc.h"
 #include "backtracer/base/guard.h"
-#include "backtracer/symbols/dwarf/source_lookup.h"
+#include "backtracer/symbols/calls/call_survey.h"
+#include "backtracer/symbols/dwarf/source_naming.h"
 #include "backtracer/symbols/elf/nearest_symbol.h"
 #include "backtracer/symbols/elf/plt_names.h"
 #include "backtracer/symbols/elf/symbol_name.h"
@@ -13,7 +14,7 @@
 static void match_table(struct image_lookup *lookup, struct loaded_symbols table,
                         struct symbol_match *matches)
 {
-    if (table.count == 0)
+    if (table.count == 0 || lookup->addresses.count == 0)
         return;
     if (!symbol_table_match(&table, &lookup->addresses, matches))
         results_note(
@@ -51,6 +52,22 @@ static void open_embedded(struct image_lookup *lookup, const struct elf_file *im
                      "the MiniDebugInfo of %s was not used: %s", image_file->path, problem);
 }
 
+static void read_dwarf(struct source_lookup *source, struct call_survey *survey)
+{
+    size_t count = survey->addresses->count;
+    source_lookup_open(source);
+    survey->source = source;
+    struct source_finding *findings =
+        count ? source_lookup_find(source, survey->addresses, survey->matches) : NULL;
+    if (!source_lookup_is_sound(source))
+        return;
+    call_survey_begin(survey, findings);
+    for (struct source_round round = {0}; source_lookup_round(source, &round);) {
+        source_naming_send(source, findings, survey->matches, count, round.is_last);
+        call_survey_name_targets(survey);
+    }
+}
+
 static void look_up(void *argument)
 {
     struct image_lookup *lookup = argument;
@@ -67,7 +84,8 @@ static void look_up(void *argument)
 
     debug_search_image(&search, &image_file);
     struct loaded_symbols own = symbol_table_best(&image_file);
-    match_table(lookup, own.count ? own : lookup->image.loaded_symbols, matches);
+    own = own.count ? own : lookup->image.loaded_symbols;
+    match_table(lookup, own, matches);
     send_names(lookup, matches);
 
     if (!lookup->ignores_cache)
@@ -91,8 +109,21 @@ static void look_up(void *argument)
     go_lookup_run(&image_file, &lookup->addresses, lookup->wants_lines, &lookup->results);
     results_progress(&lookup->results, PROGRESS_NAMED);
 
+    /* MiniDebugInfo will not do: it leaves out what the image exports. */
+    struct loaded_symbols full = symbol_table_of(debug_file, SHT_SYMTAB);
+    CLEANUP(call_survey_deinit)
+    struct call_survey survey = {full.count ? full : own, &lookup->addresses, matches,
+                                 &lookup->results, settings->demangle};
+    survey.image_file = &image_file;
+    struct source_lookup source = {&search, debug_file, settings->demangle};
     if (lookup->wants_lines && elf_file_has_dwarf(debug_file))
-        source_lookup_run(&search, debug_file, &lookup->addresses, matches, settings->demangle);
+        read_dwarf(&source, &survey);
+    else
+        call_survey_begin(&survey, NULL);
+    if (survey.facts)
+        call_survey_finish(&survey, lookup->asked);
+    if (survey.source)
+        source_lookup_close(&source);
 }
 
 static void look_up_until_sound(void *argument)

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "backtracer/base/alloc.h"
+#include "backtracer/symbols/calls/stack_links.h"
 #include "backtracer/symbols/pool/worker.h"
 
 enum {
@@ -14,6 +15,8 @@ enum {
     /* Frames for inlined calls: so many in any case, and more as the memory budget allows. */
     INLINED_FRAMES_MIN = 1 << 14,
     INLINED_FRAMES_MAX = 1 << 23,
+    /* Of questions to workers. Each lets a chain of tail calls cross to another image. */
+    FOLLOW_UPS_MAX = 4,
 };
 
 enum task_state {
@@ -31,6 +34,7 @@ struct task {
     struct worker worker;
     bool is_hurried;       /* this run is for names only, and the task then queues again */
     bool needs_all_memory; /* a share was too little, so it runs again, alone */
+    bool is_follow_up;     /* its sites are done, and it runs again for the nodes that are wanted */
 };
 
 struct symbolizer {
@@ -45,6 +49,7 @@ struct symbolizer {
     size_t slots;          /* how many may run at once; a hurried task may take one more */
     uint64_t memory_share; /* of each */
     size_t inlined_frames_left;
+    struct stack_links links;
     struct arena arena;
 };
 
@@ -89,6 +94,8 @@ static void distribute_sites(struct symbolizer *symbolizer)
             task->addresses = &addresses[i];
             task->recipient = (struct results_recipient){
                 .report = report, .sites = &sites[i], .image_path = sites[i]->image->path};
+            symbolizer->links.images[sites[i]->image->index] = (struct image_calls){
+                sites[i]->image, sites[i]->address - sites[i]->offset, &task->recipient.nodes};
         }
         addresses[i] = site_lookup_offset(sites[i]);
         task->recipient.site_count++;
@@ -109,6 +116,8 @@ static void plan(struct symbolizer *symbolizer)
     symbolizer->tasks = arena_alloc(&symbolizer->arena, count * sizeof *symbolizer->tasks);
     symbolizer->queue = arena_alloc(&symbolizer->arena, count * sizeof *symbolizer->queue);
     symbolizer->task_count = count;
+    symbolizer->links = (struct stack_links){
+        arena_alloc(&symbolizer->arena, count * sizeof(struct image_calls)), count, &report->arena};
     for (size_t i = 0; report->thread_count && i < report->threads[0]->stack.count; i++)
         enqueue(symbolizer, report->threads[0]->stack.frames[i].site);
     distribute_sites(symbolizer);
@@ -132,6 +141,8 @@ static void give_up(struct symbolizer *symbolizer, struct task *task, enum note_
 {
     worker_stop(&task->worker);
     set_state(symbolizer, task, TASK_DONE);
+    if (task->is_follow_up)
+        return;
     symbolizer->report->notes.incomplete = true;
     notes_add_about(&symbolizer->report->notes, code, task->image->path, "%s may lack %s: %s",
                     task->image->path ? task->image->path : "an image",
@@ -165,7 +176,8 @@ static struct image_lookup lookup_for(const struct symbolizer *symbolizer, const
 {
     return (struct image_lookup){
         .image = *task->image,
-        .addresses = {task->addresses, task->recipient.site_count},
+        .addresses = {task->addresses, task->is_follow_up ? 0 : task->recipient.site_count},
+        .asked = task->recipient.nodes,
         .settings = &symbolizer->settings,
         .download_deadline = symbolizer->hurry,
         .results.fd = -1,
@@ -305,13 +317,73 @@ void symbolizer_destroy(struct symbolizer *symbolizer)
         return;
     for (size_t i = 0; i < symbolizer->queue_length; i++)
         worker_stop(&symbolizer->queue[i]->worker);
+    stack_links_deinit(&symbolizer->links);
     arena_deinit(&symbolizer->arena);
     free(symbolizer);
+}
+
+static bool has_wanted_nodes(const struct task *task)
+{
+    const struct call_node *node = task->recipient.nodes;
+    while (node && !node->is_wanted)
+        node = node->next;
+    return node;
+}
+
+/* False if there was nothing to ask. What gets no answer stays unknown. */
+static bool follow_up(struct symbolizer *symbolizer)
+{
+    bool has_asked = false;
+    for (size_t i = 0; i < symbolizer->queue_length; i++) {
+        struct task *task = symbolizer->queue[i];
+        if (!has_wanted_nodes(task))
+            continue;
+        has_asked = true;
+        wait_for_task(symbolizer, task);
+        if (!has_wanted_nodes(task) || task->recipient.progress != PROGRESS_FINISHED ||
+            deadline_passed(symbolizer->hurry))
+            continue;
+        task->is_follow_up = task->recipient.ignores_notes = true;
+        set_state(symbolizer, task, TASK_QUEUED);
+        start_what_fits(symbolizer);
+    }
+    for (size_t i = 0; i < symbolizer->queue_length; i++) {
+        struct task *task = symbolizer->queue[i];
+        if (task->is_follow_up)
+            wait_for_task(symbolizer, task);
+        for (struct call_node *node = task->recipient.nodes; node; node = node->next)
+            node->is_wanted = false;
+    }
+    return has_asked;
+}
+
+static void prepare_links(struct stack *stack, void *argument)
+{
+    stack_links_prepare(&((struct symbolizer *)argument)->links, stack);
+}
+
+/* For one stack, or for all if that is NULL. */
+static void gather_links(struct symbolizer *symbolizer, struct stack *stack)
+{
+    /* These are only parts of stacks. */
+    struct report *report = symbolizer->report;
+    report->cause.overflow.cycle.is_linked = true;
+    for (size_t i = 0; i < report->thread_count; i++)
+        report->threads[i]->origin.is_linked = true;
+
+    int round = 0;
+    do {
+        if (stack)
+            prepare_links(stack, symbolizer);
+        else
+            report_visit_stacks(report, prepare_links, symbolizer);
+    } while (round++ < FOLLOW_UPS_MAX && follow_up(symbolizer));
 }
 
 static void expand(struct stack *stack, void *argument)
 {
     struct symbolizer *symbolizer = argument;
+    stack_links_apply(&symbolizer->links, stack, &symbolizer->inlined_frames_left);
     if (stack_expand(stack, &symbolizer->inlined_frames_left))
         return;
     symbolizer->report->notes.incomplete = true;
@@ -326,6 +398,7 @@ void symbolizer_wait_for(struct symbolizer *symbolizer, struct stack *stack)
         if (task && task->image)
             wait_for_task(symbolizer, task);
     }
+    gather_links(symbolizer, stack);
     expand(stack, symbolizer);
     /* The first thread goes out early, with as much as is known by then of where it started. */
     if (symbolizer->report->thread_count)
@@ -336,5 +409,6 @@ void symbolizer_wait_for_all(struct symbolizer *symbolizer)
 {
     for (size_t i = 0; i < symbolizer->queue_length; i++)
         wait_for_task(symbolizer, symbolizer->queue[i]);
+    gather_links(symbolizer, NULL);
     report_visit_stacks(symbolizer->report, expand, symbolizer);
 }

@@ -1,0 +1,296 @@
+#include "backtracer/symbols/calls/folded_code.h"
+
+#include <dwarf.h>
+
+#include "backtracer/base/alloc.h"
+#include "backtracer/symbols/dwarf/call_site.h"
+#include "backtracer/symbols/dwarf/source_naming.h"
+#include "backtracer/symbols/elf/symbol_name.h"
+
+enum {
+    TWINS_MAX = 64,
+    SEARCH_SIZE_MAX = 32 << 20 /* of .debug_info: nothing says in which unit a twin is defined */
+};
+
+enum definition {
+    DEFINED_NOWHERE,
+    DEFINED_WITHOUT_CODE,
+    DEFINED_DROPPED,
+    DEFINED_HERE,
+};
+
+struct twin {
+    const char *symbol;
+    enum definition definition;
+    struct dwarf_entry entry;
+    struct source_unit *unit;
+};
+
+struct twins {
+    const struct folded_code *code;
+    struct twin all[TWINS_MAX];
+    size_t count;
+};
+
+static enum definition definition_of(const struct folded_code *code, struct source_unit *unit,
+                                     Dwarf_Die *die)
+{
+    if (dwarf_hasattr(die, DW_AT_declaration))
+        return DEFINED_NOWHERE;
+    if (!dwarf_hasattr(die, DW_AT_low_pc) && !dwarf_hasattr(die, DW_AT_ranges))
+        return dwarf_hasattr(die, DW_AT_inline) && unit != code->finding->unit
+                   ? DEFINED_NOWHERE
+                   : DEFINED_WITHOUT_CODE;
+    struct scope_ranges ranges = {die, unit->tree.base_address};
+    struct address_list address = {&code->address, 1};
+    for (struct address_span held; scope_ranges_next(&ranges, &address, &held);) {
+        if (held.first != held.end)
+            return DEFINED_HERE;
+    }
+    return call_site_function_entry(die, unit->tree.base_address) ? DEFINED_NOWHERE
+                                                                  : DEFINED_DROPPED;
+}
+
+static void consider(struct twins *twins, struct source_unit *unit, struct dwarf_entry *function)
+{
+    enum definition definition = definition_of(twins->code, unit, &function->die);
+    const char *name = definition ? call_site_function_name(*function) : NULL;
+    struct twin *meant = NULL;
+    for (struct twin *twin = twins->all; name && twin < twins->all + twins->count; twin++) {
+        if (!function_symbols_may_mean(twin->symbol, name))
+            continue;
+        if (meant)
+            return;
+        meant = twin;
+    }
+    if (meant && definition > meant->definition)
+        *meant = (struct twin){meant->symbol, definition, *function, unit};
+}
+
+static void search_children(struct twins *twins, struct source_unit *unit,
+                            struct dwarf_entry *parent, int depth)
+{
+    struct dwarf_entry child = {parent->file};
+    int status = depth > SCOPE_DEPTH_MAX ? -1 : dwarf_child(&parent->die, &child.die);
+    for (; status == 0; status = dwarf_siblingof(&child.die, &child.die)) {
+        int tag = dwarf_tag(&child.die);
+        if (tag == DW_TAG_subprogram)
+            consider(twins, unit, &child);
+        else if (tag == DW_TAG_namespace || tag == DW_TAG_module)
+            search_children(twins, unit, &child, depth + 1);
+    }
+}
+
+/* True once there is no more to look for. */
+static bool search_unit(struct twins *twins, struct source_unit *unit)
+{
+    struct source_round round = {0};
+    while (source_lookup_round(twins->code->survey->source, &round))
+        search_children(twins, unit, &unit->tree.root, 0);
+    for (size_t i = 0; i < twins->count; i++) {
+        const struct twin *twin = &twins->all[i];
+        /* Under LTO, every function has such an entry in one unit, and its code in another. */
+        if (twin->definition == DEFINED_NOWHERE ||
+            (twin->definition == DEFINED_WITHOUT_CODE && twin->unit != twins->code->finding->unit))
+            return false;
+    }
+    return true;
+}
+
+static void search_units(struct twins *twins)
+{
+    struct source_lookup *source = twins->code->survey->source;
+    struct source_unit *own = twins->code->finding->unit;
+    /* An assembler describes each of a function's names. Rust drops all but one that it merges. */
+    uint64_t language = dwarf_entry_number(&own->tree.root, DW_AT_language, 0);
+    if (language == DW_LANG_Mips_Assembler)
+        return;
+    /* It may lie in a type or in another function, where the search does not look. */
+    struct scope *found = scope_outermost(twins->code->finding->scope);
+    for (struct source_round round = {0}; found && source_lookup_round(source, &round);)
+        consider(twins, own, &found->entry);
+    if (search_unit(twins, own) || language == DW_LANG_Rust)
+        return;
+    size_t cursor = 0;
+    for (struct source_unit *unit; (unit = source_lookup_next_unit(source, &cursor));) {
+        if (unit->offset > SEARCH_SIZE_MAX ||
+            (unit->offset != own->offset && search_unit(twins, unit)))
+            return;
+    }
+}
+
+static int compare_twins(const void *a, const void *b)
+{
+    const struct twin *first = a, *second = b;
+    int order = COMPARE(second->definition, first->definition);
+    return order ? order : strcmp(first->symbol, second->symbol);
+}
+
+static bool find_twins(struct twins *twins, const struct folded_code *code)
+{
+    if (!code->symbols->count)
+        return false;
+    *twins = (struct twins){code, .count = MIN(code->symbols->count, TWINS_MAX)};
+    for (size_t i = 0; i < twins->count; i++)
+        twins->all[i].symbol = code->symbols->names[i];
+    if (code->finding && code->finding->unit)
+        search_units(twins);
+    size_t kept = 0;
+    for (size_t i = 0; i < twins->count; i++) {
+        if (twins->all[i].definition || symbol_name_is_mangled(twins->all[i].symbol))
+            twins->all[kept++] = twins->all[i];
+    }
+    twins->count = kept;
+    qsort(twins->all, kept, sizeof *twins->all, compare_twins);
+    return kept > 1;
+}
+
+static uint64_t declared_line(const struct twin *twin)
+{
+    struct dwarf_entry entry = twin->entry;
+    return call_site_function_with(&entry, DW_AT_decl_line)
+               ? dwarf_entry_number(&entry, DW_AT_decl_line, 0)
+               : 0;
+}
+
+static const char *declared_file(const struct twin *twin, struct arena *arena)
+{
+    struct dwarf_entry entry = twin->entry, root = twin->unit->root;
+    if (!call_site_function_with(&entry, DW_AT_decl_file))
+        return NULL;
+    if (entry.die.cu != twin->unit->tree.root.die.cu) {
+        root.file = entry.file;
+        if (!dwarf_diecu(&entry.die, &root.die, NULL, NULL))
+            return NULL;
+    }
+    CLEANUP(line_table_deinit) struct line_table lines = {0};
+    if (!dwarf_hasattr(&root.die, DW_AT_stmt_list) || !dwarf_entry_lines(&root, &lines))
+        return NULL;
+    return line_table_path(&lines, dwarf_entry_number(&entry, DW_AT_decl_file, UINT32_MAX),
+                           dwarf_entry_string(&root, DW_AT_comp_dir), arena);
+}
+
+/* Each twin has a sequence of lines for the address. Its own starts soonest after it does. */
+static struct line_position own_position(const struct twins *twins, const struct twin *twin,
+                                         const char *file, struct line_position *first)
+{
+    struct address_list address = {&twins->code->address, 1};
+    struct line_position best = {0}, any = {0};
+    uint64_t declared = declared_line(twin);
+    const char *directory = dwarf_entry_string(&twin->unit->root, DW_AT_comp_dir);
+    size_t count = 0;
+    for (struct line_table rest = *source_unit_lines(twin->unit); rest.program.left;) {
+        struct line_table sequence = rest;
+        uint64_t start, end;
+        line_table_skip_sequence(&rest, &start, &end);
+        sequence.program.left -= rest.program.left;
+        struct line_position here = {0}, opening = line_table_first_position(&sequence);
+        if (*address.at < start || *address.at >= end ||
+            !line_table_locate(&sequence, &address, &here) || !here.is_known)
+            continue;
+        any = here;
+        count++;
+        const char *path =
+            line_table_path(&sequence, opening.file, directory, &twins->code->survey->arena);
+        if (file && path && strcmp(file, path) == 0 && opening.line >= declared &&
+            (!best.is_known || opening.line < first->line)) {
+            best = here;
+            *first = opening;
+        }
+    }
+    return count == 1 && twin->definition == DEFINED_HERE ? any : best;
+}
+
+static bool has_inlined_calls(const struct folded_code *code)
+{
+    return code->finding->scope && code->finding->scope->caller;
+}
+
+static struct source_finding locate(const struct twins *twins, const struct twin *twin,
+                                    const char *file)
+{
+    const struct folded_code *code = twins->code;
+    struct source_finding finding = {twin->unit};
+    struct line_position first = {0};
+    if (twin->definition == DEFINED_HERE)
+        finding = *source_lookup_within(code->survey->source, twin->unit, twin->entry,
+                                        &(struct address_list){&code->address, 1});
+    if (twin->definition >= DEFINED_DROPPED)
+        finding.position = own_position(twins, twin, file, &first);
+    if (finding.scope)
+        return finding;
+    /* Its inlined calls are lost, and a line of one of those is not a line of this function. */
+    if (has_inlined_calls(code) || finding.position.file != first.file ||
+        finding.position.line < first.line)
+        finding.position = (struct line_position){0};
+    finding.unit = twin->unit;
+    finding.scope = arena_alloc(&code->survey->arena, sizeof *finding.scope);
+    finding.scope->entry = twin->entry;
+    return finding;
+}
+
+static void describe_by_symbol(struct call_survey *survey, struct call_twin *described)
+{
+    AUTO_BUFFER struct buffer name = {0};
+    symbol_name_format(&name, described->symbol, survey->demangle);
+    struct source_call *call = arena_alloc(&survey->arena, sizeof *call);
+    call->function = arena_string(&survey->arena, buffer_text(&name));
+    call->language = symbol_name_is_rust(described->symbol) ? LANGUAGE_RUST : LANGUAGE_OTHER;
+    described->site = (struct site){.calls = call, .call_count = 1};
+}
+
+static void describe_by_dwarf(const struct twins *twins, const struct twin *twin,
+                              struct call_twin *described)
+{
+    struct call_survey *survey = twins->code->survey;
+    CLEANUP(call_sites_deinit) struct call_sites sites = {0};
+    if (twin->definition == DEFINED_HERE)
+        call_sites_init(&sites, twin->entry);
+    const struct call_site *call = call_sites_find(&sites, twins->code->address + 1);
+    struct source_round round = {0};
+    while (source_lookup_round(survey->source, &round)) {
+        const char *file = declared_file(twin, &survey->arena);
+        struct source_finding finding = locate(twins, twin, file);
+        struct source_call *calls = source_naming_describe(survey->source, &finding, twin->symbol,
+                                                           &described->site, &survey->arena);
+        if (described->site.call_count == 1 && !calls->file)
+            calls->file = file;
+        if (call)
+            described->target = call_site_target(call, twin->unit->tree.base_address);
+    }
+}
+
+void folded_code_describe(const struct folded_code *code, struct site_facts *facts)
+{
+    struct twins twins;
+    if (!find_twins(&twins, code))
+        return;
+    facts->target = (struct call_target){0};
+    facts->twin_count = twins.count;
+    facts->twins = arena_alloc(&code->survey->arena, twins.count * sizeof *facts->twins);
+    for (size_t i = 0; i < twins.count; i++) {
+        struct call_twin *described = &facts->twins[i];
+        described->symbol = twins.all[i].symbol;
+        if (twins.all[i].definition)
+            describe_by_dwarf(&twins, &twins.all[i], described);
+        else
+            describe_by_symbol(code->survey, described);
+    }
+}
+
+bool folded_code_choose(const struct folded_code *code, const char *name,
+                        struct source_finding *finding, const char **symbol)
+{
+    struct twins twins;
+    if (!find_twins(&twins, code))
+        return true;
+    /* Where several describe the code, the lines of its jumps could be any one's. */
+    const struct twin *kept = &twins.all[0];
+    if (!name || kept->definition != DEFINED_HERE ||
+        !function_symbols_may_mean(kept->symbol, name) ||
+        twins.all[1].definition >= DEFINED_DROPPED)
+        return false;
+    *finding = locate(&twins, kept, NULL);
+    *symbol = kept->symbol;
+    return true;
+}

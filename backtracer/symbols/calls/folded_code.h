@@ -1,0 +1,28 @@
+/*
+ * Functions that a compiler or a linker has folded into one copy of their identical code.
+ *
+ * Their symbols have one address, as a function's aliases do. They are told from aliases by names
+ * that demangle differently, or else by each having a definition in the DWARF. A linker keeps the
+ * lines of each, but only gold keeps the addresses of their inlined calls and call sites. gcc
+ * keeps nothing but the declaration.
+ */
+#pragma once
+
+#include "backtracer/symbols/calls/call_survey.h"
+
+struct folded_code {
+    struct call_survey *survey;
+    uint64_t address;
+    const struct name_list *symbols;      /* the distinct ones there */
+    const struct source_finding *finding; /* what a plain lookup gave; NULL without DWARF */
+};
+
+/* Gives `facts` its twins, the best described first, if the code is folded. */
+void folded_code_describe(const struct folded_code *code, struct site_facts *facts);
+
+/*
+ * If the code is folded, sets the last two to those of the twin that is called `name`. False if
+ * the DWARF does not describe that one's code.
+ */
+bool folded_code_choose(const struct folded_code *code, const char *name,
+                        struct source_finding *finding, const char **symbol);
