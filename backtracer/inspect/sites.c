@@ -155,6 +155,7 @@ void inspect_addresses(struct inspection *inspection)
 {
     const struct event *event = &inspection->process->target->event;
     struct stack *stack = &report_add_thread(inspection->report, event->tid, "")->stack;
+    stack->is_linked = true; /* they need not be a stack */
     for (uint64_t at = 0, address; at < event->subject.size; at += sizeof address) {
         if (stack->count == ADDRESSES_MAX ||
             !page_cache_read_word(inspection->process->memory, event->subject.address + at,

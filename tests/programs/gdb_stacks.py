@@ -17,15 +17,10 @@ def describe(frame):
 
 def stack_of(thread):
     thread.switch()
-    frames, inlined = [], []
+    frames = []
     frame = gdb.newest_frame()
     while frame:
-        inlined.append(describe(frame))
-        if frame.type() != gdb.INLINE_FRAME:
-            # gdb infers tail calls from DWARF. They are not on the stack.
-            if frame.type() != gdb.TAILCALL_FRAME:
-                frames += inlined
-            inlined = []
+        frames.append(describe(frame))
         frame = frame.older()
     return frames
 

@@ -55,11 +55,15 @@ static void add_name(struct buffer *into, const struct view *view, const struct 
         text_add_styled(into, view, STYLE_FAINT, " [tail call]");
     if (row->call.is_name_guessed)
         text_add_styled(into, view, STYLE_DOUBT, " [guess: nearest symbol]");
-    if (row->site->shared_with && !row->inlined) {
+    if (row->site->sharers.count && !row->inlined) {
+        const struct name_list *sharers = &row->site->sharers;
+        AUTO_BUFFER struct buffer more = {0};
+        if (sharers->count > 1)
+            buffer_format(&more, " and %zu more", sharers->count - 1);
         buffer_truncate(&name, 0);
-        shorten_name(&name, row->site->shared_with,
-                     view->width ? text_room(view) / 3 : LOGGED_NAME_MAX);
-        text_print(into, view, STYLE_DOUBT, " [code shared with %s]", buffer_text(&name));
+        shorten_name(&name, sharers->names[0], view->width ? text_room(view) / 3 : LOGGED_NAME_MAX);
+        text_print(into, view, STYLE_DOUBT, " [code shared with %s%s]", buffer_text(&name),
+                   buffer_text(&more));
     }
     text_cells_add_guess(into, view, row->trust);
 }
