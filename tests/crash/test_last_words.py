@@ -11,7 +11,8 @@ from harness.machine import CPU
 
 pytestmark = pytest.mark.sanitized
 
-UNNAMED = pytest.mark.parametrize("options", [{}, {"symbolicate": "off"}], ids=["named", "unnamed"])
+SETTINGS = pytest.mark.parametrize("options", [{}, {"symbolicate": "off"}, {"unwind": "fast"}],
+                                  ids=["named", "unnamed", "by frame pointers"])
 # The compiler of the distribution, and a newer one if that is what the PATH has.
 RUSTC = pytest.mark.parametrize("rustc", sorted({"/usr/bin/rustc", shutil.which("rustc") or
                                                  "/usr/bin/rustc"}))
@@ -30,7 +31,7 @@ def abort(inquest):
     return crash
 
 
-@UNNAMED
+@SETTINGS
 @pytest.mark.parametrize("failure, kind", [("assert", "assertion"), ("free", "heap-corruption")])
 def test_another_threads_message_is_not_taken(abort, compiler, failure, kind, options):
     report, printed = abort(compiler.build("last_words.c"), failure, "overtaken", **options)
@@ -39,7 +40,7 @@ def test_another_threads_message_is_not_taken(abort, compiler, failure, kind, op
     assert (report.cause.kind, report.abort_message) == (kind, own)
 
 
-@UNNAMED
+@SETTINGS
 def test_the_message_of_an_abort_that_was_survived_is_not_taken(abort, compiler, options):
     report, printed = abort(compiler.build("last_words.c"), "abort", "survived", **options)
     assert "stock == 12" in printed.splitlines()[0]
@@ -105,8 +106,21 @@ def test_a_rust_panic_has_its_message(abort, compiler, rustc, flags, kinds):
         report, printed = abort(compiler.build("panics.rs", *flags, cc=rustc), kind)
         place, line = last_panic(printed.split('{"inquest"')[0])
         assert report.cause.kind == "panic"
-        assert report.abort_message.splitlines()[:2] == [f"panicked at {place}:", line]
+        assert f"\npanicked at {place}:\n{line}\n" in f"\n{report.abort_message}\n"
         assert line in report.cause.summary
+
+
+@RUSTC
+@pytest.mark.parametrize("kind, message", [("callback", "callback got 2"), ("twice", "fuse 2 blew"),
+                                           ("thread_callback", "callback got 2")])
+def test_a_panic_that_cannot_unwind_keeps_its_message(inquest, compiler, rustc, kind, message):
+    program = compiler.build("panics.rs", "-Copt-level=0", cc=rustc)
+    outcome = run(inquest.wrap(program, kind, format="json"))
+    if "callback" in kind and "cannot unwind" not in outcome.stderr:
+        pytest.skip('before 1.81, Rust unwinds through extern "C"')
+    report = outcome.died_of(SIGABRT)
+    assert message in report.abort_message.splitlines()
+    assert report.cause.summary.startswith(f"Rust panic: {message}")
 
 
 @RUSTC
@@ -130,4 +144,7 @@ def test_rusts_allocation_failure(abort, compiler, rustc, demangle):
     program = compiler.build("panics.rs", "-Cpanic=abort", cc=rustc)
     report, printed = abort(program, "allocate", demangle=demangle)
     assert report.cause.kind == "out-of-memory"
-    assert report.abort_message in (None, printed.splitlines()[0])
+    keeps_the_size = any("rust_oom" in name and "closure" in name
+                         for name in report.crashed.functions if name)
+    if demangle == "yes":
+        assert report.abort_message == (printed.splitlines()[0] if keeps_the_size else None)

@@ -38,6 +38,7 @@ fn main() {
         }
         "data" => panic::panic_any(b"hunter2".to_vec()),
         "callback" => callback(count),
+        "thread_callback" => drop(std::thread::spawn(move || callback(count)).join()),
         "twice" => {
             let _fuse = Fuse;
             panic!("first {}", count);

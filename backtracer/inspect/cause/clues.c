@@ -45,14 +45,9 @@ const struct frame *clues_find_call(const struct evidence *evidence, const char 
     return NULL;
 }
 
-static const struct machine_stack *machine_frames(const struct evidence *evidence)
-{
-    return &evidence->inspection->snapshot->selected[0].stack;
-}
-
 size_t clues_end(const struct evidence *evidence)
 {
-    return MIN(machine_frames(evidence)->count, evidence->first_frame + MACHINERY_FRAMES_MAX);
+    return MIN(evidence->frames->count, evidence->first_frame + MACHINERY_FRAMES_MAX);
 }
 
 const char *clues_function(const struct evidence *evidence, size_t number)
@@ -68,9 +63,9 @@ const char *clues_function(const struct evidence *evidence, size_t number)
 
 uint64_t clues_instruction(const struct evidence *evidence, size_t number)
 {
-    if (number >= machine_frames(evidence)->count)
+    if (number >= evidence->frames->count)
         return 0;
-    const struct machine_frame *frame = machine_stack_at(machine_frames(evidence), number);
+    const struct machine_frame *frame = machine_stack_at(evidence->frames, number);
     return frame->pc - (frame->kind == SITE_RETURN);
 }
 
@@ -82,7 +77,7 @@ const struct image *clues_image(const struct evidence *evidence, size_t number)
 
 static struct registers registers_of(const struct evidence *evidence, size_t number)
 {
-    const struct machine_stack *stack = machine_frames(evidence);
+    const struct machine_stack *stack = evidence->frames;
     return number < stack->count ? machine_stack_registers(stack, number) : (struct registers){0};
 }
 

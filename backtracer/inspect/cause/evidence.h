@@ -11,6 +11,7 @@ struct evidence {
     const struct signal_info *signal;
     const struct registers *registers;
     const struct stack *stack; /* the crashed thread's */
+    const struct machine_stack *frames; /* likewise */
     size_t first_frame; /* the machine frame that got the signal: those before it are a handler's */
 };
 

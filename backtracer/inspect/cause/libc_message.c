@@ -13,6 +13,7 @@
 
 enum {
     ABORT_SIZE_MAX = 1024,
+    FRAMES_NEEDED = 12,
     ARGUMENTS_MAX = 16, /* the registers of __assert_fail, and the start of its stack */
     LINE_NUMBER_MAX = 1 << 24,
     /* What free() writes over, in a small block and in a large one. */
@@ -222,7 +223,7 @@ static const char *read_from(const struct evidence *evidence, size_t speaker)
     return join_written_pieces(&search);
 }
 
-const char *libc_message_read(const struct evidence *evidence)
+static const char *read_from_stack(const struct evidence *evidence)
 {
     for (size_t i = evidence->first_frame; i + 1 < clues_end(evidence); i++) {
         if (!is_abort(evidence, i))
@@ -238,4 +239,30 @@ const char *libc_message_read(const struct evidence *evidence)
         return length ? arena_substring(&evidence->report->arena, message, length) : NULL;
     }
     return NULL;
+}
+
+/* Frame pointers skip libc's frames and recover no registers, so these few are walked again. */
+static const char *read_from_tables(const struct evidence *evidence)
+{
+    CLEANUP(frame_store_deinit) struct frame_store store = {0};
+    struct machine_stack frames = machine_stack_begin(&store);
+    struct unwinder *unwinder = unwinder_create(evidence->process, UNWIND_PRECISE);
+    struct unwind_cursor cursor;
+    unwinder_start(unwinder, evidence->registers, &cursor);
+    do
+        machine_stack_push(&frames, &cursor, true);
+    while (frames.count < FRAMES_NEEDED && unwinder_step(unwinder, &cursor) == STEP_FOUND_CALLER);
+    unwinder_destroy(unwinder);
+
+    struct evidence closer = *evidence;
+    closer.stack = &(struct stack){0};
+    closer.frames = &frames;
+    closer.first_frame = 0;
+    return read_from_stack(&closer);
+}
+
+const char *libc_message_read(const struct evidence *evidence)
+{
+    return evidence->inspection->options->unwind == UNWIND_FAST ? read_from_tables(evidence)
+                                                                : read_from_stack(evidence);
 }

@@ -9,11 +9,13 @@
 #include <string.h>
 
 #include "backtracer/inspect/cause/clues.h"
+#include "backtracer/inspect/cause/rust.h"
 
 enum {
     WORD = sizeof(uint64_t),
     RECORD_REACH = 3, /* in words, from the payload to the location */
     OWNER_REACH = 3,  /* in frames, from the record to the payload that it borrows */
+    LAYOUT_FRAME_WORDS = 4,
     PATH_LENGTH_MAX = 1024,
     STR_SIZE = 2 * WORD,
     STRING_SIZE = 3 * WORD,
@@ -40,6 +42,7 @@ static const char *const panic_functions[] = {
 struct panic {
     const char *place;
     const char *message; /* NULL if the payload is no text */
+    uint64_t vtable;
 };
 
 static bool read_words(const struct evidence *evidence, uint64_t address, uint64_t *words,
@@ -80,6 +83,15 @@ static bool read_vtable(const struct evidence *evidence, uint64_t address, uint6
            process_is_executable(evidence->process, words[3]);
 }
 
+const char *rust_read_string(const struct evidence *evidence, const uint64_t words[3])
+{
+    /* The pointer and the capacity have changed places between releases. */
+    uint64_t text = MAX(words[0], words[1]);
+    uint64_t capacity = MIN(words[0], words[1]);
+    uint64_t length = words[2];
+    return length && length <= capacity ? clues_text(evidence, text, length) : NULL;
+}
+
 /*
  * panic_any() takes any of the program's values, and a Vec<u8> looks like a String. The one that
  * the runtime has formatted lies beside a pointer to the arguments, which are in a caller's frame.
@@ -96,12 +108,7 @@ static const char *read_formatted(const struct evidence *evidence, size_t number
         if (address >= start && address < end)
             has_arguments = words[0] - end < CACHE_PAGE_SIZE || words[4] - end < CACHE_PAGE_SIZE;
     }
-    /* The pointer and the capacity have changed places between releases. */
-    uint64_t text = MAX(words[1], words[2]);
-    uint64_t capacity = MIN(words[1], words[2]);
-    uint64_t length = words[3];
-    return has_arguments && length && length <= capacity ? clues_text(evidence, text, length)
-                                                         : NULL;
+    return has_arguments ? rust_read_string(evidence, words + 1) : NULL;
 }
 
 static const char *read_payload(const struct evidence *evidence, size_t number, uint64_t address,
@@ -142,7 +149,7 @@ static struct panic find_in_frame(const struct evidence *evidence, size_t number
                 place = read_location(evidence, words.at[i - step]);
         }
         if (place)
-            found = (struct panic){place, read_payload(evidence, number, words.at[i], size)};
+            found = (struct panic){place, read_payload(evidence, number, words.at[i], size), words.at[i + 1]};
     }
     return found;
 }
@@ -161,6 +168,28 @@ static struct panic find_without_names(const struct evidence *evidence)
     return (struct panic){0};
 }
 
+static void conclude_panic(const struct evidence *evidence, const struct panic *panic)
+{
+    const char *message = panic->message;
+    const char *earlier = message ? rust_find_unwinding_message(evidence, panic->vtable) : NULL;
+    AUTO_BUFFER struct buffer text = {0};
+    if (earlier)
+        buffer_format(&text, "%s\n", earlier);
+    buffer_format(&text, "panicked at %s", panic->place);
+    if (message)
+        buffer_format(&text, ":\n%s", message);
+    evidence->report->abort_message =
+        arena_substring(&evidence->report->arena, text.bytes, MIN(text.length, MESSAGE_MAX - 1));
+
+    if (earlier)
+        evidence_conclude(evidence, CAUSE_PANIC, "Rust panic: %s (then: %s)",
+                          clues_gist(evidence, earlier), clues_gist(evidence, message));
+    else if (message)
+        evidence_conclude(evidence, CAUSE_PANIC, "Rust panic: %s", clues_gist(evidence, message));
+    else
+        evidence_conclude(evidence, CAUSE_PANIC, "Rust %s", clues_gist(evidence, text.bytes));
+}
+
 bool diagnose_panic(const struct evidence *evidence)
 {
     const struct frame *hook_caller = FIND_CALL(evidence, "std::panicking::rust_panic_with_hook",
@@ -173,16 +202,7 @@ bool diagnose_panic(const struct evidence *evidence)
         evidence_conclude(evidence, CAUSE_PANIC, "a Rust panic aborted the process");
         return true;
     }
-    const char *message = panic.message;
-    evidence->report->abort_message = arena_format(
-        &evidence->report->arena, "panicked at %s%s%.*s", panic.place, message ? ":\n" : "",
-        (int)(MESSAGE_MAX - sizeof "panicked at :\n" - strlen(panic.place)),
-        message ? message : "");
-    if (message)
-        evidence_conclude(evidence, CAUSE_PANIC, "Rust panic: %s", clues_gist(evidence, message));
-    else
-        evidence_conclude(evidence, CAUSE_PANIC, "Rust %s",
-                          clues_gist(evidence, evidence->report->abort_message));
+    conclude_panic(evidence, &panic);
     return true;
 }
 
@@ -195,9 +215,9 @@ static uint64_t find_refused_size(const struct evidence *evidence)
         return 0;
     struct frame_words words = {0};
     clues_add_stack(evidence, owner->index, &words);
-    uint64_t address = clues_stack_pointer(evidence, owner->index);
-    for (size_t i = 0; i + 1 < words.count; i++, address += WORD) {
-        if (__builtin_popcountll(words.at[i]) == 1 && frame_words_contain(&words, address))
+    /* Such a frame has room for little else. */
+    for (size_t i = 0; i + 1 < words.count && words.count <= LAYOUT_FRAME_WORDS; i++) {
+        if (__builtin_popcountll(words.at[i]) == 1 && words.at[i] <= UINT32_MAX)
             return words.at[i + 1];
     }
     return 0;
