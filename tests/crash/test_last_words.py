@@ -124,10 +124,12 @@ def test_a_panic_that_cannot_unwind_keeps_its_message(inquest, compiler, rustc, 
 
 
 @RUSTC
-def test_a_payload_that_is_no_message_is_left_out(abort, compiler, rustc):
+def test_a_payload_that_is_no_message_is_left_out(inquest, abort, compiler, rustc):
     report, printed = abort(compiler.build("panics.rs", "-Cpanic=abort", cc=rustc), "data")
     assert report.cause.kind == "panic" and "hunter2" not in printed
     assert report.abort_message == f"panicked at {last_panic(printed)[0]}"
+    unwinding = compiler.build("panics.rs", "-Copt-level=0", cc=rustc)
+    assert "hunter2" not in run(inquest.wrap(unwinding, "data_callback", format="json")).stderr
 
 
 @RUSTC

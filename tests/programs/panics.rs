@@ -15,6 +15,11 @@ extern "C" fn callback(count: usize) {
 }
 
 #[inline(never)]
+extern "C" fn leak() {
+    panic::panic_any(b"hunter2".to_vec());
+}
+
+#[inline(never)]
 fn give_up() {
     let mut room = std::mem::MaybeUninit::<[u8; 2048]>::uninit();
     unsafe { std::ptr::read_volatile(&room.as_mut_ptr()) };
@@ -39,6 +44,7 @@ fn main() {
         "data" => panic::panic_any(b"hunter2".to_vec()),
         "callback" => callback(count),
         "thread_callback" => drop(std::thread::spawn(move || callback(count)).join()),
+        "data_callback" => leak(),
         "twice" => {
             let _fuse = Fuse;
             panic!("first {}", count);

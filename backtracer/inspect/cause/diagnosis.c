@@ -133,7 +133,8 @@ static void explain(struct inspection *inspection, const struct signal_info *sig
     struct report *report = inspection->report;
     report->abort_message = NULL;
     find_cause(&(struct evidence){inspection, report, inspection->process, signal, registers,
-                                  &report->threads[0]->stack, &inspection->snapshot->selected[0].stack, first_frame});
+                                  &report->threads[0]->stack,
+                                  &inspection->snapshot->selected[0].stack, first_frame});
 }
 
 void inspect_cause(struct inspection *inspection)

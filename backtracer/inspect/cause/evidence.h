@@ -10,7 +10,7 @@ struct evidence {
     /* The signal to explain and its moment: the first one, if a handler went on to abort. */
     const struct signal_info *signal;
     const struct registers *registers;
-    const struct stack *stack; /* the crashed thread's */
+    const struct stack *stack;          /* the crashed thread's */
     const struct machine_stack *frames; /* likewise */
     size_t first_frame; /* the machine frame that got the signal: those before it are a handler's */
 };

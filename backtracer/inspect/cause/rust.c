@@ -149,7 +149,8 @@ static struct panic find_in_frame(const struct evidence *evidence, size_t number
                 place = read_location(evidence, words.at[i - step]);
         }
         if (place)
-            found = (struct panic){place, read_payload(evidence, number, words.at[i], size), words.at[i + 1]};
+            found = (struct panic){place, read_payload(evidence, number, words.at[i], size),
+                                   words.at[i + 1]};
     }
     return found;
 }

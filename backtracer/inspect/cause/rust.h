@@ -8,6 +8,6 @@ const char *rust_read_string(const struct evidence *evidence, const uint64_t wor
 
 /*
  * The message of the panic that could not unwind further, if that is why the thread panics now.
- * `str_vtable` is that of the present payload.
+ * `known_vtable` is that of the present payload.
  */
-const char *rust_find_unwinding_message(const struct evidence *evidence, uint64_t str_vtable);
+const char *rust_find_unwinding_message(const struct evidence *evidence, uint64_t known_vtable);

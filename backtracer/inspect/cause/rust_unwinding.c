@@ -18,29 +18,36 @@ enum {
     EXCEPTION_ALIGNMENT = 16,
     EXCEPTION_WORDS = 12, /* the unwinder's header has been padded to various sizes */
     TARGET_FRAME_WORD = 3,
-    TYPE_ID_SLOT = 3,
-    NEIGHBOURS_APART_MAX = 256,
+    FIRST_METHOD_SLOT = 3,
+    VTABLES_APART_MAX = 1024,
+    METHODS_APART_MAX = 8192,
 };
 
 struct search {
     const struct evidence *evidence;
     uint64_t target_frame; /* its stack pointer */
-    uint64_t str_vtable;
+    uint64_t known_vtable;
     uint64_t bytes_left;
 };
 
+static uint64_t distance(uint64_t one, uint64_t other)
+{
+    return MAX(one, other) - MIN(one, other);
+}
+
 /*
- * The type_id functions of the runtime's two payloads are neighbours. That of a value which the
- * program gave to panic_any() is among the program's code.
+ * The runtime's payloads have their vtables or their methods close together. Those of a value
+ * that the program gave to panic_any() are among the program's own.
  */
 static bool is_runtimes_own(const struct search *search, uint64_t vtable)
 {
     struct page_cache *memory = search->evidence->process->memory;
     uint64_t its;
     uint64_t known;
-    return page_cache_read_word(memory, vtable + TYPE_ID_SLOT * WORD, &its) &&
-           page_cache_read_word(memory, search->str_vtable + TYPE_ID_SLOT * WORD, &known) &&
-           MAX(its, known) - MIN(its, known) <= NEIGHBOURS_APART_MAX;
+    return page_cache_read_word(memory, vtable + FIRST_METHOD_SLOT * WORD, &its) &&
+           page_cache_read_word(memory, search->known_vtable + FIRST_METHOD_SLOT * WORD, &known) &&
+           (distance(vtable, search->known_vtable) <= VTABLES_APART_MAX ||
+            distance(its, known) <= METHODS_APART_MAX);
 }
 
 static const char *read_box(const struct search *search, uint64_t box, uint64_t vtable)
@@ -48,8 +55,7 @@ static const char *read_box(const struct search *search, uint64_t box, uint64_t 
     struct page_cache *memory = search->evidence->process->memory;
     uint64_t size;
     uint64_t words[3];
-    if (!is_runtimes_own(search, vtable) ||
-        !page_cache_read_word(memory, vtable + WORD, &size) ||
+    if (!is_runtimes_own(search, vtable) || !page_cache_read_word(memory, vtable + WORD, &size) ||
         (size != sizeof words && size != sizeof words - WORD) ||
         !page_cache_read(memory, box, words, size))
         return NULL;
@@ -89,7 +95,8 @@ static bool read_page(struct page_cache *memory, const struct mapping *heap, uin
 static const char *search_heap(struct search *search, const struct mapping *heap)
 {
     char page[CACHE_PAGE_SIZE];
-    for (uint64_t start = heap->start; start < heap->end && search->bytes_left &&
+    for (uint64_t start = heap->start;
+         start < heap->end && search->bytes_left &&
          read_page(search->evidence->process->memory, heap, start, page);
          start += sizeof page) {
         search->bytes_left -= sizeof page;
@@ -104,7 +111,7 @@ static const char *search_heap(struct search *search, const struct mapping *heap
     return NULL;
 }
 
-const char *rust_find_unwinding_message(const struct evidence *evidence, uint64_t str_vtable)
+const char *rust_find_unwinding_message(const struct evidence *evidence, uint64_t known_vtable)
 {
     const struct frame *refusal = FIND_CALL(evidence, "core::panicking::panic_cannot_unwind",
                                             "core::panicking::panic_in_cleanup");
@@ -112,8 +119,8 @@ const char *rust_find_unwinding_message(const struct evidence *evidence, uint64_
     if (!refusal || !thread_pointer)
         return NULL;
     struct process *process = evidence->process;
-    struct search search = {evidence, clues_stack_pointer(evidence, refusal->index + 1), str_vtable,
-                            SEARCH_MAX};
+    struct search search = {evidence, clues_stack_pointer(evidence, refusal->index + 1),
+                            known_vtable, SEARCH_MAX};
     /* An allocator's thread-local variables point into the heap that it serves the thread from. */
     const struct mapping *searched[HEAPS_MAX];
     size_t count = 0;
