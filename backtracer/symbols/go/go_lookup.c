@@ -17,12 +17,12 @@ static const char *without_shapes(struct arena *arena, const char *name)
     return arena_format(arena, "%.*s[...]%s", (int)(open - name), name, close ? close + 1 : "");
 }
 
-static void look_up(const struct go_table *table, uint64_t pc, size_t index, bool wants_lines,
+static bool look_up(const struct go_table *table, uint64_t pc, size_t index, bool wants_lines,
                     struct results *results)
 {
     struct go_function function;
     if (!go_table_function(table, pc, &function))
-        return;
+        return false;
     CLEANUP(arena_deinit) struct arena arena = {0};
     struct source_call calls[CALLS_MAX];
     struct go_call call;
@@ -41,19 +41,22 @@ static void look_up(const struct go_table *table, uint64_t pc, size_t index, boo
         count = 1;
     }
     results_add_calls(results, index, calls, count);
+    return true;
 }
 
-void go_lookup_run(const struct elf_file *file, const struct address_list *addresses,
-                   bool wants_lines, struct results *results)
+size_t go_lookup_run(const struct elf_file *file, const struct address_list *addresses,
+                     bool wants_lines, struct results *results)
 {
     /* The table's own section goes by several names, and an external linker may merge it away. */
     if (!elf_file_section(file, ".go.buildinfo") && !elf_file_section(file, ".noptrdata"))
-        return;
+        return 0;
     CLEANUP(loaded_file_close) struct loaded_file loaded = {0};
     struct go_table table;
     if (!loaded_file_open(&loaded, file) || !go_table_find(&table, loaded.memory, &loaded.image))
-        return;
+        return 0;
+    size_t found = 0;
     for (size_t i = 0; i < addresses->count; i++)
-        look_up(&table, addresses->at[i], i, wants_lines, results);
+        found += look_up(&table, addresses->at[i], i, wants_lines, results);
     results_flush(results);
+    return found;
 }

@@ -5,5 +5,6 @@
 #include "backtracer/symbols/elf/elf_file.h"
 #include "backtracer/symbols/results.h"
 
-void go_lookup_run(const struct elf_file *file, const struct address_list *addresses,
-                   bool wants_lines, struct results *results);
+/* Returns how many of the addresses are in Go functions. */
+size_t go_lookup_run(const struct elf_file *file, const struct address_list *addresses,
+                     bool wants_lines, struct results *results);

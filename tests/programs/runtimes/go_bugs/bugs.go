@@ -1,4 +1,4 @@
-// Has the bug that its argument names. It is also built as a library, for go_host.c.
+// Has the bug that its argument names. It is also built as a library, for ../go_host.c.
 package main
 
 // void c_null(void); void c_bad_call(void); void c_abort(void);
