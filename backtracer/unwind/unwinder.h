@@ -22,7 +22,6 @@ struct unwind_cursor {
     int stack_switches;
     uint64_t switched_to;   /* the stack pointer after the latest */
     bool is_on_other_stack; /* than its callee, although the two may share a mapping */
-    uint64_t go_callback; /* the latest call from C into Go that was passed: its sp in C's stack */
 };
 
 struct unwinder;

@@ -13,7 +13,7 @@ FUZZ_OUTPUT := $(BUILD)/obj/fuzz
 FUZZ_ROUNDS := $(FUZZ_TARGETS:%=fuzz-round-%)
 
 # Each of their runs makes a page cache, which is slow under the sanitizer.
-fuzz-round-heap fuzz-round-image fuzz-round-unwind: FUZZ_RUNS = 2000
+fuzz-round-go fuzz-round-heap fuzz-round-image fuzz-round-unwind: FUZZ_RUNS = 2000
 
 .PHONY: fuzz $(FUZZ_ROUNDS)
 
@@ -26,7 +26,7 @@ $(FUZZ_OUTPUT)/fuzz_%: $(BUILD)/obj/tools/tests/fuzz/fuzz_%.o $(STAGES)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) -fsanitize=fuzzer $(LDFLAGS) $(TOOL_LDFLAGS) -o $@ $^ $(TOOL_LIBS)
 
-$(FUZZ_OUTPUT)/seeds.ok: tests/fuzz/make-seeds tests/fuzz/heap_seeds.py tests/fuzz/seed_library.c
+$(FUZZ_OUTPUT)/seeds.ok: tests/fuzz/make-seeds $(wildcard tests/fuzz/*_seeds.py) tests/fuzz/seed_library.c
 	tests/fuzz/make-seeds $(@D)/seeds
 	@touch $@
 

@@ -173,7 +173,9 @@ static bool try_walked_file(const char *path, void *argument)
     if (!matches || !query->needs_dwarf || elf_file_has_dwarf(query->found))
         return matches;
 
-    if (!query->second_best && elf_file_section_of_type(query->found, SHT_SYMTAB))
+    /* A Go program keeps its own table of names, however it is stripped. */
+    if (!query->second_best && (elf_file_section_of_type(query->found, SHT_SYMTAB) ||
+                                elf_file_section(query->found, ".go.buildinfo")))
         query->second_best = alloc_string(path);
     elf_file_close(query->found);
     return false;

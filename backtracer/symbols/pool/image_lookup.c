@@ -106,8 +106,13 @@ static void look_up(void *argument)
     plt_names_match(&image_file, symbol_file, &lookup->addresses, matches, &stub_names);
     nearest_symbol_match(&image_file, symbol_file, &lookup->addresses, matches);
     send_names(lookup, matches);
-    go_lookup_run(&image_file, &lookup->addresses, lookup->wants_lines, &lookup->results);
+    const struct elf_file *go_file = image_file.elf ? &image_file : &separate;
+    size_t go_count =
+        go_lookup_run(go_file, &lookup->addresses, lookup->wants_lines, &lookup->results);
     results_progress(&lookup->results, PROGRESS_NAMED);
+
+    if (go_count && go_count == lookup->addresses.count)
+        return;
 
     /* MiniDebugInfo will not do: it leaves out what the image exports. */
     struct loaded_symbols full = symbol_table_of(debug_file, SHT_SYMTAB);
@@ -124,6 +129,9 @@ static void look_up(void *argument)
         call_survey_finish(&survey, lookup->asked);
     if (survey.source)
         source_lookup_close(&source);
+    /* Go's table has the last word, so that a stripped build has the same names. */
+    if (go_count)
+        go_lookup_run(go_file, &lookup->addresses, lookup->wants_lines, &lookup->results);
 }
 
 static void look_up_until_sound(void *argument)
