@@ -1,4 +1,4 @@
-# `make compare-gdb`: see docs/accuracy.md. PROGRAMS picks among the workloads.
+# `make compare-gdb`: see docs/accuracy.md. WORKLOADS picks among the programs.
 
 SEED ?= 1
 SAMPLES ?= 40
@@ -12,4 +12,4 @@ compare-gdb:
 	@packaging/need-packages $(BUILD_PACKAGES) $(COMPARE_PACKAGES)
 	@$(MAKE) $(SUBMAKE_FLAGS) all
 	/usr/bin/python3 tests/compare/compare_gdb.py $(BUILD)/$(COMMAND) --seed=$(SEED) \
-		--samples=$(SAMPLES) $(PROGRAMS)
+		--samples=$(SAMPLES) $(WORKLOADS)
