@@ -1,5 +1,6 @@
 #include "backtracer/pipeline.h"
 
+#include "backtracer/inspect/debug_frames.h"
 #include "backtracer/report/fingerprint.h"
 #include "backtracer/symbols/pool/symbolizer.h"
 #include "protocol/option_parser.h"
@@ -200,6 +201,7 @@ void pipeline_init(struct pipeline *pipeline, struct target *target)
         .inspection = {snapshot, &snapshot->process, &pipeline->needs, &pipeline->report},
         .heap.inspection = &pipeline->inspection,
     };
+    snapshot->load_debug_frame = debug_frames_load;
     options_init(&pipeline->options);
     if (target && target->event.kind != EVENT_CRASH)
         pipeline->report.kind = target->event.kind == EVENT_STALL ? REPORT_STALL : REPORT_DUMP;
