@@ -88,30 +88,43 @@ static uint32_t gnu_hash(const char *name)
     return hash;
 }
 
-/* Where the search for `name` starts: at its chain, or without that table at the first symbol. */
-static uint32_t first_candidate(const struct image *image, struct page_cache *memory,
-                                const char *name)
+/* The symbols from `first` up to, but without, `end`. */
+struct candidates {
+    size_t first, end;
+};
+
+/* Those of the name's chain, or without that table all. A miss must not read a large table. */
+static struct candidates candidates_for(const struct image *image, struct page_cache *memory,
+                                        const char *name)
 {
     uint64_t table = image_dynamic_address(image, memory, DT_GNU_HASH);
     struct gnu_hash_header header;
-    uint32_t first = 0;
     if (!table || !page_cache_read(memory, table, &header, sizeof header) || !header.bucket_count)
-        return 0;
+        return (struct candidates){0, count_symbols(image, memory)};
+    uint32_t first, entry = 0;
     uint64_t buckets = table + sizeof header + header.bloom_words * sizeof(uint64_t);
-    page_cache_read(memory, buckets + gnu_hash(name) % header.bucket_count * sizeof first, &first,
-                    sizeof first);
-    return first ? first : UINT32_MAX;
+    uint64_t chains = buckets + header.bucket_count * sizeof entry;
+    if (!page_cache_read(memory, buckets + gnu_hash(name) % header.bucket_count * sizeof first,
+                         &first, sizeof first) ||
+        !first || first < header.first_symbol)
+        return (struct candidates){0};
+    size_t end = first;
+    while (!(entry & 1) && end < SYMBOLS_MAX &&
+           page_cache_read(memory, chains + (end - header.first_symbol) * sizeof entry, &entry,
+                           sizeof entry))
+        end++;
+    return (struct candidates){first, end};
 }
 
 uint64_t image_exports_find(const struct image *image, struct page_cache *memory, const char *name)
 {
     uint64_t symbols = image_dynamic_address(image, memory, DT_SYMTAB);
     uint64_t strings = image_dynamic_address(image, memory, DT_STRTAB);
-    size_t count = count_symbols(image, memory);
+    struct candidates candidates = candidates_for(image, memory, name);
     Elf64_Sym symbol;
     char found[NAME_SIZE_MAX];
-    for (size_t i = first_candidate(image, memory, name);
-         i < count && count <= SYMBOLS_MAX &&
+    for (size_t i = candidates.first;
+         i < candidates.end && candidates.end <= SYMBOLS_MAX &&
          page_cache_read(memory, symbols + i * sizeof symbol, &symbol, sizeof symbol);
          i++) {
         if (symbol.st_shndx != SHN_UNDEF &&
