@@ -12,7 +12,7 @@ from harness.machine import CPU
 pytestmark = pytest.mark.sanitized
 
 SETTINGS = pytest.mark.parametrize("options", [{}, {"symbolicate": "off"}, {"unwind": "fast"}],
-                                  ids=["named", "unnamed", "by frame pointers"])
+                                   ids=["named", "unnamed", "by frame pointers"])
 # The compiler of the distribution, and a newer one if that is what the PATH has.
 RUSTC = pytest.mark.parametrize("rustc", sorted({"/usr/bin/rustc", shutil.which("rustc") or
                                                  "/usr/bin/rustc"}))
@@ -54,7 +54,7 @@ def test_an_assertion_of_another_form(abort, compiler):
 
 @pytest.mark.parametrize("demangle", ["yes", "no"])
 def test_a_programs_names_are_not_a_runtimes(abort, compiler, demangle):
-    report, _ = abort(compiler.build("last_words.c"), "abort", "alone", demangle=demangle)
+    report, _ = abort(compiler.build("last_words.c", "-O0"), "abort", "alone", demangle=demangle)
     assert {"rust_panic", "my__assert_fail", "door_call_terminate"} <= {*report.crashed.functions}
     assert report.cause == {"kind": "abort", "summary": "the program aborted itself"}
 

@@ -8,7 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#define APART __attribute__((noinline, noipa))
+#define APART __attribute__((noinline))
 
 static sigjmp_buf recovery;
 static volatile int stock;

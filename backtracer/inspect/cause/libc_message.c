@@ -80,7 +80,7 @@ static const char *join_written_pieces(const struct search *search)
                                (piece = read_piece(search, i, i == first));
              i += 2)
             buffer_add(&text, piece);
-        if (!is_line(text.bytes))
+        if (!text.bytes || !is_line(text.bytes))
             continue;
         if (search->global && strcmp(text.bytes, search->global) == 0)
             return search->global;

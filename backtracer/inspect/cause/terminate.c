@@ -116,7 +116,7 @@ bool diagnose_terminate(const struct evidence *evidence)
     }
     struct report *report = evidence->report;
     uint64_t thread_pointer = evidence->inspection->snapshot->selected[0].thread->thread_pointer;
-    struct exception exception;
+    struct exception exception = {0};
     if (thread_pointer && exception_find(evidence->process, thread_pointer, &exception) &&
         (is_named || is_being_terminated(evidence, &exception)))
         exception_describe(evidence->process, &exception, report);
