@@ -1,105 +1,259 @@
 #include "backtracer/base/code_owner.h"
 
 #include <fnmatch.h>
+#include <libiberty/demangle.h>
+#include <setjmp.h>
 #include <stdbool.h>
 #include <string.h>
 
-/* People store fingerprints: a change to the rows that those use needs a new basis. */
-struct rule {
-    const char *pattern;
+#include "backtracer/base/alloc.h"
+
+/* Lists are strings of words with a space after each: a table of pointers costs relocations. */
+static const struct {
     enum code_owner owner;
+    const char *patterns;
+} images[] = {
+    {OWNER_LIBC, "libc.so* libc-2.* libc.musl-* ld-musl-* "},
+    {OWNER_LIBC_PART, "libpthread.so* libpthread-2.* "},
+    {OWNER_LOADER, "ld-linux[.-]* ld-2.* "},
+    {OWNER_HOOK, "libinquest[.-]* "},
+    {OWNER_VDSO, "[[]vdso]* "},
+    /* A copy that is bundled with a Python wheel has a dash and a hash after its name. */
+    {OWNER_RUNTIME, "libstdc++[.-]* libc++[.-]* libc++abi[.-]* libc++_shared.so* libgcc_s[.-]* "
+                    "libstd-????????????????.so* lib[alt]san.so* libubsan.so* libhwasan.so* "
+                    "libclang_rt.* "},
+    {OWNER_MANAGED, "libjvm.so* libjava.so* libjli.so* libjsig.so* "},
 };
 
-static const struct rule images[] = {
-    {"libc.so*", OWNER_LIBC},
-    {"libpthread.so*", OWNER_LIBC_PART},
-    {"ld-musl*", OWNER_LIBC},
-    {"ld-linux*", OWNER_LOADER},
-    {"libstdc++.so*", OWNER_RUNTIME},
-    {"libc++*.so*", OWNER_RUNTIME},
-    {"libgcc_s.so*", OWNER_RUNTIME},
-    {"libstd-*.so", OWNER_RUNTIME},
-    {"libinquest.so*", OWNER_HOOK},
-    {"libc-2.*", OWNER_LIBC},
-    {"libpthread-2.*", OWNER_LIBC_PART},
-    {"ld-2.*", OWNER_LOADER},
-    {"[[]vdso]*", OWNER_VDSO},
-    {"libinquest*", OWNER_HOOK},
-    {0},
+/* Names that the C and C++ standards keep for the implementation, and those that it takes anyway.
+ */
+static const char native_runtime[] =
+    "std::* __gnu_cxx::* __cxxabiv1::* __pstl::* __cxa_* __gxx_personality_v0 __dynamic_cast "
+    "__gthread_* __clang_call_terminate _Unwind_* __abort_message "
+    "__sanitizer[:_]* __[almt]san[:_]* __ubsan[:_]* __hwasan[:_]* __interceptor_* ___interceptor_* "
+    "__rust_* __rdl_* __rg_oom __rustc::* rust_begin_unwind rust_panic rust_eh_personality "
+    "_cgo_* _cgoexp_* x_cgo_* crosscall[12] crosscall_amd64 ";
+
+/* Where there is no source to say otherwise: a static libstdc++, libc++abi or Go runtime. */
+static const char native_runtime_without_source[] =
+    "execute_native_thread_routine abort_message demangling_terminate_handler() "
+    "_ZL28demangling_terminate_handlerv operator?new[[(]* operator?delete[[(]* _Zn[wa]m* "
+    "_Zd[la]Pv* "
+    "core::panicking::* panic_abort::* *@plt ";
+
+/* What follows _Z, and the marks of a local name, a nested one and a method's qualifiers. */
+static const char mangled_runtime[] = "S[tabsiod]* 9__gnu_cxx* 10__cxxabiv1* 6__pstl* "
+                                      "11__sanitizer* 6__[almt]san* 7__ubsan* 8__hwasan* ";
+
+/* Fortify's wrappers are inlined under the names of the functions that they wrap. */
+static const char libc_files[] = "*/include/bits/* */include/*-linux-*/bits/* ";
+static const char cxx_headers[] = "*/include/c++/* ";
+static const char native_runtime_files[] =
+    "*/libstdc++-v3/* */libgcc/* */libsanitizer/* */libcxx/src/* */libcxxabi/src/* "
+    "*/compiler-rt/lib/* */runtime/cgo/* ";
+
+/* std's HashMap is hashbrown. Without source, a program's own copy of that looks the same. */
+static const char rust_crates[] =
+    "std core alloc hashbrown panic_abort panic_unwind compiler_builtins __rustc ";
+static const char rust_files[] = "*library/std/src/* *library/core/src/* *library/alloc/src/* "
+                                 "/rustc/*/library/* /rust/deps/* */hashbrown-[0-9]*/src/* ";
+
+/* The first parts of the import paths of Go's own packages. */
+static const char go_packages[] =
+    "runtime internal archive bufio bytes cmp compress container context crypto database debug "
+    "embed encoding errors expvar flag fmt go hash html image index io iter log maps math mime net "
+    "os path plugin reflect regexp slices sort strconv strings sync syscall testing text time "
+    "type unicode unique vendor weak ";
+static const char go_glue[] = "*._Cfunc_* *._C2func_* *._Cmacro_* *._cgo_* *._Cgo_* _cgo* "
+                              "*.deferwrap[0-9]* ";
+
+enum {
+    PATTERN_MAX = 64,
+    RUST_HEAD_MAX = 512,
+    MANGLED_MAX = 16 << 10,
 };
 
-static const struct rule functions[] = {
-    {"std::*", OWNER_RUNTIME},
-    {"__gnu_cxx::*", OWNER_RUNTIME},
-    {"__cxxabiv1::*", OWNER_RUNTIME},
-    {"__cxa_*", OWNER_RUNTIME},
-    {"core::panicking::*", OWNER_RUNTIME},
-    {"panic_abort::*", OWNER_RUNTIME},
-    {"rust_panic", OWNER_RUNTIME},
-    {"rust_begin_unwind", OWNER_RUNTIME},
-    {"__rust_*", OWNER_RUNTIME},
-    {"__rustc::*", OWNER_RUNTIME},
-    {"_Unwind_*", OWNER_RUNTIME},
-    {"__gthread_*", OWNER_RUNTIME},
-    {"__clang_call_terminate*", OWNER_RUNTIME},
-    {"core::*", OWNER_RUNTIME},
-    {"alloc::*", OWNER_RUNTIME},
-    {"<std::*", OWNER_RUNTIME},
-    {"<core::*", OWNER_RUNTIME},
-    {"<alloc::*", OWNER_RUNTIME},
-    {"rust_panic*", OWNER_RUNTIME},
-    {"rust_begin_unwind*", OWNER_RUNTIME},
-    {"__rust*", OWNER_RUNTIME},
-    {0},
-};
-
-/* Fortify's wrappers, in bits/, are inlined under the names of the functions that they wrap. */
-static const struct rule files[] = {
-    {"*/include/bits/*", OWNER_LIBC},
-    {"*/include/*-linux-*/bits/*", OWNER_LIBC},
-    {"*/include/c++/*", OWNER_RUNTIME},
-    {"*library/std/src/*", OWNER_RUNTIME},
-    {"*library/core/src/*", OWNER_RUNTIME},
-    {"*library/alloc/src/*", OWNER_RUNTIME},
-    {0},
-};
-
-/* Every frame is held against every pattern, and few get past their first letters. */
+/* Every frame is held against every pattern, and few get as far as their first wildcard. */
 static bool may_match(const char *text, const char *pattern)
 {
     if (*pattern == '*')
-        return memmem(text, strlen(text), pattern + 1, strcspn(pattern + 1, "*"));
-    return *pattern == *text;
+        return memmem(text, strlen(text), pattern + 1, strcspn(pattern + 1, "*?[ "));
+    return *pattern == '[' ||
+           (*pattern == *text && strncmp(text, pattern, strcspn(pattern, "*?[ ")) == 0);
 }
 
-static enum code_owner look_up(const struct rule *rule, const char *text)
+static bool matches(const char *text, const char *patterns)
 {
-    for (; text && rule->pattern; rule++) {
-        if (may_match(text, rule->pattern) && fnmatch(rule->pattern, text, 0) == 0)
-            return rule->owner;
+    for (const char *end; text && (end = strchr(patterns, ' ')); patterns = end + 1) {
+        if (!may_match(text, patterns))
+            continue;
+        char pattern[PATTERN_MAX] = "";
+        memcpy(pattern, patterns, MIN((size_t)(end - patterns), sizeof pattern - 1));
+        if (fnmatch(pattern, text, 0) == 0)
+            return true;
     }
-    return OWNER_PROGRAM;
+    return false;
 }
 
-/* Rust's library also implements its traits for types with no path: "<usize as core::...>::f". */
-static const char *past_plain_type(const char *function)
+static bool is_listed(const char *word, size_t length, const char *words)
 {
-    const char *trait = function && *function == '<' ? strstr(function, " as ") : NULL;
-    bool is_plain = trait && !memchr(function, ':', (size_t)(trait - function));
-    return is_plain ? trait + strlen(" as ") : function;
+    for (const char *end; (end = strchr(words, ' ')); words = end + 1) {
+        if ((size_t)(end - words) == length && memcmp(words, word, length) == 0)
+            return true;
+    }
+    return false;
+}
+
+static enum code_owner owner_of_native(const char *function, const char *file)
+{
+    bool is_mangled = function && strncmp(function, "_Z", 2) == 0;
+    if (matches(function, native_runtime) ||
+        (is_mangled && matches(function + 2 + strspn(function + 2, "ZNrVKRO"), mangled_runtime)))
+        return OWNER_RUNTIME;
+    if (!file) {
+        if (matches(function, "runtime.* "))
+            return OWNER_MANAGED;
+        return matches(function, native_runtime_without_source) ? OWNER_RUNTIME : OWNER_PROGRAM;
+    }
+    if (matches(file, libc_files))
+        return OWNER_LIBC;
+    /* A line can be a header's where no inlined call was recorded, so a full name counts more. */
+    bool is_full_name = function && (is_mangled || strstr(function, "::"));
+    return matches(file, native_runtime_files) || (!is_full_name && matches(file, cxx_headers))
+               ? OWNER_RUNTIME
+               : OWNER_PROGRAM;
+}
+
+struct rust_head {
+    char text[RUST_HEAD_MAX];
+    size_t length;
+    jmp_buf when_full;
+};
+
+/* A short name can stand for gigabytes of text, and the demangler has no other way to stop. */
+static void add_to_head(const char *piece, size_t size, void *argument)
+{
+    struct rust_head *head = argument;
+    size_t taken = MIN(size, sizeof head->text - 1 - head->length);
+    memcpy(head->text + head->length, piece, taken);
+    head->length += taken;
+    if (taken < size)
+        longjmp(head->when_full, 1);
+}
+
+/* Leaves `head` empty if the name is not mangled. */
+static void demangle_head(struct rust_head *head, const char *function)
+{
+    if (strlen(function) > MANGLED_MAX)
+        return;
+    if (setjmp(head->when_full) == 0)
+        rust_demangle_callback(function, DMGL_NO_OPTS, add_to_head, head);
+}
+
+/* The crate of the path that a type begins with. NULL for u8, [T], (A, B) and the like. */
+static const char *crate_of_type(const char *type, size_t *length)
+{
+    static const char *const prefixes[] = {"<", "&", "*const ", "*", "mut ", "dyn "};
+    for (size_t i = 0; i < COUNT_OF(prefixes);) {
+        bool has_it = strncmp(type, prefixes[i], strlen(prefixes[i])) == 0;
+        type += has_it ? strlen(prefixes[i]) : 0;
+        i = has_it ? 0 : i + 1;
+    }
+    *length = strcspn(type, ":<>[({, ");
+    return *length && type[*length] == ':' ? type : NULL;
+}
+
+static bool is_of_other_crate(const char *type)
+{
+    size_t length;
+    const char *crate = crate_of_type(type, &length);
+    return crate && !is_listed(crate, length, rust_crates);
+}
+
+/* In "<Type as Trait>::f". The type may have such a form inside it. */
+static const char *trait_of(const char *name)
+{
+    size_t depth = 0;
+    for (const char *at = name; *at; at++) {
+        depth += *at == '<';
+        depth -= *at == '>' && at[-1] != '-';
+        if (!depth)
+            break;
+        if (depth == 1 && strncmp(at, " as ", strlen(" as ")) == 0)
+            return at + strlen(" as ");
+    }
+    return NULL;
+}
+
+static bool is_rust_library(const char *function, const char *file)
+{
+    struct rust_head head = {0};
+    if (function && *function == '_')
+        demangle_head(&head, function);
+    const char *name = head.length ? head.text : function ? function : "";
+    if (*name != '<') {
+        size_t length;
+        const char *crate = crate_of_type(name, &length);
+        if (crate)
+            return is_listed(crate, length, rust_crates);
+        return matches(name, native_runtime) || matches(file, rust_files);
+    }
+    /* "<Mine as ToString>::to_string" is the library's code, and only its file shows that. */
+    if (file)
+        return matches(file, rust_files);
+    /* A crate may write an impl only if the type or the trait is its own. */
+    const char *trait = trait_of(name);
+    return !is_of_other_crate(name) && !(trait && is_of_other_crate(trait));
+}
+
+static enum code_owner owner_of_go(const char *function, const char *file)
+{
+    if (!function)
+        return OWNER_PROGRAM;
+    if (matches(function, go_glue) || matches(file, "*<autogenerated> "))
+        return OWNER_RUNTIME;
+    /* "go.uber.org/zap.New" begins with a host. Only the runtime's assembly has no package. */
+    size_t first = strcspn(function, "./:");
+    bool has_host = function[first] == '.' && function[strcspn(function, "/([")] == '/';
+    return !function[first] || matches(function, "type[.:].* ") ||
+                   (!has_host && is_listed(function, first, go_packages))
+               ? OWNER_MANAGED
+               : OWNER_PROGRAM;
+}
+
+/* Older reports and cache entries have no language, and a symbol may not show its own. */
+static enum source_language evident_language(const char *function, const char *file)
+{
+    const char *suffix = file ? strrchr(file, '.') : NULL;
+    if ((suffix && strcmp(suffix, ".rs") == 0) || (function && *function == '<'))
+        return LANGUAGE_RUST;
+    /* A .go file also holds C, whose names have no package. */
+    bool is_go = suffix && strcmp(suffix, ".go") == 0 && function && strchr(function, '.');
+    return is_go ? LANGUAGE_GO : LANGUAGE_OTHER;
 }
 
 enum code_owner code_owner_of_image(const char *path)
 {
-    return look_up(images, path ? basename(path) : NULL);
+    const char *name = path ? basename(path) : NULL;
+    for (size_t i = 0; i < COUNT_OF(images); i++) {
+        if (matches(name, images[i].patterns))
+            return images[i].owner;
+    }
+    return OWNER_PROGRAM;
 }
 
 enum code_owner code_owner_of(const char *image_path, enum source_language language,
                               const char *function, const char *file)
 {
     enum code_owner owner = code_owner_of_image(image_path);
-    const char *name = language == LANGUAGE_GO ? function : past_plain_type(function);
-    if (!owner)
-        owner = look_up(functions, name);
-    return owner ? owner : look_up(files, file);
+    if (owner)
+        return owner;
+    switch (language ? language : evident_language(function, file)) {
+    case LANGUAGE_RUST:
+        return is_rust_library(function, file) ? OWNER_RUNTIME : OWNER_PROGRAM;
+    case LANGUAGE_GO:
+        return owner_of_go(function, file);
+    default:
+        return owner_of_native(function, file);
+    }
 }

@@ -1,6 +1,8 @@
 /*
  * Whose code is this: the program's, the C library's, a runtime's, or ours? The one place that
- * knows, from an image's file name, a function's name and its source file.
+ * knows, from an image's file name, and a function's language, name and source file.
+ *
+ * Fingerprints rest on the answer, and people store those: a change to it needs a new basis.
  */
 #pragma once
 
@@ -9,7 +11,8 @@ enum code_owner {
     OWNER_LIBC,      /* musl's is also its loader */
     OWNER_LIBC_PART, /* libpthread, before glibc 2.34 */
     OWNER_LOADER,
-    OWNER_RUNTIME, /* of C++ or Rust */
+    OWNER_RUNTIME, /* of C++, Rust or a sanitizer, and the glue that a toolchain generates */
+    OWNER_MANAGED, /* the JVM, or Go's runtime and library: these also do work of their own */
     OWNER_HOOK,
     OWNER_VDSO,
 };
@@ -24,6 +27,9 @@ enum source_language {
 /* NULL is the program's. */
 enum code_owner code_owner_of_image(const char *path);
 
-/* Any string may be NULL. A library's code that was compiled into the program is the library's. */
+/*
+ * Any string may be NULL, and the function's name may be mangled. A library's code that was
+ * compiled into the program is the library's.
+ */
 enum code_owner code_owner_of(const char *image_path, enum source_language language,
                               const char *function, const char *file);

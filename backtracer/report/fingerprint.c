@@ -1,5 +1,6 @@
 #include "backtracer/report/fingerprint.h"
 
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -7,6 +8,7 @@ enum {
     FUNCTIONS_USED = 3,
     /* As many as the default limit keeps, so that a report that was read back gives the same. */
     FRAMES_SEARCHED = 47,
+    START_UP_FRAMES_MAX = 2, /* beneath Go's main or a thread's start function */
 };
 
 #define FNV_OFFSET UINT64_C(0xcbf29ce484222325)
@@ -38,11 +40,34 @@ static uint64_t hash_number(uint64_t hash, uint64_t number)
     return hash;
 }
 
-/* The others depend on the CPU, the inliner and the debug packages, and are seldom the bug. */
-static bool is_programs_own(const struct frame *frame)
+/*
+ * The others depend on the CPU, the inliner and the debug packages, and are seldom the bug. Only
+ * debug info shows a tail call.
+ */
+static bool counts(const struct frame *frame, enum code_owner owner)
 {
-    return frame->site->image && !frame->site->is_signal_return &&
-           frame_owner(frame) == OWNER_PROGRAM;
+    return frame->site->image && !frame->site->is_signal_return && !frame->is_tail_call &&
+           frame_owner(frame) == owner;
+}
+
+static bool has_managed_frame(const struct stack *stack)
+{
+    for (size_t i = 0; i < MIN(stack->count, FRAMES_SEARCHED); i++) {
+        if (frame_owner(&stack->frames[i]) == OWNER_MANAGED)
+            return true;
+    }
+    return false;
+}
+
+/* A native method or a request's handler is also the outermost, but what the runtime chose. */
+static bool is_callback(const struct stack *stack, size_t index)
+{
+    size_t beneath = 0;
+    for (size_t i = index + 1; i < stack->count && beneath <= START_UP_FRAMES_MAX; i++) {
+        const struct frame *frame = &stack->frames[i];
+        beneath += frame->site->image ? !frame->inlined && !frame->is_tail_call : FRAMES_SEARCHED;
+    }
+    return beneath > START_UP_FRAMES_MAX && has_managed_frame(stack);
 }
 
 /* main, or a thread's start function: the same bug may be reached from either. */
@@ -54,22 +79,43 @@ static const struct frame *find_root(const struct stack *stack, size_t sound_cou
         end--;
     for (size_t i = MIN(less_or_zero(end, 1), sound_count); i-- > 0;) {
         const struct frame *frame = &stack->frames[i];
-        if ((!frame->inlined || frame[1].is_gap) && is_programs_own(frame))
-            return frame->inlined ? NULL : frame;
+        if ((!frame->inlined || frame[1].is_gap) && counts(frame, OWNER_PROGRAM))
+            return frame->inlined || is_callback(stack, i) ? NULL : frame;
     }
     return NULL;
+}
+
+static bool is_fortran(const char *file)
+{
+    const char *suffix = file ? strrchr(file, '.') : NULL;
+    return suffix && (fnmatch(".f[0-9][0-9]", suffix, FNM_CASEFOLD) == 0 ||
+                      strcasecmp(suffix, ".f") == 0 || strcasecmp(suffix, ".for") == 0);
+}
+
+/* NULL if the frame must go by its place. */
+static const char *name_of(const struct frame *frame)
+{
+    const struct source_call *call = frame_call(frame);
+    /* A guess may stand for many functions, and for others in the next build. */
+    if (call->is_name_guessed || !call->function)
+        return NULL;
+    /* The values that people hold have a procedure without its module. */
+    const char *colon = is_fortran(call->file) ? strrchr(call->function, ':') : NULL;
+    return colon ? colon + 1 : call->function;
 }
 
 static void add_mark(struct marks *marks, const struct frame *frame)
 {
     const struct site *site = frame->site;
-    const char *function = frame_call(frame)->function;
+    const char *function = name_of(frame);
     const char *image = site->image->build_id ? site->image->build_id : basename(site->image->path);
     uint64_t hash = function ? hash_text(FNV_OFFSET, function)
                              : hash_number(hash_text(FNV_OFFSET, image), site->offset);
     size_t i = 0;
     while (i < marks->count && marks->at[i].hash != hash)
         i++;
+    if (i == COUNT_OF(marks->at))
+        return;
     if (i == marks->count)
         marks->at[marks->count++] = (struct mark){hash, function};
     marks->at[i].count++;
@@ -83,20 +129,33 @@ static bool handler_raised_it(const struct report *report)
     return by_handler;
 }
 
+/* A handler, or a runtime's way to abort, is the same for every bug that it reports. */
+static size_t find_start(const struct report *report, const struct stack *stack)
+{
+    for (size_t i = stack->count; i-- > 0;) {
+        if (stack->frames[i].is_fault)
+            return i;
+    }
+    /* A report that was stored before frames had that flag. */
+    size_t searched = handler_raised_it(report) ? MIN(stack->count, FRAMES_SEARCHED) : 0;
+    while (searched && !stack->frames[searched - 1].site->is_signal_return)
+        searched--;
+    return searched;
+}
+
 /* Each distinct function once, innermost first, so the depth of a recursion does not count. */
-static void collect_marks(const struct report *report, bool is_overflow, struct marks *marks)
+static void collect_marks(const struct report *report, enum code_owner owner, struct marks *marks)
 {
     const struct stack *stack = &report->threads[0]->stack;
+    bool is_overflow = report->cause.kind == CAUSE_STACK_OVERFLOW;
     size_t sound_count = stack_sound_count(stack);
     const struct frame *root = find_root(stack, sound_count);
-    for (size_t i = 0, number = 0; i < sound_count; number += frame_span(&stack->frames[i++])) {
+    for (size_t i = find_start(report, stack), number = 0; i < sound_count; i++) {
         const struct frame *frame = &stack->frames[i];
         if (number >= FRAMES_SEARCHED && (is_overflow || marks->count >= FUNCTIONS_USED))
             return;
-        /* The program's own handler is the same for every bug that it reports. */
-        if (frame->site->is_signal_return && handler_raised_it(report))
-            marks->count = 0;
-        if (is_programs_own(frame) && !(frame == root && marks->count))
+        number += frame->is_tail_call ? 0 : frame_span(frame);
+        if (counts(frame, owner) && !(frame == root && marks->count))
             add_mark(marks, frame);
         if (frame == root)
             return;
@@ -123,6 +182,41 @@ static bool keep_the_cycle(struct marks *marks)
     return true;
 }
 
+/* Where the cycle is known, it need not fit twice into the frames that are searched. */
+static bool collect_cycle(const struct stack *cycle, struct marks *marks)
+{
+    for (size_t i = 0; i < cycle->count; i++) {
+        if (counts(&cycle->frames[i], OWNER_PROGRAM))
+            add_mark(marks, &cycle->frames[i]);
+    }
+    qsort(marks->at, marks->count, sizeof *marks->at, compare_marks);
+    return marks->count;
+}
+
+static void choose_marks(const struct report *report, struct marks *marks)
+{
+    bool is_overflow = report->cause.kind == CAUSE_STACK_OVERFLOW;
+    if (is_overflow && collect_cycle(&report->cause.overflow.cycle, marks))
+        return;
+    collect_marks(report, OWNER_PROGRAM, marks);
+    /* A collector or a compiler can crash in more ways than one. */
+    if (!marks->count)
+        collect_marks(report, OWNER_MANAGED, marks);
+    if (!is_overflow || !keep_the_cycle(marks))
+        marks->count = MIN(marks->count, FUNCTIONS_USED);
+}
+
+/* Running out of memory counts as the way in which it ends, as it has in every basis. */
+static const char *kind_of(const struct report *report)
+{
+    enum cause_kind kind = report->cause.kind;
+    if (kind == CAUSE_OUT_OF_MEMORY)
+        kind = report->exception.type ? CAUSE_UNCAUGHT_EXCEPTION : CAUSE_ABORT;
+    if (kind)
+        return cause_kind_names[kind];
+    return report->cause.other_kind ? report->cause.other_kind : report->stall.name;
+}
+
 /* glibc's message is "program: file:line: function: Assertion `x' failed." */
 static const char *after_line_number(const char *message)
 {
@@ -137,22 +231,19 @@ static const char *after_line_number(const char *message)
 void fingerprint_compute(struct report *report)
 {
     const struct report_cause *cause = &report->cause;
-    const char *kind = cause->kind ? cause_kind_names[cause->kind] : cause->other_kind;
-    if (!kind)
-        kind = report->stall.name;
+    const char *kind = kind_of(report);
     if (!report->thread_count || !kind)
         return;
     struct marks marks = {0};
-    bool is_overflow = cause->kind == CAUSE_STACK_OVERFLOW;
-    collect_marks(report, is_overflow, &marks);
-    if (!is_overflow || !keep_the_cycle(&marks))
-        marks.count = MIN(marks.count, FUNCTIONS_USED);
+    choose_marks(report, &marks);
 
+    bool is_overflow = cause->kind == CAUSE_STACK_OVERFLOW;
     uint64_t hash = hash_text(FNV_OFFSET, kind);
     hash = hash_text(hash, report->signal.name);
     hash = hash_text(hash, is_overflow ? NULL : report_access_name(&report->signal));
     hash = hash_text(hash, report->signal.syscall);
     hash = hash_text(hash, report->exception.type);
+    /* Any other message, such as a panic's, has the program's data in it. */
     if (cause->kind == CAUSE_ASSERTION && report->abort_message)
         hash = hash_text(hash, after_line_number(report->abort_message));
     bool all_named = true;

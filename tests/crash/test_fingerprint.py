@@ -65,6 +65,17 @@ def test_it_rests_on_offsets_until_show(inquest, program, fingerprint, tmp_path,
     assert (shown.fingerprint_basis, shown.fingerprint) == ("names-2", fingerprint(kind))
 
 
+def test_a_long_cycle_has_one_value(inquest, tmp_path):
+    """The stack ends at another function of it each time, and few are seen twice from there."""
+    (tmp_path / "cycle.c").write_text(
+        "".join(f"int f{n}(void);" for n in range(30)) +
+        "".join(f"int f{n}(void) {{ return f{(n + 1) % 30}() + 1; }}" for n in range(30)) +
+        "int main(int argc, char **argv) { return argc > 1 ? f7() : f0(); }")
+    output_of([machine.TOOL_PREFIX + "gcc", "-o", "cycle", "cycle.c"], cwd=tmp_path)
+    assert len({run(inquest.wrap(tmp_path / "cycle", *arguments, format="json"))
+                .died_of(SIGSEGV).fingerprint for arguments in [[], ["x"]] * 2}) == 1
+
+
 def test_the_hash_itself_is_stable(crash):
     """People store fingerprints, so a change here needs a new basis."""
     assert crash("null_write").died_of(SIGSEGV).fingerprint == "8e4e58d850d17031"
@@ -84,27 +95,110 @@ def test_the_programs_own_handler_does_not_count(inquest, crash, tmp_path):
     assert after_renaming("log_and_give_up") == report.fingerprint != after_renaming("null_write")
 
 
-def test_what_counts_as_the_runtime_is_stable(inquest, tmp_path):
-    """A change here needs a new basis too."""
-    def under(image, function):
-        frames = [{"address": hex(index + 1), "trust": "cfi", "image": index, "function": name,
-                   "file": "a.c"} for index, name in enumerate([function, "pay", "main", "_start"])]
+def test_an_older_report_starts_beneath_its_handler(inquest, crash, tmp_path):
+    outcome = crash("with_logging_handler=abort", "null_write")
+    stored = {**json.loads(outcome.stderr), "fingerprint": "0", "fingerprint_basis": "offsets-1"}
+    assert [frame.pop("fault") for frame in stored["threads"][0]["frames"] if "fault" in frame]
+    (tmp_path / "report").write_text(json.dumps(stored))
+    shown = json.loads(output_of([inquest.command, "show", "--format=json", tmp_path / "report"]))
+    assert shown["fingerprint"] == outcome.died_of(SIGABRT).fingerprint
+    assert shown["fingerprint_basis"] == "names-2"
+
+
+@pytest.fixture
+def of_stack(inquest, tmp_path):
+    """The fingerprint that `show` gives to these frames, over a main(). `image` is a path."""
+    def compute(*frames, basis="offsets-1", **fields):
+        frames = [{"function": frame} if isinstance(frame, str) else frame
+                  for frame in (*frames, "main", "_start")]
         (tmp_path / "report").write_text(json.dumps({
             "inquest": "1", "schema": 1, "signal": {"name": "SIGABRT"}, "cause": {"kind": "abort"},
-            "fingerprint_basis": "offsets-1", "threads": [{"frames": frames}],
-            "images": [{"path": path} for path in [image, "shop", "shop", "shop"]]}))
+            "fingerprint": "stored", "fingerprint_basis": basis,
+            "images": [{"path": frame.get("image", "shop")} for frame in frames],
+            "threads": [{"frames": [
+                {"address": hex(index + 1), "offset": "0x10", "trust": "cfi", **frame,
+                 "image": index} for index, frame in enumerate(frames)]}], **fields}))
         shown = output_of([inquest.command, "show", "--format=json", tmp_path / "report"])
         return json.loads(shown)["fingerprint"]
+    return compute
 
-    images = """libc.so.6 libc-2.31.so libpthread.so.0 ld-musl-x86_64.so.1 libstdc++.so.6
-        libc++abi.so.1 libgcc_s.so.1 libinquest.so [vdso] libstd-1f.so""".split()
-    functions = """std::f __gnu_cxx::f __cxxabiv1::f __cxa_throw _Unwind_Resume core::f alloc::f
-        __clang_call_terminate <std::T>::f <core::T>::f <alloc::T>::f panic_abort::f rust_panic
-        rust_begin_unwind __rustc::f""".split() + ["<usize as core::T>::f"]
-    skipped = {under(image, "f") for image in images} | {under("shop", name) for name in functions}
-    assert len(skipped) == 1
-    assert not skipped & {under("libm.so.6", "f"), under("libcurl.so.4", "f"),
-                          under("shop", "boost::f"), under("shop", "__f")}
+
+def images(names):
+    return [{"function": "f", "image": name} for name in names.split()]
+
+
+def functions(names, **fields):
+    return [{"function": name.strip(), **fields} for name in names.split(";")]
+
+
+RUNTIMES = [
+    *images("""libc.so.6 libc-2.31.so libpthread.so.0 ld-musl-x86_64.so.1 ld-linux-aarch64.so.1
+        libstdc++.so.6 libstdc++-6c27a8f1.so.6 libc++abi.so.1 libgcc_s.so.1 libinquest.so [vdso]
+        libstd-5e3a41f0c29b7d68.so libjvm.so libasan.so.8 libclang_rt.asan-x86_64.so"""),
+    *functions("""std::f; __gnu_cxx::f; __cxxabiv1::f; __cxa_throw; _Unwind_Resume; abort_message;
+        __clang_call_terminate; operator new(unsigned long); __asan::Report(); __asan_memcpy;
+        _ZNKSt6vectorIiSaIiEE2atEm; _ZSt9terminatev; _ZN10__cxxabiv111__terminateEPFvvE; puts@plt;
+        <std::T>::f; <core::T>::f; <alloc::T>::f; <usize as core::T>::f; panic_abort::f; rust_panic;
+        rust_begin_unwind; __rustc::f; _cgo_db9844e6c95f_Cfunc_crop; runtime.raise.abi0"""),
+    *functions("core::f; alloc::f", file="a.rs"),
+    *functions("""core::f; alloc::f; <[u8]>::to_vec; <str>::split_at; <&T as core::fmt::Debug>::fmt;
+        <[shop::Item]>::sort; <fn() -> u8 as core::ops::FnOnce<()>>::call_once; hashbrown::raw::f;
+        core::ptr::drop_in_place<shop::Item>; _ZN4core9panicking5panic17h0123456789abcdefE;
+        _RNvNtCs1234_4core9panicking5panic""", source_language="rust"),
+    *functions("<shop::Item as alloc::string::ToString>::to_string; {closure#0}",
+               source_language="rust", file="/rustc/59807616/library/alloc/src/string.rs"),
+    *functions("""runtime.gopanic; internal/bytealg.Count; sync.(*WaitGroup).Add; memeqbody;
+        net/http.HandlerFunc.ServeHTTP; main._Cfunc_crop; main.f.deferwrap1; type:.eq.main.T;
+        slices.Sort[go.shape.[]example.com/shop.T]""", source_language="go"),
+]
+PROGRAMS_OWN = [
+    *images("libm.so.6 libcurl.so.4 ld-foo.so libstd-extras.so libc++utilities.so libjvmti_x.so"),
+    *functions("""boost::f; __f; core::f(); alloc::Pool::take(); rust_panic_x; __rusty;
+        runtime_init; _ZN4core5parseEv; _ZN5Stack4pushEv"""),
+    *functions("abort_message; core::f", file="a.cc"),
+    *functions("crop", file="with_cgo.go"),
+    *functions("shop::total(int)", file="/usr/include/c++/12/bits/stl_vector.h"),
+    *functions("""<shop::Item as core::fmt::Display>::fmt; <&shop::Item as core::ops::Add>::add;
+        <u8 as shop::Priced>::price; <alloc::vec::Vec<T> as shop::Priced>::price; <shop::Item>::new;
+        shop::<impl core::fmt::Debug for shop::Item>::fmt; core_foundation::f; exported;
+        _ZN4shop3pay17h0123456789abcdefE; _RNvCs1234_4shop3pay""", source_language="rust"),
+    *functions("""main.crop; shop/internal/cart.Add; go.uber.org/zap.New; runtimes.F;
+        example.com/runtime.(*T).F""", source_language="go"),
+]
+
+
+def test_what_counts_as_the_runtime_is_stable(of_stack):
+    """A change here needs a new basis too."""
+    alone = of_stack("pay")
+    assert [frame for frame in RUNTIMES if of_stack(frame, "pay") != alone] == []
+    assert [frame for frame in PROGRAMS_OWN if of_stack(frame, "pay") == alone] == []
+
+
+def test_a_stored_value_by_names_stays(of_stack):
+    assert of_stack("pay", basis="names-1") == of_stack("pay", basis="names-2") == "stored"
+
+
+def test_a_crash_of_the_jvm_itself_goes_by_its_own_frames(of_stack):
+    def inside(function):
+        frames = [{"address": "0x1", "trust": "cfi", "image": 0, "function": function}]
+        return of_stack(images=[{"path": "libjvm.so"}], threads=[{"frames": frames}])
+    assert inside("G1CollectedHeap::collect()") != inside("Compile::Optimize()")
+
+
+def test_a_guessed_name_does_not_count(of_stack):
+    assert of_stack({"function": "f", "name_guessed": True}, "pay") == of_stack({}, "pay")
+
+
+def test_a_message_with_data_does_not_count(of_stack):
+    assert len({of_stack("pay", cause={"kind": "panic"}, abort_message=f"a.rs:1:2: no order {n}")
+                for n in (1, 2)}) == 1
+
+
+def test_tail_calls_take_no_room(of_stack):
+    cause = {"kind": "stack-overflow"}
+    rebuilt = [{"function": f"hop_{n}", "tail_call": True} for n in range(50)]
+    turns = ["ping", "pong"] * 2
+    assert of_stack(*rebuilt, *turns, cause=cause) == of_stack(*turns, cause=cause)
 
 
 @pytest.mark.parametrize("arguments, function", [([], "deposit"), (["copy"], "copy")])

@@ -157,7 +157,8 @@ static void keep_folded(struct outline *kept, size_t first, size_t end, enum row
 static bool is_inside_runtime(const struct outline_row *row)
 {
     return row[0].is_runtime && row[1].is_runtime && !row[0].site->is_signal_return &&
-           !row[1].site->is_signal_return && !row[0].is_fault && !row[1].is_fault;
+           !row[1].site->is_signal_return && !row[0].is_fault && !row[1].is_fault &&
+           !row[0].follows_gap;
 }
 
 static void fold_runtime(struct outline *outline, bool is_aborting)
@@ -203,13 +204,18 @@ void outline_deinit(struct outline *outline)
     free(outline->rows);
 }
 
+/* A frame with neither an image nor a name, as after a call through NULL, is nobody's. */
+static bool is_programs_own(const struct outline_row *row)
+{
+    return row->kind == ROW_FRAME && !row->is_runtime && (row->site->image || row->call.function);
+}
+
 size_t outline_first_own(const struct outline *outline)
 {
     size_t i = 0;
     for (size_t row = 0; row < outline->count; row++)
         i = outline->rows[row].is_fault ? row : i;
-    while (i < outline->count &&
-           (outline->rows[i].kind != ROW_FRAME || outline->rows[i].is_runtime))
+    while (i < outline->count && !is_programs_own(&outline->rows[i]))
         i++;
     return i;
 }
