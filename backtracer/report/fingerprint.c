@@ -99,9 +99,16 @@ static const char *name_of(const struct frame *frame)
     /* A guess may stand for many functions, and for others in the next build. */
     if (call->is_name_guessed || !call->function)
         return NULL;
+    /* Which of several folded functions gives the code its name is the linker's choice. */
+    const char *name = call->function;
+    const struct name_list *sharers = &frame->site->sharers;
+    for (size_t i = 0; !frame->inlined && i < sharers->count; i++) {
+        if (strcmp(sharers->names[i], name) < 0)
+            name = sharers->names[i];
+    }
     /* The values that people hold have a procedure without its module. */
-    const char *colon = is_fortran(call->file) ? strrchr(call->function, ':') : NULL;
-    return colon ? colon + 1 : call->function;
+    const char *colon = is_fortran(call->file) ? strrchr(name, ':') : NULL;
+    return colon ? colon + 1 : name;
 }
 
 static void add_mark(struct marks *marks, const struct frame *frame)

@@ -189,6 +189,15 @@ def test_a_guessed_name_does_not_count(of_stack):
     assert of_stack({"function": "f", "name_guessed": True}, "pay") == of_stack({}, "pay")
 
 
+def test_folded_code_has_one_value_whichever_name_it_shows(of_stack):
+    assert (of_stack({"function": "age", "shared_with": ["total"]}, "pay") ==
+            of_stack({"function": "total", "shared_with": ["age"]}, "pay") != of_stack("pay"))
+
+
+def test_a_fortran_module_does_not_count(of_stack):
+    assert of_stack({"function": "physics::step", "file": "a.F90"}) == of_stack("step")
+
+
 def test_a_message_with_data_does_not_count(of_stack):
     assert len({of_stack("pay", cause={"kind": "panic"}, abort_message=f"a.rs:1:2: no order {n}")
                 for n in (1, 2)}) == 1
