@@ -81,6 +81,10 @@ def test_the_hash_itself_is_stable(crash):
     assert crash("null_write").died_of(SIGSEGV).fingerprint == "8e4e58d850d17031"
 
 
+def test_bad_alloc_keeps_its_value_as_an_uncaught_exception(fingerprint):
+    assert fingerprint("bad_alloc") == "d3a3c8b02b61aa98"
+
+
 def test_the_programs_own_handler_does_not_count(inquest, crash, tmp_path):
     """Its functions would take the places of those that tell one bug from another."""
     outcome = crash("with_logging_handler=abort", "null_write")
