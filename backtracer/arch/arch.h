@@ -16,6 +16,7 @@ struct arch {
     uint32_t elf_machine;
     int pc, sp, fp;
     uint64_t preserved; /* REGISTER_BITs that a callee gives back unchanged */
+    uint64_t scratch;   /* and those that it need not, though assembly may rely on it */
 
     const struct register_name *shown_registers;
     size_t shown_register_count;

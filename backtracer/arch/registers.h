@@ -11,6 +11,9 @@ enum {
 struct registers {
     uint64_t values[REGISTER_COUNT];
     uint64_t known; /* a bit for each */
+    /* Those that the callees seem to have left alone. Only the frame's own rules may count on it.
+     */
+    uint64_t assumed;
 };
 
 #define REGISTER_BIT(number) (UINT64_C(1) << (number))
@@ -18,6 +21,18 @@ struct registers {
 static inline bool registers_has(const struct registers *registers, uint64_t number)
 {
     return number < REGISTER_COUNT && (registers->known & REGISTER_BIT(number));
+}
+
+static inline bool registers_can_unwind_by(const struct registers *registers, uint64_t number)
+{
+    return number < REGISTER_COUNT &&
+           ((registers->known | registers->assumed) & REGISTER_BIT(number));
+}
+
+static inline void registers_assume(struct registers *registers, int number, uint64_t value)
+{
+    registers->values[number] = value;
+    registers->assumed |= REGISTER_BIT(number);
 }
 
 static inline void registers_set(struct registers *registers, int number, uint64_t value)

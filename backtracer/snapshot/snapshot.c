@@ -89,8 +89,11 @@ bool snapshot_attempt(struct snapshot *snapshot, const char *activity, void (*st
 
 struct unwinder *snapshot_unwinder(struct snapshot *snapshot)
 {
-    if (!snapshot->unwinder)
-        snapshot->unwinder =
-            unwinder_create(&snapshot->process, (enum option_unwind)snapshot->options->unwind);
+    if (snapshot->unwinder)
+        return snapshot->unwinder;
+    snapshot->unwinder =
+        unwinder_create(&snapshot->process, (enum option_unwind)snapshot->options->unwind);
+    unwinder_use_debug_frames(snapshot->unwinder,
+                              (struct debug_frame_source){snapshot->load_debug_frame, snapshot});
     return snapshot->unwinder;
 }

@@ -129,6 +129,7 @@ static void walk_frames(const struct walk *walk)
     *walk->stack = machine_stack_begin(&snapshot->frames);
     struct unwind_cursor cursor;
     unwinder_start(snapshot_unwinder(snapshot), &walk->thread->registers, &cursor);
+    cursor.thread = walk->thread;
     if (!walk->selected->crashed)
         leave_hook_handlers(snapshot, &cursor);
     enum step_result result;

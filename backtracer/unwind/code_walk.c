@@ -1,135 +1,94 @@
 #include "backtracer/unwind/code_walk.h"
 
+#include <string.h>
+
 #include "backtracer/arch/arch.h"
+#include "backtracer/base/alloc.h"
+#include "backtracer/unwind/code_path.h"
 #include "backtracer/unwind/guess.h"
 
 enum {
     PATHS_MAX = 384,
     INSTRUCTIONS_MAX = 4096,
-    PROBE_STEP = 4096,
+    PROBE_LOOP_MAX = 32, /* bytes */
+    /* What generated code may add to a frame that it has taken over. */
+    BORROWED_SLACK = 512,
 };
 
-/* One way through the code. A value that is not known is 0. */
-struct path {
-    uint64_t pc, sp, fp;
-    uint64_t pushed_at, pushed_fp; /* where this path saved the frame pointer, and as what */
-    uint64_t sp_in_call;           /* at the latest call */
-    uint64_t probed_at;            /* the latest instruction that lowered sp by just a page */
+enum walk_goal {
+    GOAL_EXIT,   /* a return, or a computed jump that is as good */
+    GOAL_RETURN, /* a return alone */
+    GOAL_FRAME,  /* the pc and the sp of `frame` */
+    GOAL_PC,     /* its pc, from a start whose sp is made up */
+    GOAL_JUMP,   /* a computed jump, by which the code of `frame` can have been entered */
 };
 
 struct code_walk {
     struct process *process;
-    const struct registers *goal; /* NULL: a return. Without an sp: its pc at any depth */
-    struct path paths[PATHS_MAX]; /* a queue that also remembers where we have been */
+    enum walk_goal goal;
+    const struct registers *frame;
+    struct code_path *paths; /* a queue that also remembers where we have been */
     size_t path_count;
     size_t instruction_count;
     bool has_gaps;
 };
 
-static void add_path(struct code_walk *walk, struct path path, uint64_t pc)
+static void add_path(struct code_walk *walk, const struct code_path *path, uint64_t pc)
 {
-    path.pc = pc;
     for (size_t i = 0; i < walk->path_count; i++) {
-        if (walk->paths[i].pc == pc && walk->paths[i].sp == path.sp)
+        if (walk->paths[i].pc == pc && walk->paths[i].values[arch.sp] == path->values[arch.sp])
             return;
     }
-    if (walk->path_count < PATHS_MAX)
-        walk->paths[walk->path_count++] = path;
-    else
+    if (walk->path_count == PATHS_MAX) {
         walk->has_gaps = true;
-}
-
-static uint64_t moved(uint64_t pointer, uint64_t distance)
-{
-    return pointer ? pointer + distance : 0;
-}
-
-static uint64_t word_at(const struct code_walk *walk, uint64_t address)
-{
-    uint64_t word;
-    return address && page_cache_read_word(walk->process->memory, address, &word) ? word : 0;
-}
-
-/* Only the first can be of the caller's value. */
-static void store_frame_pointer(struct path *path, uint64_t slot)
-{
-    if (!path->pushed_at) {
-        path->pushed_at = slot;
-        path->pushed_fp = path->fp;
+        return;
     }
+    walk->paths[walk->path_count] = *path;
+    walk->paths[walk->path_count++].pc = pc;
 }
 
-static void load_frame_pointer(const struct code_walk *walk, struct path *path, uint64_t slot)
+static bool is_at_goal(const struct code_walk *walk, const struct code_path *path)
 {
-    bool is_ours = slot == path->pushed_at;
-    path->fp = is_ours ? path->pushed_fp : word_at(walk, slot);
-    path->pushed_at = is_ours ? 0 : path->pushed_at;
-}
-
-static void apply(const struct code_walk *walk, struct path *path, struct effect effect)
-{
-    path->pc += effect.size;
-    switch (effect.kind) {
-    case EFFECT_CALL:
-        path->sp_in_call = path->sp;
-        break;
-    case EFFECT_ADD_TO_SP:
-        path->sp = moved(path->sp, effect.operand);
-        break;
-    case EFFECT_LOSE_SP:
-        path->sp = 0;
-        break;
-    case EFFECT_SP_FROM_FP:
-        path->sp = moved(path->fp, effect.operand);
-        break;
-    case EFFECT_FP_FROM_SP:
-        path->fp = path->sp;
-        break;
-    case EFFECT_PUSH_FP:
-        path->sp = moved(path->sp, -sizeof path->fp);
-        store_frame_pointer(path, path->sp);
-        break;
-    case EFFECT_STORE_FP:
-        store_frame_pointer(path, moved(path->sp, effect.operand));
-        break;
-    case EFFECT_LOAD_FP:
-        load_frame_pointer(walk, path, moved(path->sp, effect.operand));
-        break;
-    case EFFECT_LEAVE:
-        path->sp = path->fp;
-        __attribute__((fallthrough));
-    case EFFECT_POP_FP:
-        load_frame_pointer(walk, path, path->sp);
-        path->sp = moved(path->sp, sizeof path->fp);
-        break;
-    default:
-        break;
-    }
-}
-
-static bool is_at_goal(const struct code_walk *walk, const struct path *path)
-{
-    const struct registers *goal = walk->goal;
-    if (!goal || path->pc != goal->values[arch.pc])
+    const struct registers *frame = walk->frame;
+    if ((walk->goal != GOAL_FRAME && walk->goal != GOAL_PC) || path->pc != frame->values[arch.pc])
         return false;
-    if (!registers_has(goal, (uint64_t)arch.sp))
-        return true;
-    return path->sp ? path->sp == goal->values[arch.sp]
-                    : path->fp && path->fp == goal->values[arch.fp];
+    uint64_t sp = path->values[arch.sp], fp = path->values[arch.fp];
+    return walk->goal == GOAL_PC ||
+           (sp ? sp == frame->values[arch.sp] : fp && fp == frame->values[arch.fp]);
 }
 
-/*
- * After a call that never returns comes the next function, which returns with the stack pointer
- * that it found. A real return gives back the caller's frame first.
- */
-static bool is_sound_return(const struct code_walk *walk, const struct path *path)
+/* For a path that has come to a return or to a computed jump. */
+static bool ends_at_goal(const struct code_walk *walk, const struct code_path *path, bool is_return)
 {
-    return !walk->goal && path->sp > path->sp_in_call &&
-           guess_is_return_address(walk->process, word_at(walk, path->sp));
+    uint64_t sp = path->values[arch.sp], address;
+    if (walk->goal == GOAL_JUMP)
+        return !is_return && (sp == walk->paths[0].values[arch.sp] ||
+                              sp - walk->frame->values[arch.sp] <= BORROWED_SLACK);
+    /*
+     * After a call that never returns comes the next function, which returns with the stack pointer
+     * that it found. A real return gives back the caller's frame first.
+     */
+    return (walk->goal == GOAL_EXIT || (walk->goal == GOAL_RETURN && is_return)) &&
+           sp > path->sp_in_call && page_cache_read_word(walk->process->memory, sp, &address) &&
+           guess_is_return_address(walk->process, address);
+}
+
+/* Stack clash protection makes a large frame in a loop, which runs until sp is at its limit. */
+static void branch(struct code_walk *walk, struct code_path *path, struct effect effect)
+{
+    bool has_limit = path->previous.kind == EFFECT_COMPARE_SP && effect.operand < path->pc &&
+                     path->pc - effect.operand <= PROBE_LOOP_MAX;
+    bool is_probe = has_limit || effect.operand == path->probed_at;
+    if (is_probe)
+        path->values[arch.sp] = has_limit ? path->values[path->previous.reg] : 0;
+    path->previous = effect;
+    add_path(walk, path, path->pc + effect.size);
+    if (!is_probe)
+        add_path(walk, path, effect.operand);
 }
 
 /* Goes on until the path ends or forks. True if it ends where the walk should. */
-static bool follow(struct code_walk *walk, struct path *path)
+static bool follow(struct code_walk *walk, struct code_path *path)
 {
     while (!is_at_goal(walk, path)) {
         struct effect effect = arch.code->effect_at(walk->process->memory, path->pc);
@@ -141,80 +100,105 @@ static bool follow(struct code_walk *walk, struct path *path)
         bool is_computed = effect.kind == EFFECT_JUMP && !effect.operand;
         walk->has_gaps |= is_computed;
         if (effect.kind == EFFECT_RETURN || is_computed)
-            return is_sound_return(walk, path);
-        if (effect.kind == EFFECT_TRAP)
-            return false;
-        /* Stack clash protection makes a large frame in a loop, whose turns we cannot count. */
-        if (effect.kind == EFFECT_ADD_TO_SP && -effect.operand == PROBE_STEP)
-            path->probed_at = path->pc;
-        if (effect.kind == EFFECT_BRANCH && effect.operand == path->probed_at)
-            path->sp = 0;
+            return ends_at_goal(walk, path, !is_computed);
         if (effect.kind == EFFECT_BRANCH)
-            add_path(walk, *path, path->pc + effect.size);
-        if (effect.kind == EFFECT_BRANCH || effect.kind == EFFECT_JUMP) {
-            add_path(walk, *path, effect.operand);
+            branch(walk, path, effect);
+        if (effect.kind == EFFECT_JUMP)
+            add_path(walk, path, effect.operand);
+        if (effect.kind == EFFECT_TRAP || effect.kind == EFFECT_BRANCH ||
+            effect.kind == EFFECT_JUMP)
             return false;
-        }
-        apply(walk, path, effect);
+        code_path_apply(walk->goal == GOAL_PC ? NULL : walk->process->memory, path, effect);
+        path->pc += effect.size;
     }
     return true;
 }
 
 /* Breadth first: a short way has fewer chances to go astray. `path` is the start, then the end. */
-static enum code_verdict search(struct process *process, const struct registers *goal,
-                                struct path *path)
+static enum code_verdict search(struct process *process, enum walk_goal goal,
+                                const struct registers *frame, struct code_path *path)
 {
-    struct code_walk walk = {process, goal, {*path}, .path_count = 1};
+    AUTO_FREE struct code_path *paths = alloc_check(malloc(PATHS_MAX * sizeof *paths));
+    paths[0] = *path;
+    struct code_walk walk = {process, goal, frame, paths, .path_count = 1};
     for (size_t i = 0; i < walk.path_count; i++) {
-        *path = walk.paths[i];
+        *path = paths[i];
         if (follow(&walk, path))
             return CODE_CONFIRMS;
     }
     return walk.has_gaps ? CODE_CANNOT_TELL : CODE_REFUTES;
 }
 
-static uint64_t frame_pointer_of(const struct registers *frame)
+static struct code_path path_from(uint64_t pc, uint64_t sp)
 {
-    return registers_has(frame, (uint64_t)arch.fp) ? frame->values[arch.fp] : 0;
+    struct code_path path = {pc};
+    path.values[arch.sp] = sp;
+    return path;
 }
 
-bool code_walk_to_return(struct process *process, const struct registers *frame, bool is_in_call,
-                         struct frame_exit *exit)
+enum code_verdict code_walk_to_return(struct process *process, const struct registers *frame,
+                                      bool is_in_call, struct frame_exit *exit)
 {
+    if (!arch.code)
+        return CODE_CANNOT_TELL;
     uint64_t sp = frame->values[arch.sp];
-    struct path path = {frame->values[arch.pc], sp, frame_pointer_of(frame),
-                        .sp_in_call = is_in_call ? sp : 0};
-    if (!arch.code || search(process, NULL, &path) != CODE_CONFIRMS || path.sp < sp)
-        return false;
-    *exit = (struct frame_exit){path.sp, path.fp};
-    return true;
+    struct code_path path = {frame->values[arch.pc], .sp_in_call = is_in_call ? sp : 0};
+    for (size_t reg = 0; reg < EFFECT_REGISTERS; reg++)
+        path.values[reg] = registers_can_unwind_by(frame, reg) ? frame->values[reg] : 0;
+    /* Generated code jumps to computed places at any depth. */
+    enum walk_goal goal = process_image_at(process, path.pc) ? GOAL_EXIT : GOAL_RETURN;
+    enum code_verdict verdict = search(process, goal, frame, &path);
+    if (verdict != CODE_CONFIRMS)
+        return verdict;
+    exit->return_slot = path.values[arch.sp];
+    exit->frame_pointer = path.values[arch.fp];
+    memcpy(exit->values, path.values, sizeof exit->values);
+    return exit->return_slot < sp ? CODE_CANNOT_TELL : CODE_CONFIRMS;
+}
+
+static enum code_verdict search_callee(struct process *process, enum walk_goal goal,
+                                       const struct registers *frame, uint64_t return_address,
+                                       uint64_t return_slot, struct code_path *path)
+{
+    if (!arch.code)
+        return CODE_CANNOT_TELL;
+    *path = path_from(arch.code->callee(process->memory, return_address), return_slot);
+    return process_is_executable(process, path->pc) ? search(process, goal, frame, path)
+                                                    : CODE_CANNOT_TELL;
 }
 
 enum code_verdict code_walk_from_call(struct process *process, const struct registers *frame,
                                       uint64_t return_address, struct frame_exit *exit)
 {
-    exit->frame_pointer = frame_pointer_of(frame);
-    struct path path = {arch.code ? arch.code->callee(process->memory, return_address) : 0,
-                        exit->return_slot};
-    if (!process_is_executable(process, path.pc))
-        return CODE_CANNOT_TELL;
-    enum code_verdict verdict = search(process, frame, &path);
-    if (verdict == CODE_CONFIRMS && path.pushed_at &&
-        !page_cache_read_word(process->memory, path.pushed_at, &exit->frame_pointer))
-        exit->frame_pointer = 0;
+    struct code_path path = {0};
+    enum code_verdict verdict =
+        search_callee(process, GOAL_FRAME, frame, return_address, exit->return_slot, &path);
+    uint64_t *fp = &exit->frame_pointer;
+    *fp = registers_has(frame, (uint64_t)arch.fp) ? frame->values[arch.fp] : 0;
+    if (verdict == CODE_CONFIRMS && path.fp_saved_at &&
+        !page_cache_read_word(process->memory, path.fp_saved_at, fp))
+        *fp = 0;
     return verdict;
+}
+
+bool code_walk_jumps_away(struct process *process, const struct registers *frame,
+                          uint64_t return_address, uint64_t return_slot)
+{
+    struct code_path path = {0};
+    return search_callee(process, GOAL_JUMP, frame, return_address, return_slot, &path) ==
+           CODE_CONFIRMS;
 }
 
 uint64_t code_walk_frame_pointer(struct process *process, const struct registers *frame,
                                  uint64_t entry)
 {
-    struct registers goal = {0};
-    registers_set(&goal, arch.pc, frame->values[arch.pc]);
+    if (!arch.code || !entry)
+        return 0;
     /* Any start will do, since only the distance between the two pointers counts. */
     uint64_t sp = frame->values[arch.sp];
-    struct path path = {entry, sp};
-    if (!arch.code || !entry || search(process, &goal, &path) != CODE_CONFIRMS || !path.sp ||
-        !path.fp)
+    struct code_path path = path_from(entry, sp);
+    if (search(process, GOAL_PC, frame, &path) != CODE_CONFIRMS || !path.values[arch.sp] ||
+        !path.values[arch.fp])
         return 0;
-    return sp + (path.fp - path.sp);
+    return sp + (path.values[arch.fp] - path.values[arch.sp]);
 }

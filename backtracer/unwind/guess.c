@@ -6,7 +6,6 @@
 enum {
     CANDIDATES_MAX = 64,
     FRAME_SIZE_MAX = 1 << 20,
-    ENTRY_CODE_MAX = 32 /* bytes of _start, up to its call */
 };
 
 /* What a frame pointer points at, on x86-64 and on arm64 alike. */
@@ -49,7 +48,7 @@ bool guess_by_frame_pointer(struct process *process, const struct registers *fra
         !can_return_to(process, arch.strip_signature(record.return_address)))
         return false;
 
-    caller->known = 0;
+    caller->known = caller->assumed = 0;
     registers_set(caller, arch.pc, record.return_address);
     registers_set(caller, arch.sp, pointer + sizeof record);
     registers_set(caller, arch.fp, record.frame_pointer);
@@ -61,7 +60,11 @@ static bool leave_by(struct process *process, struct frame_exit exit, struct reg
     uint64_t address;
     if (!page_cache_read_word(process->memory, exit.return_slot, &address))
         return false;
-    caller->known = 0;
+    caller->known = caller->assumed = 0;
+    for (int number = 0; number < EFFECT_REGISTERS; number++) {
+        if (exit.values[number] && number != arch.sp && number != arch.fp)
+            registers_assume(caller, number, exit.values[number]);
+    }
     registers_set(caller, arch.pc, address);
     registers_set(caller, arch.sp, exit.return_slot + sizeof address);
     if (exit.frame_pointer)
@@ -95,23 +98,16 @@ bool guess_by_code(struct process *process, const struct registers *frame, bool 
                    struct registers *caller)
 {
     struct frame_exit exit;
-    if (code_walk_to_return(process, frame, is_in_call, &exit))
+    if (code_walk_to_return(process, frame, is_in_call, &exit) == CODE_CONFIRMS)
         return leave_by(process, exit, caller);
-    return scan(process, frame, CODE_CONFIRMS, caller);
+    /* The frames of generated code are full of stale return addresses. */
+    return process_image_at(process, frame->values[arch.pc] - is_in_call) &&
+           scan(process, frame, CODE_CONFIRMS, caller);
 }
 
 bool guess_by_scan(struct process *process, const struct registers *frame, struct registers *caller)
 {
     return scan(process, frame, CODE_CANNOT_TELL, caller);
-}
-
-bool guess_is_outermost(struct process *process, uint64_t return_address)
-{
-    const struct image *image = process_image_at(process, return_address - 1);
-    if (image && image->is_program &&
-        return_address - 1 - (image->bias + image->header.e_entry) < ENTRY_CODE_MAX)
-        return true;
-    return arch.code && arch.code->starts_thread(process->memory, return_address);
 }
 
 /* Whether the frame's pointer leads to a record that could be its own. */

@@ -18,9 +18,6 @@ bool guess_by_frame_pointer(struct process *process, const struct registers *fra
 bool guess_by_code(struct process *process, const struct registers *frame, bool is_in_call,
                    struct registers *caller);
 
-/* Whether it leads into the code that starts the program or a thread. */
-bool guess_is_outermost(struct process *process, uint64_t return_address);
-
 /* Takes the nearest return address that the code does not rule out. It may be a stale one. */
 bool guess_by_scan(struct process *process, const struct registers *frame,
                    struct registers *caller);

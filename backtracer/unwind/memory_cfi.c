@@ -122,7 +122,7 @@ static int access_register(unw_addr_space_t space, unw_regnum_t number, unw_word
 {
     (void)space;
     const struct memory_cfi *cfi = argument;
-    if (write || !registers_has(cfi->frame, (uint64_t)number))
+    if (write || !registers_can_unwind_by(cfi->frame, (uint64_t)number))
         return -UNW_EBADREG;
     *value = number == arch.pc ? cfi->instruction : cfi->frame->values[number];
     return 0;
@@ -171,14 +171,26 @@ uint64_t memory_cfi_function_start(struct memory_cfi *cfi, uint64_t instruction)
     return find_procedure(cfi->space, instruction, &procedure, false, cfi) ? 0 : procedure.start_ip;
 }
 
-static void read_caller(unw_cursor_t *cursor, struct registers *caller)
+static bool was_saved(unw_cursor_t *cursor, int number)
 {
-    caller->known = 0;
-    uint64_t wanted = arch.preserved | REGISTER_BIT(arch.pc) | REGISTER_BIT(arch.sp);
+    unw_save_loc_t location;
+    return unw_get_save_loc(cursor, number, &location) == 0 && location.type == UNW_SLT_MEMORY;
+}
+
+static void read_caller(unw_cursor_t *cursor, const struct registers *frame,
+                        struct registers *caller)
+{
+    caller->known = caller->assumed = 0;
+    uint64_t wanted = arch.preserved | arch.scratch | REGISTER_BIT(arch.pc) | REGISTER_BIT(arch.sp);
     for (; wanted; wanted &= wanted - 1) {
         int number = __builtin_ctzll(wanted);
         unw_word_t value;
-        if (unw_get_reg(cursor, number == arch.pc ? UNW_REG_IP : number, &value) == 0)
+        if (unw_get_reg(cursor, number == arch.pc ? UNW_REG_IP : number, &value) != 0)
+            continue;
+        if ((arch.scratch & REGISTER_BIT(number)) ||
+            (frame->assumed & ~frame->known & REGISTER_BIT(number) && !was_saved(cursor, number)))
+            registers_assume(caller, number, value);
+        else
             registers_set(caller, number, value);
     }
 }
@@ -215,6 +227,6 @@ enum step_result memory_cfi_step(struct memory_cfi *cfi, uint64_t instruction,
         return cfi->not_covered ? STEP_NOT_COVERED : STEP_FAILED;
     if (result == 0 && has_no_return_address(&cursor))
         return STEP_OUTERMOST;
-    read_caller(&cursor, caller);
+    read_caller(&cursor, frame, caller);
     return STEP_FOUND_CALLER;
 }

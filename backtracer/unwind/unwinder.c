@@ -2,10 +2,13 @@
 
 #include "backtracer/arch/arch.h"
 #include "backtracer/base/alloc.h"
-#include "backtracer/unwind/file_cfi.h"
+#include "backtracer/unwind/code_walk.h"
 #include "backtracer/unwind/go_frames.h"
 #include "backtracer/unwind/guess.h"
+#include "backtracer/unwind/jit_cfi.h"
 #include "backtracer/unwind/memory_cfi.h"
+#include "backtracer/unwind/resume.h"
+#include "backtracer/unwind/stack_root.h"
 
 /* Signal frames and coroutines change stacks. A stack that does so more often is a cycle. */
 enum {
@@ -17,9 +20,15 @@ struct unwinder {
     enum option_unwind mode;
     struct memory_cfi *memory_cfi;
     struct file_cfi file_cfi;
+    struct jit_cfi jit_cfi;
+    struct resume resume;
     /* Instructions whose rules only libdw can read, as where a return address is signed. */
     uint64_t refused[61];
+    /* Generated ones whose code has added nothing to their frame pointer. It is slow to follow. */
+    uint64_t chained[61];
 };
+
+static enum step_result step_soundly(struct unwinder *unwinder, struct unwind_cursor *cursor);
 
 struct unwinder *unwinder_create(struct process *process, enum option_unwind mode)
 {
@@ -27,7 +36,13 @@ struct unwinder *unwinder_create(struct process *process, enum option_unwind mod
     unwinder->process = process;
     unwinder->mode = mode;
     unwinder->memory_cfi = memory_cfi_create(process);
+    unwinder->resume = (struct resume){process, unwinder->memory_cfi, unwinder, step_soundly};
     return unwinder;
+}
+
+void unwinder_use_debug_frames(struct unwinder *unwinder, struct debug_frame_source source)
+{
+    unwinder->file_cfi.source = source;
 }
 
 void unwinder_destroy(struct unwinder *unwinder)
@@ -35,6 +50,7 @@ void unwinder_destroy(struct unwinder *unwinder)
     if (!unwinder)
         return;
     file_cfi_deinit(&unwinder->file_cfi);
+    jit_cfi_deinit(&unwinder->jit_cfi);
     memory_cfi_destroy(unwinder->memory_cfi);
     free(unwinder);
 }
@@ -72,6 +88,31 @@ static enum step_result leave_bad_call(struct process *process, struct registers
     return found ? STEP_FOUND_CALLER : STEP_FAILED;
 }
 
+static enum step_result step_by_tables(struct unwinder *unwinder, const struct unwind_cursor *frame,
+                                       struct unwind_cursor *caller)
+{
+    uint64_t instruction = instruction_of(frame);
+    uint64_t *refused = &unwinder->refused[instruction % COUNT_OF(unwinder->refused)];
+    enum step_result result = STEP_FAILED;
+    if (*refused != instruction)
+        result = memory_cfi_step(unwinder->memory_cfi, instruction, &frame->registers,
+                                 &caller->registers);
+    if (result != STEP_NOT_COVERED && result != STEP_FAILED)
+        return result;
+    if (result == STEP_NOT_COVERED && stack_root_is_start(unwinder->process, frame))
+        return STEP_OUTERMOST;
+    if (!process_image_at(unwinder->process, instruction))
+        return jit_cfi_step(&unwinder->jit_cfi, unwinder->process, instruction, &frame->registers,
+                            &caller->registers)
+                   ? STEP_FOUND_CALLER
+                   : STEP_NOT_COVERED;
+    enum step_result by_file = file_cfi_step(&unwinder->file_cfi, unwinder->process, instruction,
+                                             &frame->registers, &caller->registers);
+    if (result == STEP_FAILED && by_file == STEP_FOUND_CALLER)
+        *refused = instruction;
+    return by_file == STEP_NOT_COVERED ? result : by_file;
+}
+
 /* The rules may count from a frame pointer, which /proc does not give for a sleeping thread. */
 static enum step_result step_without_frame_pointer(struct unwinder *unwinder,
                                                    const struct unwind_cursor *frame,
@@ -85,8 +126,9 @@ static enum step_result step_without_frame_pointer(struct unwinder *unwinder,
     if (recovery == RECOVERY_FAILED ||
         (recovery != RECOVERY_CERTAIN && unwinder->mode == UNWIND_PRECISE))
         return STEP_FAILED;
-    enum step_result result =
-        memory_cfi_step(unwinder->memory_cfi, instruction, &completed, &caller->registers);
+    struct unwind_cursor with_pointer = *frame;
+    with_pointer.registers = completed;
+    enum step_result result = step_by_tables(unwinder, &with_pointer, caller);
     if (recovery != RECOVERY_CERTAIN)
         caller->trust = TRUST_SCAN;
     caller->may_be_stale |= recovery == RECOVERY_DOUBTFUL;
@@ -98,28 +140,56 @@ static enum step_result step_without_frame_pointer(struct unwinder *unwinder,
     return found ? STEP_FOUND_CALLER : STEP_NOT_COVERED;
 }
 
-static enum step_result step_by_tables(struct unwinder *unwinder, const struct unwind_cursor *frame,
-                                       struct unwind_cursor *caller)
-{
-    uint64_t instruction = instruction_of(frame);
-    uint64_t *refused = &unwinder->refused[instruction % COUNT_OF(unwinder->refused)];
-    enum step_result result = STEP_FAILED;
-    if (*refused != instruction)
-        result = memory_cfi_step(unwinder->memory_cfi, instruction, &frame->registers,
-                                 &caller->registers);
-    if (result != STEP_NOT_COVERED && result != STEP_FAILED)
-        return result;
-    enum step_result by_file = file_cfi_step(&unwinder->file_cfi, unwinder->process, instruction,
-                                             &frame->registers, &caller->registers);
-    if (result == STEP_FAILED && by_file == STEP_FOUND_CALLER)
-        *refused = instruction;
-    return by_file == STEP_NOT_COVERED ? result : by_file;
-}
-
 static bool is_same_frame(const struct registers *one, const struct registers *other)
 {
     return one->values[arch.pc] == other->values[arch.pc] &&
            one->values[arch.sp] == other->values[arch.sp];
+}
+
+/* No call led here: makecontext and its like plant such an address at the root of a stack. */
+static bool is_planted(struct process *process, const struct unwind_cursor *frame)
+{
+    return frame->kind == SITE_RETURN && !frame->is_signal_return &&
+           !arch.follows_call(process->memory, pc_of(frame));
+}
+
+/* The code comes first: where a function keeps no frame pointer, its caller's skips a frame. */
+static bool step_by_code_or_chain(struct process *process, const struct unwind_cursor *frame,
+                                  bool reads_code, struct unwind_cursor *caller)
+{
+    struct registers chained = frame->registers;
+    bool has_chain = guess_by_frame_pointer(process, &frame->registers, &chained);
+    caller->trust = TRUST_SCAN;
+    if (reads_code &&
+        guess_by_code(process, &frame->registers, frame->kind == SITE_RETURN, &caller->registers) &&
+        !(has_chain && is_same_frame(&chained, &caller->registers)))
+        return true;
+    if (has_chain) {
+        caller->trust = TRUST_FRAME_POINTER;
+        caller->registers = chained;
+    }
+    return has_chain;
+}
+
+static enum step_result leave_generated_code(struct unwinder *unwinder,
+                                             const struct unwind_cursor *frame,
+                                             struct unwind_cursor *caller)
+{
+    struct process *process = unwinder->process;
+    uint64_t *chained = &unwinder->chained[pc_of(frame) % COUNT_OF(unwinder->chained)];
+    if (!step_by_code_or_chain(process, frame, *chained != pc_of(frame), caller))
+        return resume_beyond(&unwinder->resume, frame, UINT64_MAX, caller) ? STEP_FOUND_CALLER
+                                                                           : STEP_NOT_COVERED;
+    if (caller->trust != TRUST_FRAME_POINTER)
+        return STEP_FOUND_CALLER;
+    *chained = pc_of(frame);
+    /* If the code keeps no frame pointer, this was that of some native function beyond it. */
+    if (process_image_at(process, pc_of(caller)) &&
+        !resume_can_enter(&unwinder->resume, frame, caller)) {
+        caller->follows_gap = true;
+        resume_beyond(&unwinder->resume, frame, caller->registers.values[arch.sp], caller);
+    }
+    return STEP_FOUND_CALLER;
 }
 
 static enum step_result step_by_guess(struct unwinder *unwinder, const struct unwind_cursor *frame,
@@ -128,7 +198,8 @@ static enum step_result step_by_guess(struct unwinder *unwinder, const struct un
     struct process *process = unwinder->process;
     const struct registers *registers = &frame->registers;
     bool is_in_call = frame->kind == SITE_RETURN;
-    if (is_in_call && guess_is_outermost(process, pc_of(frame)))
+    bool is_fast = unwinder->mode == UNWIND_FAST;
+    if (is_fast && stack_root_is_start(process, frame))
         return STEP_OUTERMOST;
     caller->trust = TRUST_FRAME_POINTER;
     if (!is_in_call && arch.is_in_leaf && arch.is_in_leaf(process->memory, registers)) {
@@ -136,35 +207,33 @@ static enum step_result step_by_guess(struct unwinder *unwinder, const struct un
         if (arch.leave_entry(process->memory, &caller->registers))
             return STEP_FOUND_CALLER;
     }
-    /* No call led here: makecontext and its like plant such an address at the root of a stack. */
-    bool is_planted = is_in_call && !arch.follows_call(process->memory, pc_of(frame));
-    /* The frames of generated code are full of stale return addresses. */
-    bool may_scan = unwinder->mode != UNWIND_FAST && !is_planted &&
-                    process_image_at(process, instruction_of(frame));
+    if (!is_fast && !process_image_at(process, instruction_of(frame)))
+        return leave_generated_code(unwinder, frame, caller);
+    bool is_root = is_planted(process, frame);
+    if (step_by_code_or_chain(process, frame, !is_fast && !is_root, caller))
+        return STEP_FOUND_CALLER;
+    if (is_fast || is_root)
+        return is_root ? STEP_OUTERMOST : STEP_NOT_COVERED;
 
-    /* The code comes first: where a function keeps no frame pointer, its caller's skips a frame. */
-    struct registers chained = *registers;
-    bool has_chain = guess_by_frame_pointer(process, registers, &chained);
-    caller->trust = TRUST_SCAN;
-    if (may_scan && guess_by_code(process, registers, is_in_call, &caller->registers) &&
-        !(has_chain && is_same_frame(&chained, &caller->registers)))
-        return STEP_FOUND_CALLER;
-    if (has_chain) {
-        caller->trust = TRUST_FRAME_POINTER;
-        caller->registers = chained;
-        return STEP_FOUND_CALLER;
-    }
-    if (!may_scan)
-        return is_planted ? STEP_OUTERMOST : STEP_NOT_COVERED;
+    /* A fiber may start in a stub that calls and never returns. Above it lies anything. */
+    bool is_on_fiber = stack_root_is_on_fiber(process, frame);
+    if (is_on_fiber && is_in_call &&
+        code_walk_to_return(process, registers, true, &(struct frame_exit){0}) == CODE_REFUTES)
+        return STEP_OUTERMOST;
     caller->may_be_stale = true;
-    return guess_by_scan(process, registers, &caller->registers) ? STEP_FOUND_CALLER
-                                                                 : STEP_NOT_COVERED;
+    if (guess_by_scan(process, registers, &caller->registers) ||
+        resume_beyond(&unwinder->resume, frame, UINT64_MAX, caller))
+        return STEP_FOUND_CALLER;
+    bool has_null_chain =
+        registers_has(registers, (uint64_t)arch.fp) && !registers->values[arch.fp];
+    return is_on_fiber && has_null_chain ? STEP_OUTERMOST : STEP_NOT_COVERED;
 }
 
 static enum step_result find_caller(struct unwinder *unwinder, const struct unwind_cursor *frame,
-                                    struct unwind_cursor *caller)
+                                    bool may_guess, struct unwind_cursor *caller)
 {
     struct process *process = unwinder->process;
+    caller->registers.assumed = 0;
     caller->kind = SITE_RETURN;
     caller->follows_gap = false;
     caller->is_on_other_stack = false;
@@ -182,6 +251,11 @@ static enum step_result find_caller(struct unwinder *unwinder, const struct unwi
     if (by_go != STEP_NOT_COVERED)
         return by_go;
 
+    /* The rules there are for the function's own callers, of which a fiber's root has none. */
+    if (is_planted(process, frame) && stack_root_is_on_fiber(process, frame) &&
+        memory_cfi_function_start(unwinder->memory_cfi, instruction_of(frame)))
+        return STEP_OUTERMOST;
+
     /* The tables count from sp. */
     if (arch.guesses_lose_sp && frame->trust == TRUST_FRAME_POINTER &&
         guess_by_frame_pointer(process, &frame->registers, &caller->registers)) {
@@ -198,7 +272,7 @@ static enum step_result find_caller(struct unwinder *unwinder, const struct unwi
     if (result == STEP_FAILED && arch.guesses_lose_sp &&
         guess_by_frame_pointer(process, &frame->registers, &(struct registers){0}))
         result = STEP_NOT_COVERED;
-    if (result == STEP_NOT_COVERED && unwinder->mode != UNWIND_PRECISE)
+    if (result == STEP_NOT_COVERED && may_guess)
         result = step_by_guess(unwinder, frame, caller);
     return result;
 }
@@ -217,10 +291,18 @@ static bool moves_outward(const struct process *process, const struct unwind_cur
            ++caller->stack_switches <= STACK_SWITCHES_MAX;
 }
 
-enum step_result unwinder_step(struct unwinder *unwinder, struct unwind_cursor *cursor)
+/* A function that is to run when a fiber's has returned is no caller of it. */
+static bool is_planted_function(struct unwinder *unwinder, const struct unwind_cursor *caller)
+{
+    return is_planted(unwinder->process, caller) &&
+           memory_cfi_function_start(unwinder->memory_cfi, pc_of(caller)) == pc_of(caller);
+}
+
+static enum step_result step(struct unwinder *unwinder, bool may_guess,
+                             struct unwind_cursor *cursor)
 {
     struct unwind_cursor caller = *cursor;
-    enum step_result result = find_caller(unwinder, cursor, &caller);
+    enum step_result result = find_caller(unwinder, cursor, may_guess, &caller);
     if (result != STEP_FOUND_CALLER)
         return result;
     caller.lacks_frame_pointer &= !registers_has(&caller.registers, (uint64_t)arch.fp);
@@ -232,9 +314,33 @@ enum step_result unwinder_step(struct unwinder *unwinder, struct unwind_cursor *
     classify(unwinder, &caller);
     if (caller.kind == SITE_RETURN && !caller.is_signal_return &&
         !process_is_executable(unwinder->process, instruction_of(&caller)))
-        return STEP_BAD_RETURN;
+        return stack_root_ends_fiber(unwinder->process, cursor, &caller) ? STEP_OUTERMOST
+                                                                         : STEP_BAD_RETURN;
+    if (caller.trust == TRUST_CFI && is_planted_function(unwinder, &caller))
+        return STEP_OUTERMOST;
     if (!moves_outward(unwinder->process, cursor, &caller))
         return STEP_LOOPED;
     *cursor = caller;
     return STEP_FOUND_CALLER;
+}
+
+/* Debian's musl has no tables, so no stack would reach its end there without the code's help. */
+static enum step_result step_soundly(struct unwinder *unwinder, struct unwind_cursor *cursor)
+{
+    struct unwind_cursor frame = *cursor;
+    enum step_result result = step(unwinder, false, cursor);
+    const struct image *image = process_image_at(unwinder->process, instruction_of(&frame));
+    if (result != STEP_NOT_COVERED || frame.follows_gap || !image ||
+        image != process_libc(unwinder->process) ||
+        !guess_by_code(unwinder->process, &frame.registers, frame.kind == SITE_RETURN,
+                       &cursor->registers))
+        return result;
+    cursor->kind = SITE_RETURN;
+    classify(unwinder, cursor);
+    return STEP_FOUND_CALLER;
+}
+
+enum step_result unwinder_step(struct unwinder *unwinder, struct unwind_cursor *cursor)
+{
+    return step(unwinder, unwinder->mode != UNWIND_PRECISE, cursor);
 }

@@ -8,6 +8,7 @@
 #include "backtracer/arch/frame.h"
 #include "backtracer/arch/registers.h"
 #include "backtracer/target/process.h"
+#include "backtracer/unwind/file_cfi.h"
 #include "protocol/options.h"
 
 struct unwind_cursor {
@@ -20,14 +21,18 @@ struct unwind_cursor {
     bool lacks_frame_pointer;  /* the walk began without it, and no frame so far has saved it */
     struct signal_info signal; /* that interrupted the latest frame which one did: see arch.h */
     int stack_switches;
-    uint64_t switched_to;   /* the stack pointer after the latest */
-    bool is_on_other_stack; /* than its callee, although the two may share a mapping */
+    uint64_t switched_to;        /* the stack pointer after the latest */
+    const struct thread *thread; /* if the caller sets it, a fiber's end is told from damage */
+    bool is_on_other_stack;      /* than its callee, although the two may share a mapping */
+    uint64_t go_callback; /* the latest call from C into Go that was passed: its sp in C's stack */
 };
 
 struct unwinder;
 
 struct unwinder *unwinder_create(struct process *process, enum option_unwind mode);
 void unwinder_destroy(struct unwinder *unwinder);
+
+void unwinder_use_debug_frames(struct unwinder *unwinder, struct debug_frame_source source);
 
 void unwinder_start(struct unwinder *unwinder, const struct registers *registers,
                     struct unwind_cursor *cursor);

@@ -163,6 +163,7 @@ const struct arch arch = {
     .sp = SP,
     .fp = FP,
     .preserved = REGISTER_BIT(FP + 1) - REGISTER_BIT(X19),
+    .scratch = REGISTER_BIT(X19) - 1,
     .shown_registers = shown_registers,
     .shown_register_count = COUNT_OF(shown_registers),
     .strip_signature = strip_signature,

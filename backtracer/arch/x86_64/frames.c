@@ -24,6 +24,10 @@ static bool follows_call(struct page_cache *memory, uint64_t address)
     enum {
         CALL_SIZE_MAX = 7 /* after any prefixes */
     };
+    /* This is asked of every frame, and most calls are direct. */
+    unsigned char direct[5];
+    if (page_cache_read(memory, address - sizeof direct, direct, sizeof direct) && *direct == 0xe8)
+        return true;
     for (size_t size = 2; size <= CALL_SIZE_MAX; size++) {
         struct instruction call = decode_at(memory, address - size);
         if (call.size == size && (call.opcode == 0xe8 || decode_is_indirect(&call, INDIRECT_CALL)))
@@ -100,6 +104,8 @@ const struct arch arch = {
     .fp = RBP,
     .preserved = REGISTER_BIT(RBX) | REGISTER_BIT(RBP) | REGISTER_BIT(R12) | REGISTER_BIT(R13) |
                  REGISTER_BIT(R14) | REGISTER_BIT(R15),
+    .scratch = REGISTER_BIT(RAX) | REGISTER_BIT(RDX) | REGISTER_BIT(RCX) | REGISTER_BIT(RSI) |
+               REGISTER_BIT(RDI) | (REGISTER_BIT(R12) - REGISTER_BIT(R8)),
     .shown_registers = shown_registers,
     .shown_register_count = COUNT_OF(shown_registers),
     .code = &code_reader,

@@ -23,9 +23,10 @@ static bool run_instruction(struct page_cache *memory, const struct instruction 
         return true;
     }
     if (!(code->prefixes & PREFIX_OPERAND_64) || !decode_operand_address(code, state, &address)) {
-        enum effect_kind kind = code_reader.effect_at(memory, state->values[RIP]).kind;
-        return code->opcode == END_BRANCH || kind == EFFECT_PUSH_FP || kind == EFFECT_FP_FROM_SP ||
-               kind == EFFECT_POP_FP;
+        struct effect effect = code_reader.effect_at(memory, state->values[RIP]);
+        bool keeps_frame = effect.kind == EFFECT_PUSH || effect.kind == EFFECT_POP ||
+                           (effect.kind == EFFECT_MOVE && effect.base == RSP);
+        return code->opcode == END_BRANCH || (keeps_frame && effect.reg == RBP);
     }
     bool is_spill = address == (uint64_t)SPILL_SLOT;
     if (code->opcode == STORE)

@@ -1,0 +1,17 @@
+/*
+ * Knows the normal ends of a stack that no table marks as one: the code that starts a program or
+ * a thread, and whatever a fiber's maker has left in place of a return address.
+ */
+#pragma once
+
+#include "backtracer/unwind/unwinder.h"
+
+/* For a frame that has no tables: whether it is the first of the program or of a thread. */
+bool stack_root_is_start(struct process *process, const struct unwind_cursor *frame);
+
+/* Whether the frame is known to lie outside the stack that its thread was started on. */
+bool stack_root_is_on_fiber(const struct process *process, const struct unwind_cursor *frame);
+
+/* For a caller whose address is not code: whether that is a fiber's end, and not damage. */
+bool stack_root_ends_fiber(const struct process *process, const struct unwind_cursor *frame,
+                           const struct unwind_cursor *caller);

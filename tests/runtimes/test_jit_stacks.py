@@ -1,0 +1,58 @@
+"""The stacks of real JITs reach their start, and have the names that those publish."""
+
+import os
+import re
+from signal import SIGABRT, SIGSEGV
+
+import pytest
+
+from harness import machine, run
+
+x86_only = pytest.mark.skipif(machine.CPU != "x86_64", reason="only x86-64 stacks are picked up")
+
+PHP = ["php", "-n", "-dzend_extension=opcache", "-dextension=posix", "-dopcache.enable_cli=1",
+       "-dopcache.file_update_protection=0", "-dopcache.jit_buffer_size=4M",
+       "-dopcache.jit=function"]
+
+
+def assert_reaches(report, start):
+    assert start in report.crashed.functions
+    assert not report.notes_with("no-unwind-info") + report.notes_with("stack-corrupt")
+
+
+@x86_only
+@pytest.mark.parametrize("debug, name, has_gap", [(0, None, True), (256, "JIT$hot", None)],
+                         ids=["silent", "gdb"])
+def test_php(inquest, tmp_path, debug, name, has_gap):
+    script = tmp_path / "hot.php"
+    script.write_text(f"<?php function hot() {{ posix_kill(getmypid(), {SIGSEGV:d}); }} hot();")
+    report = run(inquest.preload(*PHP, f"-dopcache.jit_debug={debug}", script)).died_of(SIGSEGV)
+    assert_reaches(report, "__libc_start_main")
+    assert [frame.function for frame in report.crashed.frames if frame.image is None] == [name]
+    assert report.crashed.frame("zend_execute").follows_gap == has_gap
+
+
+@pytest.mark.full
+def test_node_with_a_perf_map(inquest, tmp_path):
+    script = "function hot() { process.kill(process.pid, 'SIGSEGV'); } console.log(process.pid); hot()"
+    outcome = run(inquest.preload("node", "--perf-basic-prof", "--interpreted-frames-native-stack",
+                                  "-e", script), cwd=tmp_path)
+    os.unlink(f"/tmp/perf-{int(outcome.stdout)}.map")
+    report = outcome.died_of(SIGSEGV)
+    assert_reaches(report, "__libc_start_main")
+    assert any(re.search(r"\bhot ", name or "") for name in report.crashed.functions)
+
+
+@pytest.mark.full
+def test_compiled_java(inquest, tmp_path):
+    source = tmp_path / "Hot.java"
+    source.write_text("""class Hot {
+        static void store(sun.misc.Unsafe unsafe) { unsafe.putLong(0, 1); }
+        public static void main(String[] arguments) throws Exception {
+            var field = sun.misc.Unsafe.class.getDeclaredField("theUnsafe");
+            field.setAccessible(true);
+            store((sun.misc.Unsafe)field.get(null));
+        }
+    }""")
+    argv = ["java", "-Xcomp", "-XX:CompileCommand=compileonly,Hot::*", source]
+    assert_reaches(run(inquest.preload(*argv), cwd=tmp_path).died_of(SIGABRT), "start_thread")
