@@ -17,7 +17,8 @@ LLVM_LIBUNWIND = Path("/usr/lib/x86_64-linux-gnu/libunwind.so.1")
 @pytest.fixture
 def generate(inquest, compiler):
     def crash(how, *flags, env=None):
-        outcome = run(inquest.preload(compiler.build("unwinding/generated.c", *flags), how), env=env)
+        program = compiler.build("unwinding/generated.c", *flags)
+        outcome = run(inquest.preload(program, how), env=env)
         if outcome.stdout:
             os.unlink(outcome.stdout.strip())
         return outcome.died_of(SIGSEGV)
@@ -58,7 +59,7 @@ def test_objects_for_debuggers(generate, how):
     assert_whole(generate(how), "query::scan()")
 
 
-@pytest.mark.parametrize("flags", [[], ["-fno-omit-frame-pointer"]], ids=["plain", "frame-pointers"])
+@pytest.mark.parametrize("flags", [[], ["-fno-omit-frame-pointer"]], ids=["plain", "chained"])
 def test_stale_return_addresses_are_not_the_way_on(generate, flags):
     assert_picked_up(generate("silent", *flags))
 

@@ -36,7 +36,7 @@ static void try_object(struct process *process, size_t size)
 static void try_perf_map(const uint8_t *data, size_t size)
 {
     FILE *map = fmemopen((void *)data, size, "r");
-    REQUIRE(map);
+    REQUIRE(map != NULL);
     for (struct perf_map_entry entry; perf_map_next(map, &entry);)
         REQUIRE(!entry.code.size || (*entry.name && !strchr(entry.name, '\n')));
     fclose(map);

@@ -34,7 +34,7 @@ def test_php(inquest, tmp_path, debug, name, has_gap):
 
 @pytest.mark.full
 def test_node_with_a_perf_map(inquest, tmp_path):
-    script = "function hot() { process.kill(process.pid, 'SIGSEGV'); } console.log(process.pid); hot()"
+    script = "function hot() { process.kill(process.pid, 11); } console.log(process.pid); hot()"
     outcome = run(inquest.preload("node", "--perf-basic-prof", "--interpreted-frames-native-stack",
                                   "-e", script), cwd=tmp_path)
     os.unlink(f"/tmp/perf-{int(outcome.stdout)}.map")

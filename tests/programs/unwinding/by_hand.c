@@ -1,6 +1,8 @@
 /* Crashes under hand-written x86-64 functions. The argument is the name of one. */
 #include <dlfcn.h>
 
+#include "tests/programs/unwinding/opaque.h"
+
 #define FUNCTION(name, body)                                                                       \
     __asm__(".text; .globl " #name "; .type " #name ", @function; " #name ": " body                \
             "; .size " #name ", . - " #name)
@@ -50,9 +52,9 @@ __attribute__((noinline)) static void *earlier_call(void)
 }
 
 /* Its frame is found only by the frame pointer that the callee has saved. */
-__attribute__((noipa)) static void calls_it(by_hand *function, void *stale, int size)
+OPAQUE static void calls_it(by_hand *function, void *stale, int size)
 {
-    volatile char room[size];
+    volatile char *room = __builtin_alloca((unsigned)size);
     room[0] = 0;
     /* Those that never return are measured from their call, which must name them. */
     if (function == enters)

@@ -10,6 +10,8 @@
 #include <unistd.h>
 #include <unwind.h>
 
+#include "tests/programs/unwinding/opaque.h"
+
 enum {
     FRAME_SIZE = 104,
     PIECE_SIZE = 32,
@@ -132,20 +134,20 @@ static void write_perf_map(const uint8_t *piece, const char *how)
 
 static int sorts;
 
-__attribute__((noipa)) static void crash(void)
+OPAQUE static void crash(void)
 {
     if (sorts)
         _Unwind_Backtrace(go_on, NULL);
     *(volatile int *)0 = 1;
 }
 
-__attribute__((noipa)) static void prepare_more(void)
+OPAQUE static void prepare_more(void)
 {
     __asm__ volatile("");
 }
 
 /* It leaves a whole chain of return addresses where the generated frame will be. */
-__attribute__((noipa)) static void prepare(int depth)
+OPAQUE static void prepare(int depth)
 {
     if (depth)
         prepare(depth - 1);
@@ -154,7 +156,7 @@ __attribute__((noipa)) static void prepare(int depth)
     __asm__ volatile("");
 }
 
-__attribute__((noipa)) static void run_query(generated *function)
+OPAQUE static void run_query(generated *function)
 {
     prepare(2);
     function(crash);

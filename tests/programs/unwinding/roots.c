@@ -8,6 +8,8 @@
 #include <sys/wait.h>
 #include <ucontext.h>
 
+#include "tests/programs/unwinding/opaque.h"
+
 enum {
     STACK_SIZE = 64 << 10
 };
@@ -35,17 +37,17 @@ void jump_on(uintptr_t *sp, void (*function)(void));
 void call_on(uintptr_t *sp, void (*function)(void));
 void finish(void);
 
-__attribute__((noipa)) static void crash(void)
+OPAQUE static void crash(void)
 {
     *(volatile int *)0 = 1;
 }
 
-__attribute__((noipa)) static void fiber(void)
+OPAQUE static void fiber(void)
 {
     crash();
 }
 
-__attribute__((noipa)) static void smashes(uintptr_t value)
+OPAQUE static void smashes(uintptr_t value)
 {
     ((volatile uintptr_t *)__builtin_frame_address(0))[1] = value;
     crash();
@@ -63,7 +65,7 @@ static int clone_child(void *unused)
     return unused != NULL;
 }
 
-__attribute__((noipa)) static void *earlier_call(void)
+OPAQUE static void *earlier_call(void)
 {
     return __builtin_return_address(0);
 }
