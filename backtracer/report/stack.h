@@ -39,7 +39,6 @@ struct site {
     /* Innermost first: all but the last are inlined. Empty until the symbols stage knows more. */
     const struct source_call *calls;
     uint32_t call_count;
-    const char *shared_with;
     struct name_list sharers; /* other functions with the same code, any of which it may be in */
     const struct site_facts *facts; /* the symbols stage's own; NULL unless it has looked */
     uint32_t omitted; /* a gap's site is blank, but for the number of frames that it stands for */

@@ -153,6 +153,7 @@ void call_node_write(struct buffer *payload, const struct call_node *node)
     for (size_t i = 0; i < node->jump_count; i++) {
         const struct call_jump *jump = &node->jumps[i];
         write_target(payload, &jump->target);
+        write_number(payload, jump->is_folding, 1);
         write_number(payload, jump->site.kind == SITE_RETURN, 1);
         write_number(payload, jump->site.offset, 8);
         source_calls_write(payload, jump->site.calls, jump->site.call_count);
@@ -172,6 +173,7 @@ struct call_node call_node_read(struct reader *payload, struct arena *arena)
     for (size_t i = 0; i < node.jump_count && !payload->failed; i++) {
         struct call_jump *jump = &node.jumps[i];
         jump->target = read_target(payload, arena);
+        jump->is_folding = reader_number(payload, 1);
         jump->site.kind = reader_number(payload, 1) ? SITE_RETURN : SITE_PC;
         jump->site.offset = reader_number(payload, 8);
         source_calls_read(payload, arena, &jump->site);

@@ -26,6 +26,8 @@ struct call_target {
 struct call_jump {
     struct call_target target;
     struct site site; /* a worker gives only its kind, offset and calls */
+    bool
+        is_folding; /* it is all that gcc has left of a function with the same code as the target */
 };
 
 enum node_kind {

@@ -69,6 +69,17 @@ def test_the_function_that_gcc_folded_away_has_its_file_and_no_line(workshop, cc
     assert not kept.shared_with and not folded.shared_with
 
 
+def test_a_function_that_gcc_reduced_to_a_jump_keeps_its_name(workshop):
+    body = "(int *p) { while (p[1]) puts(p[2] ? p[3] ? __FILE__ : __DATE__ : __TIME__); return *p; }"
+    (workshop.directory / "two.c").write_text(
+        f"#include <stdio.h>\nint kept{body}\nint folded{body}\n")
+    workshop.shell("echo 'int folded(int *); int main(void) { return folded(0) + 1; }' >main.c",
+                   "gcc -g -Os two.c main.c -o app",
+                   "objdump --disassemble=folded app | grep '<kept>'")
+    frame = first_frame(workshop, "")
+    assert (frame.function, frame.line) == ("folded", None) and frame.file.endswith("/two.c")
+
+
 def test_mangled_names_tell_without_debug_information(workshop, inquest):
     workshop.shell(build(f"{FOLD} -fuse-ld=lld", "g++"))
     stored = workshop.directory / "report"

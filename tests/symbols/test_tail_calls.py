@@ -84,6 +84,15 @@ def test_the_one_chain_that_fits_is_rebuilt_and_nothing_else(workshop, name):
         assert outline(crash(workshop, way)) == [("write_null", ""), ("main", "")], way
 
 
+@pytest.mark.parametrize("cc", ["g++", "clang++"])
+def test_destructors_and_local_functions_are_followed(inquest, compiler, cc):
+    program = compiler.build("tail_calls.cc", "-foptimize-sibling-calls", cc=cc)
+    report = run(inquest.wrap(program, format="json")).died_of(SIGSEGV)
+    assert outline(report) == [("write_null(int)", ""), ("close_down(int)", "tail_call"),
+                               ("Base::~Base()", "tail_call"), ("Derived::~Derived()", "tail_call"),
+                               ("main", "")]
+
+
 def test_a_function_without_debug_information_leaves_a_gap(workshop):
     workshop.shell(f"gcc -O2 -c {HERE}/middle.c",
                    f"gcc -g -O2 {HERE}/first.c middle.o {HERE}/last.c -o app")

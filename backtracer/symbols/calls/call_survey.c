@@ -4,7 +4,7 @@
 
 #include "backtracer/base/alloc.h"
 #include "backtracer/symbols/calls/folded_code.h"
-#include "backtracer/symbols/calls/stub_call.h"
+#include "backtracer/symbols/calls/machine_call.h"
 #include "backtracer/symbols/dwarf/source_naming.h"
 
 enum {
@@ -24,6 +24,15 @@ static void want(struct call_survey *survey, const struct call_target *target)
         return;
     call_node_obtain(&survey->nodes, target, &survey->arena);
     survey->node_count++;
+}
+
+static struct call_target target_of(const struct call_survey *survey, const struct call_site *call,
+                                    uint64_t base_address)
+{
+    if (call->is_unnamed && call->kind == SITE_RETURN)
+        return (struct call_target){.address =
+                                        machine_call_target(survey->image_file, call->address)};
+    return call_site_target(call, base_address);
 }
 
 /* A function whose jumps are being read. */
@@ -82,13 +91,38 @@ static void describe_jumps(struct call_survey *survey, struct opening *opening,
     struct source_round round = {0};
     while (source_lookup_round(survey->source, &round)) {
         for (size_t i = 0; i < node->jump_count; i++) {
-            node->jumps[i].target = call_site_target(&opening->sites.all[i], opening->base_address);
+            node->jumps[i].target =
+                target_of(survey, &opening->sites.all[i], opening->base_address);
             source_naming_describe(survey->source, &findings[i], opening->match.name,
                                    &node->jumps[i].site, &survey->arena);
         }
     }
     for (size_t i = 0; i < node->jump_count; i++)
         want(survey, &node->jumps[i].target);
+}
+
+/* Of a function that gcc has folded and that needs an address of its own, it describes no code. */
+static void read_folding(struct call_survey *survey, struct opening *opening,
+                         const struct source_finding *finding)
+{
+    struct call_node *node = opening->node;
+    uint64_t start = opening->match.start;
+    if (node->kind != NODE_OPAQUE || !finding->unit || finding->scope ||
+        !dwarf_haschildren(&finding->unit->tree.root.die))
+        return;
+    struct call_target target = {.address = machine_call_jump(survey->image_file, start)};
+    if (!target.address)
+        return;
+    node->kind = NODE_COMPLETE;
+    node->jump_count = 1;
+    node->jumps = arena_alloc(&survey->arena, sizeof *node->jumps);
+    *node->jumps = (struct call_jump){target, {.kind = SITE_PC, .offset = start}, true};
+    for (struct source_round round = {0}; source_lookup_round(survey->source, &round);) {
+        struct source_call *call = source_naming_describe(
+            survey->source, finding, opening->match.name, &node->jumps->site, &survey->arena);
+        call->line = call->column = 0;
+    }
+    want(survey, &target);
 }
 
 static void open_functions(struct call_survey *survey, struct opening *openings, size_t count)
@@ -121,6 +155,7 @@ static void open_functions(struct call_survey *survey, struct opening *openings,
         list_jumps(survey, &openings[i], &own);
         if (node->jump_count)
             describe_jumps(survey, &openings[i], &own);
+        read_folding(survey, &openings[i], &own);
         call_sites_deinit(&openings[i].sites);
     }
 }
@@ -129,7 +164,7 @@ static struct resolved_target resolve(struct call_survey *survey, const struct c
 {
     if (target->kind != TARGET_IN_CODE)
         return function_symbols_resolve(&survey->table, target);
-    const char *name = stub_call_name(survey->image_file, target->address, &survey->arena);
+    const char *name = machine_call_import(survey->image_file, target->address, &survey->arena);
     return (struct resolved_target){name ? NODE_IMPORTED : NODE_UNKNOWN, .symbol = name};
 }
 
@@ -190,7 +225,7 @@ void call_survey_name_targets(struct call_survey *survey)
     for (size_t i = 0; i < survey->addresses->count; i++) {
         if (survey->calls[i].address)
             survey->facts[i].target =
-                call_site_target(&survey->calls[i], survey->findings[i].unit->tree.base_address);
+                target_of(survey, &survey->calls[i], survey->findings[i].unit->tree.base_address);
     }
 }
 

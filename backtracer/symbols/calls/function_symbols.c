@@ -21,15 +21,31 @@ bool function_symbols_are_alike(const char *one, const char *other)
     return strncmp(one, other, length) == 0 && length == symbol_name_stem_length(other);
 }
 
+/* gcc's DWARF names a constructor or destructor as a whole by C4 or D4, which no symbol has. */
+static bool is_variant(const char *symbol, const char *name)
+{
+    size_t at = 0;
+    while (name[at] && symbol[at] == name[at])
+        at++;
+    return at > 2 && name[at] == '4' && (symbol[at] == '1' || symbol[at] == '2') &&
+           (name[at - 1] == 'C' || name[at - 1] == 'D') && symbol_name_is_mangled(name) &&
+           function_symbols_are_alike(symbol + at + 1, name + at + 1);
+}
+
+/* Whether the last part of a mangled name, of what is local to a file, is `name`. */
+static bool ends_with_part(const char *symbol, const char *name)
+{
+    bool is_nested = strncmp(symbol, "_ZN", 3) == 0;
+    if ((!is_nested && strncmp(symbol, "_ZL", 3) != 0) || !strstr(symbol, name))
+        return false;
+    AUTO_FREE char *part = alloc_format("%zu%s%s", strlen(name), name, is_nested ? "E" : "");
+    return is_nested ? strstr(symbol, part) != NULL : strncmp(symbol + 3, part, strlen(part)) == 0;
+}
+
 bool function_symbols_may_mean(const char *symbol, const char *name)
 {
-    if (!symbol_name_is_mangled(symbol) || symbol_name_is_mangled(name))
-        return function_symbols_are_alike(symbol, name);
-    if (strncmp(symbol, "_ZL", 3) != 0 && !strstr(symbol, "_GLOBAL__N") &&
-        strncmp(symbol, "_ZN", 3) != 0)
-        return false;
-    AUTO_FREE char *part = alloc_format("%zu%s", strlen(name), name);
-    return strstr(symbol, part) != NULL;
+    return function_symbols_are_alike(symbol, name) || is_variant(symbol, name) ||
+           ends_with_part(symbol, name);
 }
 
 static void append(struct name_list *list, const char *name, struct arena *arena)
@@ -120,13 +136,24 @@ static void add_candidate(struct resolved_target *resolved, const char *name,
         resolved->kind = NODE_UNKNOWN;
 }
 
+static bool starts_function(const struct loaded_symbols *table, uint64_t address)
+{
+    for (size_t i = 0; i < table->count; i++) {
+        Elf64_Sym symbol;
+        if (read_symbol(table, i, &symbol) && symbol.st_value == address && symbol.st_size)
+            return true;
+    }
+    return false;
+}
+
 struct resolved_target function_symbols_resolve(const struct loaded_symbols *table,
                                                 const struct call_target *target)
 {
-    struct resolved_target unknown = {NODE_UNKNOWN}, global = {NODE_ABSENT}, local = {NODE_ABSENT};
+    struct resolved_target unknown = {NODE_UNKNOWN}, global = {NODE_ABSENT}, local = {NODE_ABSENT},
+                           implied = {NODE_ABSENT};
     const char *wanted = target->name ? target->name : "";
     size_t length = symbol_name_unversioned_length(wanted), prefix = strlen(wrapper_prefix);
-    if (!table->count)
+    if (!table->count || (!target->name && !starts_function(table, target->address)))
         return unknown;
     for (size_t i = 0; length && i < table->count; i++) {
         Elf64_Sym symbol;
@@ -138,6 +165,11 @@ struct resolved_target function_symbols_resolve(const struct loaded_symbols *tab
             strncmp(name, wrapper_prefix, prefix) == 0 && is_called(name + prefix, wanted, length))
             return unknown;
         bool is_local = ELF64_ST_BIND(symbol.st_info) == STB_LOCAL;
+        /* A piece or a copy has an entry of its own in the DWARF. */
+        if (!target->address && name[0] == '_' &&
+            (is_variant(name, wanted) || (is_local && ends_with_part(name, wanted))) &&
+            !strchr(name, '.') && (target->kind == TARGET_OWN))
+            add_candidate(&implied, name, &symbol);
         if (!is_called(name, wanted, length) ||
             (target->kind == TARGET_EXPORT && (is_local || symbol.st_shndx == SHN_UNDEF)))
             continue;
@@ -150,5 +182,8 @@ struct resolved_target function_symbols_resolve(const struct loaded_symbols *tab
     /* A name that is both may be a static function of the caller's own file. */
     if (global.kind != NODE_ABSENT && local.kind != NODE_ABSENT && global.address != local.address)
         return unknown;
-    return global.kind == NODE_ABSENT ? local : global;
+    struct resolved_target named = global.kind == NODE_ABSENT ? local : global;
+    if (named.kind == NODE_ABSENT)
+        return implied;
+    return implied.kind == NODE_ABSENT ? named : unknown;
 }

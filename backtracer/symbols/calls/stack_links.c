@@ -15,7 +15,8 @@ struct link {
     bool is_gap;
     struct call_jump **jumps; /* outermost first */
     size_t jump_count;
-    struct link *next; /* with the same hash */
+    struct site *renamed; /* the callee, if the last jump was that of a function folded into it */
+    struct link *next;    /* with the same hash */
 };
 
 struct search {
@@ -146,6 +147,16 @@ static bool is_reached_unseen(const struct site *callee)
            strncmp(callee->facts->symbols.names[0], "_dl_runtime_", strlen("_dl_runtime_")) == 0;
 }
 
+/* Makes `own` the site of one function in the code at `shared`. */
+static struct site *site_with_calls(struct site *own, const struct site *shared, struct site named)
+{
+    *own = *shared;
+    own->calls = named.calls;
+    own->call_count = named.call_count;
+    own->sharers = (struct name_list){0};
+    return own;
+}
+
 /* NULL while an answer is awaited. */
 static struct link *search_link(struct stack_links *links, const struct call_target *call,
                                 const struct site *caller, const struct site *callee)
@@ -166,6 +177,9 @@ static struct link *search_link(struct stack_links *links, const struct call_tar
         link->jump_count = search.found_length;
         link->jumps = arena_alloc(links->arena, link->jump_count * sizeof *link->jumps);
         memcpy(link->jumps, search.found, link->jump_count * sizeof *link->jumps);
+        if (link->jumps[link->jump_count - 1]->is_folding)
+            link->renamed = site_with_calls(arena_alloc(links->arena, sizeof *callee), callee,
+                                            link->jumps[--link->jump_count]->site);
     }
     return link;
 }
@@ -223,7 +237,7 @@ static struct call_twin *twin_called(struct stack_links *links, const struct fra
                                      const struct call_target *call, const struct link *link)
 {
     const struct site_facts *facts = caller[-1].site->facts;
-    if (!facts || !facts->twin_count || (link && link->is_gap))
+    if (!facts || !facts->twin_count || (link && (link->is_gap || link->renamed)))
         return NULL;
     if (link && link->jump_count)
         call = &link->jumps[link->jump_count - 1]->target;
@@ -248,16 +262,6 @@ void stack_links_prepare(struct stack_links *links, const struct stack *stack)
         const struct link *link = link_between(links, call, caller->site, caller[-1].site);
         twin = twin_called(links, caller, call, link);
     }
-}
-
-static struct site *site_of_twin(struct call_twin *twin, const struct site *shared)
-{
-    struct site own = *shared;
-    own.calls = twin->site.calls;
-    own.call_count = twin->site.call_count;
-    own.sharers = (struct name_list){0};
-    twin->site = own;
-    return &twin->site;
 }
 
 /* The frames that go before one machine frame. */
@@ -296,7 +300,9 @@ void stack_links_apply(struct stack_links *links, struct stack *stack, size_t *r
         const struct call_target *call = call_of(caller, twin);
         const struct link *link = link_between(links, call, caller->site, callee->site);
         if ((twin = twin_called(links, caller, call, link)))
-            callee->site = site_of_twin(twin, callee->site);
+            callee->site = site_with_calls(&twin->site, callee->site, twin->site);
+        if (link && link->renamed)
+            callee->site = link->renamed;
         if (link && (link->is_gap || added + link->jump_count > *room)) {
             caller->follows_gap = true;
         } else if (link && link->jump_count) {

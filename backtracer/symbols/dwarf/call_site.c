@@ -26,6 +26,9 @@ static void add_site(struct call_sites *sites, struct dwarf_entry entry)
     Dwarf_Die *die = &entry.die;
     struct call_site site = {entry, .kind = SITE_RETURN};
     site.is_tail_call = has_flag(die, DW_AT_call_tail_call) || has_flag(die, DW_AT_GNU_tail_call);
+    site.is_unnamed =
+        !dwarf_hasattr(die, DW_AT_call_origin) && !dwarf_hasattr(die, DW_AT_abstract_origin) &&
+        !dwarf_hasattr(die, DW_AT_call_target) && !dwarf_hasattr(die, DW_AT_GNU_call_site_target);
     if (!read_address(die, DW_AT_call_return_pc, &site.address) &&
         !read_address(die, DW_AT_low_pc, &site.address)) {
         site.kind = SITE_PC;

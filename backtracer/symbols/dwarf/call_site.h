@@ -12,6 +12,7 @@ struct call_site {
     uint64_t address;
     enum site_kind kind; /* clang gives a jump's own address, and not the one after it */
     bool is_tail_call;
+    bool is_unnamed; /* it names neither a function nor a pointer, as when gcc calls an alias */
 };
 
 /* Those of one function with all that is inlined into it, by address. */
