@@ -12,7 +12,7 @@ FOLD = "-ffunction-sections -DBY_POINTER -Wl,--icf=all"
 
 
 def build(flags, cc="gcc"):
-    return f'{cc} -O2 "$SOURCES"/../folded.c -o app {flags}'
+    return f'{cc} -O2 "$SOURCES"/../call_sites/folded.c -o app {flags}'
 
 
 def first_frame(workshop, way):

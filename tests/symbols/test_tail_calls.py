@@ -9,7 +9,7 @@ from harness import marker, output_of, run
 from harness.report import Report
 from harness.workshop import FILE_BY_ID, SPLIT_OFF
 
-HERE = '"$SOURCES"/../call_sites'
+HERE = '"$SOURCES"/../call_sites/chain'
 CHAIN = [("write_null", ""), ("hand_over", "inlined tail_call"), ("relay", "tail_call"),
          ("begin", "tail_call"), ("main", "")]
 
@@ -68,7 +68,7 @@ def assert_whole_chain(report):
 
 @pytest.fixture
 def program(compiler):
-    return compiler.build("call_sites/*.c", "-foptimize-sibling-calls")
+    return compiler.build("call_sites/chain/*.c", "-foptimize-sibling-calls")
 
 
 @pytest.mark.sanitized
@@ -86,7 +86,7 @@ def test_the_one_chain_that_fits_is_rebuilt_and_nothing_else(workshop, name):
 
 @pytest.mark.parametrize("cc", ["g++", "clang++"])
 def test_destructors_and_local_functions_are_followed(inquest, compiler, cc):
-    program = compiler.build("tail_calls.cc", "-foptimize-sibling-calls", cc=cc)
+    program = compiler.build("call_sites/tail_calls.cc", "-foptimize-sibling-calls", cc=cc)
     report = run(inquest.wrap(program, format="json")).died_of(SIGSEGV)
     assert outline(report) == [("write_null(int)", ""), ("close_down(int)", "tail_call"),
                                ("Base::~Base()", "tail_call"), ("Derived::~Derived()", "tail_call"),
