@@ -6,7 +6,7 @@
 static void touch_names(struct name_list list)
 {
     for (size_t i = 0; i < list.count; i++) {
-        REQUIRE(list.names[i]);
+        REQUIRE(list.names[i] != NULL);
         fuzz_touch(list.names[i]);
     }
 }

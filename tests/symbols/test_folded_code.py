@@ -70,7 +70,7 @@ def test_the_function_that_gcc_folded_away_has_its_file_and_no_line(workshop, cc
 
 
 def test_a_function_that_gcc_reduced_to_a_jump_keeps_its_name(workshop):
-    body = "(int *p) { while (p[1]) puts(p[2] ? p[3] ? __FILE__ : __DATE__ : __TIME__); return *p; }"
+    body = "(int *p) { while (p[1]) puts(p[2] ? __FILE__ : __DATE__); return *p; }"
     (workshop.directory / "two.c").write_text(
         f"#include <stdio.h>\nint kept{body}\nint folded{body}\n")
     workshop.shell("echo 'int folded(int *); int main(void) { return folded(0) + 1; }' >main.c",

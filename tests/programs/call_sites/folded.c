@@ -10,6 +10,9 @@ struct box {
     int width, height;
 };
 
+LINKAGE int print_first(struct box *box);
+LINKAGE int print_second(struct box *box);
+
 LINKAGE __attribute__((noinline)) int print_first(struct box *box)
 {
     printf("%d\n", box->height); /* @folded_print_first */

@@ -9,7 +9,7 @@ APART void write_null(int value)
 
 void write_null_by_alias(int value) __attribute__((alias("write_null")));
 
-static void (*choose(void))(int)
+__attribute__((used)) static void (*choose(void))(int)
 {
     return write_null;
 }
