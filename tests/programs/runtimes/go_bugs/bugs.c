@@ -1,3 +1,5 @@
+#include "bugs.h"
+
 #include <pthread.h>
 #include <stdlib.h>
 

@@ -1,8 +1,7 @@
 // Has the bug that its argument names. It is also built as a library, for ../go_host.c.
 package main
 
-// void c_null(void); void c_bad_call(void); void c_abort(void);
-// void c_calls_back(int); void c_starts_thread(void);
+// #include "bugs.h"
 import "C"
 
 import (
