@@ -9,11 +9,20 @@
 #include "runtime-hook/interpose/threads.h"
 #include "runtime-hook/signals/dispatch.h"
 #include "runtime-hook/signals/thread_stop.h"
+#include "runtime-hook/state/images.h"
 #include "runtime-hook/state/next.h"
 #include "runtime-hook/state/published.h"
 #include "runtime-hook/state/settings.h"
 #include "runtime-hook/state/thread_state.h"
 #include "runtime-hook/sys/sandbox.h"
+
+/* Such as a PIE of Go without cgo. Our handlers cannot run on its own thread pointer. */
+static bool program_has_no_libc(void)
+{
+    struct image program;
+    image_find_in_program(0, &program);
+    return image_segment(&program, PT_INTERP, 0) && !image_dynamic(&program, DT_NEEDED);
+}
 
 static bool is_enabled(void)
 {
@@ -55,6 +64,8 @@ __attribute__((constructor)) static void load(int argc, char **argv, char **envi
     int saved_errno = errno;
     next_init();
     settings_load(environ ? program_invocation_name : *argv, environ ? environ : environment);
+    if (program_has_no_libc())
+        return;
     settings.is_enabled = is_enabled() && dispositions_init();
     if (settings.is_enabled)
         start_watching();

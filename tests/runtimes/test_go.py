@@ -22,6 +22,7 @@ BUILDS = {
     "libbugs.so": ["-buildmode=c-shared", "-ldflags=-s -w"],
     "libbugs.a": ["-buildmode=c-archive"],
     "busy": ["-ldflags=-s -w -buildid=", "../go_busy.go"],
+    "busy-pie": ["-buildmode=pie", "../go_busy.go"],
 }
 CRASH = {"GOTRACEBACK": "crash", "GOMAXPROCS": "4"}
 NIL = "runtime error: invalid memory address or nil pointer dereference"
@@ -38,7 +39,7 @@ def build(shared_directory):
                 output_of([GO, "build", "-buildvcs=false", "-o", path, *BUILDS[name]], timeout=300,
                           cwd=RUNTIMES / "go_bugs",
                           env={"HOME": str(shared_directory), "GOPROXY": "off", "CC": "gcc",
-                               "CGO_ENABLED": str(int(name != "busy"))})
+                               "CGO_ENABLED": str(int("busy" not in name))})
         return path
     return build_once
 
@@ -226,3 +227,12 @@ def test_dumps_of_a_busy_program_without_cgo(living, build):
         report = process.dump()
         assert report.threads_in("main.main")
         assert {thread.functions[-1] for thread in report.threads if thread.frames} <= STACK_ENDS
+
+
+def test_a_pie_without_cgo_loads_the_hook_and_dies_as_it_would_without(inquest, living, build):
+    process = living(program=build("busy-pie"), hook=None, rests=False,
+                     through=["env", "GOTRACEBACK=crash", f"LD_PRELOAD={inquest.hook}"])
+    assert process.dump().threads_in("main.main")
+    process.send(SIGQUIT)
+    outcome = process.finish()
+    assert outcome.status == -SIGABRT and "inquest:" not in outcome.stderr
