@@ -39,8 +39,7 @@ def test_go(inquest, tmp_path):
     def build(name, source, *flags):
         output_of(["go", "build", *flags, "-o", tmp_path / name, source], timeout=240,
                   env={"HOME": str(tmp_path), "GOPROXY": "off"})
-        # run() takes Go's "runtime error" for a sanitizer's.
-        return ["sh", "-c", 'exec "$@" 2>/dev/null', "-", tmp_path / name]
+        return [tmp_path / name]
 
     # The hash in the names of cgo's wrappers is that of the source.
     later = build("later", write_later_release("thumbnails.go", tmp_path), "-gcflags=-N -l")
