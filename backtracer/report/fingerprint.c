@@ -150,15 +150,34 @@ static size_t find_start(const struct report *report, const struct stack *stack)
     return searched;
 }
 
+/*
+ * Whether a stack goes on beyond generated code depends on what that publishes, and its callers say
+ * little about a bug in what it calls. A chain of frame pointers is always there to follow.
+ */
+static size_t find_end(const struct stack *stack, size_t start)
+{
+    bool has_own = false;
+    for (size_t i = start; i + 1 < MIN(stack->count, start + FRAMES_SEARCHED); i++) {
+        const struct frame *frame = &stack->frames[i];
+        if (has_own && !frame->site->image && !frame->is_gap &&
+            frame[1].trust != TRUST_FRAME_POINTER && !has_managed_frame(stack))
+            return i + 1;
+        has_own |= counts(frame, OWNER_PROGRAM);
+    }
+    return stack->count;
+}
+
 /* Each distinct function once, innermost first, so the depth of a recursion does not count. */
 static void collect_marks(const struct report *report, enum code_owner owner, struct marks *marks)
 {
-    const struct stack *stack = &report->threads[0]->stack;
+    struct stack stack = report->threads[0]->stack;
+    size_t start = find_start(report, &stack);
+    stack.count = find_end(&stack, start);
     bool is_overflow = report->cause.kind == CAUSE_STACK_OVERFLOW;
-    size_t sound_count = stack_sound_count(stack);
-    const struct frame *root = find_root(stack, sound_count);
-    for (size_t i = find_start(report, stack), number = 0; i < sound_count; i++) {
-        const struct frame *frame = &stack->frames[i];
+    size_t sound_count = stack_sound_count(&stack);
+    const struct frame *root = find_root(&stack, sound_count);
+    for (size_t i = start, number = 0; i < sound_count; i++) {
+        const struct frame *frame = &stack.frames[i];
         if (number >= FRAMES_SEARCHED && (is_overflow || marks->count >= FUNCTIONS_USED))
             return;
         number += frame->is_tail_call ? 0 : frame_span(frame);

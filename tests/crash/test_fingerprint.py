@@ -189,6 +189,16 @@ def test_a_crash_of_the_jvm_itself_goes_by_its_own_frames(of_stack):
     assert inside("G1CollectedHeap::collect()") != inside("Compile::Optimize()")
 
 
+def test_a_stack_that_goes_on_beyond_generated_code_keeps_its_value(of_stack):
+    def of(*functions):
+        frames = [{"address": hex(index + 1), "trust": "cfi",
+                   **({"image": 0, "function": function} if function else {})}
+                  for index, function in enumerate(functions)]
+        return of_stack(threads=[{"frames": frames}])
+    callers = None, "run_query", "main", "_start"
+    assert of("divide", None) == of("divide", *callers) != of("compare", *callers)
+
+
 def test_a_guessed_name_does_not_count(of_stack):
     assert of_stack({"function": "f", "name_guessed": True}, "pay") == of_stack({}, "pay")
 
