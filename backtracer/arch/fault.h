@@ -50,3 +50,6 @@ struct signal_info fault_read_siginfo(struct page_cache *memory, uint64_t addres
 /* Moves the pc back onto a trap instruction that the CPU has already stepped over. */
 void fault_rewind_trap(struct page_cache *memory, const struct signal_info *signal,
                        struct registers *registers);
+
+/* Whether the registers in a signal frame show by themselves that the instruction faulted. */
+bool fault_is_evident(const struct registers *registers);

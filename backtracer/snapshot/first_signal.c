@@ -63,7 +63,9 @@ struct first_signal snapshot_first_signal_in(struct snapshot *snapshot, const st
             has_siginfo = !snapshot->hook || is_in_hook(snapshot, &cursor);
         if (unwinder_step(unwinder, &cursor) != STEP_FOUND_CALLER)
             return first;
-        if (was_trampoline && has_siginfo && !cursor.may_be_stale)
+        bool is_evident =
+            first_signal_is_fault(&cursor.signal) && fault_is_evident(&cursor.registers);
+        if (was_trampoline && (has_siginfo || is_evident) && !cursor.may_be_stale)
             take(&first, &cursor.signal, &cursor.registers);
     }
     return first;

@@ -67,7 +67,9 @@ def test_address_sanitizer(inquest, compiler, cc):
     assert (exited.returncode, aborted.returncode) == (1, -SIGABRT)
     assert all("AddressSanitizer: SEGV" in each.stderr for each in (exited, aborted))
     assert not Report.all_in(exited.stderr)
-    assert Report.only_one_in(aborted.stderr).crashed.frame("work").place == marker("small_bug")
+    report = Report.only_one_in(aborted.stderr)
+    assert report.crashed.frame("work").place == marker("small_bug")
+    assert report.crashed.frame("work").fault and report.cause.kind == "null-dereference"
 
 
 def test_address_sanitizer_says_who_created_a_thread(inquest, compiler):

@@ -66,3 +66,9 @@ void fault_rewind_trap(struct page_cache *memory, const struct signal_info *sign
     (void)signal;
     (void)registers;
 }
+
+bool fault_is_evident(const struct registers *registers)
+{
+    (void)registers;
+    return false;
+}

@@ -94,3 +94,9 @@ void fault_rewind_trap(struct page_cache *memory, const struct signal_info *sign
     else if (before[1] == 3 && page_cache_read(memory, *pc - 2, before, 1) && before[0] == INT)
         *pc -= 2;
 }
+
+/* The CPU sets the resume flag for a fault, and hardly ever for an interrupt. */
+bool fault_is_evident(const struct registers *registers)
+{
+    return registers->values[RFLAGS] >> 16 & 1;
+}
