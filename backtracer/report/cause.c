@@ -57,7 +57,8 @@ const char *cause_describe_overflow(const struct stack_overflow *overflow, struc
     if (overflow->stack_size)
         buffer_format(&text, " of %s", size_text((uint64_t)overflow->stack_size).text);
     if (overflow->turns)
-        buffer_format(&text, " in %jd turns of ", (intmax_t)overflow->turns);
+        buffer_format(&text, " in %s%jd turns of ", overflow->is_cut ? "at least " : "",
+                      (intmax_t)overflow->turns);
     for (size_t i = overflow->cycle.count, shown = 0; i-- > 0;) {
         if (overflow->cycle.frames[i].inlined)
             continue;

@@ -34,6 +34,7 @@ struct stack_overflow {
     int32_t tid;
     int64_t stack_size;
     int64_t turns;      /* of the recursion that filled the stack, if one did */
+    bool is_cut;        /* there were more, which were not unwound */
     struct stack cycle; /* one turn */
     const char
         *opening; /* in place of the first two, where a stored report has them only as words */

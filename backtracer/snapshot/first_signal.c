@@ -31,10 +31,11 @@ static bool is_where_handler_returned(const struct thread *thread)
  * The outermost one wins: a handler's own probes of memory are not the crash. A sent signal gives
  * way to a fault, since a program may do much of its work inside the handler for one.
  */
-static void take(struct first_signal *first, const struct signal_info *signal,
-                 const struct registers *registers)
+static void take(const struct snapshot *snapshot, struct first_signal *first,
+                 const struct signal_info *signal, const struct registers *registers)
 {
-    if (signal_name(signal->number) && (SIGNALS_FATAL & SIGNAL_BIT(signal->number)) &&
+    if (signal_name(signal->number) &&
+        ((uint64_t)snapshot->options->signals & SIGNAL_BIT(signal->number)) &&
         (first_signal_is_fault(signal) || !first_signal_is_fault(&first->signal)))
         *first = (struct first_signal){*signal, *registers};
 }
@@ -53,7 +54,7 @@ struct first_signal snapshot_first_signal_in(struct snapshot *snapshot, const st
     unwinder_start(unwinder, &thread->registers, &cursor);
     if (is_where_handler_returned(thread)) {
         fault_rewind_trap(snapshot->process.memory, &thread->handled.signal, &cursor.registers);
-        take(&first, &thread->handled.signal, &cursor.registers);
+        take(snapshot, &first, &thread->handled.signal, &cursor.registers);
     }
     /* Only the frames of the handlers that the hook calls are sure to have a siginfo. */
     bool has_siginfo = !snapshot->hook;
@@ -66,7 +67,7 @@ struct first_signal snapshot_first_signal_in(struct snapshot *snapshot, const st
         bool is_evident =
             first_signal_is_fault(&cursor.signal) && fault_is_evident(&cursor.registers);
         if (was_trampoline && (has_siginfo || is_evident) && !cursor.may_be_stale)
-            take(&first, &cursor.signal, &cursor.registers);
+            take(snapshot, &first, &cursor.signal, &cursor.registers);
     }
     return first;
 }

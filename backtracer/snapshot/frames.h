@@ -28,6 +28,7 @@ struct frame_store {
 struct machine_stack {
     struct frame_store *store;
     size_t first, count;
+    bool is_cut; /* the walk was stopped, for time, memory or the limit */
 };
 
 void frame_store_deinit(struct frame_store *store);

@@ -85,7 +85,7 @@ static void note_early_end(const struct walk *walk, enum step_result result)
 
 static bool stop_walk(const struct walk *walk, size_t steps, enum note_code code, const char *why)
 {
-    walk->snapshot->notes->incomplete = true;
+    walk->snapshot->notes->incomplete = walk->stack->is_cut = true;
     notes_add(walk->snapshot->notes, code, "thread %d: unwinding stopped after %zu frames, %s",
               walk->thread->tid, steps, why);
     return false;

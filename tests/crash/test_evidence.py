@@ -74,6 +74,12 @@ def test_an_overflow_is_known_whatever_guards_the_stack(inquest, compiler, guard
                         report.cause.summary)
 
 
+def test_the_turns_of_a_stack_that_was_cut_short_are_a_lower_bound(crash):
+    report = crash("overflow_stack", max_memory="2M").died_of(SIGSEGV)
+    assert report.notes_with("memory") and report.cause.cut
+    assert re.search(r" in at least \d+ turns of ", report.cause.summary)
+
+
 @pytest.fixture
 def plugins(compiler, tmp_path):
     library = compiler.build_library("causes/unloading.c", "-DLIBRARY")

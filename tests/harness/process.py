@@ -13,7 +13,8 @@ from .machine import TIMEOUT, without_emulator_output
 from .report import Report
 
 ENVIRONMENT = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "LC_ALL": "C"}
-SANITIZER_OUTPUT = re.compile(r"(Address|Leak|UndefinedBehavior)Sanitizer|(?<!panic): runtime error: ")
+SANITIZER_OUTPUT = re.compile(
+    r"(Address|Leak|UndefinedBehavior)Sanitizer|(?<!panic): runtime error: ")
 
 
 @dataclass

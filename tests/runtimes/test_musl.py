@@ -18,7 +18,7 @@ CRASHES = {
     "abort": (SIGABRT, "abort", ["raise", "abort"]),
     "assert": (SIGABRT, "assertion", ["raise", "abort", "__assert_fail"]),
     "strlen": (SIGSEGV, "null-dereference", ["strlen"]),
-    "memcpy": (SIGSEGV, "null-dereference", []),  # its symbol has no size, so its frame has no name
+    "memcpy": (SIGSEGV, "null-dereference", ["memcpy"]),
     "printf": (SIGSEGV, "null-dereference",
                ["memchr", "strnlen", "vfprintf", "vsnprintf", "snprintf"]),
     "stdout": (SIGSEGV, "null-dereference", ["memchr", "strnlen", "vfprintf", "printf"]),
@@ -48,7 +48,8 @@ def test_crashes_have_no_false_or_missing_frame(inquest, hook, compiler, flags, 
     for kind, (signal, cause, innermost) in CRASHES.items():
         argv = [build(compiler, flags), kind, *["thread"] * (root == "worker")]
         report = run(inquest.wrap(*argv, format="json")).died_of(signal)
-        assert names(report.crashed) == [*innermost, "inner", "outer", root], kind
+        entry = ["_start"] * (root == "main")
+        assert names(report.crashed) == [*innermost, "inner", "outer", root, *entry], kind
         assert report.crashed.frame("inner").trust in ("scan", "frame-pointer")
         assert report.cause.kind == cause
         assert not report.notes_with("no-unwind-info") + report.notes_with("stack-corrupt")
@@ -81,7 +82,7 @@ def test_dump_of_sleepers_and_then_cancellation(inquest, hook, compiler, flags):
         assert sorted(names(thread) for thread in report.threads) == [
             ["clock_nanosleep", "nanosleep", "inner", "outer", "worker"],
             ["pthread_cond_timedwait", "inner", "outer", "worker"],
-            ["pthread_timedjoin_np", "inner", "outer", "main"],
+            ["pthread_timedjoin_np", "inner", "outer", "main", "_start"],
             ["read", "inner", "outer", "worker"],
         ]
         assert not report.notes_with("no-unwind-info") + report.notes_with("stack-corrupt")
@@ -99,7 +100,7 @@ def test_run_does_without_it(inquest, hook, compiler, tmp_path):
     copy = inquest.copy_to(tmp_path)
     shutil.rmtree(tmp_path / "lib/musl")
     report = run(copy.wrap(build(compiler), "strlen", format="json")).died_of(SIGSEGV)
-    assert names(report.crashed) == ["strlen", "inner", "outer", "main"]
+    assert names(report.crashed) == ["strlen", "inner", "outer", "main", "_start"]
 
 
 def test_run_keeps_the_usual_hook_for_glibc(inquest, hook):

@@ -70,12 +70,14 @@ void conclude_stack_overflow(const struct evidence *evidence, uint64_t stack_siz
     struct stack_overflow *overflow = &evidence->report->cause.overflow;
     overflow->tid = evidence->inspection->snapshot->crashed_tid;
     overflow->stack_size = (int64_t)stack_size;
+    overflow->is_cut = evidence->frames->is_cut;
     find_cycle(overflow, evidence->stack);
     const char *summary = cause_describe_overflow(overflow, &evidence->report->arena);
     if (overflow->turns)
         evidence_conclude(evidence, CAUSE_STACK_OVERFLOW, "%s", summary);
     else
-        evidence_conclude(evidence, CAUSE_STACK_OVERFLOW, "%s in %zu frames", summary,
+        evidence_conclude(evidence, CAUSE_STACK_OVERFLOW, "%s in %s%zu frames", summary,
+                          overflow->is_cut ? "at least " : "",
                           stack_machine_count(evidence->stack));
 }
 

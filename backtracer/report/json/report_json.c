@@ -68,6 +68,7 @@ static void describe_cause(const struct document *document, struct fields *outer
         FIELD_INTEGER(&fields, "thread", &cause->overflow.tid);
         FIELD_NONZERO(&fields, "stack_size", &cause->overflow.stack_size);
         FIELD_NONZERO(&fields, "turns", &cause->overflow.turns);
+        field_flag(&fields, "cut", &cause->overflow.is_cut);
         if (cause->overflow.turns)
             describe_stack(document, &fields, "cycle", &cause->overflow.cycle, OPTION_UNLIMITED);
     }
