@@ -114,7 +114,7 @@ struct go_crash go_crash_in(struct snapshot *snapshot, const struct thread *thre
 static struct first_signal fatal_signal_in(struct snapshot *snapshot, const struct thread *thread)
 {
     struct go_walk walk = start_walk(snapshot, thread);
-    if (!walk.code.module || !seek(&walk, GO_SLEEP, GO_DIE, RUNTIME_FRAMES_MAX) ||
+    if (!walk.code.module || !seek(&walk, GO_RELAY, GO_DIE, RUNTIME_FRAMES_MAX) ||
         !seek(&walk, GO_SIGNAL_HANDLER, GO_SIGNAL_HANDLER, RUNTIME_FRAMES_MAX))
         return (struct first_signal){0};
     for (int i = 0; i < RUNTIME_FRAMES_MAX; i++) {

@@ -170,13 +170,16 @@ def test_a_callback_on_a_thread_of_c(build, crash):
 
 
 def test_a_signal_from_outside_is_not_the_relays(inquest, build):
-    argv = inquest.wrap(build("stripped"), "healthy", format="json")
-    with Process(argv, env=CRASH, stdin=subprocess.PIPE) as process:
-        process.wait_for_output()
-        process.send(SIGQUIT)
-        report = process.finish().died_of(SIGABRT)
-    assert report.cause.kind == "sent-signal"
-    assert f"pid {os.getpid()}" in report.cause.summary
+    """On one CPU, the relay often ends before the first thread is back from starting it."""
+    argv = ["taskset", "-c", str(min(os.sched_getaffinity(0))),
+            *inquest.wrap(build("stripped"), "healthy", format="json")]
+    for _ in range(20):
+        with Process(argv, env=CRASH, stdin=subprocess.PIPE) as process:
+            process.wait_for_output()
+            process.send(SIGQUIT)
+            report = process.finish().died_of(SIGABRT)
+        assert report.cause.kind == "sent-signal"
+        assert f"pid {os.getpid()}" in report.cause.summary
 
 
 @pytest.fixture(params=["strip", "pie", "c-shared", "c-archive", "c-archive by lld"])

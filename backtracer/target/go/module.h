@@ -19,7 +19,7 @@ enum go_role {
     GO_SIGPANIC,   /* likewise, after a fault */
 
     GO_SIGNAL_HANDLER,
-    GO_SLEEP,
+    GO_RELAY, /* under the handler, it passes SIGQUIT on or waits for the end */
     GO_DIE,
     GO_PANIC,
     GO_PANIC_HELPER, /* it only panics or throws, for its caller */
