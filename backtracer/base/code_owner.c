@@ -3,7 +3,6 @@
 #include <fnmatch.h>
 #include <libiberty/demangle.h>
 #include <setjmp.h>
-#include <stdbool.h>
 #include <string.h>
 
 #include "backtracer/base/alloc.h"
@@ -25,21 +24,25 @@ static const struct {
     {OWNER_MANAGED, "libjvm.so* libjava.so* libjli.so* libjsig.so* "},
 };
 
-/* Names that the C and C++ standards keep for the implementation, and those that it takes anyway.
- */
+/* Names that the C and C++ standards keep for the implementation. */
 static const char native_runtime[] =
     "std::* __gnu_cxx::* __cxxabiv1::* __pstl::* __cxa_* __gxx_personality_v0 __dynamic_cast "
     "__gthread_* __clang_call_terminate _Unwind_* __abort_message "
     "__sanitizer[:_]* __[almt]san[:_]* __ubsan[:_]* __hwasan[:_]* __interceptor_* ___interceptor_* "
-    "__rust_* __rdl_* __rg_oom __rustc::* rust_begin_unwind rust_panic rust_eh_personality "
-    "_cgo_* _cgoexp_* x_cgo_* crosscall[12] crosscall_amd64 ";
+    "__rust_* __rdl_* __rg_oom __rustc::* _cgo_* _cgoexp_* ";
 
-/* Where there is no source to say otherwise: a static libstdc++, libc++abi or Go runtime. */
+/* Where there is no source to say otherwise: a runtime that was linked in. */
 static const char native_runtime_without_source[] =
     "execute_native_thread_routine abort_message demangling_terminate_handler() "
     "_ZL28demangling_terminate_handlerv operator?new[[(]* operator?delete[[(]* _Zn[wa]m* "
-    "_Zd[la]Pv* "
-    "core::panicking::* panic_abort::* *@plt ";
+    "_Zd[la]Pv* x_cgo_* crosscall[12] crosscall_amd64 *@plt "
+    "rust_begin_unwind rust_panic rust_eh_personality core::panicking::*[!)] panic_abort::*[!)] ";
+
+/* Each is how a widely used library is told to end the process. */
+static const char fatal_calls[] =
+    "std::terminate std::terminate() report_fatal(* report_vm_error(* report_vm_out_of_memory(* "
+    "Py_FatalError _Py_FatalErrorFunc _Py_FatalErrorFormat rb_bug g_log g_log_structured_standard "
+    "QMessageLogger::fatal(* *::LogMessageFatal::~LogMessageFatal() ";
 
 /* What follows _Z, and the marks of a local name, a nested one and a method's qualifiers. */
 static const char mangled_runtime[] = "S[tabsiod]* 9__gnu_cxx* 10__cxxabiv1* 6__pstl* "
@@ -196,7 +199,8 @@ static bool is_rust_library(const char *function, const char *file)
         const char *crate = crate_of_type(name, &length);
         if (crate)
             return is_listed(crate, length, rust_crates);
-        return matches(name, native_runtime) || matches(file, rust_files);
+        return matches(name, native_runtime) ||
+               (file ? matches(file, rust_files) : matches(name, native_runtime_without_source));
     }
     /* "<Mine as ToString>::to_string" is the library's code, and only its file shows that. */
     if (file)
@@ -256,4 +260,9 @@ enum code_owner code_owner_of(const char *image_path, enum source_language langu
     default:
         return owner_of_native(function, file);
     }
+}
+
+bool code_is_fatal_call(const char *function)
+{
+    return matches(function, fatal_calls);
 }

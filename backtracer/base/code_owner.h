@@ -6,6 +6,8 @@
  */
 #pragma once
 
+#include <stdbool.h>
+
 enum code_owner {
     OWNER_PROGRAM,   /* with every library that is none of the following */
     OWNER_LIBC,      /* musl's is also its loader */
@@ -33,3 +35,6 @@ enum code_owner code_owner_of_image(const char *path);
  */
 enum code_owner code_owner_of(const char *image_path, enum source_language language,
                               const char *function, const char *file);
+
+/* Such as std::terminate or Py_FatalError: what it calls is the same for every bug. */
+bool code_is_fatal_call(const char *function);

@@ -6,6 +6,7 @@
 
 enum {
     FUNCTIONS_USED = 3,
+    NAMELESS_RUNTIME_MAX = 13, /* functions from a panic or a throw to abort() */
     /* As many as the default limit keeps, so that a report that was read back gives the same. */
     FRAMES_SEARCHED = 47,
     START_UP_FRAMES_MAX = 2, /* beneath Go's main or a thread's start function */
@@ -167,11 +168,50 @@ static size_t find_end(const struct stack *stack, size_t start)
     return stack->count;
 }
 
+static bool is_deliberate(enum cause_kind kind)
+{
+    return kind == CAUSE_ABORT || kind == CAUSE_TRAP || kind == CAUSE_ILLEGAL_INSTRUCTION ||
+           kind == CAUSE_UNCAUGHT_EXCEPTION || kind == CAUSE_OUT_OF_MEMORY;
+}
+
+/* Only where it would take all the room: with less, a value already tells bugs apart. */
+static size_t pass_fatal_call(const struct stack *stack, size_t start, enum code_owner owner)
+{
+    size_t own = 0;
+    size_t beneath = start;
+    for (size_t i = start; i < MIN(stack->count, FRAMES_SEARCHED); i++) {
+        own += counts(&stack->frames[i], owner);
+        if (own >= FUNCTIONS_USED && code_is_fatal_call(frame_call(&stack->frames[i])->function))
+            beneath = i + 1;
+    }
+    return beneath;
+}
+
+/* A runtime that was linked in and stripped passes for the program, and ends every bug alike. */
+static size_t functions_used(const struct report *report)
+{
+    if (report->cause.kind != CAUSE_PANIC && !report->exception.type)
+        return FUNCTIONS_USED;
+    const struct stack *stack = &report->threads[0]->stack;
+    for (size_t i = find_start(report, stack), own = 0; i < stack->count; i++) {
+        const struct frame *frame = &stack->frames[i];
+        enum code_owner owner = frame_owner(frame);
+        if (owner == OWNER_RUNTIME || owner == OWNER_MANAGED ||
+            (owner == OWNER_PROGRAM && name_of(frame)))
+            break;
+        if (owner == OWNER_PROGRAM && ++own == FUNCTIONS_USED)
+            return FUNCTIONS_USED + NAMELESS_RUNTIME_MAX;
+    }
+    return FUNCTIONS_USED;
+}
+
 /* Each distinct function once, innermost first, so the depth of a recursion does not count. */
 static void collect_marks(const struct report *report, enum code_owner owner, struct marks *marks)
 {
     struct stack stack = report->threads[0]->stack;
     size_t start = find_start(report, &stack);
+    if (is_deliberate(report->cause.kind))
+        start = pass_fatal_call(&stack, start, owner);
     stack.count = find_end(&stack, start);
     bool is_overflow = report->cause.kind == CAUSE_STACK_OVERFLOW;
     size_t sound_count = stack_sound_count(&stack);
@@ -229,7 +269,7 @@ static void choose_marks(const struct report *report, struct marks *marks)
     if (!marks->count)
         collect_marks(report, OWNER_MANAGED, marks);
     if (!is_overflow || !keep_the_cycle(marks))
-        marks->count = MIN(marks->count, FUNCTIONS_USED);
+        marks->count = MIN(marks->count, functions_used(report));
 }
 
 /* Running out of memory counts as the way in which it ends, as it has in every basis. */

@@ -159,7 +159,8 @@ PROGRAMS_OWN = [
     *images("libm.so.6 libcurl.so.4 ld-foo.so libstd-extras.so libc++utilities.so libjvmti_x.so"),
     *functions("""boost::f; __f; core::f(); alloc::Pool::take(); rust_panic_x; __rusty;
         runtime_init; _ZN4core5parseEv; _ZN5Stack4pushEv"""),
-    *functions("abort_message; core::f", file="a.cc"),
+    *functions("abort_message; core::f; rust_panic; crosscall2", file="a.cc"),
+    *functions("core::panicking::f(int)"),
     *functions("crop", file="with_cgo.go"),
     *functions("shop::total(int)", file="/usr/include/c++/12/bits/stl_vector.h"),
     *functions("""<shop::Item as core::fmt::Display>::fmt; <&shop::Item as core::ops::Add>::add;
@@ -197,6 +198,35 @@ def test_a_stack_that_goes_on_beyond_generated_code_keeps_its_value(of_stack):
         return of_stack(threads=[{"frames": frames}])
     callers = None, "run_query", "main", "_start"
     assert of("divide", None) == of("divide", *callers) != of("compare", *callers)
+
+
+@pytest.mark.parametrize("way_out", [
+    functions("die; log_fatal; on_terminate; std::terminate()"),
+    functions("fatal_error_exit; fatal_error; _Py_FatalErrorFunc"),
+    functions("_g_log_abort; g_log_default_handler; g_logv; g_log"),
+])
+def test_a_long_way_to_abort_does_not_count(of_stack, way_out):
+    assert of_stack(*way_out, "pay") == of_stack("pay") != of_stack(*way_out, "ship")
+
+
+def test_a_short_way_to_abort_keeps_its_value(of_stack):
+    assert of_stack("on_terminate", "std::terminate()", "pay") == of_stack("on_terminate", "pay")
+
+
+def test_a_fault_on_the_way_to_abort_is_a_bug_of_its_own(of_stack):
+    fault = {"cause": {"kind": "null-dereference"}}
+    way_out = "flush", "log_fatal", "on_terminate", "std::terminate()"
+    assert of_stack(*way_out, "pay", **fault) == of_stack(*way_out, "ship", **fault)
+
+
+def test_a_stripped_runtime_takes_no_room(of_stack):
+    def thrown(*frames):
+        return of_stack(*({"offset": hex(frame)} if isinstance(frame, int) else frame
+                          for frame in frames),
+                        cause={"kind": "uncaught-exception"}, exception={"type": "int"})
+    assert thrown(1, 2, 3, 4, 100) != thrown(1, 2, 3, 4, 200)
+    shared = {"image": "libstdc++.so.6"}
+    assert thrown(shared, 1, 2, 3, 100) == thrown(shared, 1, 2, 3, 200)
 
 
 def test_a_guessed_name_does_not_count(of_stack):
