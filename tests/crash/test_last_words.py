@@ -55,7 +55,8 @@ def test_an_assertion_of_another_form(abort, compiler):
 @pytest.mark.parametrize("demangle", ["yes", "no"])
 def test_a_programs_names_are_not_a_runtimes(abort, compiler, demangle):
     report, _ = abort(compiler.build("last_words.c", "-O0"), "abort", "alone", demangle=demangle)
-    assert {"rust_panic", "my__assert_fail", "door_call_terminate"} <= {*report.crashed.functions}
+    assert {"rust_panic", "__rust_start_panic", "__cxa_throw", "my__assert_fail",
+            "door_call_terminate"} <= {*report.crashed.functions}
     assert report.cause == {"kind": "abort", "summary": "the program aborted itself"}
 
 
@@ -100,7 +101,9 @@ def last_panic(printed):
     (["-Cpanic=abort"], ["index", "literal", "lines", "thread", "hook"]),
     (["-Cpanic=abort", "-Copt-level=3", "-Cstrip=symbols"], ["index", "literal", "thread"]),
     (["-Copt-level=0"], ["twice", "hook"]),
-], ids=["abort", "stripped", "unwind"])
+    pytest.param(["-Cpanic=abort", "-Copt-level=3", "-Clto"], ["index", "literal"],
+                 marks=pytest.mark.full),
+], ids=["abort", "stripped", "unwind", "lto"])
 def test_a_rust_panic_has_its_message(abort, compiler, rustc, flags, kinds):
     for kind in kinds:
         report, printed = abort(compiler.build("panics.rs", *flags, cc=rustc), kind)
@@ -130,6 +133,21 @@ def test_a_payload_that_is_no_message_is_left_out(inquest, abort, compiler, rust
     assert report.abort_message == f"panicked at {last_panic(printed)[0]}"
     unwinding = compiler.build("panics.rs", "-Copt-level=0", cc=rustc)
     assert "hunter2" not in run(inquest.wrap(unwinding, "data_callback", format="json")).stderr
+
+
+@RUSTC
+@pytest.mark.parametrize("options", [{}, {"symbolicate": "off"}], ids=["named", "unnamed"])
+def test_a_payload_among_old_stack_addresses_is_left_out(abort, compiler, rustc, options):
+    program = compiler.build("panics.rs", "-Copt-level=0", "-Cpanic=abort", cc=rustc)
+    assert "hunter2" not in abort(program, "bytes", **options)[1]
+
+
+@RUSTC
+def test_stripped_panics_have_a_fingerprint_each(abort, compiler, rustc):
+    program = compiler.build("panics.rs", "-Cpanic=abort", "-Copt-level=3", "-Cstrip=symbols",
+                             cc=rustc)
+    kinds = "index", "literal", "lines", "index"
+    assert len({abort(program, kind)[0].fingerprint for kind in kinds}) == 3
 
 
 @RUSTC

@@ -68,9 +68,19 @@ APART void rust_panic(void)
     abort();
 }
 
-APART static void my__assert_fail(void)
+APART static void __rust_start_panic(void)
 {
     rust_panic();
+}
+
+APART static void __cxa_throw(void)
+{
+    __rust_start_panic();
+}
+
+APART static void my__assert_fail(void)
+{
+    __cxa_throw();
 }
 
 APART static void door_call_terminate(void)

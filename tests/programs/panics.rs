@@ -20,6 +20,11 @@ extern "C" fn leak() {
 }
 
 #[inline(never)]
+fn throw_bytes() {
+    panic::panic_any(String::from("hunter2").into_bytes())
+}
+
+#[inline(never)]
 fn give_up() {
     let mut room = std::mem::MaybeUninit::<[u8; 2048]>::uninit();
     unsafe { std::ptr::read_volatile(&room.as_mut_ptr()) };
@@ -42,6 +47,7 @@ fn main() {
             panic!("hooked {}", count);
         }
         "data" => panic::panic_any(b"hunter2".to_vec()),
+        "bytes" => throw_bytes(),
         "callback" => callback(count),
         "thread_callback" => drop(std::thread::spawn(move || callback(count)).join()),
         "data_callback" => leak(),

@@ -113,6 +113,17 @@ def test_jvm(compare, native, tmp_path, preload):
 
 
 @pytest.mark.full
+def test_a_jvm_that_is_told_to_crash_when_its_heap_is_full(inquest, tmp_path):
+    (tmp_path / "Hoard.java").write_text(
+        "class Hoard { public static void main(String[] a) { Object o = new long[1 << 28]; } }")
+    output_of([f"{JDK}/bin/javac", tmp_path / "Hoard.java"])
+    outcome = run(inquest.wrap(f"{JDK}/bin/java", "-XX:-UsePerfData", "-Xmx32m",
+                               "-XX:+CrashOnOutOfMemoryError", "Hoard", format="json"),
+                  cwd=tmp_path)
+    assert outcome.died_of(SIGABRT).cause.kind == "out-of-memory"
+
+
+@pytest.mark.full
 def test_go(compare, tmp_path):
     program = tmp_path / "faults"
     output_of(["go", "build", "-o", program, RUNTIMES / "faults.go"], timeout=120,

@@ -61,6 +61,13 @@ static void diagnose_message(const struct evidence *evidence, const char *messag
         evidence_conclude(evidence, CAUSE_ABORT, "the C library aborted: %s", line);
 }
 
+/* With -XX:+CrashOnOutOfMemoryError. */
+static bool is_jvm_out_of_memory(const struct evidence *evidence)
+{
+    const struct frame *frame = FIND_CALL(evidence, "report_java_out_of_memory()");
+    return frame && frame_owner(frame) == OWNER_MANAGED;
+}
+
 void diagnose_abort(const struct evidence *evidence)
 {
     const char *message = evidence->report->abort_message = libc_message_read(evidence);
@@ -73,6 +80,8 @@ void diagnose_abort(const struct evidence *evidence)
     else if (diagnose_v8_memory(evidence) || diagnose_rust_allocation(evidence) ||
              diagnose_panic(evidence))
         return;
+    else if (is_jvm_out_of_memory(evidence))
+        evidence_conclude(evidence, CAUSE_OUT_OF_MEMORY, "the JVM aborted on an OutOfMemoryError");
     else if (FIND_CALL(evidence, "__cxa_pure_virtual"))
         evidence_conclude(evidence, CAUSE_ABORT, "a pure virtual function was called");
     else if (!diagnose_terminate(evidence))

@@ -14,9 +14,10 @@ static bool is_named(const char *function, const char *name)
     size_t length = strcspn(name, "(");
     if (strncmp(function, name, length) != 0)
         return false;
-    /* A dot begins the suffix of a compiler's copy, and a bracket an ABI tag. */
+    /* A dot begins the suffix of a compiler's copy, a bracket an ABI tag, and ::< Rust's types. */
     char next = function[length];
-    return !next || next == '.' || (name[length] && (next == '(' || next == '['));
+    return !next || next == '.' || strncmp(function + length, "::<", strlen("::<")) == 0 ||
+           (name[length] && (next == '(' || next == '['));
 }
 
 static bool is_any_of(const char *function, const char *const *names)

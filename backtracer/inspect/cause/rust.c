@@ -35,7 +35,6 @@ static const char *const panic_functions[] = {
     "core::panicking::panic_nounwind_fmt",
     "__rustc::rust_panic",
     "__rustc::rust_begin_unwind",
-    "__rust_start_panic",
     NULL,
 };
 
@@ -93,20 +92,38 @@ const char *rust_read_string(const struct evidence *evidence, const uint64_t wor
 }
 
 /*
+ * fmt::Arguments, in the frames from `start`, or since 1.81 a reference to them there. Their
+ * template comes first, or after an Option.
+ */
+static bool are_arguments(const struct evidence *evidence, uint64_t address, uint64_t start)
+{
+    uint64_t words[3];
+    for (int i = 0; i < 2 && address - start < CACHE_PAGE_SIZE &&
+                    read_words(evidence, address, words, COUNT_OF(words));
+         i++, address = words[0]) {
+        if (process_image_at(evidence->process, words[0] ? words[0] : words[2]))
+            return true;
+    }
+    return false;
+}
+
+/*
  * panic_any() takes any of the program's values, and a Vec<u8> looks like a String. The one that
  * the runtime has formatted lies beside a pointer to the arguments, which are in a caller's frame.
  */
 static const char *read_formatted(const struct evidence *evidence, size_t number, uint64_t address)
 {
     uint64_t words[5];
-    if (!read_words(evidence, address - WORD, words, COUNT_OF(words)))
+    if (!read_words(evidence, address - WORD, words, COUNT_OF(words)) ||
+        FIND_CALL(evidence, "std::panicking::begin_panic"))
         return NULL;
     bool has_arguments = false;
     for (size_t owner = number + 1; owner <= number + OWNER_REACH; owner++) {
         uint64_t start = clues_stack_pointer(evidence, owner);
         uint64_t end = clues_stack_pointer(evidence, owner + 1);
         if (address >= start && address < end)
-            has_arguments = words[0] - end < CACHE_PAGE_SIZE || words[4] - end < CACHE_PAGE_SIZE;
+            has_arguments =
+                are_arguments(evidence, words[0], end) || are_arguments(evidence, words[4], end);
     }
     return has_arguments ? rust_read_string(evidence, words + 1) : NULL;
 }
@@ -155,6 +172,40 @@ static struct panic find_in_frame(const struct evidence *evidence, size_t number
     return found;
 }
 
+/* Arguments that are one piece of text, with no specifications and no values. */
+static const char *read_literal(const struct evidence *evidence, uint64_t address)
+{
+    uint64_t words[6];
+    return read_words(evidence, address, words, COUNT_OF(words)) && words[1] == 1 && !words[2] &&
+                   !words[5]
+               ? read_payload(evidence, 0, words[0], STR_SIZE)
+               : NULL;
+}
+
+/* With LTO there may be no record. panic_fmt has its own, and the hook's caller has the payload. */
+static struct panic find_without_record(const struct evidence *evidence, size_t number)
+{
+    const struct frame *origin = FIND_CALL(evidence, "core::panicking::panic_fmt");
+    struct panic found = {0};
+    if (!origin || origin->inlined)
+        return found;
+    struct frame_words words = {0};
+    clues_add_stack(evidence, origin->index, &words);
+    uint64_t callers = clues_stack_pointer(evidence, origin->index + 1);
+    for (size_t i = 0; i + 1 < words.count && !found.place; i++) {
+        if (!are_arguments(evidence, words.at[i], callers))
+            continue;
+        found.place = read_location(evidence, words.at[i + 1]);
+        found.message = read_literal(evidence, words.at[i]);
+    }
+    uint64_t start = clues_stack_pointer(evidence, number + 1);
+    uint64_t end = MIN(clues_stack_pointer(evidence, number + 2), start + 2 * FORMATTER_SIZE);
+    for (uint64_t at = start; found.place && !found.message && at + FORMATTER_SIZE <= end;
+         at += WORD)
+        found.message = read_formatted(evidence, number, at + WORD);
+    return found;
+}
+
 /* Without a name to go by, only a whole record with a message is proof. */
 static struct panic find_without_names(const struct evidence *evidence)
 {
@@ -197,6 +248,8 @@ bool diagnose_panic(const struct evidence *evidence)
                                                 "std::panicking::panic_with_hook");
     struct panic panic =
         hook_caller ? find_in_frame(evidence, hook_caller->index) : find_without_names(evidence);
+    if (!panic.place && hook_caller)
+        panic = find_without_record(evidence, hook_caller->index);
     if (!panic.place) {
         if (!clues_find_call(evidence, panic_functions))
             return false;

@@ -104,8 +104,8 @@ static void note_lost_throw(const struct evidence *evidence, const struct except
 
 bool diagnose_terminate(const struct evidence *evidence)
 {
-    bool is_named = clues_find_call(evidence, terminate_functions) ||
-                    clues_find_call(evidence, throw_functions);
+    bool is_called = clues_find_call(evidence, terminate_functions);
+    bool is_named = is_called || clues_find_call(evidence, throw_functions);
     if (!is_named && !has_nameless_frame(evidence))
         return false;
     /* An exception that is being handled just then is a bystander. */
@@ -120,11 +120,12 @@ bool diagnose_terminate(const struct evidence *evidence)
     if (thread_pointer && exception_find(evidence->process, thread_pointer, &exception) &&
         (is_named || is_being_terminated(evidence, &exception)))
         exception_describe(evidence->process, &exception, report);
+    /* A program without exceptions may have a __cxa_throw of its own, which only aborts. */
     if (!report->exception.type) {
-        if (is_named)
+        if (is_called)
             evidence_conclude(evidence, CAUSE_ABORT,
                               "std::terminate was called, with no exception in sight");
-        return is_named;
+        return is_called;
     }
     const char *what = report->exception.what;
     evidence_conclude(
