@@ -75,7 +75,7 @@ def test_an_overflow_is_known_whatever_guards_the_stack(inquest, compiler, guard
 
 
 def test_the_turns_of_a_stack_that_was_cut_short_are_a_lower_bound(crash):
-    report = crash("overflow_stack", max_memory="2M").died_of(SIGSEGV)
+    report = crash("overflow_stack", max_memory="2M").died_of(SIGSEGV, incomplete=True)
     assert report.notes_with("memory") and report.cause.cut
     assert re.search(r" in at least \d+ turns of ", report.cause.summary)
 
