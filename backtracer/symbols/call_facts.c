@@ -148,6 +148,7 @@ void call_node_write(struct buffer *payload, const struct call_node *node)
 {
     write_target(payload, &node->target);
     write_number(payload, node->kind, 1);
+    write_number(payload, node->is_replaceable, 1);
     write_names(payload, &node->symbols);
     write_number(payload, node->jump_count, 2);
     for (size_t i = 0; i < node->jump_count; i++) {
@@ -165,6 +166,7 @@ struct call_node call_node_read(struct reader *payload, struct arena *arena)
     struct call_node node = {read_target(payload, arena)};
     uint64_t kind = reader_number(payload, 1);
     node.kind = kind <= NODE_COMPLETE ? kind : NODE_UNKNOWN;
+    node.is_replaceable = reader_number(payload, 1) && node.target.name;
     node.symbols = read_names(payload, arena);
     if (node.kind == NODE_IMPORTED && node.symbols.count != 1)
         reader_fail(payload);

@@ -45,7 +45,8 @@ struct call_node {
     struct name_list symbols;
     struct call_jump *jumps;
     size_t jump_count;
-    bool is_wanted; /* no worker has been asked yet */
+    bool is_replaceable; /* its own image calls it through the PLT, so another may stand in */
+    bool is_wanted;      /* no worker has been asked yet */
     struct call_node *next;
 };
 

@@ -22,7 +22,7 @@ def first_frame(workshop, way):
 
 
 def assert_folded(workshop):
-    starts = [start for name, start in elf.symbols(workshop.app, kinds="tT").items()
+    starts = [start for name, start in elf.symbols(workshop.app, kinds="tTW").items()
               if "print_" in name]
     assert len(starts) == 2 and starts[0] == starts[1]
 
@@ -89,3 +89,48 @@ def test_mangled_names_tell_without_debug_information(workshop, inquest):
         frame = Report.only_one_in(output_of([*show, "--format=json", *flags])).crashed.frames[0]
         assert (frame.function, frame.shared_with) == ("print_first(box*)", ["print_second(box*)"])
         assert "[code shared with print_second(box*)]" in output_of([*show, *flags])
+
+
+@pytest.mark.parametrize("flags", ["-DLINKAGE=static", f"{FOLD} -fuse-ld=gold"])
+def test_plain_names_are_both_given_without_debug_information(workshop, flags):
+    workshop.shell(build(flags))
+    assert_folded(workshop)
+    frame = first_frame(workshop, "print_second")
+    assert sorted([frame.function, *frame.shared_with]) == NAMES
+
+
+@pytest.mark.parametrize("flags, name", [("'-DLINKAGE=__attribute__((weak))'", "print_second"),
+                                         ("-Dprint_second=__print_second", "__print_second")])
+def test_a_weak_or_reserved_name_with_a_definition_is_no_alias(workshop, flags, name):
+    workshop.shell(build(f"-g {FOLD} -fuse-ld=lld {flags}"))
+    assert_folded(workshop)
+    frame = first_frame(workshop, "print_second")
+    assert (frame.function, frame.place) == (name, marker("folded_print_second"))
+
+
+def test_an_alias_starts_no_search_of_other_units(workshop, inquest):
+    """libc has thousands of units, and `printf` is also `_IO_printf`."""
+    workshop.shell("""echo 'int main(void) { return printf("%s!", (char *)8) + 1; }' >main.c""",
+                   "gcc -g -include stdio.h main.c -o app")
+    peak = workshop.directory / "peak"
+    command = inquest.wrap(workshop.app, format="json")
+    crashed = run(["/usr/bin/time", "-q", "-f%M", "-o", peak, *command])
+    frames = Report.only_one_in(crashed.stderr).crashed.frames
+    if not frames[0].file:
+        pytest.skip("libc has no debug information here")
+    assert not any(frame.shared_with for frame in frames)
+    assert int(peak.read_text()) < 40 << 10
+
+
+@pytest.mark.parametrize("linker", ["gold", "lld", "mold"])
+def test_a_twin_in_another_unit_is_found_also_from_the_cache(workshop, inquest, linker):
+    cache = workshop.directory / "cache"
+    for name in "age", "total":
+        workshop.shell(f"echo 'int {name}(int *p) {{ return p[1] * 77; }}' >{name}.c")
+    workshop.shell("echo 'int age(int *), total(int *), two[2];"
+                   "int main(void) { return age(two) + total(0); }' >main.c",
+                   f"gcc -g -O2 {FOLD} -fuse-ld={linker} -Wl,--build-id *.c -o app",
+                   f"{inquest.command} index --cache={cache} app", "strip -R .comment app")
+    frame = run(workshop.command(cache=cache)).died_of(SIGSEGV).crashed.frames[0]
+    assert (frame.function, frame.line, frame.shared_with) == ("total", 1, None)
+    assert frame.file.endswith("/total.c")

@@ -146,3 +146,33 @@ def test_the_tail_call_inside_abort_is_found_in_libc(inquest, program):
         pytest.skip("libc has no debug information here")
     assert [name for name, mark in outline(report) if mark == "tail_call"] == ["pthread_kill"]
     assert not any(frame.follows_gap for frame in report.crashed.frames)
+
+
+SINK = """
+int *volatile none;
+__attribute__((noinline)) void sink(int value) { *none = value; }
+"""
+HOOK = "void sink(int); __attribute__((noinline%s)) void hook(int value) { sink(value + %d); }\n"
+
+
+def test_a_library_s_function_that_the_program_replaces_is_not_rebuilt(workshop):
+    (workshop.directory / "hooks.c").write_text(
+        SINK + HOOK % ("", 1) + "int start(int value) { hook(value); return 3; }")
+    (workshop.directory / "own.c").write_text(HOOK % ("", 2))
+    workshop.shell("echo 'int start(int); int main(void) { return start(1) + 1; }' >main.c",
+                   "gcc -g -O2 -shared -fPIC hooks.c -o libhooks.so",
+                   "gcc -g -O2 main.c $PWD/libhooks.so -o app")
+    assert outline(crash(workshop, "")) == [
+        ("sink", ""), ("hook", "tail_call"), ("start", ""), ("main", "")]
+    workshop.shell("gcc -g -O2 main.c own.c $PWD/libhooks.so -o app")
+    assert outline(crash(workshop, "")) == [("sink", ""), ("start", "follows_gap"), ("main", "")]
+
+
+def test_the_function_that_overrides_a_weak_one_is_rebuilt(workshop):
+    (workshop.directory / "main.c").write_text(
+        HOOK % (", weak", 1) + "int main(void) { hook(1); return 1; }")
+    (workshop.directory / "strong.c").write_text(SINK + HOOK % ("", 2))
+    workshop.shell("gcc -g -O2 main.c strong.c -o app")
+    report = crash(workshop, "")
+    assert outline(report) == [("sink", ""), ("hook", "tail_call"), ("main", "")]
+    assert report.crashed.frames[1].file.endswith("/strong.c")

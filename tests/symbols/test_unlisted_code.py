@@ -117,3 +117,14 @@ def test_a_function_without_a_size_is_a_guess_that_ends_at_other_code(inquest, c
         first = run(command).died_of(SIGSEGV).crashed.frames[0]
         name = names[bool(strip)]
         assert (place, first.function, first.name_guessed) == (place, name, bool(name) or None)
+
+
+def test_an_entry_point_without_a_size_is_no_guess(workshop):
+    workshop.shell("echo 'int main(void) { return *(volatile int *)0; }' >main.c",
+                   "gcc main.c -o app")
+    text = output_of(["objdump", "-hj.text", workshop.app]).split(".text")[1].split()[1]
+    offset = elf.symbols(workshop.app, kinds="T")["_start"] - int(text, 16)
+    workshop.shell("objcopy --strip-symbol=_start app",
+                   f"objcopy --add-symbol=_start=.text:{offset},global,function app")
+    last = run(workshop.command()).died_of(SIGSEGV).crashed.frames[-1]
+    assert (last.function, last.name_guessed) == ("_start", None)

@@ -6,6 +6,7 @@
 #include "backtracer/symbols/calls/folded_code.h"
 #include "backtracer/symbols/calls/machine_call.h"
 #include "backtracer/symbols/dwarf/source_naming.h"
+#include "backtracer/symbols/elf/plt_names.h"
 
 enum {
     NODES_MAX = 256, /* each costs a pass over the symbol table */
@@ -148,7 +149,7 @@ static void open_functions(struct call_survey *survey, struct opening *openings,
         if (!node->symbols.count || !findings)
             continue;
         /* Of folded functions, the one that was called has the jumps that count. */
-        struct folded_code folded = {survey, at[i], &symbols[i].distinct, &findings[i]};
+        struct folded_code folded = {survey, at[i], &symbols[i], &findings[i]};
         struct source_finding own = findings[i];
         if (!folded_code_choose(&folded, node->target.name, &own, &openings[i].match.name))
             continue;
@@ -157,6 +158,9 @@ static void open_functions(struct call_survey *survey, struct opening *openings,
             describe_jumps(survey, &openings[i], &own);
         read_folding(survey, &openings[i], &own);
         call_sites_deinit(&openings[i].sites);
+        node->is_replaceable = node->jump_count && node->target.kind == TARGET_OWN &&
+                               node->target.name &&
+                               plt_names_has_stub(survey->image_file, node->target.name);
     }
 }
 
@@ -265,8 +269,9 @@ static void send_facts(struct call_survey *survey)
         struct site_facts *facts = &survey->facts[i];
         facts->symbols = symbols[i].all;
         facts->start = facts->symbols.count ? survey->matches[i].start : 0;
-        struct folded_code folded = {survey, addresses->at[i], &symbols[i].distinct,
-                                     survey->findings ? &survey->findings[i] : NULL};
+        struct folded_code folded = {survey, addresses->at[i], &symbols[i],
+                                     survey->findings ? &survey->findings[i] : NULL,
+                                     survey->matches[i].name};
         folded_code_describe(&folded, facts);
         if (is_sound(survey) && (facts->symbols.count || call_target_is_known(&facts->target)))
             results_add_facts(survey->results, i, facts);

@@ -10,7 +10,7 @@
 #include "backtracer/symbols/dwarf/call_site.h"
 #include "backtracer/symbols/dwarf/source_lookup.h"
 
-/* Set the first seven members, and zero the rest. */
+/* Set the first eight members, and zero the rest. */
 struct call_survey {
     struct loaded_symbols table;
     const struct address_list *addresses;
@@ -18,6 +18,7 @@ struct call_survey {
     struct results *results;
     bool demangle;
     const struct elf_file *image_file;
+    bool may_linker_fold;
     struct source_lookup *source; /* NULL without DWARF */
 
     const struct source_finding *findings;

@@ -9,7 +9,9 @@
 
 enum {
     TWINS_MAX = 64,
-    SEARCH_SIZE_MAX = 32 << 20 /* of .debug_info: nothing says in which unit a twin is defined */
+    /* Nothing says in which unit a twin is defined, and each that is opened stays in memory. */
+    SEARCH_SIZE_MAX = 32 << 20,
+    SEARCH_UNITS_MAX = 512
 };
 
 enum definition {
@@ -24,13 +26,25 @@ struct twin {
     enum definition definition;
     struct dwarf_entry entry;
     struct source_unit *unit;
+    bool is_usual;
 };
 
 struct twins {
     const struct folded_code *code;
     struct twin all[TWINS_MAX];
     size_t count;
+    size_t sought_count; /* the first so many are worth a search of other units */
 };
+
+bool folded_code_is_linker_able(const struct elf_file *file)
+{
+    if (!file->elf)
+        return false;
+    struct reader comment = elf_file_contents(file, elf_file_section(file, ".comment"));
+    return elf_file_section(file, ".note.gnu.gold-version") ||
+           (comment.left && (memmem(comment.at, comment.left, "LLD ", strlen("LLD ")) ||
+                             memmem(comment.at, comment.left, "mold ", strlen("mold "))));
+}
 
 static enum definition definition_of(const struct folded_code *code, struct source_unit *unit,
                                      Dwarf_Die *die)
@@ -87,7 +101,7 @@ static bool search_unit(struct twins *twins, struct source_unit *unit)
     struct source_round round = {0};
     while (source_lookup_round(twins->code->survey->source, &round))
         search_children(twins, unit, &unit->tree.root, 0);
-    for (size_t i = 0; i < twins->count; i++) {
+    for (size_t i = 0; i < twins->sought_count; i++) {
         const struct twin *twin = &twins->all[i];
         /* Under LTO, every function has such an entry in one unit, and its code in another. */
         if (twin->definition == DEFINED_NOWHERE ||
@@ -97,47 +111,70 @@ static bool search_unit(struct twins *twins, struct source_unit *unit)
     return true;
 }
 
-static void search_units(struct twins *twins)
+/* False if it was cut short, so that a name with no definition may yet have one. */
+static bool search_units(struct twins *twins)
 {
     struct source_lookup *source = twins->code->survey->source;
     struct source_unit *own = twins->code->finding->unit;
     /* An assembler describes each of a function's names. Rust drops all but one that it merges. */
     uint64_t language = dwarf_entry_number(&own->tree.root, DW_AT_language, 0);
     if (language == DW_LANG_Mips_Assembler)
-        return;
+        return true;
     /* It may lie in a type or in another function, where the search does not look. */
     struct scope *found = scope_outermost(twins->code->finding->scope);
-    for (struct source_round round = {0}; found && source_lookup_round(source, &round);)
-        consider(twins, own, &found->entry);
-    if (search_unit(twins, own) || language == DW_LANG_Rust)
-        return;
+    const char *unit_name = NULL;
+    for (struct source_round round = {0}; source_lookup_round(source, &round);) {
+        unit_name = dwarf_entry_string(&own->tree.root, DW_AT_name);
+        if (found)
+            consider(twins, own, &found->entry);
+    }
+    bool is_gcc_lto = unit_name && strcmp(unit_name, "<artificial>") == 0;
+    if (search_unit(twins, own) || language == DW_LANG_Rust ||
+        !(is_gcc_lto || twins->code->survey->may_linker_fold))
+        return true;
     size_t cursor = 0;
     for (struct source_unit *unit; (unit = source_lookup_next_unit(source, &cursor));) {
-        if (unit->offset > SEARCH_SIZE_MAX ||
-            (unit->offset != own->offset && search_unit(twins, unit)))
-            return;
+        if (unit->offset > SEARCH_SIZE_MAX || cursor > SEARCH_UNITS_MAX)
+            return false;
+        if (unit->offset != own->offset && search_unit(twins, unit))
+            break;
     }
+    return true;
 }
 
 static int compare_twins(const void *a, const void *b)
 {
     const struct twin *first = a, *second = b;
     int order = COMPARE(second->definition, first->definition);
+    order = order ? order : COMPARE(second->is_usual, first->is_usual);
     return order ? order : strcmp(first->symbol, second->symbol);
+}
+
+static void add_twins(struct twins *twins, const struct name_list *symbols)
+{
+    for (size_t i = 0; i < symbols->count && twins->count < TWINS_MAX; i++)
+        twins->all[twins->count++] = (struct twin){symbols->names[i]};
 }
 
 static bool find_twins(struct twins *twins, const struct folded_code *code)
 {
-    if (!code->symbols->count)
+    bool has_dwarf = code->finding && code->finding->unit;
+    *twins = (struct twins){code};
+    add_twins(twins, &code->symbols->distinct);
+    twins->sought_count = twins->count;
+    if (has_dwarf && code->survey->may_linker_fold)
+        add_twins(twins, &code->symbols->doubtful);
+    if (twins->count < 2)
         return false;
-    *twins = (struct twins){code, .count = MIN(code->symbols->count, TWINS_MAX)};
-    for (size_t i = 0; i < twins->count; i++)
-        twins->all[i].symbol = code->symbols->names[i];
-    if (code->finding && code->finding->unit)
-        search_units(twins);
+    /* Where the DWARF cannot tell, plain names count. gcc folds only local ones to one address. */
+    bool counts_plain = has_dwarf ? !search_units(twins)
+                                  : code->survey->may_linker_fold || !code->symbols->has_global;
     size_t kept = 0;
     for (size_t i = 0; i < twins->count; i++) {
-        if (twins->all[i].definition || symbol_name_is_mangled(twins->all[i].symbol))
+        const char *symbol = twins->all[i].symbol;
+        twins->all[i].is_usual = code->usual_symbol && strcmp(symbol, code->usual_symbol) == 0;
+        if (twins->all[i].definition || symbol_name_is_mangled(symbol) ||
+            (counts_plain && i < twins->sought_count && !symbol_name_obscurity(symbol)))
             twins->all[kept++] = twins->all[i];
     }
     twins->count = kept;

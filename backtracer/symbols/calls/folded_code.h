@@ -13,9 +13,13 @@
 struct folded_code {
     struct call_survey *survey;
     uint64_t address;
-    const struct name_list *symbols;      /* the distinct ones there */
+    const struct function_symbols *symbols;
     const struct source_finding *finding; /* what a plain lookup gave; NULL without DWARF */
+    const char *usual_symbol; /* likewise. It comes first of twins that are known equally well */
 };
+
+/* Whether the file says that it is from gold, lld or mold. GNU ld folds nothing. */
+bool folded_code_is_linker_able(const struct elf_file *file);
 
 /* Gives `facts` its twins, the best described first, if the code is folded. */
 void folded_code_describe(const struct folded_code *code, struct site_facts *facts);

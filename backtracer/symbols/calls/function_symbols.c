@@ -59,12 +59,11 @@ static void append(struct name_list *list, const char *name, struct arena *arena
     list->names[list->count++] = name;
 }
 
-/* Libraries give their functions weak, versioned and reserved names besides. */
+/* Libraries give their functions weak and reserved names besides. */
 static bool looks_like_alias(const char *name, const Elf64_Sym *symbol)
 {
-    return strchr(name, '@') ||
-           (!symbol_name_is_mangled(name) &&
-            (ELF64_ST_BIND(symbol->st_info) == STB_WEAK || symbol_name_obscurity(name) > 1));
+    return !symbol_name_is_mangled(name) &&
+           (ELF64_ST_BIND(symbol->st_info) == STB_WEAK || symbol_name_obscurity(name) > 1);
 }
 
 /* The variants of a constructor, or the pieces of a function, all read the same. */
@@ -85,7 +84,7 @@ static void keep_distinct(struct name_list *list)
             list->names[kept++] = list->names[i];
         }
     }
-    list->count = kept > 1 ? kept : 0;
+    list->count = list->count > 1 ? kept : list->count;
 }
 
 void function_symbols_find(const struct loaded_symbols *table, const struct address_list *addresses,
@@ -105,8 +104,10 @@ void function_symbols_find(const struct loaded_symbols *table, const struct addr
                 strstr(name, "$plt"))
                 continue;
             append(&found[j].all, name, arena);
-            if (!looks_like_alias(name, &symbol))
-                append(&found[j].distinct, name, arena);
+            found[j].has_global |= ELF64_ST_BIND(symbol.st_info) != STB_LOCAL;
+            if (!strchr(name, '@'))
+                append(looks_like_alias(name, &symbol) ? &found[j].doubtful : &found[j].distinct,
+                       name, arena);
         }
     }
     for (size_t i = 0; i < addresses->count; i++)
@@ -177,7 +178,9 @@ struct resolved_target function_symbols_resolve(const struct loaded_symbols *tab
             return unknown;
         add_candidate(is_local ? &local : &global, name, &symbol);
     }
-    if (target->address)
+    /* A weak definition that another has overridden keeps its code, but loses its symbol. */
+    if (target->address && (global.kind != NODE_OPAQUE || global.address == target->address ||
+                            starts_function(table, target->address)))
         return (struct resolved_target){NODE_OPAQUE, target->address};
     /* A name that is both may be a static function of the caller's own file. */
     if (global.kind != NODE_ABSENT && local.kind != NODE_ABSENT && global.address != local.address)

@@ -10,9 +10,9 @@ enum {
 
 struct function_symbols {
     struct name_list all;
-    /* Those that may be of different functions. Empty if there are not two: the rest are aliases.
-     */
-    struct name_list distinct;
+    struct name_list distinct; /* those that may well be of different functions */
+    struct name_list doubtful; /* weak or reserved C names, which are mostly aliases */
+    bool has_global;
 };
 
 /* Fills in zeroed `found`. It and `matches`, which say where each function starts, are parallel. */

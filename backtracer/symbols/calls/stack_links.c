@@ -65,31 +65,57 @@ static const struct call_node *node_in(struct search *search, struct image_calls
     return node;
 }
 
-/* Follows an import to the image that exports it, trying the callee's first. */
+static const struct call_node unknown = {.kind = NODE_UNKNOWN}, far = {.kind = NODE_OPAQUE};
+
+/*
+ * `node` is what `*image` has by that name, or NULL. If two images export it, the loader may have
+ * chosen either, so the jumps of neither count.
+ */
+static const struct call_node *find_export(struct search *search, const struct call_target *import,
+                                           const struct image_calls *importer,
+                                           const struct call_node *node, struct image_calls **image)
+{
+    struct stack_links *links = search->links;
+    const struct image_calls *asked = *image;
+    for (struct image_calls *each = links->images; each < links->images + links->image_count;
+         each++) {
+        if (!each->image || each == importer || each == asked)
+            continue;
+        const struct call_node *other = node_in(search, each, import);
+        if (other->kind == NODE_ABSENT || (node && node->jump_count && other->kind == NODE_UNKNOWN))
+            continue;
+        if (!node) {
+            node = other;
+            *image = each;
+        } else {
+            node = node->kind == NODE_UNKNOWN || other->kind == NODE_UNKNOWN ? &unknown : &far;
+        }
+    }
+    return node ? node : &far;
+}
+
+/* Follows a call that the loader binds. The callee's image mostly settles it, so it comes first. */
 static const struct call_node *resolve(struct search *search, const struct call_target *target,
                                        struct image_calls **image)
 {
-    static const struct call_node unknown = {.kind = NODE_UNKNOWN}, far = {.kind = NODE_OPAQUE};
-    struct stack_links *links = search->links;
-    const struct call_node *node = node_in(search, *image, target);
-    if (node->kind != NODE_IMPORTED)
-        return node->kind == NODE_ABSENT ? &unknown : node;
+    const struct call_node *own = node_in(search, *image, target);
+    if (own->kind != NODE_IMPORTED && (!own->is_replaceable || is_callee(own, search->callee)))
+        return own->kind == NODE_ABSENT ? &unknown : own;
 
-    struct call_target import = {node->symbols.names[0], .kind = TARGET_EXPORT};
-    const struct image_calls *importer = *image;
-    *image = &links->images[search->callee->image->index];
-    if (*image != importer && (node = node_in(search, *image, &import))->kind != NODE_ABSENT)
+    struct call_target import = {own->is_replaceable ? target->name : own->symbols.names[0],
+                                 .kind = TARGET_EXPORT};
+    struct image_calls *importer = *image;
+    struct image_calls *callee_image = &search->links->images[search->callee->image->index];
+    const struct call_node *node =
+        callee_image == importer ? NULL : node_in(search, callee_image, &import);
+    if (node && node->kind == NODE_ABSENT)
+        node = NULL;
+    if (node && (!node->jump_count || is_callee(node, search->callee)))
         return node;
-    const struct call_node *exported = &far;
-    for (struct image_calls *each = links->images; each < links->images + links->image_count;
-         each++) {
-        if (!each->image || each == importer ||
-            (node = node_in(search, each, &import))->kind == NODE_ABSENT)
-            continue;
-        exported = exported == &far ? node : &unknown;
-        *image = each;
-    }
-    return exported;
+    if (own->is_replaceable)
+        return node ? &far : find_export(search, &import, importer, own, image);
+    *image = callee_image;
+    return find_export(search, &import, importer, node, image);
 }
 
 static void place(struct call_jump *jump, const struct image_calls *image)

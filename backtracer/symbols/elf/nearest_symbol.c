@@ -169,7 +169,10 @@ void nearest_symbol_match(const struct elf_file *image_file, const struct elf_fi
             (search.lists_locals || before[i].record_end > address ||
              runs_straight(image_file, start, address))) {
             matches[i] = before[i].label;
-            matches[i].is_guess = true;
+            /* Some C libraries give _start no size, and it ends the main thread of every report. */
+            matches[i].is_guess =
+                !image_file->elf || start != elf64_getehdr(image_file->elf)->e_entry ||
+                !(before[i].record_end > address || runs_straight(image_file, start, address));
         }
     }
 }

@@ -32,6 +32,23 @@ static bool take_relocation(struct reader *table, Elf64_Rela *relocation)
     return entry.left;
 }
 
+bool plt_names_has_stub(const struct elf_file *file, const char *function)
+{
+    if (!file->elf)
+        return false;
+    struct loaded_symbols exports = symbol_table_of(file, SHT_DYNSYM);
+    struct reader table = elf_file_contents(file, elf_file_section(file, ".rela.plt"));
+    for (Elf64_Rela relocation; take_relocation(&table, &relocation);) {
+        Elf64_Sym symbol;
+        size_t index = ELF64_R_SYM(relocation.r_info);
+        const char *name =
+            index < exports.count ? symbol_table_read(&exports, index, &symbol) : NULL;
+        if (name && strcmp(name, function) == 0)
+            return true;
+    }
+    return false;
+}
+
 /* 0 if there is none. */
 static uint64_t slot_of(const struct elf_file *file, struct plt_stub stub)
 {

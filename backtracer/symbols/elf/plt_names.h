@@ -10,6 +10,9 @@
 /* Also in a debug file, where it has no contents. */
 bool plt_names_is_stub_section(const struct elf_file *file, const Elf64_Shdr *section);
 
+/* Whether the image leaves it to the loader where its calls of `function` go. */
+bool plt_names_has_stub(const struct elf_file *file, const char *function);
+
 /*
  * Sets the matches of the addresses that are in stubs. `debug_file` may be closed; it knows the
  * indirect functions that a stripped image does not export. The names are put in `arena`.

@@ -45,7 +45,7 @@ static bool is_needed(const Elf64_Shdr *header, const char *name, const char *dw
     }
     return dwarf || header->sh_type == SHT_SYMTAB || header->sh_type == SHT_DYNSYM ||
            header->sh_type == SHT_STRTAB || header->sh_type == SHT_NOTE ||
-           strcmp(name, ".gnu_debugaltlink") == 0;
+           strcmp(name, ".gnu_debugaltlink") == 0 || strcmp(name, ".comment") == 0;
 }
 
 static bool write_section(FILE *output, struct section section)

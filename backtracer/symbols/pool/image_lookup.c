@@ -2,7 +2,7 @@
 
 #include "backtracer/base/alloc.h"
 #include "backtracer/base/guard.h"
-#include "backtracer/symbols/calls/call_survey.h"
+#include "backtracer/symbols/calls/folded_code.h"
 #include "backtracer/symbols/dwarf/source_naming.h"
 #include "backtracer/symbols/elf/nearest_symbol.h"
 #include "backtracer/symbols/elf/plt_names.h"
@@ -120,6 +120,8 @@ static void look_up(void *argument)
     struct call_survey survey = {full.count ? full : own, &lookup->addresses, matches,
                                  &lookup->results, settings->demangle};
     survey.image_file = &image_file;
+    survey.may_linker_fold =
+        folded_code_is_linker_able(&image_file) || folded_code_is_linker_able(debug_file);
     struct source_lookup source = {&search, debug_file, settings->demangle};
     if (lookup->wants_lines && elf_file_has_dwarf(debug_file))
         read_dwarf(&source, &survey);
