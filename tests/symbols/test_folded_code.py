@@ -134,3 +134,14 @@ def test_a_twin_in_another_unit_is_found_also_from_the_cache(workshop, inquest, 
     frame = run(workshop.command(cache=cache)).died_of(SIGSEGV).crashed.frames[0]
     assert (frame.function, frame.line, frame.shared_with) == ("total", 1, None)
     assert frame.file.endswith("/total.c")
+
+
+def test_an_alias_keeps_its_line_in_a_program_too_large_to_search(workshop):
+    workshop.shell("echo 'static void filler(void) {}' >filler.c",
+                   "echo 'int own(int *p) { return *p; }"
+                   "int other(int *) __attribute__((alias(\"own\")));' >own.c",
+                   "echo 'int other(int *); int main(void) { return other(0) + 1; }' >main.c",
+                   "gcc -g -c filler.c",
+                   "gcc -g -O2 -fuse-ld=lld main.c own.c -o app" + " filler.o" * 600)
+    frame = first_frame(workshop, "")
+    assert (frame.function, frame.line, frame.shared_with) == ("own", 1, ["other"])

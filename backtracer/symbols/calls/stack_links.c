@@ -2,6 +2,7 @@
 
 #include "backtracer/base/alloc.h"
 #include "backtracer/symbols/calls/function_symbols.h"
+#include "backtracer/symbols/elf/symbol_name.h"
 
 enum {
     CHAIN_MAX = 32,
@@ -276,7 +277,10 @@ static struct call_twin *twin_called(struct stack_links *links, const struct fra
             return NULL;
         called = &facts->twins[i];
     }
-    return called;
+    /* A C name whose definition was not found may be an alias, and then the lines are its own. */
+    bool may_be_alias = called && !called->site.calls->file && facts->twins->site.calls->file &&
+                        !symbol_name_is_mangled(called->symbol);
+    return may_be_alias ? NULL : called;
 }
 
 void stack_links_prepare(struct stack_links *links, const struct stack *stack)
