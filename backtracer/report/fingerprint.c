@@ -1,8 +1,10 @@
 #include "backtracer/report/fingerprint.h"
 
-#include <fnmatch.h>
 #include <inttypes.h>
 #include <string.h>
+
+#include "backtracer/base/alloc.h"
+#include "backtracer/report/fingerprint_name.h"
 
 enum {
     FUNCTIONS_USED = 3,
@@ -86,13 +88,6 @@ static const struct frame *find_root(const struct stack *stack, size_t sound_cou
     return NULL;
 }
 
-static bool is_fortran(const char *file)
-{
-    const char *suffix = file ? strrchr(file, '.') : NULL;
-    return suffix && (fnmatch(".f[0-9][0-9]", suffix, FNM_CASEFOLD) == 0 ||
-                      strcasecmp(suffix, ".f") == 0 || strcasecmp(suffix, ".for") == 0);
-}
-
 /* NULL if the frame must go by its place. */
 static const char *name_of(const struct frame *frame)
 {
@@ -107,15 +102,14 @@ static const char *name_of(const struct frame *frame)
         if (strcmp(sharers->names[i], name) < 0)
             name = sharers->names[i];
     }
-    /* The values that people hold have a procedure without its module. */
-    const char *colon = is_fortran(call->file) ? strrchr(name, ':') : NULL;
-    return colon ? colon + 1 : name;
+    return name;
 }
 
 static void add_mark(struct marks *marks, const struct frame *frame)
 {
     const struct site *site = frame->site;
-    const char *function = name_of(frame);
+    const char *name = name_of(frame);
+    AUTO_FREE char *function = name ? fingerprint_name(frame_call(frame), name) : NULL;
     const char *image = site->image->build_id ? site->image->build_id : basename(site->image->path);
     uint64_t hash = function ? hash_text(FNV_OFFSET, function)
                              : hash_number(hash_text(FNV_OFFSET, image), site->offset);

@@ -242,6 +242,12 @@ def test_a_fortran_module_does_not_count(of_stack):
     assert of_stack({"function": "physics::step", "file": "a.F90"}) == of_stack("step")
 
 
+def test_names_that_are_now_demangled_keep_their_values(of_stack):
+    assert of_stack({"function": "shop.Cart.pay(int*)", "file": "a.d"}) == of_stack("pay")
+    in_rust = {"function": "physics::step", "source_language": "rust"}
+    assert of_stack("physics::step") == of_stack("__physics_MOD_step") != of_stack(in_rust)
+
+
 def test_a_message_with_data_does_not_count(of_stack):
     assert len({of_stack("pay", cause={"kind": "panic"}, abort_message=f"a.rs:1:2: no order {n}")
                 for n in (1, 2)}) == 1
