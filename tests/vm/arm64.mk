@@ -5,7 +5,7 @@ VM_ARM64_PACKAGES := bubblewrap e2fsprogs g++-aarch64-linux-gnu gcc-aarch64-linu
 VM_ARM64_GUEST_PACKAGES := binutils bubblewrap gdb hostname libisal2 libjemalloc2 \
 	libstdc++6 procps strace python3-jsonschema python3-pytest python3-seccomp
 VM_ARM64_TESTS := $(call test_files,api arm64 daemon diagnosis dump dump_harm \
-	dump_sleep footprint heap_crash heap_graph own_handlers records \
+	dump_sleep evidence footprint heap_crash heap_graph own_handlers records \
 	seccomp signals silent_crashes stacks threads)
 VM_ARM64_TESTS += $(addprefix tests/heap/test_heap_command.py::test_,crash_report_and_show \
 	thread_that_is_left_asleep)
