@@ -101,8 +101,8 @@ def last_panic(printed):
     (["-Cpanic=abort"], ["index", "literal", "lines", "thread", "hook"]),
     (["-Cpanic=abort", "-Copt-level=3", "-Cstrip=symbols"], ["index", "literal", "thread"]),
     (["-Copt-level=0"], ["twice", "hook"]),
-    pytest.param(["-Cpanic=abort", "-Copt-level=3", "-Clto"], ["index", "literal"],
-                 marks=pytest.mark.full),
+    pytest.param(["-Cpanic=abort", "-Copt-level=3", "-Clto", "--cfg=no_hook", "--edition=2021"],
+                 ["index", "literal"], marks=pytest.mark.full),
 ], ids=["abort", "stripped", "unwind", "lto"])
 def test_a_rust_panic_has_its_message(abort, compiler, rustc, flags, kinds):
     for kind in kinds:

@@ -39,6 +39,7 @@ fn main() {
         "literal" => panic!("the ledger is closed"),
         "lines" => assert_eq!(count, 7, "caf\u{e9}"),
         "thread" => drop(std::thread::spawn(move || panic!("worker {}", count)).join()),
+        #[cfg(not(no_hook))]
         "hook" => {
             panic::set_hook(Box::new(|info| {
                 eprintln!("{}", info);
