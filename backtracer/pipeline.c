@@ -101,6 +101,7 @@ static const struct pass {
     {"reading the journals", STOPPED | JOURNAL, MEMORY, .inspect = inspect_journals,
      .vital_to = JOURNAL},
     {"naming generated code", TARGET, MEMORY, .inspect = inspect_generated_code},
+    {"reading script frames", STOPPED, MEMORY, .inspect = inspect_scripts},
     {"listing the images", STOPPED, MEMORY, .inspect = inspect_images},
     {"looking for deadlocks", STOPPED, MEMORY, .inspect = inspect_waits},
     /* A live process is let go before any names are sought. A dead one may as well wait. */
@@ -108,6 +109,7 @@ static const struct pass {
     {"describing the registers", STOPPED, MEMORY, .inspect = inspect_registers},
     {"finding the cause", CRASH, PROCESS | FIRST_NAMES, .inspect = inspect_cause},
     {"describing the first signal", CRASH, PROCESS, .inspect = inspect_first_signal},
+    {"adding script frames", CRASH | STALL, FIRST_NAMES, .inspect = inspect_merge_first_scripts},
     {"computing the fingerprint", CRASH | STALL, FIRST_NAMES, .run = compute_fingerprint},
     {"writing the report", CRASH, FIRST_NAMES, .run = offer_opening},
     /* The heap needs the memory that the workers have. */
@@ -116,6 +118,7 @@ static const struct pass {
     {"analysing the heap", CRASH | HEAP, .run = analyse_heap, .vital_to = HEAP},
     {"reading the notes", STORED, .run = remember_stored},
     {.events = TARGET | STORED, ALL_NAMES},
+    {"adding script frames", STOPPED, ALL_NAMES, .inspect = inspect_merge_scripts},
     {"bringing the report up to date", STORED, .run = revise_stored},
 };
 

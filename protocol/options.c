@@ -79,6 +79,8 @@ const struct option_spec option_table[] = {
         "show every value, and the bytes that registers point to; they may be secrets")
     FOR_BACKTRACER("heap", OPTION_KEYWORD, heap, "no", ("no", "yes"),
         "add what is on the heap, and what holds it, to a crash report")
+    FOR_BACKTRACER("scripts", OPTION_KEYWORD, scripts, "yes", ("no", "yes"),
+        "show the frames of Python, Java, JavaScript, Ruby and PHP")
     FOR_BOTH("dump", OPTION_KEYWORD, dump, "yes", ("no", "yes"),
         "whether to answer 'inquest dump'")
     FOR_BOTH("dump-signal", OPTION_SIGNAL, dump_signal, "none", (0),

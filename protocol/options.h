@@ -99,6 +99,7 @@ struct options {
     int64_t prompt_timeout_ms;
     int64_t memory;
     int64_t heap;
+    int64_t scripts;
     int64_t dump;
     int64_t dump_signal; /* its number, or 0 */
     const char *socket;

@@ -13,6 +13,7 @@ struct inspection {
     const struct options *options; /* likewise */
     struct report *report; /* once it has threads, they are the selected ones, in their order */
     struct address_table reported_images; /* by the start of the image */
+    struct script_stack *scripts;         /* for each thread, if a runtime was found */
     const char *failure;                  /* a pass sets it to say why there can be no report */
 };
 
@@ -46,3 +47,8 @@ void inspect_cause(struct inspection *inspection);
 
 /* For the passes: adds the next frame of a stack that the process captured itself. */
 void sites_push_captured(struct inspection *inspection, struct stack *stack, uint64_t address);
+
+/* Reads script frames. They join a stack once its native frames have their names. */
+void inspect_scripts(struct inspection *inspection);
+void inspect_merge_first_scripts(struct inspection *inspection);
+void inspect_merge_scripts(struct inspection *inspection);

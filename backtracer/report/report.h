@@ -48,6 +48,10 @@ struct report_thread {
     bool crashed;
     struct stack origin; /* the call that created it, and perhaps a few of its callers */
     int32_t waits_for;   /* the thread that holds the mutex that it sleeps on */
+    /* As a script's runtime has them. */
+    const char *script_name;
+    const char *task; /* the coroutine that it is running, such as an asyncio task */
+    bool holds_interpreter_lock;
     struct report_register *registers;
     size_t register_count;
     struct stack stack;

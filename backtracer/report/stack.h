@@ -9,6 +9,15 @@
 #include "backtracer/base/code_owner.h"
 #include "backtracer/report/verdict.h"
 
+enum script_language {
+    SCRIPT_NONE,
+    SCRIPT_PYTHON,
+    SCRIPT_JAVA,
+    SCRIPT_JAVASCRIPT,
+    SCRIPT_RUBY,
+    SCRIPT_PHP,
+};
+
 /* A function and a position in it. */
 struct source_call {
     const char *function;
@@ -39,6 +48,9 @@ struct site {
     /* Innermost first: all but the last are inlined. Empty until the symbols stage knows more. */
     const struct source_call *calls;
     uint32_t call_count;
+    /* A script's frame has a site of its own, with one call, at the address of the frame that runs
+     * it. */
+    enum script_language script;
     struct name_list sharers; /* other functions with the same code, any of which it may be in */
     const struct site_facts *facts; /* the symbols stage's own; NULL unless it has looked */
     uint32_t omitted; /* a gap's site is blank, but for the number of frames that it stands for */
@@ -89,10 +101,11 @@ const struct source_call *frame_call(const struct frame *frame);
 
 enum code_owner frame_owner(const struct frame *frame);
 
-/* False of an inlined call and a tail call, which go with the machine frame that follows. */
+/* False of an inlined call, a tail call and a script's frame, which go with the machine frame that
+ * follows. */
 static inline bool frame_is_machine(const struct frame *frame)
 {
-    return !frame->inlined && !frame->is_tail_call;
+    return !frame->inlined && !frame->is_tail_call && !frame->site->script;
 }
 
 /* How many frames it counts as. */

@@ -141,6 +141,9 @@ static void describe_threads(const struct document *document, struct fields *out
         FIELD_INTEGER(&fields, "tid", &thread->tid);
         field_text(&fields, "name", &thread->name);
         field_flag(&fields, "crashed", &thread->crashed);
+        field_text(&fields, "script_name", &thread->script_name);
+        field_text(&fields, "task", &thread->task);
+        field_flag(&fields, "holds_interpreter_lock", &thread->holds_interpreter_lock);
         FIELD_NONZERO(&fields, "waits_for", &thread->waits_for);
         describe_origin(document, &fields, "started_by", &thread->origin);
         describe_registers(document, &fields, thread);

@@ -1,0 +1,6 @@
+/* The reader of its script frames. */
+#pragma once
+
+#include "backtracer/inspect/scripts/reading.h"
+
+void python_read(struct script_reading *reading);

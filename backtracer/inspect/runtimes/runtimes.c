@@ -1,0 +1,49 @@
+/* Finds the runtimes that have frames on a stack, and runs their readers. */
+#include "backtracer/base/alloc.h"
+#include "backtracer/inspect/runtimes/hotspot/hotspot.h"
+#include "backtracer/inspect/runtimes/php/php.h"
+#include "backtracer/inspect/runtimes/python/python.h"
+#include "backtracer/inspect/runtimes/ruby/ruby.h"
+#include "backtracer/inspect/runtimes/v8/v8.h"
+
+static const struct runtime {
+    const char *export; /* by which its image is known, whatever that is called */
+    enum script_language language;
+    void (*read)(struct script_reading *reading);
+} runtimes[] = {
+    {"_PyRuntime", SCRIPT_PYTHON, python_read},   {"gHotSpotVMStructs", SCRIPT_JAVA, hotspot_read},
+    {"v8dbg_SmiTag", SCRIPT_JAVASCRIPT, v8_read}, {"ruby_version", SCRIPT_RUBY, ruby_read},
+    {"execute_ex", SCRIPT_PHP, php_read},
+};
+
+struct attempt {
+    const struct runtime *runtime;
+    struct script_reading reading;
+};
+
+static void read_runtime(void *argument)
+{
+    struct attempt *attempt = argument;
+    attempt->runtime->read(&attempt->reading);
+}
+
+void inspect_scripts(struct inspection *inspection)
+{
+    struct report *report = inspection->report;
+    for (size_t i = 0; i < report->image_count && inspection->options->scripts; i++) {
+        enum code_owner owner = code_owner_of_image(report->images[i]->path);
+        struct image *image = process_image_at(inspection->process, report->images[i]->base);
+        if (!image || (owner != OWNER_PROGRAM && owner != OWNER_MANAGED))
+            continue;
+        for (const struct runtime *runtime = runtimes; runtime < runtimes + COUNT_OF(runtimes);
+             runtime++) {
+            struct attempt attempt = {runtime, {inspection, image, runtime->language}};
+            if (!script_export(&attempt.reading, runtime->export))
+                continue;
+            if (!inspection->scripts)
+                inspection->scripts =
+                    arena_alloc(&report->arena, report->thread_count * sizeof *inspection->scripts);
+            snapshot_attempt(inspection->snapshot, "reading script frames", read_runtime, &attempt);
+        }
+    }
+}
