@@ -12,7 +12,8 @@
 #include "protocol/option_parser.h"
 
 static const char *const requesters_options[] = {
-    "threads", "registers", "images", "limit", "top", "unwind", "symbolicate", "demangle",
+    "threads", "registers",   "images",   "limit",   "top",
+    "unwind",  "symbolicate", "demangle", "scripts",
 };
 
 static void obey_requester(struct options *options, char *text)

@@ -70,6 +70,13 @@ static const char go_packages[] =
 static const char go_glue[] = "*._Cfunc_* *._C2func_* *._Cmacro_* *._cgo_* *._Cgo_* _cgo* "
                               "*.deferwrap[0-9]* ";
 
+static const char java_packages[] = "java.* javax.* jdk.* sun.* com.sun.* ";
+static const char script_library_files[] =
+    "*/lib/python3*/* */lib64/python3*/* <frozen?* node:* <internal:* */lib/ruby/[0-9]* ";
+static const char script_package_files[] = "*/site-packages/* */dist-packages/* ";
+static const char script_bridges[] = "libffi[.-]* _ctypes.* _cffi_backend.* fiddle.so ffi_c.so "
+                                     "ffi.so libjnidispatch.so jna[0-9]*.tmp ";
+
 enum {
     PATTERN_MAX = 64,
     RUST_HEAD_MAX = 512,
@@ -260,6 +267,21 @@ enum code_owner code_owner_of(const char *image_path, enum source_language langu
     default:
         return owner_of_native(function, file);
     }
+}
+
+enum code_owner code_owner_of_script(bool is_java, const char *function, const char *file)
+{
+    if (is_java)
+        return matches(function, java_packages) ? OWNER_MANAGED : OWNER_PROGRAM;
+    /* What has no file is built in. */
+    return !file || (matches(file, script_library_files) && !matches(file, script_package_files))
+               ? OWNER_MANAGED
+               : OWNER_PROGRAM;
+}
+
+bool code_is_script_bridge(const char *image_path)
+{
+    return image_path && matches(basename(image_path), script_bridges);
 }
 
 bool code_is_fatal_call(const char *function)

@@ -36,5 +36,11 @@ enum code_owner code_owner_of_image(const char *path);
 enum code_owner code_owner_of(const char *image_path, enum source_language language,
                               const char *function, const char *file);
 
+/* The program's, or OWNER_MANAGED for the library that comes with the language. */
+enum code_owner code_owner_of_script(bool is_java, const char *function, const char *file);
+
+/* An image such as libffi, which only passes on a script's calls. */
+bool code_is_script_bridge(const char *image_path);
+
 /* Such as std::terminate or Py_FatalError: what it calls is the same for every bug. */
 bool code_is_fatal_call(const char *function);

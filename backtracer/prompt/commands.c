@@ -83,6 +83,8 @@ static void threads(struct session *session)
                       thread->tid);
         text_add(into, view, thread->name ? thread->name : "");
         buffer_add(into, thread->crashed ? "\" (crashed)" : "\"");
+        if (thread->script_name)
+            text_print(into, view, STYLE_PLAIN, ", named \"%s\",", thread->script_name);
         add_own_function(view, &thread->stack, into);
         buffer_add(into, "\n");
     }

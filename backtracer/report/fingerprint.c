@@ -4,44 +4,14 @@
 #include <string.h>
 
 #include "backtracer/base/alloc.h"
-#include "backtracer/report/fingerprint_name.h"
+#include "backtracer/report/fingerprint_marks.h"
+#include "backtracer/report/script_frames.h"
 
 enum {
     FUNCTIONS_USED = 3,
     NAMELESS_RUNTIME_MAX = 13, /* functions from a panic or a throw to abort() */
-    /* As many as the default limit keeps, so that a report that was read back gives the same. */
-    FRAMES_SEARCHED = 47,
-    START_UP_FRAMES_MAX = 2, /* beneath Go's main or a thread's start function */
+    START_UP_FRAMES_MAX = 2,   /* beneath Go's main or a thread's start function */
 };
-
-#define FNV_OFFSET UINT64_C(0xcbf29ce484222325)
-#define FNV_PRIME UINT64_C(0x100000001b3)
-
-/* One of the program's own functions: its name, or failing that its place. */
-struct mark {
-    uint64_t hash;
-    bool has_name;
-    size_t count;
-};
-
-struct marks {
-    struct mark at[FRAMES_SEARCHED];
-    size_t count;
-};
-
-static uint64_t hash_text(uint64_t hash, const char *text)
-{
-    for (; text && *text; text++)
-        hash = (hash ^ (unsigned char)*text) * FNV_PRIME;
-    return hash * FNV_PRIME;
-}
-
-static uint64_t hash_number(uint64_t hash, uint64_t number)
-{
-    for (size_t i = 0; i < sizeof number; i++, number >>= 8)
-        hash = (hash ^ (number & 0xff)) * FNV_PRIME;
-    return hash;
-}
 
 /*
  * The others depend on the CPU, the inliner and the debug packages, and are seldom the bug. Only
@@ -50,7 +20,7 @@ static uint64_t hash_number(uint64_t hash, uint64_t number)
 static bool counts(const struct frame *frame, enum code_owner owner)
 {
     return frame->site->image && !frame->site->is_signal_return && !frame->is_tail_call &&
-           frame_owner(frame) == owner;
+           !frame->site->script && frame_owner(frame) == owner;
 }
 
 static bool has_managed_frame(const struct stack *stack)
@@ -86,41 +56,6 @@ static const struct frame *find_root(const struct stack *stack, size_t sound_cou
             return frame->inlined || is_callback(stack, i) ? NULL : frame;
     }
     return NULL;
-}
-
-/* NULL if the frame must go by its place. */
-static const char *name_of(const struct frame *frame)
-{
-    const struct source_call *call = frame_call(frame);
-    /* A guess may stand for many functions, and for others in the next build. */
-    if (call->is_name_guessed || !call->function)
-        return NULL;
-    /* Which of several folded functions gives the code its name is the linker's choice. */
-    const char *name = call->function;
-    const struct name_list *sharers = &frame->site->sharers;
-    for (size_t i = 0; !frame->inlined && i < sharers->count; i++) {
-        if (strcmp(sharers->names[i], name) < 0)
-            name = sharers->names[i];
-    }
-    return name;
-}
-
-static void add_mark(struct marks *marks, const struct frame *frame)
-{
-    const struct site *site = frame->site;
-    const char *name = name_of(frame);
-    AUTO_FREE char *function = name ? fingerprint_name(frame_call(frame), name) : NULL;
-    const char *image = site->image->build_id ? site->image->build_id : basename(site->image->path);
-    uint64_t hash = function ? hash_text(FNV_OFFSET, function)
-                             : hash_number(hash_text(FNV_OFFSET, image), site->offset);
-    size_t i = 0;
-    while (i < marks->count && marks->at[i].hash != hash)
-        i++;
-    if (i == COUNT_OF(marks->at))
-        return;
-    if (i == marks->count)
-        marks->at[marks->count++] = (struct mark){hash, function};
-    marks->at[i].count++;
 }
 
 static bool handler_raised_it(const struct report *report)
@@ -191,7 +126,7 @@ static size_t functions_used(const struct report *report)
         const struct frame *frame = &stack->frames[i];
         enum code_owner owner = frame_owner(frame);
         if (owner == OWNER_RUNTIME || owner == OWNER_MANAGED ||
-            (owner == OWNER_PROGRAM && name_of(frame)))
+            (owner == OWNER_PROGRAM && marks_name_of(frame)))
             break;
         if (owner == OWNER_PROGRAM && ++own == FUNCTIONS_USED)
             return FUNCTIONS_USED + NAMELESS_RUNTIME_MAX;
@@ -216,30 +151,10 @@ static void collect_marks(const struct report *report, enum code_owner owner, st
             return;
         number += frame->is_tail_call ? 0 : frame_span(frame);
         if (counts(frame, owner) && !(frame == root && marks->count))
-            add_mark(marks, frame);
+            marks_add(marks, frame);
         if (frame == root)
             return;
     }
-}
-
-static int compare_marks(const void *left, const void *right)
-{
-    return COMPARE(((const struct mark *)left)->hash, ((const struct mark *)right)->hash);
-}
-
-/* A stack runs out anywhere in the cycle, or in something that it calls. The cycle is the bug. */
-static bool keep_the_cycle(struct marks *marks)
-{
-    size_t kept = 0;
-    for (size_t i = 0; i < marks->count; i++) {
-        if (marks->at[i].count > 1)
-            marks->at[kept++] = marks->at[i];
-    }
-    if (!kept)
-        return false;
-    marks->count = kept;
-    qsort(marks->at, kept, sizeof *marks->at, compare_marks);
-    return true;
 }
 
 /* Where the cycle is known, it need not fit twice into the frames that are searched. */
@@ -247,9 +162,9 @@ static bool collect_cycle(const struct stack *cycle, struct marks *marks)
 {
     for (size_t i = 0; i < cycle->count; i++) {
         if (counts(&cycle->frames[i], OWNER_PROGRAM))
-            add_mark(marks, &cycle->frames[i]);
+            marks_add(marks, &cycle->frames[i]);
     }
-    qsort(marks->at, marks->count, sizeof *marks->at, compare_marks);
+    marks_sort(marks);
     return marks->count;
 }
 
@@ -262,8 +177,78 @@ static void choose_marks(const struct report *report, struct marks *marks)
     /* A collector or a compiler can crash in more ways than one. */
     if (!marks->count)
         collect_marks(report, OWNER_MANAGED, marks);
-    if (!is_overflow || !keep_the_cycle(marks))
+    if (!is_overflow || !marks_keep_cycle(marks))
         marks->count = MIN(marks->count, functions_used(report));
+}
+
+static bool is_native_code_of_program(const struct frame *frame)
+{
+    return counts(frame, OWNER_PROGRAM) && !frame_is_evaluator(frame);
+}
+
+static void collect_native(const struct stack *stack, size_t start, size_t end, struct marks *marks)
+{
+    for (size_t i = start; i < end; i++) {
+        if (is_native_code_of_program(&stack->frames[i]))
+            marks_add(marks, &stack->frames[i]);
+    }
+}
+
+static void collect_scripts(const struct stack *stack, size_t start, enum code_owner owner,
+                            struct marks *marks)
+{
+    for (size_t i = start, seen = 0; i < stack->count && seen < FRAMES_SEARCHED; i++) {
+        const struct frame *frame = &stack->frames[i];
+        if (frame->site->script && frame_owner(frame) == owner) {
+            marks_add(marks, frame);
+            seen++;
+        }
+    }
+}
+
+/* The script's recursion, if it reaches the end of the stack; or else that of native code. */
+static bool choose_mixed_cycle(const struct report *report, size_t start, struct marks *marks)
+{
+    const struct stack *stack = &report->threads[0]->stack, *cycle = &report->cause.overflow.cycle;
+    if (script_frames_find(stack, start) < start + FRAMES_SEARCHED)
+        collect_scripts(stack, start, OWNER_PROGRAM, marks);
+    if (marks_keep_cycle(marks))
+        return true;
+    marks->count = 0;
+    collect_native(cycle, 0, cycle->count, marks);
+    marks_sort(marks);
+    return marks->count;
+}
+
+/*
+ * The bug is in the native code that a script called, if any of that is the program's. Otherwise it
+ * is the script's. False for a stack with no script frames.
+ */
+static bool choose_mixed_marks(const struct report *report, struct marks *marks)
+{
+    const struct stack *stack = &report->threads[0]->stack;
+    size_t start = find_start(report, stack);
+    struct stack called = *stack;
+    called.count = script_frames_find(stack, start);
+    /* The limit may have cut them all from a stored report. */
+    if (called.count == stack->count && report->fingerprint_basis != BASIS_OFFSETS_3)
+        return false;
+    bool is_overflow = report->cause.kind == CAUSE_STACK_OVERFLOW;
+    if (is_overflow && choose_mixed_cycle(report, start, marks))
+        return true;
+
+    size_t first = start;
+    if (is_deliberate(report->cause.kind))
+        first = pass_fatal_call(&called, start, OWNER_PROGRAM);
+    collect_native(stack, first, MIN(called.count, stack_sound_count(stack)), marks);
+    size_t used = marks->count ? functions_used(report) : FUNCTIONS_USED;
+    if (!marks->count)
+        collect_scripts(stack, start, OWNER_PROGRAM, marks);
+    if (!marks->count)
+        collect_scripts(stack, start, OWNER_MANAGED, marks);
+    if (!is_overflow || !marks_keep_cycle(marks))
+        marks->count = MIN(marks->count, used);
+    return marks->count;
 }
 
 /* Running out of memory counts as the way in which it ends, as it has in every basis. */
@@ -294,26 +279,32 @@ void fingerprint_compute(struct report *report)
     const char *kind = kind_of(report);
     if (!report->thread_count || !kind)
         return;
-    struct marks marks = {0};
+    struct marks marks = {0}, mixed = {0};
     choose_marks(report, &marks);
+    bool is_mixed = choose_mixed_marks(report, &mixed) && !marks_are_equal(&marks, &mixed);
+    if (is_mixed)
+        marks = mixed;
 
     bool is_overflow = cause->kind == CAUSE_STACK_OVERFLOW;
-    uint64_t hash = hash_text(FNV_OFFSET, kind);
-    hash = hash_text(hash, report->signal.name);
-    hash = hash_text(hash, is_overflow ? NULL : report_access_name(&report->signal));
-    hash = hash_text(hash, report->signal.syscall);
-    hash = hash_text(hash, report->exception.type);
+    uint64_t hash = fnv_add_text(FNV_OFFSET, kind);
+    hash = fnv_add_text(hash, report->signal.name);
+    hash = fnv_add_text(hash, is_overflow ? NULL : report_access_name(&report->signal));
+    hash = fnv_add_text(hash, report->signal.syscall);
+    hash = fnv_add_text(hash, report->exception.type);
     /* Any other message, such as a panic's, has the program's data in it. */
     if (cause->kind == CAUSE_ASSERTION && report->abort_message)
-        hash = hash_text(hash, after_line_number(report->abort_message));
+        hash = fnv_add_text(hash, after_line_number(report->abort_message));
     bool all_named = true;
     for (size_t i = 0; i < marks.count; i++) {
-        hash = hash_number(hash, marks.at[i].hash);
+        hash = fnv_add_number(hash, marks.at[i].hash);
         all_named &= marks.at[i].has_name;
     }
     /* With no frame of its own to go by, at least keep different programs apart. */
     if (!marks.count)
-        hash = hash_text(hash, report->executable ? basename(report->executable) : NULL);
+        hash = fnv_add_text(hash, report->executable ? basename(report->executable) : NULL);
     report->fingerprint = arena_format(&report->arena, "%016" PRIx64, hash);
-    report->fingerprint_basis = all_named ? BASIS_NAMES : BASIS_OFFSETS;
+    if (is_mixed)
+        report->fingerprint_basis = all_named ? BASIS_NAMES_3 : BASIS_OFFSETS_3;
+    else
+        report->fingerprint_basis = all_named ? BASIS_NAMES : BASIS_OFFSETS;
 }

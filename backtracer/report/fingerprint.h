@@ -14,5 +14,6 @@ void fingerprint_compute(struct report *report);
 static inline bool fingerprint_is_by_offsets(const struct report *report)
 {
     return report->fingerprint_basis == BASIS_OFFSETS ||
-           report->fingerprint_basis == BASIS_OFFSETS_1;
+           report->fingerprint_basis == BASIS_OFFSETS_1 ||
+           report->fingerprint_basis == BASIS_OFFSETS_3;
 }

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "backtracer/report/script_frames.h"
+
 /* Folded functions have one address. */
 static bool is_same_function(const struct frame *frame, const struct frame *other)
 {
@@ -14,7 +16,13 @@ static bool is_repeated(const struct frame *frame, const struct frame *earlier)
 {
     return !frame->is_gap && frame->site->address == earlier->site->address &&
            frame->inlined == earlier->inlined && frame->is_tail_call == earlier->is_tail_call &&
-           is_same_function(frame, earlier);
+           is_same_function(frame, earlier) && script_sites_match(frame->site, earlier->site);
+}
+
+/* An interpreter may run a whole recursion in one machine frame. */
+static bool may_end_turn(const struct frame *frame)
+{
+    return !frame->inlined && !frame->is_tail_call;
 }
 
 struct recursion recursion_at(const struct stack *stack, size_t first)
@@ -22,12 +30,11 @@ struct recursion recursion_at(const struct stack *stack, size_t first)
     const struct frame *frames = stack->frames + first;
     size_t count = stack->count - first;
     struct recursion best = {0};
-    /* A turn starts and ends with a machine frame. */
-    if (first && !frame_is_machine(&frames[-1]))
+    if (first && !may_end_turn(&frames[-1]))
         return best;
     for (size_t period = 1, tried = 0;
          period < count && tried < RECURSION_PERIOD_MAX && !frames[period - 1].is_gap; period++) {
-        if (!frame_is_machine(&frames[period - 1]))
+        if (!may_end_turn(&frames[period - 1]))
             continue;
         tried++;
         /* A multiple of a cycle that outlasts it would only find the same run again. */

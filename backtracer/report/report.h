@@ -23,7 +23,8 @@ struct report_image {
     const char *path;
     const char *build_id; /* lower-case hex */
     uint64_t base;
-    size_t index; /* in report.images */
+    size_t index;                 /* in report.images */
+    enum script_language runtime; /* it is that language's, and has none of the program's code */
 
     /* For the symbols stage: the very file that was loaded, or -1 and what memory still has. */
     int fd;
@@ -91,6 +92,8 @@ enum fingerprint_basis {
     BASIS_OFFSETS,
     BASIS_NAMES_1, /* by the first rules: only in a report that was read back */
     BASIS_OFFSETS_1,
+    BASIS_NAMES_3, /* by the rules for a stack with script frames, where those made a difference */
+    BASIS_OFFSETS_3,
 };
 
 struct report_stall {

@@ -9,6 +9,7 @@ struct revision {
     size_t note_count;
     size_t named_in_cycle;
     bool was_incomplete;
+    struct stack *scripts; /* of each thread: set aside, so that the symbols stage sees none */
 };
 
 /* The lookup goes between these two. */

@@ -22,7 +22,7 @@ void stack_reserve(struct stack *stack, size_t count)
 static uint16_t calls_without_frame(const struct stack *stack, size_t i)
 {
     const struct frame *frame = &stack->frames[i];
-    bool is_expanded = frame->inlined || (i && frame[-1].inlined);
+    bool is_expanded = frame->inlined || (i && frame[-1].inlined && !frame[-1].site->script);
     return is_expanded ? 0 : (uint16_t)MIN(less_or_zero(frame->site->call_count, 1), UINT16_MAX);
 }
 
@@ -80,6 +80,8 @@ const struct source_call *frame_call(const struct frame *frame)
 enum code_owner frame_owner(const struct frame *frame)
 {
     const struct source_call *call = frame_call(frame);
+    if (frame->site->script)
+        return code_owner_of_script(frame->site->script == SCRIPT_JAVA, call->function, call->file);
     const struct report_image *image = frame->site->image;
     return code_owner_of(image ? image->path : NULL, call->language, call->function, call->file);
 }

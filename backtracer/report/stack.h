@@ -18,6 +18,8 @@ enum script_language {
     SCRIPT_PHP,
 };
 
+extern const char *const script_language_names[SCRIPT_PHP + 1];
+
 /* A function and a position in it. */
 struct source_call {
     const char *function;
@@ -51,6 +53,7 @@ struct site {
     /* A script's frame has a site of its own, with one call, at the address of the frame that runs
      * it. */
     enum script_language script;
+    bool is_unpaired;         /* which frame that is, is unknown: the outermost stands in */
     struct name_list sharers; /* other functions with the same code, any of which it may be in */
     const struct site_facts *facts; /* the symbols stage's own; NULL unless it has looked */
     uint32_t omitted; /* a gap's site is blank, but for the number of frames that it stands for */

@@ -8,6 +8,7 @@
 #include "backtracer/input/log_search.h"
 #include "backtracer/pipeline.h"
 #include "backtracer/report/json/report_json.h"
+#include "backtracer/report/script_frames.h"
 #include "backtracer/report/symbol_notes.h"
 
 struct showing {
@@ -39,6 +40,8 @@ static void on_found(void *argument, size_t line, struct json *tree)
     if (showing->options->demangle && showing->options->format != FORMAT_JSON)
         stored_names_demangle(report);
     pipeline_add_symbols(&pipeline, showing->options);
+    for (size_t i = 0; !showing->options->scripts && i < report->thread_count; i++)
+        free(script_frames_take(&report->threads[i]->stack).frames);
     if (showing->options->symbolicate != SYMBOLICATE_OFF)
         symbol_notes_list_missing(report, showing->options->debug_dir);
     display_report(report, showing->options, showing->reports++ > 0);
@@ -106,9 +109,10 @@ const struct command show_command = {
         "Reads each FILE, or standard input, and shows every JSON report in it. Frames that\n"
         "lack names or lines gain them, by build ID, from the files on this machine.\n",
     /* Nobody is down while we work, and a report is cut no further than it was. */
-    .options = (const char *const[]){"deadline=2m", "max-memory", "format", "prefix", "preset",
-                                     "threads", "registers", "images", "source", "color",
-                                     "sanitize", "limit=none", "top", "symbolicate", "demangle",
-                                     "debug-dir", "debuginfod", "cache", NULL},
+    .options =
+        (const char *const[]){"deadline=2m", "max-memory", "format", "prefix",      "preset",
+                              "threads",     "registers",  "images", "source",      "color",
+                              "sanitize",    "limit=none", "top",    "symbolicate", "demangle",
+                              "debug-dir",   "debuginfod", "cache",  "scripts",     NULL},
     .run = show,
 };

@@ -18,6 +18,8 @@ static void demangle(struct arena *arena, const char **text)
 static void demangle_stack(struct stack *stack, void *arena)
 {
     for (size_t i = 0; i < stack->count; i++) {
+        if (stack->frames[i].site->script)
+            continue;
         /* A call that has a name is the report's own. */
         demangle(arena, &((struct source_call *)frame_call(&stack->frames[i]))->function);
     }

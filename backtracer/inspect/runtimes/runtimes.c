@@ -1,4 +1,6 @@
 /* Finds the runtimes that have frames on a stack, and runs their readers. */
+#include <string.h>
+
 #include "backtracer/base/alloc.h"
 #include "backtracer/inspect/runtimes/hotspot/hotspot.h"
 #include "backtracer/inspect/runtimes/php/php.h"
@@ -10,10 +12,13 @@ static const struct runtime {
     const char *export; /* by which its image is known, whatever that is called */
     enum script_language language;
     void (*read)(struct script_reading *reading);
+    const char *word; /* in the name of a file that holds nothing else */
 } runtimes[] = {
-    {"_PyRuntime", SCRIPT_PYTHON, python_read},   {"gHotSpotVMStructs", SCRIPT_JAVA, hotspot_read},
-    {"v8dbg_SmiTag", SCRIPT_JAVASCRIPT, v8_read}, {"ruby_version", SCRIPT_RUBY, ruby_read},
-    {"execute_ex", SCRIPT_PHP, php_read},
+    {"_PyRuntime", SCRIPT_PYTHON, python_read, "python"},
+    {"gHotSpotVMStructs", SCRIPT_JAVA, hotspot_read, "jvm"},
+    {"v8dbg_SmiTag", SCRIPT_JAVASCRIPT, v8_read, "node"},
+    {"ruby_version", SCRIPT_RUBY, ruby_read, "ruby"},
+    {"execute_ex", SCRIPT_PHP, php_read, "php"},
 };
 
 struct attempt {
@@ -25,6 +30,15 @@ static void read_runtime(void *argument)
 {
     struct attempt *attempt = argument;
     attempt->runtime->read(&attempt->reading);
+}
+
+/* A program that links a runtime in is still the program. Node maps its file twice. */
+static void mark_images(struct report *report, const char *path, const struct runtime *runtime)
+{
+    for (size_t i = 0; strstr(basename(path), runtime->word) && i < report->image_count; i++) {
+        if (strcmp(report->images[i]->path, path) == 0)
+            report->images[i]->runtime = runtime->language;
+    }
 }
 
 void inspect_scripts(struct inspection *inspection)
@@ -40,6 +54,7 @@ void inspect_scripts(struct inspection *inspection)
             struct attempt attempt = {runtime, {inspection, image, runtime->language}};
             if (!script_export(&attempt.reading, runtime->export))
                 continue;
+            mark_images(report, report->images[i]->path, runtime);
             if (!inspection->scripts)
                 inspection->scripts =
                     arena_alloc(&report->arena, report->thread_count * sizeof *inspection->scripts);

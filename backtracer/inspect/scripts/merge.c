@@ -1,60 +1,80 @@
-/* Puts script frames into the report's stacks, each before the machine frame that runs it. */
+/* Turns what the readers found into frames of the report's stacks. */
 #include "backtracer/base/alloc.h"
 #include "backtracer/inspect/scripts/reading.h"
+#include "backtracer/report/script_frames.h"
 
-static struct frame frame_for(struct report *report, const struct script_stack *scripts,
-                              size_t index, const struct frame *runner)
+struct merger {
+    struct report *report;
+    struct address_table sites; /* the turns of a recursion share theirs */
+};
+
+static struct site *site_for(struct merger *merger, const struct script_frame *read,
+                             struct site wanted)
 {
-    const struct script_frame *read = &scripts->frames[index];
-    struct source_call *call = arena_alloc(&report->arena, sizeof *call);
-    *call = (struct source_call){read->function, read->file, read->line, read->column};
-    struct site *site = arena_alloc(&report->arena, sizeof *site);
-    *site = (struct site){runner->site->address,
-                          runner->site->verdict,
-                          runner->site->kind,
-                          .image = runner->site->image,
-                          .offset = runner->site->offset,
-                          .calls = call,
-                          .call_count = 1,
-                          .script = scripts->language};
-    return (struct frame){site, runner->index, .trust = runner->trust, .inlined = read->inlined};
+    struct source_call call = {read->function, read->file, read->line, read->column};
+    wanted.calls = &call;
+    wanted.call_count = 1;
+    uint64_t key = (wanted.address * 31 + (uintptr_t)call.function) * 31 + call.line;
+    struct site *site = address_table_get(&merger->sites, key);
+    if (site && site->address == wanted.address && site->kind == wanted.kind &&
+        script_sites_match(site, &wanted))
+        return site;
+
+    struct source_call *kept = arena_alloc(&merger->report->arena, sizeof *kept);
+    *kept = call;
+    site = arena_alloc(&merger->report->arena, sizeof *site);
+    *site = wanted;
+    site->calls = kept;
+    address_table_put(&merger->sites, key, site);
+    return site;
 }
 
-static void merge(struct report *report, struct report_thread *thread, struct script_stack *scripts)
+static void merge(struct merger *merger, struct report_thread *thread, struct script_stack *scripts)
 {
-    const struct stack *native = &thread->stack;
-    if (!scripts->count || !native->count)
+    if (!scripts->count || !thread->stack.count)
         return;
-    struct frame *merged = alloc_zeroed(native->count + scripts->count, sizeof *merged);
-    size_t count = 0, next = 0;
-    for (const struct frame *frame = native->frames; frame < native->frames + native->count;
-         frame++) {
-        while (frame_is_machine(frame) && next < scripts->count &&
-               scripts->frames[next].machine == frame->index)
-            merged[count++] = frame_for(report, scripts, next++, frame);
-        merged[count++] = *frame;
+    struct stack made = {0};
+    stack_reserve(&made, scripts->count);
+    const struct frame *runner = thread->stack.frames, *last = runner + thread->stack.count - 1;
+    bool is_unpaired = false; /* and then so are all the rest, which keeps them in order */
+    for (size_t i = 0; i < scripts->count; i++) {
+        const struct script_frame *read = &scripts->frames[i];
+        while (runner < last &&
+               (is_unpaired || runner->index != read->machine || !frame_is_machine(runner)))
+            runner++;
+        is_unpaired |= runner->index != read->machine;
+        const struct site *at = runner->site;
+        struct site *site =
+            site_for(merger, read,
+                     (struct site){at->address, at->verdict, at->kind, .image = at->image,
+                                   .offset = at->offset, .script = scripts->language,
+                                   .is_unpaired = is_unpaired});
+        made.frames[made.count++] =
+            (struct frame){site, runner->index, .trust = runner->trust, .inlined = read->inlined};
     }
-    if (next < scripts->count)
-        notes_add(&report->notes, NOTE_SCRIPTS_UNPAIRED,
+    if (is_unpaired)
+        notes_add(&merger->report->notes, NOTE_SCRIPTS_UNPAIRED,
                   "thread %d: the last script frames are shown apart, since their place is unknown",
                   thread->tid);
-    while (next < scripts->count)
-        merged[count++] = frame_for(report, scripts, next++, &native->frames[native->count - 1]);
-    free(thread->stack.frames);
-    thread->stack.frames = merged;
-    thread->stack.count = thread->stack.capacity = count;
+    script_frames_insert(&thread->stack, &made);
     free(scripts->frames);
     *scripts = (struct script_stack){0};
 }
 
+static void merge_threads(struct inspection *inspection, size_t count)
+{
+    struct merger merger = {inspection->report};
+    for (size_t i = 0; inspection->scripts && i < count; i++)
+        merge(&merger, inspection->report->threads[i], &inspection->scripts[i]);
+    address_table_deinit(&merger.sites);
+}
+
 void inspect_merge_first_scripts(struct inspection *inspection)
 {
-    if (inspection->scripts && inspection->report->thread_count)
-        merge(inspection->report, inspection->report->threads[0], &inspection->scripts[0]);
+    merge_threads(inspection, MIN(inspection->report->thread_count, 1));
 }
 
 void inspect_merge_scripts(struct inspection *inspection)
 {
-    for (size_t i = 0; inspection->scripts && i < inspection->report->thread_count; i++)
-        merge(inspection->report, inspection->report->threads[i], &inspection->scripts[i]);
+    merge_threads(inspection, inspection->report->thread_count);
 }

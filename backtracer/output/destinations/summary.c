@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "backtracer/output/text/text.h"
+#include "backtracer/report/script_frames.h"
 
 enum {
     SUMMARY_MAX = 4096,
@@ -59,6 +60,12 @@ void summary_render(const struct view *view, struct buffer *into)
     brief.options.registers = REGISTERS_NONE;
     brief.options.limit = SUMMARY_FRAMES + 1; /* and the count of the rest */
     brief.options.top = 0;
+    /* An interpreter's own frames would take all the room. */
+    const struct stack *stack = report.thread_count ? &report.threads[0]->stack : NULL;
+    if (stack && script_frames_find(stack, 0) < stack->count) {
+        brief.options.preset = PRESET_FRIENDLY;
+        brief.options.limit += (int64_t)script_frames_find(stack, 0);
+    }
 
     AUTO_BUFFER struct buffer text = {0};
     text_render_headline(&brief, &text);

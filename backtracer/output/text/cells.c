@@ -44,11 +44,14 @@ void text_cells_add_guess(struct buffer *into, const struct view *view, enum fra
 
 static void add_name(struct buffer *into, const struct view *view, const struct outline_row *row)
 {
-    const char *function = row->call.function ? row->call.function : "??";
+    const char *unnamed = row->site->script ? "<anonymous>" : "??";
+    const char *function = row->call.function ? row->call.function : unnamed;
     AUTO_BUFFER struct buffer name = {0};
     shorten_name(&name, row->site->is_signal_return ? "<signal handler called>" : function,
                  view->width ? text_room(view) / 2 : LOGGED_NAME_MAX);
     text_add_styled(into, view, row->is_runtime ? STYLE_PLAIN : STYLE_FUNCTION, buffer_text(&name));
+    if (row->site->script)
+        text_print(into, view, STYLE_FAINT, " [%s]", script_language_names[row->site->script]);
     if (row->inlined)
         text_add_styled(into, view, STYLE_FAINT, " [inlined]");
     if (row->is_tail_call && !row->inlined)
@@ -65,7 +68,9 @@ static void add_name(struct buffer *into, const struct view *view, const struct 
         text_print(into, view, STYLE_DOUBT, " [code shared with %s%s]", buffer_text(&name),
                    buffer_text(&more));
     }
-    text_cells_add_guess(into, view, row->trust);
+    /* A script's frame is read from its runtime's records, however the unwinder got there. */
+    if (!row->site->script)
+        text_cells_add_guess(into, view, row->trust);
 }
 
 static void add_address(struct buffer *into, const struct view *view, const struct site *site)

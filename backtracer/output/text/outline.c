@@ -6,6 +6,7 @@
 
 #include "backtracer/base/alloc.h"
 #include "backtracer/report/recursion.h"
+#include "backtracer/report/script_frames.h"
 
 /* A fold has to save more than the row that it takes. */
 enum {
@@ -20,7 +21,7 @@ static bool is_named(const struct outline_row *row, const char *pattern)
 
 static bool is_in_libc(const struct outline_row *row)
 {
-    const struct report_image *image = row->site->image;
+    const struct report_image *image = row->site->script ? NULL : row->site->image;
     enum code_owner owner = code_owner_of_image(image ? image->path : NULL);
     return owner == OWNER_LIBC || owner == OWNER_LIBC_PART || owner == OWNER_LOADER;
 }
@@ -35,7 +36,7 @@ static bool is_entry_point(const struct outline_row *row, const struct outline_r
 /* The C library's other frames at the base of a stack, such as exit(), are worth seeing. */
 static bool is_start_up(const struct outline_row *row)
 {
-    return row->is_runtime && row->trust <= TRUST_CFI &&
+    return row->is_runtime && !row->site->script && row->trust <= TRUST_CFI &&
            (!is_in_libc(row) || !row->call.function || is_named(row, "__libc_start_*") ||
             is_named(row, "start_thread") || is_named(row, "*clone") || is_named(row, "*clone3"));
 }
@@ -64,7 +65,20 @@ static void add_row(struct outline *outline, struct outline_row row)
     outline->rows[outline->count++] = row;
 }
 
-static void add_frame(struct outline *outline, const struct frame *frame)
+static bool is_run_by(const struct outline_row *script, const struct outline_row *row)
+{
+    return script && script->kind == ROW_FRAME && script->site->script &&
+           script->site->address == row->site->address;
+}
+
+/* Generated code that has a name and runs no script may be another compiler's. */
+static bool is_jit_code(const struct outline_row *row, const struct outline_row *callee)
+{
+    return !row->site->image && !row->site->script && !row->site->is_signal_return &&
+           (!row->call.function || is_run_by(callee, row));
+}
+
+static void add_frame(struct outline *outline, const struct frame *frame, bool has_scripts)
 {
     struct outline_row row = {
         .count = 1,
@@ -77,7 +91,9 @@ static void add_frame(struct outline *outline, const struct frame *frame)
         .is_tail_call = frame->is_tail_call,
     };
     struct outline_row *callee = outline->count ? &outline->rows[outline->count - 1] : NULL;
-    row.is_runtime = frame_owner(frame) != OWNER_PROGRAM || is_entry_point(&row, callee);
+    row.is_evaluator = has_scripts && (frame_is_evaluator(frame) || is_jit_code(&row, callee));
+    row.is_runtime =
+        row.is_evaluator || frame_owner(frame) != OWNER_PROGRAM || is_entry_point(&row, callee);
     if (callee && is_half_of(callee, &row)) {
         callee->call.function = row.call.function;
         callee->inlined = row.inlined;
@@ -111,6 +127,7 @@ static struct cycle cycle_at(const struct stack *stack, const struct shown_frame
 
 static void add_rows(struct outline *outline, const struct view *view, const struct stack *stack)
 {
+    bool has_scripts = script_frames_find(stack, 0) < stack->count;
     struct cycle cycle = {0};
     size_t next = 0; /* the first frame that no row stands for */
     struct frame_walk walk;
@@ -132,7 +149,7 @@ static void add_rows(struct outline *outline, const struct view *view, const str
         } else if (!shown.frame->is_gap) {
             if (next >= cycle.end)
                 cycle = cycle_at(stack, &shown, outline->count);
-            add_frame(outline, shown.frame);
+            add_frame(outline, shown.frame, has_scripts);
         }
         next = end;
     }
@@ -147,18 +164,50 @@ static void keep_folded(struct outline *kept, size_t first, size_t end, enum row
         kept->count += end - first;
         return;
     }
-    struct outline_row folded = {kind, .count = end - first};
-    for (size_t i = first; i < end; i++)
+    struct outline_row folded = {kind};
+    for (size_t i = first; i < end; i++) {
+        folded.count += rows[i].count;
         folded.trust = MAX(folded.trust, rows[i].trust);
+    }
     rows[kept->count++] = folded;
+}
+
+/* Where the thread is, or where it crashed, stays. So does a function that native code called. */
+static bool may_fold_evaluator(const struct outline *outline, size_t i)
+{
+    const struct outline_row *row = &outline->rows[i];
+    bool is_called = i + 1 < outline->count && row[1].kind == ROW_FRAME && !row[1].is_runtime &&
+                     !row[1].site->script;
+    return row->is_evaluator && i && !row->is_fault && !row->follows_gap && !is_called;
+}
+
+static void fold_evaluator(struct outline *outline)
+{
+    struct outline_row *rows = outline->rows;
+    struct outline kept = {rows, .capacity = outline->capacity};
+    for (size_t first = 0, end; first < outline->count; first = end) {
+        for (end = first; end < outline->count && may_fold_evaluator(outline, end);)
+            end++;
+        if (end == first) {
+            rows[kept.count++] = rows[end++];
+            continue;
+        }
+        /* Where each function has a machine frame, every other row would be a fold. */
+        struct outline_row *callee = &rows[kept.count - 1];
+        if (end - first == 1 && is_run_by(callee, &rows[first]))
+            callee->count++;
+        else
+            keep_folded(&kept, first, end, ROW_EVALUATOR);
+    }
+    *outline = kept;
 }
 
 /* The function that the program called stays: it tells a failed free() from a throw. */
 static bool is_inside_runtime(const struct outline_row *row)
 {
-    return row[0].is_runtime && row[1].is_runtime && !row[0].site->is_signal_return &&
-           !row[1].site->is_signal_return && !row[0].is_fault && !row[1].is_fault &&
-           !row[0].follows_gap;
+    return row[0].is_runtime && row[1].is_runtime && !row[0].site->script && !row[1].site->script &&
+           !row[0].site->is_signal_return && !row[1].site->is_signal_return && !row[0].is_fault &&
+           !row[1].is_fault && !row[0].follows_gap;
 }
 
 static void fold_runtime(struct outline *outline, bool is_aborting)
@@ -191,6 +240,7 @@ void outline_init(struct outline *outline, const struct view *view, const struct
     add_rows(outline, view, stack);
     if (view->options.preset != PRESET_FULL) {
         bool is_crashed = report->thread_count && stack == &report->threads[0]->stack;
+        fold_evaluator(outline);
         fold_runtime(outline,
                      is_crashed && report->signal.number == SIGABRT &&
                          (!report->signal.has_sender || report->signal.sender_pid == report->pid));
@@ -207,7 +257,8 @@ void outline_deinit(struct outline *outline)
 /* A frame with neither an image nor a name, as after a call through NULL, is nobody's. */
 static bool is_programs_own(const struct outline_row *row)
 {
-    return row->kind == ROW_FRAME && !row->is_runtime && (row->site->image || row->call.function);
+    return row->kind == ROW_FRAME && !row->is_runtime &&
+           (row->site->image || row->site->script || row->call.function);
 }
 
 size_t outline_first_own(const struct outline *outline)

@@ -10,16 +10,17 @@
 enum row_kind {
     ROW_FRAME,
     ROW_OMITTED,
-    ROW_REPEATS,  /* further turns of the `period` rows above */
-    ROW_ABORTING, /* the runtime on its way from the program's call to SIGABRT */
-    ROW_RUNTIME,  /* between a call of the program's and a call back into it */
+    ROW_REPEATS,   /* further turns of the `period` rows above */
+    ROW_ABORTING,  /* the runtime on its way from the program's call to SIGABRT */
+    ROW_RUNTIME,   /* between a call of the program's and a call back into it */
+    ROW_EVALUATOR, /* what runs a script, and passes on its calls */
     ROW_START_UP,
 };
 
 struct outline_row {
     enum row_kind kind;
     size_t number; /* of its first frame */
-    size_t count;  /* of frames */
+    size_t count;  /* of frames. A script's row may stand for the frame that runs it too */
     size_t period;
     enum frame_trust trust; /* the least among its frames */
 
@@ -27,7 +28,8 @@ struct outline_row {
     const struct site *site;
     struct source_call call;
     bool inlined, is_fault, follows_gap, is_tail_call;
-    bool is_runtime; /* in the C, C++ or Rust library, and so not the program's own code */
+    bool is_runtime;   /* in the C, C++ or Rust library, and so not the program's own code */
+    bool is_evaluator; /* only in a stack that has script frames */
 };
 
 struct outline {

@@ -34,6 +34,13 @@ static void close_source(FILE **file)
         fclose(*file);
 }
 
+static bool is_newer_than_report(const struct report *report, const struct stat *file)
+{
+    struct tm made = {0};
+    return report->timestamp && strptime(report->timestamp, "%FT%T", &made) &&
+           file->st_mtime > timegm(&made);
+}
+
 /* NULL if there is no reason to think that the source has changed. */
 static const char *why_stale(const struct report *report, const struct report_image *image,
                              const struct stat *source)
@@ -43,9 +50,7 @@ static const char *why_stale(const struct report *report, const struct report_im
         return "the binary is not here to compare its age with";
 
     /* By the time a report is read back, another build may have taken the binary's path. */
-    struct tm crash = {0};
-    if (image->fd < 0 && report->timestamp && strptime(report->timestamp, "%FT%T", &crash) &&
-        binary.st_mtime > timegm(&crash))
+    if (image->fd < 0 && is_newer_than_report(report, &binary))
         return "the binary is newer than the crash";
 
     int order = COMPARE(source->st_mtim.tv_sec, binary.st_mtim.tv_sec);
@@ -141,9 +146,18 @@ bool text_source_render(const struct view *view, const struct source_excerpt *ex
     const struct source_call *call = excerpt->call;
     struct stat status;
     CLEANUP(close_source) FILE *file = open_source(call->file, &status);
-    if (!file || !call->line || !excerpt->image)
+    const struct report *report = view->report;
+    /* Only at a crash is our directory the program's. */
+    bool is_located = excerpt->is_script
+                          ? *call->file == '/' || (report->kind == REPORT_CRASH && !report->source)
+                          : excerpt->image != NULL;
+    if (!file || !call->line || !is_located)
         return true;
-    const char *problem = why_stale(view->report, excerpt->image, &status);
+    const char *problem = NULL;
+    if (!excerpt->is_script)
+        problem = why_stale(report, excerpt->image, &status);
+    else if (is_newer_than_report(report, &status))
+        problem = "the file is newer than the report";
     if (problem) {
         text_pad_to(into, excerpt->indent);
         text_print(into, view, STYLE_DOUBT, "(no source: %s)\n", problem);

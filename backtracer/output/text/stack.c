@@ -28,7 +28,8 @@ struct table {
 
 static bool has_address_column(const struct table *table, const struct outline_row *row)
 {
-    return table->view->options.preset == PRESET_FULL && row->call.file && !row->inlined;
+    return table->view->options.preset == PRESET_FULL && row->call.file && !row->inlined &&
+           !row->site->script;
 }
 
 static void widen(size_t *width, struct text_cell cell, size_t most)
@@ -95,7 +96,7 @@ static bool add_place(struct pen pen, const struct table *table, const struct ou
             text_cells_add_position(pen.into, table->cells, row, room);
             pen.column = text_column(pen.into);
         }
-    } else if (!row->inlined) {
+    } else if (!row->inlined && !row->site->script) {
         move_to(&pen, column);
         text_add_styled(pen.into, table->view, STYLE_FAINT, row->site->image ? "in " : "at ");
         pen.column += strlen("in ");
@@ -138,6 +139,8 @@ static void add_fold(struct buffer *into, const struct view *view, const struct 
         buffer_format(into, "%zu runtime frames that end in the abort", row->count);
     else if (row->kind == ROW_RUNTIME)
         buffer_format(into, "%zu runtime frames", row->count);
+    else if (row->kind == ROW_EVALUATOR)
+        buffer_format(into, "%zu interpreter frames", row->count);
     else if (row->kind == ROW_START_UP)
         buffer_format(into, "%zu start-up frames", row->count);
     else if (row->period == 1)
@@ -170,12 +173,23 @@ void text_stack_render(struct text_cells *cells, const struct stack *stack, bool
     lay_out(&table, &outline);
 
     size_t own = outline_first_own(&outline);
-    size_t sources_left = in_focus && view->options.source == SOURCE_YES ? FRAMES_WITH_SOURCE : 0;
+    bool has_source = in_focus && view->options.source == SOURCE_YES;
+    size_t sources_left = has_source ? FRAMES_WITH_SOURCE : 0;
+    bool is_apart = false, is_past_script = false;
     for (size_t i = 0; i < outline.count; i++) {
         const struct outline_row *row = &outline.rows[i];
         if (row->kind != ROW_FRAME) {
             add_fold(into, view, row);
             continue;
+        }
+        if (row->site->is_unpaired && !is_apart)
+            text_print(into, view, STYLE_DOUBT,
+                       "  Script frames, whose place among those above is unknown:\n");
+        is_apart = row->site->is_unpaired;
+        /* The line that called native code is shown, however much of that has source. */
+        if (row->site->script && !row->is_runtime && row->call.line && !is_past_script) {
+            sources_left = MAX(sources_left, (size_t)has_source);
+            is_past_script = true;
         }
         if (row->follows_gap)
             text_print(into, view, STYLE_DOUBT, "  ... frames are missing here\n");
@@ -184,7 +198,8 @@ void text_stack_render(struct text_cells *cells, const struct stack *stack, bool
             (i > own && have_one_position(row - 1, row)))
             continue;
         struct source_excerpt excerpt = {&row->call, row->site->image, table.name_column,
-                                         i == own ? SOURCE_CONTEXT_LINES : 0};
+                                         i == own ? SOURCE_CONTEXT_LINES : 0,
+                                         row->site->script != SCRIPT_NONE};
         sources_left = text_source_render(view, &excerpt, into) ? sources_left - 1 : 0;
     }
 }

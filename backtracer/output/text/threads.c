@@ -7,6 +7,7 @@
 #include "backtracer/output/text/registers.h"
 #include "backtracer/output/text/stack.h"
 #include "backtracer/output/text/style.h"
+#include "backtracer/report/script_frames.h"
 
 static void add_quoted(struct buffer *into, const struct view *view, const char *name)
 {
@@ -21,6 +22,28 @@ void text_threads_add_name(struct buffer *into, const struct view *view,
     add_quoted(into, view, thread->name);
 }
 
+/* The kernel's name for a script's thread is mostly the program's, or cut short. */
+static const char *best_name(const struct report_thread *thread)
+{
+    return thread->script_name ? thread->script_name : thread->name;
+}
+
+static bool is_same_name(const char *one, const char *other)
+{
+    return one && other ? strcmp(one, other) == 0 : one == other;
+}
+
+/* Continues a heading. */
+static void add_remark(struct buffer *into, const struct view *view, const char *words,
+                       const char *name)
+{
+    AUTO_BUFFER struct buffer remark = {0};
+    buffer_add(&remark, words);
+    add_quoted(&remark, view, name);
+    buffer_add(into, ",");
+    text_add_wrapped(into, view, remark.bytes);
+}
+
 static void add_heading(struct buffer *into, const struct view *view,
                         const struct report_thread *thread)
 {
@@ -32,6 +55,8 @@ static void add_heading(struct buffer *into, const struct view *view,
         text_add_styled(into, view, STYLE_ALARM, " (crashed)");
     if (view->report->kind == REPORT_STALL && thread == view->report->threads[0])
         text_add_styled(into, view, STYLE_ALARM, " (stalled)");
+    if (!is_same_name(best_name(thread), thread->name))
+        add_remark(into, view, "named", thread->script_name);
 }
 
 static void add_holder(struct buffer *into, const struct view *view, int32_t tid)
@@ -40,7 +65,7 @@ static void add_holder(struct buffer *into, const struct view *view, int32_t tid
     buffer_format(into, "  waiting for a mutex held by thread %d", tid);
     for (size_t i = 0; i < view->report->thread_count; i++) {
         if (view->report->threads[i]->tid == tid)
-            add_quoted(into, view, view->report->threads[i]->name);
+            add_quoted(into, view, best_name(view->report->threads[i]));
     }
     text_set_style(into, view, STYLE_PLAIN);
     buffer_add(into, "\n");
@@ -51,6 +76,10 @@ static void add_body(struct buffer *into, struct text_cells *cells,
                      const struct report_thread *thread, bool in_focus)
 {
     const struct view *view = cells->view;
+    if (thread->task)
+        add_remark(into, view, "in task", thread->task);
+    if (thread->holds_interpreter_lock)
+        add_remark(into, view, "holds the interpreter's lock", NULL);
     const struct frame *call = stack_origin(&thread->origin);
     if (call) {
         AUTO_BUFFER struct buffer origin = {0};
@@ -98,13 +127,27 @@ static uint64_t mix(uint64_t hash, uint64_t value)
     return hash ^ hash >> 32;
 }
 
+static uint64_t mix_text(uint64_t hash, const char *text)
+{
+    while (text && *text)
+        hash = mix(hash, (unsigned char)*text++);
+    return hash;
+}
+
 static uint64_t hash_of(const struct report_thread *thread)
 {
     const struct stack *stack = &thread->stack;
     uint64_t hash = mix(mix(1, origin_of(thread)), (uint64_t)thread->waits_for);
-    for (size_t i = 0; i < stack->count; i++)
-        hash = mix(mix(hash, stack->frames[i].site->address + frame_span(&stack->frames[i])),
-                   stack->frames[i].trust);
+    hash = mix_text(mix(hash, thread->holds_interpreter_lock), thread->task);
+    for (size_t i = 0; i < stack->count; i++) {
+        const struct frame *frame = &stack->frames[i];
+        hash = mix(mix(hash, frame->site->address + frame_span(frame)), frame->trust);
+        if (frame->site->script) {
+            const struct source_call *call = frame_call(frame);
+            hash = mix(mix(hash, call->line), call->column);
+            hash = mix_text(mix_text(hash, call->function), call->file);
+        }
+    }
     return hash;
 }
 
@@ -113,12 +156,14 @@ static bool are_alike(const struct report_thread *one, const struct report_threa
 {
     const struct stack *a = &one->stack, *b = &other->stack;
     if (origin_of(one) != origin_of(other) || a->count != b->count ||
-        one->waits_for != other->waits_for)
+        one->waits_for != other->waits_for || !is_same_name(one->task, other->task) ||
+        one->holds_interpreter_lock != other->holds_interpreter_lock)
         return false;
     for (size_t i = 0; i < a->count; i++) {
         if (a->frames[i].site->address != b->frames[i].site->address ||
             frame_span(&a->frames[i]) != frame_span(&b->frames[i]) ||
-            a->frames[i].trust != b->frames[i].trust)
+            a->frames[i].trust != b->frames[i].trust ||
+            !script_sites_match(a->frames[i].site, b->frames[i].site))
             return false;
     }
     return true;
@@ -173,11 +218,11 @@ static bool have_one_stem(const char *one, const char *other)
 static const struct group_member *add_namesakes(struct buffer *into, const struct view *view,
                                                 const struct group_member *first)
 {
-    const char *name = first->thread->name;
+    const char *name = best_name(first->thread);
     bool names_differ = false;
     const struct group_member *end = first->next;
-    for (; end && have_one_stem(name, end->thread->name); end = end->next)
-        names_differ |= name && strcmp(name, end->thread->name) != 0;
+    for (; end && have_one_stem(name, best_name(end->thread)); end = end->next)
+        names_differ |= name && strcmp(name, best_name(end->thread)) != 0;
     AUTO_FREE char *pattern =
         names_differ ? alloc_format("%.*s*", (int)stem_length(name), name) : NULL;
 

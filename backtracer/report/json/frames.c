@@ -10,7 +10,6 @@
 
 static const char *const site_kinds[] = {"pc", "return"};
 static const char *const trusts[] = {"context", "cfi", "frame-pointer", "scan"};
-static const char *const scripts[] = {NULL, "python", "java", "javascript", "ruby", "php"};
 static const char *const languages[] = {NULL, "rust", "go"};
 
 /* A frame with all that it points to, as JSON has it. */
@@ -88,7 +87,8 @@ static void describe_frame(const struct document *document, struct fields *field
     field_text(fields, "file", &frame->call.file);
     FIELD_NONZERO(fields, "line", &frame->call.line);
     FIELD_NONZERO(fields, "column", &frame->call.column);
-    FIELD_WORD(fields, "language", &site->script, scripts, SCRIPT_NONE);
+    FIELD_WORD(fields, "language", &site->script, script_language_names, SCRIPT_NONE);
+    field_flag(fields, "unpaired", &site->is_unpaired);
     FIELD_WORD(fields, "source_language", &frame->call.language, languages, LANGUAGE_OTHER);
     field_flag(fields, "name_guessed", &frame->call.is_name_guessed);
     describe_sharers(document->report, fields, site, frame->inlined);
@@ -140,8 +140,9 @@ static void read_frame(const struct document *document, struct json *stored, str
     }
     struct flat_frame read = {0};
     describe_frame(document, &(struct fields){.stored = stored}, &read);
+    const struct frame *callee = stack->count ? &stack->frames[stack->count - 1] : NULL;
     bool is_resolved = read.call.file || read.site.script || read.inlined || read.is_tail_call ||
-                       (stack->count && stack->frames[stack->count - 1].inlined);
+                       (callee && callee->inlined && !callee->site->script);
     struct frame *frame = stack_push(stack, site_for(report, &read, is_resolved), read.trust);
     frame->inlined = read.inlined;
     frame->is_fault = read.is_fault;

@@ -7,7 +7,8 @@
 #include "protocol/version.h"
 
 static const char *const report_kinds[] = {"crash", "dump", "stall"};
-static const char *const bases[] = {NULL, "names-2", "offsets-2", "names-1", "offsets-1"};
+static const char *const bases[] = {NULL,        "names-2", "offsets-2", "names-1",
+                                    "offsets-1", "names-3", "offsets-3"};
 
 static int64_t frame_limit(const struct document *document)
 {
@@ -180,6 +181,7 @@ static void describe_images(const struct document *document, struct fields *oute
         field_text(&fields, "path", &image->path);
         field_text(&fields, "build_id", &image->build_id);
         field_address(&fields, "base", &image->base);
+        FIELD_WORD(&fields, "runtime", &image->runtime, script_language_names, SCRIPT_NONE);
         fields_close(&fields);
         if (fields_are_read(&list))
             image->build_id = checked_build_id(report, image->build_id);
