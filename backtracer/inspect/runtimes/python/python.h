@@ -1,4 +1,4 @@
-/* The reader of its script frames. */
+/* CPython's frames. This finds out which version it is, and whether we know its layout. */
 #pragma once
 
 #include "backtracer/inspect/scripts/reading.h"
