@@ -1,4 +1,4 @@
-/* The reader of its script frames. */
+/* The reader of PHP's frames, for the builds that layouts.c lists. */
 #pragma once
 
 #include "backtracer/inspect/scripts/reading.h"
