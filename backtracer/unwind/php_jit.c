@@ -16,7 +16,7 @@ enum {
 static bool is_in_opcache(struct process *process, uint64_t address)
 {
     const struct mapping *mapping = memory_map_find(&process->map, address);
-    return mapping && mapping->path && strcmp(mapping->path, "/dev/zero") == 0;
+    return mapping && mapping->shared && strcmp(mapping->path, "/dev/zero") == 0;
 }
 
 bool php_jit_step(struct process *process, struct memory_cfi *cfi, const struct registers *frame,
