@@ -7,6 +7,7 @@
 #include "backtracer/unwind/guess.h"
 #include "backtracer/unwind/jit_cfi.h"
 #include "backtracer/unwind/memory_cfi.h"
+#include "backtracer/unwind/php_jit.h"
 #include "backtracer/unwind/resume.h"
 #include "backtracer/unwind/stack_root.h"
 
@@ -176,6 +177,10 @@ static enum step_result leave_generated_code(struct unwinder *unwinder,
                                              struct unwind_cursor *caller)
 {
     struct process *process = unwinder->process;
+    if (php_jit_step(process, unwinder->memory_cfi, &frame->registers, &caller->registers)) {
+        caller->trust = TRUST_SCAN;
+        return STEP_FOUND_CALLER;
+    }
     uint64_t *chained = &unwinder->chained[pc_of(frame) % COUNT_OF(unwinder->chained)];
     if (!step_by_code_or_chain(process, frame, *chained != pc_of(frame), caller))
         return resume_beyond(&unwinder->resume, frame, UINT64_MAX, caller) ? STEP_FOUND_CALLER

@@ -21,15 +21,15 @@ def assert_reaches(report, start):
 
 
 @x86_only
-@pytest.mark.parametrize("debug, name, has_gap", [(0, None, True), (256, "JIT$hot", None)],
-                         ids=["silent", "gdb"])
-def test_php(inquest, tmp_path, debug, name, has_gap):
+@pytest.mark.parametrize("debug, name", [(0, None), (256, "JIT$hot")], ids=["silent", "gdb"])
+def test_php(inquest, tmp_path, debug, name):
     script = tmp_path / "hot.php"
     script.write_text(f"<?php function hot() {{ posix_kill(getmypid(), {SIGSEGV:d}); }} hot();")
     report = run(inquest.preload(*PHP, f"-dopcache.jit_debug={debug}", script)).died_of(SIGSEGV)
     assert_reaches(report, "__libc_start_main")
-    assert [frame.function for frame in report.crashed.frames if frame.image is None] == [name]
-    assert report.crashed.frame("zend_execute").follows_gap == has_gap
+    assert [frame.function for frame in report.crashed.frames
+            if frame.image is None and not frame.language] == [name]
+    assert not report.crashed.frame("zend_execute").follows_gap
 
 
 @pytest.mark.full

@@ -2,6 +2,7 @@
 # machine's own time service, so they are only unpacked. That also gives their settings unedited.
 
 SERVER_PACKAGES := chrony nginx nginx-common openssh-client openssh-server postgresql redis-server
+SERVER_PACKAGES += php-fpm
 
 .PHONY: stock-servers
 stock-servers: $(BUILD)/servers.unpacked
