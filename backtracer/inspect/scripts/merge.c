@@ -29,16 +29,15 @@ static struct site *site_for(struct merger *merger, const struct script_frame *r
     return site;
 }
 
-static void merge(struct merger *merger, struct report_thread *thread, struct script_stack *scripts)
+static void merge_run(struct merger *merger, struct report_thread *thread,
+                      const struct script_frame *frames, size_t count)
 {
-    if (!scripts->count || !thread->stack.count)
-        return;
     struct stack made = {0};
-    stack_reserve(&made, scripts->count);
+    stack_reserve(&made, count);
     const struct frame *runner = thread->stack.frames, *last = runner + thread->stack.count - 1;
     bool is_unpaired = false; /* and then so are all the rest, which keeps them in order */
-    for (size_t i = 0; i < scripts->count; i++) {
-        const struct script_frame *read = &scripts->frames[i];
+    for (size_t i = 0; i < count; i++) {
+        const struct script_frame *read = &frames[i];
         while (runner < last &&
                (is_unpaired || runner->index != read->machine || !frame_is_machine(runner)))
             runner++;
@@ -47,7 +46,7 @@ static void merge(struct merger *merger, struct report_thread *thread, struct sc
         struct site *site =
             site_for(merger, read,
                      (struct site){at->address, at->verdict, at->kind, .image = at->image,
-                                   .offset = at->offset, .script = scripts->language,
+                                   .offset = at->offset, .script = read->language,
                                    .is_unpaired = is_unpaired});
         made.frames[made.count++] =
             (struct frame){site, runner->index, .trust = runner->trust, .inlined = read->inlined};
@@ -57,6 +56,17 @@ static void merge(struct merger *merger, struct report_thread *thread, struct sc
                   "thread %d: the last script frames are shown apart, since their place is unknown",
                   thread->tid);
     script_frames_insert(&thread->stack, &made);
+}
+
+/* A thread may pass through several runtimes, each of whose readers has added a run of frames. */
+static void merge(struct merger *merger, struct report_thread *thread, struct script_stack *scripts)
+{
+    const struct script_frame *frames = scripts->frames;
+    for (size_t first = 0, end = 0; thread->stack.count && first < scripts->count; first = end) {
+        while (end < scripts->count && frames[end].language == frames[first].language)
+            end++;
+        merge_run(merger, thread, frames + first, end - first);
+    }
     free(scripts->frames);
     *scripts = (struct script_stack){0};
 }

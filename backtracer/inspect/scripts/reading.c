@@ -20,8 +20,8 @@ bool script_add_frame(struct script_reading *reading, size_t thread, struct scri
     }
     snapshot->memory_left -= FRAME_COST;
     stack->frames = alloc_grow(stack->frames, &stack->capacity, stack->count + 1, sizeof frame);
+    frame.language = reading->language;
     stack->frames[stack->count++] = frame;
-    stack->language = reading->language;
     return true;
 }
 

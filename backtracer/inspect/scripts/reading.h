@@ -16,16 +16,16 @@ enum {
 
 struct script_frame {
     size_t machine; /* the index of the machine frame that runs it, or SCRIPT_UNPAIRED */
-    const char *function, *file; /* in the report's arena. Either may be NULL */
-    uint32_t line, column;       /* 0 if unknown */
-    bool inlined;                /* by a JIT, into the next one */
+    const char *function, *file;   /* in the report's arena. Either may be NULL */
+    uint32_t line, column;         /* 0 if unknown */
+    bool inlined;                  /* by a JIT, into the next one */
+    enum script_language language; /* script_add_frame() sets it */
 };
 
 /* Of one thread, innermost first. They wait here until its native frames have their names. */
 struct script_stack {
     struct script_frame *frames;
     size_t count, capacity;
-    enum script_language language;
 };
 
 struct script_reading {
