@@ -1,4 +1,6 @@
-/* Which thread holds the pthread mutex that another sleeps on, and whether that goes in a circle.
+/*
+ * Which thread holds the pthread mutex that another sleeps on, and whether that goes in a circle.
+ * A runtime's reader may already have said who holds a monitor, which counts likewise.
  */
 #include "backtracer/inspect/inspection.h"
 
@@ -27,6 +29,7 @@ struct mutex {
 struct wait {
     int32_t holder;
     bool is_timed;
+    bool is_for_monitor;
     size_t visited_in; /* the number of the search that first came here, from 1 */
 };
 
@@ -62,17 +65,24 @@ static size_t blocker_of(const struct threads *threads, const struct wait *wait)
     return holder ? (size_t)(holder - threads->all) : SIZE_MAX;
 }
 
+static const char *lock_of(const struct wait *wait)
+{
+    return wait->is_for_monitor ? "a monitor" : "a mutex";
+}
+
 static void describe_cycle(struct buffer *text, const struct threads *threads,
                            const struct wait *waits, size_t first)
 {
     const struct thread *all = threads->all;
-    buffer_format(text, "deadlock: thread %d \"%s\" waits for a mutex", all[first].tid,
-                  all[first].name);
+    buffer_format(text, "deadlock: thread %d \"%s\" waits for %s", all[first].tid, all[first].name,
+                  lock_of(&waits[first]));
+    bool was_monitor = waits[first].is_for_monitor;
     size_t length = 1;
     for (size_t at = first; (at = blocker_of(threads, &waits[at])) != first; length++) {
         if (length < THREADS_NAMED_MAX)
-            buffer_format(text, " held by %d \"%s\", which waits for one", all[at].tid,
-                          all[at].name);
+            buffer_format(text, " held by %d \"%s\", which waits for %s", all[at].tid, all[at].name,
+                          waits[at].is_for_monitor == was_monitor ? "one" : lock_of(&waits[at]));
+        was_monitor = waits[at].is_for_monitor;
     }
     if (length == 1)
         buffer_add(text, " that it holds itself");
@@ -103,9 +113,14 @@ void inspect_waits(struct inspection *inspection)
     for (size_t i = 0; i < count && !deadline_passed(inspection->snapshot->deadline); i++)
         waits[i] = find_wait(inspection, &threads->all[i]);
     for (size_t i = 0; i < inspection->report->thread_count; i++) {
-        const struct thread *thread = threads_find(threads, inspection->report->threads[i]->tid);
-        inspection->report->threads[i]->waits_for =
-            thread ? waits[thread - threads->all].holder : 0;
+        struct report_thread *reported = inspection->report->threads[i];
+        const struct thread *thread = threads_find(threads, reported->tid);
+        if (!thread)
+            continue;
+        struct wait *wait = &waits[thread - threads->all];
+        if (reported->waits_for)
+            *wait = (struct wait){reported->waits_for, .is_for_monitor = true};
+        reported->waits_for = wait->holder;
     }
 
     for (size_t start = 0; start < count; start++) {

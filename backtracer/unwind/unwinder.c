@@ -5,6 +5,7 @@
 #include "backtracer/unwind/code_walk.h"
 #include "backtracer/unwind/go_frames.h"
 #include "backtracer/unwind/guess.h"
+#include "backtracer/unwind/hotspot_frames.h"
 #include "backtracer/unwind/jit_cfi.h"
 #include "backtracer/unwind/memory_cfi.h"
 #include "backtracer/unwind/php_jit.h"
@@ -22,6 +23,7 @@ struct unwinder {
     struct memory_cfi *memory_cfi;
     struct file_cfi file_cfi;
     struct jit_cfi jit_cfi;
+    struct hotspot_frames hotspot;
     struct resume resume;
     /* Instructions whose rules only libdw can read, as where a return address is signed. */
     uint64_t refused[61];
@@ -255,6 +257,9 @@ static enum step_result find_caller(struct unwinder *unwinder, const struct unwi
     enum step_result by_go = go_frames_step(process, frame, caller);
     if (by_go != STEP_NOT_COVERED)
         return by_go;
+    if (!process_image_at(process, instruction_of(frame)) &&
+        hotspot_frames_step(&unwinder->hotspot, process, frame, caller))
+        return STEP_FOUND_CALLER;
 
     /* The rules there are for the function's own callers, of which a fiber's root has none. */
     if (is_planted(process, frame) && stack_root_is_on_fiber(process, frame) &&
