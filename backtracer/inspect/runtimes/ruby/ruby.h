@@ -1,4 +1,4 @@
-/* The reader of its script frames. */
+/* Reads the script frames of CRuby, from the fiber that each thread is running. */
 #pragma once
 
 #include "backtracer/inspect/scripts/reading.h"
