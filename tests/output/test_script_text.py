@@ -63,6 +63,12 @@ def test_the_evaluator_folds_unless_the_preset_is_full(show):
     assert len(full) == len(frames) and "> #4 pay [python]" in full
 
 
+def test_tail_calls_lost_in_the_evaluator_fold_with_it(show):
+    frames = [*CALL, script("pay", follows_gap=True), EVALUATE]
+    assert "missing" not in show(frames) and "missing" in show(frames, flags=["--preset=full"])
+    assert "missing" in show([*CALL, native("drop", SHOP, 7), *frames[-2:]])
+
+
 def test_a_stack_without_scripts_does_not_fold(show):
     assert rows(show(CALL)) == ["#0 ffi_call", "#1 call", "#2 vectorcall"]
 

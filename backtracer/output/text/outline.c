@@ -181,8 +181,20 @@ static bool may_fold_evaluator(const struct outline *outline, size_t i)
     return row->is_evaluator && i && !row->is_fault && !row->follows_gap && !is_called;
 }
 
+/* Tail calls that were lost among frames that fold would read as a hole in the script's stack. */
+static void drop_evaluator_gaps(struct outline *outline)
+{
+    for (size_t i = 2; i < outline->count; i++) {
+        struct outline_row *row = &outline->rows[i];
+        if (row->follows_gap && row->trust == TRUST_CFI && row[-1].is_evaluator &&
+            (row->is_evaluator || row->site->script))
+            row->follows_gap = false;
+    }
+}
+
 static void fold_evaluator(struct outline *outline)
 {
+    drop_evaluator_gaps(outline);
     struct outline_row *rows = outline->rows;
     struct outline kept = {rows, .capacity = outline->capacity};
     for (size_t first = 0, end; first < outline->count; first = end) {
