@@ -10,7 +10,10 @@
 #include "backtracer/target/jit/perf_map.h"
 
 enum {
-    LINES_PER_CLOCK_CHECK = 4096
+    /* A live process is stopped meanwhile. */
+    MAP_BYTES_MAX = 128 << 20,
+    MAP_TIME_PERCENT = 25,
+    MAP_PART_SIZE = 1 << 20,
 };
 
 /* In the order of their instructions. */
@@ -38,30 +41,50 @@ static void set_name(char **slot, const char *name)
     *slot = copy;
 }
 
+/* Takes the lines that start in that part. True once every site has a name. */
+static bool name_from_part(FILE *map, off_t start, off_t end, const struct generated_sites *found)
+{
+    AUTO_FREE bool *is_settled = alloc_zeroed(found->count, sizeof *is_settled);
+    for (size_t i = 0; i < found->count; i++)
+        is_settled[i] = found->names[i];
+    struct address_list list = {found->instructions, found->count};
+    struct perf_map_entry entry;
+    fseeko(map, start ? start - 1 : 0, SEEK_SET);
+    if (start)
+        perf_map_next(map, &entry);
+    while (ftello(map) < end && perf_map_next(map, &entry)) {
+        struct address_span span =
+            address_list_within(&list, entry.code.address, entry.code.address + entry.code.size);
+        for (size_t i = span.first; i < span.end; i++) {
+            if (!is_settled[i])
+                set_name(&found->names[i], entry.name);
+        }
+    }
+    for (size_t i = 0; i < found->count; i++) {
+        if (!found->names[i])
+            return false;
+    }
+    return true;
+}
+
+/* From its end: a later line overrides an earlier one, so a name is right wherever this stops. */
 static void name_from_perf_map(struct inspection *inspection, const struct generated_sites *found)
 {
     FILE *map = perf_map_open(inspection->process->target);
     if (!map)
         return;
-    struct address_list list = {found->instructions, found->count};
-    struct perf_map_entry entry;
-    bool is_late = false;
-    for (size_t line = 1; !is_late && perf_map_next(map, &entry); line++) {
-        struct address_span span =
-            address_list_within(&list, entry.code.address, entry.code.address + entry.code.size);
-        for (size_t i = span.first; i < span.end; i++)
-            set_name(&found->names[i], entry.name);
-        is_late =
-            line % LINES_PER_CLOCK_CHECK == 0 && deadline_passed(inspection->snapshot->deadline);
+    struct deadline deadline = deadline_share(inspection->snapshot->deadline, MAP_TIME_PERCENT);
+    off_t size = fseeko(map, 0, SEEK_END) == 0 ? ftello(map) : 0, left = size;
+    while (left > 0 && size - left < MAP_BYTES_MAX && !deadline_passed(deadline)) {
+        off_t start = MAX(0, left - MAP_PART_SIZE);
+        left = name_from_part(map, start, left, found) ? 0 : start;
     }
     fclose(map);
-    if (!is_late)
+    if (left <= 0)
         return;
-    /* The rest may have overridden any of them. */
-    for (size_t i = 0; i < found->count; i++)
-        set_name(&found->names[i], "");
     inspection->report->notes.incomplete = true;
-    notes_add(&inspection->report->notes, NOTE_DEADLINE, "there was no time to read the perf map");
+    notes_add(&inspection->report->notes, size - left < MAP_BYTES_MAX ? NOTE_DEADLINE : NOTE_LIMIT,
+              "only the last %jd MiB of the perf map were read", (intmax_t)(size - left) >> 20);
 }
 
 static void name_from_gdb_objects(struct inspection *inspection,

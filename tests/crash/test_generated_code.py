@@ -16,12 +16,12 @@ LLVM_LIBUNWIND = Path("/usr/lib/x86_64-linux-gnu/libunwind.so.1")
 
 @pytest.fixture
 def generate(inquest, compiler):
-    def crash(how, *flags, env=None):
+    def crash(how, *flags, env=None, incomplete=False):
         program = compiler.build("unwinding/generated.c", *flags)
         outcome = run(inquest.preload(program, how), env=env)
         if outcome.stdout:
             os.unlink(outcome.stdout.strip())
-        return outcome.died_of(SIGSEGV)
+        return outcome.died_of(SIGSEGV, incomplete=incomplete)
     return crash
 
 
@@ -64,8 +64,19 @@ def test_stale_return_addresses_are_not_the_way_on(generate, flags):
     assert_picked_up(generate("silent", *flags))
 
 
-def test_the_last_whole_line_of_a_perf_map_names_code(generate):
-    assert generate("perf").crashed.functions[:3] == ["crash", "JS:*scan rows.js:3", "run_query"]
+@pytest.mark.parametrize("how", ["perf", "perf_long", "perf_huge"])
+def test_the_last_whole_line_of_a_perf_map_names_code(generate, how):
+    assert generate(how).crashed.functions[:3] == ["crash", "JS:*scan rows.js:3", "run_query"]
+
+
+def test_only_the_end_of_a_huge_perf_map_is_read(generate):
+    report = generate("perf_buried", incomplete=True)
+    assert_picked_up(report)
+    assert "last 128 MiB of the perf map" in report.notes_with("limit")[0]
+
+
+def test_the_perf_map_of_an_earlier_process_is_not_read(generate):
+    assert_picked_up(generate("perf_old"))
 
 
 def test_a_link_is_no_perf_map(generate, tmp_path):

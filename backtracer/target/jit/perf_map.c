@@ -3,12 +3,15 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <time.h>
 
 #include "backtracer/target/procfs.h"
 
 enum {
     STATUS_MAX = 1 << 20,
     LINE_REST_MAX = 1 << 20,
+    FIELDS_TO_START_TIME = 20, /* after the name, in /proc/PID/stat */
+    CLOCK_SLACK_SECONDS = 2,
 };
 
 static bool is_own_user(struct target *target, uid_t user)
@@ -27,6 +30,23 @@ static bool is_own_user(struct target *target, uid_t user)
     return effective && user == strtoul(effective, NULL, 10);
 }
 
+/* A map outlives its process, and in a container the next one has the same PID. */
+static bool is_older_than_process(struct target *target, time_t modified)
+{
+    char name[32];
+    snprintf(name, sizeof name, "../%d/stat", target->pid);
+    AUTO_BUFFER struct buffer text = {0};
+    procfs_read(target, name, &text, STATUS_MAX);
+    const char *field = strrchr(buffer_text(&text), ')');
+    for (int i = 0; field && i < FIELDS_TO_START_TIME; i++)
+        field = strchr(field + 1, ' ');
+    struct timespec uptime;
+    if (!field || clock_gettime(CLOCK_BOOTTIME, &uptime) != 0)
+        return false;
+    time_t age = uptime.tv_sec - (time_t)(strtoull(field, NULL, 10) / (size_t)sysconf(_SC_CLK_TCK));
+    return modified < time(NULL) - age - CLOCK_SLACK_SECONDS;
+}
+
 FILE *perf_map_open(struct target *target)
 {
     pid_t inner_pid = procfs_status(target).inner_pid;
@@ -36,7 +56,8 @@ FILE *perf_map_open(struct target *target)
     AUTO_CLOSE int directory = target->ops->open(target, "/tmp");
     struct stat seen, opened;
     if (directory < 0 || fstatat(directory, strrchr(path, '/') + 1, &seen, AT_SYMLINK_NOFOLLOW) ||
-        !S_ISREG(seen.st_mode) || !is_own_user(target, seen.st_uid))
+        !S_ISREG(seen.st_mode) || !is_own_user(target, seen.st_uid) ||
+        is_older_than_process(target, seen.st_mtime))
         return NULL;
     AUTO_CLOSE int fd = target->ops->open(target, path);
     if (fd < 0 || fstat(fd, &opened) != 0 || opened.st_dev != seen.st_dev ||

@@ -18,7 +18,10 @@ struct perf_map_entry {
     char line[PERF_MAP_LINE_MAX];
 };
 
-/* NULL unless it is a regular file of the process's own user, since anybody can write in /tmp. */
+/*
+ * NULL unless it is a regular file of the process's own user, since anybody can write in /tmp, and
+ * was written to since the process started.
+ */
 FILE *perf_map_open(struct target *target);
 
 /* False at the end. A line that is malformed or unfinished gives an entry with no code. */

@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 #include <unwind.h>
 
@@ -123,8 +125,21 @@ static void write_perf_map(const uint8_t *piece, const char *how)
     FILE *map = fopen(getenv("LINK_TO") ?: path, "wx");
     if (!map || (getenv("LINK_TO") && symlink(getenv("LINK_TO"), path) != 0))
         exit(1);
+    if (strcmp(how, "perf_huge") == 0) {
+        fprintf(map, "%p 8 replaced\n", (const void *)piece);
+        fseeko(map, (off_t)1 << 36, SEEK_SET);
+        fputc('\n', map);
+    }
     fprintf(map, "%p 8 replaced\nnonsense\n%lx 8 JS:*scan rows.js:3\n%p 8 neighbour\n%p 8 unfinis",
             (const void *)piece, (uintptr_t)piece, (const void *)(piece + 8), (const void *)piece);
+    fflush(map);
+    if (strcmp(how, "perf_buried") == 0 && ftruncate(fileno(map), (off_t)1 << 36) != 0)
+        exit(1);
+    /* The name's line lies across the start of the last MiB. */
+    if (strcmp(how, "perf_long") == 0 && ftruncate(fileno(map), (1 << 20) + 45) != 0)
+        exit(1);
+    if (strcmp(how, "perf_old") == 0)
+        futimens(fileno(map), (struct timespec[]){{0}, {time(NULL) - 60}});
     if (strcmp(how, "perf_of_another") == 0 && fchown(fileno(map), getuid() + 1, -1) != 0)
         exit(1);
     fclose(map);
