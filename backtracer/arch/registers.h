@@ -48,5 +48,6 @@ enum step_result {
     STEP_NOT_COVERED, /* by the ways that were tried */
     STEP_FAILED,      /* the rules lead to memory or registers that we lack */
     STEP_BAD_RETURN,  /* the return address is not code */
+    STEP_NO_CALL,     /* it is code, but follows no call */
     STEP_LOOPED,      /* the caller's frame is not further out */
 };

@@ -71,6 +71,7 @@ static void note_early_end(const struct walk *walk, enum step_result result)
         [STEP_NOT_COVERED] = "in code that has no unwind information",
         [STEP_FAILED] = "where no caller can be read; the stack pointer may be garbage",
         [STEP_BAD_RETURN] = "at a return address that is not code; it was probably overwritten",
+        [STEP_NO_CALL] = "at a return address that follows no call; it was probably overwritten",
         [STEP_LOOPED] = "where its frames turn back on themselves",
     };
     struct snapshot *snapshot = walk->snapshot;

@@ -57,6 +57,14 @@ static bool is_at_goal(const struct code_walk *walk, const struct code_path *pat
            (sp ? sp == frame->values[arch.sp] : fp && fp == frame->values[arch.fp]);
 }
 
+/* HotSpot's interpreter pushes the address at which it goes on, and jumps to a compiled method. */
+static bool can_be_returned_to(const struct code_walk *walk, uint64_t address)
+{
+    return guess_is_return_address(walk->process, address) ||
+           (walk->goal == GOAL_RETURN && process_is_executable(walk->process, address - 1) &&
+            !process_image_at(walk->process, address - 1));
+}
+
 /* For a path that has come to a return or to a computed jump. */
 static bool ends_at_goal(const struct code_walk *walk, const struct code_path *path, bool is_return)
 {
@@ -70,7 +78,7 @@ static bool ends_at_goal(const struct code_walk *walk, const struct code_path *p
      */
     return (walk->goal == GOAL_EXIT || (walk->goal == GOAL_RETURN && is_return)) &&
            sp > path->sp_in_call && page_cache_read_word(walk->process->memory, sp, &address) &&
-           guess_is_return_address(walk->process, address);
+           can_be_returned_to(walk, address);
 }
 
 /* Stack clash protection makes a large frame in a loop, which runs until sp is at its limit. */

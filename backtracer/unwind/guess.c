@@ -6,6 +6,7 @@
 enum {
     CANDIDATES_MAX = 64,
     FRAME_SIZE_MAX = 1 << 20,
+    ADAPTER_SIZE_MAX = 1 << 19, /* a Java method's 65,535 local variables */
 };
 
 /* What a frame pointer points at, on x86-64 and on arm64 alike. */
@@ -103,6 +104,18 @@ bool guess_by_code(struct process *process, const struct registers *frame, bool 
     /* The frames of generated code are full of stale return addresses. */
     return process_image_at(process, frame->values[arch.pc] - is_in_call) &&
            scan(process, frame, CODE_CONFIRMS, caller);
+}
+
+void guess_sp_before_adapter(struct process *process, struct registers *frame)
+{
+    uint64_t sp = frame->values[arch.sp], own_sp;
+    uint64_t slot = sp - sizeof(struct frame_record) - sizeof own_sp;
+    if (!page_cache_read_word(process->memory, slot, &own_sp) || own_sp <= sp ||
+        own_sp - sp > ADAPTER_SIZE_MAX)
+        return;
+    frame->values[arch.sp] = own_sp;
+    if (code_walk_to_return(process, frame, true, &(struct frame_exit){0}) != CODE_CONFIRMS)
+        frame->values[arch.sp] = sp;
 }
 
 bool guess_by_scan(struct process *process, const struct registers *frame, struct registers *caller)

@@ -34,3 +34,10 @@ enum recovery {
  * where its function starts, or 0.
  */
 enum recovery guess_frame_pointer(struct process *process, struct registers *frame, uint64_t entry);
+
+/*
+ * Corrects the sp of a frame that was reached by its callee's frame pointer, if its code agrees.
+ * HotSpot's interpreter moves the return address down to make room for variables, and saves its
+ * caller's own sp below the frame pointer.
+ */
+void guess_sp_before_adapter(struct process *process, struct registers *frame);

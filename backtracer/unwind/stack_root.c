@@ -4,6 +4,7 @@
 
 #include "backtracer/arch/arch.h"
 #include "backtracer/target/memory/image_exports.h"
+#include "backtracer/unwind/guess.h"
 
 enum {
     /* Bytes from an entry point to the end of its last call. */
@@ -48,12 +49,39 @@ bool stack_root_is_on_fiber(const struct process *process, const struct unwind_c
            (thread->thread_pointer && !holds(stack, thread->thread_pointer));
 }
 
-bool stack_root_ends_fiber(const struct process *process, const struct unwind_cursor *frame,
+/* What makecontext plants first moves the stack pointer past the arguments, from a register. */
+static bool is_context_exit(struct process *process, uint64_t address)
+{
+    const struct image *image = process_image_at(process, address);
+    if (!image || !arch.code)
+        return image && image == process_libc(process);
+    struct effect effect = arch.code->effect_at(process->memory, address);
+    if (effect.kind == EFFECT_NONE) /* endbr64 */
+        effect = arch.code->effect_at(process->memory, address + effect.size);
+    return effect.kind == EFFECT_MOVE && effect.reg == arch.sp && effect.base != arch.sp &&
+           effect.base != arch.fp;
+}
+
+bool stack_root_may_be_planted(struct process *process, const struct unwind_cursor *frame)
+{
+    return stack_root_is_on_fiber(process, frame) ||
+           is_context_exit(process, frame->registers.values[arch.pc]);
+}
+
+bool stack_root_ends_fiber(struct process *process, const struct unwind_cursor *frame,
                            const struct unwind_cursor *caller)
 {
-    const struct mapping *stack =
-        memory_map_find(&process->map, frame->registers.values[arch.sp] - 1);
-    return stack_root_is_on_fiber(process, frame) &&
-           (!caller->registers.values[arch.pc] ||
-            stack->end - caller->registers.values[arch.sp] <= TOP_MARGIN);
+    if (!stack_root_is_on_fiber(process, frame))
+        return false;
+    uint64_t top = memory_map_find(&process->map, frame->registers.values[arch.sp] - 1)->end;
+    uint64_t at = caller->registers.values[arch.sp], word;
+    if (top - at > TOP_MARGIN)
+        return !caller->registers.values[arch.pc];
+    /* Small frames fit in the margin too, and then the true root is still there. */
+    for (; at < top && page_cache_read_word(process->memory, at, &word); at += sizeof word) {
+        if (guess_is_return_address(process, word) ||
+            (process_is_executable(process, word) && is_context_exit(process, word)))
+            return false;
+    }
+    return true;
 }

@@ -13,5 +13,8 @@ bool stack_root_is_start(struct process *process, const struct unwind_cursor *fr
 bool stack_root_is_on_fiber(const struct process *process, const struct unwind_cursor *frame);
 
 /* For a caller whose address is not code: whether that is a fiber's end, and not damage. */
-bool stack_root_ends_fiber(const struct process *process, const struct unwind_cursor *frame,
+bool stack_root_ends_fiber(struct process *process, const struct unwind_cursor *frame,
                            const struct unwind_cursor *caller);
+
+/* Whether a return address that follows no call can be a fiber's root, and need not be damage. */
+bool stack_root_may_be_planted(struct process *process, const struct unwind_cursor *frame);

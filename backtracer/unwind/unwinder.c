@@ -177,7 +177,10 @@ static enum step_result leave_generated_code(struct unwinder *unwinder,
 {
     struct process *process = unwinder->process;
     uint64_t *chained = &unwinder->chained[pc_of(frame) % COUNT_OF(unwinder->chained)];
-    if (!step_by_code_or_chain(process, frame, *chained != pc_of(frame), caller))
+    struct unwind_cursor own = *frame;
+    if (frame->trust == TRUST_FRAME_POINTER)
+        guess_sp_before_adapter(process, &own.registers);
+    if (!step_by_code_or_chain(process, &own, *chained != pc_of(frame), caller))
         return resume_beyond(&unwinder->resume, frame, UINT64_MAX, caller) ? STEP_FOUND_CALLER
                                                                            : STEP_NOT_COVERED;
     if (caller->trust != TRUST_FRAME_POINTER)
@@ -212,8 +215,10 @@ static enum step_result step_by_guess(struct unwinder *unwinder, const struct un
     bool is_root = is_planted(process, frame);
     if (step_by_code_or_chain(process, frame, !is_fast && !is_root, caller))
         return STEP_FOUND_CALLER;
+    if (is_root && stack_root_may_be_planted(process, frame))
+        return STEP_OUTERMOST;
     if (is_fast || is_root)
-        return is_root ? STEP_OUTERMOST : STEP_NOT_COVERED;
+        return is_fast ? STEP_NOT_COVERED : STEP_NO_CALL;
 
     /* A fiber may start in a stub that calls and never returns. Above it lies anything. */
     bool is_on_fiber = stack_root_is_on_fiber(process, frame);
@@ -317,7 +322,8 @@ static enum step_result step(struct unwinder *unwinder, bool may_guess,
         return stack_root_ends_fiber(unwinder->process, cursor, &caller) ? STEP_OUTERMOST
                                                                          : STEP_BAD_RETURN;
     if (caller.trust == TRUST_CFI && is_planted_function(unwinder, &caller))
-        return STEP_OUTERMOST;
+        return stack_root_may_be_planted(unwinder->process, &caller) ? STEP_OUTERMOST
+                                                                     : STEP_NO_CALL;
     if (!moves_outward(unwinder->process, cursor, &caller))
         return STEP_LOOPED;
     *cursor = caller;

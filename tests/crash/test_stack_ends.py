@@ -43,11 +43,18 @@ def test_a_child_that_has_only_just_been_cloned(inquest, roots):
     assert report.crashed.functions == ["raw_clone"] and not early_ends(report)
 
 
-@pytest.mark.parametrize("kind", ["smashed_fiber", "smashed_with_zero"])
+@pytest.mark.parametrize("kind", ["smashed_fiber", "smashed_near_top", "smashed_with_zero",
+                                  "smashed_with_function"])
 def test_an_overwritten_return_address_is_no_end(inquest, roots, kind):
     report = run(inquest.preload(roots, kind)).died_of(SIGSEGV)
     assert report.crashed.functions == ["crash", "smashes"]
     assert "overwritten" in report.notes_with("stack-corrupt")[0]
+
+
+def test_a_return_into_code_without_tables_that_no_call_made_is_no_end(inquest, roots):
+    report = run(inquest.preload(roots, "smashed_with_label")).died_of(SIGSEGV)
+    assert report.crashed.functions[:2] == ["crash", "smashes"]
+    assert "follows no call" in report.notes_with("stack-corrupt")[0]
 
 
 def test_the_entry_of_the_dynamic_linker(inquest, compiler):

@@ -56,3 +56,28 @@ def test_compiled_java(inquest, tmp_path):
     }""")
     argv = ["java", "-Xcomp", "-XX:CompileCommand=compileonly,Hot::*", source]
     assert_reaches(run(inquest.preload(*argv), cwd=tmp_path).died_of(SIGABRT), "start_thread")
+
+
+@x86_only
+@pytest.mark.full
+def test_compiled_java_between_interpreted_methods_loses_no_frame(inquest, tmp_path):
+    source = tmp_path / "Hot.java"
+    source.write_text("""class Hot {
+        static void store(sun.misc.Unsafe unsafe) { long at = 0; unsafe.putLong(at, 1); }
+        static void descend(sun.misc.Unsafe unsafe, int depth) {
+            if (depth > 0) descend(unsafe, depth - 1); else store(unsafe);
+        }
+        public static void main(String[] arguments) throws Exception {
+            var field = sun.misc.Unsafe.class.getDeclaredField("theUnsafe");
+            field.setAccessible(true);
+            descend((sun.misc.Unsafe)field.get(null), 9);
+        }
+    }""")
+
+    def count_generated_frames(*flags):
+        report = run(inquest.preload("java", *flags, source), cwd=tmp_path).died_of(SIGABRT)
+        return sum(frame.image is None for frame in report.crashed.frames)
+
+    assert count_generated_frames("-Xint") == count_generated_frames(
+        "-Xcomp", "-XX:CompileCommand=compileonly,Hot::descend",
+        "-XX:CompileCommand=dontinline,*::*")

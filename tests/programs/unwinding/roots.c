@@ -20,6 +20,7 @@ __asm__(".text\n"
         ".type call_on, @function\n"
         "call_on: mov %rdi, %rsp; xor %ebp, %ebp; call *%rsi; ud2\n"
         ".size call_on, . - call_on\n"
+        ".fill 8, 1, 0x90; bare_label: hlt\n"
         /* As Boost.Context does, with rules that are for its own caller. */
         ".type make_fiber, @function\n"
         "make_fiber: .cfi_startproc; ret; .fill 8, 1, 0x90; finish: hlt; .cfi_endproc\n"
@@ -36,6 +37,7 @@ int raw_clone(uintptr_t *sp);
 void jump_on(uintptr_t *sp, void (*function)(void));
 void call_on(uintptr_t *sp, void (*function)(void));
 void finish(void);
+void bare_label(void);
 
 OPAQUE static void crash(void)
 {
@@ -49,7 +51,8 @@ OPAQUE static void fiber(void)
 
 OPAQUE static void smashes(uintptr_t value)
 {
-    ((volatile uintptr_t *)__builtin_frame_address(0))[1] = value;
+    volatile uintptr_t *record = __builtin_frame_address(0);
+    record[0] = record[1] = value;
     crash();
 }
 
@@ -57,6 +60,12 @@ static void smashed_fiber(void)
 {
     volatile char room[256] = {0};
     smashes(0x4141414141414141 + room[0]);
+}
+
+static void smashed_near_top(void)
+{
+    smashes(0x4141414141414141);
+    __asm__ volatile("");
 }
 
 static int clone_child(void *unused)
@@ -79,6 +88,13 @@ static void run_context(void *stack, void (*function)(void))
     setcontext(&context);
 }
 
+static char *guarded_stack(void)
+{
+    char *pages = mmap(NULL, 2 * (size_t)STACK_SIZE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    mprotect(pages, STACK_SIZE, PROT_READ | PROT_WRITE);
+    return pages;
+}
+
 int main(int argc, char **argv)
 {
     const char *kind = argv[argc - 1];
@@ -97,6 +113,12 @@ int main(int argc, char **argv)
         run_context(block, smashed_fiber);
     if (strcmp(kind, "smashed_with_zero") == 0)
         smashes(0);
+    if (strcmp(kind, "smashed_near_top") == 0)
+        run_context(guarded_stack(), smashed_near_top);
+    if (strcmp(kind, "smashed_with_function") == 0)
+        smashes((uintptr_t)free);
+    if (strcmp(kind, "smashed_with_label") == 0)
+        smashes((uintptr_t)bare_label);
     if (strcmp(kind, "stub") == 0)
         call_on(top, fiber);
     if (strstr(kind, "clone")) {
@@ -109,10 +131,7 @@ int main(int argc, char **argv)
               : strcmp(kind, "label") == 0  ? (uintptr_t)finish
                                             : 0;
     if (strcmp(kind, "garbage_at_top") == 0) {
-        char *pages =
-            mmap(NULL, 2 * (size_t)STACK_SIZE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-        mprotect(pages, STACK_SIZE, PROT_READ | PROT_WRITE);
-        top = (uintptr_t *)(pages + STACK_SIZE);
+        top = (uintptr_t *)(guarded_stack() + STACK_SIZE);
         top[-1] = 0xdeadbeef;
     }
     jump_on(top - 1, fiber);
