@@ -8,6 +8,10 @@ enum {
     SCAN_BYTES_MAX = 16 << 20,
     CANDIDATES_MAX = 1024,
     STEPS_MAX = 1 << 16, /* for all of them together */
+    /* Hundreds of threads may fail alike. Once failures have cost a whole search, each gets less.
+     */
+    SHORT_SCAN_BYTES = 64 << 10,
+    SHORT_SEARCH_DIVISOR = 32,
     /* Stale frames are the innermost of their chain. */
     LINKS_CHECKED = 8,
 };
@@ -66,7 +70,12 @@ static bool reaches_end(const struct resume *resume, struct unwind_cursor cursor
     return false;
 }
 
-bool resume_beyond(const struct resume *resume, const struct unwind_cursor *frame, uint64_t limit,
+static size_t allowance(size_t most, size_t wasted)
+{
+    return wasted < most ? most : most / SHORT_SEARCH_DIVISOR;
+}
+
+bool resume_beyond(struct resume *resume, const struct unwind_cursor *frame, uint64_t limit,
                    struct unwind_cursor *caller)
 {
     struct process *process = resume->process;
@@ -77,10 +86,14 @@ bool resume_beyond(const struct resume *resume, const struct unwind_cursor *fram
     /* With a link register, where a return address lies does not tell its caller's sp. */
     if (!stack || arch.guesses_lose_sp)
         return false;
-    uint64_t end = MIN(MIN(stack->end, limit - sizeof word), sp + SCAN_BYTES_MAX);
-    size_t steps_left = STEPS_MAX, candidates_left = CANDIDATES_MAX;
-    for (uint64_t at = roundup(sp, sizeof word); at < end && steps_left && candidates_left &&
-                                                 page_cache_read_word(process->memory, at, &word);
+    size_t bytes = resume->wasted_bytes < SCAN_BYTES_MAX ? SCAN_BYTES_MAX : SHORT_SCAN_BYTES;
+    size_t steps = allowance(STEPS_MAX, resume->wasted_steps), steps_left = steps;
+    size_t candidates = allowance(CANDIDATES_MAX, resume->wasted_candidates);
+    size_t candidates_left = candidates;
+    uint64_t at = roundup(sp, sizeof word);
+    uint64_t end = MIN(MIN(stack->end, limit - sizeof word), sp + bytes);
+    for (; at < end && steps_left && candidates_left &&
+           page_cache_read_word(process->memory, at, &word);
          at += sizeof word) {
         word = arch.strip_signature(word);
         if (!process_is_executable(process, word - 1) || !process_image_at(process, word - 1) ||
@@ -101,5 +114,8 @@ bool resume_beyond(const struct resume *resume, const struct unwind_cursor *fram
             return true;
         }
     }
+    resume->wasted_bytes += at - sp;
+    resume->wasted_candidates += candidates - candidates_left;
+    resume->wasted_steps += steps - steps_left;
     return false;
 }

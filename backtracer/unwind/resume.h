@@ -14,6 +14,7 @@ struct resume {
     struct unwinder *unwinder;
     /* Like unwinder_step(), but STEP_NOT_COVERED where it would take a guess. */
     enum step_result (*step_soundly)(struct unwinder *unwinder, struct unwind_cursor *cursor);
+    size_t wasted_bytes, wasted_candidates, wasted_steps; /* by the searches that have failed */
 };
 
 /* Whether the call that `caller` is in can have gone to the frame's code with no frame between. */
@@ -21,5 +22,5 @@ bool resume_can_enter(const struct resume *resume, const struct unwind_cursor *f
                       const struct unwind_cursor *caller);
 
 /* Finds the nearest such caller whose sp is below `limit`. It leaves `caller` alone on failure. */
-bool resume_beyond(const struct resume *resume, const struct unwind_cursor *frame, uint64_t limit,
+bool resume_beyond(struct resume *resume, const struct unwind_cursor *frame, uint64_t limit,
                    struct unwind_cursor *caller);

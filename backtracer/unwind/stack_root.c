@@ -4,6 +4,7 @@
 
 #include "backtracer/arch/arch.h"
 #include "backtracer/target/memory/image_exports.h"
+#include "backtracer/unwind/code_walk.h"
 #include "backtracer/unwind/guess.h"
 
 enum {
@@ -35,6 +36,12 @@ static bool holds(const struct mapping *mapping, uint64_t address)
     return address >= mapping->start && address < mapping->end;
 }
 
+/* In the child of a fork, any thread can have the process's ID. */
+static bool is_first_thread(const struct process *process, const struct thread *thread)
+{
+    return thread->tid == process->target->pid && !thread->started_by;
+}
+
 bool stack_root_is_on_fiber(const struct process *process, const struct unwind_cursor *frame)
 {
     const struct thread *thread = frame->thread;
@@ -45,7 +52,7 @@ bool stack_root_is_on_fiber(const struct process *process, const struct unwind_c
         holds(stack, process->target->executable_name))
         return false;
     /* libc puts the descriptor of any other thread at the top of its stack. */
-    return thread->tid == process->target->pid ||
+    return is_first_thread(process, thread) ||
            (thread->thread_pointer && !holds(stack, thread->thread_pointer));
 }
 
@@ -62,9 +69,41 @@ static bool is_context_exit(struct process *process, uint64_t address)
            effect.base != arch.fp;
 }
 
+bool stack_root_follows_no_call(struct process *process, const struct unwind_cursor *frame)
+{
+    return frame->kind == SITE_RETURN && !frame->is_signal_return &&
+           !arch.follows_call(process->memory, frame->registers.values[arch.pc]);
+}
+
+bool stack_root_is_function(struct process *process, struct memory_cfi *cfi,
+                            const struct unwind_cursor *frame, const struct unwind_cursor *caller)
+{
+    uint64_t address = caller->registers.values[arch.pc];
+    if (stack_root_follows_no_call(process, caller))
+        return memory_cfi_function_start(cfi, address) == address;
+    /* The function before it may end in a call, as the one before abort() does. */
+    if (!arch.code || caller->kind != SITE_RETURN || caller->is_signal_return ||
+        !stack_root_is_on_fiber(process, frame) ||
+        memory_cfi_function_start(cfi, address) != address)
+        return false;
+    uint64_t instruction = frame->registers.values[arch.pc] - (frame->kind == SITE_RETURN);
+    uint64_t slot = caller->registers.values[arch.sp] - sizeof address;
+    struct frame_exit exit;
+    /* Such a call never returns. That it leads elsewhere is not enough: no walk finds a catch. */
+    return arch.code->callee(process->memory, address) !=
+               memory_cfi_function_start(cfi, instruction) &&
+           code_walk_to_return(process, &frame->registers, frame->kind == SITE_RETURN, &exit) ==
+               CODE_CONFIRMS &&
+           exit.return_slot == slot &&
+           code_walk_from_call(process, &frame->registers, address, &exit) == CODE_REFUTES;
+}
+
 bool stack_root_may_be_planted(struct process *process, const struct unwind_cursor *frame)
 {
-    return stack_root_is_on_fiber(process, frame) ||
+    const struct thread *thread = frame->thread;
+    bool is_own_stack_unknown =
+        thread && !thread->thread_pointer && !is_first_thread(process, thread);
+    return is_own_stack_unknown || stack_root_is_on_fiber(process, frame) ||
            is_context_exit(process, frame->registers.values[arch.pc]);
 }
 

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "backtracer/unwind/memory_cfi.h"
 #include "backtracer/unwind/unwinder.h"
 
 /* For a frame that has no tables: whether it is the first of the program or of a thread. */
@@ -15,6 +16,13 @@ bool stack_root_is_on_fiber(const struct process *process, const struct unwind_c
 /* For a caller whose address is not code: whether that is a fiber's end, and not damage. */
 bool stack_root_ends_fiber(struct process *process, const struct unwind_cursor *frame,
                            const struct unwind_cursor *caller);
+
+/* makecontext and its like plant such a return address at the root of a stack. */
+bool stack_root_follows_no_call(struct process *process, const struct unwind_cursor *frame);
+
+/* Whether `caller` is no caller, but a function that is to run when the frame has returned. */
+bool stack_root_is_function(struct process *process, struct memory_cfi *cfi,
+                            const struct unwind_cursor *frame, const struct unwind_cursor *caller);
 
 /* Whether a return address that follows no call can be a fiber's root, and need not be damage. */
 bool stack_root_may_be_planted(struct process *process, const struct unwind_cursor *frame);

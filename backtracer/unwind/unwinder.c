@@ -146,13 +146,6 @@ static bool is_same_frame(const struct registers *one, const struct registers *o
            one->values[arch.sp] == other->values[arch.sp];
 }
 
-/* No call led here: makecontext and its like plant such an address at the root of a stack. */
-static bool is_planted(struct process *process, const struct unwind_cursor *frame)
-{
-    return frame->kind == SITE_RETURN && !frame->is_signal_return &&
-           !arch.follows_call(process->memory, pc_of(frame));
-}
-
 /* The code comes first: where a function keeps no frame pointer, its caller's skips a frame. */
 static bool step_by_code_or_chain(struct process *process, const struct unwind_cursor *frame,
                                   bool reads_code, struct unwind_cursor *caller)
@@ -212,7 +205,7 @@ static enum step_result step_by_guess(struct unwinder *unwinder, const struct un
     }
     if (!is_fast && !process_image_at(process, instruction_of(frame)))
         return leave_generated_code(unwinder, frame, caller);
-    bool is_root = is_planted(process, frame);
+    bool is_root = stack_root_follows_no_call(process, frame);
     if (step_by_code_or_chain(process, frame, !is_fast && !is_root, caller))
         return STEP_FOUND_CALLER;
     if (is_root && stack_root_may_be_planted(process, frame))
@@ -257,7 +250,7 @@ static enum step_result find_caller(struct unwinder *unwinder, const struct unwi
         return by_go;
 
     /* The rules there are for the function's own callers, of which a fiber's root has none. */
-    if (is_planted(process, frame) && stack_root_is_on_fiber(process, frame) &&
+    if (stack_root_follows_no_call(process, frame) && stack_root_is_on_fiber(process, frame) &&
         memory_cfi_function_start(unwinder->memory_cfi, instruction_of(frame)))
         return STEP_OUTERMOST;
 
@@ -296,13 +289,6 @@ static bool moves_outward(const struct process *process, const struct unwind_cur
            ++caller->stack_switches <= STACK_SWITCHES_MAX;
 }
 
-/* A function that is to run when a fiber's has returned is no caller of it. */
-static bool is_planted_function(struct unwinder *unwinder, const struct unwind_cursor *caller)
-{
-    return is_planted(unwinder->process, caller) &&
-           memory_cfi_function_start(unwinder->memory_cfi, pc_of(caller)) == pc_of(caller);
-}
-
 static enum step_result step(struct unwinder *unwinder, bool may_guess,
                              struct unwind_cursor *cursor)
 {
@@ -321,7 +307,8 @@ static enum step_result step(struct unwinder *unwinder, bool may_guess,
         !process_is_executable(unwinder->process, instruction_of(&caller)))
         return stack_root_ends_fiber(unwinder->process, cursor, &caller) ? STEP_OUTERMOST
                                                                          : STEP_BAD_RETURN;
-    if (caller.trust == TRUST_CFI && is_planted_function(unwinder, &caller))
+    if (caller.trust == TRUST_CFI &&
+        stack_root_is_function(unwinder->process, unwinder->memory_cfi, cursor, &caller))
         return stack_root_may_be_planted(unwinder->process, &caller) ? STEP_OUTERMOST
                                                                      : STEP_NO_CALL;
     if (!moves_outward(unwinder->process, cursor, &caller))

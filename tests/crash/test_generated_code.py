@@ -64,6 +64,12 @@ def test_stale_return_addresses_are_not_the_way_on(generate, flags):
     assert_picked_up(generate("silent", *flags))
 
 
+def test_searches_that_fail_leave_time_for_every_thread(generate):
+    report = generate("pool")
+    assert_picked_up(report)
+    assert sum("wait_for_ever" in thread.functions for thread in report.threads) == 200
+
+
 @pytest.mark.parametrize("how", ["perf", "perf_long", "perf_huge"])
 def test_the_last_whole_line_of_a_perf_map_names_code(generate, how):
     assert generate(how).crashed.functions[:3] == ["crash", "JS:*scan rows.js:3", "run_query"]

@@ -21,7 +21,8 @@ def roots(compiler):
 
 @pytest.mark.parametrize("kind, root", [
     ("makecontext", []), ("makecontext_in_frame", []), ("zero", []), ("function", []),
-    ("garbage_at_top", []), ("label", ["make_fiber"]), ("stub", ["call_on"])])
+    ("function_after_call", []), ("garbage_at_top", []),
+    ("label", ["make_fiber"]), ("stub", ["call_on"])])
 def test_the_end_of_a_fiber(inquest, roots, kind, root):
     report = run(inquest.preload(roots, kind)).died_of(SIGSEGV)
     assert report.crashed.functions == ["crash", "fiber", *root]
@@ -49,6 +50,12 @@ def test_an_overwritten_return_address_is_no_end(inquest, roots, kind):
     report = run(inquest.preload(roots, kind)).died_of(SIGSEGV)
     assert report.crashed.functions == ["crash", "smashes"]
     assert "overwritten" in report.notes_with("stack-corrupt")[0]
+
+
+def test_a_thread_keeps_its_own_stack_in_the_child_of_a_fork(inquest, roots):
+    outcome = run(inquest.preload(roots, "smashed_after_fork"))
+    assert outcome.status == SIGSEGV
+    assert "overwritten" in Report.only_one_in(outcome.stderr).notes_with("stack-corrupt")[0]
 
 
 def test_a_return_into_code_without_tables_that_no_call_made_is_no_end(inquest, roots):

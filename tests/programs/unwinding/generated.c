@@ -1,6 +1,7 @@
 /* Crashes under x86-64 code that it has generated, and has published in the ways that it is told.
  */
 #include <elf.h>
+#include <pthread.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -19,6 +20,7 @@ enum {
     PIECE_SIZE = 32,
     PIECES = 200, /* enough for a tree of three levels */
     CHOSEN = 77,
+    POOLED_THREADS = 200,
 };
 
 typedef void generated(void (*callback)(void));
@@ -177,6 +179,37 @@ OPAQUE static void run_query(generated *function)
     function(crash);
 }
 
+static generated *pooled_code;
+static pthread_barrier_t all_are_in;
+
+static void wait_for_ever(void)
+{
+    pthread_barrier_wait(&all_are_in);
+    for (;;)
+        pause();
+}
+
+/* No search beyond this code can succeed, and much memory lies above its stack. */
+static void *run_in_pool(void *top)
+{
+    __asm__ volatile("mov %0, %%rsp; xor %%ebp, %%ebp; jmp *%1" ::"a"(top), "c"(pooled_code),
+                     "D"(wait_for_ever));
+    return NULL;
+}
+
+static void fill_pool(generated *function)
+{
+    char *pool = mmap(NULL, (size_t)POOLED_THREADS << 20, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    pooled_code = function;
+    pthread_barrier_init(&all_are_in, NULL, POOLED_THREADS + 1);
+    for (size_t i = 1; i <= POOLED_THREADS; i++) {
+        if (pthread_create(&(pthread_t){0}, NULL, run_in_pool, pool + (i << 16) - 8) != 0)
+            exit(1);
+    }
+    pthread_barrier_wait(&all_are_in);
+}
+
 int main(int argc, char **argv)
 {
     uint8_t *pieces = mmap(NULL, (size_t)PIECES * PIECE_SIZE, PROT_READ | PROT_WRITE | PROT_EXEC,
@@ -190,6 +223,8 @@ int main(int argc, char **argv)
         tell_debuggers(piece, strcmp(how, "gdb_debug_frame") == 0);
     if (strncmp(how, "perf", strlen("perf")) == 0)
         write_perf_map(piece, how);
+    if (strcmp(how, "pool") == 0)
+        fill_pool((generated *)piece);
     run_query((generated *)piece);
     return 0;
 }

@@ -1,4 +1,5 @@
 /* Crashes on x86-64 stacks that end in other ways than at _start or in a thread's start. */
+#include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdint.h>
@@ -7,6 +8,7 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <ucontext.h>
+#include <unistd.h>
 
 #include "tests/programs/unwinding/opaque.h"
 
@@ -21,6 +23,9 @@ __asm__(".text\n"
         "call_on: mov %rdi, %rsp; xor %ebp, %ebp; call *%rsi; ud2\n"
         ".size call_on, . - call_on\n"
         ".fill 8, 1, 0x90; bare_label: hlt\n"
+        "gives_up: .cfi_startproc; hlt; .cfi_endproc\n"
+        ".cfi_startproc; call gives_up; .cfi_endproc\n"
+        "after_call: .cfi_startproc; hlt; .cfi_endproc\n"
         /* As Boost.Context does, with rules that are for its own caller. */
         ".type make_fiber, @function\n"
         "make_fiber: .cfi_startproc; ret; .fill 8, 1, 0x90; finish: hlt; .cfi_endproc\n"
@@ -37,6 +42,7 @@ int raw_clone(uintptr_t *sp);
 void jump_on(uintptr_t *sp, void (*function)(void));
 void call_on(uintptr_t *sp, void (*function)(void));
 void finish(void);
+void after_call(void);
 void bare_label(void);
 
 OPAQUE static void crash(void)
@@ -66,6 +72,15 @@ static void smashed_near_top(void)
 {
     smashes(0x4141414141414141);
     __asm__ volatile("");
+}
+
+static void *forks(void *unused)
+{
+    int status = 0;
+    if (fork() == 0)
+        smashes((uintptr_t)unused);
+    wait(&status);
+    exit(WTERMSIG(status));
 }
 
 static int clone_child(void *unused)
@@ -119,6 +134,9 @@ int main(int argc, char **argv)
         smashes((uintptr_t)free);
     if (strcmp(kind, "smashed_with_label") == 0)
         smashes((uintptr_t)bare_label);
+    pthread_t thread;
+    if (strcmp(kind, "smashed_after_fork") == 0 && !pthread_create(&thread, NULL, forks, NULL))
+        pthread_join(thread, NULL);
     if (strcmp(kind, "stub") == 0)
         call_on(top, fiber);
     if (strstr(kind, "clone")) {
@@ -130,6 +148,8 @@ int main(int argc, char **argv)
     top[-1] = strcmp(kind, "function") == 0 ? (uintptr_t)crash
               : strcmp(kind, "label") == 0  ? (uintptr_t)finish
                                             : 0;
+    if (strcmp(kind, "function_after_call") == 0)
+        top[-1] = (uintptr_t)after_call;
     if (strcmp(kind, "garbage_at_top") == 0) {
         top = (uintptr_t *)(guarded_stack() + STACK_SIZE);
         top[-1] = 0xdeadbeef;
