@@ -1,4 +1,4 @@
-/* The reader of its script frames. */
+/* The JavaScript frames of Node. Each is in a machine frame that the unwinder has already found. */
 #pragma once
 
 #include "backtracer/inspect/scripts/reading.h"
