@@ -92,17 +92,17 @@ static void build(struct v8_frame *frames)
     uint64_t bytecode = OBJECT(BYTECODE, INTEGER(2), 0, positions, 0, 0, 0, 0, 0x0b);
     uint64_t shared = OBJECT(SHARED, bytecode, scope, script);
     uint64_t translations = BYTE_ARRAY("\x0e\0\2\2\1\0\0\0\0");
-    uint64_t data = OBJECT(ARRAY, INTEGER(15), translations, 0, 0,
-                           OBJECT(ARRAY, INTEGER(1), shared), 0, 0, 0, OBJECT(WRAPPER, shared),
-                           positions, INTEGER(12), 0, 0, 0, 0, INTEGER(8));
+    uint64_t data =
+        OBJECT(ARRAY, INTEGER(15), translations, 0, 0, OBJECT(ARRAY, INTEGER(1), shared), 0, 0, 0,
+               OBJECT(WRAPPER, shared), positions, INTEGER(12), 0, 0, 0, 0, INTEGER(8));
     uint64_t pcs[TIERS] = {
         FAKE_BASE + 8,
         add_code(BASELINE_KIND, bytecode, BYTE_ARRAY("\4\x0c")),
         add_code(BASELINE_KIND + 1, data, 0),
         add_code(BASELINE_KIND + 2, data, positions),
     };
-    uint64_t sp = WORDS(INTEGER(HEADER - V8_TAG), bytecode, 0, OBJECT(FUNCTION, shared),
-                        OBJECT(CONTEXT, 0));
+    uint64_t sp =
+        WORDS(INTEGER(HEADER - V8_TAG), bytecode, 0, OBJECT(FUNCTION, shared), OBJECT(CONTEXT, 0));
     for (size_t i = 0; i < TIERS; i++)
         frames[i] = (struct v8_frame){pcs[i], sp, sp + 5L * V8_WORD, V8_CALLEES_SCRIPT};
 }

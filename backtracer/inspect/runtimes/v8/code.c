@@ -45,7 +45,8 @@ static struct v8_code search_back(struct v8_heap *heap, uint64_t address)
     if (mapping->inode)
         return builtin;
     uint64_t header = address - address % CODE_ALIGNMENT;
-    for (; header > mapping->start; header -= CODE_ALIGNMENT) {
+    uint64_t searched = heap->builtins.address == mapping->start ? heap->builtins.size : 0;
+    for (; header > mapping->start + searched; header -= CODE_ALIGNMENT) {
         struct v8_code code;
         if (address - header > CODE_SIZE_MAX || !v8_spend(heap, CODE_ALIGNMENT))
             return unknown;
@@ -53,6 +54,7 @@ static struct v8_code search_back(struct v8_heap *heap, uint64_t address)
             return address - code.start < code.size ? code : unknown;
     }
     /* V8 may copy its builtins to a mapping of their own, near the code that calls them. */
+    heap->builtins = (struct span){mapping->start, MAX(searched, address - mapping->start)};
     return builtin;
 }
 

@@ -49,8 +49,7 @@ static bool find_calls(struct v8_heap *heap, const struct key *key, struct v8_ca
                 (int64_t)v8_integer(key->bytecode_offset) + V8_TAG - layout->bytecode_start);
         return true;
     case V8_TIER_SPARKPLUG:
-        if (v8_field(heap, key->shared, V8_SHARED_DATA) == code->object ||
-            v8_field(heap, code->object, layout->release->code_data) == bytecode)
+        if (v8_field(heap, code->object, layout->release->code_data) == bytecode)
             calls->all[0].position = v8_position_in_baseline(
                 heap, bytecode, v8_field(heap, code->object, layout->release->code_positions),
                 key->pc - code->start);

@@ -3,7 +3,7 @@
 #include <string.h>
 
 enum {
-
+    SHARED_DATA = 8, /* its bytecode, or what leads to that */
     INTERPRETER_DATA_BYTECODE = 8,
     DEBUG_INFO_SCRIPT = 24,
 
@@ -44,8 +44,8 @@ struct function {
 static uint64_t name_in_scope(const struct v8_heap *heap, uint64_t scope)
 {
     int64_t locals = v8_integer(v8_field(heap, scope, SCOPE_LOCAL_COUNT));
-    int64_t slot = heap->layout->scope_first_local + locals +
-                   (locals <= SCOPE_INLINE_NAMES_MAX ? locals : 1);
+    int64_t slot =
+        heap->layout->scope_first_local + locals + (locals <= SCOPE_INLINE_NAMES_MAX ? locals : 1);
     int64_t at = SCOPE_SLOTS + slot * V8_WORD;
     if (locals < 0 || !v8_is_integer(v8_field(heap, scope, at + V8_WORD)))
         return 0;
@@ -145,7 +145,7 @@ bool v8_function_describe(struct v8_heap *heap, uint64_t shared, int64_t positio
 uint64_t v8_function_bytecode(const struct v8_heap *heap, uint64_t shared)
 {
     const struct v8_layout *layout = heap->layout;
-    uint64_t data = v8_field(heap, shared, V8_SHARED_DATA);
+    uint64_t data = v8_field(heap, shared, SHARED_DATA);
     if (v8_type(heap, data) == layout->type.code)
         data = v8_field(heap, data, layout->release->code_data);
     if (v8_type(heap, data) == layout->type.interpreter_data)

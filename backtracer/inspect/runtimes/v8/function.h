@@ -4,8 +4,7 @@
 #include "backtracer/inspect/runtimes/v8/objects.h"
 
 enum {
-    V8_NO_POSITION = -1,
-    V8_SHARED_DATA = 8, /* the offset of its bytecode, or of what leads to that */
+    V8_NO_POSITION = -1
 };
 
 /* `position` counts UTF-16 units of the script's source. False if `shared` is damaged. */

@@ -26,7 +26,7 @@ struct v8_release {
     int32_t code_flags, code_size;
     int32_t code_start; /* of the instructions' address; 0 if they follow the Code itself */
     int32_t deopt_literals, deopt_function; /* indices */
-    int32_t safepoint_count; /* in the header of Maglev's table; negative if that is not known */
+    int32_t safepoint_count;    /* in the header of Maglev's table; negative if that is not known */
     bool has_flagged_positions; /* a position's code offset has two flags, and no sign */
 };
 

@@ -22,7 +22,8 @@ struct v8_heap {
 
     struct arena scratch;
     struct address_table functions, scripts, arrays, code, places; /* what has been read, once */
-    uint64_t bytes_read; /* of tables, sources and code, against a limit for all threads */
+    struct span builtins; /* code that was searched in vain for a header */
+    uint64_t bytes_read;  /* of tables, sources and code, against a limit for all threads */
 };
 
 void v8_heap_deinit(struct v8_heap *heap);

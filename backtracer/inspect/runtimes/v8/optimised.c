@@ -123,7 +123,8 @@ static int64_t maglev_entry(const struct v8_heap *heap, const struct v8_code *co
     uint64_t table = code->start + code->size;
     uint64_t header = v8_number_at(heap, table + heap->layout->release->safepoint_count, V8_WORD);
     uint32_t count = MIN((uint32_t)header, ENTRIES_MAX), widths = header >> 32;
-    size_t registers_size = widths >> 1 & 7, pc_size = widths >> 4 & 7, index_size = widths >> 7 & 7;
+    size_t registers_size = widths >> 1 & 7, pc_size = widths >> 4 & 7,
+           index_size = widths >> 7 & 7;
     bool has_entries = widths & 1;
     uint64_t at = table + SAFEPOINTS_HEADER;
     for (uint32_t i = 0; has_entries && i < count; i++) {
