@@ -193,7 +193,7 @@ void python_chain_read(struct python *python, uint64_t state, struct python_chai
         uint64_t limit = python_word(python, state, layout->thread_data_limit);
         walk.popped = (struct span){top, limit > top ? limit - top : 0};
         chain->is_partial =
-            !(layout->cframe_frame ? read_cframes(&walk, first) : read_groups(&walk, first));
+            !(layout->minor < 13 ? read_cframes(&walk, first) : read_groups(&walk, first));
     }
     if (chain->is_partial)
         drop_repeats(chain);
