@@ -19,12 +19,9 @@ static bool is_in_opcache(struct process *process, uint64_t address)
     return mapping && mapping->shared && strcmp(mapping->path, "/dev/zero") == 0;
 }
 
-bool php_jit_step(struct process *process, struct memory_cfi *cfi, const struct registers *frame,
-                  struct registers *caller)
+struct registers php_jit_leave_interpreter(struct memory_cfi *cfi, uint64_t interpreter,
+                                           const struct registers *frame)
 {
-    const struct image *php =
-        is_in_opcache(process, frame->values[arch.pc]) ? process_program(process) : NULL;
-    uint64_t interpreter = php ? image_exports_find(php, process->memory, "execute_ex") : 0;
     struct registers best = {0};
     for (uint64_t i = 1; interpreter && i <= PROBES; i++) {
         uint64_t place = interpreter + i * PROBE_DISTANCE;
@@ -34,10 +31,22 @@ bool php_jit_step(struct process *process, struct memory_cfi *cfi, const struct 
             found.values[arch.sp] > best.values[arch.sp])
             best = found;
     }
-    uint64_t address = arch.strip_signature(best.values[arch.pc]);
-    if (!best.known || process_image_at(process, address) != php ||
+    return best;
+}
+
+bool php_jit_step(struct process *process, struct memory_cfi *cfi, const struct registers *frame,
+                  struct registers *caller)
+{
+    const struct image *php =
+        is_in_opcache(process, frame->values[arch.pc]) ? process_program(process) : NULL;
+    if (!php)
+        return false;
+    struct registers found = php_jit_leave_interpreter(
+        cfi, image_exports_find(php, process->memory, "execute_ex"), frame);
+    uint64_t address = arch.strip_signature(found.values[arch.pc]);
+    if (!found.known || process_image_at(process, address) != php ||
         !guess_is_return_address(process, address))
         return false;
-    *caller = best;
+    *caller = found;
     return true;
 }

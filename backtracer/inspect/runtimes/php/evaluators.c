@@ -1,6 +1,7 @@
 #include "backtracer/inspect/runtimes/php/evaluators.h"
 
 #include "backtracer/arch/arch.h"
+#include "backtracer/unwind/php_jit.h"
 
 enum {
     INTERPRETER_SIZE_MAX = 1024 * 1024,
@@ -21,12 +22,28 @@ static bool is_interpreter(const struct php_evaluators *evaluators, size_t index
            memory_cfi_function_start(evaluators->cfi, instruction) == evaluators->interpreter;
 }
 
+/* gcc moves its unlikely paths away, to a nameless part that begins with the frame already made. */
+static bool may_be_cold_part(const struct php_evaluators *evaluators, size_t index)
+{
+    struct registers frame = machine_stack_registers(evaluators->stack, index), caller = frame;
+    if (index + 1 >= evaluators->stack->count || !frame.values[arch.sp])
+        return false;
+    uint64_t sp = machine_stack_registers(evaluators->stack, index + 1).values[arch.sp];
+    uint64_t start = memory_cfi_function_start(evaluators->cfi, frame.values[arch.pc] - 1);
+    return start && memory_cfi_step(evaluators->cfi, start, &frame, &caller) == STEP_FOUND_CALLER &&
+           caller.values[arch.sp] == sp &&
+           php_jit_leave_interpreter(evaluators->cfi, evaluators->interpreter, &frame)
+                   .values[arch.sp] == sp;
+}
+
 static bool may_evaluate(const struct php_evaluators *evaluators, size_t index)
 {
     const struct machine_frame *frame = machine_stack_at(evaluators->stack, index);
-    return is_interpreter(evaluators, index) ||
-           (!process_image_at(evaluators->process, frame->pc) &&
-            process_is_executable(evaluators->process, frame->pc));
+    const struct image *image = process_image_at(evaluators->process, frame->pc);
+    if (!image)
+        return process_is_executable(evaluators->process, frame->pc);
+    return image == process_image_at(evaluators->process, evaluators->interpreter) &&
+           (is_interpreter(evaluators, index) || may_be_cold_part(evaluators, index));
 }
 
 /* The starter needs it afterwards, so it is in its frame or in a register that was saved. */
