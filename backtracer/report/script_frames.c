@@ -88,8 +88,8 @@ bool script_sites_match(const struct site *one, const struct site *other)
         return one->script == other->script;
     const struct source_call *a = one->calls, *b = other->calls;
     return one->script == other->script && one->is_unpaired == other->is_unpaired &&
-           a->line == b->line && a->column == b->column && is_same_text(a->function, b->function) &&
-           is_same_text(a->file, b->file);
+           one->is_builtin == other->is_builtin && a->line == b->line && a->column == b->column &&
+           is_same_text(a->function, b->function) && is_same_text(a->file, b->file);
 }
 
 bool frame_is_evaluator(const struct frame *frame)

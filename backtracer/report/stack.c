@@ -80,6 +80,8 @@ const struct source_call *frame_call(const struct frame *frame)
 enum code_owner frame_owner(const struct frame *frame)
 {
     const struct source_call *call = frame_call(frame);
+    if (frame->site->is_builtin)
+        return OWNER_MANAGED;
     if (frame->site->script)
         return code_owner_of_script(frame->site->script == SCRIPT_JAVA, call->function, call->file);
     const struct report_image *image = frame->site->image;

@@ -54,6 +54,7 @@ struct site {
      * it. */
     enum script_language script;
     bool is_unpaired;         /* which frame that is, is unknown: the outermost stands in */
+    bool is_builtin;          /* it has no source, and shows its caller's file and line */
     struct name_list sharers; /* other functions with the same code, any of which it may be in */
     const struct site_facts *facts; /* the symbols stage's own; NULL unless it has looked */
     uint32_t omitted; /* a gap's site is blank, but for the number of frames that it stands for */

@@ -132,6 +132,7 @@ def test_a_scripts_bug_goes_by_its_functions_and_files(fingerprint):
     value = fingerprint(*CALL, script("pay"), EVALUATE)
     assert value == ("0f1fc99cab375202", "names-3")  # people store these
     assert value == fingerprint(CALL[1], script("pay", 9, "/srv/v2/shop.py"), EVALUATE)
+    assert value == fingerprint(*CALL, script("each", builtin=True), script("pay"), EVALUATE)
     assert value != fingerprint(*CALL, script("refund"), EVALUATE)
     assert value != fingerprint(*CALL, script("pay", file="/app/till.py"), EVALUATE)
 

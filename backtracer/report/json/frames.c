@@ -89,6 +89,7 @@ static void describe_frame(const struct document *document, struct fields *field
     FIELD_NONZERO(fields, "column", &frame->call.column);
     FIELD_WORD(fields, "language", &site->script, script_language_names, SCRIPT_NONE);
     field_flag(fields, "unpaired", &site->is_unpaired);
+    field_flag(fields, "builtin", &site->is_builtin);
     FIELD_WORD(fields, "source_language", &frame->call.language, languages, LANGUAGE_OTHER);
     field_flag(fields, "name_guessed", &frame->call.is_name_guessed);
     describe_sharers(document->report, fields, site, frame->inlined);
