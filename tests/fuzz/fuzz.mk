@@ -32,7 +32,7 @@ $(FUZZ_OUTPUT)/seeds.ok: tests/fuzz/make-seeds $(wildcard tests/fuzz/*_seeds.py)
 
 # Each round starts from the seeds alone. An input that fails is kept beside the program.
 $(FUZZ_ROUNDS): fuzz-round-%: $(FUZZ_OUTPUT)/fuzz_% $(FUZZ_OUTPUT)/seeds.ok
-	@rm -rf $<.corpus && mkdir $<.corpus
+	@rm -rf $<.corpus && mkdir -p $<.corpus $(FUZZ_OUTPUT)/seeds/$*
 	@$< -seed=$(FUZZ_SEED) -runs=$(FUZZ_RUNS) -timeout=10 -artifact_prefix=$<- \
 		$<.corpus $(FUZZ_OUTPUT)/seeds/$* >$<.log 2>&1 || { tail -n 60 $<.log; exit 1; }
 	@echo "fuzz $*: $$(tail -n 1 $<.log)"
