@@ -47,7 +47,7 @@ static void merge_run(struct merger *merger, struct report_thread *thread,
             site_for(merger, read,
                      (struct site){at->address, at->verdict, at->kind, .image = at->image,
                                    .offset = at->offset, .script = read->language,
-                                   .is_unpaired = is_unpaired});
+                                   .is_unpaired = is_unpaired, .is_builtin = read->is_builtin});
         made.frames[made.count++] =
             (struct frame){site, runner->index, .trust = runner->trust, .inlined = read->inlined};
     }

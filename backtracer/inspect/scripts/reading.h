@@ -20,6 +20,7 @@ struct script_frame {
     uint32_t line, column;         /* 0 if unknown */
     bool inlined;                  /* by a JIT, into the next one */
     enum script_language language; /* script_add_frame() sets it */
+    bool is_builtin;               /* the file and line are its caller's */
 };
 
 /* Of one thread, innermost first. They wait here until its native frames have their names. */

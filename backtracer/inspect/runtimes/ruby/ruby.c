@@ -116,6 +116,7 @@ static void add_frames(const struct ruby *ruby, size_t thread, const struct ruby
                                                               : SCRIPT_UNPAIRED,
                                      frame->name};
         if (placed < end) {
+            shown.is_builtin = placed != frame;
             shown.file = placed->code->path;
             shown.line = line_of(ruby, placed, runs);
         }
