@@ -96,6 +96,13 @@ def test_dump_of_a_worker(living, node, addon, way):
     assert process.finish().status == 0
 
 
+def test_unknown_version(inquest, node, addon):
+    outcome = run(inquest.preload(*node, ORACLE, addon, "crashInTheFuture", "interpreter"))
+    report = outcome.died_of(SIGSEGV)
+    assert "V8 99." in str(report.notes_with("scripts-unknown"))
+    assert "addon_crash" in report.crashed.functions and not script_frames(report.crashed)
+
+
 @pytest.mark.skipif(machine.CPU == "x86_64", reason="V8 is read on x86-64")
 def test_other_cpus_get_a_note(inquest, node, addon):
     report = run(inquest.preload(*node, ORACLE, addon, "crash", "interpreter")).died_of(SIGSEGV)

@@ -3,6 +3,7 @@
 enum {
     CODE_ALIGNMENT = 16, /* of the header, which is padded less than its instructions */
     CODE_SIZE_MAX = 4 << 20,
+    BUILTINS_SIZE_MIN = 512 << 10, /* twice a page of the heap */
     CODE_KIND_MASK = 15,
     INSTRUCTIONS_CODE = 8,
     HEADER_MAX = 128,
@@ -46,7 +47,7 @@ static struct v8_code search_back(struct v8_heap *heap, uint64_t address)
         return builtin;
     uint64_t header = address - address % CODE_ALIGNMENT;
     uint64_t searched = heap->builtins.address == mapping->start ? heap->builtins.size : 0;
-    for (; header > mapping->start + searched; header -= CODE_ALIGNMENT) {
+    for (; header >= mapping->start + searched; header -= CODE_ALIGNMENT) {
         struct v8_code code;
         if (address - header > CODE_SIZE_MAX || !v8_spend(heap, CODE_ALIGNMENT))
             return unknown;
@@ -54,6 +55,8 @@ static struct v8_code search_back(struct v8_heap *heap, uint64_t address)
             return address - code.start < code.size ? code : unknown;
     }
     /* V8 may copy its builtins to a mapping of their own, near the code that calls them. */
+    if (mapping->end - mapping->start < BUILTINS_SIZE_MIN)
+        return unknown;
     heap->builtins = (struct span){mapping->start, MAX(searched, address - mapping->start)};
     return builtin;
 }

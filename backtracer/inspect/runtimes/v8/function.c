@@ -137,7 +137,7 @@ bool v8_function_describe(struct v8_heap *heap, uint64_t shared, int64_t positio
     }
     struct script *script = function->script;
     *frame = (struct script_frame){.function = function->name, script ? script->file : NULL};
-    if (frame->file && script->blocks && position >= 0 && position <= script->length)
+    if (script && script->file && script->blocks && position >= 0 && position <= script->length)
         locate(heap, script, position, frame);
     return true;
 }

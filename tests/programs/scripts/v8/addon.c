@@ -1,4 +1,5 @@
 /* A Node addon whose functions crash and sleep. It declares the little of Node-API that it uses. */
+#include <dlfcn.h>
 #include <stddef.h>
 #include <unistd.h>
 
@@ -15,6 +16,12 @@ static void *addon_crash(void *env, void *info)
     (void)env;
     *nowhere = 1;
     return info;
+}
+
+static void *addon_crash_in_the_future(void *env, void *info)
+{
+    *(int *)dlsym(RTLD_DEFAULT, "_ZN2v88internal7Version6major_E") = 99;
+    return addon_crash(env, info);
 }
 
 static void *addon_sleep(void *env, void *info)
@@ -38,6 +45,7 @@ static void add(void *env, void *exports, const char *name, callback *function)
 void *napi_register_module_v1(void *env, void *exports)
 {
     add(env, exports, "crash", addon_crash);
+    add(env, exports, "crashInTheFuture", addon_crash_in_the_future);
     add(env, exports, "sleep", addon_sleep);
     return exports;
 }

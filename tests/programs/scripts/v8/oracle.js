@@ -1,4 +1,4 @@
-// Usage: oracle.js ADDON crash|sleep TIER [worker]
+// Usage: oracle.js ADDON FUNCTION TIER [worker]
 // Prints its own stack as V8 sees it, and then calls the addon from the same place.
 const fs = require("fs");
 const vm = require("vm");
