@@ -12,7 +12,7 @@ from signal import SIGSEGV
 import pytest
 
 from harness import machine, run
-from harness.living import every_way
+from harness.living import Living, every_way
 from harness.process import output_of
 from harness.programs import PROGRAMS
 
@@ -21,6 +21,7 @@ x86_only = pytest.mark.skipif(machine.CPU != "x86_64", reason="V8 is read only o
 
 ORACLE = PROGRAMS / "scripts/v8/oracle.js"
 BUSY = PROGRAMS / "scripts/v8/busy.js"
+INSTANTS = int(os.environ.get("SCRIPTS_INSTANTS", 25))
 
 
 @pytest.fixture(scope="module")
@@ -121,17 +122,22 @@ def busy_functions():
     return functions
 
 
+@pytest.fixture
+def busy(inquest, node):
+    with Living(inquest, inquest.wrap(*node, BUSY), timeout=120 + INSTANTS) as process:
+        process.wait_for_output()
+        yield process
+
+
 @x86_only
-def test_random_instants(living, node):
+def test_random_instants(busy):
     functions = busy_functions()
-    process = living(*node[1:], BUSY, program=node[0], rests=False)
     chance = random.Random(1)
-    instants = int(os.environ.get("SCRIPTS_INSTANTS", 25))
     complete = working = 0
-    for _ in range(instants):
+    for _ in range(INSTANTS):
         time.sleep(chance.uniform(0, 0.02))
-        report = process.dump("--symbolicate=off")
-        thread = next(thread for thread in report.threads if thread.tid == process.pid)
+        report = busy.dump("--symbolicate=off")
+        thread = next(thread for thread in report.threads if thread.tid == busy.pid)
         is_partial = report.notes_with("scripts-partial")
         frames = [frame for frame in script_frames(thread) if frame.file == str(BUSY)]
         for frame in frames:
@@ -143,7 +149,7 @@ def test_random_instants(living, node):
         working += bool(frames)
         complete += (not is_partial and bool(frames) and frames[-1].function == "turn" and
                      all(frame.line for frame in frames[1:]))
-    print(f"{complete} of {instants} stacks complete, {working} with frames of the script")
-    assert complete >= instants * 0.6
-    process.child.stdin.close()
-    assert process.finish().status == 0
+    print(f"{complete} of {INSTANTS} stacks complete, {working} with frames of the script")
+    assert complete >= INSTANTS * 0.6
+    busy.child.stdin.close()
+    assert busy.finish().status == 0
