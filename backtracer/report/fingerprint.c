@@ -251,7 +251,7 @@ static bool choose_mixed_marks(const struct report *report, struct marks *marks)
     return marks->count;
 }
 
-/* Running out of memory counts as the way in which it ends, as it has in every basis. */
+/* Running out of memory counts as the way in which it ends, as it has in bases 1 and 2. */
 static const char *kind_of(const struct report *report)
 {
     enum cause_kind kind = report->cause.kind;
@@ -284,6 +284,8 @@ void fingerprint_compute(struct report *report)
     bool is_mixed = choose_mixed_marks(report, &mixed) && !marks_are_equal(&marks, &mixed);
     if (is_mixed)
         marks = mixed;
+    if (is_mixed && cause->kind)
+        kind = cause_kind_names[cause->kind];
 
     bool is_overflow = cause->kind == CAUSE_STACK_OVERFLOW;
     uint64_t hash = fnv_add_text(FNV_OFFSET, kind);

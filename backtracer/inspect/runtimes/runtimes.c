@@ -32,11 +32,21 @@ static void read_runtime(void *argument)
     attempt->runtime->read(&attempt->reading);
 }
 
+/* Such as "ruby3.1", which has only main(). */
+static bool is_launcher(const char *path, const struct runtime *runtime)
+{
+    const char *name = basename(path);
+    size_t length = strlen(runtime->word);
+    return strncmp(name, runtime->word, length) == 0 &&
+           !name[length + strspn(name + length, "0123456789.")];
+}
+
 /* A program that links a runtime in is still the program. Node maps its file twice. */
 static void mark_images(struct report *report, const char *path, const struct runtime *runtime)
 {
     for (size_t i = 0; strstr(basename(path), runtime->word) && i < report->image_count; i++) {
-        if (strcmp(report->images[i]->path, path) == 0)
+        const char *other = report->images[i]->path;
+        if (strcmp(other, path) == 0 || is_launcher(other, runtime))
             report->images[i]->runtime = runtime->language;
     }
 }
