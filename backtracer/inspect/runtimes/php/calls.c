@@ -233,10 +233,14 @@ static bool find_place(struct walk *walk, const struct zend_frame *frame,
     }
     if (!has_op(function, op))
         return false;
-    /* Any instruction can lead to a destructor or an error handler, which C code then calls. */
-    if ((walk->callee.info & PHP_ZEND_CALL_TOP) || !walk->callee.function ||
-        is_call(opcode_at(engine, op)))
-        *line = php_line_at(engine, function, op);
+    /*
+     * Any instruction can lead to a destructor or an error handler, which C code then calls. But
+     * until the engine makes a call of its own, that call is linked to others that are yet to come.
+     */
+    if (walk->callee.function && !(walk->callee.info & PHP_ZEND_CALL_TOP) &&
+        !is_call(opcode_at(engine, op)))
+        return false;
+    *line = php_line_at(engine, function, op);
     struct php_calls *calls = walk->calls;
     if (calls->count && !calls->all[calls->count - 1].frame.function)
         calls->all[calls->count - 1].frame.function = name_of_inclusion(engine, op);
