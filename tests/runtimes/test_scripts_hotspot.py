@@ -55,8 +55,7 @@ def java(tmp_path_factory):
 
 @pytest.fixture
 def stacks(java, compiler):
-    library = compiler.build_library("scripts/hotspot/native.c", f"-I{JDK}/include",
-                                     f"-I{JDK}/include/linux")
+    library = compiler.build_library("scripts/hotspot/native.c")
     return lambda action, flags=(), rounds=0: [*java, *flags, "Stacks", library, action, rounds]
 
 
@@ -156,11 +155,13 @@ def busy_source():
 
 
 @x86_only
-def test_random_instants(inquest, java):
+@pytest.mark.parametrize("flags", [[], ["-Xint"], ["-XX:TieredStopAtLevel=1"]],
+                         ids=["stock", "interpreted", "c1"])
+def test_random_instants(inquest, java, flags):
     instants = int(os.environ.get("SCRIPTS_INSTANTS", 25))
     owners, calls = busy_source()
     chance, complete, with_line = random.Random(1), 0, 0
-    with ready(inquest, [*java, "Busy"], timeout=60 + instants) as (process, _):
+    with ready(inquest, [*java, *flags, "Busy"], timeout=60 + instants) as (process, _):
         for _ in range(instants):
             time.sleep(chance.uniform(0, 0.01))
             report = process.dump("--symbolicate=off")

@@ -166,7 +166,9 @@ static struct java_frame find_caller(const struct hotspot_vm *vm, const struct j
     case BLOB_DISPATCH:
         return caller_by_size(vm, frame, 8);
     case BLOB_ROUTINES:
-        if (frame->fp - frame->sp > ROUTINE_FRAME_MAX)
+        /* Before its `enter`, rbp may still be that of an interpreted frame further out. */
+        if (frame->fp - frame->sp > ROUTINE_FRAME_MAX ||
+            hotspot_interpreted_place(vm, &(struct java_frame){.sp = frame->sp, frame->fp}).method)
             break;
         return caller_by_fp(vm, frame->fp, frame->fp + 16);
     case BLOB_NATIVE_WRAPPER:
@@ -186,14 +188,15 @@ static bool can_have_called(const struct hotspot_vm *vm, const struct java_frame
 {
     /* These may be called as leaves, of which the compilers keep no record. */
     bool is_leaf = callee->blob.kind == BLOB_ROUTINES || callee->blob.kind == BLOB_STUB;
-    if (caller->sp <= callee->sp)
+    /* The interpreter calls routines from entries that have no frame, where rbp is a caller's. */
+    if (caller->sp <= callee->sp ||
+        (callee->blob.kind == BLOB_ROUTINES && caller->blob.kind != BLOB_COMPILED))
         return false;
     if (caller->pc == vm->call_stub_return)
-        return caller->fp > caller->sp && callee->blob.kind != BLOB_ROUTINES;
+        return caller->fp > caller->sp;
     switch (caller->blob.kind) {
     case BLOB_INTERPRETER:
-        /* From a routine, this may as well be the frame pointer of an interpreted caller. */
-        return callee->blob.kind != BLOB_ROUTINES && hotspot_interpreted_place(vm, caller).method;
+        return hotspot_interpreted_place(vm, caller).method;
     case BLOB_COMPILED:
         return hotspot_scope_at(vm, &caller->blob, caller->pc, caller->sp) ||
                (is_leaf && arch.follows_call(vm->memory, caller->pc));

@@ -105,7 +105,10 @@ static struct java_frame first_frame(const struct walk *walk)
         struct registers registers = machine_stack_registers(walk->stack, i);
         if (!is_sound || !registers_has(&registers, (uint64_t)arch.sp))
             return (struct java_frame){.sp = walk->thread->stack_start}; /* no walk gets past it */
-        return hotspot_frame_from(vm, &registers, frame->kind);
+        struct java_frame first = hotspot_frame_from(vm, &registers, frame->kind);
+        /* The interpreter also calls leaves while it has no frame of its own. */
+        first.is_running |= first.blob.kind == BLOB_INTERPRETER;
+        return first;
     }
     return anchored;
 }

@@ -1,12 +1,22 @@
-/* The native methods of Stacks.java. */
-#include <jni.h>
+/* The native methods of Stacks.java. JNI's few numbers are here, so that lint needs no JDK. */
+#include <stdbool.h>
 #include <unistd.h>
+
+struct jni {
+    void *before[113];
+    void *(*get_static_method)(struct jni **env, void *type, const char *name, const char *takes);
+    void *between[27];
+    void (*call_static_void)(struct jni **env, void *type, void *method, ...);
+};
+
+void Java_Stacks_stop(struct jni **env, void *type, int how, bool is_recorded);
+int Java_Stacks_callBack(struct jni **env, void *type, int how);
 
 static int *volatile nowhere;
 
-JNIEXPORT void Java_Stacks_stop(JNIEnv *env, jclass class, jint how, jboolean is_recorded)
+void Java_Stacks_stop(struct jni **env, void *type, int how, bool is_recorded)
 {
-    (void)env, (void)class, (void)is_recorded;
+    (void)env, (void)type, (void)is_recorded;
     if (how == 1)
         *nowhere = 1;
     char byte;
@@ -14,9 +24,8 @@ JNIEXPORT void Java_Stacks_stop(JNIEnv *env, jclass class, jint how, jboolean is
         _exit(0);
 }
 
-JNIEXPORT jint Java_Stacks_callBack(JNIEnv *env, jclass class, jint how)
+int Java_Stacks_callBack(struct jni **env, void *type, int how)
 {
-    jmethodID inner = (*env)->GetStaticMethodID(env, class, "inner", "(I)V");
-    (*env)->CallStaticVoidMethod(env, class, inner, how);
-    return (*env)->ExceptionCheck(env);
+    (*env)->call_static_void(env, type, (*env)->get_static_method(env, type, "inner", "(I)V"), how);
+    return how;
 }
