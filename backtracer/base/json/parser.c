@@ -54,10 +54,8 @@ static size_t piece_length(const char *text, size_t length, size_t wanted, enum 
         } else if (text[i] == '/' || text[i] == '\'' || text[i] == '\\') {
             *then = JSON_BROKEN;
             return i;
-        } else if ((text[i] < '0' || text[i] == ']' || text[i] == '}') && text[i] != '.' &&
-                   ends_in_long_integer(text, i)) {
-            return i;
-        } else if (i >= wanted && (text[i] == '{' || text[i] == ',')) {
+        } else if ((i >= wanted && (text[i] == '{' || text[i] == ',')) ||
+                   (strchr(" \t\r,]}", text[i]) && ends_in_long_integer(text, i))) {
             return i;
         }
     }
