@@ -1,7 +1,8 @@
 # `make bench` runs every benchmark; each is also a target. docs/performance.md has the method.
 
 BENCH := $(BUILD)/obj/bench
-BENCHMARKS := bench-overhead bench-capture bench-peers bench-dump bench-daemon bench-heap
+BENCHMARKS := bench-overhead bench-capture bench-peers bench-dump bench-daemon bench-heap \
+	bench-scripts
 PEER_PACKAGES := binutils bubblewrap elfutils g++ gdb libbackward-cpp-dev libc6-dbg python3 \
 	python3-dbg
 PEER_LIBRARIES := $(BENCH)/peer_backward $(BENCH)/peer_libbacktrace
@@ -44,6 +45,11 @@ bench-daemon:
 	@packaging/need-packages $(BUILD_PACKAGES) python3
 	@$(MAKE) $(SUBMAKE_FLAGS) all $(BENCH)/victim
 	@/usr/bin/python3 -B tests/bench/daemon.py $(BUILD) $(BENCH)/victim
+
+bench-scripts:
+	@packaging/need-packages $(BUILD_PACKAGES) php-cli python3 ruby
+	@$(MAKE) $(SUBMAKE_FLAGS) all $(BENCH)/victim
+	@/usr/bin/python3 -B tests/bench/scripts.py $(BUILD) $(BENCH)/victim
 
 bench-heap:
 	@packaging/need-packages $(BUILD_PACKAGES) python3
