@@ -56,15 +56,18 @@ def script_frames(thread):
 
 
 def recorded(output, name, native):
-    """From 3.4 a label has the method's class, which we leave out."""
+    """From 3.4 a label has the method's class, which we leave out.
+
+    For a C method that no Ruby code called, Ruby gives line 0 of the program, and we give no place.
+    """
     rows = [line.split("\t")[1:] for line in output.splitlines() if line.startswith("frame\t")]
-    frames = [(re.sub(r"[\w:]+[#.]", "", label), path, int(line))
+    frames = [(re.sub(r"[\w:]+[#.]", "", label), path if int(line) else None, int(line) or None)
               for thread, label, path, line in rows if thread == name]
     return [(native, *frames[0][1:]), *frames]
 
 
-def crash(inquest, argv, **options):
-    outcome = run(inquest.wrap(*argv, format="json", **options))
+def crash(inquest, argv):
+    outcome = run(inquest.wrap(*argv, format="json", limit=1000))
     assert -outcome.status in (SIGABRT, SIGSEGV)  # Ruby's handler decides
     assert outcome.report.cause.summary == "null pointer dereference: write to 0x0"
     return outcome
@@ -99,7 +102,7 @@ def test_every_thread_of_a_dump(inquest, ruby, stacks, without_ptrace, way):
     with Living(inquest, argv, asker=without_ptrace if way == "asked" else ()) as process:
         process.wait_for_output()
         process.wait_for_states("S")
-        report = process.dump()
+        report = process.dump("--limit=1000")
         process.child.stdin.close()
         outcome = process.finish()
     assert outcome.status == 0
@@ -164,7 +167,7 @@ def dump_at_instants(inquest, ruby):
         process.wait_for_output()
         for _ in range(instants):
             time.sleep(pauses.random() / 200)
-            report = process.dump()
+            report = process.dump("--symbolicate=off", "--limit=1000")
             frames = [frame for thread in report.threads if thread.script_name == "worker"
                       for frame in script_frames(thread)]
             for (name, file, line), callee in zip(frames, [None, *frames]):

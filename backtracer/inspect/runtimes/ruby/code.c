@@ -51,13 +51,32 @@ uint32_t ruby_code_line(const struct ruby *ruby, const struct ruby_code *code, u
     return line <= INT32_MAX ? line : 0;
 }
 
+enum {
+    TYPE_RESCUE = 4,
+    TYPE_EVAL = 6, /* and `ensure` is between them */
+    NESTING_MAX = 64,
+};
+
+static const char *label_of(struct ruby *ruby, uint64_t body)
+{
+    for (int i = 0; ruby->layout->merges_rescue_frames && i < NESTING_MAX; i++) {
+        uint32_t type = ruby_half_word(ruby, body + RUBY_BODY_TYPE);
+        uint64_t parent = ruby_word(ruby, body + ruby->layout->body_parent);
+        if (type < TYPE_RESCUE || type > TYPE_EVAL ||
+            (ruby_flags(ruby, parent) & RUBY_IMEMO_MASK) != RUBY_IMEMO_ISEQ)
+            break;
+        body = ruby_word(ruby, parent + RUBY_ISEQ_BODY);
+    }
+    return ruby_string(ruby, ruby_word(ruby, body + RUBY_BODY_LABEL));
+}
+
 const struct ruby_code *ruby_code_at(struct ruby *ruby, uint64_t iseq)
 {
     struct ruby_code *code = address_table_get(&ruby->code, iseq);
     if (code || (ruby_flags(ruby, iseq) & RUBY_IMEMO_MASK) != RUBY_IMEMO_ISEQ)
         return code;
     uint64_t body = ruby_word(ruby, iseq + RUBY_ISEQ_BODY);
-    const char *label = ruby_string(ruby, ruby_word(ruby, body + RUBY_BODY_LABEL));
+    const char *label = label_of(ruby, body);
     if (!label)
         return NULL;
     /* It is a pair if the real path is another. */

@@ -30,6 +30,7 @@ enum {
     RUBY_DEFINITION_ID = 32,
 
     RUBY_ISEQ_BODY = 16,
+    RUBY_BODY_TYPE = 0,
     RUBY_BODY_CODE_WORDS = 4,
     RUBY_BODY_CODE = 8,
     RUBY_BODY_PATH = 64,
@@ -74,11 +75,11 @@ enum {
 
 struct ruby_layout {
     const char *version; /* how `ruby_version` starts */
-    uint32_t frame_size, body_lines, thread_ec;
+    uint32_t frame_size, body_lines, body_parent, thread_ec;
     uint32_t thread_name; /* the least: a patch release or a wider mutex adds a word or two */
     uint32_t last_operator_id, nil, undefined;
     bool has_length_in_flags;  /* an embedded string does */
-    bool merges_rescue_frames; /* with their method's, in its backtraces */
+    bool merges_rescue_frames; /* with their method's; they and eval() take its label too */
     bool hides_internal_files; /* a built-in method written in Ruby is at its caller's line */
 };
 

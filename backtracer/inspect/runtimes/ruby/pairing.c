@@ -147,31 +147,42 @@ static bool is_in_call(const struct machine_stack *stack, const struct ruby_run 
            machine_stack_at(stack, run->machine)->kind == SITE_RETURN;
 }
 
+static void insert_run(struct ruby_runs *runs, size_t index, size_t machine)
+{
+    runs->all = alloc_grow(runs->all, &runs->capacity, runs->count + 1, sizeof *runs->all);
+    memmove(runs->all + index + 1, runs->all + index, (runs->count++ - index) * sizeof *runs->all);
+    runs->all[index] = (struct ruby_run){machine, machine, false};
+}
+
 /*
  * A run's first control frame is pushed before its tag, and popped before it too. So either list
- * may have one more at its inner end, and any other difference leaves all unpaired.
+ * may have one more at its inner end. False for any other difference, or if we cannot tell.
  */
+static bool align(const struct machine_stack *machine, const struct ruby_stack *stack,
+                  bool is_whole, struct ruby_runs *runs)
+{
+    bool may_be_entering = stack->count && stack->frames[0].is_running && stack->frames[0].ends_run;
+    bool may_be_leaving = runs->count && !is_in_call(machine, &runs->all[0]);
+    if (!is_whole)
+        return !may_be_entering && !may_be_leaving;
+    if (may_be_leaving && runs->count == stack->run_count + 1)
+        memmove(runs->all, runs->all + 1, --runs->count * sizeof *runs->all);
+    else if (may_be_entering && runs->count + 1 == stack->run_count)
+        insert_run(runs, 0, RUBY_NOT_STARTED);
+    return runs->count == stack->run_count;
+}
+
 void ruby_pair(struct ruby_pairing *pairing, const struct ruby *ruby, size_t thread, uint64_t ec,
                const struct ruby_stack *stack, struct ruby_runs *runs)
 {
     const struct machine_stack *machine = machine_stack_of(ruby, thread);
-    bool is_whole = place_tags(pairing, ruby, thread, ruby_word(ruby, ec + RUBY_EC_TAG), runs) &&
-                    !stack->is_cut;
+    bool are_all_placed =
+        place_tags(pairing, ruby, thread, ruby_word(ruby, ec + RUBY_EC_TAG), runs);
+    bool is_whole = are_all_placed && !stack->is_cut;
+    size_t outermost = runs->count ? runs->all[runs->count - 1].holder : SCRIPT_UNPAIRED;
     drop_other_tags(pairing, ruby, machine, runs);
-    if (!runs->count || !stack->count)
-        return;
-    bool may_be_entering = stack->frames[0].is_running && stack->frames[0].ends_run;
-    bool may_be_leaving = !is_in_call(machine, &runs->all[0]);
-    if (!is_whole) {
-        if (may_be_entering || may_be_leaving)
-            runs->count = 0;
-    } else if (may_be_leaving && runs->count == stack->run_count + 1) {
-        memmove(runs->all, runs->all + 1, --runs->count * sizeof *runs->all);
-    } else if (may_be_entering && runs->count + 1 == stack->run_count) {
-        runs->all = alloc_grow(runs->all, &runs->capacity, runs->count + 1, sizeof *runs->all);
-        memmove(runs->all + 1, runs->all, runs->count++ * sizeof *runs->all);
-        runs->all[0] = (struct ruby_run){RUBY_NOT_STARTED, RUBY_NOT_STARTED, false};
-    } else if (runs->count != stack->run_count) {
+    if (!align(machine, stack, is_whole, runs))
         runs->count = 0;
-    }
+    else if (is_whole) /* for a C method that a thread or an Enumerator's fiber starts with */
+        insert_run(runs, runs->count, outermost);
 }

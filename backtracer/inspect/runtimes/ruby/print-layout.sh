@@ -10,6 +10,7 @@ case $file in *.h)
     cc -w -g -fno-eliminate-unused-debug-types -c -x c "$1" -o "$file"
 esac
 values='sizeof(rb_control_frame_t), &((struct rb_iseq_constant_body *)0)->insns_info'
+values="$values, &((struct rb_iseq_constant_body *)0)->parent_iseq"
 values="$values, &((rb_thread_t *)0)->ec, &((rb_thread_t *)0)->name"
 values="$values, tLAST_OP_ID, RUBY_Qnil, RUBY_Qundef"
-gdb -batch "$file" -ex "printf \"%d, %d, %d, %d, %d, %d, %#x\\n\", $values"
+gdb -batch "$file" -ex "printf \"%d, %d, %d, %d, %d, %d, %d, %#x\\n\", $values"

@@ -122,7 +122,7 @@ static void add_frames(const struct ruby *ruby, size_t thread, const struct ruby
         }
         /* The clause stands for the code that it is in. */
         while (ruby->layout->merges_rescue_frames && frame->is_rescue && frame + 1 < end)
-            shown.function = (++frame)->name;
+            frame++;
         if (shown.machine != RUBY_NOT_STARTED && !script_add_frame(ruby->reading, thread, shown))
             return;
     }

@@ -22,7 +22,7 @@ class Order
   class_eval "def long(last)\n#{"@n = [last, 1].size\n" * 150}größe(last)\nend", "long.rb", 1
 
   define_method(:defined) do |last|
-    long(last)
+    eval("long(last)", binding, "evaluated.rb", 7)
   end
 
   def rescuing(last)
@@ -47,7 +47,7 @@ end
 
 case ARGV[1]
 when "crash" then work
-when "fiber" then Fiber.new { work }.resume
+when "fiber" then Enumerator.new { work }.next
 when "threads"
   ["a name of more than fifteen bytes", "größe"].each do |name|
     Thread.new do
