@@ -14,12 +14,16 @@ void php_evaluators_deinit(struct php_evaluators *evaluators)
     memory_cfi_destroy(evaluators->cfi);
 }
 
+static bool is_in_interpreter(const struct php_evaluators *evaluators, uint64_t instruction)
+{
+    return instruction - evaluators->interpreter < INTERPRETER_SIZE_MAX &&
+           memory_cfi_function_start(evaluators->cfi, instruction) == evaluators->interpreter;
+}
+
 static bool is_interpreter(const struct php_evaluators *evaluators, size_t index)
 {
     const struct machine_frame *frame = machine_stack_at(evaluators->stack, index);
-    uint64_t instruction = frame->pc - (frame->kind == SITE_RETURN);
-    return instruction - evaluators->interpreter < INTERPRETER_SIZE_MAX &&
-           memory_cfi_function_start(evaluators->cfi, instruction) == evaluators->interpreter;
+    return is_in_interpreter(evaluators, frame->pc - (frame->kind == SITE_RETURN));
 }
 
 /* gcc moves its unlikely paths away, to a nameless part that begins with the frame already made. */
@@ -128,6 +132,14 @@ bool php_evaluators_pair(const struct php_evaluators *evaluators, struct php_cal
     return calls->count && calls->all[0].frame.machine != SCRIPT_UNPAIRED;
 }
 
+/* Only in the hybrid interpreter is an instruction's handler a label, and not a function. */
+static bool is_hybrid_op(const struct php_evaluators *evaluators, uint64_t op)
+{
+    uint64_t handler;
+    return page_cache_read_word(evaluators->process->memory, op + PHP_OP_HANDLER, &handler) &&
+           is_in_interpreter(evaluators, handler);
+}
+
 uint32_t php_evaluators_line(const struct php_evaluators *evaluators,
                              const struct php_engine *engine, const struct php_call *call)
 {
@@ -144,7 +156,8 @@ uint32_t php_evaluators_line(const struct php_evaluators *evaluators,
     for (int i = REGISTER_COUNT - 2; i >= 0; i--) {
         uint64_t pair = REGISTER_BIT(i) | REGISTER_BIT(i + 1);
         if ((registers.known & arch.preserved & pair) == pair &&
-            registers.values[i] == call->address)
+            registers.values[i] == call->address &&
+            is_hybrid_op(evaluators, registers.values[i + 1]))
             return php_line_at(engine, call->function, registers.values[i + 1]);
     }
     return 0;

@@ -25,6 +25,7 @@ enum {
     PHP_FRAME_THIS = 32,
     PHP_FRAME_INFO = 40,
     PHP_FRAME_PREVIOUS = 48,
+    PHP_OP_HANDLER = 0,
     PHP_OP_EXTENDED_VALUE = 20,
     PHP_OP_LINE = 24,
     PHP_OP_CODE = 28,
@@ -53,7 +54,6 @@ enum {
     PHP_ZEND_INCLUDE_ONCE = 4,
     PHP_ZEND_REQUIRE = 8,
     PHP_ZEND_REQUIRE_ONCE = 16,
-    PHP_ZEND_VM_KIND_HYBRID = 4,
 };
 
 struct php_layout {

@@ -3,7 +3,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "backtracer/arch/arch.h"
 #include "backtracer/inspect/runtimes/php/evaluators.h"
 
 static bool read_text(struct page_cache *memory, uint64_t pointer, char *into, size_t capacity)
@@ -32,14 +31,6 @@ static const struct php_layout *find_layout(struct script_reading *reading)
         script_note_unknown(reading, words);
     }
     return layout;
-}
-
-static bool is_hybrid(const struct script_reading *reading)
-{
-    uint64_t kind;
-    return getter_evaluate(reading->inspection->process->memory,
-                           script_export(reading, "zend_vm_kind"), 0, &kind) &&
-           kind == PHP_ZEND_VM_KIND_HYBRID;
 }
 
 /* There is one engine, so only one thread has calls. SIZE_MAX if it is not among the selected. */
@@ -85,7 +76,7 @@ void php_read(struct script_reading *reading)
         return;
     struct php_call *top = calls.all;
     if (calls.count && top->frame.machine != SCRIPT_UNPAIRED && top->function->file &&
-        !top->frame.line && is_hybrid(reading))
+        !top->frame.line)
         top->frame.line = php_evaluators_line(&evaluators, &engine, top);
     for (size_t i = 0; i < calls.count; i++) {
         if (!script_add_frame(reading, thread, calls.all[i].frame))
