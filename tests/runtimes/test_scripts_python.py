@@ -44,10 +44,10 @@ def native(compiler):
 
 
 @pytest.fixture
-def crash_in(inquest, python, native, tmp_path):
+def crash_in(inquest, python, native):
     def crash(scene, **options):
         outcome = run(inquest.wrap(python, SCENES, native, scene, format="json", limit=10000,
-                                   debug_dir=tmp_path, **options))
+                                   symbolicate="fast", **options))
         return outcome.died_of(SIGSEGV), recorded_in(outcome.stdout)
     return crash
 
@@ -99,9 +99,9 @@ def test_crash(crash_in, python):
 
 
 @every_way
-def test_dump(living, python, native, way, tmp_path):
+def test_dump(living, python, native, way):
     process = living(SCENES, native, "mixed", "rest", program=python, **way)
-    report = process.dump("--limit=10000", f"--debug-dir={tmp_path}")
+    report = process.dump("--limit=10000", "--symbolicate=fast")
     assert_mixed(report, recorded_in(process.output_so_far()))
     assert not any(thread.holds_interpreter_lock for thread in report.threads)
     process.child.stdin.close()
@@ -145,6 +145,13 @@ def test_damaged_code(crash_in):
     assert "damaged" in script_notes(report)[0].text
 
 
+def test_unknown_version(inquest, compiler):
+    program = compiler.build("scripts/python/future.c", "-rdynamic")
+    report = run(inquest.wrap(program, format="json", symbolicate="fast")).died_of(SIGSEGV)
+    assert report.crashed.functions[0] == "main" and not script_frames(report.crashed)
+    assert ["Python 3.99" in note.text for note in script_notes(report)] == [True]
+
+
 def assert_possible(frames, functions, lines):
     """Each line of busy.py is in its function, and calls what is above it."""
     callee = None
@@ -159,17 +166,25 @@ def assert_possible(frames, functions, lines):
         callee = name if file == str(BUSY) else None
 
 
-def test_random_instants(living, python, tmp_path):
+def dumps_of_busy(living, python):
+    """A process has a time limit, so each serves for a hundred."""
+    chance = random.Random(1)
+    for left in range(int(os.environ.get("SCRIPTS_INSTANTS", 25)), 0, -100):
+        process = living(BUSY, program=python, rests=False)
+        for _ in range(min(left, 100)):
+            time.sleep(chance.uniform(0, 0.01))
+            yield process, process.dump("--limit=1000", "--symbolicate=off")
+        process.child.stdin.close()
+        assert process.finish().status == 0
+
+
+def test_random_instants(living, python):
     source = BUSY.read_text()
     functions = {node.name: range(node.lineno - len(node.decorator_list), node.end_lineno + 1)
                  for node in ast.walk(ast.parse(source))
                  if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef))}
-    process = living(BUSY, program=python, rests=False)
-    chance = random.Random(1)
     complete = total = 0
-    for _ in range(int(os.environ.get("SCRIPTS_INSTANTS", 25))):
-        time.sleep(chance.uniform(0, 0.01))
-        report = process.dump("--limit=1000", f"--debug-dir={tmp_path}")
+    for process, report in dumps_of_busy(living, python):
         assert sum(bool(thread.holds_interpreter_lock) for thread in report.threads) <= 1
         for thread in report.threads:
             frames = script_frames(thread)
@@ -180,5 +195,3 @@ def test_random_instants(living, python, tmp_path):
                 f"thread {thread.tid}" in note.text for note in script_notes(report)))
     print(f"{complete} of {total} stacks are complete")
     assert complete >= 0.9 * total
-    process.child.stdin.close()
-    assert process.finish().status == 0

@@ -62,6 +62,13 @@ static bool is_named(const struct python *python, uint64_t key, const char *name
            memcmp(text, name, length) == 0;
 }
 
+static struct python_items reversed(struct python_items items)
+{
+    return (struct python_items){items.keys + (items.count - 1) * items.key_stride,
+                                 items.values + (items.count - 1) * items.value_stride,
+                                 -items.key_stride, -items.value_stride, items.count};
+}
+
 static uint64_t find(struct python *python, struct python_items items, const char *name)
 {
     for (uint64_t first = 0; first < items.count; first += KEYS_AT_ONCE) {
@@ -87,7 +94,8 @@ uint64_t python_global(struct python *python, uint64_t interpreter, const char *
     if (!python_is(python, found, PYTHON_MODULE))
         return 0;
     uint64_t globals = python_word(python, found, python->layout.module_dict);
-    return find(python, python_items_of(python, globals), name);
+    /* Each key may cost a page, and those that we want are defined late in their modules. */
+    return find(python, reversed(python_items_of(python, globals)), name);
 }
 
 /* From 3.11 an instance has only an array of values, until something asks for its dictionary. */

@@ -1,7 +1,11 @@
 /* What the scripts beside it call through ctypes. */
 #include <unistd.h>
 
-int *volatile nowhere;
+void native_crash(void);
+void native_rest(int arrived);
+int native_call(int (*callback)(void));
+
+static int *volatile nowhere;
 
 void native_crash(void)
 {

@@ -21,7 +21,8 @@ def record(result):
     frame = sys._getframe(1)
     while frame:
         code = frame.f_code
-        frames.append([getattr(code, "co_qualname", code.co_name), code.co_filename, frame.f_lineno])
+        name = getattr(code, "co_qualname", code.co_name)
+        frames.append([name, code.co_filename, frame.f_lineno])
         frame = frame.f_back
     os.write(1, json.dumps([threading.get_native_id(), frames]).encode() + b"\n")
     return result
