@@ -159,6 +159,8 @@ def busy_source():
                          ids=["stock", "interpreted", "c1"])
 def test_random_instants(inquest, java, flags):
     instants = int(os.environ.get("SCRIPTS_INSTANTS", 25))
+    if "-Xint" in flags:  # a fifth of its instants are between frames, so 25 would be too few
+        instants = max(instants, 60)
     owners, calls = busy_source()
     chance, complete, with_line = random.Random(1), 0, 0
     with ready(inquest, [*java, *flags, "Busy"], timeout=60 + instants) as (process, _):
