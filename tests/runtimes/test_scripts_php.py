@@ -179,7 +179,7 @@ def assert_possible(frames, functions):
         assert file == str(BUSY) and line in [None, *functions[name]], frames
         if callee:
             word = callee.removesuffix("::__construct")
-            assert line and f" {word}(" in re.sub(r"^|(?<=\()", " ", functions[name][line]), frames
+            assert line and re.search(rf"\b{word}\(", functions[name][line]), frames
 
 
 @every_mode
