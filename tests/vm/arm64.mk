@@ -6,7 +6,7 @@ VM_ARM64_GUEST_PACKAGES := binutils bubblewrap gdb hostname libisal2 libjemalloc
 	libstdc++6 procps strace python3-jsonschema python3-pytest python3-seccomp
 VM_ARM64_TESTS := $(call test_files,api arm64 daemon diagnosis dump dump_harm \
 	dump_sleep evidence footprint heap_crash heap_graph own_handlers records \
-	seccomp signals silent_crashes stacks threads)
+	scripts_python seccomp signals silent_crashes stacks threads)
 VM_ARM64_TESTS += $(addprefix tests/heap/test_heap_command.py::test_,crash_report_and_show \
 	thread_that_is_left_asleep)
 
@@ -17,7 +17,7 @@ VM_ARM64_RECIPE = $(shell echo $(VM_ARM64_GUEST_PACKAGES) | \
 .PHONY: test-vm-arm64 vm-run-arm64 vm-prefix-arm64 vm-guest-arm64
 
 test-vm-arm64: COMMAND_IN_GUEST = INQUEST_TESTS_CFLAGS='$(ARM64_CFLAGS_signed)' \
-	python3 -m pytest $(VM_ARM64_TESTS) --build=/usr/local $(PYTEST_ARGS)
+	python3 -m pytest $(VM_ARM64_TESTS) --build=/usr/local -m '' $(PYTEST_ARGS)
 
 test-vm-arm64 vm-run-arm64:
 	@packaging/need-packages $(VM_ARM64_PACKAGES)
