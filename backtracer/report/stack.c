@@ -63,8 +63,10 @@ size_t stack_sound_count(const struct stack *stack)
 const struct frame *stack_origin(const struct stack *origin)
 {
     for (size_t i = 0; i < origin->count; i++) {
-        if (frame_owner(&origin->frames[i]) == OWNER_PROGRAM)
-            return &origin->frames[i];
+        /* Generated code has no image, and its address tells nobody anything. */
+        const struct frame *frame = &origin->frames[i];
+        if (frame->site->image && frame_owner(frame) == OWNER_PROGRAM)
+            return frame;
     }
     return origin->count ? origin->frames : NULL;
 }
