@@ -15,6 +15,7 @@ static const struct runtime {
     const char *word; /* in the name of a file that holds nothing else */
 } runtimes[] = {
     {"_PyRuntime", SCRIPT_PYTHON, python_read, "python"},
+    {"PyEval_EvalFrameEx", SCRIPT_PYTHON, python_note_if_old, "python"},
     {"gHotSpotVMStructs", SCRIPT_JAVA, hotspot_read, "jvm"},
     {"v8dbg_SmiTag", SCRIPT_JAVASCRIPT, v8_read, "node"},
     {"ruby_version", SCRIPT_RUBY, ruby_read, "ruby"},

@@ -99,3 +99,9 @@ void python_read(struct script_reading *reading)
         script_note_unknown(reading, "a Python before 3.8");
     }
 }
+
+void python_note_if_old(struct script_reading *reading)
+{
+    if (!script_export(reading, "_PyRuntime"))
+        script_note_unknown(reading, "a Python before 3.7");
+}
