@@ -50,6 +50,7 @@ struct report_thread {
     struct stack origin; /* the call that created it, and perhaps a few of its callers */
     int32_t waits_for;   /* the thread that holds the mutex that it sleeps on */
     /* As a script's runtime has them. */
+    bool waits_for_monitor; /* that mutex is a Java object's monitor */
     const char *script_name;
     const char *task; /* the coroutine that it is running, such as an asyncio task */
     bool holds_interpreter_lock;

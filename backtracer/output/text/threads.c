@@ -59,10 +59,13 @@ static void add_heading(struct buffer *into, const struct view *view,
         add_remark(into, view, "named", thread->script_name);
 }
 
-static void add_holder(struct buffer *into, const struct view *view, int32_t tid)
+static void add_holder(struct buffer *into, const struct view *view,
+                       const struct report_thread *waiter)
 {
+    int32_t tid = waiter->waits_for;
     text_set_style(into, view, STYLE_DOUBT);
-    buffer_format(into, "  waiting for a mutex held by thread %d", tid);
+    buffer_format(into, "  waiting for a %s held by thread %d",
+                  waiter->waits_for_monitor ? "monitor" : "mutex", tid);
     for (size_t i = 0; i < view->report->thread_count; i++) {
         if (view->report->threads[i]->tid == tid)
             add_quoted(into, view, best_name(view->report->threads[i]));
@@ -90,7 +93,7 @@ static void add_body(struct buffer *into, struct text_cells *cells,
     }
     buffer_add(into, "\n");
     if (thread->waits_for)
-        add_holder(into, view, thread->waits_for);
+        add_holder(into, view, thread);
     text_stack_render(cells, &thread->stack, in_focus, into);
     if (view_shows_registers(view, thread)) {
         buffer_add(into, "\n");

@@ -146,6 +146,7 @@ static void describe_threads(const struct document *document, struct fields *out
         field_text(&fields, "task", &thread->task);
         field_flag(&fields, "holds_interpreter_lock", &thread->holds_interpreter_lock);
         FIELD_NONZERO(&fields, "waits_for", &thread->waits_for);
+        field_flag(&fields, "waits_for_monitor", &thread->waits_for_monitor);
         describe_origin(document, &fields, "started_by", &thread->origin);
         describe_registers(document, &fields, thread);
         describe_stack(document, &fields, "frames", &thread->stack, frame_limit(document));

@@ -183,6 +183,7 @@ void hotspot_read_threads(struct script_reading *reading, const struct hotspot_v
         read_stack(&walk, selected->thread);
         report->threads[i]->script_name = java_thread_name(&heap, thread->address, &report->arena);
         report->threads[i]->waits_for = java_threads_blocker(&threads, vm, thread);
+        report->threads[i]->waits_for_monitor = report->threads[i]->waits_for;
     }
 }
 
