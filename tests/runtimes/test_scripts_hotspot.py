@@ -129,10 +129,18 @@ def test_a_deep_stack_with_wide_pointers(inquest, stacks):
 def test_a_deadlock_of_monitors(inquest, stacks):
     with ready(inquest, stacks("deadlock")) as (process, _):
         report = process.dump()
+        text = output_of(process.dump_command())
+    assert text.count("waiting for a monitor held by thread") == 2
     left, right = named(report, "left"), named(report, "right")
     assert {thread.tid: thread.waits_for for thread in report.threads if thread.waits_for} == \
         {left.tid: right.tid, right.tid: left.tid}
     assert report.cause.kind == "deadlock" and "waits for a monitor" in report.cause.summary
+
+
+@x86_only
+def test_generated_code_is_no_origin(inquest, stacks):
+    with ready(inquest, inquest.preload(*stacks("deadlock"))) as (process, _):
+        assert "os::create_thread" in named(process.dump(), "left").started_by.function
 
 
 @pytest.mark.skipif(machine.CPU == "x86_64", reason="Java frames are read on x86-64")

@@ -152,6 +152,12 @@ def test_unknown_version(inquest, compiler):
     assert ["Python 3.99" in note.text for note in script_notes(report)] == [True]
 
 
+def test_old_version(inquest, compiler):
+    program = compiler.build("scripts/python/old.c", "-rdynamic")
+    report = run(inquest.wrap(program, format="json", symbolicate="fast")).died_of(SIGSEGV)
+    assert ["before 3.7" in note.text for note in script_notes(report)] == [True]
+
+
 def assert_possible(frames, functions, lines):
     """Each line of busy.py is in its function, and calls what is above it."""
     callee = None
