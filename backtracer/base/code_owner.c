@@ -76,6 +76,10 @@ static const char script_library_files[] =
 static const char script_package_files[] = "*/site-packages/* */dist-packages/* ";
 static const char script_bridges[] = "libffi[.-]* _ctypes.* _cffi_backend.* fiddle.so ffi_c.so "
                                      "ffi.so libjnidispatch.so jna[0-9]*.tmp ";
+/* Another build may have these inside the runtime's own image. */
+static const char script_modules[] =
+    "*/lib-dynload/* */lib/ruby/[0-9]* *-linux-gnu/ruby/[0-9]* "
+    "*/lib/libjava.so */lib/libnio.so */lib/libnet.so */lib/libzip.so ";
 
 enum {
     PATTERN_MAX = 64,
@@ -281,7 +285,8 @@ enum code_owner code_owner_of_script(bool is_java, const char *function, const c
 
 bool code_is_script_bridge(const char *image_path)
 {
-    return image_path && matches(basename(image_path), script_bridges);
+    return image_path &&
+           (matches(basename(image_path), script_bridges) || matches(image_path, script_modules));
 }
 
 bool code_is_fatal_call(const char *function)

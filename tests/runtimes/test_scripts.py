@@ -148,3 +148,22 @@ def test_dump(living, way):
     assert re.search(r"descend \[python\].*\n  \.\.\. #\d+ repeats (2999|3000) more", text)
     assert not any(frame.language for thread in process.dump("--scripts=no").threads
                    for frame in thread.frames)
+
+
+def test_two_script_bugs_through_a_native_module_of_the_library(inquest, tmp_path):
+    def crash(caller):
+        script = (f"import mmap\ndef {caller}(view): return view[5000]\n"
+                  "file = open('data', 'w+b'); file.truncate(8192)\n"
+                  f"view = mmap.mmap(file.fileno(), 0); file.truncate(0); {caller}(view)")
+        return run(inquest.wrap(PYTHON, "-c", script, format="json"), cwd=tmp_path).report
+    one, other = crash("checkout"), crash("refund")
+    assert one.cause.kind == "truncated-file" and one.fingerprint != other.fingerprint
+
+
+def test_the_interpreter_does_not_use_up_the_limit(inquest):
+    script = ("import ctypes\n"
+              "def nest(depth): list(map(nest, [depth - 1])) if depth else ctypes.string_at(0)\n"
+              "nest(25)")
+    frames = run(inquest.wrap(PYTHON, "-c", script, format="json")).report.crashed.frames
+    assert len(frames) > 64
+    assert sum(frame.function == "nest" for frame in frames) == 26
