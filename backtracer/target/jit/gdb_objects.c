@@ -87,7 +87,10 @@ struct gdb_file gdb_file_open(struct process *process, const struct gdb_object *
 {
     struct gdb_file file = {alloc_zeroed(1, object->file.size + 1)};
     elf_version(EV_CURRENT);
-    if (target_read(process->target, object->file.address, file.bytes, object->file.size))
+    /* libelf hands out the section headers in place, wherever the file says that they are. */
+    if (object->file.size >= sizeof(Elf64_Ehdr) &&
+        target_read(process->target, object->file.address, file.bytes, object->file.size) &&
+        ((const Elf64_Ehdr *)file.bytes)->e_shoff % _Alignof(Elf64_Shdr) == 0)
         file.elf = elf_memory(file.bytes, object->file.size);
     return file;
 }
