@@ -5,7 +5,8 @@
 
 enum {
     SIZE = 0x2000,
-    HEADER = 64, /* of bytecode and of instructions */
+    BUILTINS = FAKE_BASE + SIZE, /* the interpreter is in the program's file */
+    HEADER = 64,                 /* of bytecode and of instructions */
     TIERS = 4,
     BASELINE_KIND = 10,
 };
@@ -96,7 +97,7 @@ static void build(struct v8_frame *frames)
         OBJECT(ARRAY, INTEGER(15), translations, 0, 0, OBJECT(ARRAY, INTEGER(1), shared), 0, 0, 0,
                OBJECT(WRAPPER, shared), positions, INTEGER(12), 0, 0, 0, 0, INTEGER(8));
     uint64_t pcs[TIERS] = {
-        FAKE_BASE + 8,
+        BUILTINS + 8,
         add_code(BASELINE_KIND, bytecode, BYTE_ARRAY("\4\x0c")),
         add_code(BASELINE_KIND + 1, data, 0),
         add_code(BASELINE_KIND + 2, data, positions),
@@ -143,7 +144,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     fake.target.cache_limit = 4UL * SIZE;
     struct process process;
     process_init(&process, &fake.target);
-    AUTO_FREE char *map = alloc_format("%x-%x rwxp 0 00:00 0\n", FAKE_BASE, FAKE_BASE + SIZE);
+    AUTO_FREE char *map = alloc_format("%x-%x rwxp 0 00:00 0\n%x-%x r-xp 0 08:01 1 /bin/node\n",
+                                       FAKE_BASE, BUILTINS, BUILTINS, BUILTINS + SIZE);
     memory_map_parse(&process.map, map);
     struct arena names = {0};
     struct v8_heap heap = {&process, &layout, &names};

@@ -1,6 +1,10 @@
 /* A third party's library with two bugs, which any of the runtimes can call. */
 #include <stdlib.h>
 
+int store(void);
+int Java_Bugs_store(void);
+void *napi_register_module_v1(void *environment, void *exports);
+
 static int *volatile nowhere;
 
 __attribute__((noinline)) static void store_price(void)
