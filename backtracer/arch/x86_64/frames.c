@@ -29,8 +29,11 @@ static bool follows_call(struct page_cache *memory, uint64_t address)
     if (page_cache_read(memory, address - sizeof direct, direct, sizeof direct) && *direct == 0xe8)
         return true;
     for (size_t size = 2; size <= CALL_SIZE_MAX; size++) {
+        unsigned char opcode;
+        if (!page_cache_read(memory, address - size, &opcode, 1) || opcode != 0xff)
+            continue;
         struct instruction call = decode_at(memory, address - size);
-        if (call.size == size && (call.opcode == 0xe8 || decode_is_indirect(&call, INDIRECT_CALL)))
+        if (call.size == size && decode_is_indirect(&call, INDIRECT_CALL))
             return true;
     }
     return false;
