@@ -79,13 +79,26 @@ const struct source_call *frame_call(const struct frame *frame)
                                            : &unknown;
 }
 
-enum code_owner frame_owner(const struct frame *frame)
+static enum code_owner judge_owner(const struct frame *frame)
 {
     const struct source_call *call = frame_call(frame);
-    if (frame->site->is_builtin)
-        return OWNER_MANAGED;
     if (frame->site->script)
         return code_owner_of_script(frame->site->script == SCRIPT_JAVA, call->function, call->file);
     const struct report_image *image = frame->site->image;
     return code_owner_of(image ? image->path : NULL, call->language, call->function, call->file);
+}
+
+enum code_owner frame_owner(const struct frame *frame)
+{
+    struct site *site = frame->site;
+    if (site->is_builtin)
+        return OWNER_MANAGED;
+    if (frame->depth >= COUNT_OF(site->judged.owners))
+        return judge_owner(frame);
+    if (site->judged.image != site->image || site->judged.calls != site->calls)
+        site->judged = (__typeof__(site->judged)){site->image, site->calls};
+    uint8_t *known = &site->judged.owners[frame->depth];
+    if (!*known)
+        *known = judge_owner(frame) + 1;
+    return *known - 1;
 }

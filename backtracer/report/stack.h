@@ -58,6 +58,12 @@ struct site {
     struct name_list sharers; /* other functions with the same code, any of which it may be in */
     const struct site_facts *facts; /* the symbols stage's own; NULL unless it has looked */
     uint32_t omitted; /* a gap's site is blank, but for the number of frames that it stands for */
+    /* frame_owner()'s answers, with their grounds, which later passes may replace. */
+    struct {
+        const struct report_image *image;
+        const struct source_call *calls;
+        uint8_t owners[16]; /* by depth, plus one; 0 until asked */
+    } judged;
 };
 
 /* An overflow has a quarter of a million, so what frames can share belongs in their site. */
