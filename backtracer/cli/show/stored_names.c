@@ -22,6 +22,7 @@ static void demangle_stack(struct stack *stack, void *arena)
             continue;
         /* A call that has a name is the report's own. */
         demangle(arena, &((struct source_call *)frame_call(&stack->frames[i]))->function);
+        /* frame_owner() cannot see that a name has changed in place. */
         stack->frames[i].site->judged.calls = NULL;
     }
 }
