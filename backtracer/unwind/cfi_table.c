@@ -138,7 +138,8 @@ static bool evaluate(const struct frame_state *state, const Dwarf_Op *ops, size_
 {
     uint64_t stack[OPERANDS_MAX];
     size_t depth = 0;
-    for (const Dwarf_Op *op = ops; op < ops + count; op++) {
+    for (size_t i = 0; i < count; i++) {
+        const Dwarf_Op *op = &ops[i];
         if (depth < OPERANDS_MAX && produce(state, op, &stack[depth]))
             depth++;
         else if (depth && op->atom == DW_OP_plus_uconst)
