@@ -43,6 +43,7 @@ struct stack_overflow {
 struct report_cause {
     enum cause_kind kind;
     const char *summary;    /* one line that stands alone */
+    const char *expression; /* in the source, that faulted */
     const char *other_kind; /* a later release's, in place of `kind` */
     struct stack_overflow overflow;
 };

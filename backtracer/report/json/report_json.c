@@ -65,6 +65,7 @@ static void describe_cause(const struct document *document, struct fields *outer
     if (fields_are_read(&fields))
         cause->other_kind = other;
     field_text(&fields, "summary", &cause->summary);
+    field_text(&fields, "expression", &cause->expression);
     if (cause->kind == CAUSE_STACK_OVERFLOW) {
         FIELD_INTEGER(&fields, "thread", &cause->overflow.tid);
         FIELD_NONZERO(&fields, "stack_size", &cause->overflow.stack_size);

@@ -185,7 +185,7 @@ static bool find_twins(struct twins *twins, const struct folded_code *code)
 static uint64_t declared_line(const struct twin *twin)
 {
     struct dwarf_entry entry = twin->entry;
-    return call_site_function_with(&entry, DW_AT_decl_line)
+    return dwarf_entry_inherit(&entry, DW_AT_decl_line)
                ? dwarf_entry_number(&entry, DW_AT_decl_line, 0)
                : 0;
 }
@@ -193,7 +193,7 @@ static uint64_t declared_line(const struct twin *twin)
 static const char *declared_file(const struct twin *twin, struct arena *arena)
 {
     struct dwarf_entry entry = twin->entry, root = twin->unit->root;
-    if (!call_site_function_with(&entry, DW_AT_decl_file))
+    if (!dwarf_entry_inherit(&entry, DW_AT_decl_file))
         return NULL;
     if (entry.die.cu != twin->unit->tree.root.die.cu) {
         root.file = entry.file;

@@ -4,10 +4,6 @@
 
 #include "backtracer/base/alloc.h"
 
-enum {
-    ORIGINS_MAX = 16
-};
-
 static bool has_flag(Dwarf_Die *die, unsigned attribute)
 {
     Dwarf_Attribute value;
@@ -87,26 +83,12 @@ const struct call_site *call_sites_find(const struct call_sites *sites, uint64_t
     return sites->count ? bsearch(&key, sites->all, sites->count, sizeof key, compare_sites) : NULL;
 }
 
-bool call_site_function_with(struct dwarf_entry *function, unsigned attribute)
-{
-    for (int i = 0; i < ORIGINS_MAX; i++) {
-        if (dwarf_hasattr(&function->die, attribute))
-            return true;
-        struct dwarf_entry origin;
-        if (!dwarf_entry_follow(function, DW_AT_abstract_origin, &origin) &&
-            !dwarf_entry_follow(function, DW_AT_specification, &origin))
-            return false;
-        *function = origin;
-    }
-    return false;
-}
-
 const char *call_site_function_name(struct dwarf_entry function)
 {
     static const unsigned attributes[] = {DW_AT_linkage_name, DW_AT_MIPS_linkage_name, DW_AT_name};
     for (size_t i = 0; i < COUNT_OF(attributes); i++) {
         struct dwarf_entry named = function;
-        if (call_site_function_with(&named, attributes[i]))
+        if (dwarf_entry_inherit(&named, attributes[i]))
             return dwarf_entry_string(&named, attributes[i]);
     }
     return NULL;

@@ -36,8 +36,5 @@ struct call_target call_site_target(const struct call_site *site, uint64_t base_
 /* The linkage name of a function, or else its plain one, or NULL. */
 const char *call_site_function_name(struct dwarf_entry function);
 
-/* Moves on to what `function` is an instance or the definition of, until one has `attribute`. */
-bool call_site_function_with(struct dwarf_entry *function, unsigned attribute);
-
 /* Where the function is entered. 0 if it has no code, or the linker has dropped that. */
 uint64_t call_site_function_entry(Dwarf_Die *function, uint64_t base_address);

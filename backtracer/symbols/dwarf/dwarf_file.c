@@ -11,10 +11,12 @@ static const char *const section_names[SECTION_COUNT] = {
     [SECTION_INFO] = "info", [SECTION_ABBREV] = "abbrev",     [SECTION_STR] = "str",
     [SECTION_LINE] = "line", [SECTION_LINE_STR] = "line_str", [SECTION_STR_OFFSETS] = "str_offsets",
     [SECTION_ADDR] = "addr", [SECTION_RANGES] = "ranges",     [SECTION_RNGLISTS] = "rnglists",
+    [SECTION_LOC] = "loc",   [SECTION_LOCLISTS] = "loclists",
 };
 
 enum {
     NAME_SIZE = 32,
+    ORIGINS_MAX = 16,
     VIEW_NAMES = 1, /* section indices in the view */
     VIEW_FIRST = 2
 };
@@ -185,6 +187,14 @@ bool dwarf_entry_lines(struct dwarf_entry *root, struct line_table *lines)
     return line_table_init(lines, sections, dwarf_entry_number(root, DW_AT_stmt_list, UINT32_MAX));
 }
 
+static struct reader bytes_of(const struct dwarf_entry *entry, const Dwarf_Attribute *value)
+{
+    const struct section *info = &entry->file->sections[SECTION_INFO];
+    struct reader bytes = reader_over(info->bytes, info->size);
+    reader_take(&bytes, value->valp - info->bytes);
+    return bytes;
+}
+
 /* For the forms that hold an offset which libdw would follow at once. UINT64_MAX if it is cut. */
 static uint64_t read_offset(const struct dwarf_entry *entry, const Dwarf_Attribute *value)
 {
@@ -197,11 +207,23 @@ static uint64_t read_offset(const struct dwarf_entry *entry, const Dwarf_Attribu
     else if (value->form == DW_FORM_ref_sup4 || value->form == DW_FORM_ref_sup8)
         size = value->form == DW_FORM_ref_sup4 ? 4 : 8;
 
-    const struct section *info = &entry->file->sections[SECTION_INFO];
-    struct reader bytes = reader_over(info->bytes, info->size);
-    reader_take(&bytes, value->valp - info->bytes);
+    struct reader bytes = bytes_of(entry, value);
     uint64_t offset = reader_number(&bytes, size);
     return bytes.failed ? UINT64_MAX : offset;
+}
+
+uint64_t dwarf_entry_offset(struct dwarf_entry *entry, unsigned attribute, uint64_t fallback)
+{
+    Dwarf_Attribute value;
+    if (!dwarf_attr(&entry->die, attribute, &value))
+        return fallback;
+    if (value.form == DW_FORM_loclistx) {
+        struct reader bytes = bytes_of(entry, &value);
+        return reader_uleb128(&bytes);
+    }
+    bool is_offset = value.form == DW_FORM_sec_offset || value.form == DW_FORM_data4 ||
+                     value.form == DW_FORM_data8;
+    return is_offset ? read_offset(entry, &value) : fallback;
 }
 
 const char *dwarf_entry_string(struct dwarf_entry *entry, unsigned attribute)
@@ -256,4 +278,33 @@ bool dwarf_entry_follow(struct dwarf_entry *entry, unsigned attribute, struct dw
         target->file = entry->file;
         return dwarf_formref_die(&value, &target->die) != NULL;
     }
+}
+
+bool dwarf_entry_inherit(struct dwarf_entry *entry, unsigned attribute)
+{
+    for (int i = 0; i < ORIGINS_MAX; i++) {
+        if (dwarf_hasattr(&entry->die, attribute))
+            return true;
+        struct dwarf_entry instance = *entry;
+        if (!dwarf_entry_follow(&instance, DW_AT_abstract_origin, entry) &&
+            !dwarf_entry_follow(&instance, DW_AT_specification, entry))
+            break;
+    }
+    return false;
+}
+
+const char *dwarf_entry_name(struct dwarf_entry entry)
+{
+    return dwarf_entry_inherit(&entry, DW_AT_name) ? dwarf_entry_string(&entry, DW_AT_name) : NULL;
+}
+
+bool dwarf_entry_child(struct dwarf_entry *parent, struct dwarf_entry *child)
+{
+    child->file = parent->file;
+    return dwarf_child(&parent->die, &child->die) == 0;
+}
+
+bool dwarf_entry_next(struct dwarf_entry *sibling)
+{
+    return dwarf_siblingof(&sibling->die, &sibling->die) == 0;
 }

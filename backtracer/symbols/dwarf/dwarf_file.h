@@ -18,6 +18,8 @@ enum dwarf_section {
     SECTION_ABBREV,
     SECTION_STR,
     SECTION_LINE,
+    SECTION_LOC,
+    SECTION_LOCLISTS,
     /* libdw reads those from here on without our knowing where, so they are loaded whole. */
     SECTION_LINE_STR,
     SECTION_STR_OFFSETS,
@@ -65,3 +67,15 @@ bool dwarf_entry_lines(struct dwarf_entry *root, struct line_table *lines);
 uint64_t dwarf_entry_number(struct dwarf_entry *entry, unsigned attribute, uint64_t fallback);
 const char *dwarf_entry_string(struct dwarf_entry *entry, unsigned attribute);
 bool dwarf_entry_follow(struct dwarf_entry *entry, unsigned attribute, struct dwarf_entry *target);
+
+/* An offset into another section, or the index of one. libdw is not asked to check it. */
+uint64_t dwarf_entry_offset(struct dwarf_entry *entry, unsigned attribute, uint64_t fallback);
+
+/* Moves on to what the entry is an instance or the definition of, until one has `attribute`. */
+bool dwarf_entry_inherit(struct dwarf_entry *entry, unsigned attribute);
+
+/* Its own or an inherited one, or NULL. */
+const char *dwarf_entry_name(struct dwarf_entry entry);
+
+bool dwarf_entry_child(struct dwarf_entry *parent, struct dwarf_entry *child);
+bool dwarf_entry_next(struct dwarf_entry *sibling);

@@ -70,6 +70,8 @@ static enum dwarf_section section_of_column(uint64_t column, uint64_t version)
         return SECTION_ABBREV;
     case DW_SECT_STR_OFFSETS:
         return SECTION_STR_OFFSETS;
+    case DW_SECT_LOCLISTS:
+        return version == 5 ? SECTION_LOCLISTS : SECTION_LOC;
     case DW_SECT_RNGLISTS:
         return version == 5 ? SECTION_RNGLISTS : SECTION_COUNT;
     default:

@@ -127,6 +127,12 @@ static bool load_blocks(struct section *section, size_t first, size_t end)
     return true;
 }
 
+bool section_has_loaded(const struct section *section, uint64_t offset)
+{
+    return offset < section->size &&
+           (!section_is_compressed(section) || section->is_loaded[offset / BLOCK_SIZE]);
+}
+
 struct reader section_load(struct section *section, uint64_t offset, uint64_t size)
 {
     if (offset >= section->size)
@@ -158,8 +164,7 @@ struct reader section_peek(struct section *section, uint64_t offset, size_t size
 /* Of the string at `offset`, the first byte that is not there. */
 static uint64_t first_missing_byte(const struct section *section, uint64_t offset)
 {
-    while (offset < section->size &&
-           (!section_is_compressed(section) || section->is_loaded[offset / BLOCK_SIZE])) {
+    while (section_has_loaded(section, offset)) {
         size_t length = MIN(BLOCK_SIZE - offset % BLOCK_SIZE, section->size - offset);
         if (memchr(section->bytes + offset, '\0', length))
             return none_missing;

@@ -46,6 +46,8 @@ static inline bool section_is_compressed(const struct section *section)
     return section->is_loaded != NULL;
 }
 
+bool section_has_loaded(const struct section *section, uint64_t offset);
+
 /* Loads `size` bytes, or as many as the section has from `offset` on, and returns them. */
 struct reader section_load(struct section *section, uint64_t offset, uint64_t size);
 

@@ -8,7 +8,7 @@
 #include "backtracer/symbols/elf/plt_names.h"
 #include "backtracer/symbols/elf/symbol_name.h"
 #include "backtracer/symbols/elf/symbol_table.h"
-#include "backtracer/symbols/find/debug_search.h"
+#include "backtracer/symbols/find/image_files.h"
 #include "backtracer/symbols/go/go_lookup.h"
 
 static void match_table(struct image_lookup *lookup, struct loaded_symbols table,
@@ -76,14 +76,12 @@ static void look_up(void *argument)
         &lookup->image,       settings->debug_directories, &lookup->results,
         settings->debuginfod, lookup->download_deadline,   &lookup->cached};
     AUTO_FREE struct symbol_match *matches = alloc_zeroed(lookup->addresses.count, sizeof *matches);
-    CLEANUP(elf_file_close) struct elf_file image_file = {0};
-    CLEANUP(elf_file_close) struct elf_file separate = {0};
+    CLEANUP(image_files_close) struct image_files files = {0};
     CLEANUP(elf_file_close) struct elf_file embedded = {0};
-    CLEANUP(elf_file_close) struct elf_file cached = {0};
     CLEANUP(arena_deinit) struct arena stub_names = {0};
 
-    debug_search_image(&search, &image_file);
-    struct loaded_symbols own = symbol_table_best(&image_file);
+    debug_search_image(&search, &files.own);
+    struct loaded_symbols own = symbol_table_best(&files.own);
     own = own.count ? own : lookup->image.loaded_symbols;
     match_table(lookup, own, matches);
     send_names(lookup, matches);
@@ -91,22 +89,18 @@ static void look_up(void *argument)
     if (!lookup->ignores_cache)
         cache_entry_open(&lookup->cached, settings->cache, lookup->image.build_id,
                          &lookup->results);
-    bool has_own_dwarf = elf_file_has_dwarf(&image_file);
-    if (!has_own_dwarf)
-        debug_search_separate(&search, &image_file, &separate);
-    const struct elf_file *debug_file = has_own_dwarf ? &image_file : &separate;
-    if (cache_entry_debug_file(&lookup->cached, debug_file, &cached))
-        debug_file = &cached;
+    image_files_find_debug(&files, &search, &lookup->cached);
+    const struct elf_file *debug_file = files.debug;
 
     if (!debug_file->elf)
-        open_embedded(lookup, &image_file, &embedded);
+        open_embedded(lookup, &files.own, &embedded);
     const struct elf_file *symbol_file = debug_file->elf ? debug_file : &embedded;
-    if (!has_own_dwarf)
+    if (!files.has_own_dwarf)
         match_table(lookup, symbol_table_best(symbol_file), matches);
-    plt_names_match(&image_file, symbol_file, &lookup->addresses, matches, &stub_names);
-    nearest_symbol_match(&image_file, symbol_file, &lookup->addresses, matches);
+    plt_names_match(&files.own, symbol_file, &lookup->addresses, matches, &stub_names);
+    nearest_symbol_match(&files.own, symbol_file, &lookup->addresses, matches);
     send_names(lookup, matches);
-    const struct elf_file *go_file = image_file.elf ? &image_file : &separate;
+    const struct elf_file *go_file = files.own.elf ? &files.own : &files.separate;
     size_t go_count =
         go_lookup_run(go_file, &lookup->addresses, lookup->wants_lines, &lookup->results);
     results_progress(&lookup->results, PROGRESS_NAMED);
@@ -119,9 +113,9 @@ static void look_up(void *argument)
     CLEANUP(call_survey_deinit)
     struct call_survey survey = {full.count ? full : own, &lookup->addresses, matches,
                                  &lookup->results, settings->demangle};
-    survey.image_file = &image_file;
+    survey.image_file = &files.own;
     survey.may_linker_fold =
-        folded_code_is_linker_able(&image_file) || folded_code_is_linker_able(debug_file);
+        folded_code_is_linker_able(&files.own) || folded_code_is_linker_able(debug_file);
     struct source_lookup source = {&search, debug_file, settings->demangle};
     if (lookup->wants_lines && elf_file_has_dwarf(debug_file))
         read_dwarf(&source, &survey);
