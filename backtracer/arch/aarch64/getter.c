@@ -15,8 +15,7 @@ static bool run_getter_instruction(struct page_cache *memory, struct getter_stat
     uint64_t base = field(code, 5, 5);
     uint64_t immediate = field(code, 10, 12);
     if (is(ADR_OR_ADRP, code)) {
-        int shift = code >> 31 ? 12 : 0; /* adrp counts in 4 KiB, whatever the page size */
-        *operand = ((pc >> shift) + (signed_field(code, 5, 19) << 2 | field(code, 29, 2))) << shift;
+        *operand = relative_address(code, pc);
     } else if (is(ADD_IMMEDIATE, code)) {
         *operand = state->x[base] + (immediate << 12 * field(code, 22, 1));
     } else if (is(STR_IMMEDIATE, code) && base == SP) {
