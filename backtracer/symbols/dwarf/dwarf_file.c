@@ -11,7 +11,7 @@ static const char *const section_names[SECTION_COUNT] = {
     [SECTION_INFO] = "info", [SECTION_ABBREV] = "abbrev",     [SECTION_STR] = "str",
     [SECTION_LINE] = "line", [SECTION_LINE_STR] = "line_str", [SECTION_STR_OFFSETS] = "str_offsets",
     [SECTION_ADDR] = "addr", [SECTION_RANGES] = "ranges",     [SECTION_RNGLISTS] = "rnglists",
-    [SECTION_LOC] = "loc",   [SECTION_LOCLISTS] = "loclists",
+    [SECTION_LOC] = "loc",   [SECTION_LOCLISTS] = "loclists", [SECTION_TYPES] = "types",
 };
 
 enum {
@@ -115,11 +115,13 @@ static Dwarf *current_handle(struct dwarf_file *file)
     return file->handle;
 }
 
-static bool entry_at(struct dwarf_file *file, uint64_t offset, struct dwarf_entry *entry)
+bool dwarf_file_entry(struct dwarf_file *file, enum dwarf_section section, uint64_t offset,
+                      struct dwarf_entry *entry)
 {
     entry->file = file;
     errno = 0;
-    if (dwarf_offdie(current_handle(file), offset, &entry->die))
+    if ((section == SECTION_TYPES ? dwarf_offdie_types : dwarf_offdie)(current_handle(file), offset,
+                                                                       &entry->die))
         return true;
     if (errno == ENOMEM)
         guard_abandon(GUARD_OUT_OF_MEMORY);
@@ -134,7 +136,7 @@ bool dwarf_file_root(struct dwarf_file *file, struct unit *unit, enum unit_visib
     return unit_map_show(&file->map, unit, visibility) &&
            dwarf_nextcu(current_handle(file), unit->offset, &next, &header_size, NULL, NULL,
                         NULL) == 0 &&
-           entry_at(file, unit->offset + header_size, root) &&
+           dwarf_file_entry(file, SECTION_INFO, unit->offset + header_size, root) &&
            dwarf_tag(&root->die) != DW_TAG_invalid;
 }
 
@@ -254,7 +256,7 @@ static bool entry_in_any_unit(struct dwarf_file *file, uint64_t offset, struct d
         return false;
     const struct unit *unit = unit_map_find(&file->map, offset);
     if (unit && unit->visibility == UNIT_WHOLE)
-        return entry_at(file, offset, entry);
+        return dwarf_file_entry(file, SECTION_INFO, offset, entry);
     if (!file->map.is_corrupt)
         offset_list_add(&file->pending_entries, offset);
     return false;

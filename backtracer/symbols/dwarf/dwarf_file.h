@@ -20,6 +20,7 @@ enum dwarf_section {
     SECTION_LINE,
     SECTION_LOC,
     SECTION_LOCLISTS,
+    SECTION_TYPES,
     /* libdw reads those from here on without our knowing where, so they are loaded whole. */
     SECTION_LINE_STR,
     SECTION_STR_OFFSETS,
@@ -36,6 +37,9 @@ struct dwarf_file {
     struct offset_list pending_entries;
     Elf *view;
     Dwarf *handle;
+    /* Each is made when a type is first sought there: see variables/. */
+    struct type_units *type_units;
+    struct type_index *type_index;
 };
 
 /* A DIE stays valid for good, also once its file has a newer handle. */
@@ -55,6 +59,10 @@ bool dwarf_file_is_corrupt(const struct dwarf_file *file);
 /* Shows that much of the unit, and gives its root. */
 bool dwarf_file_root(struct dwarf_file *file, struct unit *unit, enum unit_visibility visibility,
                      struct dwarf_entry *root);
+
+/* The entry at `offset` in a unit that is shown whole, or in what is loaded of .debug_types. */
+bool dwarf_file_entry(struct dwarf_file *file, enum dwarf_section section, uint64_t offset,
+                      struct dwarf_entry *entry);
 
 /* These two include the shared file. */
 size_t dwarf_file_pending_count(const struct dwarf_file *file);
