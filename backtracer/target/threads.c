@@ -26,6 +26,7 @@ void threads_sort(struct threads *threads)
 void threads_deinit(struct threads *threads)
 {
     free(threads->all);
+    arena_deinit(&threads->arena);
 }
 
 struct thread *threads_find(const struct threads *threads, int32_t tid)

@@ -4,7 +4,8 @@
 #include <stddef.h>
 
 #include "backtracer/arch/fault.h"
-#include "backtracer/arch/registers.h"
+#include "backtracer/arch/vectors.h"
+#include "backtracer/base/arena.h"
 #include "backtracer/target/proc/tasks.h"
 
 enum {
@@ -29,6 +30,9 @@ struct thread {
     char name[THREAD_NAME_SIZE];
     struct registers registers;
     uint64_t thread_pointer;
+    /* The rest of its registers: either a copy, or the address of a ucontext_t. */
+    const struct vector_registers *vectors;
+    uint64_t signal_context;
 
     /* Only a hook knows these. */
     struct handled_signal handled;
@@ -46,7 +50,8 @@ struct thread {
 struct threads {
     struct thread *all;
     size_t count, capacity;
-    int64_t waited_ns; /* for those that are not stopped to fall asleep */
+    int64_t waited_ns;  /* for those that are not stopped to fall asleep */
+    struct arena arena; /* of their `vectors` */
 };
 
 /* Zeroed, and valid until the next call. */

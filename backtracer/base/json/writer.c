@@ -118,6 +118,11 @@ void json_put_string(struct json_writer *json, const char *key, const char *byte
     write_text(json, bytes);
 }
 
+void json_put_bool(struct json_writer *json, const char *key, bool value)
+{
+    buffer_add(begin_value(json, key), value ? "true" : "false");
+}
+
 void json_put_flag(struct json_writer *json, const char *key, bool value)
 {
     if (value)

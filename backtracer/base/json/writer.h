@@ -24,6 +24,7 @@ void json_close_array(struct json_writer *json);
 
 void json_put_integer(struct json_writer *json, const char *key, int64_t value);
 void json_put_address(struct json_writer *json, const char *key, uint64_t address);
+void json_put_bool(struct json_writer *json, const char *key, bool value);
 
 /* These write nothing for what is unknown or false: NULL and false. */
 void json_put_string(struct json_writer *json, const char *key, const char *bytes);
