@@ -1,6 +1,7 @@
 /*
  * A dump that `inquest dump` asked for. The requester chooses how much it sees of the stacks, and
- * nothing else: no memory contents, and no path for us to open with the process's rights.
+ * nothing else: no memory contents, no variables unless the process allows them, and no path for us
+ * to open with the process's rights.
  */
 #include "backtracer/reporter.h"
 
@@ -16,8 +17,9 @@ static const char *const requesters_options[] = {
     "unwind",  "symbolicate", "demangle", "scripts",
 };
 
-static void obey_requester(struct options *options, char *text)
+static void obey_requester(struct options *options, char *text, struct notes *notes)
 {
+    struct options asked = {.variables = VARIABLES_NO};
     for (size_t i = 0; i < COUNT_OF(requesters_options); i++) {
         const struct option_spec *spec = option_find(requesters_options[i]);
         options_apply(options, &(struct option_item){spec->key, spec->default_value, spec});
@@ -30,7 +32,14 @@ static void obey_requester(struct options *options, char *text)
         /* It may have more hidden than the process would hide, but not less. */
         if (item.spec == option_find("sanitize") && !options->sanitize)
             options_apply(options, &item);
+        if (item.spec == option_find("variables"))
+            options_apply(&asked, &item);
     }
+    if (asked.variables > options->variables)
+        notes_add(notes, NOTE_WITHHELD, "the process has variables=%s, so its %s are not shown",
+                  option_find("variables")->keywords[options->variables],
+                  options->variables == VARIABLES_NO ? "variables" : "locals");
+    options->variables = MIN(options->variables, asked.variables);
     options->format = FORMAT_JSON;
     options->preset = PRESET_FULL;
     options->memory = false;
@@ -65,7 +74,7 @@ bool reporter_answer(struct reporter *reporter)
     struct dump_request request;
     if (!answer_read_request(hook, &request))
         return false;
-    obey_requester(&pipeline->options, request.options);
+    obey_requester(&pipeline->options, request.options, &pipeline->report.notes);
     reporter_prepare(reporter);
     pipeline_ask(pipeline, &request, (struct heap_listener){send_progress, send_piece, hook});
 

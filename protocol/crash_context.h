@@ -76,7 +76,8 @@ struct wire_thread {
     uint64_t thread_pointer;
     uint64_t signal_stack; /* an address in the hook's alternate stack for it */
     uint64_t origin;       /* the address of a wire_origin */
-    uint8_t reserved[88];
+    uint64_t context;      /* that of the ucontext_t with its registers */
+    uint8_t reserved[80];
 };
 
 /* What is to be reported, and what the context's `subject` then is. */

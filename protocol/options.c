@@ -77,6 +77,8 @@ const struct option_spec option_table[] = {
         "how long the prompt is on offer")
     FOR_BOTH("memory", OPTION_KEYWORD, memory, "no", ("no", "yes"),
         "show every value, and the bytes that registers point to; they may be secrets")
+    FOR_BACKTRACER("variables", OPTION_KEYWORD, variables, "no", ("no", "arguments", "all"),
+        "show the values of each frame's arguments, or locals too; they may be secrets")
     FOR_BACKTRACER("heap", OPTION_KEYWORD, heap, "no", ("no", "yes"),
         "add what is on the heap, and what holds it, to a crash report")
     FOR_BACKTRACER("scripts", OPTION_KEYWORD, scripts, "yes", ("no", "yes"),

@@ -56,6 +56,11 @@ enum option_source {
     SOURCE_YES,
     SOURCE_PRESET
 };
+enum option_variables {
+    VARIABLES_NO,
+    VARIABLES_ARGUMENTS,
+    VARIABLES_ALL
+};
 enum option_unwind {
     UNWIND_AUTO,
     UNWIND_PRECISE,
@@ -98,6 +103,7 @@ struct options {
     int64_t interactive; /* enum option_when */
     int64_t prompt_timeout_ms;
     int64_t memory;
+    int64_t variables; /* enum option_variables */
     int64_t heap;
     int64_t scripts;
     int64_t dump;

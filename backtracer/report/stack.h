@@ -85,6 +85,8 @@ struct stack {
     size_t count;
     size_t confirmed_count; /* of the first machine frames, where the unwinder said so */
     size_t capacity;
+    struct variable_list *variable_lists; /* see variables.h */
+    size_t variable_list_count;
     bool is_linked; /* it has its tail calls, or is no chain of callers and must get none */
 };
 

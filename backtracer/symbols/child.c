@@ -4,16 +4,14 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "backtracer/base/guard.h"
 
-pid_t child_fork(int *fd)
+static pid_t fork_with(const int ends[2], int *fd)
 {
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) != 0)
-        return -1;
     pid_t parent = getpid();
     pid_t pid = fork();
     if (pid == 0) {
@@ -28,6 +26,18 @@ pid_t child_fork(int *fd)
         close(ends[1]);
     *fd = pid == 0 ? ends[1] : ends[0];
     return pid;
+}
+
+pid_t child_fork(int *fd)
+{
+    int ends[2];
+    return pipe2(ends, O_CLOEXEC) == 0 ? fork_with(ends, fd) : -1;
+}
+
+pid_t child_fork_with_socket(int *fd)
+{
+    int ends[2];
+    return socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0 ? fork_with(ends, fd) : -1;
 }
 
 void child_stop(pid_t pid)

@@ -16,6 +16,7 @@ static void describe_self(struct stopped_thread *self, const ucontext_t *context
     *self = (struct stopped_thread){.record = {.tid = sys_gettid(), .flags = flags}};
     SYS(prctl, PR_GET_NAME, self->record.name);
     arch_read_registers(context, self->record.registers);
+    self->record.context = (uintptr_t)context;
     self->record.handled = thread_state.handled;
     self->record.signal_stack = thread_state.facts.signal_stack;
     self->record.started_by = thread_state.facts.started_by;

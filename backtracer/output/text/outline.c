@@ -7,6 +7,7 @@
 #include "backtracer/base/alloc.h"
 #include "backtracer/report/recursion.h"
 #include "backtracer/report/script_frames.h"
+#include "backtracer/report/variables.h"
 
 /* A fold has to save more than the row that it takes. */
 enum {
@@ -78,13 +79,15 @@ static bool is_jit_code(const struct outline_row *row, const struct outline_row 
            (!row->call.function || is_run_by(callee, row));
 }
 
-static void add_frame(struct outline *outline, const struct frame *frame, bool has_scripts)
+static void add_frame(struct outline *outline, const struct stack *stack, const struct frame *frame,
+                      bool has_scripts)
 {
     struct outline_row row = {
         .count = 1,
         .trust = frame->trust,
         .site = frame->site,
         .call = *frame_call(frame),
+        .variables = variables_of(stack, frame),
         .inlined = frame->inlined,
         .is_fault = frame->is_fault,
         .follows_gap = frame->follows_gap,
@@ -111,9 +114,24 @@ struct cycle {
     enum frame_trust trust;
 };
 
-static struct cycle cycle_at(const struct stack *stack, const struct shown_frame *shown, size_t row)
+/* A turn with values of its own is no repeat of the one before. */
+static size_t count_like_turns(const struct view *view, const struct stack *stack,
+                               const struct frame *first, struct recursion recursion)
+{
+    size_t length = stack->variable_list_count ? recursion.period * recursion.repeats : 0;
+    for (size_t i = recursion.period; i < length; i++) {
+        if (!variable_lists_match(variables_of(stack, first + i - recursion.period),
+                                  variables_of(stack, first + i), view->options.variables))
+            return i / recursion.period;
+    }
+    return recursion.repeats;
+}
+
+static struct cycle cycle_at(const struct view *view, const struct stack *stack,
+                             const struct shown_frame *shown, size_t row)
 {
     struct recursion recursion = recursion_at(stack, (size_t)(shown->frame - stack->frames));
+    recursion.repeats = count_like_turns(view, stack, shown->frame, recursion);
     if (recursion.repeats < FOLDED_TURNS_MIN)
         return (struct cycle){0};
 
@@ -148,8 +166,8 @@ static void add_rows(struct outline *outline, const struct view *view, const str
             cycle = (struct cycle){0};
         } else if (!shown.frame->is_gap) {
             if (next >= cycle.end)
-                cycle = cycle_at(stack, &shown, outline->count);
-            add_frame(outline, shown.frame, has_scripts);
+                cycle = cycle_at(view, stack, &shown, outline->count);
+            add_frame(outline, stack, shown.frame, has_scripts);
         }
         next = end;
     }

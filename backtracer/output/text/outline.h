@@ -27,6 +27,7 @@ struct outline_row {
     /* For ROW_FRAME. */
     const struct site *site;
     struct source_call call;
+    const struct variable_list *variables; /* or NULL */
     bool inlined, is_fault, follows_gap, is_tail_call;
     bool is_runtime;   /* in the C, C++ or Rust library, and so not the program's own code */
     bool is_evaluator; /* only in a stack that has script frames */

@@ -8,6 +8,8 @@
 
 #include <string.h>
 
+#include "backtracer/report/variables.h"
+
 static const char *const site_kinds[] = {"pc", "return"};
 static const char *const trusts[] = {"context", "cfi", "frame-pointer", "scan"};
 static const char *const languages[] = {NULL, "rust", "go"};
@@ -100,6 +102,58 @@ static void describe_frame(const struct document *document, struct fields *field
     field_flag(fields, "signal_return", &site->is_signal_return);
 }
 
+static void describe_variable(struct fields *fields, struct variable *variable)
+{
+    field_text(fields, "name", &variable->name);
+    field_text(fields, "type", &variable->type);
+    field_text(fields, "value", &variable->value);
+    if (variable->is_argument || fields_are_read(fields)) {
+        field_flag(fields, "argument", &variable->is_argument);
+    } else if (!field_copy(fields, "argument")) {
+        json_put_bool(fields->writer, "argument", false);
+    }
+    field_flag(fields, "unreadable", &variable->is_unreadable);
+}
+
+static void read_variables(struct report *report, struct json *stored, struct stack *stack,
+                           const struct frame *frame)
+{
+    struct json *all = json_member(stored, "variables", JSON_IS_ARRAY);
+    if (!all)
+        return;
+    struct variable_list list = {frame->site, frame->index, .count = json_length(all)};
+    list.all = arena_alloc(&report->arena, list.count * sizeof *list.all);
+    for (size_t i = 0; i < list.count; i++) {
+        describe_variable(&(struct fields){.stored = json_element(all, i)}, &list.all[i]);
+        if (!list.all[i].name)
+            list.all[i].name = "";
+    }
+    variables_add_list(stack, &report->arena, list);
+}
+
+static void write_variables(const struct document *document, struct fields *outer,
+                            const struct variable_list *variables)
+{
+    static const char key[] = "variables";
+    int64_t wanted = document->view->options.variables;
+    struct fields list, one;
+    if (!variables || wanted == VARIABLES_NO) {
+        field_drop(outer, key);
+        return;
+    }
+    if (!fields_open_list(&list, outer, key, true))
+        return;
+    for (size_t i = 0; i < variables->count; i++) {
+        struct variable variable = variables->all[i];
+        if (variable_is_shown(&variable, wanted) &&
+            fields_open_element(&one, &list, json_element(list.stored, i))) {
+            describe_variable(&one, &variable);
+            fields_close(&one);
+        }
+    }
+    fields_close_list(&list);
+}
+
 /* Frames share a site only if they say the same. */
 static bool are_alike(const struct site *site, const struct flat_frame *frame)
 {
@@ -149,6 +203,7 @@ static void read_frame(const struct document *document, struct json *stored, str
     frame->is_fault = read.is_fault;
     frame->follows_gap = read.follows_gap;
     frame->is_tail_call = read.is_tail_call;
+    read_variables(report, stored, stack, frame);
 }
 
 static void write_frame(const struct document *document, struct fields *fields,
@@ -180,6 +235,7 @@ static void write_frames(const struct document *document, struct fields *list,
             write_frame(document, &fields, shown.frame, shown.frame->inlined);
         else
             FIELD_INTEGER(&fields, "omitted", &(int64_t){(int64_t)shown.omitted});
+        write_variables(document, &fields, shown.frame ? variables_of(stack, shown.frame) : NULL);
         fields_close(&fields);
     }
 }

@@ -262,6 +262,17 @@ static bool entry_in_any_unit(struct dwarf_file *file, uint64_t offset, struct d
     return false;
 }
 
+bool dwarf_entry_in_file(struct dwarf_entry *neighbour, uint64_t offset, struct dwarf_entry *entry)
+{
+    return entry_in_any_unit(neighbour->file, offset, entry);
+}
+
+bool dwarf_entry_in_unit(struct dwarf_entry *neighbour, uint64_t offset, struct dwarf_entry *entry)
+{
+    uint64_t start = dwarf_dieoffset(&neighbour->die) - dwarf_cuoffset(&neighbour->die);
+    return dwarf_entry_in_file(neighbour, start + offset, entry);
+}
+
 bool dwarf_entry_follow(struct dwarf_entry *entry, unsigned attribute, struct dwarf_entry *target)
 {
     Dwarf_Attribute value;

@@ -64,6 +64,10 @@ bool dwarf_file_root(struct dwarf_file *file, struct unit *unit, enum unit_visib
 bool dwarf_file_entry(struct dwarf_file *file, enum dwarf_section section, uint64_t offset,
                       struct dwarf_entry *entry);
 
+/* By an offset that an expression holds: in the .debug_info of `neighbour`, or in its unit. */
+bool dwarf_entry_in_file(struct dwarf_entry *neighbour, uint64_t offset, struct dwarf_entry *entry);
+bool dwarf_entry_in_unit(struct dwarf_entry *neighbour, uint64_t offset, struct dwarf_entry *entry);
+
 /* These two include the shared file. */
 size_t dwarf_file_pending_count(const struct dwarf_file *file);
 void dwarf_file_load_pending(struct dwarf_file *file);

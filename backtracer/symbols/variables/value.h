@@ -26,7 +26,7 @@ struct value {
 /* A pointer that the optimiser has removed, though what it pointed to can still be told. */
 struct implicit_pointer {
     uint64_t position;     /* of the pointer in its value, in bytes */
-    struct value referent; /* the whole variable that it points into */
+    struct value referent; /* the whole variable. A string literal's type is zeroed */
     uint64_t offset;       /* into that */
 };
 

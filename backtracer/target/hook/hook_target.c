@@ -102,6 +102,7 @@ static void take_thread(struct thread *thread, const struct wire_thread *wire)
     *thread = (struct thread){
         .tid = wire->tid,
         .thread_pointer = wire->thread_pointer,
+        .signal_context = wire->context,
         .handled = {signal_of(&wire->handled.signal), wire->handled.pc, wire->handled.sp},
         .started_by = wire->started_by,
         .origin = wire->origin,

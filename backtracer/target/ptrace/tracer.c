@@ -1,9 +1,11 @@
 #include "backtracer/target/ptrace/tracer.h"
 
+#include <elf.h>
 #include <errno.h>
 #include <string.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 #include <time.h>
 
@@ -188,11 +190,19 @@ static void stop_all(struct tracer *tracer)
         tracer->representative = tracer->tasks.all[0];
 }
 
+static const struct vector_registers *read_vectors(pid_t tid, struct arena *arena)
+{
+    struct vector_registers *vectors = arena_alloc(arena, sizeof *vectors);
+    struct iovec into = {vectors->state, sizeof vectors->state};
+    return ptrace(PTRACE_GETREGSET, tid, NT_PRFPREG, &into) == 0 ? vectors : NULL;
+}
+
 static void add_stopped(struct tracer *tracer, const struct task *task)
 {
     struct thread thread = {.tid = task->inner_tid};
     if (!tracee_read_registers(task->tid, &thread))
         return;
+    thread.vectors = read_vectors(task->tid, &tracer->stopped.arena);
     AUTO_BUFFER struct buffer name = {0};
     if (task_read_file(task, "comm", &name) == 0 && name.length)
         memcpy(thread.name, name.bytes, MIN(name.length - 1, sizeof thread.name - 1));

@@ -1,0 +1,83 @@
+/*
+ * One reading of variables: the machine frames that are wanted, with all that the reader needs to
+ * know of each. The backtracer prepares it, and a forked reader works on its own copy.
+ */
+#pragma once
+
+#include "backtracer/inspect/inspection.h"
+#include "backtracer/report/variables.h"
+#include "backtracer/symbols/variables/evaluator.h"
+
+struct job_frame {
+    struct evaluation_frame state; /* first, so that the evaluator's callback leads back here */
+    size_t thread, index;          /* among the selected threads, and in that one's stack */
+    uint64_t instruction;          /* an address in it */
+    bool has_caller;               /* the next frame made the call */
+    bool is_wanted;                /* or it is only there as a caller */
+
+    /* The reader's. */
+    struct opened_image *image;
+};
+
+/* Which variable: a frame of the job, a call in it counted from the outermost, and a place there.
+ */
+struct variable_key {
+    uint32_t frame;
+    uint16_t depth, position;
+};
+
+struct job_result {
+    struct variable_key key;
+    struct variable variable;
+};
+
+struct job {
+    struct inspection *inspection;
+    int64_t wanted; /* enum option_variables */
+    struct deadline deadline;
+    uint64_t memory;     /* for the reader */
+    struct arena *arena; /* for what is found */
+
+    struct job_frame *frames;
+    size_t frame_count, frame_capacity;
+    struct arena own;
+
+    struct job_result *results;
+    size_t result_count, result_capacity;
+    struct address_table is_settled; /* by variable_key_number() */
+    struct variable_key stuck[4];    /* each has cost a reader its life */
+    size_t stuck_count;
+};
+
+enum {
+    JOB_FRAMES_MAX = 8192,
+    JOB_VARIABLES_MAX = 1 << 15,
+    JOB_TEXT_MAX = 4096 /* of a name, a type or a value */
+};
+
+/* Never 0, and ascending in the order in which they are shown. */
+static inline uint64_t variable_key_number(struct variable_key key)
+{
+    return ((uint64_t)key.frame + 1) << 32 | (uint64_t)(UINT16_MAX - key.depth) << 16 |
+           key.position;
+}
+
+void job_deinit(struct job *job);
+
+/*
+ * Adds the frames of a thread that have an index below `inner` or from `outer` on, as far as none
+ * was guessed. False if the job is full.
+ */
+bool job_add_thread(struct job *job, size_t thread, size_t inner, size_t outer);
+
+enum job_end {
+    JOB_FINISHED,
+    JOB_AT_LIMIT,
+    JOB_OUT_OF_TIME,
+    JOB_OUT_OF_MEMORY,
+    JOB_CRASHED,
+    JOB_NO_READER,
+};
+
+/* Runs a reader, and another if one variable is the end of it. The results are in any order. */
+enum job_end job_run(struct job *job);

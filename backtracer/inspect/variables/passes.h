@@ -1,0 +1,14 @@
+/*
+ * The values of arguments and locals. They are the program's data, so they are read only where the
+ * option `variables` or a person at the prompt asks.
+ */
+#pragma once
+
+#include "backtracer/inspect/inspection.h"
+
+/* For the thread that crashed or stalled, or all of a dump's. `memory` is what it may use. */
+void variables_inspect(struct inspection *inspection, struct deadline deadline, uint64_t memory);
+
+/* All those of one thread, in place of what it had. Returns what fell short, or NULL. */
+const char *variables_inspect_thread(struct inspection *inspection, size_t thread,
+                                     struct deadline deadline, uint64_t memory);
