@@ -1,6 +1,7 @@
 #include "backtracer/pipeline.h"
 
 #include "backtracer/inspect/debug_frames.h"
+#include "backtracer/inspect/variables/passes.h"
 #include "backtracer/report/fingerprint.h"
 #include "backtracer/symbols/pool/symbolizer.h"
 #include "protocol/option_parser.h"
@@ -9,6 +10,7 @@ enum {
     /* Each may use this much of the time that is left when it starts. */
     SNAPSHOT_PERCENT = 60,
     SYMBOLS_PERCENT = 80,
+    VARIABLES_PERCENT = 50,
     CACHE_DIVISOR = 8, /* of the memory budget */
 };
 
@@ -44,6 +46,17 @@ static void set_budgets(struct pipeline *pipeline)
 static void compute_fingerprint(struct pipeline *pipeline)
 {
     fingerprint_compute(&pipeline->report);
+}
+
+static void read_variables(struct pipeline *pipeline)
+{
+    if (pipeline->needs.variables == VARIABLES_NO)
+        return;
+    /* After a crash, names come first, and their workers have the memory until they end. */
+    if (pipeline->symbolizer)
+        symbolizer_wait_for_all(pipeline->symbolizer);
+    variables_inspect(&pipeline->inspection, deadline_share(pipeline->deadline, VARIABLES_PERCENT),
+                      memory_budget_left(pipeline->memory, pipeline->snapshot.rendered_size));
 }
 
 static void offer_opening(struct pipeline *pipeline)
@@ -109,6 +122,7 @@ static const struct pass {
     {"describing the registers", STOPPED, MEMORY, .inspect = inspect_registers},
     {"finding the cause", CRASH, PROCESS | FIRST_NAMES, .inspect = inspect_cause},
     {"describing the first signal", CRASH, PROCESS, .inspect = inspect_first_signal},
+    {"reading the variables", STOPPED & ~HEAP, MEMORY, .run = read_variables},
     {"adding script frames", CRASH | STALL, FIRST_NAMES, .inspect = inspect_merge_first_scripts},
     {"computing the fingerprint", CRASH | STALL, FIRST_NAMES, .run = compute_fingerprint},
     {"writing the report", CRASH, FIRST_NAMES, .run = offer_opening},

@@ -58,10 +58,11 @@ const struct command dump_command = {
         "Shows every thread's stack, or those that --thread picks, and who waits for whose\n"
         "mutex. The process stops only while its stacks are read. It is traced if the system\n"
         "permits; otherwise it must run under the hook.\n",
-    .options = (const char *const[]){"deadline",  "max-memory", "format", "prefix",      "preset",
-                                     "registers", "images",     "source", "color",       "sanitize",
-                                     "limit",     "top",        "unwind", "symbolicate", "demangle",
-                                     "debug-dir", "debuginfod", "cache",  "scripts",     NULL},
+    .options =
+        (const char *const[]){
+            "deadline", "max-memory", "format",     "prefix", "preset",  "registers", "images",
+            "source",   "color",      "sanitize",   "limit",  "top",     "unwind",    "symbolicate",
+            "demangle", "debug-dir",  "debuginfod", "cache",  "scripts", "variables", NULL},
     .own_flags = {"thread"},
     .run = dump,
 };

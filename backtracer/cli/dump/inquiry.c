@@ -30,11 +30,11 @@ static void write_options(struct inquiry *inquiry)
     /* What we render ourselves is sanitized here, once its paths have led to symbols. */
     snprintf(inquiry->request.options, sizeof inquiry->request.options,
              "registers=%s,images=%s,unwind=%s,symbolicate=%s,demangle=%s,limit=%s,top=%" PRId64
-             "%s%s",
+             ",variables=%s%s%s",
              keyword("registers", needs->registers), keyword("images", needs->images),
              keyword("unwind", needs->unwind), keyword("symbolicate", needs->symbolicate),
              keyword("demangle", needs->demangle), limit, needs->top,
-             needs->scripts ? "" : ",scripts=no",
+             keyword("variables", needs->variables), needs->scripts ? "" : ",scripts=no",
              inquiry->answer.receive && needs->sanitize ? ",sanitize=yes" : "");
 }
 

@@ -113,6 +113,7 @@ const struct command show_command = {
         (const char *const[]){"deadline=2m", "max-memory", "format", "prefix",      "preset",
                               "threads",     "registers",  "images", "source",      "color",
                               "sanitize",    "limit=none", "top",    "symbolicate", "demangle",
-                              "debug-dir",   "debuginfod", "cache",  "scripts",     NULL},
+                              "debug-dir",   "debuginfod", "cache",  "scripts",     "variables=all",
+                              NULL},
     .run = show,
 };

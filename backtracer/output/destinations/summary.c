@@ -58,6 +58,7 @@ void summary_render(const struct view *view, struct buffer *into)
     brief.options.color = WHEN_NO;
     brief.options.source = SOURCE_NO;
     brief.options.registers = REGISTERS_NONE;
+    brief.options.variables = VARIABLES_NO;
     brief.options.limit = SUMMARY_FRAMES + 1; /* and the count of the rest */
     brief.options.top = 0;
     /* An interpreter's own frames would take all the room. */

@@ -8,6 +8,7 @@
 #include "backtracer/output/text/stack.h"
 #include "backtracer/output/text/style.h"
 #include "backtracer/report/script_frames.h"
+#include "backtracer/report/variables.h"
 
 static void add_quoted(struct buffer *into, const struct view *view, const char *name)
 {
@@ -187,9 +188,11 @@ static struct group_member *find_groups(const struct view *view)
         *member = (struct group_member){thread, .group_size = 1, .last = member};
         if (i == 0 || view_shows_registers(view, thread))
             continue;
-        uint64_t hash = hash_of(thread);
+        uint64_t hash =
+            mix(hash_of(thread), variables_hash(&thread->stack, view->options.variables));
         struct group_member *first = address_table_get(&firsts, hash);
-        if (!first || !are_alike(first->thread, thread)) {
+        if (!first || !are_alike(first->thread, thread) ||
+            !variables_match(&first->thread->stack, &thread->stack, view->options.variables)) {
             address_table_put(&firsts, hash, member);
             continue;
         }
