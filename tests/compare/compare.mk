@@ -13,3 +13,5 @@ compare-gdb:
 	@$(MAKE) $(SUBMAKE_FLAGS) all
 	/usr/bin/python3 tests/compare/compare_gdb.py $(BUILD)/$(COMMAND) --seed=$(SEED) \
 		--samples=$(SAMPLES) $(WORKLOADS)
+
+include tests/compare/expressions.mk

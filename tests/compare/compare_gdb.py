@@ -18,6 +18,7 @@ from collections import Counter
 from pathlib import Path
 
 import differences
+from tables import print_table
 from workloads import WORKLOADS
 
 PAUSE_SECONDS = (0.02, 0.3)
@@ -122,15 +123,6 @@ def compare(name, options):
     return counts
 
 
-def print_table(rows):
-    width = max(map(len, ["program", *rows]))
-    print(f"\n| {'program':{width}} | " + " | ".join(COLUMNS) + " |")
-    print("|---" + "|--:" * len(COLUMNS) + "|")
-    for name, counts in rows.items():
-        cells = (f"{counts[column]:{len(column)}}" for column in COLUMNS)
-        print(f"| {name:{width}} | " + " | ".join(cells) + " |")
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("inquest")
@@ -143,7 +135,7 @@ def main():
 
     rows = {name: compare(name, options) for name in options.programs or WORKLOADS}
     rows["all"] = sum(rows.values(), Counter())
-    print_table(rows)
+    print_table("program", COLUMNS, rows)
     if wrong := rows["all"][differences.WRONG]:
         sys.exit(f"\nSeed {options.seed}: {wrong} stacks have a wrong frame from unwind tables.")
 

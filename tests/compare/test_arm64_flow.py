@@ -1,55 +1,21 @@
-"""The arm64 decoder against objdump, on a real C library. It is built for whatever CPU this is.
+"""The arm64 decoder against objdump, on the C library."""
 
-Each instruction is run twice on the same random registers: from our moves, and from objdump's text.
-"""
-
-import json
-import random
 import re
 import shutil
-import subprocess
 
 import pytest
 
-from harness import ROOT, output_of
+from flows import (BRANCH, CALL, END, JUMP, LOAD, NEXT, REGISTERS, STORE, check_library, extend,
+                   memory, run_moves)
 
-UNKNOWN, NEXT, CALL, JUMP, BRANCH, END = range(6)
-SET, LOAD, STORE = range(3)
 CONTROLS = {"bl|blr": CALL, "b|br": JUMP, r"b\.\w+|[ct]bn?z": BRANCH, "ret|brk|udf": END}
 WRITES_NO_REGISTER = r"cmp|cmn|tst|ccm[pn]|prfu?m|msr|nop|bti|dmb|isb|yield|xpaclri|(pac|aut)i\w+"
 ACCESS = r"(ld|st)(?:u?r|n?p|[al]*x?r|apu?r)(s?)([bhw]?)"
 SIZES = {"b": 1, "h": 2, "w": 4, "s": 4, "x": 8, "d": 8, "q": 16}
-REGISTERS = [random.Random(number).getrandbits(64) for number in range(32)]
-
-
-def extend(value, size, is_signed=False):
-    value %= 1 << 8 * size
-    return (value - (value >> 8 * size - 1 << 8 * size) * is_signed) % 2**64
 
 
 def number_of(name):
     return 31 if name in ("sp", "wsp") else int(name[1:]) if re.fullmatch(r"[wx]\d+", name) else None
-
-
-def memory(address):
-    return address * 0x9e3779b97f4a7c15 >> 32
-
-
-def run_moves(flow):
-    """The registers that change, and the accesses as (kind, address, size, what is stored)."""
-    registers, changed, accesses = dict(enumerate(REGISTERS)), {}, set()
-    for move in flow["moves"]:
-        index = extend(registers.get(move["index"], 0), move["index_size"] or 8,
-                       move["is_index_signed"])
-        value = (registers.get(move["base"], 0) + index * move["scale"] + move["offset"]) % 2**64
-        if move["kind"] != SET:
-            stored = registers.get(move["reg"]) if move["kind"] == STORE else None
-            accesses.add((move["kind"], value, move["size"], stored))
-            value = memory(value)
-        if move["kind"] != STORE and move["reg"] >= 0:
-            value = extend(value, move["size"], move["is_signed"])
-            registers[move["reg"]] = changed[move["reg"]] = value
-    return changed | {n: None for n in range(32) if flow["clobbered"] >> n & 1}, accesses
 
 
 def value_of(operand, modifier="lsl #0"):
@@ -101,7 +67,8 @@ def result_of(name, operands):
     return value_of(operands[0], "lsl #0" if name == "mov" else name)
 
 
-def check(flow, name, text):
+def check(flow, instruction):
+    name, _, text = instruction.partition("\t")
     changed, accesses = run_moves(flow)
     operands = text.split(", ")
     control = next((kind for names, kind in CONTROLS.items() if re.fullmatch(names, name)), NEXT)
@@ -130,22 +97,4 @@ def check(flow, name, text):
 
 @pytest.mark.skipif(not shutil.which("aarch64-linux-gnu-gcc"), reason="needs gcc for arm64")
 def test_every_instruction_of_the_c_library(tmp_path):
-    output_of(["gcc", "-O1", "-I.", "-D_GNU_SOURCE", "tests/compare/print_flow.c",
-               "backtracer/arch/aarch64/flow.c", "-o", tmp_path / "print_flow"], cwd=ROOT)
-    library = output_of(["aarch64-linux-gnu-gcc", "-print-file-name=libc.so.6"]).strip()
-    listing = subprocess.check_output(["aarch64-linux-gnu-objdump", "-d", library], text=True)
-    lines = re.findall(r"^ +(\w+):\t(\w{8}) \t(\S+)\t?(.*?)\s*(?:<.*|//.*)?$", listing, re.M)
-    lines = list({line[1]: line for line in lines}.values())
-    flows = subprocess.check_output([tmp_path / "print_flow"], text=True, input="".join(
-        f"{address} {bytes.fromhex(word)[::-1].hex(' ')}\n" for address, word, *_ in lines))
-
-    unknown = 0
-    for (_, word, name, text), flow in zip(lines, map(json.loads, flows.splitlines()), strict=True):
-        if flow["control"] == UNKNOWN:
-            unknown += 1
-            continue
-        try:
-            check(flow, name, text)
-        except AssertionError as error:
-            raise AssertionError(f"{word} is `{name} {text}`, and not {flow}") from error
-    assert len(lines) > 50_000 and unknown < len(lines) / 200
+    check_library("aarch64", "libc.so.6", tmp_path, check)
