@@ -42,6 +42,9 @@ void inspect_waits(struct inspection *inspection);
 /* Adds the registers that may be shown, and what those point to. */
 void inspect_registers(struct inspection *inspection);
 
+/* Finds what to ask the symbols stage about a fault, so it comes before that begins. */
+void inspect_operand(struct inspection *inspection);
+
 /* Sets the cause. The crashed thread should have its names by now. */
 void inspect_cause(struct inspection *inspection);
 

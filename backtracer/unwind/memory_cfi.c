@@ -171,6 +171,19 @@ uint64_t memory_cfi_function_start(struct memory_cfi *cfi, uint64_t instruction)
     return find_procedure(cfi->space, instruction, &procedure, false, cfi) ? 0 : procedure.start_ip;
 }
 
+bool memory_cfi_find_function(struct process *process, uint64_t instruction, uint64_t *start,
+                              uint64_t *end)
+{
+    struct memory_cfi *cfi = memory_cfi_create(process);
+    cfi->reads_left = READS_PER_STEP_MAX;
+    unw_proc_info_t procedure = {0};
+    bool is_found = find_procedure(cfi->space, instruction, &procedure, false, cfi) == 0;
+    memory_cfi_destroy(cfi);
+    *start = procedure.start_ip;
+    *end = procedure.end_ip;
+    return is_found;
+}
+
 static bool was_saved(unw_cursor_t *cursor, int number)
 {
     unw_save_loc_t location;

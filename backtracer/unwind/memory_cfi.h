@@ -18,5 +18,9 @@ void memory_cfi_destroy(struct memory_cfi *cfi);
 enum step_result memory_cfi_step(struct memory_cfi *cfi, uint64_t instruction,
                                  const struct registers *frame, struct registers *caller);
 
+/* The extent of the function, or the part of it, that holds `instruction`. */
+bool memory_cfi_find_function(struct process *process, uint64_t instruction, uint64_t *start,
+                              uint64_t *end);
+
 /* Where the function, or the part of it, that holds `instruction` starts. 0 if it is not known. */
 uint64_t memory_cfi_function_start(struct memory_cfi *cfi, uint64_t instruction);

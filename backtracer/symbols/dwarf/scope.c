@@ -24,6 +24,7 @@ bool scope_ranges_next(struct scope_ranges *ranges, const struct address_list *a
         end += ranges->base_address;
     }
     ranges->start = start;
+    ranges->end = end;
     /* Linkers move dropped code to 0 or 1, from where it can overlap the real thing. */
     *held = start <= 1 ? (struct address_span){0} : address_list_within(addresses, start, end);
     return true;

@@ -50,7 +50,7 @@ struct scope_ranges {
     uint64_t base_address; /* as in scope_tree */
     ptrdiff_t cursor;      /* negative once the ranges have turned out to be corrupt */
     Dwarf_Addr base;
-    uint64_t start; /* of the latest range */
+    uint64_t start, end; /* of the latest range */
 };
 
 /* Gives the addresses in the next range, which may be none. False after the last range. */
