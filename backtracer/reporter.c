@@ -136,7 +136,7 @@ static bool report_crash(struct reporter *reporter)
         return false;
     AUTO_CLOSE int terminal = has_prompt ? hook_target_pause(reporter->hook) : -1;
     if (terminal >= 0)
-        prompt_offer(terminal, pipeline->target, &pipeline->report, &pipeline->options);
+        prompt_offer(terminal, &pipeline->inspection, &pipeline->options, pipeline->memory);
     hook_target_finish(reporter->hook);
     return true;
 }

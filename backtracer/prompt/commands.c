@@ -13,6 +13,7 @@
 #include "backtracer/output/text/text.h"
 #include "backtracer/output/text/threads.h"
 #include "backtracer/prompt/debugger.h"
+#include "backtracer/prompt/values.h"
 
 enum {
     BYTES_PER_ROW = 16,
@@ -21,7 +22,7 @@ enum {
 };
 
 /* The options that still matter once the report has been made. */
-static const char *const settable[] = {"preset", "limit", "top", "source", "color"};
+static const char *const settable[] = {"preset", "limit", "top", "source", "color", "variables"};
 
 PRINTF_LIKE(2) static void refuse(struct session *session, const char *format, ...)
 {
@@ -38,19 +39,21 @@ static const struct report_thread *selected_thread(const struct session *session
     return session->report->threads[session->selected];
 }
 
-static void show_selected(struct session *session)
+static void show_thread(struct session *session, size_t index)
 {
-    text_threads_add_one(&session->reply, &session->view, selected_thread(session));
+    if (session->options.variables != VARIABLES_NO)
+        values_load(session, index);
+    text_threads_add_one(&session->reply, &session->view, session->report->threads[index]);
 }
 
 static void backtrace(struct session *session)
 {
     const char *which = session->words[1];
     if (!which) {
-        show_selected(session);
+        show_thread(session, session->selected);
     } else if (strcasecmp(which, "all") == 0) {
         for (size_t i = 0; i < session->report->thread_count; i++)
-            text_threads_add_one(&session->reply, &session->view, session->report->threads[i]);
+            show_thread(session, i);
     } else {
         refuse(session, "Usage: backtrace [all]. 'set limit N' sets its length.");
     }
@@ -112,7 +115,7 @@ static void thread(struct session *session)
         return;
     }
     session->selected = index;
-    show_selected(session);
+    show_thread(session, index);
 }
 
 static void registers(struct session *session)
@@ -213,7 +216,7 @@ static void set(struct session *session)
     if (item.key)
         refuse(session, "'%.64s' cannot be set here. These can:", item.key);
     for (size_t i = 0; i < COUNT_OF(settable); i++) {
-        buffer_format(&session->reply, "  set %-7s ", settable[i]);
+        buffer_format(&session->reply, "  set %-9s ", settable[i]);
         option_help_values(&session->reply, option_find(settable[i]));
         buffer_add(&session->reply, "\n");
     }
@@ -243,6 +246,8 @@ static const struct command {
     {"backtrace", "bt", "[all]", 1, backtrace, "the selected thread's stack, or every one"},
     {"thread", NULL, "[N|TID|NAME]", 1, thread, "select a thread"},
     {"threads", NULL, "", 0, threads, "list the threads"},
+    {"locals", NULL, "[FRAME]", 1, values_locals, "a frame's arguments and locals"},
+    {"print", NULL, "NAME [FRAME]", 2, values_print, "one variable, and its type"},
     {"registers", "regs", "", 0, registers, "the selected thread's registers"},
     {"memory", "x", "ADDRESS|REGISTER [BYTES]", 2, memory, "bytes, in hex and as text"},
     {"images", NULL, "", 0, images, "the executable and the libraries"},

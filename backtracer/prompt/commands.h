@@ -1,6 +1,8 @@
-/* The commands of the prompt. They read the report and the target's memory, and change neither. */
+/* The commands of the prompt. They read the target's memory, and never change it. */
 #pragma once
 
+#include "backtracer/base/memory_budget.h"
+#include "backtracer/inspect/inspection.h"
 #include "backtracer/prompt/terminal.h"
 #include "backtracer/report/view.h"
 #include "protocol/options.h"
@@ -11,10 +13,13 @@ enum {
 
 struct session {
     struct terminal terminal;
-    struct report *report;
-    struct options options; /* as `set` has left them */
-    size_t selected;        /* an index into the report's threads */
-    struct view view;       /* by those options */
+    struct inspection *inspection;
+    struct report *report; /* the inspection's */
+    struct memory_budget memory;
+    struct address_table has_variables; /* by the index of a thread */
+    struct options options;             /* as `set` has left them */
+    size_t selected;                    /* an index into the report's threads */
+    struct view view;                   /* by those options */
     struct buffer line;
     char *words[WORDS_MAX]; /* of that line */
     struct buffer reply;

@@ -81,14 +81,18 @@ static void converse(void *argument)
     } while (terminal_read_line(&session->terminal, &session->line));
 }
 
-void prompt_offer(int terminal, struct target *target, struct report *report,
-                  const struct options *options)
+void prompt_offer(int terminal, struct inspection *inspection, const struct options *options,
+                  struct memory_budget memory)
 {
-    struct session session = {.report = report, .options = *options};
+    struct report *report = inspection->report;
+    struct target *target = inspection->process->target;
+    struct session session = {
+        .inspection = inspection, .report = report, .memory = memory, .options = *options};
     if (!report->thread_count || !terminal_borrow(&session.terminal, terminal, target))
         return;
     guard_run(converse, &session);
     terminal_give_back(&session.terminal);
+    address_table_deinit(&session.has_variables);
     buffer_deinit(&session.line);
     buffer_deinit(&session.reply);
 }

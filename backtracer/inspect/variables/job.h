@@ -37,6 +37,7 @@ struct job {
     struct deadline deadline;
     uint64_t memory;     /* for the reader */
     struct arena *arena; /* for what is found */
+    const char *global;  /* if set, the one variable that is wanted, from each frame's unit */
 
     struct job_frame *frames;
     size_t frame_count, frame_capacity;

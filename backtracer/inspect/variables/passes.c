@@ -126,3 +126,18 @@ const char *variables_inspect_thread(struct inspection *inspection, size_t threa
     struct job job = {inspection, VARIABLES_ALL, deadline, memory, &inspection->report->arena};
     return shortfalls[read_threads(&job, thread, thread + 1, OPTION_UNLIMITED)].text;
 }
+
+struct variable variables_inspect_global(struct inspection *inspection, size_t thread,
+                                         const char *name, struct deadline deadline,
+                                         uint64_t memory)
+{
+    CLEANUP(job_deinit)
+    struct job job = {inspection,    VARIABLES_ALL, deadline, memory, &inspection->report->arena,
+                      .global = name};
+    add_shown_frames(&job, thread, OPTION_UNLIMITED);
+    job_run(&job);
+    if (!job.result_count)
+        return (struct variable){0};
+    qsort(job.results, job.result_count, sizeof *job.results, compare_results);
+    return job.results->variable;
+}

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "backtracer/inspect/inspection.h"
+#include "backtracer/report/variables.h"
 
 /* For the thread that crashed or stalled, or all of a dump's. `memory` is what it may use. */
 void variables_inspect(struct inspection *inspection, struct deadline deadline, uint64_t memory);
@@ -12,3 +13,9 @@ void variables_inspect(struct inspection *inspection, struct deadline deadline, 
 /* All those of one thread, in place of what it had. Returns what fell short, or NULL. */
 const char *variables_inspect_thread(struct inspection *inspection, size_t thread,
                                      struct deadline deadline, uint64_t memory);
+
+/* One that a source file of the thread's stack defines outside any function. Zeroed if none does.
+ */
+struct variable variables_inspect_global(struct inspection *inspection, size_t thread,
+                                         const char *name, struct deadline deadline,
+                                         uint64_t memory);

@@ -140,23 +140,38 @@ static void read_variable(struct work *work)
     work->progress->is_at_variable = false;
 }
 
+static bool is_first_in_unit(const struct job *job, size_t index)
+{
+    size_t first = 0;
+    while (job->frames[first].state.unit != job->frames[index].state.unit)
+        first++;
+    return first == index;
+}
+
 static void read_frame(void *argument)
 {
     struct work *work = argument;
-    struct evaluation_frame *frame = &work->job->frames[work->key.frame].state;
+    const struct job *job = work->job;
+    struct evaluation_frame *frame = &job->frames[work->key.frame].state;
+    struct scope *innermost = job->global ? scope_outermost(frame->scope) : frame->scope;
+    if (job->global && !is_first_in_unit(job, work->key.frame))
+        return;
     work->key.depth = 0;
-    for (struct scope *scope = frame->scope; scope; scope = scope->caller)
+    for (struct scope *scope = innermost; scope; scope = scope->caller)
         work->key.depth++;
-    for (struct scope *scope = frame->scope; work->key.depth--; scope = scope->caller) {
+    for (struct scope *scope = innermost; work->key.depth--; scope = scope->caller) {
         CLEANUP(variable_entries_deinit) struct variable_entries entries = {0};
         size_t pending = opened_images_pending_count(&work->images);
-        variable_entries_add(&entries, frame->unit, scope->entry, frame->pc);
+        if (job->global)
+            variable_entries_add_global(&entries, frame->unit, job->global);
+        else
+            variable_entries_add(&entries, frame->unit, scope->entry, frame->pc);
         bool is_listed = opened_images_pending_count(&work->images) == pending;
         work->is_final &= is_listed;
         for (size_t i = 0; is_listed && i < entries.count; i++) {
             work->key.position = (uint16_t)i;
             work->variable = entries.all[i];
-            if (work->variable.is_argument || work->job->wanted == VARIABLES_ALL)
+            if (work->variable.is_argument || job->wanted == VARIABLES_ALL)
                 read_variable(work);
         }
     }

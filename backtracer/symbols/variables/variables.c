@@ -102,11 +102,57 @@ static void add_blocks(const struct search *search, struct dwarf_entry parent, i
     }
 }
 
+/* gcc puts the instances of an inlined function's own locals into a block. */
+static void merge_instances(struct variable_entries *entries, size_t first)
+{
+    size_t kept = first;
+    for (size_t i = first; i < entries->count; i++) {
+        struct variable_entry *variable = &entries->all[i];
+        struct dwarf_entry origin;
+        size_t at = kept;
+        if (variable->block_depth &&
+            dwarf_entry_follow(&variable->entry, DW_AT_abstract_origin, &origin)) {
+            for (at = first; at < kept && entries->all[at].entry.die.addr != origin.die.addr;)
+                at++;
+        }
+        entries->all[at].entry = variable->entry;
+        if (at == kept)
+            entries->all[kept++] = *variable;
+    }
+    entries->count = kept;
+}
+
 void variable_entries_add(struct variable_entries *entries, struct source_unit *unit,
                           struct dwarf_entry function, uint64_t address)
 {
+    size_t first = entries->count;
     add_own(entries, function, 0);
     add_blocks(&(struct search){entries, unit, address}, function, 0);
+    merge_instances(entries, first);
+}
+
+static void add_named(struct variable_entries *entries, struct dwarf_entry parent, const char *name,
+                      int depth)
+{
+    struct dwarf_entry child;
+    for (bool more = depth < BLOCK_DEPTH_MAX && dwarf_entry_child(&parent, &child); more;
+         more = dwarf_entry_next(&child)) {
+        int tag = dwarf_tag(&child.die);
+        if (tag == DW_TAG_namespace)
+            add_named(entries, child, name, depth + 1);
+        if (tag != DW_TAG_variable || (!dwarf_hasattr(&child.die, DW_AT_location) &&
+                                       !dwarf_hasattr(&child.die, DW_AT_const_value)))
+            continue;
+        const char *own = dwarf_entry_name(child);
+        if (own && strcmp(own, name) == 0)
+            append(entries, (struct variable_entry){child});
+    }
+}
+
+void variable_entries_add_global(struct variable_entries *entries, struct source_unit *unit,
+                                 const char *name)
+{
+    add_named(entries, unit->tree.root, name, 0);
 }
 
 void variable_entries_deinit(struct variable_entries *entries)

@@ -25,4 +25,8 @@ struct variable_entries {
 void variable_entries_add(struct variable_entries *entries, struct source_unit *unit,
                           struct dwarf_entry function, uint64_t address);
 
+/* Appends those with that name which the unit defines outside any function. */
+void variable_entries_add_global(struct variable_entries *entries, struct source_unit *unit,
+                                 const char *name);
+
 void variable_entries_deinit(struct variable_entries *entries);
