@@ -72,6 +72,51 @@ const char *cause_describe_overflow(const struct stack_overflow *overflow, struc
     return arena_string(arena, text.bytes);
 }
 
+bool cause_fits_operand(const struct report_cause *cause, enum fault_operand operand)
+{
+    switch (cause->kind) {
+    case CAUSE_NULL_DEREFERENCE:
+    case CAUSE_UNMAPPED_ACCESS:
+    case CAUSE_PROTECTED_ACCESS:
+    case CAUSE_TRUNCATED_FILE:
+        return operand == FAULT_ADDRESS || operand == FAULT_ARGUMENT;
+    case CAUSE_WILD_POINTER:
+        return operand != FAULT_DIVISOR;
+    case CAUSE_BAD_CALL:
+        return operand == FAULT_TARGET;
+    case CAUSE_DIVIDE_BY_ZERO:
+        return operand == FAULT_DIVISOR;
+    default:
+        return false;
+    }
+}
+
+void cause_take_answer(struct report_cause *cause, struct arena *arena)
+{
+    const struct answer *answer = &cause->question->answer;
+    const char *of = answer->is_vtable ? "the vtable pointer of " : "";
+    bool is_null = answer->is_null && answer->subject;
+    bool says_all = is_null && cause->kind == CAUSE_NULL_DEREFERENCE;
+    AUTO_BUFFER struct buffer text = {0};
+    buffer_add(&text, says_all ? "null pointer dereference" : cause->summary);
+    if (cause->kind == CAUSE_DIVIDE_BY_ZERO && is_null) {
+        buffer_format(&text, ": `%s` is zero", answer->subject);
+    } else if (is_null) {
+        buffer_format(&text, "%s %s`%s` is null",
+                      says_all || cause->kind == CAUSE_BAD_CALL ? ":" : ";", of, answer->subject);
+        if (answer->expression)
+            buffer_format(&text, " in `%s`", answer->expression);
+    } else if (answer->expression) {
+        buffer_format(&text, ", in `%s`", answer->expression);
+    } else {
+        buffer_format(&text, ", through %s`%s`", of, answer->subject);
+    }
+    cause->summary = arena_string(arena, text.bytes);
+    cause->expression = answer->expression;
+    cause->question = NULL;
+    cause->is_answered = true;
+}
+
 size_t cause_gist_length(const char *message)
 {
     return MIN(strcspn(message, "\n"), GIST_MAX);

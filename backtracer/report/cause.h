@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backtracer/base/arena.h"
+#include "backtracer/report/question.h"
 #include "backtracer/report/stack.h"
 
 /* docs/diagnosis.md explains them. */
@@ -46,12 +47,20 @@ struct report_cause {
     const char *expression; /* in the source, that faulted */
     const char *other_kind; /* a later release's, in place of `kind` */
     struct stack_overflow overflow;
+    struct question *question; /* whose answer gives the expression; may be NULL */
+    bool is_answered;
 };
 
 extern const char *const cause_kind_names[CAUSE_DEADLOCK + 1];
 
 /* "stack overflow: thread 7 used up its stack of 8 MiB", and the cycle if there is one. */
 const char *cause_describe_overflow(const struct stack_overflow *overflow, struct arena *arena);
+
+/* Whether a fault of this kind can be one of such an operand. */
+bool cause_fits_operand(const struct report_cause *cause, enum fault_operand operand);
+
+/* Puts the answer to its question, which must not be empty, into the summary and the expression. */
+void cause_take_answer(struct report_cause *cause, struct arena *arena);
 
 /* How much of a message a summary quotes: its first line, if that is short enough. */
 size_t cause_gist_length(const char *message);

@@ -35,6 +35,9 @@ void revision_finish(const struct revision *revision, struct report *report)
     const struct stack_overflow *overflow = &report->cause.overflow;
     if (count_named(&overflow->cycle) > revision->named_in_cycle)
         report->cause.summary = cause_describe_overflow(overflow, &report->arena);
+    const struct question *question = report->cause.question;
+    if (question && (question->answer.expression || question->answer.subject))
+        cause_take_answer(&report->cause, &report->arena);
     if (fingerprint_is_by_offsets(report))
         fingerprint_compute(report);
 }

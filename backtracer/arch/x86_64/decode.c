@@ -97,6 +97,7 @@ static const uint8_t legacy_prefixes[256] = {
 struct decoder {
     const unsigned char *next;
     unsigned rex;
+    bool is_evex;
     struct instruction result;
 };
 
@@ -118,12 +119,30 @@ static int register_of(const struct decoder *decoder, unsigned field, unsigned r
 
 static void take_prefixes(struct decoder *decoder)
 {
-    while (legacy_prefixes[*decoder->next])
-        decoder->result.prefixes |= legacy_prefixes[*decoder->next++];
+    for (unsigned byte; legacy_prefixes[byte = *decoder->next]; decoder->next++) {
+        decoder->result.prefixes |= legacy_prefixes[byte];
+        if (byte == 0xf2 || byte == 0xf3 || (byte == 0x66 && !decoder->result.selector))
+            decoder->result.selector = byte;
+    }
     if ((*decoder->next & 0xf0) == 0x40) {
         decoder->rex = *decoder->next++;
         decoder->result.prefixes |= PREFIX_REX | (decoder->rex & REX_W ? PREFIX_OPERAND_64 : 0);
+        decoder->result.is_wide = decoder->rex & REX_W;
     }
+}
+
+/* `code` is a VEX or EVEX prefix. */
+static void read_vector_fields(struct decoder *decoder, const unsigned char *code)
+{
+    static const uint8_t selectors[] = {0, 0x66, 0xf3, 0xf2};
+    struct instruction *result = &decoder->result;
+    unsigned fields = code[code[0] == 0xc5 ? 1 : 2], number = ~fields >> 3 & 15;
+    decoder->is_evex = code[0] == 0x62;
+    result->selector = selectors[fields & 3];
+    result->vector_size = 16 << (decoder->is_evex ? code[3] >> 5 & 3 : fields >> 2 & 1);
+    result->vex_register = number < 8 ? register_of(decoder, number, 0) : (int)number;
+    result->is_wide = code[0] != 0xc5 && fields >> 7;
+    result->is_broadcast = decoder->is_evex && code[3] >> 4 & 1;
 }
 
 static unsigned take_map(struct decoder *decoder)
@@ -135,11 +154,13 @@ static unsigned take_map(struct decoder *decoder)
         return code[1] == 0x38 ? MAP_0F38 : code[1] == 0x3a ? MAP_0F3A : MAP_0F;
     case 0xc5: /* a short VEX. Like the next two, it keeps bits of REX inverted */
         decoder->next += 2;
+        read_vector_fields(decoder, code);
         decoder->rex = ~(unsigned)code[1] >> 5 & REX_R;
         return MAP_VECTOR + MAP_0F;
     case 0xc4: /* VEX */
     case 0x62: /* EVEX */
         decoder->next += code[0] == 0xc4 ? 3 : 4;
+        read_vector_fields(decoder, code);
         decoder->rex = ~(unsigned)code[1] >> 5 & (REX_R | REX_X | REX_B);
         return MAP_VECTOR + (code[1] & 7) * MAP_0F;
     default:
@@ -182,6 +203,7 @@ static void take_modrm(struct decoder *decoder)
     if (has_base || (modrm & 7) != SIB_FOLLOWS)
         result->memory.base = has_base ? register_of(decoder, base, REX_B) : RIP;
     result->memory.displacement = take_signed(decoder, mode == 2 || !has_base ? 4 : mode);
+    result->is_displacement_scaled = decoder->is_evex && mode == 1;
 }
 
 static size_t immediate_size(const struct instruction *instruction, unsigned form)

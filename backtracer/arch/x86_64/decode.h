@@ -36,7 +36,7 @@ enum prefix {
 struct memory_operand {
     int base, index;
     unsigned scale;
-    uint64_t displacement; /* EVEX multiplies one of a single byte, which is not done here */
+    uint64_t displacement; /* see is_displacement_scaled */
 };
 
 /* A register that it does not name is NO_REGISTER. Each is taken for a whole, general one. */
@@ -53,6 +53,13 @@ struct instruction {
     bool in_memory;
     struct memory_operand memory;
     uint64_t immediate; /* extended by its sign */
+
+    uint8_t selector;    /* 0x66, 0xf2, 0xf3 or 0, which picks among the operations of an opcode */
+    uint8_t vector_size; /* 0 without VEX or EVEX, which give the rest too */
+    int vex_register;
+    bool is_wide; /* the W bit of any prefix */
+    bool is_broadcast;
+    bool is_displacement_scaled; /* by the size of the operand */
 };
 
 struct instruction decode_bytes(const unsigned char *bytes, size_t size);

@@ -128,19 +128,28 @@ static void find_cause(const struct evidence *evidence)
 }
 
 static void explain(struct inspection *inspection, const struct signal_info *signal,
-                    const struct registers *registers, size_t first_frame)
+                    const struct registers *registers, size_t first_frame,
+                    struct question *questions)
 {
     struct report *report = inspection->report;
+    struct evidence evidence = {inspection,
+                                report,
+                                inspection->process,
+                                signal,
+                                registers,
+                                &report->threads[0]->stack,
+                                &inspection->snapshot->selected[0].stack,
+                                first_frame};
     report->abort_message = NULL;
-    find_cause(&(struct evidence){inspection, report, inspection->process, signal, registers,
-                                  &report->threads[0]->stack,
-                                  &inspection->snapshot->selected[0].stack, first_frame});
+    find_cause(&evidence);
+    diagnose_expression(&evidence, questions);
 }
 
 void inspect_cause(struct inspection *inspection)
 {
     struct report *report = inspection->report;
     const struct snapshot *snapshot = inspection->snapshot;
+    struct question *questions = report->cause.question;
     report->cause = (struct report_cause){CAUSE_UNKNOWN, "the evidence does not say"};
     if (!report->thread_count || !inspection->process->memory ||
         !signal_name(snapshot->signal.number))
@@ -151,12 +160,12 @@ void inspect_cause(struct inspection *inspection)
     const struct signal_info *first = &snapshot->first.signal;
     if (first->number && first->number != snapshot->signal.number &&
         snapshot->signal.number == SIGABRT && !first_signal_is_fault(first)) {
-        explain(inspection, &snapshot->signal, &snapshot->selected[0].thread->registers, 0);
+        explain(inspection, &snapshot->signal, &snapshot->selected[0].thread->registers, 0, NULL);
         if (report->cause.kind != CAUSE_ABORT) {
             inspect_forget_first_signal(inspection);
             return;
         }
     }
     explain(inspection, first->number ? first : &snapshot->signal,
-            snapshot_fault_registers(snapshot), snapshot_fault_frame(snapshot));
+            snapshot_fault_registers(snapshot), snapshot_fault_frame(snapshot), questions);
 }

@@ -8,6 +8,7 @@
 #include "backtracer/symbols/elf/plt_names.h"
 #include "backtracer/symbols/elf/symbol_name.h"
 #include "backtracer/symbols/elf/symbol_table.h"
+#include "backtracer/symbols/expression/expression_lookup.h"
 #include "backtracer/symbols/find/image_files.h"
 #include "backtracer/symbols/go/go_lookup.h"
 
@@ -68,6 +69,27 @@ static void read_dwarf(struct source_lookup *source, struct call_survey *survey)
     }
 }
 
+struct answering {
+    struct image_lookup *lookup;
+    struct expression_lookup files;
+};
+
+static void answer_questions(void *argument)
+{
+    const struct answering *answering = argument;
+    struct image_lookup *lookup = answering->lookup;
+    size_t index = 0;
+    for (const struct question *at = lookup->questions; at; at = at->next, index++) {
+        if (at->image->index != lookup->image.index)
+            continue;
+        CLEANUP(arena_deinit) struct arena arena = {0};
+        struct answer answer = expression_lookup_answer(&answering->files, *at, &arena);
+        results_add_answer(&lookup->results, index, &answer);
+        if (answer.expression || answer.subject)
+            return;
+    }
+}
+
 static void look_up(void *argument)
 {
     struct image_lookup *lookup = argument;
@@ -123,6 +145,13 @@ static void look_up(void *argument)
         call_survey_begin(&survey, NULL);
     if (survey.facts)
         call_survey_finish(&survey, lookup->asked);
+    results_flush(&lookup->results);
+    struct answering answering = {lookup,
+                                  {&files.own, debug_file, survey.table,
+                                   survey.findings ? survey.source : NULL, &lookup->addresses,
+                                   survey.findings}};
+    /* A failure here costs only the expression. */
+    guard_run(answer_questions, &answering);
     if (survey.source)
         source_lookup_close(&source);
     /* Go's table has the last word, so that a stripped build has the same names. */

@@ -1,0 +1,397 @@
+/*
+ * Which operand of which instruction is at fault. Here it is held against the fault's address and
+ * the registers, so that the symbols stage has only to name it.
+ */
+#include <signal.h>
+#include <string.h>
+
+#include "backtracer/arch/arch.h"
+#include "backtracer/inspect/cause/evidence.h"
+#include "backtracer/symbols/call_facts.h"
+#include "backtracer/symbols/expression/lead_up.h"
+#include "backtracer/symbols/expression/trace.h"
+#include "backtracer/unwind/memory_cfi.h"
+
+enum {
+    INSTRUCTION_SIZE_MAX = 15,
+    CALL_SIZE_MAX = 8,
+    UNKNOWN_ACCESS_SIZE = 64,
+    LIBRARY_FRAMES_MAX = 4,
+    LIBRARY_FUNCTION_MAX = 16 << 10,
+    TAG_BITS = 8, /* arm64 leaves them out of a fault's address */
+};
+
+struct fault {
+    struct inspection *inspection;
+    struct page_cache *memory;
+    const struct signal_info *signal;
+    const struct registers *registers;
+    const struct stack *stack;
+    size_t frame;
+};
+
+static struct flow flow_at(struct page_cache *memory, uint64_t address, size_t size)
+{
+    uint8_t code[INSTRUCTION_SIZE_MAX];
+    while (size && !page_cache_read(memory, address, code, size))
+        size--;
+    return flow_decode(code, size, address);
+}
+
+/* Its addresses are as the image's file numbers them. */
+static bool decode_function(struct process *process, uint64_t address, size_t size_max,
+                            struct code *code, struct arena *arena)
+{
+    const struct image *image = process_image_at(process, address);
+    uint64_t start, end;
+    if (!image || !memory_cfi_find_function(process, address, &start, &end) ||
+        end - start > size_max)
+        return false;
+    uint8_t *bytes = arena_alloc(arena, end - start);
+    struct code_range range = {start - image->bias, reader_over(bytes, end - start)};
+    return page_cache_read(process->memory, start, bytes, end - start) &&
+           code_decode(code, &range, 1, arena);
+}
+
+static bool evaluate(const struct flow_sum *sum, const struct registers *registers, uint64_t *value)
+{
+    *value = sum->offset;
+    if (sum->base != FLOW_NO_REGISTER) {
+        if (!registers_has(registers, sum->base))
+            return false;
+        *value += registers->values[sum->base];
+    }
+    if (sum->index == FLOW_NO_REGISTER)
+        return true;
+    struct sum index = sum_narrow(sum_constant(registers->values[sum->index]), sum->index_size,
+                                  sum->is_index_signed);
+    *value += (uint64_t)index.offset * sum->scale;
+    return registers_has(registers, sum->index);
+}
+
+/* Does one move to the registers. False if its sum is not known. */
+static bool perform(struct page_cache *memory, const struct flow_move *move,
+                    struct registers *registers, uint64_t *sum)
+{
+    bool is_known = evaluate(&move->sum, registers, sum);
+    if (move->kind == FLOW_STORE || move->reg == FLOW_NO_REGISTER)
+        return is_known;
+    uint64_t value = *sum;
+    registers->known &= ~REGISTER_BIT(move->reg);
+    if (is_known && move->size == sizeof value &&
+        (move->kind == FLOW_SET || (memory && page_cache_read_word(memory, *sum, &value))))
+        registers_set(registers, move->reg, value);
+    return is_known;
+}
+
+static struct registers general_registers(const struct fault *fault)
+{
+    struct registers registers = *fault->registers;
+    registers.known &= REGISTER_BIT(MIN(arch.pc, FLOW_TEMPORARY)) - 1;
+    return registers;
+}
+
+static bool explains_fault(const struct fault *fault, const struct flow_move *move,
+                           uint64_t address)
+{
+    enum access access = fault_access(fault->signal);
+    if (fault->signal->code == SI_KERNEL)
+        return !fault_is_canonical(address);
+    return (access != ACCESS_READ || move->kind == FLOW_LOAD) &&
+           (access != ACCESS_WRITE || move->kind == FLOW_STORE) &&
+           (fault->signal->address - address) << TAG_BITS >> TAG_BITS <
+               (move->size ? move->size : UNKNOWN_ACCESS_SIZE);
+}
+
+static bool find_access(const struct fault *fault, const struct flow *flow,
+                        struct question *question)
+{
+    struct registers registers = general_registers(fault);
+    for (size_t i = 0; i < flow->move_count; i++) {
+        const struct flow_move *move = &flow->moves[i];
+        if (perform(NULL, move, &registers, &question->value) && move->kind != FLOW_SET &&
+            explains_fault(fault, move, question->value)) {
+            question->move = i;
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool find_target(const struct fault *fault, const struct flow *flow,
+                        struct registers registers, uint64_t *target)
+{
+    for (size_t i = 0; i < flow->move_count; i++)
+        perform(fault->memory, &flow->moves[i], &registers, target);
+    if (flow->target_register == FLOW_NO_REGISTER)
+        return false;
+    *target = registers.values[flow->target_register];
+    return registers_has(&registers, flow->target_register);
+}
+
+/* Code cannot be read backwards for certain, so this is only what may be a call. */
+static bool find_call(const struct fault *fault, uint64_t end, size_t size, struct flow *call)
+{
+    *call = flow_at(fault->memory, end - size, size);
+    return call->size == size && call->control == FLOW_CALL;
+}
+
+/* The jump by which the function at `entry` must have left, if it has just one. */
+static bool find_tail_call(const struct fault *fault, const struct site *caller, uint64_t entry,
+                           uint64_t *address, struct flow *jump)
+{
+    CLEANUP(arena_deinit) struct arena arena = {0};
+    struct process *process = fault->inspection->process;
+    uint64_t bias = caller->address - caller->offset;
+    struct code code;
+    if (process_image_at(process, entry) != process_image_at(process, caller->address) ||
+        !decode_function(process, entry, LIBRARY_FUNCTION_MAX, &code, &arena) ||
+        code.steps[code.entry].address != entry - bias)
+        return false;
+    int step = code_only_tail_call(&code);
+    if (step == NO_STEP)
+        return false;
+    *address = code.steps[step].address + bias;
+    *jump = flow_at(fault->memory, *address, code.steps[step].size);
+    return true;
+}
+
+static struct question *ask(const struct fault *fault, const struct site *site, uint64_t address,
+                            struct question question)
+{
+    if (!site->image)
+        return NULL;
+    struct question *kept = arena_alloc(&fault->inspection->report->arena, sizeof *kept);
+    *kept = question;
+    kept->image = site->image;
+    kept->offset = address - (site->address - site->offset);
+    return kept;
+}
+
+static const struct site *caller_site(const struct fault *fault, size_t frame)
+{
+    if (frame >= stack_sound_count(fault->stack))
+        return NULL;
+    const struct frame *caller = &fault->stack->frames[frame];
+    bool is_call = caller->site->kind == SITE_RETURN && !caller->site->is_signal_return;
+    return is_call && caller->site->image && !caller->follows_gap ? caller->site : NULL;
+}
+
+/* The CPU has gone to where there is no code, and nothing has happened since the call. */
+static struct question *ask_about_bad_call(const struct fault *fault)
+{
+    const struct site *caller = caller_site(fault, fault->frame + 1);
+    struct question question = {.operand = FAULT_TARGET, true, fault->registers->values[arch.pc]};
+    struct registers before = general_registers(fault);
+    before.values[arch.sp] += arch.is_in_leaf ? 0 : sizeof(uint64_t);
+    for (size_t size = 1; caller && size <= CALL_SIZE_MAX; size++) {
+        struct flow call, jump;
+        uint64_t target, address;
+        if (!find_call(fault, caller->address, size, &call))
+            continue;
+        if (find_target(fault, &call, before, &target) && target == question.value)
+            return ask(fault, caller, caller->address - 1, question);
+        if (call.target && find_tail_call(fault, caller, call.target, &address, &jump) &&
+            find_target(fault, &jump, general_registers(fault), &target) &&
+            target == question.value)
+            return ask(fault, caller, address, question);
+    }
+    return NULL;
+}
+
+/* Which of its arguments the function has made the address from, and what that was. */
+static void trace_argument(const struct fault *fault, const struct question *access,
+                           struct question *question)
+{
+    CLEANUP(arena_deinit) struct arena arena = {0};
+    struct code code;
+    if (!decode_function(fault->inspection->process, fault->registers->values[arch.pc],
+                         LIBRARY_FUNCTION_MAX, &code, &arena))
+        return;
+    CLEANUP(trace_deinit) struct trace trace = {&code, &arena};
+    int step = code_step_at(&code, access->offset);
+    if (step == NO_STEP)
+        return;
+    struct observation seen = {step, &access->registers, trace_address(&trace, step, access->move),
+                               access->value};
+    for (int i = 0; i < FLOW_ARGUMENTS; i++) {
+        struct sum argument = trace_entry_value(&trace, flow_arguments[i]);
+        if (sum_add(seen.address, -1, argument).count >= seen.address.count)
+            continue;
+        question->argument = i;
+        uint64_t value;
+        if (trace_solve(&trace, &seen, &argument, &value)) {
+            question->has_value = true;
+            question->value = value;
+        }
+        return;
+    }
+}
+
+/* Where a direct call goes, or the address of the pointer that another goes through. */
+static uint64_t callee_of(const struct flow *call)
+{
+    const struct flow_move *load = call->moves;
+    bool is_through_slot = call->move_count == 1 && load->sum.base == FLOW_NO_REGISTER &&
+                           load->sum.index == FLOW_NO_REGISTER;
+    return is_through_slot ? load->sum.offset : call->target;
+}
+
+static bool is_in_libc(const struct site *site)
+{
+    enum code_owner owner = site->image ? code_owner_of_image(site->image->path) : OWNER_PROGRAM;
+    return owner == OWNER_LIBC || owner == OWNER_LIBC_PART;
+}
+
+static struct question *ask_about_argument(const struct fault *fault, const struct question *access)
+{
+    size_t depth = 1;
+    const struct site *caller;
+    while ((caller = caller_site(fault, fault->frame + depth)) && is_in_libc(caller)) {
+        if (depth++ == LIBRARY_FRAMES_MAX)
+            return NULL;
+    }
+    struct flow call, jump;
+    size_t size = 1;
+    while (caller && size <= CALL_SIZE_MAX &&
+           !(find_call(fault, caller->address, size, &call) && callee_of(&call)))
+        size++;
+    if (!caller || size > CALL_SIZE_MAX)
+        return NULL;
+    uint64_t address = caller->address - 1, jump_address;
+    if (call.target && caller->image != access->image &&
+        find_tail_call(fault, caller, call.target, &jump_address, &jump) && jump.target) {
+        address = jump_address;
+        call = jump;
+    }
+    struct question question = {.operand = FAULT_ARGUMENT,
+                                !access->value,
+                                .argument = -1,
+                                fault_access(fault->signal),
+                                callee_of(&call) - (caller->address - caller->offset)};
+    trace_argument(fault, access, &question);
+    if (depth > 1)
+        question.argument = -1;
+    return ask(fault, caller, address, question);
+}
+
+static struct question *ask_about_access(const struct fault *fault, const struct site *site,
+                                         struct question *access)
+{
+    struct process *process = fault->inspection->process;
+    const struct image *image = process_image_at(process, site->address);
+    if (is_in_libc(site))
+        return ask_about_argument(fault, access);
+    /* In a static program, only the lack of DWARF tells the C library's code. */
+    if (image && !image_segment(image, PT_INTERP) && site->image->path &&
+        fault->inspection->report->executable &&
+        strcmp(site->image->path, fault->inspection->report->executable) == 0)
+        access->next = ask_about_argument(fault, access);
+    return access;
+}
+
+static struct question *find_question(const struct fault *fault)
+{
+    const struct signal_info *signal = fault->signal;
+    const struct site *site = fault->stack->frames[fault->frame].site;
+    uint64_t pc = fault->registers->values[arch.pc];
+    bool is_about_memory = signal->number == SIGSEGV || signal->number == SIGBUS;
+    if (is_about_memory && signal->code != SI_KERNEL && signal->address == pc)
+        return ask_about_bad_call(fault);
+    if (site->address != pc || !site->image)
+        return NULL;
+
+    struct flow flow = flow_at(fault->memory, pc, INSTRUCTION_SIZE_MAX);
+    struct question question = {.has_value = true, .registers = general_registers(fault)};
+    if (is_about_memory && find_access(fault, &flow, &question))
+        return ask_about_access(fault, site, ask(fault, site, pc, question));
+    if (is_in_libc(site))
+        return NULL;
+    if (signal->number == SIGFPE && flow.divisor != FLOW_NO_REGISTER)
+        return ask(fault, site, pc, (struct question){.operand = FAULT_DIVISOR});
+    question.operand = FAULT_TARGET;
+    bool is_wild_jump = is_about_memory &&
+                        find_target(fault, &flow, question.registers, &question.value) &&
+                        !fault_is_canonical(question.value);
+    return is_wild_jump ? ask(fault, site, pc, question) : NULL;
+}
+
+void inspect_operand(struct inspection *inspection)
+{
+    const struct snapshot *snapshot = inspection->snapshot;
+    struct report *report = inspection->report;
+    const struct signal_info *signal =
+        snapshot->first.signal.number ? &snapshot->first.signal : &snapshot->signal;
+    if (!report->thread_count || signal->code <= 0 ||
+        (signal->number != SIGSEGV && signal->number != SIGBUS && signal->number != SIGFPE))
+        return;
+    struct fault fault = {inspection,
+                          inspection->process->memory,
+                          signal,
+                          snapshot_fault_registers(snapshot),
+                          &report->threads[0]->stack,
+                          snapshot_fault_frame(snapshot)};
+    if (fault.frame < fault.stack->count && fault.stack->frames[fault.frame].index == fault.frame)
+        report->cause.question = find_question(&fault);
+}
+
+static const struct site *site_of_frame(const struct stack *stack, size_t index)
+{
+    for (const struct frame *frame = stack->frames; frame < stack->frames + stack->count; frame++) {
+        if (frame->index == index && frame_is_machine(frame))
+            return frame->site;
+    }
+    return NULL;
+}
+
+/* A function may hand its work to another by a jump, with other arguments. */
+static bool is_in_callee(const struct evidence *evidence, const struct answer *answer)
+{
+    const struct site *site = site_of_frame(evidence->stack, evidence->first_frame);
+    for (size_t i = 0; site && site->facts && i < site->facts->symbols.count; i++) {
+        const char *symbol = site->facts->symbols.names[i];
+        size_t length = strcspn(symbol, "@");
+        if (strncmp(symbol, answer->callee, length) == 0 && !answer->callee[length])
+            return true;
+    }
+    return answer->is_callee_known;
+}
+
+static void keep_for_later(const struct evidence *evidence, struct question *question)
+{
+    const struct stack *stack = evidence->stack;
+    const struct site *site = NULL;
+    for (size_t i = 0; !(site && site->image == question->image); i++) {
+        if (i > LIBRARY_FRAMES_MAX)
+            return;
+        site = site_of_frame(stack, evidence->first_frame + i);
+    }
+    if ((site->call_count && site->calls->file) || !question->image->build_id)
+        return;
+    CLEANUP(arena_deinit) struct arena arena = {0};
+    uint64_t address = question->offset + (site->address - site->offset);
+    const struct image *image = process_image_at(evidence->process, address);
+    struct code code;
+    if (image && decode_function(evidence->process, address, CODE_SIZE_MAX, &code, &arena))
+        question->lead_up =
+            lead_up_write(question, &code, image->end - image->bias, &evidence->report->arena);
+}
+
+void diagnose_expression(const struct evidence *evidence, struct question *questions)
+{
+    struct report_cause *cause = &evidence->report->cause;
+    for (struct question *question = questions; question; question = question->next) {
+        const struct answer *answer = &question->answer;
+        if (!cause_fits_operand(cause, question->operand) ||
+            (question->operand == FAULT_ARGUMENT &&
+             (!answer->callee || !is_in_callee(evidence, answer))))
+            continue;
+        cause->question = question;
+        if (answer->expression || answer->subject) {
+            cause_take_answer(cause, &evidence->report->arena);
+            return;
+        }
+    }
+    if (cause->question)
+        keep_for_later(evidence, cause->question);
+}

@@ -1,0 +1,30 @@
+/*
+ * The variables of one scope, each with what DWARF says of it at an instruction, as a sum that can
+ * be held against those of the code.
+ */
+#pragma once
+
+#include "backtracer/symbols/dwarf/source_lookup.h"
+#include "backtracer/symbols/expression/trace.h"
+
+/* A variable, or a piece of one. */
+struct binding {
+    struct dwarf_entry variable;
+    bool is_address; /* the sum is where it is, and not what */
+    struct sum sum;
+    uint64_t offset, size; /* of a piece. The size is 0 for the whole */
+    bool is_stale;         /* it has no location now, and this is its latest */
+    bool is_premature;     /* it is declared below the line that is running */
+    struct binding *next;
+};
+
+struct binding_site {
+    struct trace *trace;
+    struct source_unit *unit;
+    struct scope *scope;
+    int step;
+    uint32_t line; /* in that scope; 0 if it is not known */
+};
+
+/* Like all that reads DWARF, this is final only if it leaves nothing pending (see dwarf_file.h). */
+struct binding *bindings_find(const struct binding_site *site);

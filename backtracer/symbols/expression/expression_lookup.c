@@ -1,0 +1,169 @@
+#include "backtracer/symbols/expression/expression_lookup.h"
+
+#include <dwarf.h>
+
+#include "backtracer/arch/arch.h"
+#include "backtracer/symbols/dwarf/call_site.h"
+#include "backtracer/symbols/dwarf/source_naming.h"
+#include "backtracer/symbols/elf/plt_names.h"
+#include "backtracer/symbols/expression/lead_up.h"
+#include "backtracer/symbols/expression/operand.h"
+
+enum {
+    RANGES_MAX = 16,
+    SCOPES_MAX = 8, /* of the program's own, that are tried */
+    TEXT_MAX = 200,
+};
+
+static const char *find_callee(const struct expression_lookup *lookup, uint64_t callee,
+                               struct arena *arena)
+{
+    struct address_list address = {&callee, 1};
+    struct symbol_match match = {globals_import_at(lookup->image_file, callee), callee};
+    if (!match.name)
+        plt_names_match(lookup->image_file, lookup->debug_file, &address, &match, arena);
+    if (!match.name)
+        symbol_table_match(&lookup->symbols, &address, &match);
+    return match.name && match.start == callee
+               ? arena_substring(arena, match.name, strcspn(match.name, "@"))
+               : NULL;
+}
+
+static struct source_finding find_source(const struct expression_lookup *lookup, uint64_t offset)
+{
+    struct address_span span = address_list_within(lookup->addresses, offset, offset + 1);
+    if (span.first < span.end)
+        return lookup->findings[span.first];
+    return *source_lookup_find(lookup->source, &(struct address_list){&offset, 1},
+                               &(struct symbol_match){0});
+}
+
+static struct reader code_between(const struct elf_file *file, uint64_t start, uint64_t end)
+{
+    for (Elf_Scn *each = NULL; file->elf && (each = elf_nextscn(file->elf, each));) {
+        const Elf64_Shdr *section = elf64_getshdr(each);
+        struct reader bytes = elf_file_contents(file, section);
+        if (section->sh_flags & SHF_EXECINSTR && start - section->sh_addr < bytes.left) {
+            reader_take(&bytes, start - section->sh_addr);
+            return reader_take(&bytes, end - start);
+        }
+    }
+    return (struct reader){0};
+}
+
+static bool decode_function(const struct elf_file *file, const struct source_finding *finding,
+                            struct code *code, struct arena *arena)
+{
+    struct code_range ranges[RANGES_MAX];
+    size_t count = 0;
+    struct scope_ranges each = {&scope_outermost(finding->scope)->entry.die,
+                                finding->unit->tree.base_address};
+    if (!file->elf || elf64_getehdr(file->elf)->e_machine != arch.elf_machine)
+        return false;
+    for (struct address_span held; scope_ranges_next(&each, &(struct address_list){0}, &held);) {
+        if (count == RANGES_MAX)
+            return false;
+        ranges[count] = (struct code_range){each.start, code_between(file, each.start, each.end)};
+        if (!ranges[count++].bytes.left)
+            return false;
+    }
+    return count && code_decode(code, ranges, count, arena);
+}
+
+static bool is_programs_own(const struct source_call *call)
+{
+    return code_owner_of(NULL, call->language, call->function, call->file) == OWNER_PROGRAM;
+}
+
+/*
+ * The innermost of the program's own scopes has the line that people will look at. If its variables
+ * have no locations, those of the function that it was inlined into name the same thing.
+ */
+static struct answer name_in_scopes(const struct expression_lookup *lookup,
+                                    const struct operand_site *operand,
+                                    const struct source_finding *finding)
+{
+    struct site site = {0};
+    const struct source_call *call =
+        source_naming_describe(lookup->source, finding, NULL, &site, operand->trace->arena);
+    struct globals globals = {lookup->source, lookup->image_file, lookup->symbols, finding->unit};
+    size_t tried = 0;
+    for (struct scope *scope = finding->scope; scope && tried < SCOPES_MAX;
+         scope = scope->caller, call++) {
+        if (!is_programs_own(call) && (scope->caller || tried))
+            continue;
+        struct naming naming;
+        globals.function = scope->entry;
+        naming_init(
+            &naming,
+            &(struct binding_site){operand->trace, finding->unit, scope, operand->step, call->line},
+            &globals);
+        naming.allows_constants = !tried++;
+        struct answer answer = operand_name(operand, &naming);
+        if (answer.expression || answer.subject || naming.is_ambiguous)
+            return answer;
+    }
+    return (struct answer){0};
+}
+
+static struct answer name_in_rounds(const struct expression_lookup *lookup,
+                                    const struct operand_site *operand,
+                                    const struct source_finding *finding)
+{
+    struct source_lookup *source = lookup->source;
+    struct answer answer = {0};
+    struct source_round round = {0};
+    while (!round.is_last && source_lookup_round(source, &round))
+        answer = name_in_scopes(lookup, operand, finding);
+    bool is_final = dwarf_file_pending_count(source->file) == round.pending;
+    bool is_short = (!answer.expression || strlen(answer.expression) <= TEXT_MAX) &&
+                    (!answer.subject || strlen(answer.subject) <= TEXT_MAX);
+    return is_final && is_short && source_lookup_is_sound(source) ? answer : (struct answer){0};
+}
+
+static struct answer name(const struct expression_lookup *lookup, struct operand_site operand,
+                          const struct lead_up *stored, struct arena *arena)
+{
+    struct source_finding finding = find_source(lookup, operand.question->offset);
+    if (!finding.scope || dwarf_entry_number(&finding.unit->root, DW_AT_language, 0) == DW_LANG_Go)
+        return (struct answer){0};
+    struct code code;
+    CLEANUP(trace_deinit) struct trace trace = {&code, arena};
+    if (!decode_function(lookup->image_file, &finding, &code, arena)) {
+        /* The unwind table takes the cold part of a function for a function of its own. */
+        if (!stored ||
+            stored->entry != call_site_function_entry(&scope_outermost(finding.scope)->entry.die,
+                                                      finding.unit->tree.base_address))
+            return (struct answer){0};
+        code = stored->code;
+        trace.begins_midway = stored->begins_midway;
+    }
+    operand.trace = &trace;
+    operand.step = code_step_at(&code, operand.question->offset);
+    if (operand.step == NO_STEP)
+        return (struct answer){0};
+    return name_in_rounds(lookup, &operand, &finding);
+}
+
+struct answer expression_lookup_answer(const struct expression_lookup *lookup,
+                                       struct question question, struct arena *arena)
+{
+    struct lead_up stored;
+    struct answer answer = {0};
+    if (question.lead_up && !lead_up_read(&question, &stored, arena))
+        return answer;
+    struct operand_site operand = {&question};
+    const char *callee = question.answer.callee;
+    if (question.operand == FAULT_ARGUMENT) {
+        callee = question.lead_up ? callee : find_callee(lookup, question.callee, arena);
+        if (callee)
+            operand.call = library_call_for(&question, callee);
+        if (!callee || operand.call.argument < 0)
+            return answer;
+    }
+    if (lookup->source)
+        answer = name(lookup, operand, question.lead_up ? &stored : NULL, arena);
+    answer.callee = callee;
+    answer.is_callee_known = operand.call.argument_count;
+    return answer;
+}

@@ -1,0 +1,363 @@
+#include "backtracer/symbols/expression/path.h"
+
+#include <dwarf.h>
+#include <inttypes.h>
+
+#include "backtracer/symbols/variables/types.h"
+
+enum {
+    EFFORT_MAX = 1 << 14, /* types and members that are looked at */
+    DEPTH_MAX = 32,
+    DISTANCE_MAX = 1 << 30,
+    VECTOR_SIZE_MIN = 16,
+    UNEXPLAINED_MAX = 4096, /* from a pointer to an access that still counts as through it */
+};
+
+static const struct path NO_PATH = {FIT_NONE};
+
+struct search {
+    struct path_finder *finder;
+    struct goal goal;
+    int depth;
+    bool is_open_ended; /* an array here may be longer than it is declared */
+};
+
+static struct path descend(struct search search, struct path at, struct sum distance);
+
+static struct path fitting(struct path path, enum fit fit)
+{
+    path.fit = fit;
+    return path;
+}
+
+static struct path with_type_of(struct path path, struct dwarf_entry entry)
+{
+    if (!type_peeled_of(entry, &path.type))
+        path.type.file = NULL;
+    return path;
+}
+
+/* Takes whole elements out of the distance, and returns how many. */
+static struct sum take_index(struct sum *distance, int64_t stride)
+{
+    struct sum index = {.offset = distance->offset / stride - (distance->offset % stride < 0)};
+    for (size_t i = 0; i < distance->count; i++) {
+        if (distance->terms[i].factor % stride)
+            continue;
+        index.terms[index.count] = distance->terms[i];
+        index.terms[index.count++].factor /= stride;
+    }
+    *distance = sum_add(*distance, -stride, index);
+    return index;
+}
+
+static const char *spell_index(struct path_finder *finder, struct sum index)
+{
+    int64_t offset = index.offset;
+    if (!index.count)
+        return arena_format(finder->speller.arena, "%" PRId64, offset);
+    const char *name = finder->name_integer(finder, &index);
+    if (name || !offset)
+        return name ? name : "...";
+    index.offset = 0;
+    name = finder->name_integer(finder, &index);
+    return name ? arena_format(finder->speller.arena, "%s %c %" PRId64, name,
+                               offset < 0 ? '-' : '+', offset < 0 ? -offset : offset)
+                : "...";
+}
+
+static struct path into_array(struct search search, struct path at, struct sum distance)
+{
+    uint64_t lengths[TYPE_DIMENSIONS_MAX];
+    size_t count = type_dimensions(&at.type, lengths);
+    at = with_type_of(at, at.type);
+    for (size_t i = 0; i < count; i++) {
+        uint64_t stride = at.type.file ? type_size(at.type) : 0;
+        for (size_t j = i + 1; j < count; j++)
+            stride = MIN(stride, DISTANCE_MAX) * MIN(lengths[j], DISTANCE_MAX);
+        if (!stride || stride >= DISTANCE_MAX)
+            return NO_PATH;
+        struct sum index = take_index(&distance, (int64_t)stride);
+        /* Near the end, a constant beside an index is more likely taken from the next array's. */
+        uint64_t length = index.count ? (lengths[i] + 1) / 2 : lengths[i];
+        bool is_unbounded = !lengths[i] || (search.is_open_ended && !i && lengths[i] == 1);
+        if (index.offset < (index.count ? -1 : 0) ||
+            (!is_unbounded && index.offset >= (int64_t)length))
+            return NO_PATH;
+        at.spelling =
+            spell_element(&search.finder->speller, at.spelling, spell_index(search.finder, index));
+    }
+    search.is_open_ended = false;
+    at.owner = at.type;
+    return count ? descend(search, at, distance) : NO_PATH;
+}
+
+static struct path into_member(struct search search, struct path at, struct type_member *member,
+                               struct sum distance)
+{
+    struct dwarf_entry record = at.type;
+    const char *name = member->is_base ? NULL : dwarf_entry_name(member->entry);
+    at = with_type_of(at, member->entry);
+    if (name && strncmp(name, "_vptr", strlen("_vptr")) == 0) {
+        at.is_vtable = true;
+        bool is_sought = search.goal.kind == GOAL_POINTER || search.goal.kind == GOAL_ANYTHING;
+        return is_sought && !distance.count && search.goal.size == sizeof(uint64_t)
+                   ? fitting(at, FIT_EXACT)
+                   : NO_PATH;
+    }
+    if (name)
+        at.spelling = spell_member(&search.finder->speller, at.spelling, record, name);
+    if (!member->is_base || member->bit_offset)
+        at.owner = at.type;
+    if (member->bit_size)
+        return search.goal.kind == GOAL_ANYTHING && !distance.count ? fitting(at, FIT_EXACT)
+                                                                    : NO_PATH;
+    distance.offset -= (int64_t)(member->bit_offset / 8);
+    if (name && search.goal.kind == GOAL_START && !distance.count && !distance.offset)
+        return fitting(at, FIT_EXACT);
+    return descend(search, at, distance);
+}
+
+static bool may_hold(struct type_member *member, const struct sum *distance, unsigned size)
+{
+    struct dwarf_entry type;
+    if (!member->has_offset || member->bit_offset / 8 >= DISTANCE_MAX ||
+        !type_peeled_of(member->entry, &type))
+        return false;
+    int64_t start = (int64_t)member->bit_offset, sought = distance->offset * 8;
+    if (member->bit_size)
+        return start < sought + 8 * (int64_t)MAX(size, 1) &&
+               sought < start + (int64_t)(member->bit_size % DISTANCE_MAX);
+    if (dwarf_tag(&type.die) == DW_TAG_array_type)
+        return sought >= start || distance->count;
+    uint64_t extent = type_size(type);
+    /* A class that is only declared has no size. */
+    return sought >= start && (!extent || (uint64_t)(sought - start) / 8 < extent);
+}
+
+/* What is left to say of an access that no one member explains. */
+static struct path stop_at_record(struct search search, struct path at, struct sum distance)
+{
+    uint64_t size = type_size(at.type);
+    if (search.goal.kind != GOAL_ANYTHING || distance.count ||
+        (uint64_t)distance.offset + MAX(search.goal.size, 1) > size)
+        return NO_PATH;
+    if (search.goal.size == size && !distance.offset)
+        return fitting(at, FIT_PART);
+    return fitting(at,
+                   at.spelling.through || at.spelling.text == at.pointer ? FIT_POINTER : FIT_PART);
+}
+
+static struct path into_record(struct search search, struct path at, struct sum distance)
+{
+    if (distance.offset < (distance.count ? -DISTANCE_MAX : 0))
+        return NO_PATH;
+    if (!at.spelling.hidden && !at.spelling.wrapper)
+        at.spelling.wrapper = dwarf_entry_name(at.type);
+    struct path best = NO_PATH;
+    bool is_tied = false, is_union = dwarf_tag(&at.type.die) == DW_TAG_union_type;
+    struct type_member member = {0};
+    while (++search.finder->effort < EFFORT_MAX && type_next_member(&at.type, &member)) {
+        if (!may_hold(&member, &distance, search.goal.size))
+            continue;
+        struct type_member next = member;
+        struct search inner = search;
+        inner.is_open_ended &= is_union || !type_next_member(&at.type, &next);
+        struct path found = into_member(inner, at, &member, distance);
+        if (found.fit == best.fit && found.fit)
+            is_tied |= strcmp(found.spelling.text, best.spelling.text) != 0;
+        if (found.fit > best.fit) {
+            best = found;
+            is_tied = false;
+        }
+    }
+    if (search.finder->effort >= EFFORT_MAX)
+        return NO_PATH;
+    return best.fit > FIT_POINTER && !is_tied ? best : stop_at_record(search, at, distance);
+}
+
+static bool is_integer(struct dwarf_entry *type)
+{
+    return dwarf_tag(&type->die) == DW_TAG_enumeration_type ||
+           (dwarf_tag(&type->die) == DW_TAG_base_type &&
+            dwarf_entry_number(type, DW_AT_encoding, 0) != DW_ATE_float);
+}
+
+static struct path at_scalar(struct goal goal, struct path at, struct sum distance)
+{
+    uint64_t size = type_size(at.type), offset = (uint64_t)distance.offset;
+    if (distance.count || offset >= size)
+        return NO_PATH;
+    if (goal.kind == GOAL_POINTER)
+        return !offset && type_is_pointer(&at.type) ? fitting(at, FIT_EXACT) : NO_PATH;
+    if (goal.kind == GOAL_START)
+        return offset ? NO_PATH : fitting(at, FIT_EXACT);
+    if (goal.kind == GOAL_INTEGER && (offset || !is_integer(&at.type) || at.spelling.hidden))
+        return NO_PATH;
+    if (!offset && (goal.size == size || (goal.kind == GOAL_INTEGER && !goal.size)))
+        return fitting(at, FIT_EXACT);
+    /* A compiler reads only the bytes that it needs of an integer, and many elements at once. */
+    bool is_element = at.spelling.text[strlen(at.spelling.text) - 1] == ']';
+    if (goal.kind == GOAL_ANYTHING && is_element && (!goal.size || goal.size >= VECTOR_SIZE_MIN))
+        return offset ? NO_PATH : fitting(at, FIT_PART);
+    return goal.size && offset + goal.size <= size && is_integer(&at.type) ? fitting(at, FIT_PART)
+                                                                           : NO_PATH;
+}
+
+static struct path descend(struct search search, struct path at, struct sum distance)
+{
+    if (!at.type.file || !at.spelling.text || distance.is_unknown || ++search.depth > DEPTH_MAX ||
+        distance.offset <= -DISTANCE_MAX || distance.offset >= DISTANCE_MAX)
+        return NO_PATH;
+    if (dwarf_tag(&at.type.die) == DW_TAG_array_type)
+        return into_array(search, at, distance);
+    return type_is_record(&at.type) ? into_record(search, at, distance)
+                                    : at_scalar(search.goal, at, distance);
+}
+
+struct path path_into(struct path_finder *finder, struct path object, struct sum distance,
+                      struct goal goal)
+{
+    object.owner = object.type;
+    if (goal.kind == GOAL_START && sum_is_constant(&distance) && !distance.offset)
+        return fitting(object, FIT_EXACT);
+    return descend((struct search){finder, goal}, object, distance);
+}
+
+static const char *arguments_of(struct dwarf_entry function)
+{
+    struct dwarf_entry child;
+    for (bool more = dwarf_entry_child(&function, &child); more; more = dwarf_entry_next(&child)) {
+        if (dwarf_tag(&child.die) == DW_TAG_formal_parameter &&
+            !dwarf_hasattr(&child.die, DW_AT_artificial))
+            return "...";
+    }
+    return "";
+}
+
+static bool is_in_slot(struct dwarf_entry *method, uint64_t slot)
+{
+    Dwarf_Attribute value;
+    Dwarf_Block block;
+    if (dwarf_formblock(dwarf_attr(&method->die, DW_AT_vtable_elem_location, &value), &block))
+        return false;
+    struct reader bytes = reader_over(block.data, block.length);
+    return reader_number(&bytes, 1) == DW_OP_constu && reader_uleb128(&bytes) == slot;
+}
+
+/* A class shares its table with the base that it begins with. */
+static bool find_method(struct path_finder *finder, struct dwarf_entry class, uint64_t slot,
+                        int depth, struct dwarf_entry *method)
+{
+    for (bool more = dwarf_entry_child(&class, method); more; more = dwarf_entry_next(method)) {
+        if (dwarf_tag(&method->die) == DW_TAG_subprogram && is_in_slot(method, slot))
+            return true;
+    }
+    struct type_member member = {0};
+    struct dwarf_entry base;
+    while (depth < DEPTH_MAX && ++finder->effort < EFFORT_MAX &&
+           type_next_member(&class, &member)) {
+        if (member.is_base && member.has_offset && !member.bit_offset &&
+            type_peeled_of(member.entry, &base) &&
+            find_method(finder, base, slot, depth + 1, method))
+            return true;
+    }
+    return false;
+}
+
+static struct path into_vtable(struct path_finder *finder, struct path at, struct sum distance)
+{
+    struct dwarf_entry method;
+    at.is_vtable = false;
+    at.type.file = NULL;
+    if (distance.count || distance.offset < 0 || distance.offset % 8 ||
+        !find_method(finder, at.owner, (uint64_t)distance.offset / 8, 0, &method))
+        return fitting(at, FIT_POINTER);
+    const char *name = dwarf_entry_name(method);
+    /* A destructor has two slots, and clang lists it in the first of the table. */
+    if (name && *name != '~')
+        at.spelling = spell_member(&finder->speller, at.spelling, at.owner, name);
+    if (!name || *name == '~' || at.spelling.hidden)
+        return fitting(at, FIT_POINTER);
+    at.spelling.text =
+        arena_format(finder->speller.arena, "%s(%s)", at.spelling.text, arguments_of(method));
+    at.is_method = true;
+    return fitting(at, FIT_EXACT);
+}
+
+static bool is_reference(struct path_finder *finder, struct dwarf_entry *type)
+{
+    if (!finder->speller.is_rust)
+        return dwarf_tag(&type->die) != DW_TAG_pointer_type;
+    const char *name = dwarf_entry_name(*type);
+    return name && *name != '*';
+}
+
+static struct path into_target(struct path_finder *finder, struct path pointer, struct sum distance,
+                               struct goal goal)
+{
+    struct path at = with_type_of(pointer, pointer.type);
+    struct search search = {finder, goal, .is_open_ended = true};
+    uint64_t size = at.type.file ? type_size(at.type) : 0;
+    bool refers = is_reference(finder, &pointer.type);
+    if (!size || size >= DISTANCE_MAX)
+        return NO_PATH;
+    at.owner = at.type;
+    struct sum rest = distance, index = take_index(&rest, (int64_t)size);
+    /* Past the end of a record is more often a cast to a larger one than a constant index. */
+    bool may_index =
+        !refers &&
+        (index.count || (index.offset && (!type_is_record(&at.type) || pointer.spelling.hidden)));
+    struct path found = NO_PATH;
+    if (!may_index || index.offset) {
+        at.spelling = spell_target(&finder->speller, pointer.spelling, refers, NULL);
+        found = descend(search, at, distance);
+    }
+    if (found.fit || !may_index)
+        return found;
+    at.spelling =
+        spell_target(&finder->speller, pointer.spelling, false, spell_index(finder, index));
+    if (goal.kind == GOAL_START && !rest.count && !rest.offset && at.spelling.text)
+        return fitting(at, FIT_EXACT);
+    found = descend(search, at, rest);
+    if (found.fit || index.offset)
+        return found;
+    at.spelling = spell_target(&finder->speller, pointer.spelling, refers, NULL);
+    return descend(search, at, distance);
+}
+
+struct path path_through(struct path_finder *finder, struct path pointer, const struct sum *value,
+                         struct sum distance, struct goal goal)
+{
+    if (pointer.fit != FIT_EXACT || pointer.is_method || distance.is_unknown ||
+        distance.offset <= -DISTANCE_MAX || distance.offset >= DISTANCE_MAX ||
+        !spelling_is_usable_pointer(&pointer.spelling))
+        return NO_PATH;
+    pointer.pointer = pointer.spelling.text;
+    pointer.pointer_value = *value;
+    pointer.is_pointer_vtable = pointer.is_vtable;
+    struct path found = pointer.is_vtable ? into_vtable(finder, pointer, distance)
+                                          : into_target(finder, pointer, distance, goal);
+    if (found.fit > FIT_POINTER)
+        return found;
+    bool is_near = !distance.count && (uint64_t)distance.offset < UNEXPLAINED_MAX;
+    return goal.kind == GOAL_ANYTHING && (found.fit || is_near) ? fitting(pointer, FIT_POINTER)
+                                                                : NO_PATH;
+}
+
+struct path path_call(struct path_finder *finder, struct path function)
+{
+    struct dwarf_entry type;
+    if (function.fit != FIT_EXACT || function.is_vtable || function.spelling.hidden)
+        return NO_PATH;
+    if (function.is_method)
+        return function;
+    if (!type_peeled_of(function.type, &type) || dwarf_tag(&type.die) != DW_TAG_subroutine_type)
+        return fitting(function, FIT_POINTER);
+    const char *callee = spell_operand(&finder->speller, function.spelling);
+    if (finder->speller.is_rust && strchr(callee, '.'))
+        callee = arena_format(finder->speller.arena, "(%s)", callee);
+    function.spelling = (struct spelling){
+        arena_format(finder->speller.arena, "%s(%s)", callee, arguments_of(type))};
+    return function;
+}

@@ -1,0 +1,58 @@
+/*
+ * From an object of a known type to the member or element that lies at some distance into it. It
+ * is final only if it leaves nothing pending (see dwarf_file.h).
+ */
+#pragma once
+
+#include "backtracer/symbols/expression/spelling.h"
+#include "backtracer/symbols/expression/sum.h"
+
+/* What is sought there. */
+struct goal {
+    enum {
+        GOAL_ANYTHING,
+        GOAL_POINTER,
+        GOAL_INTEGER,
+        GOAL_START, /* the outermost member or element that begins there */
+    } kind;
+    unsigned size; /* of the access; 0 if it is not known */
+};
+
+/* From worst to best. */
+enum fit {
+    FIT_NONE,
+    FIT_POINTER, /* the type does not explain the access, so only the pointer has a name */
+    FIT_PART,    /* the access is to a part of what is named, or to more */
+    FIT_EXACT,
+};
+
+struct path {
+    enum fit fit;
+    struct spelling spelling;
+    struct dwarf_entry type; /* its file is NULL for void */
+
+    const char *pointer; /* the last that was followed, or NULL */
+    struct sum pointer_value;
+    bool is_pointer_vtable; /* then `pointer` is the object that has it */
+
+    bool is_vtable;           /* the path ends at the object's pointer to it */
+    struct dwarf_entry owner; /* the outermost class that begins with that pointer */
+    bool is_method;           /* the path ends in a vtable, and its text is a whole call */
+};
+
+struct path_finder {
+    struct speller speller;
+    size_t effort;
+    /* NULL if the number has no name. */
+    const char *(*name_integer)(struct path_finder *finder, const struct sum *number);
+};
+
+struct path path_into(struct path_finder *finder, struct path object, struct sum distance,
+                      struct goal goal);
+
+/* The same from where a pointer points. `value` is the pointer's. */
+struct path path_through(struct path_finder *finder, struct path pointer, const struct sum *value,
+                         struct sum distance, struct goal goal);
+
+/* Adds the brackets of a call to a path that ends at a pointer to a function. */
+struct path path_call(struct path_finder *finder, struct path function);
