@@ -117,6 +117,7 @@ static const struct pass {
     {"reading script frames", STOPPED, MEMORY, .inspect = inspect_scripts},
     {"listing the images", STOPPED, MEMORY, .inspect = inspect_images},
     {"looking for deadlocks", STOPPED, MEMORY, .inspect = inspect_waits},
+    {"reading the instruction", CRASH, MEMORY, .inspect = inspect_operand},
     /* A live process is let go before any names are sought. A dead one may as well wait. */
     {.events = CRASH, NAMES_BEGUN},
     {"describing the registers", STOPPED, MEMORY, .inspect = inspect_registers},

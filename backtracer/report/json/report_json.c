@@ -55,6 +55,30 @@ static void describe_signal(struct fields *outer, struct report_signal *signal)
     fields_close(&fields);
 }
 
+/* It is kept for as long as it has no answer. */
+static void describe_lead_up(const struct document *document, struct fields *outer)
+{
+    struct report *report = document->report;
+    struct question *question = report->cause.question, read = {0};
+    struct fields fields;
+    if (outer->writer && report->cause.is_answered) {
+        field_drop(outer, "lead_up");
+        return;
+    }
+    int64_t image =
+        outer->writer && question ? document->image_numbers[question->image->index] : -1;
+    if (!fields_open(&fields, outer, "lead_up", image >= 0 && question->lead_up))
+        return;
+    FIELD_INTEGER(&fields, "image", &image);
+    field_text(&fields, "steps", question ? &question->lead_up : &read.lead_up);
+    fields_close(&fields);
+    if (!fields_are_read(&fields) || !read.lead_up || (uint64_t)image >= report->image_count ||
+        !report->cause.summary || report->cause.expression)
+        return;
+    read.image = report->images[image];
+    report->cause.question = memcpy(arena_alloc(&report->arena, sizeof read), &read, sizeof read);
+}
+
 static void describe_cause(const struct document *document, struct fields *outer)
 {
     struct report_cause *cause = &document->report->cause;
@@ -66,6 +90,7 @@ static void describe_cause(const struct document *document, struct fields *outer
         cause->other_kind = other;
     field_text(&fields, "summary", &cause->summary);
     field_text(&fields, "expression", &cause->expression);
+    describe_lead_up(document, &fields);
     if (cause->kind == CAUSE_STACK_OVERFLOW) {
         FIELD_INTEGER(&fields, "thread", &cause->overflow.tid);
         FIELD_NONZERO(&fields, "stack_size", &cause->overflow.stack_size);
