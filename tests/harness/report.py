@@ -21,6 +21,11 @@ class Frame(Record):
         """Compares equal to marker(NAME) if the frame is on that line."""
         return (ROOT / self.file).resolve() if self.file else None, self.line
 
+    @property
+    def value_of(self):
+        """{name: value} of its variables, with None for what is optimised out."""
+        return {variable.name: variable.value for variable in self.variables or []}
+
 
 class Thread(Record):
     @property
