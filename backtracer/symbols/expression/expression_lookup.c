@@ -88,6 +88,7 @@ static struct answer name_in_scopes(const struct expression_lookup *lookup,
         source_naming_describe(lookup->source, finding, NULL, &site, operand->trace->arena);
     struct globals globals = {lookup->source, lookup->image_file, lookup->symbols, finding->unit};
     size_t tried = 0;
+    struct answer best = {0};
     for (struct scope *scope = finding->scope; scope && tried < SCOPES_MAX;
          scope = scope->caller, call++) {
         if (!is_programs_own(call) && (scope->caller || tried))
@@ -100,10 +101,14 @@ static struct answer name_in_scopes(const struct expression_lookup *lookup,
             &globals);
         naming.allows_constants = !tried++;
         struct answer answer = operand_name(operand, &naming);
-        if (answer.expression || answer.subject || naming.is_ambiguous)
+        if (answer.expression && !naming.finder.has_unnamed_index)
             return answer;
+        if (!best.expression && (answer.expression || !best.subject))
+            best = answer;
+        if (naming.is_ambiguous || (answer.subject && !answer.expression))
+            break;
     }
-    return (struct answer){0};
+    return best;
 }
 
 static struct answer name_in_rounds(const struct expression_lookup *lookup,

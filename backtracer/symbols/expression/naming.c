@@ -139,7 +139,9 @@ static void offer_through_loads(struct naming *naming, const struct sum *address
         if (term->atom->kind != ATOM_LOAD || term->atom->size != sizeof(uint64_t) ||
             !is_whole(&value))
             continue;
-        struct path pointer = find_place(naming, term->atom->address, A_POINTER);
+        struct path pointer =
+            find_place(naming, term->atom->address,
+                       (struct goal){GOAL_POINTER, sizeof(uint64_t), &goal, distance});
         offer(choice, path_through(&naming->finder, pointer, &value, distance, goal), NULL,
               &distance);
     }

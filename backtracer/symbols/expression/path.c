@@ -19,6 +19,7 @@ struct search {
     struct path_finder *finder;
     struct goal goal;
     int depth;
+    bool is_anonymous;  /* the text is that of the record around this one, as for a base class */
     bool is_open_ended; /* an array here may be longer than it is declared */
 };
 
@@ -42,7 +43,7 @@ static struct sum take_index(struct sum *distance, int64_t stride)
 {
     struct sum index = {.offset = distance->offset / stride - (distance->offset % stride < 0)};
     for (size_t i = 0; i < distance->count; i++) {
-        if (distance->terms[i].factor % stride)
+        if (distance->terms[i].factor / stride == 0)
             continue;
         index.terms[index.count] = distance->terms[i];
         index.terms[index.count++].factor /= stride;
@@ -57,10 +58,11 @@ static const char *spell_index(struct path_finder *finder, struct sum index)
     if (!index.count)
         return arena_format(finder->speller.arena, "%" PRId64, offset);
     const char *name = finder->name_integer(finder, &index);
-    if (name || !offset)
-        return name ? name : "...";
+    if (name)
+        return name;
     index.offset = 0;
-    name = finder->name_integer(finder, &index);
+    name = offset ? finder->name_integer(finder, &index) : NULL;
+    finder->has_unnamed_index |= !name;
     return name ? arena_format(finder->speller.arena, "%s %c %" PRId64, name,
                                offset < 0 ? '-' : '+', offset < 0 ? -offset : offset)
                 : "...";
@@ -81,7 +83,9 @@ static struct path into_array(struct search search, struct path at, struct sum d
         /* Near the end, a constant beside an index is more likely taken from the next array's. */
         uint64_t length = index.count ? (lengths[i] + 1) / 2 : lengths[i];
         bool is_unbounded = !lengths[i] || (search.is_open_ended && !i && lengths[i] == 1);
-        if (index.offset < (index.count ? -1 : 0) ||
+        bool takes_long_steps = index.count && !is_unbounded && lengths[i] > 1 &&
+                                index.terms->factor / (int64_t)MIN(lengths[i], DISTANCE_MAX);
+        if (takes_long_steps || index.offset < (index.count ? -1 : 0) ||
             (!is_unbounded && index.offset >= (int64_t)length))
             return NO_PATH;
         at.spelling =
@@ -98,6 +102,7 @@ static struct path into_member(struct search search, struct path at, struct type
     struct dwarf_entry record = at.type;
     const char *name = member->is_base ? NULL : dwarf_entry_name(member->entry);
     at = with_type_of(at, member->entry);
+    search.is_anonymous = !name;
     if (name && strncmp(name, "_vptr", strlen("_vptr")) == 0) {
         at.is_vtable = true;
         bool is_sought = search.goal.kind == GOAL_POINTER || search.goal.kind == GOAL_ANYTHING;
@@ -142,6 +147,8 @@ static struct path stop_at_record(struct search search, struct path at, struct s
     if (search.goal.kind != GOAL_ANYTHING || distance.count ||
         (uint64_t)distance.offset + MAX(search.goal.size, 1) > size)
         return NO_PATH;
+    if (search.is_anonymous)
+        return fitting(at, FIT_POINTER);
     if (search.goal.size == size && !distance.offset)
         return fitting(at, FIT_PART);
     return fitting(at,
@@ -164,6 +171,11 @@ static struct path into_record(struct search search, struct path at, struct sum 
         struct search inner = search;
         inner.is_open_ended &= is_union || !type_next_member(&at.type, &next);
         struct path found = into_member(inner, at, &member, distance);
+        if (is_union && found.fit && search.goal.next &&
+            path_through(search.finder, found, &SUM_UNKNOWN, search.goal.next_distance,
+                         *search.goal.next)
+                    .fit <= FIT_POINTER)
+            continue;
         if (found.fit == best.fit && found.fit)
             is_tied |= strcmp(found.spelling.text, best.spelling.text) != 0;
         if (found.fit > best.fit) {

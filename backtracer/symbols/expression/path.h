@@ -16,6 +16,10 @@ struct goal {
         GOAL_START, /* the outermost member or element that begins there */
     } kind;
     unsigned size; /* of the access; 0 if it is not known */
+
+    /* What is then sought through the pointer, which tells the members of a union apart. */
+    const struct goal *next;
+    struct sum next_distance;
 };
 
 /* From worst to best. */
@@ -43,6 +47,7 @@ struct path {
 struct path_finder {
     struct speller speller;
     size_t effort;
+    bool has_unnamed_index;
     /* NULL if the number has no name. */
     const char *(*name_integer)(struct path_finder *finder, const struct sum *number);
 };
