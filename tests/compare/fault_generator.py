@@ -6,18 +6,16 @@ parameters `i` and `j` are both 2.
 """
 
 import random
+import re
 from dataclasses import dataclass, field, replace
 from signal import SIGFPE, SIGSEGV
 
 from fault_types import TYPES, Types, named
 
 BAD_POINTERS = {"null": "0", "unmapped": "0x7e57000000", "wild": "0x4141414141414140"}
-LIBRARY_CALLS = [
-    ("strlen", "strlen({})"), ("strcmp", "strcmp({}, buffer)"), ("strcmp", "strcmp(buffer, {})"),
-    ("memcpy", "memcpy(buffer, {}, j + 20)"), ("memcpy", "memcpy({}, buffer, j + 20)"),
-    ("memset", "memset({}, 1, j + 20)"), ("strchr", "strchr({}, 'x')"),
-    ("memcmp", "memcmp(buffer, {}, j + 20)"), ("strcpy", "strcpy({}, buffer)"),
-]
+LIBRARY_CALLS = ["strlen({})", "strcmp({}, buffer)", "strcmp(buffer, {})",
+                 "memcpy(buffer, {}, j + 20)", "memcpy({}, buffer, j + 20)", "memset({}, 1, j + 20)",
+                 "strchr({}, 'x')", "memcmp(buffer, {}, j + 20)", "strcpy({}, buffer)"]
 
 
 @dataclass
@@ -28,7 +26,6 @@ class Fault:
     value: str = "null"  # a key of BAD_POINTERS; a divisor counts as null
     subjects: set = field(default_factory=set)  # the spellings of what has that value
     expressions: set = field(default_factory=set)  # and those of the access
-    function: str = ""  # of the C library, if the subject is its argument
     traits: list = field(default_factory=list)
 
 
@@ -255,19 +252,17 @@ class Writer:
             self.make("void", made + step, True)
         self.body.append(f"sum += {code}{step}(j);")
         self.blame(names if kind == "table of functions" else called,
-                   called | {f"{name}()" for name in called})
+                   called | {f"{name}(...)" for name in called})
 
     def end_in_virtual_call(self, owner):
         code, names, place = owner.member("@shape")
         has_object = self.pick("bad object", "bad object", "bad vtable") == "bad vtable"
         made = self.make("shape", place, not has_object)
-        tables = {f"{name}->_vptr" for name in names}
         if has_object:
             self.make("void", f"*{made}", True)
         self.body.append(f"sum += {code}->sides(j);")
-        self.blame(tables if has_object else names,
-                   {f"{name}->sides()" for name in names} |
-                   ({f"{table}[1]" for table in tables} if has_object else tables))
+        self.blame({f"the vtable pointer of {name}" for name in names} if has_object else names,
+                   {f"{name}->sides(...)" for name in names})
 
     def end_in_division(self, owner):
         code, names, _ = owner.member(self.pick("@count", "@total", "@port", "@inner.@depth"))
@@ -281,10 +276,10 @@ class Writer:
     def end_in_library(self, owner):
         code, names, place = owner.member("@name")
         self.make("char", place, True)
-        self.fault.function, call = self.chance.choice(LIBRARY_CALLS)
-        self.fault.traits.append(self.fault.function)
+        call = self.pick(*LIBRARY_CALLS)
         self.body.append(f"sum += (long){call.format(code)};")
-        self.blame(names, names)
+        elided = re.sub(r"}, .*\)", "}, ...)", call.replace("(buffer", "(..."))
+        self.blame(names, {elided.format(name) for name in names})
 
     def write(self, divisions_fault):
         through_bad_object = [*[self.end_in_number] * 10, self.end_before_the_chain_does,

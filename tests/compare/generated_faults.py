@@ -46,30 +46,28 @@ def has_right_status(fault, status):
     return -status == fault.signal or (-status == SIGBUS and fault.value == "wild")
 
 
-def plain(expression):
-    """Less the members through which libstdc++ holds a pointer, and the class of a vtable."""
-    expression = re.sub(r"(_unique|_shared|_list)(\._M_\w+)+", r"\1", expression)
-    return re.sub(r"_vptr[.$]\w+", "_vptr", expression)
+def is_among(text, spellings, ending=""):
+    """An index that the text leaves out, as in `[...]`, stands for any."""
+    pattern = re.escape(text).replace(re.escape("[...]"), r"\[\w+\]") + ending
+    return any(re.fullmatch(pattern, spelling) for spelling in spellings)
 
 
-def is_part_of(expression, fault):
-    """Whether it names an object that holds what was accessed, such as `*p` or a union."""
-    if expression.startswith("*") and expression[1:] in fault.subjects:
-        return not fault.function
-    is_past_the_subject = any(map(expression.startswith, fault.subjects - {expression}))
-    return (is_past_the_subject or "this" in fault.subjects) and any(
-        whole.startswith((expression + ".", expression + "[")) for whole in fault.expressions)
+def is_true_of(expression, fault):
+    """Also if it names an object that holds what was accessed, such as a union or `*p`."""
+    return (is_among(expression, fault.expressions) or
+            is_among(expression, fault.expressions, r"(\.\w+|\[\w+\])+") or
+            expression.startswith("*") and is_among(expression[1:], fault.subjects))
 
 
 def judge(fault, cause):
-    """A sentence that begins with `X` blames X, which must be the thing that has the bad value."""
-    expression = plain(cause.get("expression", ""))
-    blamed = re.search(r"`([^`]+)` is (\w+)", cause["summary"])
-    if blamed and (plain(blamed[1]) not in fault.subjects or
-                   (blamed[2] in ("null", "zero") and fault.value != "null")):
+    """What the sentence blames must be the thing that has the bad value."""
+    expression, summary = cause.get("expression"), cause["summary"]
+    subject = "((?:the vtable pointer of )?`[^`]+`)"
+    is_null = re.search(f"{subject} is (null|zero)", summary)
+    blamed = is_null or re.search(f"through {subject}", summary)
+    if (blamed and not is_among(blamed[1].replace("`", ""), fault.subjects) or
+            is_null and fault.value != "null" or expression and not is_true_of(expression, fault)):
         return WRONG
-    if not expression:
-        return ABSENT
     if expression in fault.expressions:
         return NAMED
-    return IN_PART if is_part_of(expression, fault) else WRONG
+    return IN_PART if expression or blamed else ABSENT

@@ -15,7 +15,9 @@ SIZES = {"b": 1, "h": 2, "w": 4, "s": 4, "x": 8, "d": 8, "q": 16}
 
 
 def number_of(name):
-    return 31 if name in ("sp", "wsp") else int(name[1:]) if re.fullmatch(r"[wx]\d+", name) else None
+    if name in ("sp", "wsp"):
+        return 31
+    return int(name[1:]) if re.fullmatch(r"[wx]\d+", name) else None
 
 
 def value_of(operand, modifier="lsl #0"):
