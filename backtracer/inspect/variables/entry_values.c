@@ -194,34 +194,49 @@ static bool describes(struct dwarf_entry *argument, struct source_unit *unit, st
            number == passed.register_number;
 }
 
-static bool find_argument(const struct call_site *site, struct source_unit *unit,
-                          struct passed passed, struct dwarf_entry *argument)
+static const struct call_site *site_of(struct job_frame *frame)
 {
-    struct dwarf_entry entry = site->entry;
-    bool more = dwarf_entry_child(&entry, argument);
-    while (more && !describes(argument, unit, passed))
-        more = dwarf_entry_next(argument);
-    return more;
+    return call_sites_find(&function_of(frame)->sites, frame->state.pc + 1);
 }
 
-enum outcome entry_values_find(struct evaluation evaluation, struct passed passed,
-                               struct operand *value)
+/* `evaluation` is in the frame that made the call. */
+static bool evaluate_argument(struct evaluation evaluation, const struct call_site *site,
+                              struct passed passed, struct operand *value)
 {
-    struct job_frame *frame = (struct job_frame *)evaluation.frame, *outer = frame + 1;
+    struct dwarf_entry entry = site->entry, argument;
+    bool more = dwarf_entry_child(&entry, &argument);
+    while (more && !describes(&argument, evaluation.frame->unit, passed))
+        more = dwarf_entry_next(&argument);
+    return more && evaluate_attribute(evaluation, &argument,
+                                      dwarf_hasattr(&argument.die, DW_AT_call_value)
+                                          ? DW_AT_call_value
+                                          : DW_AT_GNU_call_site_value,
+                                      value) == OUTCOME_FOUND;
+}
+
+/* NULL unless the job has it, and DWARF describes it. */
+static struct job_frame *caller_of(struct job_frame *frame)
+{
     const struct job *job = frame->image->all->job;
-    if (!frame->has_caller || outer == job->frames + job->frame_count ||
-        outer->thread != frame->thread || outer->index != frame->index + 1 || !outer->state.scope)
-        return OUTCOME_GONE;
-    struct function *callee = function_of(frame), *caller = function_of(outer);
-    const struct call_site *site = call_sites_find(&caller->sites, outer->state.pc + 1);
-    struct dwarf_entry argument;
-    evaluation.frame = &outer->state;
-    if (!site || !find_argument(site, caller->unit, passed, &argument) ||
-        !leads_to(evaluation, caller, site, callee))
-        return OUTCOME_GONE;
-    unsigned attribute = dwarf_hasattr(&argument.die, DW_AT_call_value) ? DW_AT_call_value
-                                                                        : DW_AT_GNU_call_site_value;
-    enum outcome outcome = evaluate_attribute(evaluation, &argument, attribute, value);
-    return outcome == OUTCOME_FOUND && is_entered_once(callee, evaluation.memory) ? OUTCOME_FOUND
-                                                                                  : OUTCOME_GONE;
+    struct job_frame *next = frame + 1;
+    return frame->has_caller && next < job->frames + job->frame_count &&
+                   next->thread == frame->thread && next->index == frame->index + 1 &&
+                   next->state.scope
+               ? next
+               : NULL;
+}
+
+bool entry_values_find(struct evaluation evaluation, struct passed passed, struct operand *value)
+{
+    struct job_frame *frame = (struct job_frame *)evaluation.frame;
+    struct job_frame *caller = passed.is_outgoing ? frame : caller_of(frame);
+    const struct call_site *site = caller ? site_of(caller) : NULL;
+    if (!site)
+        return false;
+    evaluation.frame = &caller->state;
+    if (!evaluate_argument(evaluation, site, passed, value))
+        return false;
+    return passed.is_outgoing ||
+           (leads_to(evaluation, function_of(caller), site, function_of(frame)) &&
+            is_entered_once(function_of(frame), evaluation.memory));
 }

@@ -9,5 +9,4 @@
 #include "backtracer/symbols/variables/evaluator.h"
 
 /* The evaluator's `find_passed`, for a frame that is a struct job_frame in a reader. */
-enum outcome entry_values_find(struct evaluation evaluation, struct passed passed,
-                               struct operand *value);
+bool entry_values_find(struct evaluation evaluation, struct passed passed, struct operand *value);

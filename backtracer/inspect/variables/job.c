@@ -23,14 +23,12 @@ static bool leave_frame(struct snapshot *snapshot, const struct job_frame *frame
     struct unwind_cursor cursor;
     unwinder_start(snapshot_unwinder(snapshot), &frame->state.registers, &cursor);
     cursor.kind = frame->state.is_in_call ? SITE_RETURN : SITE_PC;
-    if (unwinder_step(snapshot->unwinder, &cursor) == STEP_FOUND_CALLER &&
-        cursor.trust == TRUST_CFI) {
-        *caller = cursor.registers;
-        return true;
-    }
+    enum step_result result = unwinder_step(snapshot->unwinder, &cursor);
+    *caller = cursor.registers;
+    if (result == STEP_OUTERMOST || (result == STEP_FOUND_CALLER && cursor.trust == TRUST_CFI))
+        return result == STEP_FOUND_CALLER;
     struct memory_cfi *cfi = memory_cfi_create(&snapshot->process);
-    enum step_result result =
-        memory_cfi_step(cfi, frame->instruction, &frame->state.registers, caller);
+    result = memory_cfi_step(cfi, frame->instruction, &frame->state.registers, caller);
     memory_cfi_destroy(cfi);
     return result == STEP_FOUND_CALLER;
 }

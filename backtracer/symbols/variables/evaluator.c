@@ -57,7 +57,7 @@ static struct operand pop(struct machine *machine)
 
 static struct operand read_register(struct machine *machine, uint64_t number)
 {
-    const struct evaluation_frame *frame = machine->evaluation.frame;
+    struct evaluation_frame *frame = machine->evaluation.frame;
     /* Those past the pc are numbered by us, and not by DWARF. */
     bool is_general = number <= (uint64_t)arch.pc;
     if (is_general && registers_has(&frame->registers, number))
@@ -66,10 +66,18 @@ static struct operand read_register(struct machine *machine, uint64_t number)
     const uint8_t *bytes = frame->vectors ? vectors_find(frame->vectors, number) : NULL;
     bool is_kept =
         is_general ? arch.preserved & REGISTER_BIT(number) : vectors_is_preserved(number);
-    if (bytes)
+    if (bytes) {
         memcpy(&vector.bits, bytes, VECTOR_SIZE);
-    else
-        fail(machine, frame->is_in_call && !is_kept ? OUTCOME_GONE : OUTCOME_UNREADABLE);
+        return vector;
+    }
+    /* LLVM leaves a variable in an argument's register until the call is over. */
+    struct operand argument;
+    bool is_gone = frame->is_in_call && !is_kept;
+    if (is_gone && machine->evaluation.depth == 1 && frame->find_passed &&
+        frame->find_passed(machine->evaluation, (struct passed){number, .is_outgoing = true},
+                           &argument))
+        return argument;
+    fail(machine, is_gone ? OUTCOME_GONE : OUTCOME_UNREADABLE);
     return vector;
 }
 
@@ -118,8 +126,7 @@ static void push_passed(struct machine *machine, struct passed passed, struct op
 {
     struct evaluation_frame *frame = machine->evaluation.frame;
     struct operand value = operand_of(0, OPERAND_WORD);
-    if (!frame->find_passed ||
-        frame->find_passed(machine->evaluation, passed, &value) != OUTCOME_FOUND)
+    if (!frame->find_passed || !frame->find_passed(machine->evaluation, passed, &value))
         fail(machine, OUTCOME_GONE);
     /* A word holds what is narrower, but a float is not widened by its bits. */
     if (type.kind != OPERAND_GENERIC && type.size > value.type.size)

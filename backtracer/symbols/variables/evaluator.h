@@ -18,6 +18,7 @@ enum outcome {
 struct passed {
     uint64_t register_number;
     const struct dwarf_entry *parameter; /* if set, in place of the register */
+    bool is_outgoing;                    /* by the frame itself, to the call that it is in */
 };
 
 struct evaluation;
@@ -36,9 +37,8 @@ struct evaluation_frame {
     struct scope *scope; /* the innermost */
     bool is_in_prologue;
 
-    /* What the function was entered with. */
-    enum outcome (*find_passed)(struct evaluation evaluation, struct passed passed,
-                                struct operand *value);
+    /* What the function was entered with, or has passed on. */
+    bool (*find_passed)(struct evaluation evaluation, struct passed passed, struct operand *value);
 };
 
 struct evaluation {

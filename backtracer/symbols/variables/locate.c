@@ -188,25 +188,50 @@ static bool is_yet_to_be_stored(const struct evaluation_frame *frame, struct dwa
     return is_on_stack && !(is_direct && is_by_cfa && value->address >= frame->cfa);
 }
 
+/*
+ * LLVM moves an argument from a register to its entry value only after the call that overwrites the
+ * register. It does so only if the argument has not changed, so that holds during the call too.
+ */
+static bool reverts_to_entry_value(const struct evaluation_frame *frame,
+                                   struct dwarf_entry *variable, struct reader *expression)
+{
+    uint64_t number;
+    struct location_operation first;
+    if (!frame->is_in_call || !evaluate_register_name(frame->unit, *expression, &number) ||
+        !location_at(frame->unit, variable, DW_AT_location, frame->pc + 1, expression))
+        return false;
+    struct reader rest = *expression;
+    return location_next_operation(frame->unit, &rest, &first) && first.atom == DW_OP_entry_value &&
+           rest.left == 1 && *rest.at == DW_OP_stack_value;
+}
+
+static enum outcome locate_own(struct evaluation evaluation, struct dwarf_entry *variable,
+                               uint64_t size, struct arena *arena, struct value *value)
+{
+    const struct evaluation_frame *frame = evaluation.frame;
+    struct reader expression;
+    if (!location_at(frame->unit, variable, DW_AT_location, frame->pc, &expression))
+        return OUTCOME_GONE;
+    enum outcome outcome = locate_by_expression(evaluation, expression, size, arena, value);
+    if (outcome == OUTCOME_GONE && reverts_to_entry_value(frame, variable, &expression))
+        return locate_by_expression(evaluation, expression, size, arena, value);
+    bool is_early = outcome == OUTCOME_FOUND && frame->is_in_prologue &&
+                    is_yet_to_be_stored(frame, variable, value);
+    return is_early ? OUTCOME_UNREADABLE : outcome;
+}
+
 enum outcome locate_variable(struct evaluation evaluation, struct dwarf_entry variable,
                              struct arena *arena, struct value *value)
 {
-    struct evaluation_frame *frame = evaluation.frame;
     struct dwarf_entry type = {0}, constant = variable, origin = variable;
     uint64_t size = type_of(variable, &type) ? type_size(type) : 0;
-    struct reader expression;
     enum outcome outcome = OUTCOME_GONE;
-    if (dwarf_hasattr(&variable.die, DW_AT_location)) {
-        if (location_at(frame->unit, &variable, DW_AT_location, frame->pc, &expression))
-            outcome = locate_by_expression(evaluation, expression, size, arena, value);
-        if (outcome == OUTCOME_FOUND && frame->is_in_prologue &&
-            is_yet_to_be_stored(frame, &variable, value))
-            outcome = OUTCOME_UNREADABLE;
-    } else if (dwarf_entry_inherit(&constant, DW_AT_const_value)) {
+    if (dwarf_hasattr(&variable.die, DW_AT_location))
+        outcome = locate_own(evaluation, &variable, size, arena, value);
+    else if (dwarf_entry_inherit(&constant, DW_AT_const_value))
         outcome = locate_constant(&constant, size, arena, value);
-    } else if (dwarf_entry_inherit(&origin, DW_AT_location)) {
+    else if (dwarf_entry_inherit(&origin, DW_AT_location))
         outcome = locate_inherited(evaluation, &origin, size, arena, value);
-    }
     value->type = type;
     return outcome;
 }
