@@ -122,7 +122,7 @@ static enum outcome locate_constant(struct dwarf_entry *entry, uint64_t size, st
     Dwarf_Block block;
     Dwarf_Word word;
     const char *string;
-    operand_bits number;
+    operand_bits number = 0;
     struct reader source = reader_over(&number, sizeof number);
     dwarf_attr(&entry->die, DW_AT_const_value, &constant);
     if (dwarf_formblock(&constant, &block) == 0) {
