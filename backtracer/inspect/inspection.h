@@ -14,6 +14,7 @@ struct inspection {
     struct report *report; /* once it has threads, they are the selected ones, in their order */
     struct address_table reported_images; /* by the start of the image */
     struct script_stack *scripts;         /* for each thread, if a runtime was found */
+    struct waits *waits;                  /* of a live process, between their passes */
     const char *failure;                  /* a pass sets it to say why there can be no report */
 };
 
@@ -36,8 +37,10 @@ void inspect_images(struct inspection *inspection);
 void inspect_annotations(struct inspection *inspection);
 void inspect_journals(struct inspection *inspection);
 
-/* Names the holders of the mutexes that threads sleep on. A circle of them is a deadlock. */
+/* What threads are blocked on, and their deadlocks. The last two are for a dump or a stall. */
 void inspect_waits(struct inspection *inspection);
+void inspect_waits_released(struct inspection *inspection);
+void inspect_waits_named(struct inspection *inspection);
 
 /* Adds the registers that may be shown, and what those point to. */
 void inspect_registers(struct inspection *inspection);
