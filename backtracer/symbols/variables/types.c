@@ -2,13 +2,20 @@
 
 #include <dwarf.h>
 
+#include "backtracer/symbols/variables/type_units.h"
+
 enum {
     NESTING_MAX = 32
 };
 
 bool type_of(struct dwarf_entry entry, struct dwarf_entry *type)
 {
-    return dwarf_entry_inherit(&entry, DW_AT_type) && dwarf_entry_follow(&entry, DW_AT_type, type);
+    if (!dwarf_entry_inherit(&entry, DW_AT_type) || !type_units_follow(&entry, DW_AT_type, type))
+        return false;
+    if (dwarf_hasattr(&type->die, DW_AT_signature) &&
+        type_units_follow(type, DW_AT_signature, &entry))
+        *type = entry;
+    return true;
 }
 
 bool type_peel(struct dwarf_entry *type)
@@ -43,10 +50,40 @@ bool type_is_pointer(struct dwarf_entry *type)
            tag == DW_TAG_rvalue_reference_type;
 }
 
+bool type_points_to_function(struct dwarf_entry pointer)
+{
+    struct dwarf_entry target;
+    return type_peeled_of(pointer, &target) && dwarf_tag(&target.die) == DW_TAG_subroutine_type;
+}
+
 bool type_is_record(struct dwarf_entry *type)
 {
     int tag = dwarf_tag(&type->die);
     return tag == DW_TAG_structure_type || tag == DW_TAG_class_type || tag == DW_TAG_union_type;
+}
+
+/* False if it is absent, an expression or a variable. */
+static bool read_bound(struct dwarf_entry *range, unsigned attribute, uint64_t *bound)
+{
+    *bound = dwarf_entry_number(range, attribute, 0);
+    return *bound || !dwarf_entry_number(range, attribute, 1);
+}
+
+bool type_range_length(struct dwarf_entry *range, uint64_t *length)
+{
+    if (dwarf_hasattr(&range->die, DW_AT_count))
+        return read_bound(range, DW_AT_count, length) && *length != UINT64_MAX;
+    Dwarf_Die root;
+    Dwarf_Sword usual = 0;
+    if (dwarf_diecu(&range->die, &root, NULL, NULL))
+        dwarf_default_lower_bound(dwarf_srclang(&root), &usual);
+    uint64_t lower = (uint64_t)usual, upper;
+    if (!read_bound(range, DW_AT_upper_bound, &upper) ||
+        (dwarf_hasattr(&range->die, DW_AT_lower_bound) &&
+         !read_bound(range, DW_AT_lower_bound, &lower)))
+        return false;
+    *length = upper - lower + 1;
+    return true;
 }
 
 size_t type_dimensions(struct dwarf_entry *array, uint64_t lengths[TYPE_DIMENSIONS_MAX])
@@ -57,8 +94,9 @@ size_t type_dimensions(struct dwarf_entry *array, uint64_t lengths[TYPE_DIMENSIO
          more = dwarf_entry_next(&range)) {
         if (dwarf_tag(&range.die) != DW_TAG_subrange_type)
             continue;
-        uint64_t by_bound = dwarf_entry_number(&range, DW_AT_upper_bound, UINT64_MAX) + 1;
-        lengths[count++] = dwarf_entry_number(&range, DW_AT_count, by_bound);
+        if (!type_range_length(&range, &lengths[count]))
+            lengths[count] = 0;
+        count++;
     }
     return count;
 }
@@ -70,6 +108,8 @@ uint64_t type_size(struct dwarf_entry type)
         uint64_t size = dwarf_entry_number(&type, DW_AT_byte_size, 0);
         if (!size && type_is_pointer(&type))
             size = sizeof(uint64_t);
+        if (!size && dwarf_tag(&type.die) == DW_TAG_ptr_to_member_type)
+            size = (type_points_to_function(type) ? 2 : 1) * sizeof(uint64_t);
         if (size)
             return __builtin_mul_overflow(size, elements, &size) ? 0 : size;
 

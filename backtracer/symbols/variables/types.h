@@ -18,6 +18,7 @@ bool type_peeled_of(struct dwarf_entry entry, struct dwarf_entry *type);
 /* Of a peeled type. The first counts references too. */
 bool type_is_pointer(struct dwarf_entry *type);
 bool type_is_record(struct dwarf_entry *type);
+bool type_points_to_function(struct dwarf_entry pointer);
 
 /* In bytes. 0 if it is not known, as of a type that is only declared. */
 uint64_t type_size(struct dwarf_entry type);
@@ -25,6 +26,9 @@ uint64_t type_size(struct dwarf_entry type);
 enum {
     TYPE_DIMENSIONS_MAX = 8
 };
+
+/* Of one dimension of an array. False if it is no constant. */
+bool type_range_length(struct dwarf_entry *range, uint64_t *length);
 
 /* Of a peeled array: each length, outermost first, or 0 where it is no constant. Returns how many.
  */
