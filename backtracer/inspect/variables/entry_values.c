@@ -2,6 +2,7 @@
 
 #include <dwarf.h>
 
+#include "backtracer/arch/arch.h"
 #include "backtracer/arch/direct_call.h"
 #include "backtracer/arch/plt.h"
 #include "backtracer/inspect/variables/images.h"
@@ -219,11 +220,10 @@ static struct job_frame *caller_of(struct job_frame *frame)
 {
     const struct job *job = frame->image->all->job;
     struct job_frame *next = frame + 1;
-    return frame->has_caller && next < job->frames + job->frame_count &&
-                   next->thread == frame->thread && next->index == frame->index + 1 &&
-                   next->state.scope
-               ? next
-               : NULL;
+    bool is_caller = next < job->frames + job->frame_count && next->thread == frame->thread &&
+                     next->state.is_in_call &&
+                     next->state.registers.values[arch.sp] == frame->state.cfa;
+    return is_caller && next->state.scope ? next : NULL;
 }
 
 bool entry_values_find(struct evaluation evaluation, struct passed passed, struct operand *value)

@@ -5,6 +5,11 @@
 #include "backtracer/target/memory/tls.h"
 #include "backtracer/unwind/memory_cfi.h"
 
+enum {
+    CALLERS_MAX = 8, /* past the wanted frames, for what those were entered with */
+    WALK_PERCENT = 25,
+};
+
 void job_deinit(struct job *job)
 {
     free(job->frames);
@@ -33,22 +38,20 @@ static bool leave_frame(struct snapshot *snapshot, const struct job_frame *frame
     return result == STEP_FOUND_CALLER;
 }
 
-static const struct vector_registers *find_vectors(struct job *job, const struct job_frame *frame)
+/* `callee_sp` is that of the frame before it, which is then a signal's trampoline. */
+static const struct vector_registers *find_vectors(struct job *job, const struct job_frame *frame,
+                                                   uint64_t callee_sp)
 {
     struct snapshot *snapshot = job->inspection->snapshot;
-    const struct snapshot_thread *selected = &snapshot->selected[frame->thread];
-    const struct thread *thread = selected->thread;
+    const struct thread *thread = snapshot->selected[frame->thread].thread;
     const struct registers *registers = &frame->state.registers;
-    uint64_t context = thread->signal_context;
-    if (frame->index) {
-        struct registers trampoline = machine_stack_registers(&selected->stack, frame->index - 1);
-        context = vectors_context_of_trampoline(trampoline.values[arch.sp]);
-    } else if (thread->vectors && thread->registers.values[arch.sp] == registers->values[arch.sp]) {
+    if (thread->vectors && thread->registers.values[arch.sp] == registers->values[arch.sp])
         return thread->vectors;
-    }
+    uint64_t context =
+        frame->index ? vectors_context_of_trampoline(callee_sp) : thread->signal_context;
     struct vector_registers *vectors = arena_alloc(&job->own, sizeof *vectors);
-    return context && vectors_read(vectors, snapshot->process.memory, context, registers) ? vectors
-                                                                                          : NULL;
+    bool is_read = context && vectors_read(vectors, snapshot->process.memory, context, registers);
+    return is_read ? vectors : NULL;
 }
 
 /* The program's own block is the first. Nothing public tells which is a library's. */
@@ -64,49 +67,55 @@ static uint64_t find_thread_block(struct process *process, const struct thread *
                : 0;
 }
 
-static void add_frame(struct job *job, size_t thread, size_t index, bool is_wanted)
+static void add_frame(struct job *job, struct job_frame frame, uint64_t callee_sp)
 {
     struct snapshot *snapshot = job->inspection->snapshot;
-    const struct machine_stack *stack = &snapshot->selected[thread].stack;
-    const struct machine_frame *found = machine_stack_at(stack, index);
-    struct job_frame frame = {
-        .state.registers = machine_stack_registers(stack, index),
-        .state.is_in_call = found->kind == SITE_RETURN,
-        .thread = thread,
-        .index = index,
-        .instruction = found->pc - (found->kind == SITE_RETURN),
-        .is_wanted = is_wanted,
-    };
     struct registers caller;
-    if (leave_frame(snapshot, &frame, &caller)) {
+    frame.instruction = frame.state.registers.values[arch.pc] - frame.state.is_in_call;
+    if (leave_frame(snapshot, &frame, &caller))
         frame.state.cfa = caller.values[arch.sp];
-        frame.has_caller =
-            index + 1 < stack->count && found[1].kind == SITE_RETURN &&
-            machine_stack_registers(stack, index + 1).values[arch.sp] == frame.state.cfa;
-    }
-    if (found->kind == SITE_PC)
-        frame.state.vectors = find_vectors(job, &frame);
-    frame.state.thread_block =
-        find_thread_block(&snapshot->process, snapshot->selected[thread].thread, frame.instruction);
+    if (!frame.state.is_in_call)
+        frame.state.vectors = find_vectors(job, &frame, callee_sp);
+    frame.state.thread_block = find_thread_block(
+        &snapshot->process, snapshot->selected[frame.thread].thread, frame.instruction);
     job->frames = alloc_grow(job->frames, &job->frame_capacity, job->frame_count + 1, sizeof frame);
     job->frames[job->frame_count++] = frame;
 }
 
+/* The snapshot keeps no registers deep in a recursion. What began it is worth a second walk. */
+static bool move_to(struct job *job, const struct machine_stack *stack, size_t index,
+                    struct unwind_cursor *cursor)
+{
+    const struct machine_frame *frame = machine_stack_at(stack, index);
+    if (frame->registers_at) {
+        *cursor = (struct unwind_cursor){machine_stack_registers(stack, index), frame->kind,
+                                         .is_signal_return = frame->is_signal_return};
+        return true;
+    }
+    struct unwinder *unwinder = snapshot_unwinder(job->inspection->snapshot);
+    return unwinder_step(unwinder, cursor) == STEP_FOUND_CALLER && cursor->trust == TRUST_CFI &&
+           cursor->registers.values[arch.pc] == frame->pc;
+}
+
 bool job_add_thread(struct job *job, size_t thread, size_t inner, size_t outer)
 {
-    enum {
-        CALLERS_MAX = 8 /* past the wanted ones, for what those were entered with */
-    };
     const struct machine_stack *stack = &job->inspection->snapshot->selected[thread].stack;
+    struct deadline walk_end = deadline_share(job->deadline, WALK_PERCENT);
+    struct unwind_cursor cursor = {0};
     for (size_t i = 0; i < stack->count; i++) {
-        const struct machine_frame *frame = machine_stack_at(stack, i);
-        if (frame->trust > TRUST_CFI || frame->follows_gap || !frame->registers_at)
+        const struct machine_frame *found = machine_stack_at(stack, i);
+        uint64_t callee_sp = cursor.registers.values[arch.sp];
+        if (found->trust > TRUST_CFI || found->follows_gap ||
+            (!found->registers_at && deadline_passed(walk_end)) || !move_to(job, stack, i, &cursor))
             break;
         if (job->frame_count == JOB_FRAMES_MAX)
             return false;
-        bool is_wanted = i < inner || i >= outer;
-        if (!frame->is_signal_return && (is_wanted || i - inner < CALLERS_MAX))
-            add_frame(job, thread, i, is_wanted);
+        struct job_frame frame = {{cursor.registers, .is_in_call = found->kind == SITE_RETURN},
+                                  thread,
+                                  i,
+                                  .is_wanted = i < inner || i >= outer};
+        if (!found->is_signal_return && (frame.is_wanted || i - inner < CALLERS_MAX))
+            add_frame(job, frame, callee_sp);
     }
     return true;
 }

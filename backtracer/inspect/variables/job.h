@@ -12,7 +12,6 @@ struct job_frame {
     struct evaluation_frame state; /* first, so that the evaluator's callback leads back here */
     size_t thread, index;          /* among the selected threads, and in that one's stack */
     uint64_t instruction;          /* an address in it */
-    bool has_caller;               /* the next frame made the call */
     bool is_wanted;                /* or it is only there as a caller */
 
     /* The reader's. */

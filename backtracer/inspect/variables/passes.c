@@ -5,7 +5,8 @@
 
 enum {
     /* As frame_walk.c has it: `limit` shows this many of an interpreter's frames for one. */
-    EVALUATOR_FRAMES_PER_FRAME = 8
+    EVALUATOR_FRAMES_PER_FRAME = 8,
+    INNER_FRAMES_MAX = 1024,
 };
 
 static const struct shortfall {
@@ -79,6 +80,7 @@ static bool add_shown_frames(struct job *job, size_t thread, int64_t limit)
     size_t count = inspection->snapshot->selected[thread].stack.count;
     size_t weight = inspection->scripts ? EVALUATOR_FRAMES_PER_FRAME : 1;
     size_t inner = limit == OPTION_UNLIMITED ? count : MIN((size_t)limit, count) * weight;
+    inner = MIN(inner, INNER_FRAMES_MAX);
     size_t top = MIN((size_t)inspection->options->top, count) * weight;
     return job_add_thread(job, thread, inner, less_or_zero(count, top));
 }

@@ -130,7 +130,14 @@ static size_t count_like_turns(const struct view *view, const struct stack *stac
 static struct cycle cycle_at(const struct view *view, const struct stack *stack,
                              const struct shown_frame *shown, size_t row)
 {
-    struct recursion recursion = recursion_at(stack, (size_t)(shown->frame - stack->frames));
+    size_t start = (size_t)(shown->frame - stack->frames);
+    /* Or each frame with values of its own would measure all the rest of an overflow. */
+    struct stack near = *stack;
+    near.count = MIN(stack->count, start + (size_t)FOLDED_TURNS_MIN * RECURSION_PERIOD_MAX);
+    if (variables_of(stack, shown->frame) &&
+        count_like_turns(view, stack, shown->frame, recursion_at(&near, start)) < FOLDED_TURNS_MIN)
+        return (struct cycle){0};
+    struct recursion recursion = recursion_at(stack, start);
     recursion.repeats = count_like_turns(view, stack, shown->frame, recursion);
     if (recursion.repeats < FOLDED_TURNS_MIN)
         return (struct cycle){0};
