@@ -8,6 +8,7 @@
 enum {
     CALLERS_MAX = 8, /* past the wanted frames, for what those were entered with */
     WALK_PERCENT = 25,
+    MEMORY_DIVISOR = 8,
 };
 
 void job_deinit(struct job *job)
@@ -108,7 +109,8 @@ bool job_add_thread(struct job *job, size_t thread, size_t inner, size_t outer)
         if (found->trust > TRUST_CFI || found->follows_gap ||
             (!found->registers_at && deadline_passed(walk_end)) || !move_to(job, stack, i, &cursor))
             break;
-        if (job->frame_count == JOB_FRAMES_MAX)
+        if (job->frame_count >=
+            MIN(JOB_FRAMES_MAX, job->memory / MEMORY_DIVISOR / sizeof *job->frames))
             return false;
         struct job_frame frame = {{cursor.registers, .is_in_call = found->kind == SITE_RETURN},
                                   thread,

@@ -50,8 +50,8 @@ struct job {
 };
 
 enum {
-    JOB_FRAMES_MAX = 8192,
-    JOB_VARIABLES_MAX = 1 << 15,
+    JOB_FRAMES_MAX = 1 << 14,
+    JOB_VARIABLES_MAX = 1 << 17,
     JOB_TEXT_MAX = 4096 /* of a name, a type or a value */
 };
 
