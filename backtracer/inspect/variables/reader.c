@@ -159,7 +159,8 @@ static void read_frame(void *argument)
     work->key.depth = 0;
     for (struct scope *scope = innermost; scope; scope = scope->caller)
         work->key.depth++;
-    for (struct scope *scope = innermost; work->key.depth--; scope = scope->caller) {
+    for (struct scope *scope = innermost; scope; scope = scope->caller) {
+        work->key.depth--;
         CLEANUP(variable_entries_deinit) struct variable_entries entries = {0};
         size_t pending = opened_images_pending_count(&work->images);
         if (job->global)
