@@ -1,6 +1,7 @@
 #include "backtracer/inspect/variables/describe.h"
 
 #include "backtracer/inspect/variables/entry_values.h"
+#include "backtracer/inspect/variables/saved_vectors.h"
 #include "backtracer/symbols/dwarf/call_site.h"
 #include "backtracer/symbols/variables/locate.h"
 
@@ -56,6 +57,7 @@ void describe_frames_of_image(struct opened_images *images, struct job_frame *fi
         frame->state.bias = image->loaded->bias;
         frame->state.pc = frame->instruction - image->loaded->bias;
         frame->state.find_passed = entry_values_find;
+        frame->state.find_saved = saved_vectors_find;
         offset_list_add(&offsets, frame->state.pc);
     }
     offset_list_sort(&offsets);

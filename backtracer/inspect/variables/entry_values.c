@@ -2,7 +2,6 @@
 
 #include <dwarf.h>
 
-#include "backtracer/arch/arch.h"
 #include "backtracer/arch/direct_call.h"
 #include "backtracer/arch/plt.h"
 #include "backtracer/inspect/variables/images.h"
@@ -220,9 +219,7 @@ static struct job_frame *caller_of(struct job_frame *frame)
 {
     const struct job *job = frame->image->all->job;
     struct job_frame *next = frame + 1;
-    bool is_caller = next < job->frames + job->frame_count && next->thread == frame->thread &&
-                     next->state.is_in_call &&
-                     next->state.registers.values[arch.sp] == frame->state.cfa;
+    bool is_caller = next < job->frames + job->frame_count && job_is_caller(next, frame);
     return is_caller && next->state.scope ? next : NULL;
 }
 

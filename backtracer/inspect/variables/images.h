@@ -16,6 +16,7 @@ struct opened_image {
     struct cache_entry cached;
     struct image_files files;
     struct loaded_symbols symbols;
+    Dwarf_CFI *cfi;              /* NULL until it is needed */
     struct source_lookup lookup; /* its file is NULL until the DWARF has been asked for */
 };
 

@@ -36,6 +36,11 @@ static bool leave_frame(struct snapshot *snapshot, const struct job_frame *frame
     struct memory_cfi *cfi = memory_cfi_create(&snapshot->process);
     result = memory_cfi_step(cfi, frame->instruction, &frame->state.registers, caller);
     memory_cfi_destroy(cfi);
+    if (result != STEP_FOUND_CALLER) {
+        CLEANUP(file_cfi_deinit) struct file_cfi in_file = {0};
+        result = file_cfi_step(&in_file, &snapshot->process, frame->instruction,
+                               &frame->state.registers, caller);
+    }
     return result == STEP_FOUND_CALLER;
 }
 
@@ -120,4 +125,10 @@ bool job_add_thread(struct job *job, size_t thread, size_t inner, size_t outer)
             add_frame(job, frame, callee_sp);
     }
     return true;
+}
+
+bool job_is_caller(const struct job_frame *outer, const struct job_frame *inner)
+{
+    return outer->thread == inner->thread && outer->state.is_in_call &&
+           outer->state.registers.values[arch.sp] == inner->state.cfa;
 }

@@ -70,6 +70,9 @@ void job_deinit(struct job *job);
  */
 bool job_add_thread(struct job *job, size_t thread, size_t inner, size_t outer);
 
+/* Whether `outer` made the call that led to `inner`, with no frame hidden between them. */
+bool job_is_caller(const struct job_frame *outer, const struct job_frame *inner);
+
 enum job_end {
     JOB_FINISHED,
     JOB_AT_LIMIT,

@@ -39,6 +39,8 @@ struct evaluation_frame {
 
     /* What the function was entered with, or has passed on. */
     bool (*find_passed)(struct evaluation evaluation, struct passed passed, struct operand *value);
+    /* The half of a vector register that its callees have preserved. */
+    bool (*find_saved)(struct evaluation evaluation, uint64_t number, uint64_t *value);
 };
 
 struct evaluation {

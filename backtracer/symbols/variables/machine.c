@@ -19,6 +19,10 @@ struct operand machine_read_register(struct machine *machine, uint64_t number)
         memcpy(&vector.bits, bytes, VECTOR_SIZE);
         return vector;
     }
+    uint64_t saved;
+    if (is_kept && !is_general && frame->find_saved &&
+        frame->find_saved(machine->evaluation, number, &saved))
+        return operand_of(saved, OPERAND_WORD);
     /* LLVM leaves a variable in an argument's register until the call is over. */
     struct operand argument;
     bool is_gone = frame->is_in_call && !is_kept;
