@@ -210,8 +210,12 @@ static enum outcome locate_own(struct evaluation evaluation, struct dwarf_entry 
 {
     const struct evaluation_frame *frame = evaluation.frame;
     struct reader expression;
-    if (!location_at(frame->unit, variable, DW_AT_location, frame->pc, &expression))
-        return OUTCOME_GONE;
+    if (!location_at(frame->unit, variable, DW_AT_location, frame->pc, &expression)) {
+        /* As from an older cache entry, which has no location lists. */
+        bool is_lost =
+            location_list_of(frame->unit, variable, DW_AT_location).format == LOCATIONS_NONE;
+        return is_lost ? OUTCOME_UNREADABLE : OUTCOME_GONE;
+    }
     enum outcome outcome = locate_by_expression(evaluation, expression, size, arena, value);
     if (outcome == OUTCOME_GONE && reverts_to_entry_value(frame, variable, &expression))
         return locate_by_expression(evaluation, expression, size, arena, value);
