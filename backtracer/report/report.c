@@ -3,6 +3,7 @@
 #include "backtracer/base/alloc.h"
 
 const char *const access_names[] = {NULL, "read", "write", "execute"};
+const char *const report_state_names[] = {NULL, "running", "sleeping", "stopped"};
 
 void report_visit_stacks(struct report *report, void (*visit)(struct stack *stack, void *argument),
                          void *argument)

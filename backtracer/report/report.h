@@ -17,6 +17,7 @@
 #include "backtracer/base/loaded_symbols.h"
 #include "backtracer/base/notes.h"
 #include "backtracer/report/cause.h"
+#include "backtracer/report/wait.h"
 
 /* An executable or a library. */
 struct report_image {
@@ -43,12 +44,25 @@ struct report_register {
     int number;            /* DWARF's. Not known of one that was read back */
 };
 
+/* Of a thread, before we stopped it. */
+enum report_state {
+    STATE_UNKNOWN,
+    STATE_RUNNING,
+    STATE_SLEEPING,
+    STATE_STOPPED, /* by a signal such as SIGSTOP */
+};
+
 struct report_thread {
     int32_t tid;
     const char *name;
     bool crashed;
     struct stack origin; /* the call that created it, and perhaps a few of its callers */
-    int32_t waits_for;   /* the thread that holds the mutex that it sleeps on */
+    int32_t waits_for;   /* the thread that holds the lock that it sleeps on */
+    /* A crash report has none of these. */
+    enum report_state state;
+    bool has_cpu_time;
+    int64_t cpu_ms;
+    struct report_wait *blocked_on;
     /* As a script's runtime has them. */
     bool waits_for_monitor; /* that mutex is a Java object's monitor */
     const char *script_name;
@@ -164,6 +178,13 @@ struct report {
 };
 
 extern const char *const access_names[ACCESS_EXECUTE + 1];
+extern const char *const report_state_names[STATE_STOPPED + 1];
+
+/* The kernel's name for a script's thread is mostly the program's, or cut short. */
+static inline const char *report_thread_best_name(const struct report_thread *thread)
+{
+    return thread->script_name ? thread->script_name : thread->name;
+}
 
 static inline const char *report_access_name(const struct report_signal *signal)
 {

@@ -25,21 +25,31 @@ static uint64_t field(const struct buffer *text, const char *label)
     return found ? strtoull(found + strlen(label), NULL, 10) : 0;
 }
 
-/* The kernel's own mounts are not listed. That of memfds is one, and no device is on any. */
-static bool may_be_mount_of(struct target *target, uint64_t mount, dev_t device)
+int open_files_device_of_mount(struct target *target, uint64_t mount, dev_t *device)
 {
     AUTO_BUFFER struct buffer mounts = {0};
     buffer_add(&mounts, "\n");
     if (procfs_read(target, "mountinfo", &mounts, MOUNTS_MAX) != 0)
-        return false;
+        return EIO;
     AUTO_FREE char *start = alloc_format("\n%llu ", (unsigned long long)mount);
     const char *line = strstr(mounts.bytes, start);
     if (!line)
-        return true;
+        return ENOENT;
     char *at;
     strtoul(line + strlen(start), &at, 10); /* its parent */
     unsigned long major = strtoul(at, &at, 10);
-    return *at == ':' && makedev(major, strtoul(at + 1, NULL, 10)) == device;
+    if (*at != ':')
+        return EIO;
+    *device = makedev(major, strtoul(at + 1, NULL, 10));
+    return 0;
+}
+
+/* The kernel's own mounts are not listed. That of memfds is one, and no device is on any. */
+static bool may_be_mount_of(struct target *target, uint64_t mount, dev_t device)
+{
+    dev_t listed;
+    int error = open_files_device_of_mount(target, mount, &listed);
+    return error ? error == ENOENT : listed == device;
 }
 
 /* From Linux 5.14, this gives the inode. */

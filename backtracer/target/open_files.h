@@ -15,3 +15,6 @@ typedef bool open_file_taker(void *argument, int fd);
 /* Offers each file that seems to be the one behind `mapping`. The taker must verify it. */
 void open_files_offer(struct target *target, const struct mapping *mapping, open_file_taker *take,
                       void *argument);
+
+/* Returns 0, ENOENT if the process's list does not have the mount, or another errno. */
+int open_files_device_of_mount(struct target *target, uint64_t mount, dev_t *device);

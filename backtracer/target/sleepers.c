@@ -50,7 +50,9 @@ static bool read_registers(struct target *target, struct thread *thread)
     registers_set(registers, arch.pc, strtoull(pc, NULL, 16));
     registers_set(registers, arch.sp, strtoull(sp, NULL, 16));
     struct sleeping_call call;
-    if (sleeping_call_parse(&call, line)) {
+    thread->has_call_number = sleeping_call_parse(&call, line);
+    if (thread->has_call_number) {
+        thread->call_number = (int32_t)call.number;
         for (size_t i = 0; i < COUNT_OF(call.arguments); i++)
             registers_set(registers, arch.call_arguments[i], call.arguments[i]);
     }
@@ -75,8 +77,10 @@ bool sleeper_look_again(struct target *target, struct threads *threads, struct t
     int hidden = 0;
     for (struct task now; read_status(target, thread->id_in_proc, &now); poll(NULL, 0, 1)) {
         is_asleep = now.state != 'R' && read_registers(target, thread);
-        if (is_asleep)
+        if (is_asleep) {
             thread->switches = now.switches;
+            thread->letter = now.state;
+        }
         hidden = now.state != 'R' && now.switches == thread->switches ? hidden + 1 : 0;
         if (is_asleep || hidden == 2 || deadline_passed(limit) || deadline_passed(deadline))
             break;
@@ -95,7 +99,7 @@ static void add(struct target *target, const struct threads *stopped, struct thr
         !target->has_missed_threads || (target->has_sleeping_threads && task.state == 'S');
     struct thread *thread = threads_add(found);
     *thread = (struct thread){task.inner_tid, was_left ? THREAD_ASLEEP : THREAD_MISSED,
-                              .id_in_proc = id, .switches = task.switches};
+                              .letter = task.state, .id_in_proc = id, .switches = task.switches};
     AUTO_BUFFER struct buffer name = {0};
     const char *line = read_file(target, id, "comm", &name);
     strlcpy(thread->name, line, MIN(name.length, sizeof thread->name));

@@ -41,6 +41,11 @@ struct thread {
     uint64_t signal_stack; /* an address in the hook's alternate stack for it */
     bool also_crashed;     /* while another's crash was being reported */
 
+    /* From /proc or a tracer, before any stop. */
+    char letter; /* of its state, as ps shows it */
+    bool has_call_number;
+    int32_t call_number; /* of the last system call that it was seen in */
+
     /* Of one that is not stopped. */
     int32_t id_in_proc;
     uint64_t switches;

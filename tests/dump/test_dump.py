@@ -154,6 +154,7 @@ def test_a_trace_shows_what_the_hook_would(living, without_ptrace):
     for report in reports:
         del report["timestamp"], report["elapsed_ms"]
         for thread in report["threads"]:
+            del thread["cpu_ms"]
             for frame in thread["frames"]:
                 if frame["kind"] == "pc":  # at the instruction that makes the call, or past it
                     frame.update(address=None, offset=None)
@@ -245,7 +246,7 @@ def test_dump_signal(living, tmp_path):
 
 @pytest.mark.parametrize("arguments, message", [
     ([], "no process id"), (["12x"], "not a process id"), (["0"], "not a process id"),
-    (["--", "1", "2"], "one process id"), (["--thread"], "needs a value"),
+    (["--", "1", "x"], "not a process id"), (["--thread"], "needs a value"),
     (["--memory=yes"], "does not apply")])
 def test_bad_usage(inquest, arguments, message):
     outcome = run([inquest.command, "dump", *arguments])

@@ -114,15 +114,20 @@ bool inquiry_run(struct inquiry *inquiry, struct buffer *problem)
     return !problem->length;
 }
 
+pid_t inquiry_parse_pid(const struct flags *flags, const char *argument)
+{
+    char *end;
+    long pid = strtol(argument, &end, 10);
+    if (pid < 1 || pid > INT32_MAX || end[strspn(end, " \t\r\n")])
+        flags_refuse(flags, "'%s' is not a process id", argument);
+    return (pid_t)pid;
+}
+
 pid_t inquiry_take_pid(const struct flags *flags, char **arguments)
 {
     if (!arguments[0])
         flags_refuse(flags, "no process id");
     if (arguments[1])
         flags_refuse(flags, "unexpected argument '%s'; give one process id", arguments[1]);
-    char *end;
-    long pid = strtol(arguments[0], &end, 10);
-    if (pid < 1 || pid > INT32_MAX || end[strspn(end, " \t\r\n")])
-        flags_refuse(flags, "'%s' is not a process id", arguments[0]);
-    return (pid_t)pid;
+    return inquiry_parse_pid(flags, arguments[0]);
 }

@@ -33,5 +33,8 @@ struct inquiry {
  */
 bool inquiry_run(struct inquiry *inquiry, struct buffer *problem);
 
+/* Ends the command with status 2 if it is none. */
+pid_t inquiry_parse_pid(const struct flags *flags, const char *argument);
+
 /* Takes a command's arguments, which must be one process id, or ends it with status 2. */
 pid_t inquiry_take_pid(const struct flags *flags, char **arguments);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "backtracer/base/alloc.h"
+#include "backtracer/output/text/activity.h"
 #include "backtracer/output/text/registers.h"
 #include "backtracer/output/text/stack.h"
 #include "backtracer/output/text/style.h"
@@ -21,12 +22,6 @@ void text_threads_add_name(struct buffer *into, const struct view *view,
 {
     buffer_format(into, "%d", thread->tid);
     add_quoted(into, view, thread->name);
-}
-
-/* The kernel's name for a script's thread is mostly the program's, or cut short. */
-static const char *best_name(const struct report_thread *thread)
-{
-    return thread->script_name ? thread->script_name : thread->name;
 }
 
 static bool is_same_name(const char *one, const char *other)
@@ -56,29 +51,15 @@ static void add_heading(struct buffer *into, const struct view *view,
         text_add_styled(into, view, STYLE_ALARM, " (crashed)");
     if (view->report->kind == REPORT_STALL && thread == view->report->threads[0])
         text_add_styled(into, view, STYLE_ALARM, " (stalled)");
-    if (!is_same_name(best_name(thread), thread->name))
+    if (!is_same_name(report_thread_best_name(thread), thread->name))
         add_remark(into, view, "named", thread->script_name);
 }
 
-static void add_holder(struct buffer *into, const struct view *view,
-                       const struct report_thread *waiter)
-{
-    int32_t tid = waiter->waits_for;
-    text_set_style(into, view, STYLE_DOUBT);
-    buffer_format(into, "  waiting for a %s held by thread %d",
-                  waiter->waits_for_monitor ? "monitor" : "mutex", tid);
-    for (size_t i = 0; i < view->report->thread_count; i++) {
-        if (view->report->threads[i]->tid == tid)
-            add_quoted(into, view, best_name(view->report->threads[i]));
-    }
-    text_set_style(into, view, STYLE_PLAIN);
-    buffer_add(into, "\n");
-}
-
-/* Ends the heading, and adds all that is under it. */
+/* Ends the heading, and adds all that is under it. The threads have the same stack. */
 static void add_body(struct buffer *into, struct text_cells *cells,
-                     const struct report_thread *thread, bool in_focus)
+                     const struct report_thread *const *threads, size_t count, bool in_focus)
 {
+    const struct report_thread *thread = threads[0];
     const struct view *view = cells->view;
     if (thread->task)
         add_remark(into, view, "in task", thread->task);
@@ -93,8 +74,7 @@ static void add_body(struct buffer *into, struct text_cells *cells,
         text_add_wrapped(into, view, origin.bytes);
     }
     buffer_add(into, "\n");
-    if (thread->waits_for)
-        add_holder(into, view, thread);
+    text_activity_add(into, view, threads, count);
     text_stack_render(cells, &thread->stack, in_focus, into);
     if (view_shows_registers(view, thread)) {
         buffer_add(into, "\n");
@@ -108,10 +88,10 @@ void text_threads_add_one(struct buffer *into, const struct view *view,
     CLEANUP(text_cells_deinit) struct text_cells cells;
     text_cells_init(&cells, view);
     add_heading(into, view, thread);
-    add_body(into, &cells, thread, true);
+    add_body(into, &cells, &thread, 1, true);
 }
 
-/* Threads that have nothing to tell them apart but their ids and names are shown as one group. */
+/* Threads that have the same stack and wait for the same holder are shown as one group. */
 struct group_member {
     const struct report_thread *thread;
     struct group_member *next; /* in its group */
@@ -224,11 +204,11 @@ static bool have_one_stem(const char *one, const char *other)
 static const struct group_member *add_namesakes(struct buffer *into, const struct view *view,
                                                 const struct group_member *first)
 {
-    const char *name = best_name(first->thread);
+    const char *name = report_thread_best_name(first->thread);
     bool names_differ = false;
     const struct group_member *end = first->next;
-    for (; end && have_one_stem(name, best_name(end->thread)); end = end->next)
-        names_differ |= name && strcmp(name, best_name(end->thread)) != 0;
+    for (; end && have_one_stem(name, report_thread_best_name(end->thread)); end = end->next)
+        names_differ |= name && strcmp(name, report_thread_best_name(end->thread)) != 0;
     AUTO_FREE char *pattern =
         names_differ ? alloc_format("%.*s*", (int)stem_length(name), name) : NULL;
 
@@ -258,6 +238,8 @@ static void add_group_heading(struct buffer *into, const struct view *view,
 void text_threads_add_others(struct buffer *into, const struct view *view)
 {
     AUTO_FREE struct group_member *members = find_groups(view);
+    AUTO_FREE const struct report_thread **group =
+        alloc_zeroed(view_thread_count(view), sizeof *group);
     CLEANUP(text_cells_deinit) struct text_cells cells;
     text_cells_init(&cells, view);
     for (size_t i = 1; i < view_thread_count(view); i++) {
@@ -268,7 +250,10 @@ void text_threads_add_others(struct buffer *into, const struct view *view)
             add_heading(into, view, members[i].thread);
         else
             add_group_heading(into, view, &members[i]);
-        add_body(into, &cells, members[i].thread, false);
+        size_t count = 0;
+        for (const struct group_member *member = &members[i]; member; member = member->next)
+            group[count++] = member->thread;
+        add_body(into, &cells, group, count, false);
     }
     bool hides_some =
         view->has_unlisted_threads || view_thread_count(view) < view->report->thread_count;

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "backtracer/base/alloc.h"
+#include "backtracer/report/json/activity.h"
 #include "backtracer/report/json/document.h"
 #include "protocol/version.h"
 
@@ -171,6 +172,7 @@ static void describe_threads(const struct document *document, struct fields *out
         field_text(&fields, "script_name", &thread->script_name);
         field_text(&fields, "task", &thread->task);
         field_flag(&fields, "holds_interpreter_lock", &thread->holds_interpreter_lock);
+        describe_activity(&fields, thread);
         FIELD_NONZERO(&fields, "waits_for", &thread->waits_for);
         field_flag(&fields, "waits_for_monitor", &thread->waits_for_monitor);
         describe_origin(document, &fields, "started_by", &thread->origin);
