@@ -17,7 +17,7 @@
 #include "backtracer/base/loaded_symbols.h"
 #include "backtracer/base/notes.h"
 #include "backtracer/report/cause.h"
-#include "backtracer/report/wait.h"
+#include "backtracer/report/waits/wait.h"
 
 /* An executable or a library. */
 struct report_image {

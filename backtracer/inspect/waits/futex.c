@@ -32,9 +32,6 @@ enum {
     MUSL_TYPE_BITS = 15,
     MUSL_INHERITS = 8,
     MUSL_SHARED = 128,
-
-    LIBC_FRAMES_MAX = 6,
-    LIBC_FRAMES_SIZE_MAX = 1024,
 };
 
 /* Static initialisers have fixed these layouts. */
@@ -69,12 +66,23 @@ struct futex {
     bool is_private;
 };
 
-void futex_reader_init(struct futex_reader *reader, struct snapshot *snapshot)
+static void know_libc(struct futex_reader *reader)
 {
+    struct snapshot *snapshot = reader->snapshot;
+    if (reader->knows_libc)
+        return;
+    reader->knows_libc = true;
     const struct image *libc = process_libc(&snapshot->process);
     long minor = libc ? glibc_version_of(libc, snapshot->process.memory).minor : 0;
-    bool is_musl = libc && !minor && !strstr(libc->path, "libc.so.6");
-    *reader = (struct futex_reader){snapshot, is_musl, libc && !is_musl, minor};
+    reader->is_musl = libc && !minor && !strstr(libc->path, "libc.so.6");
+    reader->is_glibc = minor;
+    reader->glibc_minor = minor;
+}
+
+bool futex_is_in_libc(const char *image_path)
+{
+    enum code_owner owner = code_owner_of_image(image_path);
+    return owner == OWNER_LIBC || owner == OWNER_LIBC_PART;
 }
 
 static bool is_tid(int64_t number)
@@ -132,16 +140,16 @@ static const struct thread *find_joined(const struct futex *futex)
 {
     const struct threads *threads = &futex->reader->snapshot->threads;
     uint32_t value;
-    if (!page_cache_read(futex->memory, futex->address, &value, sizeof value) ||
-        value != futex->expected || !is_tid(value))
+    if (!is_tid(futex->expected) || (futex->is_private && futex->reader->is_glibc) ||
+        !page_cache_read(futex->memory, futex->address, &value, sizeof value) ||
+        value != futex->expected)
         return NULL;
     if (futex->is_private) {
         /* musl has the id, errno and then the state. */
         int32_t tid;
         const struct thread *thread =
-            !futex->reader->is_glibc && value <= JOINABLE &&
-                    page_cache_read(futex->memory, futex->address - 2 * sizeof tid, &tid,
-                                    sizeof tid)
+            value <= JOINABLE && page_cache_read(futex->memory, futex->address - 2 * sizeof tid,
+                                                 &tid, sizeof tid)
                 ? threads_find(threads, tid)
                 : NULL;
         return thread && is_in_record(thread, futex->address) ? thread : NULL;
@@ -152,7 +160,13 @@ static const struct thread *find_joined(const struct futex *futex)
             return &threads->all[i];
     }
     const struct thread *thread = threads_find(threads, (int32_t)value);
-    return thread && is_in_record(thread, futex->address) ? thread : NULL;
+    if (!thread || thread->thread_pointer)
+        return thread && is_in_record(thread, futex->address) ? thread : NULL;
+    /* An old glibc does not list the record of a thread that was left asleep. It tops the stack. */
+    const struct mapping *stack =
+        memory_map_find(&futex->reader->snapshot->process.map, futex->address);
+    uint64_t sp = thread->registers.values[arch.sp];
+    return stack && stack->start <= sp && sp < futex->address ? thread : NULL;
 }
 
 static bool as_join(const struct futex *futex, struct futex_wait *wait)
@@ -165,6 +179,11 @@ static bool as_join(const struct futex *futex, struct futex_wait *wait)
     return joined;
 }
 
+static bool has_old_rwlocks(const struct futex_reader *reader)
+{
+    return reader->is_glibc && reader->glibc_minor < GLIBC_NEW_RWLOCK;
+}
+
 static bool fits_rwlock(const struct futex *futex, const struct glibc_rwlock *lock, size_t offset)
 {
     uint32_t word;
@@ -172,9 +191,10 @@ static bool fits_rwlock(const struct futex *futex, const struct glibc_rwlock *lo
     if (word != futex->expected || lock->padding || lock->flags > RWLOCK_FLAGS_MAX ||
         !lock->shared != futex->is_private || (lock->writer && !is_tid(lock->writer)))
         return false;
-    long minor = futex->reader->glibc_minor;
-    if (minor && minor < GLIBC_NEW_RWLOCK)
-        return offset && !lock->readers && !lock->writers && lock->writer &&
+    /* A barrier of that age fits too, with its flag for a private futex in the writer's place. */
+    if (has_old_rwlocks(futex->reader))
+        return offset && !lock->readers && !lock->writers && lock->writer != FUTEX_PRIVATE_FLAG &&
+               threads_find(&futex->reader->snapshot->threads, lock->writer) &&
                lock->unused[offset == offsetof(struct glibc_rwlock, writers_futex)];
     bool is_writing = lock->readers & RWLOCK_WRITE_PHASE;
     return !lock->unused[0] && !lock->unused[1] && (lock->readers & RWLOCK_WRITE_LOCKED) &&
@@ -189,7 +209,10 @@ static bool as_rwlock(const struct futex *futex, struct futex_wait *wait)
     static const size_t offsets[] = {offsetof(struct glibc_rwlock, phase_futex),
                                      offsetof(struct glibc_rwlock, writers_futex),
                                      offsetof(struct glibc_rwlock, readers)};
-    for (size_t i = 0; i < COUNT_OF(offsets) && !futex->reader->is_musl; i++) {
+    if (futex->reader->is_musl ||
+        !(has_old_rwlocks(futex->reader) || (futex->expected & RWLOCK_FUTEX_USED)))
+        return false;
+    for (size_t i = 0; i < COUNT_OF(offsets); i++) {
         struct glibc_rwlock lock;
         uint64_t start = futex->address - offsets[i];
         if (start % sizeof(uint64_t) == 0 &&
@@ -213,43 +236,42 @@ static bool fits_semaphore(const struct futex *futex)
            semaphore.shared == (futex->is_private ? 0 : FUTEX_PRIVATE_FLAG);
 }
 
-struct futex_wait futex_identify(const struct futex_reader *reader,
-                                 const struct sleeping_call *call)
+struct futex_wait futex_identify(struct futex_reader *reader, const struct sleeping_call *call)
 {
-    if (call->number != SYS_futex)
-        return (struct futex_wait){.may_be_refused = reader->glibc_minor &&
+    if (call->number != SYS_futex) {
+        know_libc(reader);
+        return (struct futex_wait){.may_be_refused = reader->is_glibc &&
                                                      reader->glibc_minor < GLIBC_PAUSES_UNTIL};
+    }
     const uint64_t *arguments = call->arguments;
     struct futex futex = {reader, reader->snapshot->process.memory, arguments[0],
                           (uint32_t)arguments[2], arguments[1] & FUTEX_PRIVATE_FLAG};
-    struct futex_wait wait = {.is_timed = arguments[3]};
+    struct futex_wait wait = {.is_timed = arguments[3], .address = futex.address};
     int operation = (int)arguments[1] & FUTEX_CMD_MASK;
     uint32_t word;
-    if (operation == FUTEX_LOCK_PI || operation == LOCK_PI2) {
-        /* Here the kernel itself keeps the owner in the word. */
-        if (page_cache_read(futex.memory, futex.address, &word, sizeof word) &&
-            is_tid(word & FUTEX_TID_MASK))
-            wait = (struct futex_wait){WAIT_MUTEX, (int32_t)(word & FUTEX_TID_MASK), wait.is_timed};
-    } else if ((operation == FUTEX_WAIT || operation == FUTEX_WAIT_BITSET) &&
-               !as_join(&futex, &wait) && !as_mutex(&futex, &wait) && !as_rwlock(&futex, &wait)) {
-        wait.may_be_semaphore = operation == FUTEX_WAIT_BITSET && fits_semaphore(&futex);
-        wait.may_be_refused =
-            !wait.is_timed && !futex.expected && futex.address - call->sp < LIBC_FRAMES_SIZE_MAX;
-        wait.address = futex.address;
+    /* The kernel itself keeps the owner in the word of a mutex that inherits priority. */
+    if ((operation == FUTEX_LOCK_PI || operation == LOCK_PI2) &&
+        page_cache_read(futex.memory, futex.address, &word, sizeof word) &&
+        is_tid(word & FUTEX_TID_MASK)) {
+        know_libc(reader);
+        reader->has_seen_inheriting = true;
+        return (struct futex_wait){WAIT_MUTEX, (int32_t)(word & FUTEX_TID_MASK), wait.is_timed};
     }
+    if (operation != FUTEX_WAIT && operation != FUTEX_WAIT_BITSET)
+        return wait;
+    /* Idle threads mostly expect 0, and are not worth a crash's time. */
+    if (futex.expected || reader->is_thorough) {
+        know_libc(reader);
+        if (as_join(&futex, &wait) || as_mutex(&futex, &wait) || as_rwlock(&futex, &wait))
+            return wait;
+        wait.may_be_semaphore = operation == FUTEX_WAIT_BITSET && fits_semaphore(&futex);
+    }
+    wait.may_be_refused =
+        !wait.is_timed && !futex.expected && futex.address - call->sp < LIBC_FRAMES_SIZE_MAX;
     return wait;
 }
 
-/* The holders of the priority-inheriting mutexes that libc's frames point to. */
-struct suspects {
-    const struct futex_reader *reader;
-    const struct futex_wait *waits;
-    size_t sleeper;
-    int32_t other; /* one whose mutex the kernel would refuse; -1 if there are several */
-    bool has_self, has_innocent;
-};
-
-static int32_t inheriting_holder(const struct futex_reader *reader, uint64_t address)
+static int32_t inheriting_holder_at(const struct futex_reader *reader, uint64_t address)
 {
     struct process *process = &reader->snapshot->process;
     const struct mapping *mapping = memory_map_find(&process->map, address);
@@ -267,62 +289,11 @@ static int32_t inheriting_holder(const struct futex_reader *reader, uint64_t add
                : 0;
 }
 
-static void consider(struct suspects *suspects, uint64_t address)
+int32_t futex_inheriting_holder(const struct futex_reader *reader, uint64_t pointer)
 {
-    const struct threads *threads = &suspects->reader->snapshot->threads;
-    int32_t holder = inheriting_holder(suspects->reader, address);
+    int32_t holder = inheriting_holder_at(reader, pointer);
     /* glibc's compiled code may keep only a pointer to this field. */
-    if (!holder && suspects->reader->is_glibc)
-        holder = inheriting_holder(suspects->reader, address - offsetof(struct glibc_mutex, kind));
-    if (!holder)
-        return;
-    if (holder == threads->all[suspects->sleeper].tid) {
-        suspects->has_self = true;
-        return;
-    }
-    size_t at = deadlocks_blocker(threads, &(struct futex_wait){WAIT_MUTEX, holder});
-    bool has_exited = at == SIZE_MAX;
-    for (size_t steps = 0; at != SIZE_MAX && at != suspects->sleeper && steps < threads->count;
-         steps++)
-        at = deadlocks_blocker(threads, &suspects->waits[at]);
-    if (has_exited || at == suspects->sleeper)
-        suspects->other = suspects->other && suspects->other != holder ? -1 : holder;
-    else
-        suspects->has_innocent = true;
-}
-
-void futex_find_refused(const struct futex_reader *reader, struct futex_wait *waits, size_t index)
-{
-    struct snapshot *snapshot = reader->snapshot;
-    struct process *process = &snapshot->process;
-    const struct registers *registers = &snapshot->threads.all[index].registers;
-    const struct image *libc = process_image_at(process, registers->values[arch.pc]);
-    if (!libc || code_owner_of_image(libc->path) != OWNER_LIBC)
-        return;
-    struct suspects suspects = {reader, waits, index};
-    struct unwind_cursor cursor;
-    unwinder_start(snapshot_unwinder(snapshot), registers, &cursor);
-    size_t depth = 0;
-    for (; process_image_at(process, cursor.registers.values[arch.pc]) == libc; depth++) {
-        for (int number = 0; number < REGISTER_COUNT; number++) {
-            if (cursor.registers.known & arch.preserved & REGISTER_BIT(number))
-                consider(&suspects, cursor.registers.values[number]);
-        }
-        if (depth == LIBC_FRAMES_MAX ||
-            unwinder_step(snapshot->unwinder, &cursor) != STEP_FOUND_CALLER)
-            return;
-    }
-    /* The futex must be a variable of libc's own, and a pause must be from inside libc. */
-    uint64_t sp = registers->values[arch.sp];
-    uint64_t size = cursor.registers.values[arch.sp] - sp;
-    struct futex_wait *wait = &waits[index];
-    if (size > LIBC_FRAMES_SIZE_MAX || (wait->address ? wait->address - sp >= size : depth < 2))
-        return;
-    for (uint64_t at = 0, word; at < size && page_cache_read_word(process->memory, sp + at, &word);
-         at += sizeof word)
-        consider(&suspects, word);
-    if (suspects.other > 0)
-        *wait = (struct futex_wait){WAIT_MUTEX, suspects.other};
-    else if (suspects.has_self && !suspects.other && !suspects.has_innocent)
-        *wait = (struct futex_wait){WAIT_MUTEX, snapshot->threads.all[index].tid};
+    return holder || !reader->is_glibc
+               ? holder
+               : inheriting_holder_at(reader, pointer - offsetof(struct glibc_mutex, kind));
 }

@@ -87,7 +87,7 @@ static void add_futex(struct inspection *inspection, size_t index, const struct 
     struct report_wait *blocked_on = reported->blocked_on;
     if (wait->kind == WAIT_MUTEX || (wait->kind == WAIT_RWLOCK && blocked_on))
         reported->waits_for = wait->tid;
-    if (!blocked_on)
+    if (!blocked_on || !inspection->waits)
         return;
     blocked_on->is_timed = wait->is_timed;
     inspection->waits->unfinished[index].may_be_semaphore = wait->may_be_semaphore;
@@ -126,21 +126,19 @@ void inspect_waits(struct inspection *inspection)
         if (thread)
             places[thread - threads->all] = i + 1;
     }
-    struct futex_reader reader = {0};
+    struct futex_reader reader = {snapshot, .is_thorough = inspection->waits};
     for (size_t i = 0; i < threads->count && !deadline_passed(snapshot->deadline); i++) {
         struct interrupted_call found;
         bool is_in_call = find_call(inspection, &threads->all[i],
                                     places[i] ? &snapshot->selected[places[i] - 1] : NULL, &found);
         if (places[i] && inspection->waits)
             describe_thread(inspection, places[i] - 1, is_in_call ? &found : NULL);
-        if (!is_in_call || !may_be_for_lock(&found))
-            continue;
-        if (!reader.snapshot)
-            futex_reader_init(&reader, snapshot);
-        waits[i] = futex_identify(&reader, &found.call);
+        if (is_in_call && may_be_for_lock(&found))
+            waits[i] = futex_identify(&reader, &found.call);
     }
     for (size_t i = 0; i < threads->count; i++) {
-        if (waits[i].may_be_refused && inspection->waits && !deadline_passed(snapshot->deadline))
+        if (waits[i].may_be_refused && (reader.is_thorough || reader.has_seen_inheriting) &&
+            !deadline_passed(snapshot->deadline))
             futex_find_refused(&reader, waits, i);
         if (!places[i])
             continue;
@@ -206,7 +204,7 @@ static enum wait_kind kind_by_function(const struct stack *stack, bool may_be_se
         if (!site->image || site->image != stack->frames[0].site->image || site->is_signal_return)
             break;
         in_libc += frame_is_machine(frame) && site->image->symbols_were_sought &&
-                   code_owner_of_image(site->image->path) == OWNER_LIBC;
+                   futex_is_in_libc(site->image->path);
         const char *name = frame_call(frame)->function;
         if (!name || frame_call(frame)->is_name_guessed)
             continue;

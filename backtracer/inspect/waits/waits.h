@@ -8,6 +8,10 @@
 #include "backtracer/target/activity/file_locks.h"
 #include "backtracer/target/activity/thread_call.h"
 
+enum {
+    LIBC_FRAMES_SIZE_MAX = 1024 /* of a thread that sleeps in a lock's function */
+};
+
 /* What a sleep on a futex is for. */
 struct futex_wait {
     enum wait_kind kind;
@@ -16,7 +20,7 @@ struct futex_wait {
     bool is_held_by_readers;
     bool may_be_refused;   /* see futex_find_refused() */
     bool may_be_semaphore; /* the memory fits, as a condition variable's or a barrier's can */
-    uint64_t address;      /* of a futex of unknown kind */
+    uint64_t address;      /* of the futex */
 };
 
 /* For a thread of the report. */
@@ -32,18 +36,24 @@ struct waits {
     size_t children_sought;
 };
 
-/* The C library, whose locks are read. */
+/* The caller sets the first two, and zeroes the rest. */
 struct futex_reader {
     struct snapshot *snapshot;
+    bool is_thorough;
+    bool has_seen_inheriting;
+    bool knows_libc;
     bool is_musl, is_glibc; /* neither, in a static program */
     long glibc_minor;
 };
 
-void futex_reader_init(struct futex_reader *reader, struct snapshot *snapshot);
+/* Before glibc 2.34, libpthread counts. */
+bool futex_is_in_libc(const char *image_path);
 
 /* The call is futex(2) or pause(2). */
-struct futex_wait futex_identify(const struct futex_reader *reader,
-                                 const struct sleeping_call *call);
+struct futex_wait futex_identify(struct futex_reader *reader, const struct sleeping_call *call);
+
+/* Of the priority-inheriting mutex that a pointer is into, or 0. */
+int32_t futex_inheriting_holder(const struct futex_reader *reader, uint64_t pointer);
 
 /*
  * The kernel refuses a wait for a priority-inheriting mutex that could never end, and libc then

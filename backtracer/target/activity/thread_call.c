@@ -1,5 +1,6 @@
 #include "backtracer/target/activity/thread_call.h"
 
+#include <fcntl.h>
 #include <linux/futex.h>
 #include <signal.h>
 #include <stdio.h>
@@ -74,13 +75,42 @@ static int64_t number_behind_restart(struct page_cache *memory, const uint64_t *
     return arguments[1] && is_time(memory, arguments[0]) ? SYS_nanosleep : CALL_NUMBER_UNKNOWN;
 }
 
+/* A thread that was about to make a call looks like one that was rewound to make it again. */
+static bool was_only_about_to_call(const struct thread *thread, const struct sleeping_call *call)
+{
+    if (thread->registers.values[arch.pc] == call->pc)
+        return false;
+    switch (call->number) {
+#ifdef SYS_open
+    case SYS_open:
+#endif
+    case SYS_openat:
+    case SYS_ioctl:
+    case SYS_splice:
+    case SYS_tee:
+    case SYS_vmsplice:
+    case SYS_preadv2:
+    case SYS_pwritev2:
+    case SYS_mq_timedreceive:
+    case SYS_mq_timedsend:
+        return false;
+    case SYS_fcntl:
+        return (int)call->arguments[1] != F_SETLKW && (int)call->arguments[1] != F_OFD_SETLKW;
+    case SYS_futex:
+        return ((int)call->arguments[1] & FUTEX_CMD_MASK) == FUTEX_WAKE;
+    default:
+        return sleeping_call_kind(call) == SLEEP_OTHER;
+    }
+}
+
 bool thread_call_find(const struct task_files *files, struct page_cache *memory,
                       const struct thread *thread, const struct registers *innermost,
                       struct interrupted_call *found)
 {
     struct sleeping_call *call = &found->call;
     if (thread->state == THREAD_STOPPED) {
-        if (!system_call_interrupted(memory, &thread->registers, found))
+        if (!system_call_interrupted(memory, &thread->registers, found) ||
+            was_only_about_to_call(thread, call))
             return false;
     } else if (thread->has_call_number) {
         *found = (struct interrupted_call){{.sp = thread->registers.values[arch.sp]}};

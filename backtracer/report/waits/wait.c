@@ -1,4 +1,4 @@
-#include "backtracer/report/wait.h"
+#include "backtracer/report/waits/wait.h"
 
 #include "backtracer/base/buffer.h"
 
