@@ -20,7 +20,8 @@ enum {
     HEAP = 1 << EVENT_HEAP,
     ADDRESSES = 1 << EVENT_ADDRESSES,
     JOURNAL = 1 << EVENT_JOURNAL,
-    STOPPED = CRASH | STALL | HEAP | 1 << EVENT_DUMP,
+    LIVE = STALL | 1 << EVENT_DUMP,
+    STOPPED = CRASH | LIVE | HEAP,
     TARGET = STOPPED | ADDRESSES | JOURNAL,
     STORED = 2 << EVENT_UNKNOWN, /* a report that was read back, and has no target */
 };
@@ -124,6 +125,7 @@ static const struct pass {
     {"finding the cause", CRASH, PROCESS | FIRST_NAMES, .inspect = inspect_cause},
     {"describing the first signal", CRASH, PROCESS, .inspect = inspect_first_signal},
     {"reading the variables", STOPPED & ~HEAP, MEMORY, .run = read_variables},
+    {"finding the holders of file locks", LIVE, .inspect = inspect_waits_released},
     {"adding script frames", CRASH | STALL, FIRST_NAMES, .inspect = inspect_merge_first_scripts},
     {"computing the fingerprint", CRASH | STALL, FIRST_NAMES, .run = compute_fingerprint},
     {"writing the report", CRASH, FIRST_NAMES, .run = offer_opening},
@@ -133,6 +135,7 @@ static const struct pass {
     {"analysing the heap", CRASH | HEAP, .run = analyse_heap, .vital_to = HEAP},
     {"reading the notes", STORED, .run = remember_stored},
     {.events = TARGET | STORED, ALL_NAMES},
+    {"describing the waits", LIVE, ALL_NAMES, .inspect = inspect_waits_named},
     {"adding script frames", STOPPED, ALL_NAMES, .inspect = inspect_merge_scripts},
     {"bringing the report up to date", STORED, .run = revise_stored},
 };

@@ -178,6 +178,7 @@ def test_one_report_for_each_stall_with_the_stack_that_is_stuck(recorder, tmp_pa
         stalled, main = report.threads
         assert stalled.frame("stuck").place == marker("watchdog-stuck")
         assert main.tid == outcome.pid
+        assert stalled.state and stalled.cpu_ms >= 0 and main.blocked_on.call
         assert report.annotations == {"release": "1"}
         assert [journal.name for journal in report.journals] == ["request"]
     assert (tmp_path / "text").read_text().count("stalled: loop has not beaten for") == 2

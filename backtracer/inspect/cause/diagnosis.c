@@ -2,21 +2,16 @@
  * Why the process died, from the siginfo, the memory map, the faulting instruction and the stack.
  * Where the evidence does not settle it, the cause is "unknown".
  */
-#include <asm/unistd.h>
 #include <linux/audit.h>
 #include <signal.h>
 
 #include "backtracer/arch/arch.h"
+#include "backtracer/arch/system_call.h"
 #include "backtracer/inspect/cause/evidence.h"
 #include "protocol/signal_names.h"
 
 enum {
     CODE_SECCOMP = 1
-};
-
-#define SYSCALL(name) [__NR_##name] = #name,
-static const char *const syscall_names[] = {
-#include "syscall_list.h" /* made by the build from the kernel's headers */
 };
 
 void evidence_conclude(const struct evidence *evidence, enum cause_kind kind, const char *format,
@@ -88,9 +83,7 @@ static void diagnose_refused_syscall(const struct evidence *evidence)
     struct report *report = evidence->report;
     bool is_native =
         signal->syscall_abi == (arch.elf_machine | __AUDIT_ARCH_64BIT | __AUDIT_ARCH_LE);
-    const char *name = is_native && (size_t)signal->syscall < COUNT_OF(syscall_names)
-                           ? syscall_names[signal->syscall]
-                           : NULL;
+    const char *name = is_native ? system_call_name(signal->syscall) : NULL;
     if (!name)
         name = arena_format(&report->arena, "%d", signal->syscall);
     if (report->signal.number == SIGSYS)

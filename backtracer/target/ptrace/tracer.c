@@ -197,9 +197,13 @@ static const struct vector_registers *read_vectors(pid_t tid, struct arena *aren
     return ptrace(PTRACE_GETREGSET, tid, NT_PRFPREG, &into) == 0 ? vectors : NULL;
 }
 
-static void add_stopped(struct tracer *tracer, const struct task *task)
+static void add_stopped(struct tracer *tracer, const struct tracee *tracee)
 {
-    struct thread thread = {.tid = task->inner_tid};
+    const struct task *task = &tracee->task;
+    struct thread thread = {.tid = task->inner_tid,
+                            .letter = task->state,
+                            .has_call_number = tracee->call.pc,
+                            .call_number = (int32_t)tracee->call.number};
     if (!tracee_read_registers(task->tid, &thread))
         return;
     thread.vectors = read_vectors(task->tid, &tracer->stopped.arena);
@@ -247,7 +251,7 @@ static void *trace(void *argument)
     struct tracer *tracer = argument;
     stop_all(tracer);
     for (size_t i = 0; i < tracer->held_count; i++)
-        add_stopped(tracer, &tracer->held[i].task);
+        add_stopped(tracer, &tracer->held[i]);
     sem_post(&tracer->has_stopped);
     await_post(&tracer->may_resume, tracer->deadline);
     release_all(tracer);
