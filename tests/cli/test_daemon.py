@@ -415,3 +415,10 @@ def test_it_refuses_a_path_that_is_in_use(serve, public_inquest, place):
         assert outcome.status == 1 and cause in outcome.stderr
     assert accepts(place / "s") and (place / "file").read_text() == "precious"
     assert run([public_inquest.command, "serve"]).status == 2
+
+
+def test_variables_are_read_if_the_client_allows(serve, client):
+    serve()
+    for wanted, is_shown in (("all", True), ("no", False)):
+        report = assert_full(run(client(variables=wanted, **NO_BACKTRACER)))
+        assert ("argc" in report.crashed.frame("main").value_of) == is_shown

@@ -254,3 +254,25 @@ def test_sanitize_holds_at_the_prompt(inquest, screen):
         assert "'/home/<user>/y'" in screen.ask("thread /home/ada/y")
         screen.type("q\r")
         assert process.finish().status == -SIGSEGV
+
+
+@pytest.mark.sanitized
+def test_locals_and_print(inquest, compiler, screen):
+    argv = inquest.wrap(compiler.build("variables/*.c", "-O0", cc="gcc"), "plain",
+                        interactive="yes", color="no")
+    with Process([*ON_TERMINAL, os.ttyname(screen.slave), *argv]) as process:
+        screen.enter()
+        assert re.fullmatch(r"#0  store\n  at = .*\n  amount = 3\n  doubled = 6\n",
+                            screen.ask("locals"))
+        assert "  balance = 42000\n" in screen.ask("l #2")
+        assert screen.ask("print customer") == "#2  pay\n  customer: int = 42\n"
+        assert screen.ask("p seven").endswith("int = 7\n")
+        for line, answer in {
+            "print": "Usage", "p customer 1": "No variable", "p at->next": "not an expression",
+            "locals 99": "no frame", "locals x": "no frame",
+        }.items():
+            assert answer in screen.ask(line)
+        assert "customer" not in screen.ask("set source no") + screen.ask("bt")
+        assert "customer = 42" in screen.ask("set variables arguments") + screen.ask("bt")
+        screen.type("q\r")
+        assert process.finish().status == -SIGSEGV

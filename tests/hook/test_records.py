@@ -184,6 +184,15 @@ def test_one_report_for_each_stall_with_the_stack_that_is_stuck(recorder, tmp_pa
     assert (tmp_path / "text").read_text().count("stalled: loop has not beaten for") == 2
 
 
+def test_only_the_stalled_thread_has_variables(recorder):
+    outcome = run([recorder, "stalls"], env={"INQUEST": "format=json,variables=all"})
+    report = Report.all_in(outcome.stderr)[0]
+    stalled, main = report.threads
+    assert outcome.status == 0 and not any(frame.variables for frame in main.frames)
+    # On a loaded machine, its sleep can end first.
+    assert stalled.frame("stall_twice").variables or report.notes_with("thread-not-stopped")
+
+
 @pytest.mark.parametrize("use", ["no_stalls", "signalled"])
 def test_a_healthy_program_is_left_alone(recorder, use):
     outcome = run([recorder, use])
