@@ -9,7 +9,7 @@
 #include "backtracer/inspect/cause/evidence.h"
 #include "backtracer/symbols/call_facts.h"
 #include "backtracer/symbols/expression/lead_up.h"
-#include "backtracer/symbols/expression/trace.h"
+#include "backtracer/symbols/expression/observation.h"
 #include "backtracer/unwind/memory_cfi.h"
 
 enum {
@@ -177,6 +177,37 @@ static const struct site *caller_site(const struct fault *fault, size_t frame)
     return is_call && caller->site->image && !caller->follows_gap ? caller->site : NULL;
 }
 
+/*
+ * A sound callee may have loaded the same register, and jumped through it. What it cannot have
+ * changed may show that the call went elsewhere.
+ */
+static bool is_refuted(const struct fault *fault, const struct site *caller,
+                       struct registers before, uint64_t target)
+{
+    CLEANUP(arena_deinit) struct arena arena = {0};
+    struct code code;
+    if (!decode_function(fault->inspection->process, caller->address - 1, CODE_SIZE_MAX, &code,
+                         &arena))
+        return false;
+    CLEANUP(trace_deinit) struct trace trace = {&code, &arena};
+    struct observation seen = {&trace, code_step_at(&code, caller->offset - 1), &before,
+                               SUM_UNKNOWN};
+    if (seen.step == NO_STEP)
+        return true;
+    struct sum called = trace_register(&trace, seen.step, FLOW_MOVES_MAX,
+                                       code_flow(&code, seen.step).target_register);
+    uint64_t bias = caller->address - caller->offset, value;
+    for (int i = 0; i < FLOW_ARGUMENTS; i++) {
+        struct sum given = trace_register(&trace, seen.step, 0, flow_arguments[i]);
+        uint64_t found = before.values[flow_arguments[i]];
+        if (sum_is_constant(&given) && found != (uint64_t)given.offset &&
+            found - bias != (uint64_t)given.offset)
+            return true;
+    }
+    before.known &= arch.preserved | REGISTER_BIT(arch.sp);
+    return observation_reread(&seen, fault->memory, bias, called, &value) && value != target;
+}
+
 /* The CPU has gone to where there is no code, and nothing has happened since the call. */
 static struct question *ask_about_bad_call(const struct fault *fault)
 {
@@ -190,7 +221,9 @@ static struct question *ask_about_bad_call(const struct fault *fault)
         if (!find_call(fault, caller->address, size, &call))
             continue;
         if (find_target(fault, &call, before, &target) && target == question.value)
-            return ask(fault, caller, caller->address - 1, question);
+            return is_refuted(fault, caller, before, target)
+                       ? NULL
+                       : ask(fault, caller, caller->address - 1, question);
         if (call.target && find_tail_call(fault, caller, call.target, &address, &jump) &&
             find_target(fault, &jump, general_registers(fault), &target) &&
             target == question.value)
@@ -212,15 +245,15 @@ static void trace_argument(const struct fault *fault, const struct question *acc
     int step = code_step_at(&code, access->offset);
     if (step == NO_STEP)
         return;
-    struct observation seen = {step, &access->registers, trace_address(&trace, step, access->move),
-                               access->value};
+    struct observation seen = {&trace, step, &access->registers,
+                               trace_address(&trace, step, access->move), access->value};
     for (int i = 0; i < FLOW_ARGUMENTS; i++) {
         struct sum argument = trace_entry_value(&trace, flow_arguments[i]);
         if (sum_add(seen.address, -1, argument).count >= seen.address.count)
             continue;
         question->argument = i;
         uint64_t value;
-        if (trace_solve(&trace, &seen, &argument, &value)) {
+        if (observation_solve(&seen, &argument, &value)) {
             question->has_value = true;
             question->value = value;
         }

@@ -137,6 +137,7 @@ static void run(struct machine *machine, const struct location_operation *operat
 static void bind(struct machine *machine, struct binding binding, struct binding **list)
 {
     binding.sum = pop(machine);
+    binding.step = machine->step;
     binding.is_address = !machine->is_value;
     binding.next = *list;
     *machine = (struct machine){machine->site, machine->step};
@@ -175,7 +176,7 @@ static void add_variable(const struct binding_site *site, struct binding binding
     uint64_t pc = code->steps[site->step].address;
     struct dwarf_entry located = binding.variable;
     if (dwarf_entry_number(&located, DW_AT_const_value, 1) == 0) {
-        struct machine machine = {site, .depth = 1, .is_value = true};
+        struct machine machine = {site, site->step, .depth = 1, .is_value = true};
         bind(&machine, binding, list);
     }
     /* A static local has its location in the abstract instance. */
@@ -193,7 +194,6 @@ static void add_variable(const struct binding_site *site, struct binding binding
     }
     int step = latest.end ? code_step_at(code, latest.end - 1) : NO_STEP;
     struct binding *before = *list;
-    binding.is_stale = true;
     if (step != NO_STEP)
         evaluate(site, step, latest.expression, binding, list);
     /* A slot may have been given to another variable since, and a constant proves nothing. */

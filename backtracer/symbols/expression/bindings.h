@@ -13,7 +13,7 @@ struct binding {
     bool is_address; /* the sum is where it is, and not what */
     struct sum sum;
     uint64_t offset, size; /* of a piece. The size is 0 for the whole */
-    bool is_stale;         /* it has no location now, and this is its latest */
+    int step;              /* when that was: an earlier one if it has no location now */
     bool is_premature;     /* it is declared below the line that is running */
     struct binding *next;
 };

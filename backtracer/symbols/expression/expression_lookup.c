@@ -11,7 +11,7 @@
 
 enum {
     RANGES_MAX = 16,
-    SCOPES_MAX = 8, /* of the program's own, that are tried */
+    SCOPES_MAX = 8, /* that are tried */
     TEXT_MAX = 200,
 };
 
@@ -75,40 +75,57 @@ static bool is_programs_own(const struct source_call *call)
     return code_owner_of(NULL, call->language, call->function, call->file) == OWNER_PROGRAM;
 }
 
+struct attempts {
+    const struct operand_site *operand;
+    struct globals globals;
+    size_t count;
+    struct answer best;
+};
+
+/* Returns whether no other scope is to be tried. */
+static bool try_scope(struct attempts *attempts, struct scope *scope,
+                      const struct source_call *call)
+{
+    const struct operand_site *operand = attempts->operand;
+    struct naming naming;
+    attempts->globals.function = scope->entry;
+    naming_init(&naming,
+                &(struct binding_site){operand->trace, attempts->globals.unit, scope, operand->step,
+                                       call->line},
+                &attempts->globals);
+    naming.finder.speller.is_in_library = !is_programs_own(call);
+    naming.allows_constants = !attempts->count++;
+    struct answer answer = operand_name(operand, &naming), *best = &attempts->best;
+    bool is_whole = answer.expression && !naming.finder.has_unnamed_index;
+    if (is_whole || (!best->expression && (answer.expression || !best->subject)))
+        *best = answer;
+    return is_whole || naming.is_ambiguous || (answer.subject && !answer.expression) ||
+           attempts->count == SCOPES_MAX;
+}
+
 /*
  * The innermost of the program's own scopes has the line that people will look at. If its variables
- * have no locations, those of the function that it was inlined into name the same thing.
+ * have no locations, those of the function that it was inlined into name the same thing. The names
+ * inside a standard library are the last resort.
  */
 static struct answer name_in_scopes(const struct expression_lookup *lookup,
                                     const struct operand_site *operand,
                                     const struct source_finding *finding)
 {
     struct site site = {0};
-    const struct source_call *call =
+    const struct source_call *calls =
         source_naming_describe(lookup->source, finding, NULL, &site, operand->trace->arena);
-    struct globals globals = {lookup->source, lookup->image_file, lookup->symbols, finding->unit};
-    size_t tried = 0;
-    struct answer best = {0};
-    for (struct scope *scope = finding->scope; scope && tried < SCOPES_MAX;
-         scope = scope->caller, call++) {
-        if (!is_programs_own(call) && (scope->caller || tried))
-            continue;
-        struct naming naming;
-        globals.function = scope->entry;
-        naming_init(
-            &naming,
-            &(struct binding_site){operand->trace, finding->unit, scope, operand->step, call->line},
-            &globals);
-        naming.allows_constants = !tried++;
-        struct answer answer = operand_name(operand, &naming);
-        if (answer.expression && !naming.finder.has_unnamed_index)
-            return answer;
-        if (!best.expression && (answer.expression || !best.subject))
-            best = answer;
-        if (naming.is_ambiguous || (answer.subject && !answer.expression))
-            break;
+    struct attempts attempts = {
+        operand, {lookup->source, lookup->image_file, lookup->symbols, finding->unit}};
+    for (int is_own = true; is_own >= 0 && !attempts.best.subject && !attempts.best.expression;
+         is_own--) {
+        const struct source_call *call = calls;
+        for (struct scope *scope = finding->scope; scope; scope = scope->caller, call++) {
+            if (is_programs_own(call) == is_own && try_scope(&attempts, scope, call))
+                return attempts.best;
+        }
     }
-    return best;
+    return attempts.best;
 }
 
 static struct answer name_in_rounds(const struct expression_lookup *lookup,

@@ -3,14 +3,13 @@
 #include <dwarf.h>
 
 #include "backtracer/symbols/dwarf/call_site.h"
+#include "backtracer/symbols/expression/definitions.h"
 #include "backtracer/symbols/variables/location.h"
 #include "backtracer/symbols/variables/types.h"
 
 enum {
     SEARCHES_MAX = 64,
     NAMESPACE_DEPTH_MAX = 16,
-    /* Of .debug_info: up to here, a variable is sought in the units of other files too. */
-    SMALL_PROGRAM_SIZE = 512 << 10,
     LOWEST_ADDRESS = 4096,
 };
 
@@ -143,7 +142,7 @@ static bool search(struct globals *globals, struct wanted *wanted)
             return true;
     }
     /* clang declares none. */
-    if (globals->source->file->sections[SECTION_INFO].size > SMALL_PROGRAM_SIZE)
+    if (!definitions_can_search(globals->source))
         return false;
     for (size_t cursor = 0; (unit = source_lookup_next_unit(globals->source, &cursor));) {
         if (search_in(unit, unit->tree.root, 0, wanted))

@@ -2,6 +2,7 @@
 
 #include <dwarf.h>
 
+#include "backtracer/symbols/expression/result.h"
 #include "backtracer/symbols/variables/types.h"
 
 enum {
@@ -17,15 +18,16 @@ struct choice {
     struct path best;
     uint64_t rank;
     bool is_tied;
+    int use;
 };
 
 /* Someone who has `item = &items[i]` writes `item->x`, so the nearest variable wins. */
-static uint64_t rank_of(const struct path *path, const struct binding *binding,
+static uint64_t rank_of(int use, const struct path *path, const struct binding *binding,
                         const struct sum *distance)
 {
     uint64_t rank = path->fit == FIT_POINTER;
     rank = rank << 1 | (binding && binding->is_premature);
-    rank = rank << 1 | (binding && binding->is_stale);
+    rank = rank << 1 | (binding && binding->step < use);
     rank = rank << 1 | (path->fit != FIT_EXACT);
     rank = rank << 3 | distance->count;
     return rank << 32 | (uint32_t)distance->offset;
@@ -36,19 +38,19 @@ static void offer(struct choice *choice, struct path path, const struct binding 
 {
     if (!path.fit)
         return;
-    uint64_t rank = rank_of(&path, binding, distance);
+    uint64_t rank = rank_of(choice->use, &path, binding, distance);
     if (!choice->best.fit || rank < choice->rank)
-        *choice = (struct choice){path, rank};
+        *choice = (struct choice){path, rank, .use = choice->use};
     else if (rank == choice->rank)
         choice->is_tied |= strcmp(path.spelling.text, choice->best.spelling.text) != 0;
 }
 
-static struct path start_at(const struct binding *binding)
+static struct path start_at(const struct naming *naming, const struct binding *binding)
 {
     struct path path = {.spelling.text = dwarf_entry_name(binding->variable)};
     const char *name = path.spelling.text;
     /* The compiler's own, such as the iterators of a loop over a range. */
-    if (!name || !*name || strncmp(name, "__", 2) == 0 ||
+    if (!name || !*name || (strncmp(name, "__", 2) == 0 && !naming->finder.speller.is_in_library) ||
         !type_peeled_of(binding->variable, &path.type))
         return (struct path){0};
     return path;
@@ -87,7 +89,7 @@ static struct path into_piece(struct naming *naming, const struct binding *bindi
     if (binding->size && (distance.count || (uint64_t)distance.offset >= binding->size))
         return (struct path){0};
     distance = sum_add(distance, 1, sum_constant(binding->offset));
-    return path_into(&naming->finder, start_at(binding), distance, goal);
+    return path_into(&naming->finder, start_at(naming, binding), distance, goal);
 }
 
 static void offer_inside(struct naming *naming, const struct binding *binding,
@@ -131,17 +133,32 @@ static void offer_through(struct naming *naming, const struct binding *binding,
 
 static struct path find_place(struct naming *naming, struct sum address, struct goal goal);
 
+/* What a load has read, unless the function has put something else there since. */
+static struct path find_loaded(struct naming *naming, const struct atom *load, struct goal goal)
+{
+    int use = naming->use;
+    if (trace_is_overwritten(naming->trace, load, naming->step))
+        return (struct path){0};
+    naming->use = MIN(use, load->step);
+    struct path path = find_place(naming, load->address, goal);
+    naming->use = use;
+    return path;
+}
+
 static void offer_through_loads(struct naming *naming, const struct sum *address, struct goal goal,
                                 struct choice *choice)
 {
     for (const struct term *term = address->terms; term < address->terms + address->count; term++) {
         struct sum value = {{*term}, 1}, distance = sum_add(*address, -1, value);
-        if (term->atom->kind != ATOM_LOAD || term->atom->size != sizeof(uint64_t) ||
-            !is_whole(&value))
+        if (!is_whole(&value))
+            continue;
+        if (term->atom->kind == ATOM_RESULT)
+            offer(choice, result_through(naming, term->atom, distance, goal), NULL, &distance);
+        if (term->atom->kind != ATOM_LOAD || term->atom->size != sizeof(uint64_t))
             continue;
         struct path pointer =
-            find_place(naming, term->atom->address,
-                       (struct goal){GOAL_POINTER, sizeof(uint64_t), &goal, distance});
+            find_loaded(naming, term->atom,
+                        (struct goal){GOAL_POINTER, sizeof(uint64_t), NULL, &goal, distance});
         offer(choice, path_through(&naming->finder, pointer, &value, distance, goal), NULL,
               &distance);
     }
@@ -155,7 +172,7 @@ static struct path conclude(struct naming *naming, const struct choice *choice)
 
 static struct path choose_place(struct naming *naming, const struct sum *address, struct goal goal)
 {
-    struct choice choice = {0}, computed = {0};
+    struct choice choice = {.use = naming->use}, computed = choice;
     for (const struct binding *binding = naming->bindings; binding; binding = binding->next) {
         offer_inside(naming, binding, address, goal, &choice);
         offer_through(naming, binding, address, goal, &choice);
@@ -171,7 +188,7 @@ static struct path choose_place(struct naming *naming, const struct sum *address
 
 static struct path choose_value(struct naming *naming, const struct sum *value, struct goal goal)
 {
-    struct choice choice = {0};
+    struct choice choice = {.use = naming->use};
     struct sum none = {0};
     for (const struct binding *binding = naming->bindings; binding; binding = binding->next) {
         unsigned size;
@@ -183,10 +200,12 @@ static struct path choose_value(struct naming *naming, const struct sum *value, 
                   binding, &none);
     }
     struct atom *load = sum_lone_atom(value);
+    if (!choice.best.fit && load && load->kind == ATOM_RESULT)
+        return result_value(naming, load, goal);
     if (choice.best.fit || !load || load->kind != ATOM_LOAD ||
         value->terms->width < MIN(load->size, goal.kind == GOAL_POINTER ? 8 : 4))
         return conclude(naming, &choice);
-    return find_place(naming, load->address, (struct goal){goal.kind, load->size});
+    return find_loaded(naming, load, (struct goal){goal.kind, load->size});
 }
 
 typedef struct path chooser(struct naming *naming, const struct sum *sum, struct goal goal);
@@ -236,9 +255,11 @@ static const char *name_integer(struct path_finder *finder, const struct sum *nu
 void naming_init(struct naming *naming, const struct binding_site *site, struct globals *globals)
 {
     bool is_rust = dwarf_entry_number(&site->unit->tree.root, DW_AT_language, 0) == DW_LANG_Rust;
-    *naming = (struct naming){{{site->trace->arena, is_rust}, .name_integer = name_integer},
-                              site->trace,
-                              globals,
-                              bindings_find(site),
-                              site->step};
+    *naming = (struct naming){
+        {{site->trace->arena, is_rust}, globals->source, .name_integer = name_integer},
+        site->trace,
+        globals,
+        bindings_find(site),
+        site->step,
+        .use = site->step};
 }

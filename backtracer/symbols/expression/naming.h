@@ -15,6 +15,8 @@ struct naming {
     struct globals *globals;
     struct binding *bindings;
     int step, depth;
+    size_t callee_count;
+    int use;               /* the step that has used what is being named */
     bool allows_constants; /* a variable may be known by nothing but its being null */
 
     bool is_ambiguous; /* why the latest result was none */

@@ -2,6 +2,7 @@
 
 #include <dwarf.h>
 
+#include "backtracer/symbols/expression/observation.h"
 #include "backtracer/symbols/variables/types.h"
 
 enum {
@@ -15,10 +16,10 @@ static bool is_null(const struct operand_site *site, const struct sum *operand,
                     const struct sum *pointer)
 {
     const struct question *question = site->question;
-    struct observation seen = {site->step, &question->registers,
+    struct observation seen = {site->trace, site->step, &question->registers,
                                question->has_value ? *operand : SUM_UNKNOWN, question->value};
     uint64_t value;
-    if (trace_solve(site->trace, &seen, pointer, &value))
+    if (observation_solve(&seen, pointer, &value))
         return !value;
     /* No index takes a sound pointer to just zero. */
     struct sum distance = sum_add(seen.address, -1, *pointer);

@@ -3,10 +3,12 @@
 #include <dwarf.h>
 #include <inttypes.h>
 
+#include "backtracer/symbols/expression/definitions.h"
 #include "backtracer/symbols/variables/types.h"
 
 enum {
     EFFORT_MAX = 1 << 14, /* types and members that are looked at */
+    SEARCHES_MAX = 16,
     DEPTH_MAX = 32,
     DISTANCE_MAX = 1 << 30,
     VECTOR_SIZE_MIN = 16,
@@ -31,9 +33,20 @@ static struct path fitting(struct path path, enum fit fit)
     return path;
 }
 
-static struct path with_type_of(struct path path, struct dwarf_entry entry)
+static bool complete_type_of(struct path_finder *finder, struct dwarf_entry entry,
+                             struct dwarf_entry *type)
 {
-    if (!type_peeled_of(entry, &path.type))
+    if (!type_peeled_of(entry, type))
+        return false;
+    if (dwarf_hasattr(&type->die, DW_AT_declaration) && finder->searches++ < SEARCHES_MAX)
+        definitions_complete(finder->source, type);
+    return true;
+}
+
+static struct path with_type_of(struct path_finder *finder, struct path path,
+                                struct dwarf_entry entry)
+{
+    if (!complete_type_of(finder, entry, &path.type))
         path.type.file = NULL;
     return path;
 }
@@ -72,7 +85,7 @@ static struct path into_array(struct search search, struct path at, struct sum d
 {
     uint64_t lengths[TYPE_DIMENSIONS_MAX];
     size_t count = type_dimensions(&at.type, lengths);
-    at = with_type_of(at, at.type);
+    at = with_type_of(search.finder, at, at.type);
     for (size_t i = 0; i < count; i++) {
         uint64_t stride = at.type.file ? type_size(at.type) : 0;
         for (size_t j = i + 1; j < count; j++)
@@ -101,7 +114,7 @@ static struct path into_member(struct search search, struct path at, struct type
 {
     struct dwarf_entry record = at.type;
     const char *name = member->is_base ? NULL : dwarf_entry_name(member->entry);
-    at = with_type_of(at, member->entry);
+    at = with_type_of(search.finder, at, member->entry);
     search.is_anonymous = !name;
     if (name && strncmp(name, "_vptr", strlen("_vptr")) == 0) {
         at.is_vtable = true;
@@ -149,7 +162,7 @@ static struct path stop_at_record(struct search search, struct path at, struct s
         return NO_PATH;
     if (search.is_anonymous)
         return fitting(at, FIT_POINTER);
-    if (search.goal.size == size && !distance.offset)
+    if (search.goal.size == size && !distance.offset && at.spelling.text != at.pointer)
         return fitting(at, FIT_PART);
     return fitting(at,
                    at.spelling.through || at.spelling.text == at.pointer ? FIT_POINTER : FIT_PART);
@@ -159,8 +172,12 @@ static struct path into_record(struct search search, struct path at, struct sum 
 {
     if (distance.offset < (distance.count ? -DISTANCE_MAX : 0))
         return NO_PATH;
+    const char *name = dwarf_entry_name(at.type);
+    if (search.goal.kind == GOAL_RECORD && name && strcmp(name, search.goal.record) == 0)
+        return distance.count || distance.offset || at.spelling.hidden ? NO_PATH
+                                                                       : fitting(at, FIT_EXACT);
     if (!at.spelling.hidden && !at.spelling.wrapper)
-        at.spelling.wrapper = dwarf_entry_name(at.type);
+        at.spelling.wrapper = name;
     struct path best = NO_PATH;
     bool is_tied = false, is_union = dwarf_tag(&at.type.die) == DW_TAG_union_type;
     struct type_member member = {0};
@@ -198,7 +215,7 @@ static bool is_integer(struct dwarf_entry *type)
 static struct path at_scalar(struct goal goal, struct path at, struct sum distance)
 {
     uint64_t size = type_size(at.type), offset = (uint64_t)distance.offset;
-    if (distance.count || offset >= size)
+    if (distance.count || offset >= size || goal.kind == GOAL_RECORD)
         return NO_PATH;
     if (goal.kind == GOAL_POINTER)
         return !offset && type_is_pointer(&at.type) ? fitting(at, FIT_EXACT) : NO_PATH;
@@ -236,7 +253,7 @@ struct path path_into(struct path_finder *finder, struct path object, struct sum
     return descend((struct search){finder, goal}, object, distance);
 }
 
-static const char *arguments_of(struct dwarf_entry function)
+const char *path_arguments_of(struct dwarf_entry function)
 {
     struct dwarf_entry child;
     for (bool more = dwarf_entry_child(&function, &child); more; more = dwarf_entry_next(&child)) {
@@ -270,7 +287,7 @@ static bool find_method(struct path_finder *finder, struct dwarf_entry class, ui
     while (depth < DEPTH_MAX && ++finder->effort < EFFORT_MAX &&
            type_next_member(&class, &member)) {
         if (member.is_base && member.has_offset && !member.bit_offset &&
-            type_peeled_of(member.entry, &base) &&
+            complete_type_of(finder, member.entry, &base) &&
             find_method(finder, base, slot, depth + 1, method))
             return true;
     }
@@ -292,7 +309,7 @@ static struct path into_vtable(struct path_finder *finder, struct path at, struc
     if (!name || *name == '~' || at.spelling.hidden)
         return fitting(at, FIT_POINTER);
     at.spelling.text =
-        arena_format(finder->speller.arena, "%s(%s)", at.spelling.text, arguments_of(method));
+        arena_format(finder->speller.arena, "%s(%s)", at.spelling.text, path_arguments_of(method));
     at.is_method = true;
     return fitting(at, FIT_EXACT);
 }
@@ -308,7 +325,7 @@ static bool is_reference(struct path_finder *finder, struct dwarf_entry *type)
 static struct path into_target(struct path_finder *finder, struct path pointer, struct sum distance,
                                struct goal goal)
 {
-    struct path at = with_type_of(pointer, pointer.type);
+    struct path at = with_type_of(finder, pointer, pointer.type);
     struct search search = {finder, goal, .is_open_ended = true};
     uint64_t size = at.type.file ? type_size(at.type) : 0;
     bool refers = is_reference(finder, &pointer.type);
@@ -370,6 +387,6 @@ struct path path_call(struct path_finder *finder, struct path function)
     if (finder->speller.is_rust && strchr(callee, '.'))
         callee = arena_format(finder->speller.arena, "(%s)", callee);
     function.spelling = (struct spelling){
-        arena_format(finder->speller.arena, "%s(%s)", callee, arguments_of(type))};
+        arena_format(finder->speller.arena, "%s(%s)", callee, path_arguments_of(type))};
     return function;
 }

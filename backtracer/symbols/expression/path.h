@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "backtracer/symbols/dwarf/source_lookup.h"
 #include "backtracer/symbols/expression/spelling.h"
 #include "backtracer/symbols/expression/sum.h"
 
@@ -13,9 +14,11 @@ struct goal {
         GOAL_ANYTHING,
         GOAL_POINTER,
         GOAL_INTEGER,
-        GOAL_START, /* the outermost member or element that begins there */
+        GOAL_START,  /* the outermost member or element that begins there */
+        GOAL_RECORD, /* one of the type that is called `record` */
     } kind;
     unsigned size; /* of the access; 0 if it is not known */
+    const char *record;
 
     /* What is then sought through the pointer, which tells the members of a union apart. */
     const struct goal *next;
@@ -46,7 +49,8 @@ struct path {
 
 struct path_finder {
     struct speller speller;
-    size_t effort;
+    struct source_lookup *source;
+    size_t effort, searches;
     bool has_unnamed_index;
     /* NULL if the number has no name. */
     const char *(*name_integer)(struct path_finder *finder, const struct sum *number);
@@ -58,6 +62,9 @@ struct path path_into(struct path_finder *finder, struct path object, struct sum
 /* The same from where a pointer points. `value` is the pointer's. */
 struct path path_through(struct path_finder *finder, struct path pointer, const struct sum *value,
                          struct sum distance, struct goal goal);
+
+/* What stands between the brackets of a call to a function, or to one of that type. */
+const char *path_arguments_of(struct dwarf_entry function);
 
 /* Adds the brackets of a call to a path that ends at a pointer to a function. */
 struct path path_call(struct path_finder *finder, struct path function);

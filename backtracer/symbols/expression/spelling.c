@@ -53,8 +53,9 @@ const char *spell_operand(const struct speller *speller, struct spelling spellin
 struct spelling spell_member(const struct speller *speller, struct spelling object,
                              struct dwarf_entry record, const char *name)
 {
-    if (object.hidden || is_reserved(name) ||
-        (speller->is_rust && find_wrapper(dwarf_entry_name(record), name))) {
+    if (!speller->is_in_library &&
+        (object.hidden || is_reserved(name) ||
+         (speller->is_rust && find_wrapper(dwarf_entry_name(record), name)))) {
         object.hidden = name;
         return object;
     }
@@ -95,6 +96,6 @@ struct spelling spell_target(const struct speller *speller, struct spelling poin
     if (index)
         return spell_element(speller, pointer, index);
     if (is_reference)
-        return (struct spelling){pointer.text};
+        return (struct spelling){pointer.text, pointer.is_overloaded ? pointer.through : NULL};
     return (struct spelling){arena_format(speller->arena, "*%s", pointer.text), pointer.text};
 }

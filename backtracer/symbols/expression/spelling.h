@@ -7,6 +7,7 @@
 struct spelling {
     const char *text;
     const char *through; /* the pointer, if the text is only that with a star before it */
+    bool is_overloaded;  /* that star is a class's operator, and so this is a reference */
 
     /* A library's own members are left out: `p->x` is how a std::unique_ptr is used. */
     const char *wrapper; /* the name of the type whose members those are */
@@ -16,6 +17,7 @@ struct spelling {
 struct speller {
     struct arena *arena;
     bool is_rust;
+    bool is_in_library; /* so its own names are the ones that the line has */
 };
 
 /* `record` is the type that has the member. */

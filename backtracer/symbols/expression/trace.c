@@ -3,6 +3,7 @@
 #include "backtracer/arch/arch.h"
 
 enum {
+    RESULT_REGISTER = 0, /* on both CPUs */
     DEPTH_MAX = 96,
     EFFORT_MAX = 1 << 21, /* steps that are looked at */
     EVALUATION_EFFORT = 16,
@@ -130,7 +131,9 @@ static struct sum written_by(struct trace *trace, int step, struct home *home)
         return *known;
     struct flow flow = code_flow(trace->code, step);
     struct sum value = SUM_UNKNOWN;
-    if (home->reg == FLOW_NO_REGISTER)
+    if (flow.control == FLOW_CALL && home->reg == RESULT_REGISTER)
+        known->terms->atom->kind = ATOM_RESULT;
+    else if (home->reg == FLOW_NO_REGISTER)
         value = stored_by(trace, step, home);
     else if (flow.control != FLOW_CALL && flow.control != FLOW_UNKNOWN &&
              !(flow.clobbered & REGISTER_BIT(home->reg)))
@@ -279,6 +282,22 @@ struct sum trace_find_load(const struct trace *trace, const struct sum *address)
     return found ? sum_of_atom(found) : SUM_UNKNOWN;
 }
 
+bool trace_is_overwritten(struct trace *trace, const struct atom *load, int step)
+{
+    if (is_in_frame(trace, &load->address))
+        return false;
+    for (int at = load->step; at < step && spend(trace, 1); at++) {
+        struct flow flow =
+            trace->code->steps[at].stores ? code_flow(trace->code, at) : (struct flow){0};
+        for (size_t i = 0; i < flow.move_count; i++) {
+            struct sum address = evaluate(trace, at, i, &flow.moves[i].sum);
+            if (flow.moves[i].kind == FLOW_STORE && sum_equals(&address, &load->address))
+                return true;
+        }
+    }
+    return !spend(trace, 0);
+}
+
 /* What all the ways to a join bring, but for those that only add a constant to it. */
 static struct sum look_through_join(struct trace *trace, struct atom *join)
 {
@@ -317,45 +336,6 @@ bool trace_expand(struct trace *trace, struct sum *sum)
         return !sum->is_unknown;
     }
     return false;
-}
-
-/* Takes a multiple of `known` from `rest`, if that leaves fewer terms. */
-static void eliminate(struct sum *rest, uint64_t *taken, const struct sum *known, uint64_t value)
-{
-    for (size_t i = 0; known->count && i < rest->count; i++) {
-        int64_t unit = known->terms->factor, factor = rest->terms[i].factor;
-        if (rest->terms[i].atom != known->terms->atom || unit < 0 || factor % unit)
-            continue;
-        struct sum less = sum_add(*rest, -1, sum_add(sum_constant(0), factor / unit, *known));
-        if (!less.is_unknown && less.count < rest->count) {
-            *rest = less;
-            *taken += (uint64_t)(factor / unit) * value;
-        }
-        return;
-    }
-}
-
-static bool solve_by_registers(struct trace *trace, const struct observation *seen, struct sum rest,
-                               uint64_t *value)
-{
-    for (int reg = 0; reg < FLOW_TEMPORARY && rest.count; reg++) {
-        if (!registers_has(seen->registers, reg) || reg == arch.pc)
-            continue;
-        struct sum held = trace_register(trace, seen->step, 0, reg);
-        eliminate(&rest, value, &held, seen->registers->values[reg]);
-    }
-    *value += (uint64_t)rest.offset;
-    return sum_is_constant(&rest);
-}
-
-bool trace_solve(struct trace *trace, const struct observation *seen, const struct sum *sum,
-                 uint64_t *value)
-{
-    *value = seen->address_value;
-    if (solve_by_registers(trace, seen, sum_add(*sum, -1, seen->address), value))
-        return true;
-    *value = 0;
-    return solve_by_registers(trace, seen, *sum, value);
 }
 
 void trace_deinit(struct trace *trace)

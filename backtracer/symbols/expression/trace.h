@@ -14,6 +14,7 @@ struct atom {
         ATOM_OPAQUE, /* what `step` left in `home` */
         ATOM_JOIN,   /* what `home` holds before `step`, by whichever way */
         ATOM_LOAD,   /* the `size` bytes that `step` read at `address` */
+        ATOM_RESULT, /* of the call at `step` */
         ATOM_FRAME,  /* the stack pointer at the function's entry */
         ATOM_TURNS,  /* of a loop */
     } kind;
@@ -55,20 +56,11 @@ struct sum trace_slot(struct trace *trace, int step, const struct sum *address, 
 /* A load from there that has been met so far. Unknown unless there is just one. */
 struct sum trace_find_load(const struct trace *trace, const struct sum *address);
 
+/* Whether a store to its address lies between a load and the step. The frame does not count. */
+bool trace_is_overwritten(struct trace *trace, const struct atom *load, int step);
+
 /*
  * Looks through an atom: a reload becomes what was spilled, and a pointer that a loop advances
  * becomes its start plus turns. False if there was no such atom.
  */
 bool trace_expand(struct trace *trace, struct sum *sum);
-
-/* What is known to have been the case before a step. */
-struct observation {
-    int step;
-    const struct registers *registers;
-    struct sum address; /* may be unknown */
-    uint64_t address_value;
-};
-
-/* False if the value does not follow from the observation. */
-bool trace_solve(struct trace *trace, const struct observation *seen, const struct sum *sum,
-                 uint64_t *value);
