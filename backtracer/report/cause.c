@@ -106,10 +106,8 @@ void cause_take_answer(struct report_cause *cause, struct arena *arena)
                       says_all || cause->kind == CAUSE_BAD_CALL ? ":" : ";", of, answer->subject);
         if (answer->expression)
             buffer_format(&text, " in `%s`", answer->expression);
-    } else if (answer->expression) {
-        buffer_format(&text, ", in `%s`", answer->expression);
     } else {
-        buffer_format(&text, ", through %s`%s`", of, answer->subject);
+        buffer_format(&text, ", in `%s`", answer->expression);
     }
     cause->summary = arena_string(arena, text.bytes);
     cause->expression = answer->expression;

@@ -23,6 +23,12 @@ struct answer {
     bool is_callee_known;   /* as one that may fault in a function of another name */
 };
 
+/* A pointer alone is worth naming only if it is null. */
+static inline bool answer_is_empty(const struct answer *answer)
+{
+    return !answer->expression && !(answer->subject && answer->is_null);
+}
+
 struct question {
     struct report_image *image;
     uint64_t offset; /* in the instruction, as the image's file numbers it */
@@ -39,5 +45,4 @@ struct question {
 
     const char *lead_up; /* in a stored report, it stands for all of these but the image */
     struct answer answer;
-    struct question *next; /* which counts if this one gets no answer */
 };

@@ -36,7 +36,7 @@ void revision_finish(const struct revision *revision, struct report *report)
     if (count_named(&overflow->cycle) > revision->named_in_cycle)
         report->cause.summary = cause_describe_overflow(overflow, &report->arena);
     const struct question *question = report->cause.question;
-    if (question && (question->answer.expression || question->answer.subject))
+    if (question && !answer_is_empty(&question->answer))
         cause_take_answer(&report->cause, &report->arena);
     if (fingerprint_is_by_offsets(report))
         fingerprint_compute(report);

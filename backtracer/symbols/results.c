@@ -18,7 +18,7 @@ enum record_type {
     RECORD_PROGRESS, /* of an enum results_progress; empty */
     RECORD_FACTS,    /* of an address */
     RECORD_NODE,
-    RECORD_ANSWER, /* of a question; three strings, empty for none, and three flags */
+    RECORD_ANSWER, /* three strings, empty for none, and three flags */
 };
 
 struct record_header {
@@ -87,7 +87,7 @@ void results_add_node(struct results *results, const struct call_node *node)
     add_payload(results, RECORD_NODE, 0, &payload);
 }
 
-void results_add_answer(struct results *results, size_t index, const struct answer *answer)
+void results_add_answer(struct results *results, const struct answer *answer)
 {
     AUTO_BUFFER struct buffer payload = {0};
     const char *texts[] = {answer->expression, answer->subject, answer->callee};
@@ -97,7 +97,7 @@ void results_add_answer(struct results *results, size_t index, const struct answ
     }
     buffer_append(&payload, (bool[]){answer->is_null, answer->is_vtable, answer->is_callee_known},
                   3);
-    add_payload(results, RECORD_ANSWER, index, &payload);
+    add_payload(results, RECORD_ANSWER, 0, &payload);
 }
 
 void results_note(struct results *results, enum note_code note, const char *format, ...)
@@ -160,11 +160,9 @@ static bool apply_node(struct results_recipient *recipient, struct reader payloa
     return true;
 }
 
-static bool apply_answer(struct results_recipient *recipient, size_t index, struct reader payload)
+static bool apply_answer(struct results_recipient *recipient, struct reader payload)
 {
-    struct question *question = recipient->questions;
-    for (size_t i = 0; question && i < index; i++)
-        question = question->next;
+    struct question *question = recipient->question;
     struct answer answer = {0};
     const char **texts[] = {&answer.expression, &answer.subject, &answer.callee};
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
@@ -194,7 +192,7 @@ static bool apply_record(struct results_recipient *recipient, const struct recor
     if (header->type == RECORD_NODE)
         return apply_node(recipient, payload);
     if (header->type == RECORD_ANSWER)
-        return apply_answer(recipient, subject, payload);
+        return apply_answer(recipient, payload);
     if (header->type == RECORD_NOTE && subject < NOTE_UNKNOWN) {
         if (!recipient->ignores_notes)
             notes_add_about(&recipient->report->notes, subject, recipient->image_path, "%s",

@@ -33,8 +33,7 @@ void results_add_facts(struct results *results, size_t address_index,
                        const struct site_facts *facts);
 void results_add_node(struct results *results, const struct call_node *node);
 
-/* To the question at that place in the list. */
-void results_add_answer(struct results *results, size_t index, const struct answer *answer);
+void results_add_answer(struct results *results, const struct answer *answer);
 
 PRINTF_LIKE(3)
 void results_note(struct results *results, enum note_code note, const char *format, ...);
@@ -54,8 +53,8 @@ struct results_recipient {
     const char *image_path;
     bool has_names; /* it has been PROGRESS_NAMED */
     struct call_node *nodes;
-    struct question *questions; /* about any image */
-    bool ignores_notes;         /* an earlier worker has sent them */
+    struct question *question; /* NULL unless it is about this image */
+    bool ignores_notes;        /* an earlier worker has sent them */
 };
 
 /* Moves the whole records of `results` into the report. A malformed one counts as a crash. */

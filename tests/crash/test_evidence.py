@@ -29,7 +29,7 @@ def faulting_frame(report):
                                          ("return", SIGSEGV)])
 def test_the_first_fault_wins_over_those_that_are_survived(handled, during, end, number):
     report = handled("fault", during, end).died_of(number)
-    assert report.cause.summary == "null pointer dereference: read of 0x8"
+    assert report.cause.summary == "null pointer dereference: `object` is null in `object[2]`"
     assert faulting_frame(report).place == marker("first_fault")
     assert report.crashed.registers[PC]["value"] == faulting_frame(report).address
 
@@ -93,4 +93,6 @@ def test_a_library_that_was_unloaded_is_named(inquest, compiler, plugins, how, k
     program = compiler.build("causes/unloading.c")
     report = run(inquest.wrap(program, how, *plugins[:count], format="json")).died_of(SIGSEGV)
     assert report.cause.kind == kind
-    assert report.cause.summary.endswith(f" in {plugins[count - 1]}, which has been unloaded")
+    used = "entry()" if kind == "bad-call" else "*counter"
+    assert report.cause.summary.endswith(
+        f" in {plugins[count - 1]}, which has been unloaded, in `{used}`")

@@ -122,7 +122,7 @@ static void find_cause(const struct evidence *evidence)
 
 static void explain(struct inspection *inspection, const struct signal_info *signal,
                     const struct registers *registers, size_t first_frame,
-                    struct question *questions)
+                    struct question *question)
 {
     struct report *report = inspection->report;
     struct evidence evidence = {inspection,
@@ -135,14 +135,14 @@ static void explain(struct inspection *inspection, const struct signal_info *sig
                                 first_frame};
     report->abort_message = NULL;
     find_cause(&evidence);
-    diagnose_expression(&evidence, questions);
+    diagnose_expression(&evidence, question);
 }
 
 void inspect_cause(struct inspection *inspection)
 {
     struct report *report = inspection->report;
     const struct snapshot *snapshot = inspection->snapshot;
-    struct question *questions = report->cause.question;
+    struct question *question = report->cause.question;
     report->cause = (struct report_cause){CAUSE_UNKNOWN, "the evidence does not say"};
     if (!report->thread_count || !inspection->process->memory ||
         !signal_name(snapshot->signal.number))
@@ -160,5 +160,5 @@ void inspect_cause(struct inspection *inspection)
         }
     }
     explain(inspection, first->number ? first : &snapshot->signal,
-            snapshot_fault_registers(snapshot), snapshot_fault_frame(snapshot), questions);
+            snapshot_fault_registers(snapshot), snapshot_fault_frame(snapshot), question);
 }

@@ -34,7 +34,7 @@ bool diagnose_terminate(const struct evidence *evidence);
 bool diagnose_v8_memory(const struct evidence *evidence);
 
 /* Adds the answer that the symbols stage has given, if it fits the cause. */
-void diagnose_expression(const struct evidence *evidence, struct question *questions);
+void diagnose_expression(const struct evidence *evidence, struct question *question);
 
 /* If V8 chose to die, puts its reason in place of the summary. The kind stays. */
 void v8_add_message(const struct evidence *evidence);

@@ -8,8 +8,9 @@
 #include "backtracer/arch/arch.h"
 #include "backtracer/inspect/cause/evidence.h"
 #include "backtracer/symbols/call_facts.h"
+#include "backtracer/symbols/dataflow/observation.h"
+#include "backtracer/symbols/dataflow/switches.h"
 #include "backtracer/symbols/expression/lead_up.h"
-#include "backtracer/symbols/expression/observation.h"
 #include "backtracer/unwind/memory_cfi.h"
 
 enum {
@@ -38,6 +39,17 @@ static struct flow flow_at(struct page_cache *memory, uint64_t address, size_t s
     return flow_decode(code, size, address);
 }
 
+struct loaded_image {
+    struct page_cache *memory;
+    uint64_t bias;
+};
+
+static bool read_constant(const void *source, uint64_t address, void *into, size_t size)
+{
+    const struct loaded_image *image = source;
+    return page_cache_read(image->memory, image->bias + address, into, size);
+}
+
 /* Its addresses are as the image's file numbers them. */
 static bool decode_function(struct process *process, uint64_t address, size_t size_max,
                             struct code *code, struct arena *arena)
@@ -49,8 +61,11 @@ static bool decode_function(struct process *process, uint64_t address, size_t si
         return false;
     uint8_t *bytes = arena_alloc(arena, end - start);
     struct code_range range = {start - image->bias, reader_over(bytes, end - start)};
-    return page_cache_read(process->memory, start, bytes, end - start) &&
-           code_decode(code, &range, 1, arena);
+    if (!page_cache_read(process->memory, start, bytes, end - start) ||
+        !code_decode(code, &range, 1, arena))
+        return false;
+    switches_link(code, read_constant, &(struct loaded_image){process->memory, image->bias}, arena);
+    return true;
 }
 
 static bool evaluate(const struct flow_sum *sum, const struct registers *registers, uint64_t *value)
@@ -292,8 +307,8 @@ static struct question *ask_about_argument(const struct fault *fault, const stru
     if (!caller || size > CALL_SIZE_MAX)
         return NULL;
     uint64_t address = caller->address - 1, jump_address;
-    if (call.target && caller->image != access->image &&
-        find_tail_call(fault, caller, call.target, &jump_address, &jump) && jump.target) {
+    if (call.target && find_tail_call(fault, caller, call.target, &jump_address, &jump) &&
+        jump.target) {
         address = jump_address;
         call = jump;
     }
@@ -306,21 +321,6 @@ static struct question *ask_about_argument(const struct fault *fault, const stru
     if (depth > 1)
         question.argument = -1;
     return ask(fault, caller, address, question);
-}
-
-static struct question *ask_about_access(const struct fault *fault, const struct site *site,
-                                         struct question *access)
-{
-    struct process *process = fault->inspection->process;
-    const struct image *image = process_image_at(process, site->address);
-    if (is_in_libc(site))
-        return ask_about_argument(fault, access);
-    /* In a static program, only the lack of DWARF tells the C library's code. */
-    if (image && !image_segment(image, PT_INTERP) && site->image->path &&
-        fault->inspection->report->executable &&
-        strcmp(site->image->path, fault->inspection->report->executable) == 0)
-        access->next = ask_about_argument(fault, access);
-    return access;
 }
 
 static struct question *find_question(const struct fault *fault)
@@ -336,8 +336,10 @@ static struct question *find_question(const struct fault *fault)
 
     struct flow flow = flow_at(fault->memory, pc, INSTRUCTION_SIZE_MAX);
     struct question question = {.has_value = true, .registers = general_registers(fault)};
-    if (is_about_memory && find_access(fault, &flow, &question))
-        return ask_about_access(fault, site, ask(fault, site, pc, question));
+    if (is_about_memory && find_access(fault, &flow, &question)) {
+        struct question *access = ask(fault, site, pc, question);
+        return is_in_libc(site) ? ask_about_argument(fault, access) : access;
+    }
     if (is_in_libc(site))
         return NULL;
     if (signal->number == SIGFPE && flow.divisor != FLOW_NO_REGISTER)
@@ -410,21 +412,17 @@ static void keep_for_later(const struct evidence *evidence, struct question *que
             lead_up_write(question, &code, image->end - image->bias, &evidence->report->arena);
 }
 
-void diagnose_expression(const struct evidence *evidence, struct question *questions)
+void diagnose_expression(const struct evidence *evidence, struct question *question)
 {
     struct report_cause *cause = &evidence->report->cause;
-    for (struct question *question = questions; question; question = question->next) {
-        const struct answer *answer = &question->answer;
-        if (!cause_fits_operand(cause, question->operand) ||
-            (question->operand == FAULT_ARGUMENT &&
-             (!answer->callee || !is_in_callee(evidence, answer))))
-            continue;
-        cause->question = question;
-        if (answer->expression || answer->subject) {
-            cause_take_answer(cause, &evidence->report->arena);
-            return;
-        }
-    }
-    if (cause->question)
-        keep_for_later(evidence, cause->question);
+    if (!question || !cause_fits_operand(cause, question->operand))
+        return;
+    const struct answer *answer = &question->answer;
+    if (question->operand == FAULT_ARGUMENT && (!answer->callee || !is_in_callee(evidence, answer)))
+        return;
+    cause->question = question;
+    if (!answer_is_empty(answer))
+        cause_take_answer(cause, &evidence->report->arena);
+    else
+        keep_for_later(evidence, question);
 }

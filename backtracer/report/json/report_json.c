@@ -66,6 +66,8 @@ static void describe_lead_up(const struct document *document, struct fields *out
         field_drop(outer, "lead_up");
         return;
     }
+    if (field_copy(outer, "lead_up"))
+        return;
     int64_t image =
         outer->writer && question ? document->image_numbers[question->image->index] : -1;
     if (!fields_open(&fields, outer, "lead_up", image >= 0 && question->lead_up))

@@ -4,8 +4,8 @@
  */
 #pragma once
 
+#include "backtracer/symbols/dataflow/trace.h"
 #include "backtracer/symbols/dwarf/source_lookup.h"
-#include "backtracer/symbols/expression/trace.h"
 
 /* A variable, or a piece of one. */
 struct binding {

@@ -3,6 +3,7 @@
 #include <dwarf.h>
 
 #include "backtracer/arch/arch.h"
+#include "backtracer/symbols/dataflow/switches.h"
 #include "backtracer/symbols/dwarf/call_site.h"
 #include "backtracer/symbols/dwarf/source_naming.h"
 #include "backtracer/symbols/elf/plt_names.h"
@@ -38,17 +39,23 @@ static struct source_finding find_source(const struct expression_lookup *lookup,
                                &(struct symbol_match){0});
 }
 
-static struct reader code_between(const struct elf_file *file, uint64_t start, uint64_t end)
+static struct reader bytes_between(const struct elf_file *file, uint64_t start, uint64_t end)
 {
     for (Elf_Scn *each = NULL; file->elf && (each = elf_nextscn(file->elf, each));) {
         const Elf64_Shdr *section = elf64_getshdr(each);
         struct reader bytes = elf_file_contents(file, section);
-        if (section->sh_flags & SHF_EXECINSTR && start - section->sh_addr < bytes.left) {
+        if (section->sh_flags & SHF_ALLOC && start - section->sh_addr < bytes.left) {
             reader_take(&bytes, start - section->sh_addr);
             return reader_take(&bytes, end - start);
         }
     }
     return (struct reader){0};
+}
+
+static bool read_constant(const void *file, uint64_t address, void *into, size_t size)
+{
+    struct reader bytes = bytes_between(file, address, address + size);
+    return bytes.left && memcpy(into, bytes.at, size);
 }
 
 static bool decode_function(const struct elf_file *file, const struct source_finding *finding,
@@ -63,11 +70,14 @@ static bool decode_function(const struct elf_file *file, const struct source_fin
     for (struct address_span held; scope_ranges_next(&each, &(struct address_list){0}, &held);) {
         if (count == RANGES_MAX)
             return false;
-        ranges[count] = (struct code_range){each.start, code_between(file, each.start, each.end)};
+        ranges[count] = (struct code_range){each.start, bytes_between(file, each.start, each.end)};
         if (!ranges[count++].bytes.left)
             return false;
     }
-    return count && code_decode(code, ranges, count, arena);
+    if (!count || !code_decode(code, ranges, count, arena))
+        return false;
+    switches_link(code, read_constant, file, arena);
+    return true;
 }
 
 static bool is_programs_own(const struct source_call *call)

@@ -6,7 +6,7 @@
 
 #include "backtracer/arch/arch.h"
 #include "backtracer/base/buffer.h"
-#include "backtracer/symbols/expression/trace.h"
+#include "backtracer/symbols/dataflow/trace.h"
 
 enum {
     VERSION = 1,
@@ -14,6 +14,7 @@ enum {
     STEPS_AFTER_MAX = 6, /* where a call through a vtable picks its method */
     STEPS_MAX = 1 + STEPS_BEFORE_MAX + 1 + STEPS_AFTER_MAX,
     SMALL_NUMBER_END = 1 << 16,
+    SHOWN_VALUE_END = 0x2000, /* no value below it has two bytes of text */
     CALLEE_SIZE_MAX = 128,
     INSTRUCTION_SIZE_MAX = 15,
 };
@@ -76,7 +77,7 @@ static void transfer_flow(struct numbers *numbers, struct flow *flow)
 }
 
 struct run {
-    uint64_t entry, start, sp, zero_registers;
+    uint64_t entry, start, sp;
     bool has_sp, begins_midway;
     char callee[CALLEE_SIZE_MAX];
     struct flow flows[STEPS_MAX];
@@ -90,14 +91,18 @@ static void transfer_all(struct numbers *numbers, struct question *question, str
     TRANSFER(numbers, question->offset, UINT64_MAX);
     TRANSFER(numbers, question->operand, FAULT_ARGUMENT);
     TRANSFER(numbers, question->has_value, true);
-    TRANSFER(numbers, question->value, SMALL_NUMBER_END);
+    TRANSFER(numbers, question->value, SHOWN_VALUE_END);
     TRANSFER(numbers, question->move, FLOW_MOVES_MAX);
     question->argument = (int)transfer(numbers, question->argument + 1, FLOW_ARGUMENTS) - 1;
     TRANSFER(numbers, question->access, ACCESS_EXECUTE);
     size_t length = transfer(numbers, strlen(run->callee), sizeof run->callee - 1);
     for (size_t i = 0; i < length; i++)
         run->callee[i] = (char)transfer(numbers, (uint8_t)run->callee[i], UINT8_MAX);
-    TRANSFER(numbers, run->zero_registers, UINT32_MAX);
+    TRANSFER(numbers, question->registers.known, UINT32_MAX);
+    for (int reg = 0; reg < FLOW_TEMPORARY; reg++) {
+        if (registers_has(&question->registers, reg))
+            TRANSFER(numbers, question->registers.values[reg], SHOWN_VALUE_END);
+    }
     TRANSFER(numbers, run->entry, UINT64_MAX);
     TRANSFER(numbers, run->start, INT64_MAX);
     TRANSFER(numbers, run->begins_midway, true);
@@ -125,6 +130,16 @@ static struct flow without_constants(struct flow flow, uint64_t image_end)
             move->sum = (struct flow_sum){FLOW_TEMPORARY, FLOW_NO_REGISTER};
     }
     return flow;
+}
+
+static uint64_t registers_of_addresses(struct flow flow)
+{
+    uint64_t registers = 0;
+    for (const struct flow_move *move = flow.moves; move < flow.moves + flow.move_count; move++) {
+        registers |= move->sum.base < 0 ? 0 : REGISTER_BIT(move->sum.base);
+        registers |= move->sum.index < 0 ? 0 : REGISTER_BIT(move->sum.index);
+    }
+    return registers;
 }
 
 /* A made-up instruction tells where the frame pointer has been set to. */
@@ -158,18 +173,23 @@ const char *lead_up_write(const struct question *question, const struct code *co
                       .has_sp = start->has_sp,
                       .begins_midway = first != code->entry || start->source_count > 1};
     add_frame_pointer(&run, code, first);
+    uint64_t used = 0;
+    for (int i = first; i < step; i++)
+        used |= code->steps[i].written;
+    used |= registers_of_addresses(code_flow(code, step));
     for (int i = first; i <= last; i++)
         run.flows[run.count++] = without_constants(code_flow(code, i), image_end);
-    for (int reg = 0; reg < FLOW_TEMPORARY; reg++) {
-        if (registers_has(&question->registers, reg) && !question->registers.values[reg])
-            run.zero_registers |= REGISTER_BIT(reg);
-    }
     if (question->answer.callee)
         snprintf(run.callee, sizeof run.callee, "%s", question->answer.callee);
 
     struct question kept = *question;
-    kept.has_value &= kept.value < SMALL_NUMBER_END;
+    kept.has_value &= kept.value < SHOWN_VALUE_END;
     kept.value = kept.has_value ? kept.value : 0;
+    kept.registers.known &= used;
+    for (int reg = 0; reg < FLOW_TEMPORARY; reg++) {
+        if (kept.registers.values[reg] >= SHOWN_VALUE_END)
+            kept.registers.known &= ~REGISTER_BIT(reg);
+    }
     AUTO_BUFFER struct buffer text = {0};
     transfer_all(&(struct numbers){&text}, &kept, &run);
     return arena_string(arena, text.bytes);
@@ -182,7 +202,6 @@ bool lead_up_read(struct question *question, struct lead_up *lead_up, struct are
     transfer_all(&numbers, question, run);
     if (numbers.has_failed || !run->count)
         return false;
-    question->registers = (struct registers){.known = run->zero_registers};
     question->answer.callee = *run->callee ? run->callee : NULL;
     /* No branch is taken on the way, so each may as well lead out of the function. */
     for (size_t i = 0; i < run->count; i++)

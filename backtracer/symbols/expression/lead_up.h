@@ -3,13 +3,13 @@
  * file has no code, so this is what lets `inquest show` answer it later.
  *
  * It has what the instructions do (flow.h) and not their bytes, and no constant but small numbers
- * and the image's addresses. Of the process it tells only which registers were zero, and the
- * operand's value if that is near null.
+ * and the image's addresses. Of the process it has only values near null: the operand's, and
+ * those of the registers that the instructions use.
  */
 #pragma once
 
 #include "backtracer/report/question.h"
-#include "backtracer/symbols/expression/code.h"
+#include "backtracer/symbols/dataflow/code.h"
 
 struct lead_up {
     struct code code;

@@ -2,7 +2,7 @@
 
 #include <dwarf.h>
 
-#include "backtracer/symbols/expression/observation.h"
+#include "backtracer/symbols/dataflow/observation.h"
 #include "backtracer/symbols/variables/types.h"
 
 enum {
@@ -87,10 +87,9 @@ static struct answer name_target(const struct operand_site *site, struct naming 
     struct flow flow = code_flow(site->trace->code, site->step);
     struct path function = naming_value(naming, after_moves(site, flow.target_register), A_POINTER);
     struct path call = path_call(&naming->finder, function);
-    if (!call.fit)
+    if (call.fit != FIT_EXACT)
         return (struct answer){0};
-    return (struct answer){call.fit == FIT_EXACT ? call.spelling.text : NULL,
-                           call.is_method ? NULL : function.spelling.text,
+    return (struct answer){call.spelling.text, call.is_method ? NULL : function.spelling.text,
                            !call.is_method && site->question->has_value && !site->question->value};
 }
 

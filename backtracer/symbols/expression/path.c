@@ -382,7 +382,7 @@ struct path path_call(struct path_finder *finder, struct path function)
     if (function.is_method)
         return function;
     if (!type_peeled_of(function.type, &type) || dwarf_tag(&type.die) != DW_TAG_subroutine_type)
-        return fitting(function, FIT_POINTER);
+        return NO_PATH;
     const char *callee = spell_operand(&finder->speller, function.spelling);
     if (finder->speller.is_rust && strchr(callee, '.'))
         callee = arena_format(finder->speller.arena, "(%s)", callee);

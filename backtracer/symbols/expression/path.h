@@ -4,9 +4,9 @@
  */
 #pragma once
 
+#include "backtracer/symbols/dataflow/sum.h"
 #include "backtracer/symbols/dwarf/source_lookup.h"
 #include "backtracer/symbols/expression/spelling.h"
-#include "backtracer/symbols/expression/sum.h"
 
 /* What is sought there. */
 struct goal {

@@ -74,20 +74,14 @@ struct answering {
     struct expression_lookup files;
 };
 
-static void answer_questions(void *argument)
+static void answer_question(void *argument)
 {
     const struct answering *answering = argument;
     struct image_lookup *lookup = answering->lookup;
-    size_t index = 0;
-    for (const struct question *at = lookup->questions; at; at = at->next, index++) {
-        if (at->image->index != lookup->image.index)
-            continue;
-        CLEANUP(arena_deinit) struct arena arena = {0};
-        struct answer answer = expression_lookup_answer(&answering->files, *at, &arena);
-        results_add_answer(&lookup->results, index, &answer);
-        if (answer.expression || answer.subject)
-            return;
-    }
+    CLEANUP(arena_deinit) struct arena arena = {0};
+    results_flush(&lookup->results);
+    struct answer answer = expression_lookup_answer(&answering->files, *lookup->question, &arena);
+    results_add_answer(&lookup->results, &answer);
 }
 
 static void look_up(void *argument)
@@ -145,13 +139,13 @@ static void look_up(void *argument)
         call_survey_begin(&survey, NULL);
     if (survey.facts)
         call_survey_finish(&survey, lookup->asked);
-    results_flush(&lookup->results);
     struct answering answering = {lookup,
                                   {&files.own, debug_file, survey.table,
                                    survey.findings ? survey.source : NULL, &lookup->addresses,
                                    survey.findings}};
     /* A failure here costs only the expression. */
-    guard_run(answer_questions, &answering);
+    if (lookup->question)
+        guard_run(answer_question, &answering);
     if (survey.source)
         source_lookup_close(&source);
     /* Go's table has the last word, so that a stripped build has the same names. */

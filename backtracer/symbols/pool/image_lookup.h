@@ -12,8 +12,8 @@
 struct image_lookup {
     struct report_image image;
     struct address_list addresses;
-    const struct call_node *asked;    /* those of this list that are wanted */
-    const struct question *questions; /* those of this list that are about the image */
+    const struct call_node *asked;   /* those of this list that are wanted */
+    const struct question *question; /* may be NULL */
     const struct symbol_settings *settings;
     struct deadline download_deadline;
     struct cache_entry cached;

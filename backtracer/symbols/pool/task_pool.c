@@ -43,7 +43,8 @@ static void enqueue(struct task_pool *pool, const struct site *site)
     if (task && !task->image) {
         task->image = site->image;
         task->recipient.report = pool->report;
-        task->recipient.questions = pool->report->cause.question;
+        struct question *question = pool->report->cause.question;
+        task->recipient.question = question && question->image == site->image ? question : NULL;
         task->recipient.image_path = site->image->path;
         pool->queue[pool->queue_length++] = task;
     }
@@ -156,7 +157,7 @@ static struct image_lookup lookup_for(const struct task_pool *pool, const struct
         .image = *task->image,
         .addresses = {task->addresses, task->is_follow_up ? 0 : task->recipient.site_count},
         .asked = task->recipient.nodes,
-        .questions = task->is_follow_up ? NULL : task->recipient.questions,
+        .question = task->is_follow_up ? NULL : task->recipient.question,
         .settings = &pool->settings,
         .download_deadline = pool->hurry,
         .results.fd = -1,

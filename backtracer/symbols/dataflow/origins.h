@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "backtracer/symbols/expression/code.h"
+#include "backtracer/symbols/dataflow/code.h"
 
 enum {
     ORIGINS_WRITERS_MAX = 8

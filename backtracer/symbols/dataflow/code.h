@@ -30,6 +30,7 @@ struct step {
     uint8_t size;
     enum flow_control control : 8;
     bool has_sp, stores, is_idle;
+    bool is_case; /* a computed jump is known to lead here */
 };
 
 /* The instructions come by address, and two steps that are none follow them. */
@@ -49,6 +50,9 @@ bool code_decode(struct code *code, const struct code_range *ranges, size_t coun
 /* Of instructions that run one after another. `sp` is as in a step, or NULL if it is not known. */
 void code_of_run(struct code *code, const struct flow *flows, int count, uint64_t address,
                  const uint64_t *sp, struct arena *arena);
+
+/* Finds the ways again, after cases have been marked. */
+void code_link(struct code *code, struct arena *arena);
 
 struct flow code_flow(const struct code *code, int step);
 

@@ -6,8 +6,8 @@
 #pragma once
 
 #include "backtracer/base/address_table.h"
-#include "backtracer/symbols/expression/origins.h"
-#include "backtracer/symbols/expression/sum.h"
+#include "backtracer/symbols/dataflow/origins.h"
+#include "backtracer/symbols/dataflow/sum.h"
 
 struct atom {
     enum atom_kind {

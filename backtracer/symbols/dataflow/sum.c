@@ -1,4 +1,4 @@
-#include "backtracer/symbols/expression/sum.h"
+#include "backtracer/symbols/dataflow/sum.h"
 
 /* The machine's arithmetic wraps. */
 static int64_t multiply_add(int64_t addend, int64_t first, int64_t second)

@@ -1,4 +1,4 @@
-#include "backtracer/symbols/expression/trace.h"
+#include "backtracer/symbols/dataflow/trace.h"
 
 #include "backtracer/arch/arch.h"
 

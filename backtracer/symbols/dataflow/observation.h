@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backtracer/base/page_cache.h"
-#include "backtracer/symbols/expression/trace.h"
+#include "backtracer/symbols/dataflow/trace.h"
 
 /* What is known to have been the case before a step. */
 struct observation {

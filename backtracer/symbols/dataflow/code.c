@@ -1,4 +1,4 @@
-#include "backtracer/symbols/expression/code.h"
+#include "backtracer/symbols/dataflow/code.h"
 
 #include "backtracer/arch/arch.h"
 #include "backtracer/base/alloc.h"
@@ -154,7 +154,7 @@ static bool adopt_unreached(struct walk *walk, struct edges *edges)
     int departure = find_departure(code, walk->is_seen);
     size_t before = edges->count;
     for (int i = 0; i < code->instruction_count; i++) {
-        if (walk->is_seen[i] || code->steps[i].is_idle)
+        if (!code->steps[i].is_case && (walk->is_seen[i] || code->steps[i].is_idle))
             continue;
         add_edge(code, edges, code->elsewhere, i);
         walk_from(walk, departure, i);
@@ -162,7 +162,7 @@ static bool adopt_unreached(struct walk *walk, struct edges *edges)
     return edges->count > before;
 }
 
-static void link_steps(struct code *code, struct arena *arena)
+void code_link(struct code *code, struct arena *arena)
 {
     size_t count = (size_t)code->count;
     AUTO_FREE bool *is_seen = alloc_zeroed(count, sizeof *is_seen);
@@ -170,6 +170,8 @@ static void link_steps(struct code *code, struct arena *arena)
     AUTO_FREE struct edge *all = alloc_zeroed(4 * count, sizeof *all);
     struct edges edges = {all};
     struct walk walk = {code, is_seen, queue};
+    for (size_t i = 0; i < count; i++)
+        code->steps[i].source_count = 0;
     add_edge(code, &edges, code->caller, code->entry);
     walk_from(&walk, code->caller, code->entry);
     bool has_unreached = adopt_unreached(&walk, &edges), has_switch = false;
@@ -241,7 +243,7 @@ bool code_decode(struct code *code, const struct code_range *ranges, size_t coun
     code->entry = code_step_at(code, ranges->address);
     code->steps[code->caller].has_sp = true;
     if (code->entry != NO_STEP)
-        link_steps(code, arena);
+        code_link(code, arena);
     return code->entry != NO_STEP;
 }
 
@@ -254,7 +256,7 @@ void code_of_run(struct code *code, const struct flow *flows, int count, uint64_
         code->steps[i] = step_of(&flows[i], address, NULL);
     code->steps[code->caller].has_sp = sp;
     code->steps[code->caller].sp = sp ? *sp : 0;
-    link_steps(code, arena);
+    code_link(code, arena);
 }
 
 int code_only_tail_call(const struct code *code)

@@ -4,7 +4,7 @@
  *
  * A value's number is that of its join, or that of its writer plus the count of steps.
  */
-#include "backtracer/symbols/expression/origins.h"
+#include "backtracer/symbols/dataflow/origins.h"
 
 #include "backtracer/base/alloc.h"
 

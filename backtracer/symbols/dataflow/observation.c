@@ -1,4 +1,4 @@
-#include "backtracer/symbols/expression/observation.h"
+#include "backtracer/symbols/dataflow/observation.h"
 
 #include "backtracer/arch/arch.h"
 
