@@ -181,7 +181,8 @@ def test_a_use_after_munmap_keeps_its_address(crash):
     report = outcome.died_of(SIGSEGV)
     assert report.signal.address == outcome.stdout.strip()
     verb = "write" if report.signal.access else "access"  # qemu does not say
-    assert report.cause.summary == f"unmapped memory: {verb} to {report.signal.address}"
+    assert report.cause.summary == \
+        f"unmapped memory: {verb} to {report.signal.address}, in `*used`"
 
 
 def test_the_rule_without_proc(sandbox, public_inquest, crasher):
