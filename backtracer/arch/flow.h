@@ -63,6 +63,8 @@ struct flow {
 
     /* REGISTER_BITs that then change in other ways. What a callee does is not among them. */
     uint64_t clobbered;
+
+    uint32_t bits; /* the only ones in memory that it tests or changes, or 0 if it does not say */
 };
 
 /* Of the instruction that begins `code`, which is at `address`. Any bytes are safe to decode. */

@@ -102,6 +102,11 @@ def test_forms_of_cxx(build, cause, command):
         "`order->blank->sides()`"
 
 
+@pytest.mark.skipif(CPU != "x86_64", reason="only x86-64 changes a bit in one instruction")
+def test_the_mask_tells_bit_fields_apart(build, cause):
+    assert_named(cause, build(), {"flag": ("account->next", "account->next->is_frozen")})
+
+
 def test_a_method_has_this(build, cause):
     assert_named(cause, build("gcc -O0", "*.cc"), {"method": ("this", "this->weight")})
 

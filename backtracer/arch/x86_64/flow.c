@@ -9,6 +9,8 @@ enum {
     TEMPORARY = FLOW_TEMPORARY,
     /* Operations of the arithmetic group, and of the shifts. */
     ADD = 0,
+    OR = 1,
+    AND = 4,
     SUB = 5,
     XOR = 6,
     CMP = 7,
@@ -173,6 +175,7 @@ static void read_unary(struct reading *it)
 {
     unsigned operation = it->code.extension;
     int operand = fetch(it);
+    it->flow.bits = operation ? 0 : it->code.immediate;
     if (operation == 2)
         overwrite(it);
     else if (operation == 3)
@@ -315,6 +318,8 @@ static bool read_computation(struct reading *it)
             fetch(it);
         else
             modify(it);
+        if (code->extension == OR || code->extension == XOR || code->extension == AND)
+            it->flow.bits = code->extension == AND ? ~code->immediate : code->immediate;
         break;
     case 0xc0 ... 0xc1: /* shifts */
     case 0xd0 ... 0xd3:

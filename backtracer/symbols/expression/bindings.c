@@ -201,22 +201,13 @@ static void add_variable(const struct binding_site *site, struct binding binding
         *list = before;
 }
 
-static uint64_t inherited_number(struct dwarf_entry entry, unsigned attribute)
-{
-    return dwarf_entry_inherit(&entry, attribute) ? dwarf_entry_number(&entry, attribute, 0) : 0;
-}
-
 struct binding *bindings_find(const struct binding_site *site)
 {
     CLEANUP(variable_entries_deinit) struct variable_entries entries = {0};
     variable_entries_add(&entries, site->unit, site->scope->entry,
                          site->trace->code->steps[site->step].address);
     struct binding *list = NULL;
-    for (size_t i = 0; i < entries.count; i++) {
-        struct binding binding = {entries.all[i].entry};
-        binding.is_premature = !entries.all[i].is_argument && site->line &&
-                               inherited_number(binding.variable, DW_AT_decl_line) > site->line;
-        add_variable(site, binding, &list);
-    }
+    for (size_t i = 0; i < entries.count; i++)
+        add_variable(site, (struct binding){entries.all[i].entry}, &list);
     return list;
 }

@@ -14,7 +14,6 @@ struct binding {
     struct sum sum;
     uint64_t offset, size; /* of a piece. The size is 0 for the whole */
     int step;              /* when that was: an earlier one if it has no location now */
-    bool is_premature;     /* it is declared below the line that is running */
     struct binding *next;
 };
 
@@ -23,7 +22,6 @@ struct binding_site {
     struct source_unit *unit;
     struct scope *scope;
     int step;
-    uint32_t line; /* in that scope; 0 if it is not known */
 };
 
 /* Like all that reads DWARF, this is final only if it leaves nothing pending (see dwarf_file.h). */

@@ -99,10 +99,10 @@ static bool try_scope(struct attempts *attempts, struct scope *scope,
     const struct operand_site *operand = attempts->operand;
     struct naming naming;
     attempts->globals.function = scope->entry;
-    naming_init(&naming,
-                &(struct binding_site){operand->trace, attempts->globals.unit, scope, operand->step,
-                                       call->line},
-                &attempts->globals);
+    naming_init(
+        &naming,
+        &(struct binding_site){operand->trace, attempts->globals.unit, scope, operand->step},
+        &attempts->globals);
     naming.finder.speller.is_in_library = !is_programs_own(call);
     naming.allows_constants = !attempts->count++;
     struct answer answer = operand_name(operand, &naming), *best = &attempts->best;

@@ -26,7 +26,6 @@ static uint64_t rank_of(int use, const struct path *path, const struct binding *
                         const struct sum *distance)
 {
     uint64_t rank = path->fit == FIT_POINTER;
-    rank = rank << 1 | (binding && binding->is_premature);
     rank = rank << 1 | (binding && binding->step < use);
     rank = rank << 1 | (path->fit != FIT_EXACT);
     rank = rank << 3 | distance->count;
@@ -158,7 +157,7 @@ static void offer_through_loads(struct naming *naming, const struct sum *address
             continue;
         struct path pointer =
             find_loaded(naming, term->atom,
-                        (struct goal){GOAL_POINTER, sizeof(uint64_t), NULL, &goal, distance});
+                        (struct goal){GOAL_POINTER, sizeof(uint64_t), .next = &goal, distance});
         offer(choice, path_through(&naming->finder, pointer, &value, distance, goal), NULL,
               &distance);
     }

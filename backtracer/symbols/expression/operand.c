@@ -61,8 +61,9 @@ static struct answer name_address(const struct operand_site *site, struct naming
     size_t move = site->question->move;
     if (move >= flow.move_count)
         return (struct answer){0};
-    struct path path = naming_place(naming, trace_address(site->trace, site->step, move),
-                                    (struct goal){GOAL_ANYTHING, flow.moves[move].size});
+    struct path path =
+        naming_place(naming, trace_address(site->trace, site->step, move),
+                     (struct goal){GOAL_ANYTHING, flow.moves[move].size, .bits = flow.bits});
     struct answer answer = answer_with(site, &path, &naming->named);
     if (path.fit > FIT_POINTER && path.is_vtable) {
         struct path call = naming_place(naming, find_method_slot(site), A_POINTER);

@@ -136,7 +136,17 @@ static struct path into_member(struct search search, struct path at, struct type
     return descend(search, at, distance);
 }
 
-static bool may_hold(struct type_member *member, const struct sum *distance, unsigned size)
+/* `start` counts from the access. */
+static bool touches_bits(struct goal goal, int64_t start, uint64_t count)
+{
+    for (int64_t bit = MAX(start, 0); bit < 8 * (int64_t)MAX(goal.size, 1); bit++) {
+        if ((uint64_t)(bit - start) < count && (!goal.bits || bit >= 32 || goal.bits >> bit & 1))
+            return true;
+    }
+    return false;
+}
+
+static bool may_hold(struct type_member *member, const struct sum *distance, struct goal goal)
 {
     struct dwarf_entry type;
     if (!member->has_offset || member->bit_offset / 8 >= DISTANCE_MAX ||
@@ -144,8 +154,7 @@ static bool may_hold(struct type_member *member, const struct sum *distance, uns
         return false;
     int64_t start = (int64_t)member->bit_offset, sought = distance->offset * 8;
     if (member->bit_size)
-        return start < sought + 8 * (int64_t)MAX(size, 1) &&
-               sought < start + (int64_t)(member->bit_size % DISTANCE_MAX);
+        return touches_bits(goal, start - sought, member->bit_size);
     if (dwarf_tag(&type.die) == DW_TAG_array_type)
         return sought >= start || distance->count;
     uint64_t extent = type_size(type);
@@ -182,7 +191,7 @@ static struct path into_record(struct search search, struct path at, struct sum 
     bool is_tied = false, is_union = dwarf_tag(&at.type.die) == DW_TAG_union_type;
     struct type_member member = {0};
     while (++search.finder->effort < EFFORT_MAX && type_next_member(&at.type, &member)) {
-        if (!may_hold(&member, &distance, search.goal.size))
+        if (!may_hold(&member, &distance, search.goal))
             continue;
         struct type_member next = member;
         struct search inner = search;

@@ -19,6 +19,7 @@ struct goal {
     } kind;
     unsigned size; /* of the access; 0 if it is not known */
     const char *record;
+    uint32_t bits; /* as in flow.h */
 
     /* What is then sought through the pointer, which tells the members of a union apart. */
     const struct goal *next;

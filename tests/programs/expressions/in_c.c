@@ -30,7 +30,8 @@ struct account {
     } either;
     struct bank *wild, *unmapped;
     char *constant;
-    unsigned is_open : 1;
+    unsigned is_open : 1, : 0;
+    unsigned is_new : 1, is_frozen : 1;
     long grid[3][5];
 };
 
@@ -49,6 +50,7 @@ FAULT(nested, struct account *account) { return account->bank->place.y; }
 FAULT(anonymous, struct account *account) { return account->bank->whole; }
 FAULT(through_union, struct account *account) { return account->either.bank->fee; }
 FAULT(bit_field, struct account *account) { return account->next->is_open; }
+FAULT(flag, struct account *account) { return account->next->is_frozen = 1; }
 FAULT(star, void *sound, const int *number) { return *number; }
 FAULT(element, struct account *account, void *null, long i) { return account->scores[i]; }
 FAULT(record_element, void *sound, struct bank *banks, long i) { return banks[i].fee; }
