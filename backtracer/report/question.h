@@ -7,6 +7,11 @@
 
 #include "backtracer/arch/fault.h"
 
+enum {
+    QUESTION_FRAMES_MAX =
+        4 /* of the C library, between the fault and the call that is asked about */
+};
+
 enum fault_operand {
     FAULT_ADDRESS, /* of a load or a store */
     FAULT_TARGET,  /* of a call or a jump */

@@ -174,7 +174,8 @@ def test_dwz(build, cause, tmp_path):
 def split(program, directory):
     """A stripped copy, and a folder with its debug file."""
     (directory / "debug").mkdir()
-    output_of([TOOL_PREFIX + "objcopy", "--only-keep-debug", program, directory / "debug/app.debug"])
+    output_of([TOOL_PREFIX + "objcopy", "--only-keep-debug", program,
+               directory / "debug/app.debug"])
     output_of([TOOL_PREFIX + "strip", "-o", directory / "app", program])
     return directory / "app", directory / "debug"
 

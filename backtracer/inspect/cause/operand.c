@@ -3,21 +3,16 @@
  * the registers, so that the symbols stage has only to name it.
  */
 #include <signal.h>
-#include <string.h>
 
 #include "backtracer/arch/arch.h"
 #include "backtracer/inspect/cause/evidence.h"
-#include "backtracer/symbols/call_facts.h"
+#include "backtracer/inspect/cause/loaded_code.h"
 #include "backtracer/symbols/dataflow/observation.h"
-#include "backtracer/symbols/dataflow/switches.h"
-#include "backtracer/symbols/expression/lead_up.h"
-#include "backtracer/unwind/memory_cfi.h"
 
 enum {
     INSTRUCTION_SIZE_MAX = 15,
     CALL_SIZE_MAX = 8,
     UNKNOWN_ACCESS_SIZE = 64,
-    LIBRARY_FRAMES_MAX = 4,
     LIBRARY_FUNCTION_MAX = 16 << 10,
     TAG_BITS = 8, /* arm64 leaves them out of a fault's address */
 };
@@ -37,35 +32,6 @@ static struct flow flow_at(struct page_cache *memory, uint64_t address, size_t s
     while (size && !page_cache_read(memory, address, code, size))
         size--;
     return flow_decode(code, size, address);
-}
-
-struct loaded_image {
-    struct page_cache *memory;
-    uint64_t bias;
-};
-
-static bool read_constant(const void *source, uint64_t address, void *into, size_t size)
-{
-    const struct loaded_image *image = source;
-    return page_cache_read(image->memory, image->bias + address, into, size);
-}
-
-/* Its addresses are as the image's file numbers them. */
-static bool decode_function(struct process *process, uint64_t address, size_t size_max,
-                            struct code *code, struct arena *arena)
-{
-    const struct image *image = process_image_at(process, address);
-    uint64_t start, end;
-    if (!image || !memory_cfi_find_function(process, address, &start, &end) ||
-        end - start > size_max)
-        return false;
-    uint8_t *bytes = arena_alloc(arena, end - start);
-    struct code_range range = {start - image->bias, reader_over(bytes, end - start)};
-    if (!page_cache_read(process->memory, start, bytes, end - start) ||
-        !code_decode(code, &range, 1, arena))
-        return false;
-    switches_link(code, read_constant, &(struct loaded_image){process->memory, image->bias}, arena);
-    return true;
 }
 
 static bool evaluate(const struct flow_sum *sum, const struct registers *registers, uint64_t *value)
@@ -160,7 +126,7 @@ static bool find_tail_call(const struct fault *fault, const struct site *caller,
     uint64_t bias = caller->address - caller->offset;
     struct code code;
     if (process_image_at(process, entry) != process_image_at(process, caller->address) ||
-        !decode_function(process, entry, LIBRARY_FUNCTION_MAX, &code, &arena) ||
+        !loaded_code_decode(process, entry, LIBRARY_FUNCTION_MAX, &code, &arena) ||
         code.steps[code.entry].address != entry - bias)
         return false;
     int step = code_only_tail_call(&code);
@@ -201,8 +167,8 @@ static bool is_refuted(const struct fault *fault, const struct site *caller,
 {
     CLEANUP(arena_deinit) struct arena arena = {0};
     struct code code;
-    if (!decode_function(fault->inspection->process, caller->address - 1, CODE_SIZE_MAX, &code,
-                         &arena))
+    if (!loaded_code_decode(fault->inspection->process, caller->address - 1, CODE_SIZE_MAX, &code,
+                            &arena))
         return false;
     CLEANUP(trace_deinit) struct trace trace = {&code, &arena};
     struct observation seen = {&trace, code_step_at(&code, caller->offset - 1), &before,
@@ -253,8 +219,8 @@ static void trace_argument(const struct fault *fault, const struct question *acc
 {
     CLEANUP(arena_deinit) struct arena arena = {0};
     struct code code;
-    if (!decode_function(fault->inspection->process, fault->registers->values[arch.pc],
-                         LIBRARY_FUNCTION_MAX, &code, &arena))
+    if (!loaded_code_decode(fault->inspection->process, fault->registers->values[arch.pc],
+                            LIBRARY_FUNCTION_MAX, &code, &arena))
         return;
     CLEANUP(trace_deinit) struct trace trace = {&code, &arena};
     int step = code_step_at(&code, access->offset);
@@ -296,7 +262,7 @@ static struct question *ask_about_argument(const struct fault *fault, const stru
     size_t depth = 1;
     const struct site *caller;
     while ((caller = caller_site(fault, fault->frame + depth)) && is_in_libc(caller)) {
-        if (depth++ == LIBRARY_FRAMES_MAX)
+        if (depth++ == QUESTION_FRAMES_MAX)
             return NULL;
     }
     struct flow call, jump;
@@ -368,61 +334,4 @@ void inspect_operand(struct inspection *inspection)
                           snapshot_fault_frame(snapshot)};
     if (fault.frame < fault.stack->count && fault.stack->frames[fault.frame].index == fault.frame)
         report->cause.question = find_question(&fault);
-}
-
-static const struct site *site_of_frame(const struct stack *stack, size_t index)
-{
-    for (const struct frame *frame = stack->frames; frame < stack->frames + stack->count; frame++) {
-        if (frame->index == index && frame_is_machine(frame))
-            return frame->site;
-    }
-    return NULL;
-}
-
-/* A function may hand its work to another by a jump, with other arguments. */
-static bool is_in_callee(const struct evidence *evidence, const struct answer *answer)
-{
-    const struct site *site = site_of_frame(evidence->stack, evidence->first_frame);
-    for (size_t i = 0; site && site->facts && i < site->facts->symbols.count; i++) {
-        const char *symbol = site->facts->symbols.names[i];
-        size_t length = strcspn(symbol, "@");
-        if (strncmp(symbol, answer->callee, length) == 0 && !answer->callee[length])
-            return true;
-    }
-    return answer->is_callee_known;
-}
-
-static void keep_for_later(const struct evidence *evidence, struct question *question)
-{
-    const struct stack *stack = evidence->stack;
-    const struct site *site = NULL;
-    for (size_t i = 0; !(site && site->image == question->image); i++) {
-        if (i > LIBRARY_FRAMES_MAX)
-            return;
-        site = site_of_frame(stack, evidence->first_frame + i);
-    }
-    if ((site->call_count && site->calls->file) || !question->image->build_id)
-        return;
-    CLEANUP(arena_deinit) struct arena arena = {0};
-    uint64_t address = question->offset + (site->address - site->offset);
-    const struct image *image = process_image_at(evidence->process, address);
-    struct code code;
-    if (image && decode_function(evidence->process, address, CODE_SIZE_MAX, &code, &arena))
-        question->lead_up =
-            lead_up_write(question, &code, image->end - image->bias, &evidence->report->arena);
-}
-
-void diagnose_expression(const struct evidence *evidence, struct question *question)
-{
-    struct report_cause *cause = &evidence->report->cause;
-    if (!question || !cause_fits_operand(cause, question->operand))
-        return;
-    const struct answer *answer = &question->answer;
-    if (question->operand == FAULT_ARGUMENT && (!answer->callee || !is_in_callee(evidence, answer)))
-        return;
-    cause->question = question;
-    if (!answer_is_empty(answer))
-        cause_take_answer(cause, &evidence->report->arena);
-    else
-        keep_for_later(evidence, question);
 }

@@ -8,7 +8,6 @@
 enum {
     DEPTH_MAX = 12,
     EXPANSIONS_MAX = 6,
-    EFFORT_MAX = 1 << 14,
 };
 
 static const struct goal A_POINTER = {GOAL_POINTER, sizeof(uint64_t)};
@@ -212,7 +211,7 @@ typedef struct path chooser(struct naming *naming, const struct sum *sum, struct
 static struct path find(struct naming *naming, chooser *choose, struct sum sum, struct goal goal)
 {
     struct path path = {0};
-    if (sum.is_unknown || naming->depth == DEPTH_MAX || ++naming->finder.effort >= EFFORT_MAX)
+    if (sum.is_unknown || naming->depth == DEPTH_MAX || ++naming->finder.effort >= PATH_EFFORT_MAX)
         return path;
     naming->depth++;
     for (int i = 0; i < EXPANSIONS_MAX; i++) {

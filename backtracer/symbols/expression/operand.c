@@ -3,6 +3,7 @@
 #include <dwarf.h>
 
 #include "backtracer/symbols/dataflow/observation.h"
+#include "backtracer/symbols/expression/call_path.h"
 #include "backtracer/symbols/variables/types.h"
 
 enum {
@@ -69,7 +70,7 @@ static struct answer name_address(const struct operand_site *site, struct naming
         struct path call = naming_place(naming, find_method_slot(site), A_POINTER);
         answer.expression = call.is_method ? call.spelling.text : NULL;
     } else if (path.fit == FIT_EXACT && flow.target_register != FLOW_NO_REGISTER) {
-        struct path call = path_call(&naming->finder, path);
+        struct path call = call_path_of(&naming->finder, path);
         answer.expression = call.fit ? call.spelling.text : answer.expression;
     } else if (path.spelling.hidden &&
                (path.spelling.through || answer.expression == path.pointer)) {
@@ -87,7 +88,7 @@ static struct answer name_target(const struct operand_site *site, struct naming 
 {
     struct flow flow = code_flow(site->trace->code, site->step);
     struct path function = naming_value(naming, after_moves(site, flow.target_register), A_POINTER);
-    struct path call = path_call(&naming->finder, function);
+    struct path call = call_path_of(&naming->finder, function);
     if (call.fit != FIT_EXACT)
         return (struct answer){0};
     return (struct answer){call.spelling.text, call.is_method ? NULL : function.spelling.text,

@@ -3,13 +3,12 @@
 #include <dwarf.h>
 #include <inttypes.h>
 
+#include "backtracer/symbols/expression/call_path.h"
 #include "backtracer/symbols/expression/definitions.h"
 #include "backtracer/symbols/variables/types.h"
 
 enum {
-    EFFORT_MAX = 1 << 14, /* types and members that are looked at */
     SEARCHES_MAX = 16,
-    DEPTH_MAX = 32,
     DISTANCE_MAX = 1 << 30,
     VECTOR_SIZE_MIN = 16,
     UNEXPLAINED_MAX = 4096, /* from a pointer to an access that still counts as through it */
@@ -27,14 +26,7 @@ struct search {
 
 static struct path descend(struct search search, struct path at, struct sum distance);
 
-static struct path fitting(struct path path, enum fit fit)
-{
-    path.fit = fit;
-    return path;
-}
-
-static bool complete_type_of(struct path_finder *finder, struct dwarf_entry entry,
-                             struct dwarf_entry *type)
+bool path_type_of(struct path_finder *finder, struct dwarf_entry entry, struct dwarf_entry *type)
 {
     if (!type_peeled_of(entry, type))
         return false;
@@ -46,7 +38,7 @@ static bool complete_type_of(struct path_finder *finder, struct dwarf_entry entr
 static struct path with_type_of(struct path_finder *finder, struct path path,
                                 struct dwarf_entry entry)
 {
-    if (!complete_type_of(finder, entry, &path.type))
+    if (!path_type_of(finder, entry, &path.type))
         path.type.file = NULL;
     return path;
 }
@@ -120,7 +112,7 @@ static struct path into_member(struct search search, struct path at, struct type
         at.is_vtable = true;
         bool is_sought = search.goal.kind == GOAL_POINTER || search.goal.kind == GOAL_ANYTHING;
         return is_sought && !distance.count && search.goal.size == sizeof(uint64_t)
-                   ? fitting(at, FIT_EXACT)
+                   ? path_fitting(at, FIT_EXACT)
                    : NO_PATH;
     }
     if (name)
@@ -128,11 +120,11 @@ static struct path into_member(struct search search, struct path at, struct type
     if (!member->is_base || member->bit_offset)
         at.owner = at.type;
     if (member->bit_size)
-        return search.goal.kind == GOAL_ANYTHING && !distance.count ? fitting(at, FIT_EXACT)
+        return search.goal.kind == GOAL_ANYTHING && !distance.count ? path_fitting(at, FIT_EXACT)
                                                                     : NO_PATH;
     distance.offset -= (int64_t)(member->bit_offset / 8);
     if (name && search.goal.kind == GOAL_START && !distance.count && !distance.offset)
-        return fitting(at, FIT_EXACT);
+        return path_fitting(at, FIT_EXACT);
     return descend(search, at, distance);
 }
 
@@ -170,11 +162,11 @@ static struct path stop_at_record(struct search search, struct path at, struct s
         (uint64_t)distance.offset + MAX(search.goal.size, 1) > size)
         return NO_PATH;
     if (search.is_anonymous)
-        return fitting(at, FIT_POINTER);
+        return path_fitting(at, FIT_POINTER);
     if (search.goal.size == size && !distance.offset && at.spelling.text != at.pointer)
-        return fitting(at, FIT_PART);
-    return fitting(at,
-                   at.spelling.through || at.spelling.text == at.pointer ? FIT_POINTER : FIT_PART);
+        return path_fitting(at, FIT_PART);
+    return path_fitting(at, at.spelling.through || at.spelling.text == at.pointer ? FIT_POINTER
+                                                                                  : FIT_PART);
 }
 
 static struct path into_record(struct search search, struct path at, struct sum distance)
@@ -183,14 +175,15 @@ static struct path into_record(struct search search, struct path at, struct sum 
         return NO_PATH;
     const char *name = dwarf_entry_name(at.type);
     if (search.goal.kind == GOAL_RECORD && name && strcmp(name, search.goal.record) == 0)
-        return distance.count || distance.offset || at.spelling.hidden ? NO_PATH
-                                                                       : fitting(at, FIT_EXACT);
+        return distance.count || distance.offset || at.spelling.hidden
+                   ? NO_PATH
+                   : path_fitting(at, FIT_EXACT);
     if (!at.spelling.hidden && !at.spelling.wrapper)
         at.spelling.wrapper = name;
     struct path best = NO_PATH;
     bool is_tied = false, is_union = dwarf_tag(&at.type.die) == DW_TAG_union_type;
     struct type_member member = {0};
-    while (++search.finder->effort < EFFORT_MAX && type_next_member(&at.type, &member)) {
+    while (++search.finder->effort < PATH_EFFORT_MAX && type_next_member(&at.type, &member)) {
         if (!may_hold(&member, &distance, search.goal))
             continue;
         struct type_member next = member;
@@ -209,7 +202,7 @@ static struct path into_record(struct search search, struct path at, struct sum 
             is_tied = false;
         }
     }
-    if (search.finder->effort >= EFFORT_MAX)
+    if (search.finder->effort >= PATH_EFFORT_MAX)
         return NO_PATH;
     return best.fit > FIT_POINTER && !is_tied ? best : stop_at_record(search, at, distance);
 }
@@ -227,25 +220,27 @@ static struct path at_scalar(struct goal goal, struct path at, struct sum distan
     if (distance.count || offset >= size || goal.kind == GOAL_RECORD)
         return NO_PATH;
     if (goal.kind == GOAL_POINTER)
-        return !offset && type_is_pointer(&at.type) ? fitting(at, FIT_EXACT) : NO_PATH;
+        return !offset && type_is_pointer(&at.type) ? path_fitting(at, FIT_EXACT) : NO_PATH;
     if (goal.kind == GOAL_START)
-        return offset ? NO_PATH : fitting(at, FIT_EXACT);
+        return offset ? NO_PATH : path_fitting(at, FIT_EXACT);
     if (goal.kind == GOAL_INTEGER && (offset || !is_integer(&at.type) || at.spelling.hidden))
         return NO_PATH;
     if (!offset && (goal.size == size || (goal.kind == GOAL_INTEGER && !goal.size)))
-        return fitting(at, FIT_EXACT);
+        return path_fitting(at, FIT_EXACT);
     /* A compiler reads only the bytes that it needs of an integer, and many elements at once. */
     bool is_element = at.spelling.text[strlen(at.spelling.text) - 1] == ']';
     if (goal.kind == GOAL_ANYTHING && is_element && (!goal.size || goal.size >= VECTOR_SIZE_MIN))
-        return offset ? NO_PATH : fitting(at, FIT_PART);
-    return goal.size && offset + goal.size <= size && is_integer(&at.type) ? fitting(at, FIT_PART)
-                                                                           : NO_PATH;
+        return offset ? NO_PATH : path_fitting(at, FIT_PART);
+    return goal.size && offset + goal.size <= size && is_integer(&at.type)
+               ? path_fitting(at, FIT_PART)
+               : NO_PATH;
 }
 
 static struct path descend(struct search search, struct path at, struct sum distance)
 {
-    if (!at.type.file || !at.spelling.text || distance.is_unknown || ++search.depth > DEPTH_MAX ||
-        distance.offset <= -DISTANCE_MAX || distance.offset >= DISTANCE_MAX)
+    if (!at.type.file || !at.spelling.text || distance.is_unknown ||
+        ++search.depth > PATH_DEPTH_MAX || distance.offset <= -DISTANCE_MAX ||
+        distance.offset >= DISTANCE_MAX)
         return NO_PATH;
     if (dwarf_tag(&at.type.die) == DW_TAG_array_type)
         return into_array(search, at, distance);
@@ -258,69 +253,8 @@ struct path path_into(struct path_finder *finder, struct path object, struct sum
 {
     object.owner = object.type;
     if (goal.kind == GOAL_START && sum_is_constant(&distance) && !distance.offset)
-        return fitting(object, FIT_EXACT);
+        return path_fitting(object, FIT_EXACT);
     return descend((struct search){finder, goal}, object, distance);
-}
-
-const char *path_arguments_of(struct dwarf_entry function)
-{
-    struct dwarf_entry child;
-    for (bool more = dwarf_entry_child(&function, &child); more; more = dwarf_entry_next(&child)) {
-        if (dwarf_tag(&child.die) == DW_TAG_formal_parameter &&
-            !dwarf_hasattr(&child.die, DW_AT_artificial))
-            return "...";
-    }
-    return "";
-}
-
-static bool is_in_slot(struct dwarf_entry *method, uint64_t slot)
-{
-    Dwarf_Attribute value;
-    Dwarf_Block block;
-    if (dwarf_formblock(dwarf_attr(&method->die, DW_AT_vtable_elem_location, &value), &block))
-        return false;
-    struct reader bytes = reader_over(block.data, block.length);
-    return reader_number(&bytes, 1) == DW_OP_constu && reader_uleb128(&bytes) == slot;
-}
-
-/* A class shares its table with the base that it begins with. */
-static bool find_method(struct path_finder *finder, struct dwarf_entry class, uint64_t slot,
-                        int depth, struct dwarf_entry *method)
-{
-    for (bool more = dwarf_entry_child(&class, method); more; more = dwarf_entry_next(method)) {
-        if (dwarf_tag(&method->die) == DW_TAG_subprogram && is_in_slot(method, slot))
-            return true;
-    }
-    struct type_member member = {0};
-    struct dwarf_entry base;
-    while (depth < DEPTH_MAX && ++finder->effort < EFFORT_MAX &&
-           type_next_member(&class, &member)) {
-        if (member.is_base && member.has_offset && !member.bit_offset &&
-            complete_type_of(finder, member.entry, &base) &&
-            find_method(finder, base, slot, depth + 1, method))
-            return true;
-    }
-    return false;
-}
-
-static struct path into_vtable(struct path_finder *finder, struct path at, struct sum distance)
-{
-    struct dwarf_entry method;
-    at.is_vtable = false;
-    at.type.file = NULL;
-    if (distance.count || distance.offset < 0 || distance.offset % 8 ||
-        !find_method(finder, at.owner, (uint64_t)distance.offset / 8, 0, &method))
-        return fitting(at, FIT_POINTER);
-    const char *name = dwarf_entry_name(method);
-    /* A destructor has two slots, and clang lists it in the first of the table. */
-    if (name && *name != '~')
-        at.spelling = spell_member(&finder->speller, at.spelling, at.owner, name);
-    if (!name || *name == '~' || at.spelling.hidden)
-        return fitting(at, FIT_POINTER);
-    at.spelling.text =
-        arena_format(finder->speller.arena, "%s(%s)", at.spelling.text, path_arguments_of(method));
-    at.is_method = true;
-    return fitting(at, FIT_EXACT);
 }
 
 static bool is_reference(struct path_finder *finder, struct dwarf_entry *type)
@@ -356,7 +290,7 @@ static struct path into_target(struct path_finder *finder, struct path pointer, 
     at.spelling =
         spell_target(&finder->speller, pointer.spelling, false, spell_index(finder, index));
     if (goal.kind == GOAL_START && !rest.count && !rest.offset && at.spelling.text)
-        return fitting(at, FIT_EXACT);
+        return path_fitting(at, FIT_EXACT);
     found = descend(search, at, rest);
     if (found.fit || index.offset)
         return found;
@@ -374,28 +308,11 @@ struct path path_through(struct path_finder *finder, struct path pointer, const 
     pointer.pointer = pointer.spelling.text;
     pointer.pointer_value = *value;
     pointer.is_pointer_vtable = pointer.is_vtable;
-    struct path found = pointer.is_vtable ? into_vtable(finder, pointer, distance)
+    struct path found = pointer.is_vtable ? call_path_into_vtable(finder, pointer, distance)
                                           : into_target(finder, pointer, distance, goal);
     if (found.fit > FIT_POINTER)
         return found;
     bool is_near = !distance.count && (uint64_t)distance.offset < UNEXPLAINED_MAX;
-    return goal.kind == GOAL_ANYTHING && (found.fit || is_near) ? fitting(pointer, FIT_POINTER)
+    return goal.kind == GOAL_ANYTHING && (found.fit || is_near) ? path_fitting(pointer, FIT_POINTER)
                                                                 : NO_PATH;
-}
-
-struct path path_call(struct path_finder *finder, struct path function)
-{
-    struct dwarf_entry type;
-    if (function.fit != FIT_EXACT || function.is_vtable || function.spelling.hidden)
-        return NO_PATH;
-    if (function.is_method)
-        return function;
-    if (!type_peeled_of(function.type, &type) || dwarf_tag(&type.die) != DW_TAG_subroutine_type)
-        return NO_PATH;
-    const char *callee = spell_operand(&finder->speller, function.spelling);
-    if (finder->speller.is_rust && strchr(callee, '.'))
-        callee = arena_format(finder->speller.arena, "(%s)", callee);
-    function.spelling = (struct spelling){
-        arena_format(finder->speller.arena, "%s(%s)", callee, path_arguments_of(type))};
-    return function;
 }

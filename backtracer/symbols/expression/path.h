@@ -8,6 +8,11 @@
 #include "backtracer/symbols/dwarf/source_lookup.h"
 #include "backtracer/symbols/expression/spelling.h"
 
+enum {
+    PATH_EFFORT_MAX = 1 << 14, /* types, members and sums that are looked at */
+    PATH_DEPTH_MAX = 32,
+};
+
 /* What is sought there. */
 struct goal {
     enum {
@@ -57,15 +62,18 @@ struct path_finder {
     const char *(*name_integer)(struct path_finder *finder, const struct sum *number);
 };
 
+static inline struct path path_fitting(struct path path, enum fit fit)
+{
+    path.fit = fit;
+    return path;
+}
+
+/* The entry's peeled type, and the definition of one that is only declared. False for void. */
+bool path_type_of(struct path_finder *finder, struct dwarf_entry entry, struct dwarf_entry *type);
+
 struct path path_into(struct path_finder *finder, struct path object, struct sum distance,
                       struct goal goal);
 
 /* The same from where a pointer points. `value` is the pointer's. */
 struct path path_through(struct path_finder *finder, struct path pointer, const struct sum *value,
                          struct sum distance, struct goal goal);
-
-/* What stands between the brackets of a call to a function, or to one of that type. */
-const char *path_arguments_of(struct dwarf_entry function);
-
-/* Adds the brackets of a call to a path that ends at a pointer to a function. */
-struct path path_call(struct path_finder *finder, struct path function);

@@ -3,6 +3,7 @@
 #include <dwarf.h>
 
 #include "backtracer/symbols/dwarf/call_site.h"
+#include "backtracer/symbols/expression/call_path.h"
 #include "backtracer/symbols/variables/types.h"
 
 enum {
@@ -54,7 +55,7 @@ static struct spelling spell_call(struct naming *naming, const struct atom *resu
         return (struct spelling){0};
     dwarf_entry_inherit(&declaration, DW_AT_name);
     const char *call = arena_format(speller->arena, "%.*s(%s)", (int)strcspn(name, "<"), name,
-                                    path_arguments_of(declaration));
+                                    call_path_arguments(declaration));
     bool is_operator = strncmp(name, "operator", strlen("operator")) == 0;
     if (!find_class(function, &class))
         return (struct spelling){is_operator ? NULL : call};
@@ -68,7 +69,7 @@ static struct spelling spell_call(struct naming *naming, const struct atom *resu
         return spell_member(speller, object.spelling, class, call);
     if (strcmp(name, "operator->") == 0)
         return (struct spelling){object.spelling.text};
-    if (strcmp(name, "operator*") == 0 && !*path_arguments_of(declaration)) {
+    if (strcmp(name, "operator*") == 0 && !*call_path_arguments(declaration)) {
         struct spelling target = spell_target(speller, object.spelling, false, NULL);
         target.is_overloaded = true;
         return target;
