@@ -24,7 +24,8 @@ def test_the_cause_the_mark_and_the_registers_are_the_faults(inquest, compiler, 
     outcome = run(inquest.wrap(*argv, compiler.build_library("runtimes/native.c"), format="json"),
                   cwd=tmp_path)
     report = outcome.died_of(SIGABRT)
-    assert report.cause.summary == "null pointer dereference: write to 0x0"
+    assert report.cause.summary == \
+        "null pointer dereference: `native_nowhere` is null in `*native_nowhere`"
     fault, = (frame for frame in report.crashed.frames if frame.fault)
     assert fault.place == marker("native_bug")
     assert report.crashed.registers[by_cpu(x86_64="rip", aarch64="pc")]["value"] == fault.address

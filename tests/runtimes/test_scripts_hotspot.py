@@ -94,7 +94,7 @@ def assert_interleaved(thread):
 def test_a_crash(inquest, stacks, tmp_path, tier):
     outcome = run(inquest.preload(*stacks("crash", *TIERS[tier])), cwd=tmp_path)
     report = outcome.died_of(SIGABRT)
-    assert report.cause.summary == "null pointer dereference: write to 0x0"
+    assert report.cause.summary == "null pointer dereference: `nowhere` is null in `*nowhere`"
     assert_as_recorded(report.crashed, outcome.stdout)
     assert_interleaved(report.crashed)
     assert report.crashed.script_name == NAME

@@ -69,7 +69,8 @@ def recorded(output, name, native):
 def crash(inquest, argv):
     outcome = run(inquest.wrap(*argv, format="json", limit=1000))
     assert -outcome.status in (SIGABRT, SIGSEGV)  # Ruby's handler decides
-    assert outcome.report.cause.summary == "null pointer dereference: write to 0x0"
+    assert outcome.report.cause.summary == \
+        "null pointer dereference: `nowhere` is null in `*nowhere`"
     return outcome
 
 

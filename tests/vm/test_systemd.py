@@ -46,7 +46,7 @@ def assert_whole_text_report(outcome, number, *functions):
 
 def assert_null_write_in_text(outcome):
     assert_whole_text_report(outcome, SIGSEGV, "write_to_null", "serve", "main")
-    assert "\nCause: null pointer dereference: write" in outcome.stderr
+    assert "\nCause: null pointer dereference: `nowhere` is null in `*nowhere`" in outcome.stderr
 
 
 def test_drop_in_puts_the_report_in_the_journal(inquest):

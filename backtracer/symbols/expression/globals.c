@@ -31,8 +31,8 @@ static bool find_relocation(const struct elf_file *file, uint64_t slot, Elf64_Re
     if (!file->elf || !holds(elf_file_section(file, ".got"), slot))
         return false;
     struct reader table = elf_file_contents(file, elf_file_section(file, ".rela.dyn"));
-    while (table.left >= sizeof *relocation) {
-        memcpy(relocation, reader_take(&table, sizeof *relocation).at, sizeof *relocation);
+    for (struct reader entry; (entry = reader_take(&table, sizeof *relocation)).at;) {
+        memcpy(relocation, entry.at, sizeof *relocation);
         if (relocation->r_offset == slot)
             return true;
     }

@@ -7,6 +7,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+#pragma GCC diagnostic ignored "-Wmissing-declarations"
+#ifndef __cplusplus
+#pragma GCC diagnostic ignored "-Wmissing-prototypes"
+#endif
+
 /* Hides from the compiler what a value is, and that it is not used. */
 #define OPAQUE(value) __asm__ volatile("" : "+r"(value) : : "memory")
 

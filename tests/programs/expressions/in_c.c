@@ -140,7 +140,7 @@ FAULT(result, struct account *account) { return bank_of(account)->rate; }
 
 int main(int argc, char **argv)
 {
-    static struct account account = {.self = &account, .constant = "constant"};
+    static struct account account = {.self = &account, .constant = (char *)"constant"};
     account.wild = (struct bank *)0xdeadbeefdeadbe00;
     account.unmapped = (struct bank *)0x7000000;
     tail = call_last;
