@@ -71,6 +71,10 @@ CXX_PRELUDE = """
 #include <vector>
 
 struct shape { virtual long area(long) = 0; virtual long sides(long) = 0; long color; };
+template <int N> struct polygon : shape {
+    long area(long side) { return keep(side * N); }
+    long sides(long) { return keep(N); }
+};
 """
 
 
@@ -109,4 +113,7 @@ class Types:
             lines += [f"struct {base} {{ {members} }};" for base, members in bases.items()]
             lines += [f"struct {name} {': ' * self.is_cxx}{', '.join(bases)} {{",
                       *(f"    {line}" for line in self.members[name] + self.methods[name]), "};"]
+        # clang describes a class only where it is constructed.
+        made = "".join(f"PASS(new {name}); " for name in [*TYPES, "polygon<3>", "polygon<4>"])
+        lines += [f"__attribute__((used)) void construct() {{ {made}}}"] * self.is_cxx
         return "\n".join(lines)
