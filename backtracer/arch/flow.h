@@ -36,8 +36,9 @@ struct flow_move {
     } kind;
     int reg;
     struct flow_sum sum;
-    unsigned size;  /* bytes that are accessed or set; 0 for an access of unknown size */
-    bool is_signed; /* the rest of the register is filled with the sign, and not with zeros */
+    unsigned size;   /* bytes that are accessed or set; 0 for an access of unknown size */
+    bool is_signed;  /* the rest of the register is filled with the sign, and not with zeros */
+    bool multiplies; /* a FLOW_SET takes the product of the sum and what `reg` held */
 };
 
 enum flow_control {

@@ -32,6 +32,8 @@ def run_moves(flow):
         index = extend(registers.get(move["index"], 0), move["index_size"] or 8,
                        move["is_index_signed"])
         value = (registers.get(move["base"], 0) + index * move["scale"] + move["offset"]) % 2**64
+        if move["multiplies"]:
+            value *= registers[move["reg"]]
         if move["kind"] != SET:
             stored = registers.get(move["reg"]) if move["kind"] == STORE else None
             accesses.add((move["kind"], value, move["size"], stored))

@@ -13,10 +13,10 @@ static void print_flow(struct flow flow)
     for (const struct flow_move *move = flow.moves; move < flow.moves + flow.move_count; move++) {
         printf("%s{\"kind\": %d, \"reg\": %d, \"size\": %u, \"is_signed\": %d, \"base\": %d, "
                "\"index\": %d, \"scale\": %" PRIu64 ", \"offset\": %" PRIu64
-               ", \"index_size\": %d, \"is_index_signed\": %d}",
+               ", \"index_size\": %d, \"is_index_signed\": %d, \"multiplies\": %d}",
                move == flow.moves ? "" : ", ", move->kind, move->reg, move->size, move->is_signed,
                move->sum.base, move->sum.index, move->sum.scale, move->sum.offset,
-               move->sum.index_size, move->sum.is_index_signed);
+               move->sum.index_size, move->sum.is_index_signed, move->multiplies);
     }
     puts("]}");
 }

@@ -57,6 +57,11 @@ def result_of(name, operands):
         return int(operands[0], 16)
     if name in ("add", "adds", "sub", "subs"):
         return value_of(operands[0]) + value_of(*operands[1:]) * (1 if name[0] == "a" else -1)
+    if match := re.fullmatch(r"([su]?)m(ul|add|sub|neg)l?", name):
+        first, second = (value_of(word, f"{match[1]}xtw" if match[1] else "lsl")
+                         for word in operands[:2])
+        product = first * second * (-1 if match[2] in ("sub", "neg") else 1)
+        return product + sum(map(value_of, operands[2:]))
     if name in ("neg", "negs"):
         return -value_of(*operands)
     if name[1:] == "bfiz":

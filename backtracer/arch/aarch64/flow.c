@@ -13,6 +13,7 @@ enum {
     RD = 0,
     RN = 5,
     RT2 = 10,
+    RA = 10,
     RM = 16
 };
 
@@ -114,6 +115,23 @@ static bool decode_data_immediate(struct flow *flow, uint32_t code, uint64_t add
     return true;
 }
 
+/* This is how an index is scaled by a size that is no power of two. */
+static void decode_multiply_add(struct flow *flow, uint32_t code)
+{
+    bool is_long = is(MADD_LONG, code);
+    struct flow_move factor = {FLOW_SET, FLOW_TEMPORARY, .size = 8};
+    factor.sum = (struct flow_sum){FLOW_NO_REGISTER, register_or_zero(code, RN), 1,
+                                   .index_size = is_long ? 4 : 0,
+                                   .is_index_signed = is_long && !bit(code, 23)};
+    add_move(flow, factor);
+    factor.sum.index = register_or_zero(code, RM);
+    factor.multiplies = true;
+    add_move(flow, factor);
+    set(flow, code, register_or_zero(code, RD),
+        (struct flow_sum){register_or_zero(code, RA), FLOW_TEMPORARY,
+                          .scale = bit(code, 15) ? UINT64_MAX : 1});
+}
+
 static bool decode_data_register(struct flow *flow, uint32_t code)
 {
     int reg = register_or_zero(code, RD);
@@ -127,6 +145,8 @@ static bool decode_data_register(struct flow *flow, uint32_t code)
     } else if (is(ADD_SUB_EXTENDED, code)) {
         uint64_t scale = negated_if_subtracting(code, UINT64_C(1) << field(code, 10, 3));
         set(flow, code, result_of_arithmetic(code), extended_sum(code, scale));
+    } else if (is(MADD, code) || is(MADD_LONG, code)) {
+        decode_multiply_add(flow, code);
     } else if (!is(CONDITIONAL_COMPARE, code)) {
         clobber(flow, reg);
     }

@@ -54,7 +54,7 @@ static bool evaluate(const struct flow_sum *sum, const struct registers *registe
 static bool perform(struct page_cache *memory, const struct flow_move *move,
                     struct registers *registers, uint64_t *sum)
 {
-    bool is_known = evaluate(&move->sum, registers, sum);
+    bool is_known = evaluate(&move->sum, registers, sum) && !move->multiplies;
     if (move->kind == FLOW_STORE || move->reg == FLOW_NO_REGISTER)
         return is_known;
     uint64_t value = *sum;

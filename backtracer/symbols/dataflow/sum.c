@@ -30,6 +30,13 @@ struct sum sum_add(struct sum first, int64_t factor, struct sum second)
     return first.is_unknown || second.is_unknown ? SUM_UNKNOWN : first;
 }
 
+struct sum sum_multiply(struct sum first, struct sum second)
+{
+    if (sum_is_constant(&first))
+        return sum_add(sum_constant(0), first.offset, second);
+    return sum_is_constant(&second) ? sum_add(sum_constant(0), second.offset, first) : SUM_UNKNOWN;
+}
+
 struct sum sum_narrow(struct sum sum, unsigned size, bool is_signed)
 {
     if (!size || size >= sizeof(uint64_t) || sum.is_unknown)

@@ -46,6 +46,9 @@ static inline bool sum_is_constant(const struct sum *sum)
 /* first + factor * second */
 struct sum sum_add(struct sum first, int64_t factor, struct sum second);
 
+/* Unknown unless one of them is a constant. */
+struct sum sum_multiply(struct sum first, struct sum second);
+
 /* Its low `size` bytes, extended. */
 struct sum sum_narrow(struct sum sum, unsigned size, bool is_signed);
 

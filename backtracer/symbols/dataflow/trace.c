@@ -193,6 +193,9 @@ static struct sum find_register(struct trace *trace, int step, size_t move_count
         const struct flow_move *move = &flow.moves[i];
         if (move->reg == reg && move->kind == FLOW_LOAD)
             return loaded_by(trace, step, i, move->size);
+        if (move->reg == reg && move->multiplies)
+            return sum_multiply(evaluate(trace, step, i, &move->sum),
+                                trace_register(trace, step, i, reg));
         if (move->reg == reg && move->kind == FLOW_SET)
             return sum_narrow(evaluate(trace, step, i, &move->sum), move->size, move->is_signed);
     }

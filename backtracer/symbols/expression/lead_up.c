@@ -54,6 +54,7 @@ static void transfer_move(struct numbers *numbers, struct flow_move *move)
     transfer_register(numbers, &move->reg);
     TRANSFER(numbers, move->size, UINT16_MAX);
     TRANSFER(numbers, move->is_signed, true);
+    TRANSFER(numbers, move->multiplies, true);
     TRANSFER(numbers, move->sum.offset, UINT64_MAX);
     transfer_register(numbers, &move->sum.base);
     transfer_register(numbers, &move->sum.index);
