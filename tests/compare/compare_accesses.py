@@ -94,9 +94,11 @@ def samples_of(name, directory, options):
 def judge(sample):
     if "expression" not in sample["cause"]:
         return ABSENT
-    if not sample["is_evaluated"]:
-        return UNJUDGED
-    return NAMED if sample["is_accessed"] else WRONG
+    if sample["is_accessed"]:
+        return NAMED
+    # In `*p++` the pointer may have moved on already.
+    is_advanced = sample["is_just_before"] and sample["cause"]["expression"].startswith("*")
+    return WRONG if sample["is_evaluated"] and not is_advanced else UNJUDGED
 
 
 def measure(name, options):
@@ -106,9 +108,9 @@ def measure(name, options):
             verdict = judge(sample)
             counts.update(["accesses", verdict])
             if verdict == WRONG or options.verbose:
-                print(f"{verdict}: {name}: `{sample['cause'].get('expression', '')}` "
-                      f"{sample['distances']}\n    {sample['place']}\n"
-                      f"    {sample['pc']}: {sample['instruction']}", flush=True)
+                print(f"{verdict}: {name}: `{sample['cause'].get('expression', '')}`\n"
+                      f"    {sample['place']}\n    {sample['pc']}: {sample['instruction']}",
+                      flush=True)
     return counts
 
 

@@ -63,11 +63,18 @@ def instruction():
     return frame.architecture().disassemble(frame.pc())[0]["asm"]
 
 
+def is_of_a_switch():
+    """A table of jumps is the compiler's own, and no expression stands for it."""
+    frame = gdb.newest_frame()
+    texts = [line["asm"] for line in frame.architecture().disassemble(frame.pc(), count=3)]
+    return re.fullmatch(r"movslq .*,4\).*;add .*;(notrack )?jmp +\*%\w+", ";".join(texts))
+
+
 def address_accessed():
     """Through a pointer, off the stack, by code that a compiler made and described."""
     text = instruction()
     operand = OPERAND.search(text)
-    if not operand or NO_PLAIN_ACCESS.search(text):
+    if not operand or NO_PLAIN_ACCESS.search(text) or is_of_a_switch():
         return None
     source = gdb.newest_frame().find_sal().symtab
     if not source or source.filename.endswith((".S", ".s")):
@@ -149,7 +156,7 @@ def sample(seen):
         extents = list(extents_of(expression.removesuffix("()"))) if expression else []
         return {**result, "cause": cause, "is_evaluated": bool(extents),
                 "is_accessed": any(address in extent for extent in extents),
-                "distances": [address - extent.start for extent in extents]}
+                "is_just_before": any(address + len(extent) == extent.start for extent in extents)}
 
 
 for setting in ("confirm off", "auto-load python-scripts off", "may-call-functions off",
