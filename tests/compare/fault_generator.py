@@ -180,8 +180,12 @@ class Writer:
         self.fault.traits.append(link.access)
         type = self.types.target(owner.type, link)
         is_smart = link.access in ("@unique", "@shared")
+        outside = owner.names
         code, owner = self.reach(owner, link.access, not is_smart and f"struct {type} *")
         _, names, place = owner.member(link.access)
+        if code.endswith(")"):
+            call = re.findall(r"get\d+_\d+", code)[-1] + "(...)"
+            names |= {call, *(name + call for name in outside if self.types.is_cxx)}
         if link.array:
             array = self.make(f"struct {type} *", owner.member(link.array)[2], False)
             place = array + link.access.removeprefix(link.array)
