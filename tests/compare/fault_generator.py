@@ -14,8 +14,8 @@ from fault_types import TYPES, Types, named
 
 BAD_POINTERS = {"null": "0", "unmapped": "0x7e57000000", "wild": "0x4141414141414140"}
 LIBRARY_CALLS = ["strlen({})", "strcmp({}, buffer)", "strcmp(buffer, {})",
-                 "memcpy(buffer, {}, j + 20)", "memcpy({}, buffer, j + 20)", "memset({}, 1, j + 20)",
-                 "strchr({}, 'x')", "memcmp(buffer, {}, j + 20)", "strcpy({}, buffer)"]
+                 "memcpy(buffer, {}, j + 20)", "memcpy({}, buffer, j + 20)", "strchr({}, 'x')",
+                 "memset({}, 1, j + 20)", "memcmp(buffer, {}, j + 20)", "strcpy({}, buffer)"]
 
 
 @dataclass

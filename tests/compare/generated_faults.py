@@ -11,7 +11,8 @@ from fault_generator import generate
 NAMED, IN_PART, ABSENT, WRONG = VERDICTS = "named", "in part", "absent", "wrong"
 DRIVERS = {("gcc", "c"): "gcc", ("gcc", "c++"): "g++",
            ("clang", "c"): "clang", ("clang", "c++"): "clang++"}
-LEVELS = {"-O0": ["-O0"], "-O1": ["-O1"], "-O2": ["-O2"], "-Os": ["-Os"], "LTO": ["-O2", "-flto=auto"]}
+LEVELS = {"-O0": ["-O0"], "-O1": ["-O1"], "-O2": ["-O2"], "-Os": ["-Os"],
+          "LTO": ["-O2", "-flto=auto"]}
 
 
 class Build(NamedTuple):
