@@ -59,7 +59,7 @@ static bool print_vector(struct printer *printer, struct instance *vector)
         return false;
     if (!object_read_number(printer, shape->leaves[0], &first.at) ||
         !object_read_number(printer, shape->leaves[1], &end)) {
-        printer_add_missing(printer, vector->record);
+        format_unmeasured(printer, shape->leaves[0]);
         return true;
     }
     if (!object_read_number(printer, shape->leaves[2], &limit))
@@ -85,7 +85,7 @@ static bool print_view(struct printer *printer, struct instance *view, bool is_t
     uint64_t length;
     if (!object_read_number(printer, shape->leaves[!pointer], &length) ||
         !object_follow(printer, shape->leaves[pointer], &first)) {
-        printer_add_missing(printer, view->record);
+        format_unmeasured(printer, shape->leaves[pointer]);
         return true;
     }
     first.type = element;
@@ -106,26 +106,33 @@ static bool print_span(struct printer *printer, struct instance *span)
     return print_view(printer, span, false);
 }
 
-/* A deleter may have pointers too. The one that counts leads to the template's argument. */
+static bool points_to_argument(struct instance *owner, struct dwarf_entry pointer)
+{
+    struct dwarf_entry argument, target;
+    return shape_type_argument(&owner->record.type, &argument) && type_peel(&argument) &&
+           type_peeled_of(pointer, &target) && target.die.addr == argument.die.addr;
+}
+
+/* A deleter may be a function, or have pointers to data too. */
 static bool print_unique_pointer(struct printer *printer, struct instance *owner)
 {
     struct shape *shape = &owner->shape;
-    struct dwarf_entry wanted = {0}, target;
-    if (shape_type_argument(&owner->record.type, &wanted))
-        type_peel(&wanted);
-    struct object *chosen = NULL;
+    struct object *any = NULL, *fitting = NULL;
+    int count = 0, fitting_count = 0;
     for (size_t i = 0; shape->kinds[i]; i++) {
-        struct object *leaf = &shape->leaves[i];
-        bool fits = shape->kinds[i] == 'p' && !type_points_to_function(leaf->type);
-        if (fits && shape->kinds[1] && wanted.file && type_peeled_of(leaf->type, &target))
-            fits = target.die.addr == wanted.die.addr;
-        if (fits && chosen)
-            return false;
-        chosen = fits ? leaf : chosen;
+        if (shape->kinds[i] != 'p' || type_points_to_function(shape->leaves[i].type))
+            continue;
+        any = &shape->leaves[i];
+        count++;
+        if (points_to_argument(owner, any->type)) {
+            fitting = any;
+            fitting_count++;
+        }
     }
-    if (chosen)
-        format_object(printer, *chosen);
-    return chosen;
+    struct object *owned = count == 1 ? any : fitting_count == 1 ? fitting : NULL;
+    if (owned)
+        format_object(printer, *owned);
+    return owned;
 }
 
 /* The count follows the pointer to the table of virtual functions. libc++ keeps it less by one. */

@@ -70,6 +70,17 @@ void format_pointer(struct printer *printer, struct object pointer, const struct
     print_target(printer, target);
 }
 
+void format_unmeasured(struct printer *printer, struct object pointer)
+{
+    struct object first;
+    if (!object_follow(printer, pointer, &first) || first.held) {
+        printer_add_missing(printer, pointer);
+        return;
+    }
+    buffer_add_number(printer->text, "0x", first.at, 16);
+    buffer_add(printer->text, " (length unknown)");
+}
+
 static void print_plain_pointer(struct printer *printer, struct object pointer)
 {
     struct dwarf_entry type;
@@ -201,8 +212,7 @@ static void print_array(struct printer *printer, struct object array)
     bool is_direct =
         type_of(array.type, &first.type) && !dwarf_hasattr(&array.type.die, DW_AT_data_location);
     /* `char name[0]` at the end of a struct means `char name[]`, and is not empty. */
-    if (is_direct && count &&
-        (lengths[0] || !printer->records || printer->syntax == SYNTAX_RUST))
+    if (is_direct && count && (lengths[0] || !printer->records || printer->syntax == SYNTAX_RUST))
         print_dimensions(printer, first, lengths, count);
     else
         buffer_add(printer->text, "{" ELLIPSIS "}");
@@ -263,5 +273,9 @@ bool value_format(struct buffer *text, const struct value *value,
         return false;
     struct printer printer = {text, context, syntax_of(&object.type, context), text->length};
     format_object(&printer, object);
-    return true;
+    /* What is known may be of no use, as a vector's capacity alone is. */
+    bool is_known = !object.held || strcmp(buffer_text(text) + printer.start, OPTIMISED_OUT) != 0;
+    if (!is_known)
+        buffer_truncate(text, printer.start);
+    return is_known;
 }

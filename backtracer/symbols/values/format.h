@@ -9,6 +9,9 @@ void format_object(struct printer *printer, struct object object);
 void format_pointer(struct printer *printer, struct object pointer,
                     const struct dwarf_entry *target);
 
+/* For a string or a sequence whose length cannot be read: where it starts, if that can. */
+void format_unmeasured(struct printer *printer, struct object pointer);
+
 /* That many objects like `first`, one after another. */
 void format_sequence(struct printer *printer, struct object first, uint64_t length);
 

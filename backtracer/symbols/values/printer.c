@@ -56,7 +56,7 @@ bool printer_has_room(struct printer *printer)
 
 void printer_add_missing(struct printer *printer, struct object object)
 {
-    buffer_add(printer->text, object.held ? "<optimised out>" : "<unreadable>");
+    buffer_add(printer->text, object.held ? OPTIMISED_OUT : "<unreadable>");
 }
 
 void printer_add_invalid(struct printer *printer)

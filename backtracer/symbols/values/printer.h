@@ -11,6 +11,7 @@
 #include "backtracer/symbols/variables/value.h"
 
 #define ELLIPSIS "..."
+#define OPTIMISED_OUT "<optimised out>"
 
 enum syntax {
     SYNTAX_C,

@@ -13,7 +13,7 @@ static void print_elements(struct printer *printer, struct object pointer, struc
     struct object first;
     uint64_t length;
     if (!object_read_number(printer, count, &length)) {
-        printer_add_missing(printer, count);
+        format_unmeasured(printer, pointer);
     } else if (length && !object_follow(printer, pointer, &first)) {
         printer_add_missing(printer, pointer);
         printer_add_length(printer, length);

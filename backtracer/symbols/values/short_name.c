@@ -57,6 +57,12 @@ static bool is_default(const char *argument)
 
 static const char *add_path(struct buffer *text, const char *at)
 {
+    size_t digits = strspn(at, "0123456789");
+    size_t suffix = digits ? strspn(at + digits, "UL") : 0;
+    if (suffix) { /* clang has std::array<int, 2UL> */
+        buffer_append(text, at, digits);
+        return at + digits + suffix;
+    }
     for (size_t i = 0; i < COUNT_OF(rewrites); i++) {
         size_t length = strlen(rewrites[i][0]);
         if (starts_with(at, rewrites[i][0]) && (at[length - 1] == ':' || !is_in_path(at[length]))) {
@@ -111,6 +117,8 @@ static const char *add_type(struct buffer *text, const char *at, int depth)
             at = add_path(text, at);
             if (*at == '<' && depth < NESTING_MAX)
                 at = add_arguments(text, start, at + 1, depth);
+            if ((*at == '*' || *at == '&') && at[-1] != ':')
+                buffer_add(text, " "); /* which gcc leaves out */
             continue;
         }
         size_t length = starts_with(at, "->") ? 2 : 1;

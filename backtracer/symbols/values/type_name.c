@@ -37,6 +37,13 @@ static void add_own_name(struct namer *namer, struct dwarf_entry *type)
         buffer_add(&namer->text, "(anonymous namespace)");
     else
         buffer_add(&namer->text, "{" ELLIPSIS "}");
+    /* That is clang's name for all three. */
+    uint64_t size = name && strcmp(name, "complex") == 0 &&
+                            dwarf_entry_number(type, DW_AT_encoding, 0) == DW_ATE_complex_float
+                        ? type_size(*type)
+                        : 0;
+    if (size == 8 || size == 16 || size == 32)
+        buffer_add(&namer->text, size == 8 ? " float" : size == 16 ? " double" : " long double");
 }
 
 static void add_path(struct namer *namer, struct dwarf_entry type)

@@ -31,6 +31,16 @@ static struct type_index *index_of(struct dwarf_file *file)
     return file->type_index;
 }
 
+void type_index_destroy(struct type_index *index)
+{
+    if (!index)
+        return;
+    address_table_deinit(&index->scopes);
+    address_table_deinit(&index->definitions);
+    arena_deinit(&index->arena);
+    free(index);
+}
+
 static bool is_scope(struct dwarf_entry *entry)
 {
     return type_is_record(entry) || dwarf_tag(&entry->die) == DW_TAG_namespace;
@@ -124,12 +134,16 @@ static bool search_file(struct type_index *index, struct dwarf_file *file)
     size_t count = 0;
     while (unit_map_reach(&file->map, count) && is_affordable(index, file->map.units[count].size))
         unit_map_show(&file->map, &file->map.units[count++], UNIT_WHOLE);
+    struct dwarf_entry root;
     for (size_t i = 0; i < count; i++) {
-        struct dwarf_entry root;
         if (dwarf_file_root(file, &file->map.units[i], UNIT_WHOLE, &root))
             add_definitions(index, root, 0);
     }
-    return count == file->map.count;
+    if (count < file->map.count || !is_affordable(index, file->sections[SECTION_TYPES].size))
+        return false;
+    for (uint64_t offset = 0; type_units_next_apart(file, &offset, &root);)
+        add_definitions(index, root, 0);
+    return true;
 }
 
 static bool search_split_units(struct type_index *index, struct source_lookup *lookup)

@@ -4,6 +4,7 @@
 
 #include "backtracer/base/address_table.h"
 #include "backtracer/base/alloc.h"
+#include "backtracer/base/arena.h"
 
 enum {
     HEADER_SIZE_MAX = 40,
@@ -13,12 +14,22 @@ enum {
 
 struct type_units {
     struct address_table by_signature;
+    struct arena arena;
 };
 
 struct type_place {
     enum dwarf_section section;
     uint64_t offset;
 };
+
+void type_units_destroy(struct type_units *units)
+{
+    if (!units)
+        return;
+    address_table_deinit(&units->by_signature);
+    arena_deinit(&units->arena);
+    free(units);
+}
 
 static void add_unit(struct type_units *units, struct reader header, enum dwarf_section section,
                      uint64_t start)
@@ -33,7 +44,7 @@ static void add_unit(struct type_units *units, struct reader header, enum dwarf_
     if (header.failed || (kind != DW_UT_type && kind != DW_UT_split_type) ||
         address_table_get(&units->by_signature, signature))
         return;
-    struct type_place *place = alloc_zeroed(1, sizeof *place);
+    struct type_place *place = arena_alloc(&units->arena, sizeof *place);
     *place = (struct type_place){section, start + offset};
     address_table_put(&units->by_signature, signature, place);
 }
@@ -85,6 +96,24 @@ static bool find_type(struct dwarf_file *file, uint64_t signature, struct dwarf_
             return false;
     }
     return place && dwarf_file_entry(file, place->section, place->offset, type);
+}
+
+bool type_units_next_apart(struct dwarf_file *file, uint64_t *offset, struct dwarf_entry *root)
+{
+    struct section *types = &file->sections[SECTION_TYPES];
+    if (*offset >= types->size)
+        return false;
+    section_load_all(&file->sections[SECTION_ABBREV]);
+    struct reader rest = section_load_all(types);
+    size_t offset_size;
+    reader_take(&rest, *offset);
+    uint64_t length = reader_dwarf_length(&rest, &offset_size);
+    uint64_t after_length = types->size - rest.left;
+    reader_take(&rest, length);
+    *offset = types->size - rest.left;
+    /* The version, the abbreviations, the size of an address, the signature and the type. */
+    uint64_t header_rest = 2 + offset_size + 1 + 8 + offset_size;
+    return !rest.failed && dwarf_file_entry(file, SECTION_TYPES, after_length + header_rest, root);
 }
 
 bool type_units_follow(struct dwarf_entry *entry, unsigned attribute, struct dwarf_entry *type)

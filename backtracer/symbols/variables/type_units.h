@@ -6,5 +6,11 @@
 
 #include "backtracer/symbols/dwarf/dwarf_file.h"
 
+/* A worker has no need of it, since it exits. */
+void type_units_destroy(struct type_units *units);
+
 /* dwarf_entry_follow(), for an attribute that may hold a signature. */
 bool type_units_follow(struct dwarf_entry *entry, unsigned attribute, struct dwarf_entry *type);
+
+/* Steps through the units of .debug_types, where DWARF 4 has them. `*offset` starts at 0. */
+bool type_units_next_apart(struct dwarf_file *file, uint64_t *offset, struct dwarf_entry *root);

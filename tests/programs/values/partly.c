@@ -1,0 +1,23 @@
+/* Crashes with one struct that is half optimised out, and one that is half unmapped. */
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+struct pair {
+    long kept, lost;
+};
+
+static __attribute__((noipa)) void show(struct pair *edge, long kept)
+{
+    struct pair pair;
+    pair.kept = kept;
+    *(volatile long *)&edge->lost = pair.kept;
+}
+
+int main(void)
+{
+    size_t page = (size_t)getpagesize();
+    char *pages = mmap(NULL, 2 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    munmap(pages + page, page);
+    show((struct pair *)(pages + page - sizeof(long)), 7);
+}
