@@ -116,7 +116,7 @@ bool type_units_next_apart(struct dwarf_file *file, uint64_t *offset, struct dwa
     return !rest.failed && dwarf_file_entry(file, SECTION_TYPES, after_length + header_rest, root);
 }
 
-bool type_units_follow(struct dwarf_entry *entry, unsigned attribute, struct dwarf_entry *type)
+static bool follow_once(struct dwarf_entry *entry, unsigned attribute, struct dwarf_entry *type)
 {
     Dwarf_Attribute value;
     if (!dwarf_attr(&entry->die, attribute, &value) || value.form != DW_FORM_ref_sig8)
@@ -131,4 +131,14 @@ bool type_units_follow(struct dwarf_entry *entry, unsigned attribute, struct dwa
             return find_type(entry->file, signature, type);
     }
     return false;
+}
+
+bool type_units_follow(struct dwarf_entry *entry, unsigned attribute, struct dwarf_entry *type)
+{
+    struct dwarf_entry whole;
+    if (!follow_once(entry, attribute, type))
+        return false;
+    if (dwarf_hasattr(&type->die, DW_AT_signature) && follow_once(type, DW_AT_signature, &whole))
+        *type = whole;
+    return true;
 }

@@ -9,7 +9,7 @@
 /* A worker has no need of it, since it exits. */
 void type_units_destroy(struct type_units *units);
 
-/* dwarf_entry_follow(), for an attribute that may hold a signature. */
+/* dwarf_entry_follow(), to a type. It may be given by a signature, or by a stub that has one. */
 bool type_units_follow(struct dwarf_entry *entry, unsigned attribute, struct dwarf_entry *type);
 
 /* Steps through the units of .debug_types, where DWARF 4 has them. `*offset` starts at 0. */

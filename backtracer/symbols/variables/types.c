@@ -10,12 +10,7 @@ enum {
 
 bool type_of(struct dwarf_entry entry, struct dwarf_entry *type)
 {
-    if (!dwarf_entry_inherit(&entry, DW_AT_type) || !type_units_follow(&entry, DW_AT_type, type))
-        return false;
-    if (dwarf_hasattr(&type->die, DW_AT_signature) &&
-        type_units_follow(type, DW_AT_signature, &entry))
-        *type = entry;
-    return true;
+    return dwarf_entry_inherit(&entry, DW_AT_type) && type_units_follow(&entry, DW_AT_type, type);
 }
 
 bool type_peel(struct dwarf_entry *type)
