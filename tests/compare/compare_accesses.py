@@ -1,6 +1,6 @@
 """Turns sampled accesses of real programs into faults, and has gdb judge the expressions named.
 
-It prints each wrong answer and a table. It fails if there is a wrong one.
+It prints each wrong answer and two tables. It fails if there is a wrong one.
 """
 
 import argparse
@@ -9,7 +9,7 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import workloads
@@ -101,14 +101,17 @@ def judge(sample):
     return WRONG if sample["is_evaluated"] and not is_advanced else UNJUDGED
 
 
-def measure(name, options):
+def measure(name, options, kinds):
+    """Gives the counts of the accesses that stand in a source, and adds all to `kinds`."""
     counts = Counter()
     with tempfile.TemporaryDirectory() as directory:
         for sample in samples_of(name, Path(directory), options):
             verdict = judge(sample)
-            counts.update(["accesses", verdict])
+            kinds[sample["kind"]].update(["accesses", verdict])
+            if sample["kind"].endswith("source"):
+                counts.update(["accesses", verdict])
             if verdict == WRONG or options.verbose:
-                print(f"{verdict}: {name}: `{sample['cause'].get('expression', '')}`\n"
+                print(f"{verdict}: {name}, {sample['kind']}: {sample['cause']['summary']}\n"
                       f"    {sample['place']}\n    {sample['pc']}: {sample['instruction']}",
                       flush=True)
     return counts
@@ -125,10 +128,12 @@ def main():
     if unknown := set(options.programs) - set(PROGRAMS):
         parser.error(f"no program is called {unknown.pop()}")
 
-    rows = {name: measure(name, options) for name in options.programs or PROGRAMS}
-    rows["all"] = sum(rows.values(), Counter())
-    print_table("program", ["accesses", *VERDICTS], rows)
-    if wrong := rows["all"][WRONG]:
+    kinds = defaultdict(Counter)
+    programs = {name: measure(name, options, kinds) for name in options.programs or PROGRAMS}
+    for heading, rows in ("in the source of", programs), ("kind", kinds):
+        rows["all"] = sum(rows.values(), Counter())
+        print_table(heading, ["accesses", *VERDICTS], rows)
+    if wrong := kinds["all"][WRONG]:
         sys.exit(f"\nSeed {options.seed}: {wrong} expressions are wrong.")
 
 

@@ -64,20 +64,27 @@ def instruction():
 
 
 def is_of_a_switch():
-    """A table of jumps is the compiler's own, and no expression stands for it."""
     frame = gdb.newest_frame()
     texts = [line["asm"] for line in frame.architecture().disassemble(frame.pc(), count=3)]
     return re.fullmatch(r"movslq .*,4\).*;add .*;(notrack )?jmp +\*%\w+", ";".join(texts))
 
 
-def address_accessed():
-    """Through a pointer, off the stack, by code that a compiler made and described."""
-    text = instruction()
-    operand = OPERAND.search(text)
-    if not operand or NO_PLAIN_ACCESS.search(text) or is_of_a_switch():
-        return None
+def kind_of_access(address):
     source = gdb.newest_frame().find_sal().symtab
     if not source or source.filename.endswith((".S", ".s")):
+        return "assembly, or no DWARF"
+    if is_of_a_switch() or re.search(r"^vtable for | section \.got",
+                                     quietly(f"info symbol {address}")):
+        return "compiler's table"
+    is_in_libc = re.search(r"/(libc\.so|ld-linux)", gdb.solib_name(register("pc")) or "")
+    return "C library's source" if is_in_libc else "program's source"
+
+
+def address_accessed():
+    """Through a pointer, and off the stack."""
+    text = instruction()
+    operand = OPERAND.search(text)
+    if not operand or NO_PLAIN_ACCESS.search(text):
         return None
     offset, base, index, scale = operand.groups()
     address = (int(offset or "0", 16) + register(base) +
@@ -149,7 +156,8 @@ def sample(seen):
     address = next_access(seen)
     frame = gdb.newest_frame()
     place = frame.find_sal()
-    result = {"place": f"{frame.name()} at {place.symtab.filename}:{place.line}",
+    result = {"place": f"{frame.name()} at {place.symtab and place.symtab.filename}:{place.line}",
+              "kind": kind_of_access(address),
               "pc": quietly("info symbol $pc").strip(), "instruction": instruction()}
     if cause := cause_in_a_copy(address):
         expression = cause.get("expression")
