@@ -4,12 +4,12 @@
  */
 #pragma once
 
-#include "backtracer/inspect/variables/job.h"
+#include "backtracer/inspect/variables/query.h"
 
 enum message_kind {
     MESSAGE_READ,     /* `number` is a page's address. The reply is a struct page_reply */
     MESSAGE_VARIABLE, /* a name, a type and a value follow, each with its NUL */
-    MESSAGE_END,      /* `number` is an enum job_end */
+    MESSAGE_END,      /* `number` is an enum query_end */
 };
 
 struct message {
@@ -33,4 +33,4 @@ struct reader_progress {
 };
 
 /* The reader's whole life, in the forked child. */
-_Noreturn void reader_run(struct job *job, int socket, struct reader_progress *progress);
+_Noreturn void reader_run(struct query *query, int socket, struct reader_progress *progress);

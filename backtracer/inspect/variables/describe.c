@@ -42,16 +42,16 @@ static bool is_in_prologue(const struct evaluation_frame *frame)
     return frame->pc == entry || (size < held.end && frame->pc - entry < size);
 }
 
-void describe_frames_of_image(struct opened_images *images, struct job_frame *first)
+void describe_frames_of_image(struct opened_images *images, struct query_frame *first)
 {
-    const struct job *job = images->job;
-    struct job_frame *end = job->frames + job->frame_count;
+    const struct query *query = images->query;
+    struct query_frame *end = query->frames + query->frame_count;
     struct opened_image *image = opened_images_at(images, first->instruction);
     if (!image)
         return;
     struct offset_list offsets = {0};
-    for (struct job_frame *frame = first; frame < end; frame++) {
-        if (process_image_at(job->inspection->process, frame->instruction) != image->loaded)
+    for (struct query_frame *frame = first; frame < end; frame++) {
+        if (process_image_at(query->inspection->process, frame->instruction) != image->loaded)
             continue;
         frame->image = image;
         frame->state.bias = image->loaded->bias;
@@ -63,7 +63,7 @@ void describe_frames_of_image(struct opened_images *images, struct job_frame *fi
     offset_list_sort(&offsets);
     struct address_list addresses = {offsets.offsets, offsets.count};
     const struct source_finding *findings = opened_image_find(image, &addresses);
-    for (struct job_frame *frame = first; findings && frame < end; frame++) {
+    for (struct query_frame *frame = first; findings && frame < end; frame++) {
         if (frame->image != image)
             continue;
         size_t at = address_list_within(&addresses, frame->state.pc, frame->state.pc).first;
@@ -76,7 +76,7 @@ void describe_frames_of_image(struct opened_images *images, struct job_frame *fi
 
 static bool name_address(void *owner, uint64_t address, struct buffer *name)
 {
-    const struct job_frame *frame = (struct job_frame *)((struct evaluation *)owner)->frame;
+    const struct query_frame *frame = (struct query_frame *)((struct evaluation *)owner)->frame;
     return opened_images_name(frame->image->all, address, name);
 }
 
@@ -85,11 +85,11 @@ static bool count_elements(void *owner, struct dwarf_entry *subrange, uint64_t *
     return locate_element_count(*(struct evaluation *)owner, subrange, count);
 }
 
-void describe_variable(struct description *description, struct job_frame *frame,
+void describe_variable(struct description *description, struct query_frame *frame,
                        const struct variable_entry *variable)
 {
     size_t steps_left = EVALUATION_STEPS;
-    struct page_cache *memory = frame->image->all->job->inspection->process->memory;
+    struct page_cache *memory = frame->image->all->query->inspection->process->memory;
     struct evaluation evaluation = {&frame->state, memory, &steps_left};
     struct value_context context = {.memory = memory,
                                     .name_address = name_address,

@@ -12,9 +12,9 @@ struct description {
 
 void description_deinit(struct description *description);
 
-/* Finds the scopes of `first`, and of each later frame of the job that is in the same image. */
-void describe_frames_of_image(struct opened_images *images, struct job_frame *first);
+/* Finds the scopes of `first`, and of each later frame of the query that is in the same image. */
+void describe_frames_of_image(struct opened_images *images, struct query_frame *first);
 
 /* Sets all but the name. It is final only if it leaves nothing pending (see dwarf_file.h). */
-void describe_variable(struct description *description, struct job_frame *frame,
+void describe_variable(struct description *description, struct query_frame *frame,
                        const struct variable_entry *variable);

@@ -47,7 +47,7 @@ static struct function *add_function(struct opened_images *images, uint64_t entr
     return function;
 }
 
-static struct function *function_of(struct job_frame *frame)
+static struct function *function_of(struct query_frame *frame)
 {
     struct source_finding finding = {frame->state.unit, .scope = frame->state.scope};
     uint64_t entry = entry_of(frame->image, finding.unit, finding.scope);
@@ -194,7 +194,7 @@ static bool describes(struct dwarf_entry *argument, struct source_unit *unit, st
            number == passed.register_number;
 }
 
-static const struct call_site *site_of(struct job_frame *frame)
+static const struct call_site *site_of(struct query_frame *frame)
 {
     return call_sites_find(&function_of(frame)->sites, frame->state.pc + 1);
 }
@@ -214,19 +214,19 @@ static bool evaluate_argument(struct evaluation evaluation, const struct call_si
                                       value) == OUTCOME_FOUND;
 }
 
-/* NULL unless the job has it, and DWARF describes it. */
-static struct job_frame *caller_of(struct job_frame *frame)
+/* NULL unless the query has it, and DWARF describes it. */
+static struct query_frame *caller_of(struct query_frame *frame)
 {
-    const struct job *job = frame->image->all->job;
-    struct job_frame *next = frame + 1;
-    bool is_caller = next < job->frames + job->frame_count && job_is_caller(next, frame);
+    const struct query *query = frame->image->all->query;
+    struct query_frame *next = frame + 1;
+    bool is_caller = next < query->frames + query->frame_count && query_is_caller(next, frame);
     return is_caller && next->state.scope ? next : NULL;
 }
 
 bool entry_values_find(struct evaluation evaluation, struct passed passed, struct operand *value)
 {
-    struct job_frame *frame = (struct job_frame *)evaluation.frame;
-    struct job_frame *caller = passed.is_outgoing ? frame : caller_of(frame);
+    struct query_frame *frame = (struct query_frame *)evaluation.frame;
+    struct query_frame *caller = passed.is_outgoing ? frame : caller_of(frame);
     const struct call_site *site = caller ? site_of(caller) : NULL;
     if (!site)
         return false;

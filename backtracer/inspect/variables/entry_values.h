@@ -8,5 +8,5 @@
 
 #include "backtracer/symbols/variables/evaluator.h"
 
-/* The evaluator's `find_passed`, for a frame that is a struct job_frame in a reader. */
+/* The evaluator's `find_passed`, for a frame that is a struct query_frame in a reader. */
 bool entry_values_find(struct evaluation evaluation, struct passed passed, struct operand *value);

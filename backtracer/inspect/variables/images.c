@@ -9,7 +9,7 @@
 /* The report has only the images that a stack is in. The rest are found by path and build ID. */
 static struct report_image describe(struct opened_images *images, const struct image *loaded)
 {
-    const struct inspection *inspection = images->job->inspection;
+    const struct inspection *inspection = images->query->inspection;
     const struct report_image *reported =
         address_table_get(&inspection->reported_images, loaded->start);
     if (reported)
@@ -26,9 +26,9 @@ static struct report_image describe(struct opened_images *images, const struct i
 
 static void open_files(struct opened_images *images, struct opened_image *image)
 {
-    const struct inspection *inspection = images->job->inspection;
+    const struct inspection *inspection = images->query->inspection;
     struct symbol_settings settings =
-        symbol_settings_for(inspection->options, images->job->deadline);
+        symbol_settings_for(inspection->options, images->query->deadline);
     /* A live process must not wait for a server. */
     bool may_download =
         settings.debuginfod && image->described.fd >= 0 && inspection->report->kind == REPORT_CRASH;
@@ -50,7 +50,7 @@ static void open_files(struct opened_images *images, struct opened_image *image)
 
 struct opened_image *opened_images_at(struct opened_images *images, uint64_t address)
 {
-    const struct image *loaded = process_image_at(images->job->inspection->process, address);
+    const struct image *loaded = process_image_at(images->query->inspection->process, address);
     struct opened_image *image = images->first;
     while (image && image->loaded != loaded)
         image = image->next;

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "backtracer/inspect/variables/job.h"
+#include "backtracer/inspect/variables/query.h"
 #include "backtracer/symbols/find/image_files.h"
 
 struct opened_image {
@@ -22,7 +22,7 @@ struct opened_image {
 
 /* Set the first member, and zero the rest. */
 struct opened_images {
-    const struct job *job;
+    const struct query *query;
     struct opened_image *first;
     struct results notes;
     struct address_table names;     /* by address */

@@ -14,8 +14,7 @@ void variables_inspect(struct inspection *inspection, struct deadline deadline, 
 const char *variables_inspect_thread(struct inspection *inspection, size_t thread,
                                      struct deadline deadline, uint64_t memory);
 
-/* One that a source file of the thread's stack defines outside any function. Zeroed if none does.
- */
+/* One that a source file of the thread's stack defines outside any function, or else zeroes. */
 struct variable variables_inspect_global(struct inspection *inspection, size_t thread,
                                          const char *name, struct deadline deadline,
                                          uint64_t memory);

@@ -20,12 +20,12 @@ enum {
 };
 
 struct work {
-    struct job *job;
+    struct query *query;
     struct reader_progress *progress;
     struct opened_images images;
     struct buffer unsent;
     bool *is_frame_done;
-    enum job_end end; /* the first failure */
+    enum query_end end; /* the first failure */
     bool is_last_round;
 
     /* The step in hand. */
@@ -66,8 +66,8 @@ static void ask_parent(void *source, struct memory_read *reads, size_t count)
 static bool attempt(struct work *work, void (*step)(void *work))
 {
     enum guard_outcome outcome = guard_run(step, work);
-    if (outcome != GUARD_FINISHED && work->end == JOB_FINISHED)
-        work->end = outcome == GUARD_CRASHED ? JOB_CRASHED : JOB_OUT_OF_MEMORY;
+    if (outcome != GUARD_FINISHED && work->end == QUERY_FINISHED)
+        work->end = outcome == GUARD_CRASHED ? QUERY_CRASHED : QUERY_OUT_OF_MEMORY;
     return outcome == GUARD_FINISHED;
 }
 
@@ -76,15 +76,15 @@ static void add_text(struct buffer *payload, const struct buffer *text)
     static const char ellipsis[] = "...";
     size_t length = strlen(buffer_text(text));
     buffer_append(payload, buffer_text(text),
-                  length > JOB_TEXT_MAX ? JOB_TEXT_MAX - strlen(ellipsis) : length);
-    buffer_add(payload, length > JOB_TEXT_MAX ? ellipsis : "");
+                  length > QUERY_TEXT_MAX ? QUERY_TEXT_MAX - strlen(ellipsis) : length);
+    buffer_add(payload, length > QUERY_TEXT_MAX ? ellipsis : "");
     buffer_append(payload, "", 1);
 }
 
 static void send_variable(void *argument)
 {
     struct work *work = argument;
-    struct job_frame *frame = &work->job->frames[work->key.frame];
+    struct query_frame *frame = &work->query->frames[work->key.frame];
     size_t pending = opened_images_pending_count(&work->images);
     CLEANUP(description_deinit) struct description description = {.outcome = OUTCOME_UNREADABLE};
     const char *name = dwarf_entry_name(work->variable.entry);
@@ -97,7 +97,7 @@ static void send_variable(void *argument)
             return;
         description.outcome = OUTCOME_UNREADABLE;
     }
-    address_table_put(&work->job->is_settled, variable_key_number(work->key), work);
+    address_table_put(&work->query->is_settled, variable_key_number(work->key), work);
     if (!name || !*name || !source_lookup_is_sound(&frame->image->lookup))
         return;
 
@@ -117,10 +117,10 @@ static void send_variable(void *argument)
         flush(work);
 }
 
-static bool is_stuck(const struct job *job, struct variable_key key)
+static bool is_stuck(const struct query *query, struct variable_key key)
 {
-    for (size_t i = 0; i < job->stuck_count; i++) {
-        if (variable_key_number(job->stuck[i]) == variable_key_number(key))
+    for (size_t i = 0; i < query->stuck_count; i++) {
+        if (variable_key_number(query->stuck[i]) == variable_key_number(key))
             return true;
     }
     return false;
@@ -128,11 +128,11 @@ static bool is_stuck(const struct job *job, struct variable_key key)
 
 static void read_variable(struct work *work)
 {
-    if (address_table_get(&work->job->is_settled, variable_key_number(work->key)))
+    if (address_table_get(&work->query->is_settled, variable_key_number(work->key)))
         return;
     work->progress->key = work->key;
     work->progress->is_at_variable = true;
-    work->is_unreadable = is_stuck(work->job, work->key);
+    work->is_unreadable = is_stuck(work->query, work->key);
     if (!attempt(work, send_variable)) {
         work->is_unreadable = true;
         attempt(work, send_variable);
@@ -140,10 +140,10 @@ static void read_variable(struct work *work)
     work->progress->is_at_variable = false;
 }
 
-static bool is_first_in_unit(const struct job *job, size_t index)
+static bool is_first_in_unit(const struct query *query, size_t index)
 {
     size_t first = 0;
-    while (job->frames[first].state.unit != job->frames[index].state.unit)
+    while (query->frames[first].state.unit != query->frames[index].state.unit)
         first++;
     return first == index;
 }
@@ -151,10 +151,10 @@ static bool is_first_in_unit(const struct job *job, size_t index)
 static void read_frame(void *argument)
 {
     struct work *work = argument;
-    const struct job *job = work->job;
-    struct evaluation_frame *frame = &job->frames[work->key.frame].state;
-    struct scope *innermost = job->global ? scope_outermost(frame->scope) : frame->scope;
-    if (job->global && !is_first_in_unit(job, work->key.frame))
+    const struct query *query = work->query;
+    struct evaluation_frame *frame = &query->frames[work->key.frame].state;
+    struct scope *innermost = query->global ? scope_outermost(frame->scope) : frame->scope;
+    if (query->global && !is_first_in_unit(query, work->key.frame))
         return;
     work->key.depth = 0;
     for (struct scope *scope = innermost; scope; scope = scope->caller)
@@ -163,8 +163,8 @@ static void read_frame(void *argument)
         work->key.depth--;
         CLEANUP(variable_entries_deinit) struct variable_entries entries = {0};
         size_t pending = opened_images_pending_count(&work->images);
-        if (job->global)
-            variable_entries_add_global(&entries, frame->unit, job->global);
+        if (query->global)
+            variable_entries_add_global(&entries, frame->unit, query->global);
         else
             variable_entries_add(&entries, frame->unit, scope->entry, frame->pc);
         bool is_listed = opened_images_pending_count(&work->images) == pending;
@@ -172,7 +172,7 @@ static void read_frame(void *argument)
         for (size_t i = 0; is_listed && i < entries.count; i++) {
             work->key.position = (uint16_t)i;
             work->variable = entries.all[i];
-            if (work->variable.is_argument || job->wanted == VARIABLES_ALL)
+            if (work->variable.is_argument || query->wanted == VARIABLES_ALL)
                 read_variable(work);
         }
     }
@@ -189,8 +189,8 @@ static void read_in_rounds(struct work *work)
     for (int round = 1; !is_final && round <= ROUNDS_MAX; round++) {
         work->is_last_round = round == ROUNDS_MAX;
         is_final = true;
-        for (size_t i = 0; i < work->job->frame_count; i++) {
-            if (work->is_frame_done[i] || !work->job->frames[i].is_wanted)
+        for (size_t i = 0; i < work->query->frame_count; i++) {
+            if (work->is_frame_done[i] || !work->query->frames[i].is_wanted)
                 continue;
             work->key.frame = (uint32_t)i;
             work->is_final = true;
@@ -206,19 +206,19 @@ static void read_in_rounds(struct work *work)
 static void place_frames(void *argument)
 {
     struct work *work = argument;
-    describe_frames_of_image(&work->images, &work->job->frames[work->key.frame]);
+    describe_frames_of_image(&work->images, &work->query->frames[work->key.frame]);
 }
 
 static void read_all(void *argument)
 {
     struct work *work = argument;
-    struct job *job = work->job;
-    struct process *process = job->inspection->process;
+    struct query *query = work->query;
+    struct process *process = query->inspection->process;
     process->memory = page_cache_create(ask_parent, NULL, process->target->cache_limit);
-    work->is_frame_done = alloc_zeroed(job->frame_count, sizeof *work->is_frame_done);
-    for (size_t i = 0; i < job->frame_count; i++) {
+    work->is_frame_done = alloc_zeroed(query->frame_count, sizeof *work->is_frame_done);
+    for (size_t i = 0; i < query->frame_count; i++) {
         work->key.frame = (uint32_t)i;
-        if (!job->frames[i].image)
+        if (!query->frames[i].image)
             attempt(work, place_frames);
     }
     read_in_rounds(work);
@@ -243,13 +243,13 @@ static void keep_only_own_fds(const struct report *report)
     closefrom(last + 1);
 }
 
-void reader_run(struct job *job, int socket, struct reader_progress *progress)
+void reader_run(struct query *query, int socket, struct reader_progress *progress)
 {
-    struct work work = {job, progress, {job}};
+    struct work work = {query, progress, {query}};
     parent = socket;
-    keep_only_own_fds(job->inspection->report);
+    keep_only_own_fds(query->inspection->report);
     become_expendable();
-    worker_memory_limit(job->memory);
+    worker_memory_limit(query->memory);
     attempt(&work, read_all);
     send_all(&(struct message){MESSAGE_END, .number = work.end}, sizeof(struct message));
     _exit(0);

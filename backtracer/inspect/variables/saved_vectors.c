@@ -10,7 +10,7 @@ enum rule {
     RULE_SAVED,
 };
 
-static enum rule find_rule(const struct job_frame *frame, uint64_t number, uint64_t *address)
+static enum rule find_rule(const struct query_frame *frame, uint64_t number, uint64_t *address)
 {
     struct opened_image *image = frame->image;
     if (image && !image->cfi && image->files.own.elf)
@@ -32,11 +32,11 @@ static enum rule find_rule(const struct job_frame *frame, uint64_t number, uint6
 
 bool saved_vectors_find(struct evaluation evaluation, uint64_t number, uint64_t *value)
 {
-    const struct job_frame *frame = (struct job_frame *)evaluation.frame;
-    const struct job *job = frame->image->all->job;
+    const struct query_frame *frame = (struct query_frame *)evaluation.frame;
+    const struct query *query = frame->image->all->query;
     for (; frame->state.is_in_call; frame--) {
         uint64_t address;
-        enum rule rule = frame > job->frames && job_is_caller(frame, frame - 1)
+        enum rule rule = frame > query->frames && query_is_caller(frame, frame - 1)
                              ? find_rule(frame - 1, number, &address)
                              : RULE_UNKNOWN;
         if (rule != RULE_UNCHANGED)

@@ -7,5 +7,5 @@
 
 #include "backtracer/symbols/variables/evaluator.h"
 
-/* The evaluator's `find_saved`, for a frame that is a struct job_frame in a reader. */
+/* The evaluator's `find_saved`, for a frame that is a struct query_frame in a reader. */
 bool saved_vectors_find(struct evaluation evaluation, uint64_t number, uint64_t *value);

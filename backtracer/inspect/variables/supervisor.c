@@ -1,4 +1,5 @@
-/* The backtracer's side of a job: it serves the reader memory, takes its results, and kills it. */
+/* The backtracer's side of a query: it serves the reader memory, takes its results, and kills it.
+ */
 #include <errno.h>
 #include <poll.h>
 #include <sys/mman.h>
@@ -14,21 +15,21 @@ enum {
     PATIENCE_PERCENT = 30,
     PATIENCE_MAX_MS = 10000,
     RECEIVE_LIMIT = 64 << 10,
-    PAYLOAD_MAX = 3 * (JOB_TEXT_MAX + 1),
+    PAYLOAD_MAX = 3 * (QUERY_TEXT_MAX + 1),
     RESULT_COST = 256, /* bytes, besides its text, which is kept and then rendered twice */
 };
 
 struct supervisor {
-    struct job *job;
+    struct query *query;
     struct reader_progress *progress;
     uint64_t memory_left;
     int socket;
     struct buffer received;
     bool is_over;
-    enum job_end end;
+    enum query_end end;
 };
 
-static void conclude(struct supervisor *supervisor, enum job_end end)
+static void conclude(struct supervisor *supervisor, enum query_end end)
 {
     supervisor->is_over = true;
     supervisor->end = end;
@@ -44,43 +45,43 @@ static bool is_device(const struct mapping *mapping)
 
 static void serve_page(struct supervisor *supervisor, uint64_t address)
 {
-    struct process *process = supervisor->job->inspection->process;
+    struct process *process = supervisor->query->inspection->process;
     struct page_reply reply = {0};
     address -= address % CACHE_PAGE_SIZE;
     reply.is_readable = !is_device(memory_map_find(&process->map, address)) &&
                         page_cache_read(process->memory, address, reply.bytes, CACHE_PAGE_SIZE);
     /* A reader waits for each reply, so there is room. */
     if (send(supervisor->socket, &reply, sizeof reply, MSG_NOSIGNAL | MSG_DONTWAIT) != sizeof reply)
-        conclude(supervisor, JOB_CRASHED);
+        conclude(supervisor, QUERY_CRASHED);
 }
 
 static void take_variable(struct supervisor *supervisor, const struct message *message,
                           struct reader payload)
 {
-    struct job *job = supervisor->job;
+    struct query *query = supervisor->query;
     uint64_t number = variable_key_number(message->key), cost = RESULT_COST + 4 * payload.left;
     const char *name = reader_string(&payload), *type = reader_string(&payload);
     const char *value = reader_string(&payload);
-    if (payload.failed || message->key.frame >= job->frame_count ||
-        address_table_get(&job->is_settled, number)) {
-        conclude(supervisor, JOB_CRASHED);
+    if (payload.failed || message->key.frame >= query->frame_count ||
+        address_table_get(&query->is_settled, number)) {
+        conclude(supervisor, QUERY_CRASHED);
         return;
     }
-    if (job->result_count == JOB_VARIABLES_MAX || cost > supervisor->memory_left) {
-        conclude(supervisor, cost > supervisor->memory_left ? JOB_OUT_OF_MEMORY : JOB_AT_LIMIT);
+    if (query->result_count == QUERY_VARIABLES_MAX || cost > supervisor->memory_left) {
+        conclude(supervisor, cost > supervisor->memory_left ? QUERY_OUT_OF_MEMORY : QUERY_AT_LIMIT);
         return;
     }
     supervisor->memory_left -= cost;
-    struct job_result result = {
+    struct query_result result = {
         message->key,
-        {arena_string(job->arena, name), arena_string(job->arena, type),
-         message->has_value ? arena_string(job->arena, value) : NULL, message->is_argument,
+        {arena_string(query->arena, name), arena_string(query->arena, type),
+         message->has_value ? arena_string(query->arena, value) : NULL, message->is_argument,
          message->is_unreadable},
     };
-    job->results =
-        alloc_grow(job->results, &job->result_capacity, job->result_count + 1, sizeof result);
-    address_table_put(&job->is_settled, number, job);
-    job->results[job->result_count++] = result;
+    query->results =
+        alloc_grow(query->results, &query->result_capacity, query->result_count + 1, sizeof result);
+    address_table_put(&query->is_settled, number, query);
+    query->results[query->result_count++] = result;
 }
 
 static void take_messages(struct supervisor *supervisor)
@@ -99,9 +100,9 @@ static void take_messages(struct supervisor *supervisor)
         else if (message.kind == MESSAGE_VARIABLE && message.size <= PAYLOAD_MAX)
             take_variable(supervisor, &message, payload);
         else
-            conclude(supervisor, message.kind == MESSAGE_END && message.number <= JOB_CRASHED
-                                     ? (enum job_end)message.number
-                                     : JOB_CRASHED);
+            conclude(supervisor, message.kind == MESSAGE_END && message.number <= QUERY_CRASHED
+                                     ? (enum query_end)message.number
+                                     : QUERY_CRASHED);
     }
     if (rest.left)
         memmove(received->bytes, rest.at, rest.left);
@@ -116,7 +117,7 @@ static void receive(struct supervisor *supervisor)
         buffer_append(&supervisor->received, bytes, (size_t)count);
         take_messages(supervisor);
     } else if (count == 0 || (errno != EAGAIN && errno != EINTR)) {
-        conclude(supervisor, JOB_CRASHED);
+        conclude(supervisor, QUERY_CRASHED);
     }
 }
 
@@ -128,7 +129,7 @@ static uint64_t current_variable(const struct reader_progress *progress)
 static void supervise(void *argument)
 {
     struct supervisor *supervisor = argument;
-    struct deadline deadline = supervisor->job->deadline;
+    struct deadline deadline = supervisor->query->deadline;
     int64_t patience_ms =
         MIN((deadline_share(deadline, PATIENCE_PERCENT).at_ns - monotonic_ns()) / NS_PER_MS + 1,
             PATIENCE_MAX_MS);
@@ -141,7 +142,7 @@ static void supervise(void *argument)
             receive(supervisor);
         bool is_stuck = variable && variable == current_variable(supervisor->progress);
         if (!supervisor->is_over && (is_stuck || deadline_passed(deadline)))
-            conclude(supervisor, JOB_OUT_OF_TIME);
+            conclude(supervisor, QUERY_OUT_OF_TIME);
     }
 }
 
@@ -151,34 +152,35 @@ static void run_reader(struct supervisor *supervisor)
     buffer_truncate(&supervisor->received, 0);
     pid_t pid = child_fork_with_socket(&supervisor->socket);
     if (pid == 0)
-        reader_run(supervisor->job, supervisor->socket, supervisor->progress);
+        reader_run(supervisor->query, supervisor->socket, supervisor->progress);
     if (pid < 0) {
-        conclude(supervisor, JOB_NO_READER);
+        conclude(supervisor, QUERY_NO_READER);
         return;
     }
     enum guard_outcome outcome = guard_run(supervise, supervisor);
     if (outcome != GUARD_FINISHED)
-        conclude(supervisor, JOB_OUT_OF_MEMORY);
+        conclude(supervisor, QUERY_OUT_OF_MEMORY);
     child_stop(pid);
     close(supervisor->socket);
 }
 
-enum job_end job_run(struct job *job)
+enum query_end query_run(struct query *query)
 {
-    struct supervisor supervisor = {job, .memory_left = job->memory / 4};
-    job->memory -= job->memory == UINT64_MAX ? 0 : supervisor.memory_left;
+    struct supervisor supervisor = {query, .memory_left = query->memory / 4};
+    query->memory -= query->memory == UINT64_MAX ? 0 : supervisor.memory_left;
     supervisor.progress = mmap(NULL, sizeof *supervisor.progress, PROT_READ | PROT_WRITE,
                                MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (supervisor.progress == MAP_FAILED)
-        return JOB_NO_READER;
+        return QUERY_NO_READER;
     for (;;) {
         run_reader(&supervisor);
-        bool is_by_variable = supervisor.progress->is_at_variable &&
-                              (supervisor.end == JOB_CRASHED || supervisor.end == JOB_OUT_OF_TIME);
-        if (!is_by_variable || job->stuck_count == COUNT_OF(job->stuck) ||
-            deadline_passed(job->deadline))
+        bool is_by_variable =
+            supervisor.progress->is_at_variable &&
+            (supervisor.end == QUERY_CRASHED || supervisor.end == QUERY_OUT_OF_TIME);
+        if (!is_by_variable || query->stuck_count == COUNT_OF(query->stuck) ||
+            deadline_passed(query->deadline))
             break;
-        job->stuck[job->stuck_count++] = supervisor.progress->key;
+        query->stuck[query->stuck_count++] = supervisor.progress->key;
     }
     munmap(supervisor.progress, sizeof *supervisor.progress);
     buffer_deinit(&supervisor.received);

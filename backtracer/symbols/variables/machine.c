@@ -110,8 +110,7 @@ static void push_from_frame_base(struct machine *machine, uint64_t offset)
     machine_require(machine,
                     function && evaluate_attribute(machine->evaluation, &function->entry,
                                                    DW_AT_frame_base, &base) == OUTCOME_FOUND);
-    /* Before a function has set its frame pointer, and once it has restored it, it is a caller's.
-     */
+    /* Until a function sets its frame pointer, and once it restores it, that is a caller's. */
     machine_require(machine, !frame->cfa || base.bits <= frame->cfa);
     machine_push_word(machine, (uint64_t)base.bits + offset);
 }

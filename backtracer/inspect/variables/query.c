@@ -1,4 +1,4 @@
-#include "backtracer/inspect/variables/job.h"
+#include "backtracer/inspect/variables/query.h"
 
 #include "backtracer/arch/arch.h"
 #include "backtracer/base/alloc.h"
@@ -11,19 +11,19 @@ enum {
     MEMORY_DIVISOR = 8,
 };
 
-void job_deinit(struct job *job)
+void query_deinit(struct query *query)
 {
-    free(job->frames);
-    free(job->results);
-    address_table_deinit(&job->is_settled);
-    arena_deinit(&job->own);
+    free(query->frames);
+    free(query->results);
+    address_table_deinit(&query->is_settled);
+    arena_deinit(&query->own);
 }
 
 /*
  * The caller's registers, by the tables alone. The stack's next frame will not do: it may lie past
  * a hidden one, or be missing since the return address was overwritten.
  */
-static bool leave_frame(struct snapshot *snapshot, const struct job_frame *frame,
+static bool leave_frame(struct snapshot *snapshot, const struct query_frame *frame,
                         struct registers *caller)
 {
     struct unwind_cursor cursor;
@@ -45,17 +45,17 @@ static bool leave_frame(struct snapshot *snapshot, const struct job_frame *frame
 }
 
 /* `callee_sp` is that of the frame before it, which is then a signal's trampoline. */
-static const struct vector_registers *find_vectors(struct job *job, const struct job_frame *frame,
-                                                   uint64_t callee_sp)
+static const struct vector_registers *
+find_vectors(struct query *query, const struct query_frame *frame, uint64_t callee_sp)
 {
-    struct snapshot *snapshot = job->inspection->snapshot;
+    struct snapshot *snapshot = query->inspection->snapshot;
     const struct thread *thread = snapshot->selected[frame->thread].thread;
     const struct registers *registers = &frame->state.registers;
     if (thread->vectors && thread->registers.values[arch.sp] == registers->values[arch.sp])
         return thread->vectors;
     uint64_t context =
         frame->index ? vectors_context_of_trampoline(callee_sp) : thread->signal_context;
-    struct vector_registers *vectors = arena_alloc(&job->own, sizeof *vectors);
+    struct vector_registers *vectors = arena_alloc(&query->own, sizeof *vectors);
     bool is_read = context && vectors_read(vectors, snapshot->process.memory, context, registers);
     return is_read ? vectors : NULL;
 }
@@ -73,23 +73,24 @@ static uint64_t find_thread_block(struct process *process, const struct thread *
                : 0;
 }
 
-static void add_frame(struct job *job, struct job_frame frame, uint64_t callee_sp)
+static void add_frame(struct query *query, struct query_frame frame, uint64_t callee_sp)
 {
-    struct snapshot *snapshot = job->inspection->snapshot;
+    struct snapshot *snapshot = query->inspection->snapshot;
     struct registers caller;
     frame.instruction = frame.state.registers.values[arch.pc] - frame.state.is_in_call;
     if (leave_frame(snapshot, &frame, &caller))
         frame.state.cfa = caller.values[arch.sp];
     if (!frame.state.is_in_call)
-        frame.state.vectors = find_vectors(job, &frame, callee_sp);
+        frame.state.vectors = find_vectors(query, &frame, callee_sp);
     frame.state.thread_block = find_thread_block(
         &snapshot->process, snapshot->selected[frame.thread].thread, frame.instruction);
-    job->frames = alloc_grow(job->frames, &job->frame_capacity, job->frame_count + 1, sizeof frame);
-    job->frames[job->frame_count++] = frame;
+    query->frames =
+        alloc_grow(query->frames, &query->frame_capacity, query->frame_count + 1, sizeof frame);
+    query->frames[query->frame_count++] = frame;
 }
 
 /* The snapshot keeps no registers deep in a recursion. What began it is worth a second walk. */
-static bool move_to(struct job *job, const struct machine_stack *stack, size_t index,
+static bool move_to(struct query *query, const struct machine_stack *stack, size_t index,
                     struct unwind_cursor *cursor)
 {
     const struct machine_frame *frame = machine_stack_at(stack, index);
@@ -98,36 +99,37 @@ static bool move_to(struct job *job, const struct machine_stack *stack, size_t i
                                          .is_signal_return = frame->is_signal_return};
         return true;
     }
-    struct unwinder *unwinder = snapshot_unwinder(job->inspection->snapshot);
+    struct unwinder *unwinder = snapshot_unwinder(query->inspection->snapshot);
     return unwinder_step(unwinder, cursor) == STEP_FOUND_CALLER && cursor->trust == TRUST_CFI &&
            cursor->registers.values[arch.pc] == frame->pc;
 }
 
-bool job_add_thread(struct job *job, size_t thread, size_t inner, size_t outer)
+bool query_add_thread(struct query *query, size_t thread, size_t inner, size_t outer)
 {
-    const struct machine_stack *stack = &job->inspection->snapshot->selected[thread].stack;
-    struct deadline walk_end = deadline_share(job->deadline, WALK_PERCENT);
+    const struct machine_stack *stack = &query->inspection->snapshot->selected[thread].stack;
+    struct deadline walk_end = deadline_share(query->deadline, WALK_PERCENT);
     struct unwind_cursor cursor = {0};
     for (size_t i = 0; i < stack->count; i++) {
         const struct machine_frame *found = machine_stack_at(stack, i);
         uint64_t callee_sp = cursor.registers.values[arch.sp];
         if (found->trust > TRUST_CFI || found->follows_gap ||
-            (!found->registers_at && deadline_passed(walk_end)) || !move_to(job, stack, i, &cursor))
+            (!found->registers_at && deadline_passed(walk_end)) ||
+            !move_to(query, stack, i, &cursor))
             break;
-        if (job->frame_count >=
-            MIN(JOB_FRAMES_MAX, job->memory / MEMORY_DIVISOR / sizeof *job->frames))
+        if (query->frame_count >=
+            MIN(QUERY_FRAMES_MAX, query->memory / MEMORY_DIVISOR / sizeof *query->frames))
             return false;
-        struct job_frame frame = {{cursor.registers, .is_in_call = found->kind == SITE_RETURN},
-                                  thread,
-                                  i,
-                                  .is_wanted = i < inner || i >= outer};
+        struct query_frame frame = {{cursor.registers, .is_in_call = found->kind == SITE_RETURN},
+                                    thread,
+                                    i,
+                                    .is_wanted = i < inner || i >= outer};
         if (!found->is_signal_return && (frame.is_wanted || i - inner < CALLERS_MAX))
-            add_frame(job, frame, callee_sp);
+            add_frame(query, frame, callee_sp);
     }
     return true;
 }
 
-bool job_is_caller(const struct job_frame *outer, const struct job_frame *inner)
+bool query_is_caller(const struct query_frame *outer, const struct query_frame *inner)
 {
     return outer->thread == inner->thread && outer->state.is_in_call &&
            outer->state.registers.values[arch.sp] == inner->state.cfa;

@@ -1,5 +1,5 @@
 /*
- * One reading of variables: the machine frames that are wanted, with all that the reader needs to
+ * A query for variables: the machine frames that are wanted, with all that the reader needs to
  * know of each. The backtracer prepares it, and a forked reader works on its own copy.
  */
 #pragma once
@@ -8,7 +8,7 @@
 #include "backtracer/report/variables.h"
 #include "backtracer/symbols/variables/evaluator.h"
 
-struct job_frame {
+struct query_frame {
     struct evaluation_frame state; /* first, so that the evaluator's callback leads back here */
     size_t thread, index;          /* among the selected threads, and in that one's stack */
     uint64_t instruction;          /* an address in it */
@@ -18,19 +18,18 @@ struct job_frame {
     struct opened_image *image;
 };
 
-/* Which variable: a frame of the job, a call in it counted from the outermost, and a place there.
- */
+/* Which variable: a frame, a call in it counted from the outermost, and a place there. */
 struct variable_key {
     uint32_t frame;
     uint16_t depth, position;
 };
 
-struct job_result {
+struct query_result {
     struct variable_key key;
     struct variable variable;
 };
 
-struct job {
+struct query {
     struct inspection *inspection;
     int64_t wanted; /* enum option_variables */
     struct deadline deadline;
@@ -38,11 +37,11 @@ struct job {
     struct arena *arena; /* for what is found */
     const char *global;  /* if set, the one variable that is wanted, from each frame's unit */
 
-    struct job_frame *frames;
+    struct query_frame *frames;
     size_t frame_count, frame_capacity;
     struct arena own;
 
-    struct job_result *results;
+    struct query_result *results;
     size_t result_count, result_capacity;
     struct address_table is_settled; /* by variable_key_number() */
     struct variable_key stuck[4];    /* each has cost a reader its life */
@@ -50,9 +49,9 @@ struct job {
 };
 
 enum {
-    JOB_FRAMES_MAX = 1 << 14,
-    JOB_VARIABLES_MAX = 1 << 17,
-    JOB_TEXT_MAX = 4096 /* of a name, a type or a value */
+    QUERY_FRAMES_MAX = 1 << 14,
+    QUERY_VARIABLES_MAX = 1 << 17,
+    QUERY_TEXT_MAX = 4096 /* of a name, a type or a value */
 };
 
 /* Never 0, and ascending in the order in which they are shown. */
@@ -62,25 +61,25 @@ static inline uint64_t variable_key_number(struct variable_key key)
            key.position;
 }
 
-void job_deinit(struct job *job);
+void query_deinit(struct query *query);
 
 /*
  * Adds the frames of a thread that have an index below `inner` or from `outer` on, as far as none
- * was guessed. False if the job is full.
+ * was guessed. False if the query is full.
  */
-bool job_add_thread(struct job *job, size_t thread, size_t inner, size_t outer);
+bool query_add_thread(struct query *query, size_t thread, size_t inner, size_t outer);
 
 /* Whether `outer` made the call that led to `inner`, with no frame hidden between them. */
-bool job_is_caller(const struct job_frame *outer, const struct job_frame *inner);
+bool query_is_caller(const struct query_frame *outer, const struct query_frame *inner);
 
-enum job_end {
-    JOB_FINISHED,
-    JOB_AT_LIMIT,
-    JOB_OUT_OF_TIME,
-    JOB_OUT_OF_MEMORY,
-    JOB_CRASHED,
-    JOB_NO_READER,
+enum query_end {
+    QUERY_FINISHED,
+    QUERY_AT_LIMIT,
+    QUERY_OUT_OF_TIME,
+    QUERY_OUT_OF_MEMORY,
+    QUERY_CRASHED,
+    QUERY_NO_READER,
 };
 
 /* Runs a reader, and another if one variable is the end of it. The results are in any order. */
-enum job_end job_run(struct job *job);
+enum query_end query_run(struct query *query);
