@@ -95,6 +95,17 @@ def test_shared_filter_that_would_kill(contained, tmp_path, call, action):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize("action", ["KILL_PROCESS", "TRAP"])
+def test_filter_that_kills_for_a_detail_costs_only_that(contained, action):
+    process = contained("receiver", through=under_filter(
+        {"ptrace": action, "getxattr": action, "statx": action}))
+    report = process.dump()
+    waits = [thread.blocked_on for thread in report.threads if thread.blocked_on]
+    assert [wait.type for wait in waits if wait.kind == "socket"] == [None]
+    assert not report.incomplete
+    process.end_unharmed()
+
+
 def test_every_call_of_a_request_is_tried_first(living, tmp_path):
     def calls_in(path):
         return set(re.findall(r"^\d+ +(\w+)\(", path.read_text(), re.MULTILINE))
@@ -109,8 +120,10 @@ def test_every_call_of_a_request_is_tried_first(living, tmp_path):
         strace.finish()
     # The command has lived through these by the time that it signals.
     run(["strace", "-f", "-o", tmp_path / "own", *living(hook=None, asked=True).dump_command()])
-    tried = set(re.findall(r"(?:FAILING|TRIAL_CALL)\((\w+)",
-                           (ROOT / "backtracer/target/request/request_safety.c").read_text()))
+    # The backtracer tries those of the second file itself, and does without any that would kill.
+    sources = [(ROOT / "backtracer/target" / name).read_text()
+               for name in ("request/request_safety.c", "activity/descriptors.c")]
+    tried = set(re.findall(r"(?:FAILING|TRIAL_CALL)\((\w+)", "".join(sources)))
     made_by_the_program = {"pause"}
     assert "execve" in calls_in(tmp_path / "dump")
     untried = sorted(calls_in(tmp_path / "dump") - tried - calls_in(tmp_path / "own")

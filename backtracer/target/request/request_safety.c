@@ -42,7 +42,6 @@ static const struct trial_call calls[] = {
     FAILING(setitimer), FAILING(sigaltstack), FAILING(tgkill), FAILING(uname),
     FAILING(getppid), FAILING(ioctl), FAILING(lseek), FAILING(pipe2), FAILING(pread64),
     FAILING(newfstatat), FAILING(readlinkat), FAILING(recvmsg), FAILING(sched_getaffinity),
-    FAILING(getxattr),
 #ifdef SYS_dup2
     FAILING(dup2), FAILING(readlink),
 #endif
