@@ -18,13 +18,6 @@ enum {
     MOUNTS_MAX = 16 << 20,
 };
 
-/* The number after `label`, or 0. */
-static uint64_t field(const struct buffer *text, const char *label)
-{
-    const char *found = strstr(buffer_text(text), label);
-    return found ? strtoull(found + strlen(label), NULL, 10) : 0;
-}
-
 int open_files_device_of_mount(struct target *target, uint64_t mount, dev_t *device)
 {
     AUTO_BUFFER struct buffer mounts = {0};
@@ -58,21 +51,15 @@ static bool is_described_as(struct target *target, const char *number, const str
     AUTO_FREE char *name = alloc_format("fdinfo/%s", number);
     AUTO_BUFFER struct buffer text = {0};
     procfs_read(target, name, &text, DESCRIPTION_MAX);
-    return field(&text, "\nino:") == file->inode &&
-           may_be_mount_of(target, field(&text, "\nmnt_id:"), file->device);
-}
-
-static void close_directory(DIR **directory)
-{
-    if (*directory)
-        closedir(*directory);
+    return procfs_field(buffer_text(&text), "\nino:") == file->inode &&
+           may_be_mount_of(target, procfs_field(buffer_text(&text), "\nmnt_id:"), file->device);
 }
 
 void open_files_offer(struct target *target, const struct mapping *mapping, open_file_taker *take,
                       void *argument)
 {
     AUTO_CLOSE int fd = procfs_open(target, "fd");
-    CLEANUP(close_directory) DIR *directory = fd >= 0 ? fdopendir(fd) : NULL;
+    CLEANUP(procfs_end_listing) DIR *directory = fd >= 0 ? fdopendir(fd) : NULL;
     if (!directory)
         return;
     int links = take_fd(&fd);

@@ -75,3 +75,15 @@ struct task procfs_status(struct target *target)
     task_parse(&task, buffer_text(&text));
     return task;
 }
+
+void procfs_end_listing(DIR **listing)
+{
+    if (*listing)
+        closedir(*listing);
+}
+
+uint64_t procfs_field(const char *text, const char *label)
+{
+    const char *found = strstr(text, label);
+    return found ? strtoull(found + strlen(label), NULL, 10) : 0;
+}

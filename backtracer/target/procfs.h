@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include <dirent.h>
+
 #include "backtracer/base/buffer.h"
 #include "backtracer/target/proc/tasks.h"
 #include "backtracer/target/target.h"
@@ -26,3 +28,8 @@ struct task procfs_status(struct target *target);
 /* For target/ alone. "../TID/comm" is another thread's. The second returns 0 or an errno. */
 int procfs_open(struct target *target, const char *name);
 int procfs_read(struct target *target, const char *name, struct buffer *text, size_t limit);
+
+/* The number after `label` in a file's text, or 0. */
+uint64_t procfs_field(const char *text, const char *label);
+
+void procfs_end_listing(DIR **listing);

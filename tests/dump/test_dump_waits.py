@@ -155,6 +155,24 @@ def test_holders_of_file_locks(blocked, living, way, tmp_path, command):
     assert waits["flock"].summary.endswith(f'held by process {heir.pid} "cat"')
 
 
+def test_own_locks_are_not_in_the_way(blocked, tmp_path):
+    with open(tmp_path / "lock", "w") as file:
+        lock_range(file, fcntl.F_OFD_SETLK, 20)
+        process = blocked("widen")
+        # Holders are sought in the order of their ids, so this one comes after the waiter.
+        heir = subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=file)
+    with heir:
+        assert waits_in(process.dump("--symbolicate=off"))["widen"].pid == heir.pid
+        process.send(signal.SIGKILL)
+
+
+@pytest.mark.skipif(tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < (5, 12),
+                    reason="sendfile takes no socket as its input before Linux 5.12")
+def test_sendfile_is_not_said_to_wait_on_the_wrong_end(blocked):
+    waits = waits_in(blocked("sendfile", "relay").dump("--symbolicate=off"))
+    assert (waits["sendfile"].summary, waits["relay"].summary) == ("sendfile on a pipe", "sendfile")
+
+
 @hooked_ways
 @pytest.mark.parametrize("steps, words", [
     ("hold_join main=lock", "waits to join"),

@@ -3,6 +3,7 @@
 
 #include <poll.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -45,6 +46,16 @@ static void describe_descriptor(const struct subject *subject, int32_t fd)
 static void on_descriptor(const struct subject *subject)
 {
     describe_descriptor(subject, (int32_t)subject->arguments[0]);
+}
+
+/* It may be waiting for its input instead, unless that is a file. */
+static void on_sendfile(const struct subject *subject)
+{
+    struct statx input;
+    if (descriptors_status(&subject->waits->descriptors, subject->tid,
+                           (int32_t)subject->arguments[1], &input) &&
+        S_ISREG(input.stx_mode))
+        on_descriptor(subject);
 }
 
 static void on_epoll(const struct subject *subject)
@@ -198,7 +209,7 @@ static const struct {
     {SYS_pwrite64, .refine = on_descriptor},
     {SYS_pwritev, .refine = on_descriptor},
     {SYS_pwritev2, .refine = on_descriptor},
-    {SYS_sendfile, .refine = on_descriptor},
+    {SYS_sendfile, .refine = on_sendfile},
     {SYS_ioctl, .refine = on_descriptor},
     {SYS_fsync, .refine = on_descriptor},
     {SYS_fdatasync, .refine = on_descriptor},

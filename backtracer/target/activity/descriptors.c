@@ -10,6 +10,7 @@
 #include <sys/syscall.h>
 #include <sys/xattr.h>
 
+#include "backtracer/target/open_files.h"
 #include "backtracer/target/proc/own_filter.h"
 #include "backtracer/target/procfs.h"
 
@@ -61,6 +62,16 @@ const char *descriptors_read_info(const struct task_files *files, int32_t tid, i
     return buffer_text(text);
 }
 
+dev_t descriptors_device_of(struct descriptors *descriptors, uint64_t mount)
+{
+    if (mount != descriptors->last_mount) {
+        descriptors->last_mount = mount;
+        descriptors->last_device = 0;
+        open_files_device_of_mount(descriptors->files->target, mount, &descriptors->last_device);
+    }
+    return descriptors->last_device;
+}
+
 static enum open_kind kind_at_path(struct descriptors *descriptors, int32_t tid, int32_t fd)
 {
     struct statx status;
@@ -105,7 +116,7 @@ static uint64_t mount_of_pair(const int ends[2])
     buffer_read(&text, info, INFO_MAX);
     close(ends[0]);
     close(ends[1]);
-    return task_files_field(buffer_text(&text), "\nmnt_id:");
+    return procfs_field(buffer_text(&text), "\nmnt_id:");
 }
 
 /* All pipes are on one mount of the kernel's, and all sockets on another. */
@@ -145,7 +156,7 @@ static void describe_from_info(struct descriptors *descriptors, int32_t tid, int
             return;
         }
     }
-    uint64_t mount = task_files_field(info, "\nmnt_id:");
+    uint64_t mount = procfs_field(info, "\nmnt_id:");
     if (mount)
         file->kind = kind_on_mount(descriptors, mount);
 }

@@ -29,6 +29,8 @@ struct descriptors {
     const struct task_files *files;
     bool has_tried_calls, may_ask_type, may_ask_protocol;
     uint64_t pipe_mount, socket_mount;
+    uint64_t last_mount; /* that a device was asked for, since many threads may wait on one file */
+    dev_t last_device;
 };
 
 /* Each takes a thread by its own id, and needs the process to be held. */
@@ -38,6 +40,9 @@ void descriptors_describe(struct descriptors *descriptors, int32_t tid, int32_t 
 /* Appends the text of its `fdinfo`. */
 const char *descriptors_read_info(const struct task_files *files, int32_t tid, int32_t fd,
                                   struct buffer *text);
+
+/* The device that `mountinfo` gives for a mount, or 0. */
+dev_t descriptors_device_of(struct descriptors *descriptors, uint64_t mount);
 
 /* Leaves `status` alone on failure. Only the type, inode and size are asked for. */
 struct statx;

@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
-#include "backtracer/target/open_files.h"
+#include "backtracer/target/procfs.h"
 
 enum {
     LINE_SIZE = 160
@@ -39,14 +39,19 @@ static bool overlap(const struct file_lock *one, const struct file_lock *other)
            one->first <= other->last && other->first <= one->last;
 }
 
+static bool looks_like_own(const struct lock_request *request, const struct file_lock *held)
+{
+    const struct file_lock *own = &request->own;
+    return own->inode && held->family == own->family && held->first == own->first &&
+           held->last == own->last && held->is_exclusive == own->is_exclusive;
+}
+
 static bool is_in_the_way(const struct lock_request *request, const struct file_lock *held)
 {
-    const struct file_lock *wanted = &request->lock, *own = &request->own;
+    const struct file_lock *wanted = &request->lock;
     bool may_be_own = held->family == LOCK_FAMILY_POSIX
                           ? wanted->family == LOCK_FAMILY_POSIX && held->pid == wanted->pid
-                          : own->inode && held->family == own->family &&
-                                held->first == own->first && held->last == own->last &&
-                                held->is_exclusive == own->is_exclusive;
+                          : looks_like_own(request, held);
     return overlap(wanted, held) && (wanted->is_exclusive || held->is_exclusive) && !may_be_own;
 }
 
@@ -69,16 +74,18 @@ bool lock_request_init(struct lock_request *request, struct descriptors *descrip
     AUTO_BUFFER struct buffer text = {0};
     const char *info = descriptors_read_info(files, tid, fd, &text);
     struct statx status = {0};
-    if (!descriptors_status(descriptors, tid, fd, &status) && range->l_whence == SEEK_END)
+    /* Locks are listed by the numbers in `fdinfo`, which on btrfs or overlayfs are not stat()'s. */
+    uint64_t inode = procfs_field(info, "\nino:");
+    dev_t device = descriptors_device_of(descriptors, procfs_field(info, "\nmnt_id:"));
+    if ((!inode || !device || range->l_whence == SEEK_END) &&
+        !descriptors_status(descriptors, tid, fd, &status))
         return false;
+    if (!device)
+        device = makedev(status.stx_dev_major, status.stx_dev_minor);
     uint64_t start = (uint64_t)range->l_start;
     if (range->l_whence != SEEK_SET)
-        start += range->l_whence == SEEK_END ? status.stx_size : task_files_field(info, "pos:");
+        start += range->l_whence == SEEK_END ? status.stx_size : procfs_field(info, "pos:");
     uint64_t end = start + (uint64_t)range->l_len;
-    /* Locks are listed by the numbers in `fdinfo`, which on btrfs or overlayfs are not stat()'s. */
-    uint64_t inode = task_files_field(info, "\nino:");
-    dev_t device = makedev(status.stx_dev_major, status.stx_dev_minor);
-    open_files_device_of_mount(files->target, task_files_field(info, "\nmnt_id:"), &device);
     *request = (struct lock_request){
         {family, range->l_type == F_WRLCK, device, inode ? inode : status.stx_ino, MIN(start, end),
          range->l_len ? MAX(start, end) - 1 : UINT64_MAX, files->pid},
@@ -100,7 +107,7 @@ enum holding {
 static enum holding holding_of(const struct lock_request *request, const struct task_files *files,
                                int32_t pid, struct deadline deadline)
 {
-    CLEANUP(task_files_end_listing)
+    CLEANUP(procfs_end_listing)
     DIR *listing = task_files_list(files, TASK_FILES_PROC "/%d/fdinfo", pid);
     if (!listing)
         return HOLDING_HIDDEN;
@@ -109,10 +116,14 @@ static enum holding holding_of(const struct lock_request *request, const struct 
         if (pid == files->pid && fd == request->fd)
             continue;
         const char *info = task_files_read(files, &text, TASK_FILES_PROC "/%d/fdinfo/%d", pid, fd);
+        /* A copy of the waiter's descriptor lists all of the waiter's own locks. */
+        bool blocks = false, may_be_copy = false;
         for (struct file_lock held; next_listed(&info, &held);) {
-            if (is_in_the_way(request, &held))
-                return HOLDS;
+            blocks |= is_in_the_way(request, &held);
+            may_be_copy |= looks_like_own(request, &held);
         }
+        if (blocks && !may_be_copy)
+            return HOLDS;
     }
     return HOLDS_NOT;
 }
@@ -131,7 +142,7 @@ bool lock_request_find_holder(const struct lock_request *request, const struct t
             return true;
     }
     /* The other two go with an open file, which may have outlived the process that locked it. */
-    CLEANUP(task_files_end_listing) DIR *processes = task_files_list(files, TASK_FILES_PROC);
+    CLEANUP(procfs_end_listing) DIR *processes = task_files_list(files, TASK_FILES_PROC);
     for (int32_t pid; !deadline_passed(deadline) && (pid = task_files_next(processes)) >= 0;) {
         if (holding_of(request, files, pid, deadline) == HOLDS)
             return task_files_describe(files, pid, holder);

@@ -65,18 +65,6 @@ int32_t task_files_next(DIR *listing)
     return -1;
 }
 
-void task_files_end_listing(DIR **listing)
-{
-    if (*listing)
-        closedir(*listing);
-}
-
-uint64_t task_files_field(const char *text, const char *label)
-{
-    const char *found = strstr(text, label);
-    return found ? strtoull(found + strlen(label), NULL, 10) : 0;
-}
-
 void task_files_init(struct task_files *files, struct target *target)
 {
     *files = (struct task_files){target, procfs_open(target, "..")};
@@ -90,7 +78,7 @@ void task_files_init(struct task_files *files, struct target *target)
     files->numbers_differ = task.pid != task.inner_pid;
     if (!files->numbers_differ)
         return;
-    CLEANUP(task_files_end_listing) DIR *threads = task_files_list(files, ".");
+    CLEANUP(procfs_end_listing) DIR *threads = task_files_list(files, ".");
     for (int32_t id; files->ids.count < THREADS_MAX && (id = task_files_next(threads)) > 0;) {
         if (task_parse(&task, task_files_read(files, &text, "%d/status", id)))
             address_table_put(&files->ids, (uint64_t)task.inner_tid, (void *)(intptr_t)id);
@@ -182,7 +170,7 @@ bool task_files_find_child(const struct task_files *files, int32_t pid, struct o
     if (pid && !files->numbers_differ)
         return task_files_describe(files, pid, child);
     AUTO_BUFFER struct buffer list = {0};
-    CLEANUP(task_files_end_listing) DIR *threads = task_files_list(files, ".");
+    CLEANUP(procfs_end_listing) DIR *threads = task_files_list(files, ".");
     size_t parents = 0, found = 0;
     for (int32_t thread; (thread = task_files_next(threads)) > 0;) {
         if (++parents > PARENTS_MAX)

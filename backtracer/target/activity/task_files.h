@@ -37,10 +37,6 @@ PRINTF_LIKE(2) DIR *task_files_list(const struct task_files *files, const char *
 
 /* The next entry that is a number, or -1. */
 int32_t task_files_next(DIR *listing);
-void task_files_end_listing(DIR **listing);
-
-/* The number after `label` in a file's text, or 0. */
-uint64_t task_files_field(const char *text, const char *label);
 
 /* The CPU time that a thread has used, or -1. */
 int64_t task_files_cpu_ms(const struct task_files *files, int32_t tid);

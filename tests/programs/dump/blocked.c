@@ -16,6 +16,7 @@
 #include <sys/eventfd.h>
 #include <sys/file.h>
 #include <sys/prctl.h>
+#include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -150,6 +151,25 @@ static void block_on_futex(const char *how)
         syscall(SYS_futex, &word, FUTEX_PRIVATE_WAIT, 0, &(struct timespec){FOR_LONG});
 }
 
+/* It has two parts of the range already, and a second descriptor that lists them. */
+static void widen_lock(void)
+{
+    int fd = open("lock", O_RDWR);
+    for (off_t start = 0; start <= 2; start += 2)
+        fcntl(fd, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK, .l_start = start, .l_len = 1});
+    if (dup(fd) >= 0)
+        fcntl(fd, F_OFD_SETLKW, &(struct flock){.l_type = F_WRLCK});
+}
+
+static void send_from(int input)
+{
+    int ends[2];
+    if (pipe(ends) == 0) {
+        while (sendfile(ends[1], input, NULL, 1 << 12) > 0)
+            lseek(input, 0, SEEK_SET);
+    }
+}
+
 static void block(const char *how)
 {
     int fd = open_source(how);
@@ -165,6 +185,12 @@ static void block(const char *how)
         flock(open("lock", O_RDWR), LOCK_EX);
     if (IS("posix") || IS("ofd"))
         fcntl(open("lock", O_RDWR), IS("ofd") ? F_OFD_SETLKW : F_SETLKW, &range);
+    if (IS("widen"))
+        widen_lock();
+    if (IS("relay"))
+        send_from(open_source("unix"));
+    if (IS("sendfile"))
+        send_from(open("/proc/self/exe", O_RDONLY));
     if (IS("open") && mkfifo("unopened", 0600) == 0)
         open("unopened", O_RDONLY);
     if (IS("tcp"))
