@@ -1,5 +1,7 @@
 #include "backtracer/target/memory/tls.h"
 
+#include <link.h>
+
 #include "backtracer/arch/arch.h"
 #include "backtracer/target/memory/image_exports.h"
 #include "backtracer/target/proc/tasks.h"
@@ -12,6 +14,7 @@ enum {
     HEADER_SIZE = 2 * sizeof(uint64_t),
     POINTER_ALIGNMENT = 16,
     RELOCATIONS_MAX = 1 << 16,
+    SLOTS_MAX = 4096,
 };
 
 #define STACK_SIZE_MAX (UINT64_C(1) << 38)
@@ -129,6 +132,76 @@ static uint32_t described(const struct image *libc, struct page_cache *memory, c
     return number;
 }
 
+/* The loader's record, or 0. Debuggers are told where its fields are. */
+static uint64_t loader_globals(const struct image *libc, struct page_cache *memory)
+{
+    uint64_t globals = image_exports_find(libc, memory, "__nptl_rtld_global");
+    return globals && page_cache_read_word(memory, globals, &globals) ? globals : 0;
+}
+
+uint64_t tls_program_block(const struct image *program, uint64_t thread_pointer)
+{
+    const Elf64_Phdr *segment = image_segment(program, PT_TLS);
+    if (!segment)
+        return 0;
+    uint64_t mask = MAX(segment->p_align, 1) - 1;
+    if (is_record_below())
+        return thread_pointer + HEADER_SIZE + ((segment->p_vaddr - HEADER_SIZE) & mask);
+    return thread_pointer - segment->p_memsz - (-(segment->p_vaddr + segment->p_memsz) & mask);
+}
+
+/* What the loader has for each number of a module. */
+struct module_slot {
+    uint64_t generation, link_map;
+};
+
+/* The slots are in a chain of arrays. Returns the library's number, or 0. */
+static uint64_t find_module(const struct image *libc, struct page_cache *memory,
+                            const struct image *library, struct module_slot *slot)
+{
+    uint64_t globals = loader_globals(libc, memory), at = 0, index = 0;
+    uint32_t offset =
+        described(libc, memory, "_thread_db_rtld_global__dl_tls_dtv_slotinfo_list", 2);
+    struct {
+        uint64_t length, next;
+    } array = {0};
+    if (!globals || !offset || !page_cache_read_word(memory, globals + offset, &array.next))
+        return 0;
+    for (uint64_t module = 0; module < SLOTS_MAX; module++, index++) {
+        if (index == array.length) {
+            at = array.next, index = 0;
+            if (!page_cache_read(memory, at, &array, sizeof array))
+                return 0;
+        }
+        struct link_map map;
+        if (page_cache_read(memory, at + sizeof array + index * sizeof *slot, slot, sizeof *slot) &&
+            slot->link_map && page_cache_read(memory, slot->link_map, &map, sizeof map) &&
+            image_segment_at(library, (uintptr_t)map.l_ld))
+            return module;
+    }
+    return 0;
+}
+
+uint64_t tls_library_block(const struct image *libc, struct page_cache *memory,
+                           const struct image *library, uint64_t thread_pointer)
+{
+    struct module_slot slot;
+    uint64_t module =
+        image_segment(library, PT_TLS) ? find_module(libc, memory, library, &slot) : 0;
+    uint64_t offset, table, generation, block;
+    uint32_t field = module ? described(libc, memory, "_thread_db_link_map_l_tls_offset", 2) : 0;
+    if (!field || !page_cache_read_word(memory, slot.link_map + field, &offset))
+        return 0;
+    if ((int64_t)offset > 0)
+        return is_record_below() ? thread_pointer + offset : thread_pointer - offset;
+    /* A table that is older than the library has the block of one that was unloaded. */
+    bool is_given = page_cache_read_word(memory, thread_pointer + arch.tls_table_offset, &table) &&
+                    page_cache_read_word(memory, table, &generation) &&
+                    generation >= slot.generation &&
+                    page_cache_read_word(memory, table + module * ENTRY_SIZE, &block);
+    return is_given && block != UINT64_MAX ? block : 0;
+}
+
 /* libc's lists of its records of threads. */
 struct thread_lists {
     struct page_cache *memory;
@@ -143,8 +216,8 @@ struct thread_lists {
 /* Debuggers are told of those with a stack of libc's and those with the program's. */
 static struct thread_lists find_lists(const struct image *libc, struct page_cache *memory)
 {
-    uint64_t globals = image_exports_find(libc, memory, "__nptl_rtld_global");
-    if (!globals || !page_cache_read_word(memory, globals, &globals))
+    uint64_t globals = loader_globals(libc, memory);
+    if (!globals)
         return (struct thread_lists){0};
     return (struct thread_lists){
         memory,

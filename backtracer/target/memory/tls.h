@@ -11,6 +11,13 @@ enum {
 size_t tls_blocks(struct page_cache *memory, uint64_t thread_pointer,
                   uint64_t blocks[TLS_MODULES_MAX]);
 
+/* Where the executable's variables start. The ABI says so, whatever the libc. 0 if it has none. */
+uint64_t tls_program_block(const struct image *program, uint64_t thread_pointer);
+
+/* The same for a library, from glibc 2.34 on. 0 too if the thread has yet to be given them. */
+uint64_t tls_library_block(const struct image *libc, struct page_cache *memory,
+                           const struct image *library, uint64_t thread_pointer);
+
 /* The blocks that lie beside the thread pointer, and libc's own record of the thread. */
 struct span tls_static_span(struct page_cache *memory, uint64_t thread_pointer);
 
