@@ -28,7 +28,8 @@ DEMO := $(BUILD)/obj/examples/orders
 test:
 	@packaging/need-packages $(BUILD_PACKAGES) $(TEST_PACKAGES)
 	@packaging/need-packages libstdc++6-$(GCC_VERSION)-dbg $(GOLD_PACKAGE)
-	@$(MAKE) $(SUBMAKE_FLAGS) musl test-programs sanitized-test-programs stock-servers old-glibcs
+	@$(MAKE) $(SUBMAKE_FLAGS) musl test-programs sanitized-test-programs stock-servers old-glibcs \
+		libcxx-headers
 	/usr/bin/python3 -m pytest tests -n auto \
 		--build=$(BUILD) --sanitized-build=$(SANITIZED_BUILD) $(PYTEST_ARGS)
 
@@ -88,4 +89,4 @@ $(WITHOUT_PTRACE): tests/programs/without_ptrace.c $(CONFIGURATION)
 
 include tests/bench/bench.mk tests/fuzz/fuzz.mk tests/stress/stress.mk tests/arm64.mk
 include tests/compare/compare.mk tests/old-glibc.mk tests/runtimes/scripts.mk
-include tests/servers/servers.mk tests/vm/vm.mk tests/distros/distros.mk
+include tests/servers/servers.mk tests/vm/vm.mk tests/distros/distros.mk tests/libcxx.mk

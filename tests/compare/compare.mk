@@ -14,4 +14,4 @@ compare-gdb:
 	/usr/bin/python3 tests/compare/compare_gdb.py $(BUILD)/$(COMMAND) --seed=$(SEED) \
 		--samples=$(SAMPLES) $(WORKLOADS)
 
-include tests/compare/expressions.mk
+include tests/compare/expressions.mk tests/compare/variables.mk

@@ -37,12 +37,13 @@ def started(argv, **arguments):
 
 
 @contextlib.contextmanager
-def debugger():
+def debugger(script="gdb_frames.py", **variables):
     """Gives a function from a process id to its stacks. One gdb reads the symbols only once."""
     ours, theirs = socket.socketpair()
     ours.settimeout(PATIENCE_SECONDS)
-    environment = {**os.environ, "CHANNEL": str(theirs.fileno()), "DEBUGINFOD_URLS": ""}
-    argv = ["gdb", "-nx", "-batch", "-x", Path(__file__).with_name("gdb_frames.py")]
+    environment = {**os.environ, "CHANNEL": str(theirs.fileno()), "DEBUGINFOD_URLS": "",
+                   **variables}
+    argv = ["gdb", "-nx", "-batch", "-x", Path(__file__).with_name(script)]
     with ours, started(argv, env=environment, pass_fds=[theirs.fileno()]):
         theirs.close()
         answers = ours.makefile()
@@ -62,9 +63,9 @@ def stop(process):
     return event.si_code == os.CLD_STOPPED
 
 
-def instants(name, directory, chance):
+def instants(name, directory, chance, workloads=WORKLOADS):
     """Yields the id of the workload's process, stopped. One that ends is started again."""
-    commands = WORKLOADS[name](directory)
+    commands = workloads[name](directory)
     while True:
         with contextlib.ExitStack() as stack:
             process, *_ = [stack.enter_context(started(argv, cwd=directory)) for argv in commands]

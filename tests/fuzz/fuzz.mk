@@ -4,7 +4,7 @@
 FUZZ_RUNS ?= 10000
 FUZZ_SEED ?= 1
 FUZZ_TARGETS ?= $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
-FUZZ_PACKAGES := clang libclang-rt-dev binutils python3
+FUZZ_PACKAGES := clang libclang-rt-dev binutils python3 rustc
 
 # Older clangs lack the macro by which our guards know to leave faults to the sanitizer.
 FUZZ_CFLAGS := -O1 -gline-tables-only -fsanitize=fuzzer-no-link,address,undefined \
@@ -14,6 +14,7 @@ FUZZ_ROUNDS := $(FUZZ_TARGETS:%=fuzz-round-%)
 
 # Each of their runs makes a page cache, which is slow under the sanitizer.
 fuzz-round-go fuzz-round-heap fuzz-round-hotspot fuzz-round-image fuzz-round-unwind: FUZZ_RUNS = 2000
+fuzz-round-values: FUZZ_RUNS = 2000
 
 .PHONY: fuzz $(FUZZ_ROUNDS)
 
