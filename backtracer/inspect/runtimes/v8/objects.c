@@ -1,5 +1,7 @@
 #include "backtracer/inspect/runtimes/v8/objects.h"
 
+#include "backtracer/base/text/utf8.h"
+
 enum {
     MAP_TYPE = 12,
     ARRAY_LENGTH = 8,
@@ -181,16 +183,6 @@ bool v8_string_read(const struct v8_heap *heap, uint64_t string, uint32_t from, 
     return true;
 }
 
-static size_t encode_utf8(uint32_t point, char *into)
-{
-    static const uint8_t leads[] = {0, 0xc0, 0xe0, 0xf0};
-    size_t rest = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
-    into[0] = (char)(leads[rest] | point >> 6 * rest);
-    for (size_t i = 1; i <= rest; i++)
-        into[i] = (char)(0x80 | (point >> 6 * (rest - i) & 0x3f));
-    return rest + 1;
-}
-
 const char *v8_string_text(struct v8_heap *heap, uint64_t string)
 {
     uint16_t units[SCRIPT_TEXT_MAX];
@@ -205,7 +197,7 @@ const char *v8_string_text(struct v8_heap *heap, uint64_t string)
             point = 0x10000 + ((point & 0x3ff) << 10 | (units[++i] & 0x3ff));
         else if (point >> 11 == 0xd800 >> 11)
             point = 0xfffd; /* half of a pair */
-        length += encode_utf8(point, text + length);
+        length += utf8_encode(point, text + length);
     }
     return arena_substring(heap->names, text, length);
 }
