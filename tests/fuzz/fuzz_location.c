@@ -94,6 +94,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct evaluation_frame frame = {.vectors = &vectors,
                                      .cfa = 64,
                                      .thread_block = 128,
+                                     .thread_segment = {64, 256},
                                      .unit = &unit,
                                      .scope = &function,
                                      .find_passed = find_passed};

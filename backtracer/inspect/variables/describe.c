@@ -4,6 +4,7 @@
 #include "backtracer/inspect/variables/saved_vectors.h"
 #include "backtracer/symbols/dwarf/call_site.h"
 #include "backtracer/symbols/variables/locate.h"
+#include "backtracer/target/memory/tls.h"
 
 enum {
     PROLOGUE_MAX = 512 /* bytes */
@@ -42,6 +43,27 @@ static bool is_in_prologue(const struct evaluation_frame *frame)
     return frame->pc == entry || (size < held.end && frame->pc - entry < size);
 }
 
+static uint64_t find_thread_block(const struct query_frame *frame)
+{
+    const struct inspection *inspection = frame->image->all->query->inspection;
+    const struct image *image = frame->image->loaded, *libc = process_libc(inspection->process);
+    uint64_t pointer = inspection->snapshot->selected[frame->thread].thread->thread_pointer;
+    if (pointer && image == process_program(inspection->process))
+        return tls_program_block(image, pointer);
+    return pointer && libc ? tls_library_block(libc, inspection->process->memory, image, pointer)
+                           : 0;
+}
+
+static void place_thread_locals(struct query_frame *frame, const struct query_frame *previous)
+{
+    const Elf64_Phdr *segment = image_segment(frame->image->loaded, PT_TLS);
+    if (!segment)
+        return;
+    bool is_same = previous && previous->image == frame->image && previous->thread == frame->thread;
+    frame->state.thread_block = is_same ? previous->state.thread_block : find_thread_block(frame);
+    frame->state.thread_segment = (struct span){segment->p_vaddr, segment->p_memsz};
+}
+
 void describe_frames_of_image(struct opened_images *images, struct query_frame *first)
 {
     const struct query *query = images->query;
@@ -58,6 +80,7 @@ void describe_frames_of_image(struct opened_images *images, struct query_frame *
         frame->state.pc = frame->instruction - image->loaded->bias;
         frame->state.find_passed = entry_values_find;
         frame->state.find_saved = saved_vectors_find;
+        place_thread_locals(frame, frame > first ? frame - 1 : NULL);
         offset_list_add(&offsets, frame->state.pc);
     }
     offset_list_sort(&offsets);

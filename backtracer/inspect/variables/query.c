@@ -2,7 +2,6 @@
 
 #include "backtracer/arch/arch.h"
 #include "backtracer/base/alloc.h"
-#include "backtracer/target/memory/tls.h"
 #include "backtracer/unwind/memory_cfi.h"
 
 enum {
@@ -60,19 +59,6 @@ find_vectors(struct query *query, const struct query_frame *frame, uint64_t call
     return is_read ? vectors : NULL;
 }
 
-/* The program's own block is the first. Nothing public tells which is a library's. */
-static uint64_t find_thread_block(struct process *process, const struct thread *thread,
-                                  uint64_t instruction)
-{
-    const struct image *image = process_image_at(process, instruction);
-    uint64_t blocks[TLS_MODULES_MAX];
-    return image && image == process_program(process) && image_segment(image, PT_TLS) &&
-                   thread->thread_pointer &&
-                   tls_blocks(process->memory, thread->thread_pointer, blocks)
-               ? blocks[0]
-               : 0;
-}
-
 static void add_frame(struct query *query, struct query_frame frame, uint64_t callee_sp)
 {
     struct snapshot *snapshot = query->inspection->snapshot;
@@ -82,8 +68,6 @@ static void add_frame(struct query *query, struct query_frame frame, uint64_t ca
         frame.state.cfa = caller.values[arch.sp];
     if (!frame.state.is_in_call)
         frame.state.vectors = find_vectors(query, &frame, callee_sp);
-    frame.state.thread_block = find_thread_block(
-        &snapshot->process, snapshot->selected[frame.thread].thread, frame.instruction);
     query->frames =
         alloc_grow(query->frames, &query->frame_capacity, query->frame_count + 1, sizeof frame);
     query->frames[query->frame_count++] = frame;

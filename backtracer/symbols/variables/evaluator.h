@@ -7,6 +7,7 @@
 #include "backtracer/arch/vectors.h"
 #include "backtracer/symbols/variables/location.h"
 #include "backtracer/symbols/variables/operand.h"
+#include "backtracer/target/memory/memory_map.h"
 
 enum outcome {
     OUTCOME_FOUND,
@@ -29,7 +30,8 @@ struct evaluation_frame {
     const struct vector_registers *vectors;
     bool is_in_call; /* so the registers that a callee may change are gone */
     uint64_t cfa;
-    uint64_t thread_block; /* of the image's thread-local variables */
+    uint64_t thread_block;      /* of the image's thread-local variables */
+    struct span thread_segment; /* their initial values, as the file numbers them */
 
     uint64_t bias;
     uint64_t pc; /* in its instruction, as the file numbers it */

@@ -157,9 +157,11 @@ static enum outcome locate_inherited(struct evaluation evaluation, struct dwarf_
     struct location_list list = location_list_of(&unit, origin, DW_AT_location);
     if (list.format != LOCATIONS_LONE)
         return OUTCOME_GONE;
-    evaluation.frame = &(struct evaluation_frame){.thread_block = evaluation.frame->thread_block,
-                                                  .bias = evaluation.frame->bias,
-                                                  .unit = &unit};
+    evaluation.frame =
+        &(struct evaluation_frame){.thread_block = evaluation.frame->thread_block,
+                                   .thread_segment = evaluation.frame->thread_segment,
+                                   .bias = evaluation.frame->bias,
+                                   .unit = &unit};
     return locate_by_expression(evaluation, list.lone, size, arena, value);
 }
 

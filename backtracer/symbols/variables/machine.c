@@ -115,6 +115,18 @@ static void push_from_frame_base(struct machine *machine, uint64_t offset)
     machine_push_word(machine, (uint64_t)base.bits + offset);
 }
 
+/* In a split unit, gcc gives the address of the initial value in place of an offset. */
+static void push_thread_local(struct machine *machine, uint64_t number)
+{
+    const struct evaluation_frame *frame = machine->evaluation.frame;
+    struct span segment = frame->thread_segment;
+    bool is_split = frame->unit->tree.root.file != frame->unit->root.file;
+    bool is_address = is_split && number - segment.address < segment.size;
+    bool is_offset = number < segment.size;
+    machine_require(machine, frame->thread_block && is_address != is_offset);
+    machine_push_word(machine, frame->thread_block + number - (is_address ? segment.address : 0));
+}
+
 bool machine_load(struct machine *machine, const struct location_operation *operation)
 {
     struct evaluation_frame *frame = machine->evaluation.frame;
@@ -146,8 +158,7 @@ bool machine_load(struct machine *machine, const struct location_operation *oper
         machine_push_word(machine, frame->cfa);
         return true;
     case DW_OP_form_tls_address:
-        machine_require(machine, frame->thread_block);
-        machine_push_word(machine, frame->thread_block + (uint64_t)machine_pop(machine).bits);
+        push_thread_local(machine, (uint64_t)machine_pop(machine).bits);
         return true;
     case DW_OP_deref:
     case DW_OP_deref_size:
