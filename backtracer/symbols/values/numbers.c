@@ -36,7 +36,7 @@ static void add_integer(struct buffer *text, uint128 bits, uint64_t count, bool 
 /* With the fewest digits that read back as the same number of that size. */
 static void add_real(struct buffer *text, long double number, uint64_t size)
 {
-    char digits[64];
+    char digits[80];
     int precision = size <= sizeof(float) ? FLT_DIG : size == sizeof(double) ? DBL_DIG : LDBL_DIG;
     for (; precision <= DECIMAL_DIG; precision++) {
         snprintf(digits, sizeof digits, "%.*Lg", precision, number);
