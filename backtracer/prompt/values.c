@@ -102,6 +102,23 @@ static void add_variable(struct session *session, const struct variable *variabl
                variable->type, variable->value ? " = " : ", ", text_variable_value(variable));
 }
 
+/* False if there is none of that name. */
+static bool print_globals(struct session *session, const struct outline_row *from, const char *name)
+{
+    const struct stack *stack = &session->report->threads[session->selected]->stack;
+    size_t at = 0;
+    while (at < stack->count && stack->frames[at].site != from->site)
+        at++;
+    struct found_globals found = variables_inspect_globals(
+        session->inspection, session->selected, at < stack->count ? stack->frames[at].index : 0,
+        name, deadline_after(monotonic_ns(), PATIENCE_MS), memory_budget_left(session->memory, 0));
+    for (size_t i = 0; i < found.list.count; i++)
+        add_variable(session, &found.list.all[i]);
+    if (found.shortfall)
+        buffer_format(&session->reply, "Note: %s.\n", found.shortfall);
+    return found.list.count || found.shortfall;
+}
+
 void values_print(struct session *session)
 {
     const char *name = session->words[1], *which = session->words[2];
@@ -127,12 +144,7 @@ void values_print(struct session *session)
             return;
         }
     }
-    struct variable global = variables_inspect_global(session->inspection, session->selected, name,
-                                                      deadline_after(monotonic_ns(), PATIENCE_MS),
-                                                      memory_budget_left(session->memory, 0));
-    if (global.name)
-        add_variable(session, &global);
-    else
+    if (!print_globals(session, first, name))
         text_print(&session->reply, &view, STYLE_PLAIN,
                    "No variable '%.64s' is in %s, or defined in the files of this stack.%s\n", name,
                    which ? "that frame" : "these frames",

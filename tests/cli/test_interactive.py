@@ -256,6 +256,23 @@ def test_sanitize_holds_at_the_prompt(inquest, screen):
         assert process.finish().status == -SIGSEGV
 
 
+@pytest.mark.parametrize("cc", ["g++", "clang++"])
+def test_print_tells_globals_of_one_name_apart(inquest, compiler, screen, cc):
+    argv = inquest.wrap(compiler.build("namesakes/*.cc", "-O0", cc=cc), interactive="yes",
+                        color="no")
+    with Process([*ON_TERMINAL, os.ttyname(screen.slave), *argv]) as process:
+        screen.enter()
+        top, inner, member = "count: int = 1", "shop::count: int = 2", "shop::Till::count: int = 3"
+        for name, expected in {
+            "count 1": {top, inner, member}, "::count 1": {top}, "shop::count 1": {inner},
+            "Till::count": {member}, "count": {"count: volatile int = 4"},
+        }.items():
+            assert {line.strip() for line in screen.ask(f"print {name}").splitlines()} == expected
+        assert "No variable" in screen.ask("print op::count")
+        screen.type("q\r")
+        assert process.finish().status == -SIGSEGV
+
+
 @pytest.mark.sanitized
 def test_locals_and_print(inquest, compiler, screen):
     argv = inquest.wrap(compiler.build("variables/*.c", "-O0", cc="gcc"), "plain",

@@ -129,17 +129,28 @@ const char *variables_inspect_thread(struct inspection *inspection, size_t threa
     return shortfalls[read_threads(&query, thread, thread + 1, OPTION_UNLIMITED)].text;
 }
 
-struct variable variables_inspect_global(struct inspection *inspection, size_t thread,
-                                         const char *name, struct deadline deadline,
-                                         uint64_t memory)
+struct found_globals variables_inspect_globals(struct inspection *inspection, size_t thread,
+                                               size_t index, const char *name,
+                                               struct deadline deadline, uint64_t memory)
 {
+    struct arena *arena = &inspection->report->arena;
     CLEANUP(query_deinit)
-    struct query query = {
-        inspection, VARIABLES_ALL, deadline, memory, &inspection->report->arena, .global = name};
+    struct query query = {inspection, VARIABLES_ALL, deadline, memory, arena, .global = name};
     add_shown_frames(&query, thread, OPTION_UNLIMITED);
-    query_run(&query);
+    enum query_end end = QUERY_FINISHED;
+    for (int is_outer = 1; is_outer >= 0 && end == QUERY_FINISHED && !query.result_count;
+         is_outer--) {
+        for (size_t i = 0; i < query.frame_count; i++)
+            query.frames[i].is_wanted = (query.frames[i].index >= index) == is_outer;
+        end = query_run(&query);
+    }
+    struct found_globals found = {.shortfall = shortfalls[end].text};
     if (!query.result_count)
-        return (struct variable){0};
+        return found;
     qsort(query.results, query.result_count, sizeof *query.results, compare_results);
-    return query.results->variable;
+    found.list.all = arena_alloc(arena, query.result_count * sizeof *found.list.all);
+    for (size_t i = 0;
+         i < query.result_count && query.results[i].key.frame == query.results->key.frame; i++)
+        found.list.all[found.list.count++] = query.results[i].variable;
+    return found;
 }

@@ -14,7 +14,15 @@ void variables_inspect(struct inspection *inspection, struct deadline deadline, 
 const char *variables_inspect_thread(struct inspection *inspection, size_t thread,
                                      struct deadline deadline, uint64_t memory);
 
-/* One that a source file of the thread's stack defines outside any function, or else zeroes. */
-struct variable variables_inspect_global(struct inspection *inspection, size_t thread,
-                                         const char *name, struct deadline deadline,
-                                         uint64_t memory);
+struct found_globals {
+    struct variable_list list;
+    const char *shortfall; /* or NULL */
+};
+
+/*
+ * Those of that name in one source file of the thread's stack: the first that has any, from the
+ * machine frame at `index` outwards, and then among the frames inside it.
+ */
+struct found_globals variables_inspect_globals(struct inspection *inspection, size_t thread,
+                                               size_t index, const char *name,
+                                               struct deadline deadline, uint64_t memory);

@@ -35,7 +35,7 @@ struct query {
     struct deadline deadline;
     uint64_t memory;     /* for the reader */
     struct arena *arena; /* for what is found */
-    const char *global;  /* if set, the one variable that is wanted, from each frame's unit */
+    const char *global;  /* if set, the name of those that are wanted, from each frame's unit */
 
     struct query_frame *frames;
     size_t frame_count, frame_capacity;

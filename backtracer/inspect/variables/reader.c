@@ -88,7 +88,10 @@ static void send_variable(void *argument)
     size_t pending = opened_images_pending_count(&work->images);
     CLEANUP(description_deinit) struct description description = {.outcome = OUTCOME_UNREADABLE};
     const char *name = dwarf_entry_name(work->variable.entry);
-    buffer_add(&description.name, name ? name : "");
+    if (work->query->global)
+        variable_global_name(&description.name, work->variable.entry);
+    else
+        buffer_add(&description.name, name ? name : "");
     if (!work->is_unreadable)
         describe_variable(&description, frame, &work->variable);
     if (opened_images_pending_count(&work->images) != pending) {
@@ -143,7 +146,8 @@ static void read_variable(struct work *work)
 static bool is_first_in_unit(const struct query *query, size_t index)
 {
     size_t first = 0;
-    while (query->frames[first].state.unit != query->frames[index].state.unit)
+    while (!query->frames[first].is_wanted ||
+           query->frames[first].state.unit != query->frames[index].state.unit)
         first++;
     return first == index;
 }

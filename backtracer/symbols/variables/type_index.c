@@ -52,7 +52,10 @@ static void add_scopes(struct type_index *index, struct dwarf_entry parent, int 
     for (bool more = depth < TYPE_SCOPE_DEPTH_MAX && dwarf_entry_child(&parent, &child); more;
          more = dwarf_entry_next(&child)) {
         int tag = dwarf_tag(&child.die);
-        if (!is_scope(&child) && tag != DW_TAG_typedef && tag != DW_TAG_enumeration_type)
+        bool is_static = tag == DW_TAG_variable ||
+                         (tag == DW_TAG_member && dwarf_hasattr(&child.die, DW_AT_declaration));
+        if (!is_scope(&child) && !is_static && tag != DW_TAG_typedef &&
+            tag != DW_TAG_enumeration_type)
             continue;
         if (!kept)
             *(kept = arena_alloc(&index->arena, sizeof *kept)) = parent;

@@ -13,7 +13,7 @@ enum {
 /* A worker has no need of it, since it exits. */
 void type_index_destroy(struct type_index *index);
 
-/* The namespace or class around a type or namespace. False at the top, and in a function. */
+/* The namespace or class around a type, namespace or global. False at the top and in a function. */
 bool type_index_scope(struct dwarf_entry type, struct dwarf_entry *scope);
 
 /*

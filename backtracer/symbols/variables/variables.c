@@ -3,6 +3,7 @@
 #include <dwarf.h>
 
 #include "backtracer/base/alloc.h"
+#include "backtracer/symbols/variables/type_index.h"
 
 enum {
     VARIABLES_MAX = 1024,
@@ -131,6 +132,40 @@ void variable_entries_add(struct variable_entries *entries, struct source_unit *
     merge_instances(entries, first);
 }
 
+static void add_path(struct buffer *text, struct dwarf_entry entry, int depth)
+{
+    struct dwarf_entry scope;
+    if (depth < TYPE_SCOPE_DEPTH_MAX && type_index_scope(entry, &scope))
+        add_path(text, scope, depth + 1);
+    const char *name = dwarf_entry_name(entry);
+    if (name)
+        buffer_format(text, "%s%s", text->length ? "::" : "", name);
+}
+
+void variable_global_name(struct buffer *text, struct dwarf_entry global)
+{
+    dwarf_entry_inherit(&global, DW_AT_name);
+    add_path(text, global, 0);
+}
+
+/* Whether `end` is the last of the parts that "::" divides `whole` into, or several of them. */
+static bool ends_with_parts(const char *whole, const char *end)
+{
+    size_t before = less_or_zero(strlen(whole), strlen(end));
+    return strcmp(whole + before, end) == 0 && (!before || whole[before - 1] == ':');
+}
+
+static bool is_named(struct dwarf_entry global, const char *name)
+{
+    const char *own = dwarf_entry_name(global);
+    if (!own || !ends_with_parts(name, own))
+        return false;
+    AUTO_BUFFER struct buffer path = {0};
+    variable_global_name(&path, global);
+    return strncmp(name, "::", 2) == 0 ? strcmp(buffer_text(&path), name + 2) == 0
+                                       : ends_with_parts(buffer_text(&path), name);
+}
+
 static void add_named(struct variable_entries *entries, struct dwarf_entry parent, const char *name,
                       int depth)
 {
@@ -143,8 +178,7 @@ static void add_named(struct variable_entries *entries, struct dwarf_entry paren
         if (tag != DW_TAG_variable || (!dwarf_hasattr(&child.die, DW_AT_location) &&
                                        !dwarf_hasattr(&child.die, DW_AT_const_value)))
             continue;
-        const char *own = dwarf_entry_name(child);
-        if (own && strcmp(own, name) == 0)
+        if (is_named(child, name))
             append(entries, (struct variable_entry){child});
     }
 }

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "backtracer/base/buffer.h"
 #include "backtracer/symbols/dwarf/source_lookup.h"
 
 struct variable_entry {
@@ -25,8 +26,11 @@ struct variable_entries {
 void variable_entries_add(struct variable_entries *entries, struct source_unit *unit,
                           struct dwarf_entry function, uint64_t address);
 
-/* Appends those with that name which the unit defines outside any function. */
+/* Appends those that the unit defines outside any function, as "b", "a::b" or "::a::b". */
 void variable_entries_add_global(struct variable_entries *entries, struct source_unit *unit,
                                  const char *name);
+
+/* Sets an empty `text` to the name of such a one, with its namespaces and classes. */
+void variable_global_name(struct buffer *text, struct dwarf_entry global);
 
 void variable_entries_deinit(struct variable_entries *entries);
