@@ -94,6 +94,8 @@ def samples_of(name, directory, options):
 def judge(sample):
     if "expression" not in sample["cause"]:
         return ABSENT
+    if sample["is_scalar_local"]:
+        return WRONG
     if sample["is_accessed"]:
         return NAMED
     # In `*p++` the pointer may have moved on already.

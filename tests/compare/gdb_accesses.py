@@ -19,6 +19,7 @@ STEPS_MAX = 40
 NEAR_THE_STACK = 8 << 20
 OPERAND = re.compile(r"(?<![:\w-])(-?0x\w+)?\((%r\w+)(?:,(%r\w+),(\d))?\)")
 NO_PLAIN_ACCESS = re.compile(r"\b(lea|nop|prefetch|rep|bt)|%rip|%[defg]s:")
+SCALARS = (gdb.TYPE_CODE_INT, gdb.TYPE_CODE_FLT, gdb.TYPE_CODE_ENUM, gdb.TYPE_CODE_PTR)
 chance = random.Random(JOB["seed"])
 
 
@@ -152,6 +153,12 @@ def extents_of(expression):
             pass
 
 
+def is_scalar_local(expression):
+    """Its own place is never off the stack, though DWARF may point to an equal value there."""
+    symbol = gdb.lookup_symbol(expression, gdb.block_for_pc(register("pc")))[0]
+    return bool(symbol and symbol.needs_frame and symbol.type.strip_typedefs().code in SCALARS)
+
+
 def sample(seen):
     address = next_access(seen)
     frame = gdb.newest_frame()
@@ -163,6 +170,7 @@ def sample(seen):
         expression = cause.get("expression")
         extents = list(extents_of(expression.removesuffix("()"))) if expression else []
         return {**result, "cause": cause, "is_evaluated": bool(extents),
+                "is_scalar_local": bool(expression) and is_scalar_local(expression),
                 "is_accessed": any(address in extent for extent in extents),
                 "is_just_before": any(address + len(extent) == extent.start for extent in extents)}
 

@@ -34,6 +34,7 @@ IN_C = {
     "global_element": ("regions[i]", "regions[i]->fee"),
     "static_local": ("cached", "cached->rate"),
     "advanced": ("node", "node->count"),
+    "late_argument": ("bank", "bank->rate"),
     "result": ("bank_of(...)", "bank_of(...)->rate"),
     "length": ("account->name", "strlen(account->name)"),
     "compare": ("account->name", "strcmp(..., account->name)"),

@@ -168,11 +168,26 @@ static struct path conclude(struct naming *naming, const struct choice *choice)
     return choice->is_tied ? (struct path){0} : choice->best;
 }
 
+/*
+ * Until `number = pair->second` is loaded, gcc says that `number` is at that member. It does not
+ * live there, as a lambda's capture or a record that is passed by its address does.
+ */
+static bool is_borrowed_place(const struct naming *naming, const struct binding *binding)
+{
+    struct dwarf_entry variable = binding->variable, type;
+    if (!binding->is_address || !binding->sum.count ||
+        binding->sum.terms->atom->kind == ATOM_FRAME || naming->finder.speller.is_rust ||
+        !type_peeled_of(variable, &type) || dwarf_entry_inherit(&variable, DW_AT_artificial))
+        return false;
+    return binding->size || (!type_is_record(&type) && dwarf_tag(&type.die) != DW_TAG_array_type);
+}
+
 static struct path choose_place(struct naming *naming, const struct sum *address, struct goal goal)
 {
     struct choice choice = {.use = naming->use}, computed = choice;
     for (const struct binding *binding = naming->bindings; binding; binding = binding->next) {
-        offer_inside(naming, binding, address, goal, &choice);
+        if (goal.kind != GOAL_ANYTHING || !is_borrowed_place(naming, binding))
+            offer_inside(naming, binding, address, goal, &choice);
         offer_through(naming, binding, address, goal, &choice);
     }
     if (choice.best.fit > FIT_POINTER)

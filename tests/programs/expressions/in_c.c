@@ -84,6 +84,22 @@ FAULT(advanced, struct account *account)
         node->count++;
 }
 
+struct table {
+    long *start, *end;
+};
+
+static inline long entry_of(const struct table *table, unsigned number)
+{
+    if (number >= (size_t)(table->end - table->start))
+        abort();
+    return table->start[number];
+}
+
+FAULT(late_argument, struct table *table, struct bank *bank)
+{
+    return entry_of(table, bank->rate);
+}
+
 static inline int rate_of(const struct bank *lender)
 {
     return lender->rate;
