@@ -44,6 +44,11 @@ int procfs_open_page_states(struct target *target)
     return procfs_open(target, "pagemap");
 }
 
+int procfs_open_memory(struct target *target)
+{
+    return procfs_open(target, "mem");
+}
+
 int64_t procfs_size_of_open_file(struct target *target, uint64_t inode)
 {
     AUTO_CLOSE int descriptors = procfs_open(target, "fd");

@@ -13,8 +13,9 @@
 /* For `target_ops`. */
 int procfs_read_map(struct target *target, struct memory_map *map);
 
-/* Returns a descriptor or -errno. */
+/* Each returns a descriptor or -errno. */
 int procfs_open_page_states(struct target *target);
+int procfs_open_memory(struct target *target);
 
 /* Of a file that the process has open, or -1. */
 int64_t procfs_size_of_open_file(struct target *target, uint64_t inode);
