@@ -10,6 +10,10 @@
 #include <unistd.h>
 #include <wchar.h>
 
+#pragma GCC diagnostic ignored "-Wunused-variable"
+#pragma GCC diagnostic ignored "-Wunused-but-set-variable"
+#pragma GCC diagnostic ignored "-Wvla"
+
 enum colour {
     RED,
     GREEN,
@@ -68,6 +72,7 @@ static const char *at_the_edge(void)
 
 static char long_text[5000];
 
+/* NOLINTBEGIN: the locals are there for the report alone, and some are hostile on purpose */
 static void show(int count)
 {
     int8_t tiny = -128;
@@ -108,6 +113,7 @@ static void show(int count)
         sized[i] = 7 + i;
     *(volatile int *)null = 0;
 }
+/* NOLINTEND */
 
 int main(void)
 {

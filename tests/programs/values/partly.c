@@ -7,6 +7,7 @@ struct pair {
     long kept, lost;
 };
 
+/* NOLINTNEXTLINE(clang-diagnostic-unknown-attributes): only gcc builds it */
 static __attribute__((noipa)) void show(struct pair *edge, long kept)
 {
     struct pair pair;
