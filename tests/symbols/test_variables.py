@@ -233,3 +233,12 @@ def test_show_renders_keeps_and_removes_them(inquest, crash, tmp_path):
     inlined, outer = as_json(report).crashed.frames[:2]
     assert (inlined.function, inlined.variables) == ("store", None)
     assert outer.line and outer.variables == stored[0]["variables"]
+
+
+def test_a_page_that_a_userfaultfd_owes_is_not_waited_for(inquest, compiler):
+    outcome = run(inquest.wrap(compiler.build("owed_page/*.c", "-O0"), format="json",
+                               variables="all"))
+    if outcome.status == 77:
+        pytest.skip("this user may have no userfaultfd that holds up the kernel")
+    values = values_in(outcome.died_of(SIGSEGV), "main")
+    assert values["page"].endswith("<unreadable>") and values["after"] == "2"

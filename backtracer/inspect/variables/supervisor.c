@@ -9,6 +9,7 @@
 #include "backtracer/base/guard.h"
 #include "backtracer/inspect/variables/channel.h"
 #include "backtracer/symbols/child.h"
+#include "backtracer/target/procfs.h"
 
 enum {
     /* One variable may take this much of the time that was left when its reader began. */
@@ -24,6 +25,7 @@ struct supervisor {
     struct reader_progress *progress;
     uint64_t memory_left;
     int socket;
+    int memory_file; /* negative where the process may not open it */
     struct buffer received;
     bool is_over;
     enum query_end end;
@@ -43,12 +45,24 @@ static bool is_device(const struct mapping *mapping)
            strcmp(mapping->path, "/dev/zero") != 0;
 }
 
+/*
+ * A hook that touches a page of a userfaultfd's waits, where no signal of ours can end it, for a
+ * thread that is stopped. /proc refuses such a page, and one from memfd_secret() too.
+ */
+static bool is_refused(const struct supervisor *supervisor, uint64_t address)
+{
+    char byte;
+    return supervisor->memory_file >= 0 &&
+           pread(supervisor->memory_file, &byte, 1, (off_t)address) != 1;
+}
+
 static void serve_page(struct supervisor *supervisor, uint64_t address)
 {
     struct process *process = supervisor->query->inspection->process;
     struct page_reply reply = {0};
     address -= address % CACHE_PAGE_SIZE;
     reply.is_readable = !is_device(memory_map_find(&process->map, address)) &&
+                        !is_refused(supervisor, address) &&
                         page_cache_read(process->memory, address, reply.bytes, CACHE_PAGE_SIZE);
     /* A reader waits for each reply, so there is room. */
     if (send(supervisor->socket, &reply, sizeof reply, MSG_NOSIGNAL | MSG_DONTWAIT) != sizeof reply)
@@ -172,6 +186,8 @@ enum query_end query_run(struct query *query)
                                MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (supervisor.progress == MAP_FAILED)
         return QUERY_NO_READER;
+    AUTO_CLOSE int memory_file = procfs_open_memory(query->inspection->process->target);
+    supervisor.memory_file = memory_file;
     for (;;) {
         run_reader(&supervisor);
         bool is_by_variable =
