@@ -7,18 +7,20 @@ struct pair {
     long kept, lost;
 };
 
-/* NOLINTNEXTLINE(clang-diagnostic-unknown-attributes): only gcc builds it */
-static __attribute__((noipa)) void show(struct pair *edge, long kept)
+static void show(struct pair *edge, long kept)
 {
     struct pair pair;
     pair.kept = kept;
     *(volatile long *)&edge->lost = pair.kept;
 }
 
+/* Keeps the optimiser from knowing the arguments. */
+static void (*volatile unknown_show)(struct pair *, long) = show;
+
 int main(void)
 {
     size_t page = (size_t)getpagesize();
     char *pages = mmap(NULL, 2 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     munmap(pages + page, page);
-    show((struct pair *)(pages + page - sizeof(long)), 7);
+    unknown_show((struct pair *)(pages + page - sizeof(long)), 7);
 }
