@@ -105,8 +105,10 @@ def test_a_missing_location_list_is_not_blamed_on_the_optimiser(inquest, program
 @pytest.mark.parametrize("build", OPTIMISED)
 def test_an_entry_value_is_taken_from_the_caller_unless_a_tail_call_lies_between(crash, build):
     assert values_in(crash("entry", build), "forget") == {"forgotten": "11"}
-    # The call sites say 11 here too, but the functions were entered with 12 and 5.
-    for way, function in (("tail", "forget"), ("cycle", "ping")):
+    # The call sites say 11 here too, but the functions were entered with 12, 13 and 5.
+    wrapped = values_in(crash("tail", build), "forget")["forgotten"]
+    assert wrapped == "12" or ("clang" in build and wrapped is None)  # it may not describe the jump
+    for way, function in (("fork", "forget"), ("cycle", "ping")):
         [variable] = crash(way, build).crashed.frame(function).variables
         assert "value" not in variable and "unreadable" not in variable
 
@@ -116,7 +118,8 @@ def test_entry_values_across_images(workshop, flags):
     workshop.shell(f"gcc -g -O2 {flags} -shared -fPIC {HERE}/callees.c -o libcallees.so",
                    f"gcc -g -O2 {flags} {HERE}/frames.c -o app $PWD/libcallees.so")
     for way, function, expected in (("entry", "forget", {"forgotten": "11"}),
-                                    ("tail", "forget", {"forgotten": None}),
+                                    ("tail", "forget", {"forgotten": "12"}),
+                                    ("fork", "forget", {"forgotten": None}),
                                     ("cycle", "ping", {"pinged": None})):
         report = run([*workshop.command(variables="all"), way]).died_of(SIGSEGV)
         assert values_in(report, function) == expected
@@ -189,7 +192,7 @@ def test_only_what_is_asked_for(crash):
 
 def test_text(text):
     assert re.search(r"#2 +pay .*\n +customer = 42\n +balance = 42000\n", text("plain"))
-    assert re.search(r" forget .*\n +forgotten: optimised out\n", text("tail", "gcc -O2"))
+    assert re.search(r" forget .*\n +forgotten: optimised out\n", text("fork", "gcc -O2"))
 
 
 def test_a_recursion_with_different_values_is_not_folded(text):

@@ -50,12 +50,12 @@ def test_a_thread_local_is_not_read_from_the_block_of_an_unloaded_library(thread
 @pytest.mark.parametrize("action", ["NOTIFY", "KILL_PROCESS"], ids=["hangs", "dies"])
 def test_a_reader_that_fails_over_one_variable_is_replaced(workshop, action):
     workshop.shell(f"gcc -g -gz -O2 -shared -fPIC {JUMP}/library.c -o far.so",
-                   f"gcc -g -O2 -Wl,-z,now {JUMP}/app.c -o app $PWD/far.so")
+                   f"gcc -g -O2 -I$ROOT -Wl,-z,now {JUMP}/app.c -o app $PWD/far.so")
     argv = workshop.command(variables="all", deadline="6s")
     assert run(argv).died_of(SIGSEGV).crashed.frame("enter").value_of["lost"] == "11"
 
     filtered = ["/usr/bin/python3", "-Ic", ON_INFLATING, action, *argv]
     crashed = run(filtered).died_of(SIGSEGV).crashed
     assert [each.name for each in crashed.frame("enter").variables if each.unreadable] == ["lost"]
-    assert [crashed.frame(function).value_of for function in ("fault", "enter", "main")] == [
+    assert [crashed.frame(function).value_of for function in ("store", "enter", "main")] == [
         {"inner": "1"}, {"lost": None, "beside": "2"}, {"outer": "3"}]

@@ -223,6 +223,59 @@ static struct query_frame *caller_of(struct query_frame *frame)
     return is_caller && next->state.scope ? next : NULL;
 }
 
+/* A function that has left the stack by a tail call. Only what it was entered with is known. */
+struct departed {
+    struct evaluation_frame state; /* first, so that the evaluator's callback leads back here */
+    struct query_frame *caller;
+};
+
+static bool find_passed_to_departed(struct evaluation evaluation, struct passed passed,
+                                    struct operand *value)
+{
+    struct query_frame *caller = ((struct departed *)evaluation.frame)->caller;
+    evaluation.frame = &caller->state;
+    return evaluate_argument(evaluation, site_of(caller), passed, value);
+}
+
+/* NULL if it has none, or may have several. */
+static const struct call_site *only_tail_call(const struct function *function)
+{
+    const struct call_site *found = NULL;
+    for (size_t i = 0; function->sites.has_all_tail_calls && i < function->sites.count; i++) {
+        if (!function->sites.all[i].is_tail_call)
+            continue;
+        if (found)
+            return NULL;
+        found = &function->sites.all[i];
+    }
+    return found;
+}
+
+/* For a call to a wrapper, whose one tail call leads to `callee`. */
+static bool find_through_wrapper(struct evaluation evaluation, struct query_frame *caller,
+                                 const struct function *callee, struct passed passed,
+                                 struct operand *value)
+{
+    const struct call_site *site = site_of(caller);
+    uint64_t target = pointer_attribute(site) ? 0
+                                              : direct_target(function_of(caller), site,
+                                                              evaluation.memory, callee->image);
+    if (!target || target == never_called)
+        return false;
+    const struct function *wrapper = function_at(callee->image->all, target);
+    const struct call_site *jump = only_tail_call(wrapper);
+    if (!jump || pointer_attribute(jump) ||
+        direct_target(wrapper, jump, evaluation.memory, callee->image) != callee->entry)
+        return false;
+    struct departed departed = {{.bias = wrapper->image->loaded->bias,
+                                 .pc = jump->address,
+                                 .unit = wrapper->unit,
+                                 .find_passed = find_passed_to_departed},
+                                caller};
+    evaluation.frame = &departed.state;
+    return evaluate_argument(evaluation, jump, passed, value);
+}
+
 bool entry_values_find(struct evaluation evaluation, struct passed passed, struct operand *value)
 {
     struct query_frame *frame = (struct query_frame *)evaluation.frame;
@@ -231,9 +284,11 @@ bool entry_values_find(struct evaluation evaluation, struct passed passed, struc
     if (!site)
         return false;
     evaluation.frame = &caller->state;
-    if (!evaluate_argument(evaluation, site, passed, value))
-        return false;
-    return passed.is_outgoing ||
-           (leads_to(evaluation, function_of(caller), site, function_of(frame)) &&
-            is_entered_once(function_of(frame), evaluation.memory));
+    if (passed.is_outgoing)
+        return evaluate_argument(evaluation, site, passed, value);
+    struct function *callee = function_of(frame);
+    bool is_found = leads_to(evaluation, function_of(caller), site, callee)
+                        ? evaluate_argument(evaluation, site, passed, value)
+                        : find_through_wrapper(evaluation, caller, callee, passed, value);
+    return is_found && is_entered_once(callee, evaluation.memory);
 }

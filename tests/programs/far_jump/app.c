@@ -1,22 +1,24 @@
 /* To trust the call site for `lost`, a reader must open the library that enter() may jump to. */
+#include "tests/programs/variables/frames.h"
+
 void elsewhere(void);
 
-static int *volatile nowhere;
-static volatile int sink;
+int *volatile nowhere;
+volatile long sink;
 
-__attribute__((noipa)) static void fault(int inner)
+APART static void store(int inner)
 {
     *nowhere = inner;
 }
 
-__attribute__((noipa)) static void enter(int lost)
+APART static void enter(int lost)
 {
     if (lost < 0) {
         elsewhere();
         return;
     }
     volatile int beside = 2;
-    fault(1);
+    store(1);
     sink = beside;
 }
 

@@ -10,7 +10,7 @@ static void *visit(void *argument)
     for (char **words = argument; *words; words += 2) {
         void *library = dlopen(words[0], RTLD_NOW);
         void (*count)(int, int *);
-        int result = aligned[0];
+        int result = aligned[0] == 0;
         *(void **)&count = dlsym(library, "count");
         count(atoi(words[1]), words[2] ? &result : NULL);
         dlclose(library);

@@ -18,6 +18,14 @@ APART void relay(int relayed)
     forget(relayed + 1);
 }
 
+APART void choose(int chosen)
+{
+    if (chosen > 20)
+        relay(chosen);
+    else
+        forget(chosen + 2);
+}
+
 APART void pong(int ponged)
 {
     ping(ponged - 1);

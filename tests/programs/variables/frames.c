@@ -64,6 +64,12 @@ static void tail(void)
     sink = 0;
 }
 
+static void two_tails(void)
+{
+    choose(11);
+    sink = 0;
+}
+
 static void cycle(void)
 {
     ping(11);
@@ -195,7 +201,7 @@ int main(int argc, char **argv)
                 {"cycle", cycle},       {"recursion", recursion}, {"pieces", pieces},
                 {"implicit", implicit}, {"storage", storage},     {"handled", handled},
                 {"smashed", smashed},   {"prologue", prologue},   {"path", path},
-                {"deep", deep}};
+                {"deep", deep},         {"fork", two_tails}};
     for (size_t i = 0; i < sizeof ways / sizeof *ways; i++) {
         if (argc == 2 && strcmp(argv[1], ways[i].name) == 0)
             ways[i].run();

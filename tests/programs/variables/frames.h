@@ -17,5 +17,6 @@ extern volatile long sink;
 void fault(void);
 void forget(int forgotten);
 void relay(int relayed);
+void choose(int chosen);
 void ping(int pinged);
 void pong(int ponged);
