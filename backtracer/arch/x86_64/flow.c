@@ -1,114 +1,9 @@
 #include "backtracer/arch/flow.h"
 
+#include "backtracer/arch/x86_64/arithmetic_flow.h"
 #include "backtracer/arch/x86_64/vector_flow.h"
 
 const int flow_arguments[FLOW_ARGUMENTS] = {RDI, RSI, RDX, RCX, R8, R9};
-
-enum {
-    NONE = FLOW_NO_REGISTER,
-    TEMPORARY = FLOW_TEMPORARY,
-    /* Operations of the arithmetic group, and of the shifts. */
-    ADD = 0,
-    OR = 1,
-    AND = 4,
-    SUB = 5,
-    XOR = 6,
-    CMP = 7,
-    SHL = 4,
-};
-
-struct reading {
-    struct instruction code;
-    uint64_t end;
-    unsigned size; /* of its operands */
-    struct flow flow;
-};
-
-static struct flow_sum sum_of(int base, uint64_t offset)
-{
-    return (struct flow_sum){base, NONE, .offset = offset};
-}
-
-static void move(struct reading *it, enum flow_move_kind kind, int reg, struct flow_sum sum,
-                 unsigned size)
-{
-    it->flow.moves[it->flow.move_count++] = (struct flow_move){kind, reg, sum, size};
-}
-
-static void clobber(struct reading *it, int reg)
-{
-    static const int second_byte_of[] = {[RSP] = RAX, [RBP] = RCX, [RSI] = RDX, [RDI] = RBX};
-    if (it->size == 1 && !(it->code.prefixes & PREFIX_REX) && reg >= RSI && reg <= RSP)
-        reg = second_byte_of[reg];
-    if (reg != NONE)
-        it->flow.clobbered |= REGISTER_BIT(reg);
-}
-
-/* A write of less than four bytes keeps the rest of the register. */
-static void set(struct reading *it, int reg, struct flow_sum sum)
-{
-    if (it->size < 4)
-        clobber(it, reg);
-    else
-        move(it, FLOW_SET, reg, sum, it->size);
-}
-
-static struct flow_sum address_of(const struct reading *it)
-{
-    const struct memory_operand *operand = &it->code.memory;
-    if (operand->base == RIP)
-        return sum_of(NONE, it->end + operand->displacement);
-    return (struct flow_sum){operand->base, operand->index, operand->scale, operand->displacement};
-}
-
-/* Of ModRM's operand, if that is in memory. */
-static void touch(struct reading *it, enum flow_move_kind kind, int reg, unsigned size)
-{
-    if (it->code.in_memory)
-        move(it, kind, reg, address_of(it), size);
-}
-
-/* Returns a register that holds ModRM's operand. */
-static int fetch(struct reading *it)
-{
-    touch(it, FLOW_LOAD, TEMPORARY, it->size);
-    return it->code.in_memory ? TEMPORARY : it->code.direct;
-}
-
-static void overwrite(struct reading *it)
-{
-    touch(it, FLOW_STORE, NONE, it->size);
-    clobber(it, it->code.direct);
-}
-
-static void modify(struct reading *it)
-{
-    fetch(it);
-    overwrite(it);
-}
-
-/* ModRM's operand becomes the sum, in which fetch() has given its old value. */
-static void update(struct reading *it, struct flow_sum sum)
-{
-    if (!it->code.in_memory) {
-        set(it, it->code.direct, sum);
-        return;
-    }
-    move(it, FLOW_SET, TEMPORARY, sum, it->size);
-    touch(it, FLOW_STORE, TEMPORARY, it->size);
-}
-
-static void push(struct reading *it, int reg)
-{
-    move(it, FLOW_STORE, reg, sum_of(RSP, (uint64_t)-8), 8);
-    move(it, FLOW_SET, RSP, sum_of(RSP, (uint64_t)-8), 8);
-}
-
-static void pop(struct reading *it, int reg)
-{
-    move(it, FLOW_LOAD, reg, sum_of(RSP, 0), 8);
-    move(it, FLOW_SET, RSP, sum_of(RSP, 8), 8);
-}
 
 static void extend(struct reading *it, unsigned from, bool is_signed)
 {
@@ -128,32 +23,6 @@ static void extend(struct reading *it, unsigned from, bool is_signed)
     }
 }
 
-/* The opcodes below 0x40: an operation, and one of six ways to give its operands. */
-static void read_arithmetic(struct reading *it)
-{
-    const struct instruction *code = &it->code;
-    unsigned operation = code->opcode >> 3, form = code->opcode & 6;
-    bool is_sum = operation == ADD || operation == SUB;
-    uint64_t sign = operation == SUB ? UINT64_MAX : 1;
-    int other = form == 4 ? NONE : fetch(it);
-    if (operation == CMP)
-        return;
-    if (form == 4 && is_sum)
-        set(it, RAX, sum_of(RAX, sign * code->immediate));
-    else if (form == 4)
-        clobber(it, RAX);
-    else if (operation == XOR && other == code->reg)
-        set(it, other, sum_of(NONE, 0));
-    else if (form == 2 && is_sum)
-        set(it, code->reg, (struct flow_sum){code->reg, other, sign});
-    else if (form == 2)
-        clobber(it, code->reg);
-    else if (is_sum && it->size > 1)
-        update(it, (struct flow_sum){other, code->reg, sign});
-    else
-        overwrite(it);
-}
-
 static void read_string_operation(struct reading *it)
 {
     unsigned operation = it->code.opcode & ~1U;
@@ -168,41 +37,6 @@ static void read_string_operation(struct reading *it)
              sum_of(RDI, 0), size);
     it->flow.clobbered |= REGISTER_BIT(operation == 0xac ? RAX : RDI);
     it->flow.clobbered |= is_repeated ? REGISTER_BIT(RCX) : 0;
-}
-
-/* Opcodes 0xf6 and 0xf7: test, not, neg, and the multiplications and divisions of rax. */
-static void read_unary(struct reading *it)
-{
-    unsigned operation = it->code.extension;
-    int operand = fetch(it);
-    it->flow.bits = operation ? 0 : it->code.immediate;
-    if (operation == 2)
-        overwrite(it);
-    else if (operation == 3)
-        update(it, (struct flow_sum){NONE, operand, UINT64_MAX});
-    else if (operation >= 4)
-        it->flow.clobbered = REGISTER_BIT(RAX) | REGISTER_BIT(RDX);
-    if (operation >= 6 && (it->size > 1 || operand < RSI || operand > RSP))
-        it->flow.divisor = operand;
-}
-
-/* Opcodes 0xfe and 0xff. */
-static void read_indirect(struct reading *it)
-{
-    unsigned operation = it->code.extension;
-    if (operation <= 1) {
-        update(it, sum_of(fetch(it), operation ? UINT64_MAX : 1));
-        return;
-    }
-    it->size = 8;
-    if (operation == INDIRECT_PUSH) {
-        push(it, fetch(it));
-    } else if (operation == INDIRECT_CALL || operation == INDIRECT_JUMP) {
-        it->flow.control = operation == INDIRECT_CALL ? FLOW_CALL : FLOW_JUMP;
-        it->flow.target_register = fetch(it);
-    } else {
-        it->flow.control = FLOW_UNKNOWN;
-    }
 }
 
 static void read_vector(struct reading *it)
@@ -293,47 +127,6 @@ static bool read_copy(struct reading *it)
     case MAP_0F + 0xb6 ... MAP_0F + 0xb7: /* movzx, movsx */
     case MAP_0F + 0xbe ... MAP_0F + 0xbf:
         extend(it, 1 + code->opcode % 2, code->opcode & 8);
-        break;
-    default:
-        return false;
-    }
-    return true;
-}
-
-static bool read_computation(struct reading *it)
-{
-    const struct instruction *code = &it->code;
-    switch (code->opcode) {
-    case 0x00 ... 0x3f:
-        read_arithmetic(it);
-        break;
-    case 0x69: /* imul */
-    case 0x6b:
-        set(it, code->reg, (struct flow_sum){NONE, fetch(it), code->immediate});
-        break;
-    case 0x80 ... 0x83:
-        if (code->extension == ADD || code->extension == SUB)
-            update(it, sum_of(fetch(it), code->extension ? -code->immediate : code->immediate));
-        else if (code->extension == CMP)
-            fetch(it);
-        else
-            modify(it);
-        if (code->extension == OR || code->extension == XOR || code->extension == AND)
-            it->flow.bits = code->extension == AND ? ~code->immediate : code->immediate;
-        break;
-    case 0xc0 ... 0xc1: /* shifts */
-    case 0xd0 ... 0xd3:
-        if (code->extension == SHL && code->opcode < 0xd2)
-            update(it, (struct flow_sum){NONE, fetch(it),
-                                         1UL << (code->opcode < 0xd0 ? code->immediate % 64 : 1)});
-        else
-            modify(it);
-        break;
-    case 0xf6 ... 0xf7:
-        read_unary(it);
-        break;
-    case 0xfe ... 0xff:
-        read_indirect(it);
         break;
     default:
         return false;
@@ -444,7 +237,7 @@ struct flow flow_decode(const uint8_t *code, size_t size, uint64_t address)
     it.flow.control = FLOW_NEXT;
     if (it.code.prefixes & (PREFIX_FS_OR_GS | PREFIX_ADDRESS_32))
         it.code.memory = (struct memory_operand){TEMPORARY, NONE}; /* which nothing has set */
-    if (!read_control(&it) && !read_copy(&it) && !read_computation(&it))
+    if (!read_control(&it) && !read_copy(&it) && !arithmetic_flow_read(&it))
         read_other(&it);
     return it.flow;
 }
