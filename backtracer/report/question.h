@@ -46,7 +46,8 @@ struct question {
 
     int argument; /* -1 if the callee's code does not tell */
     enum access access;
-    uint64_t callee; /* where the call goes, or the pointer that it goes through */
+    uint64_t callee;  /* where the call goes, or the pointer that it goes through */
+    int callee_depth; /* frames from the fault up to the one that took the argument; -1 if unsure */
 
     const char *lead_up; /* in a stored report, it stands for all of these but the image */
     struct answer answer;

@@ -143,9 +143,26 @@ def test_other_kinds_of_fault(build, cause, command):
 def test_a_tail_call_is_named_in_the_function_that_made_it(build, cause):
     program = build("gcc -O2 -foptimize-sibling-calls")
     assert cause(program, "tail_call").summary == \
-        BAD_CALL.format("user->notify", "user->notify(...)")
+        "call through a null pointer, in `user->notify(...)`"
     assert_named(cause, program, {"tail_length": ("user->name", "strlen(user->name)")})
     assert cause(program, "sound_call").summary == "call through a null pointer"
+
+
+@pytest.mark.parametrize("cc", ["gcc", "clang"])
+def test_a_sound_pointer_is_not_blamed_for_where_its_function_jumps(build, cause, cc):
+    program = build(f"{cc} -O2 -foptimize-sibling-calls")
+    assert cause(program, "forwarded").summary in (
+        "call through a null pointer", "call through a null pointer, in `user->handle(...)`")
+
+
+def test_an_argument_is_followed_through_the_c_library(build, cause):
+    assert_named(cause, build(), {"print": ("log", "fprintf(log, ...)")})
+
+
+@pytest.mark.parametrize("fault", ["no_output", "damaged_heap"])
+def test_an_argument_is_not_blamed_for_the_c_librarys_own_pointers(build, cause, fault):
+    found = cause(build(), fault)
+    assert found.expression is None and "`" not in found.summary
 
 
 @pytest.mark.parametrize("command", ["gcc -O2", "clang -O2"])

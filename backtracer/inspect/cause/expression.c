@@ -16,9 +16,14 @@ static const struct site *site_of_frame(const struct stack *stack, size_t index)
 }
 
 /* A function may hand its work to another by a jump, with other arguments. */
-static bool is_in_callee(const struct evidence *evidence, const struct answer *answer)
+static bool is_in_callee(const struct evidence *evidence, const struct question *question)
 {
-    const struct site *site = site_of_frame(evidence->stack, evidence->first_frame);
+    const struct answer *answer = &question->answer;
+    const struct site *site =
+        question->callee_depth < 0
+            ? NULL
+            : site_of_frame(evidence->stack,
+                            evidence->first_frame + (size_t)question->callee_depth);
     for (size_t i = 0; site && site->facts && i < site->facts->symbols.count; i++) {
         const char *symbol = site->facts->symbols.names[i];
         size_t length = strcspn(symbol, "@");
@@ -54,7 +59,8 @@ void diagnose_expression(const struct evidence *evidence, struct question *quest
     if (!question || !cause_fits_operand(cause, question->operand))
         return;
     const struct answer *answer = &question->answer;
-    if (question->operand == FAULT_ARGUMENT && (!answer->callee || !is_in_callee(evidence, answer)))
+    if (question->operand == FAULT_ARGUMENT &&
+        (!answer->callee || !is_in_callee(evidence, question)))
         return;
     cause->question = question;
     if (!answer_is_empty(answer))

@@ -5,6 +5,7 @@
 #include <signal.h>
 
 #include "backtracer/arch/arch.h"
+#include "backtracer/inspect/cause/argument.h"
 #include "backtracer/inspect/cause/evidence.h"
 #include "backtracer/inspect/cause/loaded_code.h"
 #include "backtracer/symbols/dataflow/observation.h"
@@ -13,7 +14,6 @@ enum {
     INSTRUCTION_SIZE_MAX = 15,
     CALL_SIZE_MAX = 8,
     UNKNOWN_ACCESS_SIZE = 64,
-    LIBRARY_FUNCTION_MAX = 16 << 10,
     TAG_BITS = 8, /* arm64 leaves them out of a fault's address */
 };
 
@@ -158,23 +158,29 @@ static const struct site *caller_site(const struct fault *fault, size_t frame)
     return is_call && caller->site->image && !caller->follows_gap ? caller->site : NULL;
 }
 
+enum finding {
+    REFUTED,
+    UNDECIDED,
+    CONFIRMED,
+};
+
 /*
- * A sound callee may have loaded the same register, and jumped through it. What it cannot have
- * changed may show that the call went elsewhere.
+ * A sound callee may have loaded the same register, and jumped through it. Only what it cannot have
+ * changed shows where the call went.
  */
-static bool is_refuted(const struct fault *fault, const struct site *caller,
-                       struct registers before, uint64_t target)
+static enum finding check_target(const struct fault *fault, const struct site *caller,
+                                 struct registers before, uint64_t target)
 {
     CLEANUP(arena_deinit) struct arena arena = {0};
     struct code code;
     if (!loaded_code_decode(fault->inspection->process, caller->address - 1, CODE_SIZE_MAX, &code,
                             &arena))
-        return false;
+        return UNDECIDED;
     CLEANUP(trace_deinit) struct trace trace = {&code, &arena};
     struct observation seen = {&trace, code_step_at(&code, caller->offset - 1), &before,
                                SUM_UNKNOWN};
     if (seen.step == NO_STEP)
-        return true;
+        return REFUTED;
     struct sum called = trace_register(&trace, seen.step, FLOW_MOVES_MAX,
                                        code_flow(&code, seen.step).target_register);
     uint64_t bias = caller->address - caller->offset, value;
@@ -183,17 +189,23 @@ static bool is_refuted(const struct fault *fault, const struct site *caller,
         uint64_t found = before.values[flow_arguments[i]];
         if (sum_is_constant(&given) && found != (uint64_t)given.offset &&
             found - bias != (uint64_t)given.offset)
-            return true;
+            return REFUTED;
     }
     before.known &= arch.preserved | REGISTER_BIT(arch.sp);
-    return observation_reread(&seen, fault->memory, bias, called, &value) && value != target;
+    if (!observation_reread(&seen, fault->memory, bias, called, &value))
+        return UNDECIDED;
+    return value == target ? CONFIRMED : REFUTED;
 }
 
-/* The CPU has gone to where there is no code, and nothing has happened since the call. */
+/*
+ * The CPU has gone to where there is no code, during the call that the stack shows. That the call's
+ * own pointer had that value is claimed only if it is confirmed.
+ */
 static struct question *ask_about_bad_call(const struct fault *fault)
 {
     const struct site *caller = caller_site(fault, fault->frame + 1);
-    struct question question = {.operand = FAULT_TARGET, true, fault->registers->values[arch.pc]};
+    struct question question = {.operand = FAULT_TARGET,
+                                .value = fault->registers->values[arch.pc]};
     struct registers before = general_registers(fault);
     before.values[arch.sp] += arch.is_in_leaf ? 0 : sizeof(uint64_t);
     for (size_t size = 1; caller && size <= CALL_SIZE_MAX; size++) {
@@ -201,45 +213,17 @@ static struct question *ask_about_bad_call(const struct fault *fault)
         uint64_t target, address;
         if (!find_call(fault, caller->address, size, &call))
             continue;
-        if (find_target(fault, &call, before, &target) && target == question.value)
-            return is_refuted(fault, caller, before, target)
-                       ? NULL
-                       : ask(fault, caller, caller->address - 1, question);
+        if (find_target(fault, &call, before, &target) && target == question.value) {
+            enum finding finding = check_target(fault, caller, before, target);
+            question.has_value = finding == CONFIRMED;
+            return finding == REFUTED ? NULL : ask(fault, caller, caller->address - 1, question);
+        }
         if (call.target && find_tail_call(fault, caller, call.target, &address, &jump) &&
             find_target(fault, &jump, general_registers(fault), &target) &&
             target == question.value)
             return ask(fault, caller, address, question);
     }
     return NULL;
-}
-
-/* Which of its arguments the function has made the address from, and what that was. */
-static void trace_argument(const struct fault *fault, const struct question *access,
-                           struct question *question)
-{
-    CLEANUP(arena_deinit) struct arena arena = {0};
-    struct code code;
-    if (!loaded_code_decode(fault->inspection->process, fault->registers->values[arch.pc],
-                            LIBRARY_FUNCTION_MAX, &code, &arena))
-        return;
-    CLEANUP(trace_deinit) struct trace trace = {&code, &arena};
-    int step = code_step_at(&code, access->offset);
-    if (step == NO_STEP)
-        return;
-    struct observation seen = {&trace, step, &access->registers,
-                               trace_address(&trace, step, access->move), access->value};
-    for (int i = 0; i < FLOW_ARGUMENTS; i++) {
-        struct sum argument = trace_entry_value(&trace, flow_arguments[i]);
-        if (sum_add(seen.address, -1, argument).count >= seen.address.count)
-            continue;
-        question->argument = i;
-        uint64_t value;
-        if (observation_solve(&seen, &argument, &value)) {
-            question->has_value = true;
-            question->value = value;
-        }
-        return;
-    }
 }
 
 /* Where a direct call goes, or the address of the pointer that another goes through. */
@@ -283,9 +267,9 @@ static struct question *ask_about_argument(const struct fault *fault, const stru
                                 .argument = -1,
                                 fault_access(fault->signal),
                                 callee_of(&call) - (caller->address - caller->offset)};
-    trace_argument(fault, access, &question);
-    if (depth > 1)
-        question.argument = -1;
+    if (!argument_trace(fault->inspection->process, &fault->stack->frames[fault->frame], depth,
+                        access, &question))
+        return NULL;
     return ask(fault, caller, address, question);
 }
 

@@ -15,6 +15,8 @@ static const struct function {
     {"atoi", 1, FIRST},
     {"atol", 1, FIRST},
     {"bcmp", 3, FIRST | SECOND},
+    {"fprintf", 2, FIRST | SECOND, FIRST},
+    {"fputs", 2, FIRST | SECOND, SECOND},
     {"memchr", 3, FIRST},
     {"memcmp", 3, FIRST | SECOND},
     {"memcpy", 3, SECOND, FIRST},

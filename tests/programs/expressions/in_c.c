@@ -1,4 +1,5 @@
 #include <pthread.h>
+#include <stdio.h>
 
 #include "tests/programs/expressions/faults.h"
 
@@ -33,6 +34,7 @@ struct account {
     unsigned is_open : 1, : 0;
     unsigned is_new : 1, is_frozen : 1;
     long grid[3][5];
+    long (*handle)(struct account *);
 };
 
 struct bank *central;
@@ -62,7 +64,7 @@ FAULT(cast, void *sound, void *context) { return ((struct bank *)context)->fee; 
 FAULT(wild, struct account *account) { return account->wild->fee; }
 FAULT(unmapped, struct account *account) { return account->unmapped->fee; }
 FAULT(read_only, struct account *account) { return *account->constant = 1; }
-FAULT(call, struct account *account) { return account->notify(1) + 1; }
+FAULT(call, struct account *account) { return account->notify(1) + account->id; }
 FAULT(divide, struct account *account, void *null, long one) { return one * 99 / account->count; }
 FAULT(length, struct account *account) { return (long)strlen(account->name) + 1; }
 FAULT(compare, struct account *account) { return strcmp(buffer, account->name) + 1; }
@@ -148,6 +150,35 @@ FAULT(tail_length, struct account *account) { return (long)length_last(account) 
 
 /* The call here is sound. It is the callee that jumps to null. */
 FAULT(sound_call, struct account *account) { return tail(account) + 1; }
+
+/* So it is here, where the callee also leaves every register as the caller might have. */
+static long forward(struct account *user) { return user->next->handle(user->next); }
+__attribute__((noinline)) long handle(struct account *user) { return user->handle(user) + 1; }
+FAULT(forwarded, struct account *account)
+{
+    static struct account last;
+    account->next = &last;
+    account->handle = forward;
+    OPAQUE(account);
+    return handle(account) + 1;
+}
+
+FAULT(print, void *sound, FILE *log, long one) { return fprintf(log, "%ld", one) + 1; }
+FAULT(no_output, void *sound, FILE *null) { stdout = null; return puts(sound) + 1; }
+
+FAULT(damaged_heap, struct account *account)
+{
+    long *first = malloc(1), *second = malloc(1), *freed = second;
+    OPAQUE(first);
+    OPAQUE(freed);
+    free(first);
+    free(second);
+    *freed = ((long)freed >> 12) ^ 0x7000000;
+    OPAQUE(freed);
+    first = malloc(1);
+    OPAQUE(first);
+    return (long)strdup(account->constant) + 1;
+}
 
 __attribute__((noinline)) struct bank *bank_of(struct account *user) { OPAQUE(user); return user->bank; }
 FAULT(result, struct account *account) { return bank_of(account)->rate; }
