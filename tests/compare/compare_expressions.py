@@ -16,6 +16,8 @@ from pathlib import Path
 from generated_faults import LEVELS, NAMED, VERDICTS, WRONG, Build, has_right_status, judge
 from tables import print_table
 
+CLEAR, CLEAR_NAMED = "with one answer", "named of those"
+
 
 def cause_of(fault, program, options):
     argv = [options.inquest, "run", "--format=json", "--deadline=100s", "--", program,
@@ -39,6 +41,8 @@ def measure(build, directory, options):
         cause = cause_of(fault, program, options)
         verdict = judge(fault, cause)
         counts[verdict] += 1
+        if not fault.is_ambiguous:
+            counts.update({CLEAR: 1, CLEAR_NAMED: verdict == NAMED})
         if verdict == WRONG or (options.verbose and verdict != NAMED):
             print(f"{verdict}: {program.name} {fault.number} ({', '.join(fault.traits)})\n"
                   f"{describe(fault, cause)}", flush=True)
@@ -61,7 +65,7 @@ def main():
         rows = {str(build): measure(build, options.keep or Path(directory), options)
                 for build in builds if re.search(options.builds, str(build))}
     rows["all"] = sum(rows.values(), Counter())
-    print_table("build", ["faults", *VERDICTS], rows)
+    print_table("build", ["faults", *VERDICTS, CLEAR, CLEAR_NAMED], rows)
     if wrong := rows["all"][WRONG]:
         sys.exit(f"\nSeed {options.seed}: {wrong} expressions are wrong.")
 

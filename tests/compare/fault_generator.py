@@ -26,6 +26,7 @@ class Fault:
     value: str = "null"  # a key of BAD_POINTERS; a divisor counts as null
     subjects: set = field(default_factory=set)  # the spellings of what has that value
     expressions: set = field(default_factory=set)  # and those of the access
+    is_ambiguous: bool = False  # it goes through a union, or starts at either of two variables
     traits: list = field(default_factory=list)
 
 
@@ -116,6 +117,10 @@ class Writer:
             self.parameters[f"{struct} *{name}"] = made
         return self.dereference(self.hold(Pointer(type, name, frozenset([name]), made)), is_bad)
 
+    def note_copy(self, code):
+        """A new variable starts the expression afresh, unless it only repeats another."""
+        self.fault.is_ambiguous = code.isidentifier() and not code.startswith("global")
+
     def hold(self, pointer):
         """May put the pointer in a variable, and do what could mislead about where it came from."""
         is_place = pointer.code in pointer.names and "_" in pointer.code and \
@@ -129,6 +134,7 @@ class Writer:
         if kind == "join":
             code = f"flag ? {code} : ({struct} *)passed"
         self.body.append(f"{struct} *{name} = {code};")
+        self.note_copy("" if kind == "source overwritten" else code)
         if kind == "local across a call":
             self.body.append(f"keep((long){name});")
         if kind == "source overwritten":
@@ -148,6 +154,7 @@ class Writer:
         if kind == "local reference":
             name = next(self.locals)
             self.body.append(f"{pointer.type} &{name} = *{pointer.code};")
+            self.note_copy(pointer.code)
             return replace(result, code=f"{name}.", names=result.names | {f"{name}."},
                            subjects=result.subjects | {name, f"&{name}"})
         return result
@@ -178,6 +185,7 @@ class Writer:
     def follow(self, owner, is_bad):
         link = self.chance.choice(self.types.links)
         self.fault.traits.append(link.access)
+        self.fault.is_ambiguous |= link.access.startswith("@either")
         type = self.types.target(owner.type, link)
         is_smart = link.access in ("@unique", "@shared")
         outside = owner.names
@@ -199,6 +207,7 @@ class Writer:
 
     def end_in_number(self, owner):
         access = self.pick(*self.types.numbers)
+        self.fault.is_ambiguous |= access.startswith(("@either", "@whole"))
         code, owner = self.reach(owner, access, "long")
         self.use(code, may_write=not code.endswith(")"))
         self.blame(owner.subjects, owner.member(access)[1])
@@ -234,6 +243,7 @@ class Writer:
         next, total = named("node->@next", owner.type), named("node->@total", owner.type)
         self.body.append(f"for ({struct} *node = {code}; j-- > 0; node = {next}) "
                          f"sum += {self.chance.choice([total, f'keep({total})'])};")
+        self.note_copy(code)
         self.blame({"node"}, {next, total})  # either load may come first
 
     def end_in_array_walk(self, owner):
