@@ -189,7 +189,7 @@ struct answer expression_lookup_answer(const struct expression_lookup *lookup,
     if (question.operand == FAULT_ARGUMENT) {
         callee = question.lead_up ? callee : find_callee(lookup, question.callee, arena);
         if (callee)
-            operand.call = library_call_for(&question, callee);
+            operand.call = library_call_for(&question, callee, arena);
         if (!callee || operand.call.argument < 0)
             return answer;
     }

@@ -52,26 +52,35 @@ static const struct function {
     {"wcslen", 1, FIRST},
 };
 
-/* Fortify's __memcpy_chk takes the same arguments first, and so does __isoc23_strtol. */
-static const struct function *find_function(const char *symbol)
+/* Headers turn memcpy into __memcpy_chk and fscanf into __isoc99_fscanf, with the same arguments
+ * first. */
+static const char *name_in_source(const char *symbol, struct arena *arena)
 {
-    if (strncmp(symbol, "__isoc23_", strlen("__isoc23_")) == 0)
-        symbol += strlen("__isoc23_");
-    symbol += strspn(symbol, "_");
+    if (strncmp(symbol, "__isoc", strlen("__isoc")) == 0 && strchr(symbol + 2, '_'))
+        return strchr(symbol + 2, '_') + 1;
+    size_t length = strlen(symbol), affixes = strlen("___chk");
+    if (length > affixes && strncmp(symbol, "__", 2) == 0 &&
+        strcmp(symbol + length - strlen("_chk"), "_chk") == 0)
+        return arena_substring(arena, symbol + 2, length - affixes);
+    return symbol;
+}
+
+static const struct function *find_function(const char *name)
+{
     for (const struct function *at = functions; at < functions + COUNT_OF(functions); at++) {
-        size_t length = strlen(at->name);
-        if (strncmp(symbol, at->name, length) == 0 &&
-            (!symbol[length] || strcmp(symbol + length, "_chk") == 0))
+        if (strcmp(name + strspn(name, "_"), at->name) == 0)
             return at;
     }
     return NULL;
 }
 
-struct library_call library_call_for(const struct question *question, const char *symbol)
+struct library_call library_call_for(const struct question *question, const char *symbol,
+                                     struct arena *arena)
 {
-    const struct function *function = find_function(symbol);
+    const char *name = name_in_source(symbol, arena);
+    const struct function *function = find_function(name);
     if (!function)
-        return (struct library_call){symbol, 0, question->argument};
+        return (struct library_call){name, 0, question->argument};
     unsigned possible = (question->access == ACCESS_WRITE ? 0 : function->read) |
                         (question->access == ACCESS_READ ? 0 : function->written);
     if (question->argument >= 0)

@@ -1,6 +1,7 @@
 /* The C library's functions on strings and memory, and which of their arguments they go through. */
 #pragma once
 
+#include "backtracer/base/arena.h"
 #include "backtracer/report/question.h"
 
 struct library_call {
@@ -10,4 +11,5 @@ struct library_call {
 };
 
 /* For a question about an argument. `symbol` is what the call goes to. */
-struct library_call library_call_for(const struct question *question, const char *symbol);
+struct library_call library_call_for(const struct question *question, const char *symbol,
+                                     struct arena *arena);

@@ -164,6 +164,7 @@ FAULT(forwarded, struct account *account)
 }
 
 FAULT(print, void *sound, FILE *log, long one) { return fprintf(log, "%ld", one) + 1; }
+FAULT(scan, void *sound, FILE *input) { return fscanf(input, " ") + 1; }
 FAULT(no_output, void *sound, FILE *null) { stdout = null; return puts(sound) + 1; }
 
 FAULT(damaged_heap, struct account *account)
