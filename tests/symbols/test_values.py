@@ -151,8 +151,9 @@ shared: alloc::sync::Arc<String> = @ -> "arc" (use count 1)
 """
 
 
-def variables_of(inquest, program):
-    report = run(inquest.wrap(program, format="json", variables="all")).died_of(SIGSEGV)
+def variables_of(inquest, program, **options):
+    report = run(inquest.wrap(program, format="json", variables="all",
+                              **options)).died_of(SIGSEGV)
     assert report.crashed.functions[0].split("(")[0].endswith("show")
     return {variable["name"]: variable for variable in report.crashed.frames[0]["variables"]}
 
@@ -185,10 +186,26 @@ def build_cxx(compiler, cc, *flags):
 @pytest.mark.sanitized
 @pytest.mark.parametrize("build", [
     "g++", "clang++", "g++ -fdebug-types-section -D_GLIBCXX_USE_CXX11_ABI=0",
-    "clang++ -gdwarf-4 -fdebug-types-section", "clang++ -gsplit-dwarf"])
+    "clang++ -gdwarf-4 -fdebug-types-section"])
 def test_libstdcxx(inquest, compiler, build):
     cc, *flags = build.split()
     check(variables_of(inquest, build_cxx(compiler, cc, *flags)), CXX)
+
+
+@pytest.mark.sanitized
+def test_split_dwarf(inquest, compiler, tmp_path):
+    # clang would leave its .dwo files in the current directory.
+    program = build_cxx(compiler, "clang++", "-gsplit-dwarf",
+                        f"-fdebug-compilation-dir={tmp_path}/")
+    check(variables_of(inquest, program), CXX)
+
+
+def test_type_units_from_the_cache(inquest, compiler, tmp_path):
+    built = build_cxx(compiler, "clang++", "-gdwarf-4", "-fdebug-types-section")
+    program = shutil.copy(built, tmp_path)
+    subprocess.run([inquest.command, "index", f"--cache={tmp_path}", program], check=True)
+    subprocess.run(["strip", program], check=True)
+    check(variables_of(inquest, program, cache=tmp_path), CXX)
 
 
 def test_libcxx(inquest, compiler, pytestconfig):

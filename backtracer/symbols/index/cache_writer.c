@@ -36,7 +36,7 @@ static const char *dwarf_name(const char *name)
 
 static bool is_needed(const Elf64_Shdr *header, const char *name, const char *dwarf)
 {
-    static const char *const unread[] = {"mac", "pub", "gnu_pub", "names", "types"};
+    static const char *const unread[] = {"mac", "pub", "gnu_pub", "names"};
     if (header->sh_type == SHT_NOBITS)
         return false;
     for (size_t i = 0; dwarf && i < COUNT_OF(unread); i++) {
