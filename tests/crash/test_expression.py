@@ -138,6 +138,8 @@ def test_other_kinds_of_fault(build, cause, command):
     if CPU == "x86_64":  # no division faults on arm64
         assert cause(program, "divide", SIGFPE).summary == \
             "integer division by zero: `account->count` is zero"
+        assert cause(program, "divide_long", SIGFPE).expression == "none"
+        assert cause(program, "divide_cut", SIGFPE).summary == "integer division by zero"
 
 
 def test_a_tail_call_is_named_in_the_function_that_made_it(build, cause):

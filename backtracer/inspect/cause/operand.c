@@ -292,8 +292,12 @@ static struct question *find_question(const struct fault *fault)
     }
     if (is_in_libc(site))
         return NULL;
-    if (signal->number == SIGFPE && flow.divisor != FLOW_NO_REGISTER)
-        return ask(fault, site, pc, (struct question){.operand = FAULT_DIVISOR});
+    if (signal->number == SIGFPE && flow.divisor != FLOW_NO_REGISTER) {
+        /* The division may take only half of the register. */
+        bool is_all_zero =
+            flow.divisor == FLOW_TEMPORARY || !question.registers.values[flow.divisor];
+        return ask(fault, site, pc, (struct question){.operand = FAULT_DIVISOR, is_all_zero});
+    }
     question.operand = FAULT_TARGET;
     bool is_wild_jump = is_about_memory &&
                         find_target(fault, &flow, question.registers, &question.value) &&

@@ -95,11 +95,29 @@ static struct answer name_target(const struct operand_site *site, struct naming 
                            !call.is_method && site->question->has_value && !site->question->value};
 }
 
+static bool keeps_bytes(const struct sum *sum, uint64_t size)
+{
+    for (const struct term *term = sum->terms; term < sum->terms + sum->count; term++) {
+        if (term->width < size || (term->atom->kind == ATOM_LOAD && term->atom->size < size))
+            return false;
+    }
+    return true;
+}
+
+/* A cast may have cut off the part that is not zero. */
+static bool is_all_divisor(const struct operand_site *site, const struct naming *naming,
+                           const struct path *path)
+{
+    uint64_t size = path->type.file ? type_size(path->type) : 0;
+    return size < sizeof(uint64_t) ||
+           (site->question->has_value && keeps_bytes(&naming->named, size));
+}
+
 static struct answer name_divisor(const struct operand_site *site, struct naming *naming)
 {
     struct sum divisor = after_moves(site, code_flow(site->trace->code, site->step).divisor);
     struct path path = naming_value(naming, divisor, (struct goal){GOAL_INTEGER});
-    const char *text = path.fit ? path.spelling.text : NULL;
+    const char *text = path.fit && is_all_divisor(site, naming, &path) ? path.spelling.text : NULL;
     return (struct answer){text, text, text};
 }
 

@@ -66,6 +66,9 @@ FAULT(unmapped, struct account *account) { return account->unmapped->fee; }
 FAULT(read_only, struct account *account) { return *account->constant = 1; }
 FAULT(call, struct account *account) { return account->notify(1) + account->id; }
 FAULT(divide, struct account *account, void *null, long one) { return one * 99 / account->count; }
+FAULT(divide_long, struct account *account, long none, long one) { return one * 99 / none; }
+__attribute__((noinline)) int share(int sum, long parts) { return sum / (int)parts; }
+FAULT(divide_cut, void *sound, void *null, long one) { one <<= 32; OPAQUE(one); return share(9, one) + 1; }
 FAULT(length, struct account *account) { return (long)strlen(account->name) + 1; }
 FAULT(compare, struct account *account) { return strcmp(buffer, account->name) + 1; }
 FAULT(array_argument, struct account *account) { return (long)strlen(account->bank->code) + 1; }
