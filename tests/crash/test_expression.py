@@ -159,7 +159,7 @@ def test_a_sound_pointer_is_not_blamed_for_where_its_function_jumps(build, cause
 
 def test_an_argument_is_followed_through_the_c_library(build, cause):
     assert_named(cause, build(), {"print": ("log", "fprintf(log, ...)"),
-                                  "scan": ("input", "fscanf(input)")})
+                                  "fortified": ("input", "fgets(..., input)")})
 
 
 @pytest.mark.parametrize("fault", ["no_output", "damaged_heap"])

@@ -31,7 +31,7 @@ struct account {
     } either;
     struct bank *wild, *unmapped;
     char *constant;
-    unsigned is_open : 1, : 0;
+    unsigned long is_open : 1, : 0;
     unsigned is_new : 1, is_frozen : 1;
     long grid[3][5];
     long (*handle)(struct account *);
@@ -167,7 +167,8 @@ FAULT(forwarded, struct account *account)
 }
 
 FAULT(print, void *sound, FILE *log, long one) { return fprintf(log, "%ld", one) + 1; }
-FAULT(scan, void *sound, FILE *input) { return fscanf(input, " ") + 1; }
+char *__fgets_chk(char *into, size_t room, int size, FILE *input);
+FAULT(fortified, void *sound, FILE *input) { return !__fgets_chk(buffer, 64, 8, input); }
 FAULT(no_output, void *sound, FILE *null) { stdout = null; return puts(sound) + 1; }
 
 FAULT(damaged_heap, struct account *account)
