@@ -41,6 +41,13 @@ struct flow_move {
     bool multiplies; /* a FLOW_SET takes the product of the sum and what `reg` held */
 };
 
+/* Of what a clobbered register held, only `(reg >> shift) & kept` is left in its low half. */
+struct flow_mask {
+    int reg;
+    unsigned shift;
+    uint32_t kept; /* 0 if the instruction is no such thing */
+};
+
 enum flow_control {
     FLOW_UNKNOWN, /* no instruction, or one that may do anything */
     FLOW_NEXT,
@@ -66,6 +73,7 @@ struct flow {
     uint64_t clobbered;
 
     uint32_t bits; /* the only ones in memory that it tests or changes, or 0 if it does not say */
+    struct flow_mask mask;
 };
 
 /* Of the instruction that begins `code`, which is at `address`. Any bytes are safe to decode. */

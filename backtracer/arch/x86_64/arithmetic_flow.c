@@ -9,7 +9,16 @@ enum {
     XOR = 6,
     CMP = 7,
     SHL = 4,
+    SHR = 5,
 };
+
+/* After the register has been clobbered. ah and its like are not the low end of theirs. */
+static void mask(struct reading *it, int reg, unsigned shift, uint64_t kept)
+{
+    uint32_t untouched = it->size < 4 ? UINT32_MAX << 8 * it->size : 0;
+    if (reg != NONE && it->flow.clobbered & REGISTER_BIT(reg))
+        it->flow.mask = (struct flow_mask){reg, shift, (uint32_t)kept | untouched};
+}
 
 /* The opcodes below 0x40: an operation, and one of six ways to give its operands. */
 static void read_arithmetic(struct reading *it)
@@ -35,6 +44,8 @@ static void read_arithmetic(struct reading *it)
         update(it, (struct flow_sum){other, code->reg, sign});
     else
         overwrite(it);
+    if (form == 4 && operation == AND)
+        mask(it, RAX, 0, code->immediate);
 }
 
 /* Opcodes 0xf6 and 0xf7: test, not, neg, and the multiplications and divisions of rax. */
@@ -92,6 +103,8 @@ bool arithmetic_flow_read(struct reading *it)
             modify(it);
         if (code->extension == OR || code->extension == XOR || code->extension == AND)
             it->flow.bits = code->extension == AND ? ~code->immediate : code->immediate;
+        if (code->extension == AND)
+            mask(it, code->direct, 0, code->immediate);
         break;
     case 0xc0 ... 0xc1: /* shifts */
     case 0xd0 ... 0xd3:
@@ -100,6 +113,8 @@ bool arithmetic_flow_read(struct reading *it)
                                          1UL << (code->opcode < 0xd0 ? code->immediate % 64 : 1)});
         else
             modify(it);
+        if (code->extension == SHR && code->opcode < 0xd2)
+            mask(it, code->direct, code->opcode < 0xd0 ? code->immediate % 64 : 1, UINT32_MAX);
         break;
     case 0xf6 ... 0xf7:
         read_unary(it);
