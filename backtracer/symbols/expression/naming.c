@@ -125,6 +125,9 @@ static void offer_through(struct naming *naming, const struct binding *binding,
         value.offset = 0;
     }
     struct path path = path_through(&naming->finder, pointer, &value, distance, goal);
+    /* Neither a type nor a location says that the variable still has this value. */
+    if (binding->step < naming->use)
+        path.bytes = NULL;
     if (path.fit == FIT_EXACT || value.count)
         offer(choice, path, binding, &distance);
 }

@@ -3,6 +3,7 @@
 #include <dwarf.h>
 
 #include "backtracer/symbols/dataflow/observation.h"
+#include "backtracer/symbols/dataflow/used_bits.h"
 #include "backtracer/symbols/expression/call_path.h"
 #include "backtracer/symbols/variables/types.h"
 
@@ -62,9 +63,10 @@ static struct answer name_address(const struct operand_site *site, struct naming
     size_t move = site->question->move;
     if (move >= flow.move_count)
         return (struct answer){0};
-    struct path path =
-        naming_place(naming, trace_address(site->trace, site->step, move),
-                     (struct goal){GOAL_ANYTHING, flow.moves[move].size, .bits = flow.bits});
+    struct goal goal = {GOAL_ANYTHING, flow.moves[move].size,
+                        .bits = used_bits_find(site->trace, site->step, move),
+                        .is_signed = flow.moves[move].is_signed};
+    struct path path = naming_place(naming, trace_address(site->trace, site->step, move), goal);
     struct answer answer = answer_with(site, &path, &naming->named);
     if (path.fit > FIT_POINTER && path.is_vtable) {
         struct path call = naming_place(naming, find_method_slot(site), A_POINTER);
@@ -76,6 +78,9 @@ static struct answer name_address(const struct operand_site *site, struct naming
                (path.spelling.through || answer.expression == path.pointer)) {
         answer.expression = NULL;
     }
+    /* That a pointer is null says it all. Any other is worth naming by what it leads to. */
+    if (path.fit == FIT_POINTER && !answer.is_null)
+        answer.expression = path.bytes;
     return answer;
 }
 
@@ -98,7 +103,7 @@ static struct answer name_target(const struct operand_site *site, struct naming 
 static bool keeps_bytes(const struct sum *sum, uint64_t size)
 {
     for (const struct term *term = sum->terms; term < sum->terms + sum->count; term++) {
-        if (term->width < size || (term->atom->kind == ATOM_LOAD && term->atom->size < size))
+        if (term->width < (term->atom->kind == ATOM_LOAD ? MIN(term->atom->size, size) : size))
             return false;
     }
     return true;
@@ -109,8 +114,8 @@ static bool is_all_divisor(const struct operand_site *site, const struct naming 
                            const struct path *path)
 {
     uint64_t size = path->type.file ? type_size(path->type) : 0;
-    return size < sizeof(uint64_t) ||
-           (site->question->has_value && keeps_bytes(&naming->named, size));
+    return size < sizeof(uint64_t) || (site->question->has_value && path->fit == FIT_EXACT &&
+                                       keeps_bytes(&naming->named, size));
 }
 
 static struct answer name_divisor(const struct operand_site *site, struct naming *naming)

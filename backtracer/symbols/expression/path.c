@@ -12,6 +12,7 @@ enum {
     DISTANCE_MAX = 1 << 30,
     VECTOR_SIZE_MIN = 16,
     UNEXPLAINED_MAX = 4096, /* from a pointer to an access that still counts as through it */
+    HEADER_MAX = 64,        /* the same, backwards */
 };
 
 static const struct path NO_PATH = {FIT_NONE};
@@ -149,6 +150,8 @@ static bool may_hold(struct type_member *member, const struct sum *distance, str
         return touches_bits(goal, start - sought, member->bit_size);
     if (dwarf_tag(&type.die) == DW_TAG_array_type)
         return sought >= start || distance->count;
+    if (goal.is_signed && dwarf_entry_number(&type, DW_AT_encoding, 0) == DW_ATE_float)
+        return false;
     uint64_t extent = type_size(type);
     /* A class that is only declared has no size. */
     return sought >= start && (!extent || (uint64_t)(sought - start) / 8 < extent);
@@ -298,6 +301,22 @@ static struct path into_target(struct path_finder *finder, struct path pointer, 
     return descend(search, at, distance);
 }
 
+/* No member is named, so this holds whatever the pointer was cast to. */
+static const char *spell_bytes(struct path_finder *finder, struct path *pointer, int64_t offset,
+                               bool is_inside)
+{
+    const struct spelling *spelling = &pointer->spelling;
+    if (pointer->is_vtable || spelling->hidden || is_reference(finder, &pointer->type))
+        return NULL;
+    if (is_inside)
+        return spell_target(&finder->speller, *spelling, false, NULL).text;
+    if (finder->speller.is_rust)
+        return NULL;
+    if (!offset)
+        return arena_format(finder->speller.arena, "*(char *)%s", spelling->text);
+    return arena_format(finder->speller.arena, "((char *)%s)[%" PRId64 "]", spelling->text, offset);
+}
+
 struct path path_through(struct path_finder *finder, struct path pointer, const struct sum *value,
                          struct sum distance, struct goal goal)
 {
@@ -312,7 +331,11 @@ struct path path_through(struct path_finder *finder, struct path pointer, const 
                                           : into_target(finder, pointer, distance, goal);
     if (found.fit > FIT_POINTER)
         return found;
-    bool is_near = !distance.count && (uint64_t)distance.offset < UNEXPLAINED_MAX;
-    return goal.kind == GOAL_ANYTHING && (found.fit || is_near) ? path_fitting(pointer, FIT_POINTER)
-                                                                : NO_PATH;
+    /* What lies before a pointer is a header, unless the pointer was itself computed from there. */
+    int64_t least = value->count && !value->offset ? -HEADER_MAX : 0;
+    bool is_near = !distance.count && distance.offset >= least && distance.offset < UNEXPLAINED_MAX;
+    if (goal.kind != GOAL_ANYTHING || (!found.fit && !is_near))
+        return NO_PATH;
+    pointer.bytes = is_near ? spell_bytes(finder, &pointer, distance.offset, found.fit) : NULL;
+    return path_fitting(pointer, FIT_POINTER);
 }

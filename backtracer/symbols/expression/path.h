@@ -24,7 +24,8 @@ struct goal {
     } kind;
     unsigned size; /* of the access; 0 if it is not known */
     const char *record;
-    uint32_t bits; /* as in flow.h */
+    uint32_t bits;  /* as in flow.h */
+    bool is_signed; /* the access extends a sign, so it is to no floating-point member */
 
     /* What is then sought through the pointer, which tells the members of a union apart. */
     const struct goal *next;
@@ -46,6 +47,7 @@ struct path {
 
     const char *pointer; /* the last that was followed, or NULL */
     struct sum pointer_value;
+    const char *bytes; /* with FIT_POINTER: the memory, in terms of the pointer alone. Or NULL */
     bool is_pointer_vtable; /* then `pointer` is the object that has it */
 
     bool is_vtable;           /* the path ends at the object's pointer to it */
