@@ -108,6 +108,25 @@ def test_the_mask_tells_bit_fields_apart(build, cause):
     assert_named(cause, build(), {"flag": ("account->next", "account->next->is_frozen")})
 
 
+@pytest.mark.parametrize("command", ["gcc -O2", "clang -O2"])
+def test_what_follows_a_load_tells_members_apart(build, cause, command):
+    assert_named(cause, build(command), {
+        "read_field": ("account->next", "account->next->mode"),
+        "signed_member": ("account->next", "account->next->amount")})
+
+
+def test_a_word_that_is_put_back_lacks_the_field_that_was_assigned(build, cause):
+    assert_named(cause, build(), {"write_field": ("account->next", "account->next->mode")})
+
+
+@pytest.mark.parametrize("command", ["gcc -O2", "clang -O2"])
+def test_a_bad_pointer_is_named_where_its_type_has_no_member_to_offer(build, cause, command):
+    program = build(command)
+    assert cause(program, "cast_bytes").expression == "((char *)account->opaque)[12]"
+    assert cause(program, "header").expression == "((char *)account->unmapped)[-16]"
+    assert cause(program, "several_fields").expression == "*account->lost"
+
+
 def test_a_method_has_this(build, cause):
     assert_named(cause, build("gcc -O0", "*.cc"), {"method": ("this", "this->weight")})
 
@@ -139,6 +158,7 @@ def test_other_kinds_of_fault(build, cause, command):
         assert cause(program, "divide", SIGFPE).summary == \
             "integer division by zero: `account->count` is zero"
         assert cause(program, "divide_long", SIGFPE).expression == "none"
+        assert cause(program, "divide_widened", SIGFPE).expression in ("wide", "account->count")
         assert cause(program, "divide_cut", SIGFPE).summary == "integer division by zero"
 
 

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "backtracer/arch/aarch64/decode.h"
+#include "backtracer/arch/aarch64/mask_flow.h"
 
 const int flow_arguments[FLOW_ARGUMENTS] = {0, 1, 2, 3, 4, 5};
 
@@ -85,6 +86,7 @@ static void decode_bitfield(struct flow *flow, uint32_t code)
     bool is_shift = bits + shift == width, is_extension = bits == 8 || bits == 16 || bits == 32;
     if (inserts || rotation >= width || bits + shift > width || !(is_shift || is_extension)) {
         clobber(flow, reg);
+        flow->mask = mask_of_bitfield(code);
         return;
     }
     set(flow, code, reg,
@@ -109,6 +111,7 @@ static bool decode_data_immediate(struct flow *flow, uint32_t code, uint64_t add
         decode_bitfield(flow, code);
     } else if (is(LOGICAL_IMMEDIATE, code)) {
         clobber(flow, field(code, 29, 2) == 3 ? reg : register_or_sp(code, RD));
+        flow->mask = mask_of_logical(code);
     } else {
         clobber(flow, register_or_sp(code, RD));
     }

@@ -35,6 +35,13 @@ struct account {
     unsigned is_new : 1, is_frozen : 1;
     long grid[3][5];
     long (*handle)(struct account *);
+    unsigned kind : 2, mode : 11, level : 3;
+    union {
+        int amount;
+        float share;
+    };
+    void *opaque;
+    struct account *lost;
 };
 
 struct bank *central;
@@ -53,6 +60,12 @@ FAULT(anonymous, struct account *account) { return account->bank->whole; }
 FAULT(through_union, struct account *account) { return account->either.bank->fee; }
 FAULT(bit_field, struct account *account) { return account->next->is_open; }
 FAULT(flag, struct account *account) { return account->next->is_frozen = 1; }
+FAULT(read_field, struct account *account) { return account->next->mode; }
+FAULT(write_field, struct account *account, void *null, long one) { account->next->mode = one; return 1; }
+FAULT(signed_member, struct account *account) { return account->next->amount; }
+FAULT(cast_bytes, struct account *account) { return ((struct bank *)account->opaque)->fee; }
+FAULT(header, struct account *account) { return ((long *)account->unmapped)[-2]; }
+FAULT(several_fields, struct account *account) { return account->lost->kind == 1 && account->lost->mode == 2; }
 FAULT(star, void *sound, const int *number) { return *number; }
 FAULT(element, struct account *account, void *null, long i) { return account->scores[i]; }
 FAULT(record_element, void *sound, struct bank *banks, long i) { return banks[i].fee; }
@@ -66,6 +79,7 @@ FAULT(unmapped, struct account *account) { return account->unmapped->fee; }
 FAULT(read_only, struct account *account) { return *account->constant = 1; }
 FAULT(call, struct account *account) { return account->notify(1) + account->id; }
 FAULT(divide, struct account *account, void *null, long one) { return one * 99 / account->count; }
+FAULT(divide_widened, struct account *account, void *null, long one) { long wide = account->count; return one * 99 / wide; }
 FAULT(divide_long, struct account *account, long none, long one) { return one * 99 / none; }
 __attribute__((noinline)) int share(int sum, long parts) { return sum / (int)parts; }
 FAULT(divide_cut, void *sound, void *null, long one) { one <<= 32; OPAQUE(one); return share(9, one) + 1; }
@@ -195,6 +209,7 @@ int main(int argc, char **argv)
     static struct account account = {.self = &account, .constant = (char *)"constant"};
     account.wild = (struct bank *)0xdeadbeefdeadbe00;
     account.unmapped = (struct bank *)0x7000000;
+    account.opaque = account.lost = (struct account *)account.unmapped;
     tail = call_last;
     OPAQUE(central);
     OPAQUE(regions[argc]);
