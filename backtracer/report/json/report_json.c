@@ -68,8 +68,8 @@ static void describe_lead_up(const struct document *document, struct fields *out
     }
     if (field_copy(outer, "lead_up"))
         return;
-    int64_t image =
-        outer->writer && question ? document->image_numbers[question->image->index] : -1;
+    const int64_t *numbers = document->image_numbers; /* NULL while reading */
+    int64_t image = numbers && question ? numbers[question->image->index] : -1;
     if (!fields_open(&fields, outer, "lead_up", image >= 0 && question->lead_up))
         return;
     FIELD_INTEGER(&fields, "image", &image);
