@@ -27,8 +27,8 @@ $(FUZZ_OUTPUT)/fuzz_%: $(BUILD)/obj/tools/tests/fuzz/fuzz_%.o $(STAGES)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) -fsanitize=fuzzer $(LDFLAGS) $(TOOL_LDFLAGS) -o $@ $^ $(TOOL_LIBS)
 
-$(FUZZ_OUTPUT)/seeds.ok: tests/fuzz/make-seeds $(wildcard tests/fuzz/*_seeds.py) tests/fuzz/seed_library.c
-	tests/fuzz/make-seeds $(@D)/seeds
+$(FUZZ_OUTPUT)/seeds.ok: $(wildcard tests/fuzz/seeds/*)
+	tests/fuzz/seeds/make-seeds $(@D)/seeds
 	@touch $@
 
 # Each round starts from the seeds alone. An input that fails is kept beside the program.
