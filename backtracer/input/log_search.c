@@ -158,10 +158,10 @@ static void clean_line(char *line, size_t length)
         *nul = ' ';
 }
 
-struct log_search log_search(FILE *input, const struct report_listener *listener)
+struct log_search log_search(FILE *input, const char *name, const struct report_listener *listener)
 {
     struct log_search result = {0};
-    struct log log = {.out.finder = {listener}, .err.finder = {listener}};
+    struct log log = {.out.finder = {listener, {name}}, .err.finder = {listener, {name}}};
     AUTO_FREE char *line = NULL;
     size_t capacity = 0;
     ssize_t length;
@@ -179,5 +179,6 @@ struct log_search log_search(FILE *input, const struct report_listener *listener
 
     end_stream(&log.out);
     end_stream(&log.err);
+    result.reports = log.out.finder.reports + log.err.finder.reports;
     return result;
 }

@@ -6,8 +6,9 @@
 #include "backtracer/input/report_finder.h"
 
 struct log_search {
+    size_t reports;
     int error;        /* why reading stopped early, as an errno */
     const char *hint; /* what the input seems to be instead, for when it holds no report */
 };
 
-struct log_search log_search(FILE *input, const struct report_listener *listener);
+struct log_search log_search(FILE *input, const char *name, const struct report_listener *listener);

@@ -35,7 +35,9 @@ static const char *find_trailing_brace(const char *text)
 static void end(struct report_finder *finder)
 {
     json_parser_destroy(finder->parser);
-    *finder = (struct report_finder){finder->listener, .is_in_string = finder->is_in_string};
+    finder->parser = NULL;
+    finder->length = 0;
+    finder->has_our_key = false;
 }
 
 static void look_for_key(struct report_finder *finder, const char *text, size_t length)
@@ -48,27 +50,30 @@ static void look_for_key(struct report_finder *finder, const char *text, size_t 
 /* Other programs' broken JSON is no concern of ours. */
 static void give_up(struct report_finder *finder, const char *problem)
 {
+    finder->reports += finder->has_our_key;
     if (finder->has_our_key)
-        finder->listener->damaged(finder->listener->argument, finder->start_line, problem);
+        finder->listener->damaged(finder->listener->argument, &finder->origin, problem);
     end(finder);
 }
 
 /* journalctl -o json and the like: a string in the record holds the program's line. */
-static void search_string(const struct report_finder *finder, const char *text, size_t line)
+static void search_string(struct report_finder *finder, const char *text, size_t line)
 {
-    struct report_finder inner = {finder->listener, .is_in_string = true};
+    struct report_finder inner = {finder->listener, finder->origin, .is_in_string = true};
     report_finder_add_line(&inner, text, line);
     report_finder_finish(&inner);
+    finder->reports += inner.reports;
 }
 
-static void deliver_within(const struct report_finder *finder, struct json *value)
+static void deliver_within(struct report_finder *finder, struct json *value)
 {
     if (json_string_of(value, "inquest") && json_member(value, "schema", JSON_IS_ANY)) {
-        finder->listener->found(finder->listener->argument, finder->start_line, value);
+        finder->reports++;
+        finder->listener->found(finder->listener->argument, &finder->origin, value);
         return;
     }
     if (json_text(value) && !finder->is_in_string && strstr(json_text(value), report_key))
-        search_string(finder, json_text(value), finder->start_line);
+        search_string(finder, json_text(value), finder->origin.line);
     for (size_t i = 0; i < json_length(value); i++)
         deliver_within(finder, json_element(value, i));
 }
@@ -116,11 +121,25 @@ static bool feed(struct report_finder *finder, struct rest *rest)
 static bool begin(struct report_finder *finder, struct rest *rest, const char *brace, size_t line)
 {
     finder->parser = json_parser_create();
-    finder->start_line = line;
+    finder->origin.line = line;
     rest->at = brace;
     bool is_sound = feed(finder, rest);
     rest->at += !is_sound;
     return is_sound;
+}
+
+static bool offer(struct report_finder *finder, struct rest *rest, const char *brace, size_t line)
+{
+    const struct report_listener *listener = finder->listener;
+    finder->origin.line = line;
+    size_t taken = listener->offered ? listener->offered(listener->argument, &finder->origin, brace,
+                                                         (size_t)(rest->end - brace))
+                                     : 0;
+    if (taken) {
+        finder->reports++;
+        rest->at = brace + taken;
+    }
+    return taken;
 }
 
 /* The length of a quoted value up to its closing quote, or to the end if it was cut. */
@@ -136,7 +155,7 @@ static size_t quoted_length(const char *value)
 }
 
 /* logfmt quotes a value as JSON does: msg="{\"inquest\":...}". */
-static void search_logfmt(const struct report_finder *finder, const char *text, size_t line)
+static void search_logfmt(struct report_finder *finder, const char *text, size_t line)
 {
     static const char opening[] = "=\"";
     while ((text = strstr(text, opening))) {
@@ -164,7 +183,7 @@ void report_finder_add_line(struct report_finder *finder, const char *line, size
     bool is_sound = true;
     const char *brace;
     while ((brace = find_sure_start(rest.at)))
-        is_sound = begin(finder, &rest, brace, number);
+        is_sound = offer(finder, &rest, brace, number) || begin(finder, &rest, brace, number);
 
     /*
      * Other objects show only later whether they hold a report. After a failure, trying every

@@ -6,27 +6,21 @@
 
 #include <stdbool.h>
 
-#include "backtracer/base/json/tree.h"
+#include "backtracer/input/listener.h"
 
 enum {
     REPORT_TEXT_MAX = 512 << 20
 };
 
-/* `line` is the number of the line that the report starts on. */
-struct report_listener {
-    void (*found)(void *argument, size_t line, struct json *report);
-    void (*damaged)(void *argument, size_t line, const char *problem);
-    void *argument;
-};
-
-/* Ready once `listener` is set and the rest is zero. */
+/* Ready once `listener` and the origin's file are set, and the rest is zero. */
 struct report_finder {
     const struct report_listener *listener;
+    struct report_origin origin; /* of the report that it is in the middle of */
+    size_t reports;
     struct json_parser *parser; /* NULL between reports */
-    size_t start_line;
-    size_t length;     /* of the text that the parser has had */
-    bool has_our_key;  /* in that text */
-    bool is_in_string; /* of another record. Strings in that are not searched in turn */
+    size_t length;              /* of the text that the parser has had */
+    bool has_our_key;           /* in that text */
+    bool is_in_string;          /* of another record. Strings in that are not searched in turn */
 };
 
 void report_finder_add_line(struct report_finder *finder, const char *line, size_t number);

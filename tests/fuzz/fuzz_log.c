@@ -6,19 +6,19 @@
 #include "protocol/option_parser.h"
 #include "tests/fuzz/fuzz.h"
 
-static void on_damaged(void *argument, size_t line, const char *problem)
+static void on_damaged(void *argument, const struct report_origin *origin, const char *problem)
 {
     (void)argument;
-    REQUIRE(line > 0);
+    REQUIRE(origin->line > 0);
     fuzz_touch(problem);
 }
 
-static void on_found(void *argument, size_t line, struct json *tree)
+static void on_found(void *argument, const struct report_origin *origin, struct json *tree)
 {
     CLEANUP(report_deinit) struct report report = {0};
     const char *problem = report_read(&report, tree);
     if (problem) {
-        on_damaged(argument, line, problem);
+        on_damaged(argument, origin, problem);
         return;
     }
     fingerprint_compute(&report);
@@ -37,7 +37,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (!size)
         return 0;
     FILE *input = alloc_check(fmemopen((void *)data, size, "r"));
-    REQUIRE(!log_search(input, &(struct report_listener){on_found, on_damaged}).error);
+    REQUIRE(!log_search(input, "log", &(struct report_listener){on_found, on_damaged}).error);
     fclose(input);
     return 0;
 }

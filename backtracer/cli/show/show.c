@@ -1,11 +1,8 @@
 /* inquest show: finds JSON reports in a file or a log, adds symbols, and renders them. */
-#include <errno.h>
-#include <string.h>
-
 #include "backtracer/cli/display.h"
 #include "backtracer/cli/flags.h"
 #include "backtracer/cli/show/stored_names.h"
-#include "backtracer/input/log_search.h"
+#include "backtracer/input/path_search.h"
 #include "backtracer/pipeline.h"
 #include "backtracer/report/json/report_json.h"
 #include "backtracer/report/script_frames.h"
@@ -13,20 +10,19 @@
 
 struct showing {
     const struct options *options;
-    const char *input_name;
     size_t reports; /* damaged ones too */
     bool failed;
 };
 
-static void on_damaged(void *argument, size_t line, const char *problem)
+static void on_damaged(void *argument, const struct report_origin *origin, const char *problem)
 {
     struct showing *showing = argument;
-    complain("%s: the report at line %zu %s", showing->input_name, line, problem);
+    complain("%s: the report at line %zu %s", origin->file, origin->line, problem);
     showing->reports++;
     showing->failed = true;
 }
 
-static void on_found(void *argument, size_t line, struct json *tree)
+static void on_found(void *argument, const struct report_origin *origin, struct json *tree)
 {
     struct showing *showing = argument;
     CLEANUP(pipeline_deinit) struct pipeline pipeline;
@@ -34,7 +30,7 @@ static void on_found(void *argument, size_t line, struct json *tree)
     struct report *report = &pipeline.report;
     const char *problem = report_read(report, tree);
     if (problem) {
-        on_damaged(showing, line, problem);
+        on_damaged(showing, origin, problem);
         return;
     }
     if (showing->options->demangle && showing->options->format != FORMAT_JSON)
@@ -47,27 +43,13 @@ static void on_found(void *argument, size_t line, struct json *tree)
     display_report(report, showing->options, showing->reports++ > 0);
 }
 
-static bool show_file(const char *path, struct showing *showing)
+static void on_searched(void *argument, const struct search_outcome *outcome)
 {
-    bool is_stdin = strcmp(path, "-") == 0;
-    showing->input_name = is_stdin ? "standard input" : path;
-    FILE *input = is_stdin ? stdin : fopen(path, "re");
-    if (!input) {
-        complain("cannot open %s: %s", path, strerror(errno));
-        return false;
+    struct showing *showing = argument;
+    if (outcome->problem) {
+        complain("%s", outcome->problem);
+        showing->failed = true;
     }
-    size_t before = showing->reports;
-    struct log_search result =
-        log_search(input, &(struct report_listener){on_found, on_damaged, showing});
-    if (!is_stdin)
-        fclose(input);
-
-    if (result.error)
-        complain("cannot read %s: %s", showing->input_name, strerror(result.error));
-    else if (showing->reports == before)
-        complain("no JSON report in %s: %s", showing->input_name,
-                 result.hint ? result.hint : "one starts with {\"inquest\":");
-    return !result.error && showing->reports > before;
 }
 
 /* JSON that passes through loses nothing, unless a flag says so. */
@@ -92,12 +74,8 @@ static int show(char **arguments)
     flags_add_default_debug_dir(&flags);
     keep_everything(&flags.options);
     struct showing showing = {.options = &flags.options};
-    if (!*files)
-        showing.failed |= !show_file("-", &showing);
-    for (; *files; files++) {
-        bool shown = show_file(*files, &showing);
-        showing.failed |= !shown;
-    }
+    path_search(files, &(struct report_listener){on_found, on_damaged, .searched = on_searched,
+                                                 .argument = &showing});
     return showing.failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
