@@ -12,9 +12,11 @@
 #define FOR_BOTH(key, type, field, initial, keywords, help)                                        \
     ROW(key, type, field, initial, keywords, NULL)
 #define FOR_BACKTRACER(...)
+#define TRACKER_FORMATS
 #else
 #define FOR_BOTH ROW
 #define FOR_BACKTRACER ROW
+#define TRACKER_FORMATS , "sentry", "otlp"
 #endif
 
 /* clang-format off */
@@ -37,10 +39,16 @@ const struct option_spec option_table[] = {
         "a file to replace with the cause and top frames, in at most 4 KiB")
     FOR_BOTH("keep", OPTION_QUOTA, keep, "all", ("all"),
         "how many of the newest reports to keep in a directory")
-    FOR_BOTH("format", OPTION_KEYWORD, format, "text", ("text", "json"),
-        "json is one line per report")
+    FOR_BOTH("format", OPTION_KEYWORD, format, "text", ("text", "json" TRACKER_FORMATS),
+        "json is one line per report; sentry and otlp are for 'show' and 'dump'")
     FOR_BOTH("prefix", OPTION_LABEL, prefix, "", (0),
         "put before every line of a text report")
+    FOR_BACKTRACER("service", OPTION_LABEL, service, "", (0),
+        "the name of the service that a report is from")
+    FOR_BACKTRACER("release", OPTION_LABEL, release, "", (0),
+        "the version of the program that a report is from")
+    FOR_BACKTRACER("environment", OPTION_LABEL, environment, "", (0),
+        "where the program is deployed, such as production")
     FOR_BACKTRACER("preset", OPTION_KEYWORD, preset, "auto", ("auto", "friendly", "medium", "full"),
         "how much to show; auto: friendly for text on a terminal, else full")
     FOR_BACKTRACER("threads", OPTION_KEYWORD, threads, "preset", ("all", "crashed", "preset"),

@@ -26,7 +26,9 @@ enum option_when {
 };
 enum option_format {
     FORMAT_TEXT,
-    FORMAT_JSON
+    FORMAT_JSON,
+    FORMAT_SENTRY, /* these two are for a command's own output: the hook does not know them */
+    FORMAT_OTLP
 };
 enum option_preset {
     PRESET_AUTO,
@@ -85,6 +87,7 @@ struct options {
     int64_t keep;
     int64_t format; /* enum option_format */
     const char *prefix;
+    const char *service, *release, *environment;
     int64_t preset;    /* enum option_preset */
     int64_t threads;   /* enum option_threads */
     int64_t registers; /* enum option_registers */

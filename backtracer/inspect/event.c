@@ -6,6 +6,7 @@
 
 #include "backtracer/arch/arch.h"
 #include "backtracer/inspect/disclosure.h"
+#include "backtracer/report/identity/identity.h"
 #include "backtracer/target/hook_data.h"
 #include "backtracer/target/procfs.h"
 #include "protocol/signal_names.h"
@@ -114,6 +115,11 @@ static const char *format_timestamp(struct arena *arena, int64_t realtime_ns)
     return arena_format(arena, "%s.%03dZ", text, (int)(realtime_ns % NS_PER_SECOND / NS_PER_MS));
 }
 
+static const char *label(struct arena *arena, const char *text)
+{
+    return text && *text ? arena_string(arena, text) : NULL;
+}
+
 void inspect_event(struct inspection *inspection)
 {
     struct target *target = inspection->process->target;
@@ -122,8 +128,12 @@ void inspect_event(struct inspection *inspection)
     report->pid = target->pid;
     report->architecture = arch.name;
     report->timestamp = format_timestamp(arena, target->event.realtime_ns);
-    report->process_name = *target->name ? arena_string(arena, target->name) : NULL;
-    report->hostname = *target->hostname ? arena_string(arena, target->hostname) : NULL;
+    report->process_name = label(arena, target->name);
+    report->hostname = label(arena, target->hostname);
+    report_assign_id(report, target->event.realtime_ns);
+    report->service = label(arena, inspection->options->service);
+    report->release = label(arena, inspection->options->release);
+    report->environment = label(arena, inspection->options->environment);
     if (report->kind == REPORT_STALL)
         report->stall.name = hook_data_read_stall(target, &report->stall.ms, arena);
     const struct image *program =

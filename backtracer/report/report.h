@@ -19,11 +19,19 @@
 #include "backtracer/report/cause.h"
 #include "backtracer/report/waits/wait.h"
 
+/* What an ELF package note says that an image came in. */
+struct report_package {
+    const char *name;
+    const char *version;
+};
+
 /* An executable or a library. */
 struct report_image {
     const char *path;
     const char *build_id; /* lower-case hex */
     uint64_t base;
+    int64_t size; /* from `base` to the end of its last segment */
+    struct report_package package;
     size_t index;                 /* in report.images */
     enum script_language runtime; /* it is that language's, and has none of the program's code */
 
@@ -139,10 +147,12 @@ struct report_journal {
 
 struct report {
     /* For a report that was read back: who wrote it, and its JSON, which must outlive it. */
-    const char *release;
+    const char *writer_version;
     struct json *source;
 
     enum report_kind kind;
+    const char *id; /* an old report has none: see identity/identity.h */
+    const char *service, *release, *environment;
     const char *timestamp;
     const char *hostname;
     const char *architecture;

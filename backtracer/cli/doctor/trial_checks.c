@@ -115,7 +115,7 @@ static bool check_death(struct findings *findings, const struct trial *trial)
 
 static void check_version(struct findings *findings, const struct trial *trial, const char *role)
 {
-    const char *version = trial->report.release ? trial->report.release : "";
+    const char *version = trial->report.writer_version ? trial->report.writer_version : "";
     if (strcmp(version, INQUEST_VERSION) == 0)
         findings_add(findings, FINDING_OK, NULL, "the %s runs, and is release %s", role, version);
     else

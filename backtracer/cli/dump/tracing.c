@@ -28,7 +28,7 @@ static void add_debug_directories(struct pipeline *pipeline, const char *theirs)
         pipeline->options.debug_dir = arena_format(&pipeline->report.arena, "%s:%s", theirs, ours);
 }
 
-/* Of the hook's options, those that say where symbols are and what must be hidden. */
+/* Of the hook's options, those that say whose it is, where symbols are and what must be hidden. */
 static void adopt_options(void *argument)
 {
     struct pipeline *pipeline = argument;
@@ -43,6 +43,9 @@ static void adopt_options(void *argument)
             arena_format(&pipeline->report.arena, "%s%s",
                          pipeline->target->root ? pipeline->target->root : "", theirs.cache);
     pipeline->options.sanitize = theirs.sanitize;
+    pipeline->options.service = theirs.service;
+    pipeline->options.release = theirs.release;
+    pipeline->options.environment = theirs.environment;
 }
 
 /* It is the process's user whom a report must not give away. */

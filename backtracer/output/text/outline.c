@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "backtracer/base/alloc.h"
+#include "backtracer/report/identity/culprit.h"
 #include "backtracer/report/recursion.h"
 #include "backtracer/report/script_frames.h"
 #include "backtracer/report/variables.h"
@@ -25,13 +26,6 @@ static bool is_in_libc(const struct outline_row *row)
     const struct report_image *image = row->site->script ? NULL : row->site->image;
     enum code_owner owner = code_owner_of_image(image ? image->path : NULL);
     return owner == OWNER_LIBC || owner == OWNER_LIBC_PART || owner == OWNER_LOADER;
-}
-
-/* The entry points that the toolchain links into the program have no source. */
-static bool is_entry_point(const struct outline_row *row, const struct outline_row *callee)
-{
-    return callee && !row->call.file &&
-           (is_named(callee, "__libc_start_main*") || is_named(callee, "std::rt::lang_start*"));
 }
 
 /* The C library's other frames at the base of a stack, such as exit(), are worth seeing. */
@@ -72,13 +66,6 @@ static bool is_run_by(const struct outline_row *script, const struct outline_row
            script->site->address == row->site->address;
 }
 
-/* Generated code that has a name and runs no script may be another compiler's. */
-static bool is_jit_code(const struct outline_row *row, const struct outline_row *callee)
-{
-    return !row->site->image && !row->site->script && !row->site->is_signal_return &&
-           (!row->call.function || is_run_by(callee, row));
-}
-
 static void add_frame(struct outline *outline, const struct stack *stack, const struct frame *frame,
                       bool has_scripts)
 {
@@ -92,11 +79,12 @@ static void add_frame(struct outline *outline, const struct stack *stack, const 
         .is_fault = frame->is_fault,
         .follows_gap = frame->follows_gap,
         .is_tail_call = frame->is_tail_call,
+        .is_culprit = frame == outline->culprit,
+        .is_own = culprit_is_programs_own(stack, frame, has_scripts),
+        .is_runtime = culprit_is_runtime(stack, frame, has_scripts),
+        .is_evaluator = has_scripts && culprit_is_evaluator(stack, frame),
     };
     struct outline_row *callee = outline->count ? &outline->rows[outline->count - 1] : NULL;
-    row.is_evaluator = has_scripts && (frame_is_evaluator(frame) || is_jit_code(&row, callee));
-    row.is_runtime =
-        row.is_evaluator || frame_owner(frame) != OWNER_PROGRAM || is_entry_point(&row, callee);
     if (callee && is_half_of(callee, &row)) {
         callee->call.function = row.call.function;
         callee->inlined = row.inlined;
@@ -273,7 +261,7 @@ static void fold_runtime(struct outline *outline, bool is_aborting)
 void outline_init(struct outline *outline, const struct view *view, const struct stack *stack)
 {
     const struct report *report = view->report;
-    *outline = (struct outline){0};
+    *outline = (struct outline){.culprit = stack_culprit(stack)};
     add_rows(outline, view, stack);
     if (view->options.preset != PRESET_FULL) {
         bool is_crashed = report->thread_count && stack == &report->threads[0]->stack;
@@ -291,19 +279,12 @@ void outline_deinit(struct outline *outline)
     free(outline->rows);
 }
 
-/* A frame with neither an image nor a name, as after a call through NULL, is nobody's. */
-static bool is_programs_own(const struct outline_row *row)
-{
-    return row->kind == ROW_FRAME && !row->is_runtime &&
-           (row->site->image || row->site->script || row->call.function);
-}
-
 size_t outline_first_own(const struct outline *outline)
 {
     size_t i = 0;
     for (size_t row = 0; row < outline->count; row++)
         i = outline->rows[row].is_fault ? row : i;
-    while (i < outline->count && !is_programs_own(&outline->rows[i]))
+    while (i < outline->count && !outline->rows[i].is_own)
         i++;
     return i;
 }

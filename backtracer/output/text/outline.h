@@ -28,7 +28,7 @@ struct outline_row {
     const struct site *site;
     struct source_call call;
     const struct variable_list *variables; /* or NULL */
-    bool inlined, is_fault, follows_gap, is_tail_call;
+    bool inlined, is_fault, follows_gap, is_tail_call, is_culprit, is_own;
     bool is_runtime;   /* in the C, C++ or Rust library, and so not the program's own code */
     bool is_evaluator; /* only in a stack that has script frames */
 };
@@ -37,6 +37,7 @@ struct outline {
     struct outline_row *rows;
     size_t count;
     size_t capacity;
+    const struct frame *culprit; /* while the rows are made */
 };
 
 void outline_init(struct outline *outline, const struct view *view, const struct stack *stack);

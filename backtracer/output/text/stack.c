@@ -194,7 +194,7 @@ void text_stack_render(struct text_cells *cells, const struct stack *stack, bool
         }
         if (row->follows_gap)
             text_print(into, view, STYLE_DOUBT, "  ... frames are missing here\n");
-        add_frame(into, &table, row, in_focus && i == own && i > 0);
+        add_frame(into, &table, row, in_focus && row->is_culprit && i > 0);
         text_variables_add(into, view, row->variables, table.name_column + GAP);
         if (!sources_left || row->is_runtime || !row->call.file ||
             (i > own && have_one_position(row - 1, row)))

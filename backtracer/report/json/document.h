@@ -10,6 +10,7 @@ struct document {
     /* For writing. */
     const struct view *view;
     const int64_t *image_numbers; /* from an image's index in the report to its index in the list */
+    const struct frame *culprit;
 };
 
 /* To read, the report must have its images. `limit` is as for frame_walk_init(). */

@@ -12,7 +12,7 @@
 #include "backtracer/base/json/writer.h"
 
 enum {
-    FIELDS_MAX = 32
+    FIELDS_MAX = 40
 };
 
 /* An open object or list. */

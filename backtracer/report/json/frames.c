@@ -19,7 +19,7 @@ struct flat_frame {
     struct site site;
     struct source_call call;
     enum frame_trust trust;
-    bool inlined, is_fault, follows_gap, is_tail_call;
+    bool inlined, is_fault, follows_gap, is_tail_call, is_culprit;
 };
 
 /* A report that is read back shows all that its writer let it have. */
@@ -98,6 +98,7 @@ static void describe_frame(const struct document *document, struct fields *field
     field_flag(fields, "inlined", &frame->inlined);
     field_flag(fields, "tail_call", &frame->is_tail_call);
     field_flag(fields, "fault", &frame->is_fault);
+    field_flag(fields, "culprit", &frame->is_culprit);
     field_flag(fields, "follows_gap", &frame->follows_gap);
     field_flag(fields, "signal_return", &site->is_signal_return);
 }
@@ -209,8 +210,9 @@ static void read_frame(const struct document *document, struct json *stored, str
 static void write_frame(const struct document *document, struct fields *fields,
                         const struct frame *frame, bool inlined)
 {
-    struct flat_frame flat = {*frame->site,    *frame_call(frame), frame->trust,       inlined,
-                              frame->is_fault, frame->follows_gap, frame->is_tail_call};
+    struct flat_frame flat = {
+        *frame->site,    *frame_call(frame), frame->trust,        inlined,
+        frame->is_fault, frame->follows_gap, frame->is_tail_call, frame == document->culprit};
     /* Readers tell a frame from a gap by its address, so even a withheld one has the field. */
     if (!flat.site.verdict.is_shown)
         flat.site.address = 0;

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "backtracer/base/alloc.h"
+#include "backtracer/report/identity/culprit.h"
 #include "backtracer/report/json/activity.h"
 #include "backtracer/report/json/document.h"
 #include "protocol/version.h"
@@ -324,10 +325,14 @@ static void describe_report(const struct document *document, struct fields *fiel
 {
     struct report *report = document->report;
     field_text(fields, "inquest",
-               report->source ? &report->release : &(const char *){INQUEST_VERSION});
+               report->source ? &report->writer_version : &(const char *){INQUEST_VERSION});
     fields->is_completed = true;
     FIELD_INTEGER(fields, "schema", &(int32_t){REPORT_SCHEMA});
     FIELD_WORD(fields, "kind", &report->kind, report_kinds, REPORT_CRASH);
+    field_text(fields, "id", &report->id);
+    field_text(fields, "service", &report->service);
+    field_text(fields, "release", &report->release);
+    field_text(fields, "environment", &report->environment);
     field_text(fields, "timestamp", &report->timestamp);
     field_text(fields, "hostname", &report->hostname);
     field_text(fields, "architecture", &report->architecture);
@@ -375,7 +380,7 @@ void json_render(const struct view *view, struct buffer *into)
     json_writer_init(&json, into);
     json.sanitizes = view->options.sanitize;
     json_open_object(&json, NULL);
-    describe_report(&(struct document){report, view, image_numbers},
+    describe_report(&(struct document){report, view, image_numbers, report_culprit(report)},
                     &(struct fields){&json, report->source});
     buffer_add(into, "\n");
 }
