@@ -5,7 +5,7 @@
 
 enum {
     EXIT_USAGE = 2,
-    OWN_FLAGS_MAX = 2
+    OWN_FLAGS_MAX = 6
 };
 
 struct command {
