@@ -1,27 +1,30 @@
 #include "backtracer/input/log_search.h"
 
-#include <ctype.h>
-#include <errno.h>
 #include <string.h>
 
-#include "backtracer/base/buffer.h"
+#include "backtracer/base/alloc.h"
+#include "backtracer/input/decompressor.h"
+#include "backtracer/input/journal_entry.h"
+#include "backtracer/input/journal_pieces.h"
+#include "backtracer/input/line_prefix.h"
+#include "backtracer/input/line_reader.h"
+#include "backtracer/input/record_service.h"
 
 enum {
-    DOCKER_PIECE_SIZE = 16 * 1024
+    DOCKER_PIECE_SIZE = 16 * 1024,
+    SHORT_LINE_MAX = 4000 /* under the size at which any runtime splits lines */
 };
 
 static const char byte_order_mark[] = "\xef\xbb\xbf";
 
-/* Runtimes split long lines, and interleave the pieces of the program's two streams. */
-struct stream {
-    struct report_finder finder;
-    struct buffer line; /* its pieces so far */
-    size_t line_number;
-};
-
 struct log {
-    struct stream out, err;
+    struct log_streams streams;
+    struct journal_entry entry;
+    struct journal_pieces pieces;
     size_t line_number;
+    struct line_prefix previous; /* of the latest line that had one */
+    bool is_in_record;           /* what a program wrote is not taken for the log's own records */
+    const char *hint;
 };
 
 static bool starts_with(const char *text, const char *start)
@@ -31,49 +34,18 @@ static bool starts_with(const char *text, const char *start)
 
 static const char *hint_from(const char *line, size_t number)
 {
-    if (number == 1 && (starts_with(line, "\xff\xfe") || starts_with(line, "\xfe\xff")))
-        return "it is UTF-16; pipe it through 'iconv -f UTF-16 -t UTF-8'";
-    if (number == 1 && starts_with(line, "\x1f\x8b"))
-        return "it is compressed; pipe it through zcat";
+    if (number == 1 && starts_with(line, "LPKSHHRH"))
+        return "it is a journal's own file; pipe in 'journalctl --all -o json --file=FILE'";
     if (strstr(line, "*** inquest: "))
-        return "it holds a text report, and only JSON can be read back; use format=json";
+        return "it holds a text report, and only JSON can be read back; use format=json, or add "
+               "json-to=DIR to get JSON as well as the text";
     return NULL;
-}
-
-static void end_line(struct stream *stream)
-{
-    report_finder_add_line(&stream->finder, buffer_text(&stream->line), stream->line_number);
-    buffer_truncate(&stream->line, 0);
-}
-
-/* `text` is what the program wrote. If it `is_partial`, its line goes on in the next piece. */
-static void add_piece(struct log *log, const char *stream_name, const char *text, size_t length,
-                      bool is_partial)
-{
-    struct stream *stream = starts_with(stream_name, "stderr") ? &log->err : &log->out;
-    if (!stream->line.length)
-        stream->line_number = log->line_number;
-    buffer_append(&stream->line, text, length);
-    if (!is_partial || stream->line.length > REPORT_TEXT_MAX)
-        end_line(stream);
-}
-
-/* The length of an RFC 3339 time and the space after it, or 0. */
-static size_t timestamp_length(const char *text)
-{
-    static const char shape[] = "0000-00-00T00:00:00";
-    for (size_t i = 0; shape[i]; i++) {
-        if (shape[i] == '0' ? !isdigit((unsigned char)text[i]) : text[i] != shape[i])
-            return 0;
-    }
-    size_t length = strspn(text, "0123456789-T:.Z+");
-    return text[length] == ' ' ? length + 1 : 0;
 }
 
 /* containerd and CRI-O: "TIME stderr P text", where F in place of P ends the line. */
 static bool read_cri(struct log *log, const char *line)
 {
-    const char *stream = line + timestamp_length(line);
+    const char *stream = line + line_prefix_time_length(line);
     if (stream == line || !(starts_with(stream, "stdout ") || starts_with(stream, "stderr ")))
         return false;
     const char *tag = stream + strlen("stdout ");
@@ -81,104 +53,216 @@ static bool read_cri(struct log *log, const char *line)
         return false;
     const char *text = strchrnul(tag, ' ');
     text += *text == ' ';
-    add_piece(log, stream, text, strlen(text), *tag == 'P');
+    const char *writer = starts_with(stream, "stdout") ? "CRI stdout" : "CRI stderr";
+    log_streams_add(&log->streams, &(struct log_record){writer, NULL, text, strlen(text),
+                                                        log->line_number, *tag == 'P'});
     return true;
 }
 
-static bool is_idle(const struct stream *stream)
+/* Docker's json-file: {"log":"text\n","stream":"stderr"}, where a piece lacks the newline. */
+static bool take_docker(struct log *log, struct json *object, size_t line)
 {
-    return !stream->line.length && !stream->finder.parser;
+    const char *text = json_string_of(object, "log");
+    const char *stream = json_string_of(object, "stream");
+    if (!text || !stream)
+        return false;
+    size_t length = strlen(text);
+    /* Shippers that keep these two fields drop the newline, but join the pieces or mark them. */
+    bool ends_line = length && text[length - 1] == '\n';
+    const char *tag = json_string_of(object, "logtag");
+    bool is_partial = tag ? *tag == 'P' : !ends_line && length >= DOCKER_PIECE_SIZE;
+    const char *service = record_service_in(object);
+    const char *pod = json_string_of(json_member(object, "kubernetes", JSON_IS_OBJECT), "pod_name");
+    AUTO_FREE char *writer =
+        alloc_format("Docker %s %s %s", stream, service ? service : "", pod ? pod : "");
+    log_streams_add(&log->streams, &(struct log_record){writer, service, text, length - ends_line,
+                                                        line, is_partial});
+    return true;
 }
 
-/*
- * Most of Docker's records are not worth a tree. A report starts with our name, which escapes could
- * spell too, or with a brace that no key follows on its line.
- */
-static bool may_matter(const struct log *log, const char *record)
+static bool take_record(void *argument, struct json *object, size_t line)
 {
-    if (!is_idle(&log->out) || !is_idle(&log->err) || strlen(record) >= DOCKER_PIECE_SIZE ||
-        strstr(record, "inquest") || strstr(record, "\\u006") || strstr(record, "\\u007"))
-        return true;
-    for (const char *brace = record; (brace = strchr(brace, '{')); brace++) {
-        const char *key = brace + 1 + (brace[1] == '\\');
-        if (*key != '"' || !isalpha((unsigned char)key[1]))
+    struct log *log = argument;
+    if (log->is_in_record || json_member(object, "inquest", JSON_IS_ANY))
+        return false;
+    log->is_in_record = true;
+    bool is_taken =
+        take_docker(log, object, line) || journal_entry_add_json(&log->entry, object, line);
+    log->is_in_record = false;
+    return is_taken;
+}
+
+/* A later piece of a report does not have our name, so no finder would parse its record. */
+static bool read_record(struct log *log, const char *line)
+{
+    const char *start = strchr(line, '{');
+    if (!start || starts_with(start, "{\"inquest\":") ||
+        (!strstr(start, "\"log\"") && !strstr(start, "\"MESSAGE\"")))
+        return false;
+    AUTO_JSON struct json *object = json_tree_parse(start);
+    return object && take_record(log, object, log->line_number);
+}
+
+/* `docker logs --timestamps` joins the pieces of a line, and leaves a time before each. */
+static void add_without_times(struct log *log, struct log_record record)
+{
+    for (size_t skipped; (skipped = line_prefix_time_length(record.text));) {
+        struct log_record piece = record;
+        piece.text += skipped;
+        piece.length = MIN(record.length - skipped, DOCKER_PIECE_SIZE);
+        piece.is_partial = true;
+        log_streams_add(&log->streams, &piece);
+        record.text += skipped + piece.length;
+        record.length -= skipped + piece.length;
+    }
+    log_streams_add(&log->streams, &record);
+}
+
+static void read_plain(struct log *log, const char *line, size_t length)
+{
+    struct log_record record = {"", NULL, line, length, log->line_number};
+    if (journal_pieces_continue(&log->pieces, &record))
+        return;
+    struct line_prefix prefix;
+    line_prefix_read(&prefix, line);
+    if (prefix.length) {
+        log->previous = prefix;
+        record =
+            (struct log_record){prefix.writer, *prefix.service ? prefix.service : NULL,
+                                line + prefix.length, length - prefix.length, log->line_number};
+        log->entry.omitted += journal_is_omitted_piece(record.text);
+        if (journal_pieces_continue(&log->pieces, &record))
+            return;
+    } else if (!log_streams_has(&log->streams, "") &&
+               log_streams_has(&log->streams, log->previous.writer)) {
+        record.writer = log->previous.writer; /* a message of many lines has its prefix once */
+    }
+    if (!journal_pieces_begin(&log->pieces, &record))
+        add_without_times(log, record);
+}
+
+static bool has_our_name(const char *line, size_t length)
+{
+    const char *end = line + length;
+    for (const char *q = line; (q = memchr(q, 'q', (size_t)(end - q))); q++) {
+        if (q - line >= 2 && q[-1] == 'n' && starts_with(q - 2, "inquest"))
             return true;
     }
     return false;
 }
 
-/* Docker's json-file: {"log":"text\n","stream":"stderr"}, where a piece lacks the newline. */
-static bool read_docker(struct log *log, const char *line)
+/* Whether the line, or the string that holds the brace, ends before the object's first key. */
+static bool is_left_open(const char *brace)
 {
-    const char *start = strchr(line, '{');
-    if (!start || !strstr(start, "\"log\""))
-        return false;
-    if (!may_matter(log, line))
+    const char *next = brace + 1;
+    while (*next == ' ' || *next == '\t' || *next == '\r')
+        next++;
+    return !*next || (next[0] == '\\' && next[1] != '"') ||
+           (next[0] == '"' && (!next[1] || next[1] == ',' || next[1] == '}'));
+}
+
+/*
+ * Nearly all of a log's lines stop here. A report starts with our name, which escapes or the
+ * journal's bytes could spell too, or with a brace that no key follows on its line.
+ */
+static bool may_start_report(const char *line, size_t length)
+{
+    const char *end = line + length;
+    if (length > SHORT_LINE_MAX || has_our_name(line, length))
         return true;
-    AUTO_JSON struct json *wrapper = json_tree_parse(start);
-    const char *text = json_string_of(wrapper, "log");
-    const char *stream = json_string_of(wrapper, "stream");
-    if (!text || !stream || json_member(wrapper, "inquest", JSON_IS_ANY))
-        return false;
-    size_t length = strlen(text);
-    /* Shippers that keep these two fields drop the newline, but join the pieces first. */
-    bool ends_line = length && text[length - 1] == '\n';
-    add_piece(log, stream, text, length - ends_line, !ends_line && length >= DOCKER_PIECE_SIZE);
-    return true;
-}
-
-/* `docker logs --timestamps` joins the pieces of a line, and leaves a time before each. */
-static void read_plain(struct log *log, const char *line)
-{
-    size_t left = strlen(line);
-    for (size_t skipped; (skipped = timestamp_length(line));) {
-        size_t piece = MIN(left - skipped, DOCKER_PIECE_SIZE);
-        add_piece(log, "stdout", line + skipped, piece, true);
-        line += skipped + piece;
-        left -= skipped + piece;
+    const char *first = memchr(line, '{', length), *last = first;
+    if (!first)
+        return length && end[-1] == ']' && strstr(line, "K blob data]");
+    for (const char *brace = first; brace;
+         brace = memchr(brace + 1, '{', (size_t)(end - brace - 1))) {
+        if (is_left_open(brace))
+            return true;
+        last = brace;
     }
-    add_piece(log, "stdout", line, left, false);
-}
-
-static void end_stream(struct stream *stream)
-{
-    if (stream->line.length)
-        end_line(stream);
-    report_finder_finish(&stream->finder);
-    buffer_deinit(&stream->line);
+    const char *message = strstr(first, "MESSAGE\":");
+    return !strchr(last, '}') || (message && message[strlen("MESSAGE\":")] != '"') ||
+           (strchr(first, '\\') && (strstr(first, "\\u006") || strstr(first, "\\u007")));
 }
 
 /* A log that was rotated under its writer starts with NULs. They must not hide what follows. */
-static void clean_line(char *line, size_t length)
+static size_t clean_line(char *line, size_t length)
 {
-    while (length && (line[length - 1] == '\n' || line[length - 1] == '\r'))
+    while (length && line[length - 1] == '\r')
         length--;
     line[length] = '\0';
     for (char *nul = line; (nul = memchr(nul, '\0', length - (size_t)(nul - line)));)
         *nul = ' ';
+    return length;
 }
 
-struct log_search log_search(FILE *input, const char *name, const struct report_listener *listener)
+static void end_before(struct log *log, size_t line)
 {
-    struct log_search result = {0};
-    struct log log = {.out.finder = {listener, {name}}, .err.finder = {listener, {name}}};
-    AUTO_FREE char *line = NULL;
-    size_t capacity = 0;
-    ssize_t length;
-    while ((length = getline(&line, &capacity, input)) >= 0) {
-        log.line_number++;
-        clean_line(line, (size_t)length);
-        if (!result.hint)
-            result.hint = hint_from(line, log.line_number);
-        const char *text =
-            line + (starts_with(line, byte_order_mark) ? strlen(byte_order_mark) : 0);
-        if (!read_cri(&log, text) && !read_docker(&log, text))
-            read_plain(&log, text);
-    }
-    result.error = feof(input) ? 0 : errno;
+    journal_pieces_end_before(&log->pieces, line);
+    log_streams_end_before(&log->streams, line);
+}
 
-    end_stream(&log.out);
-    end_stream(&log.err);
-    result.reports = log.out.finder.reports + log.err.finder.reports;
+static void read_line(void *argument, char *line, size_t length)
+{
+    struct log *log = argument;
+    size_t number = ++log->line_number;
+    if (*line == *byte_order_mark && starts_with(line, byte_order_mark)) {
+        line += strlen(byte_order_mark);
+        length -= strlen(byte_order_mark);
+    }
+    bool is_in_entry = journal_entry_add_line(&log->entry, line, length, number);
+    bool is_idle = !log->streams.count && !log->pieces.count;
+    if ((is_idle || is_in_entry) && number > 1 && !may_start_report(line, length))
+        return;
+    if (!log->hint)
+        log->hint = hint_from(line, number);
+    if (is_in_entry)
+        return;
+    length = clean_line(line, length);
+    if (!read_cri(log, line) && !read_record(log, line))
+        read_plain(log, line, length);
+    if (number > LOG_SILENCE_MAX)
+        end_before(log, number - LOG_SILENCE_MAX);
+}
+
+static char *problem_of(const struct log *log, const char *name, const char *error)
+{
+    size_t omitted = log->entry.omitted;
+    if (error)
+        return alloc_format("cannot read %s: %s", name, error);
+    if (omitted)
+        return alloc_format("%s: journalctl left out %zu long message%s, where reports may be; "
+                            "add --all to journalctl",
+                            name, omitted, omitted == 1 ? "" : "s");
+    if (log->pieces.was_ambiguous)
+        return alloc_format("%s: the pieces of several reports are mixed, and nothing says whose "
+                            "each is; use 'journalctl --all -o json'",
+                            name);
+    return NULL;
+}
+
+struct log_search log_search(int fd, const char *name, const struct report_listener *listener,
+                             struct log_progress before)
+{
+    AUTO_FREE char *service = record_service_of_file(name);
+    struct log log = {.entry = {&log.streams}, .pieces = {&log.streams}};
+    log.streams.model =
+        (struct report_finder){listener, {name, .service = service}, take_record, &log};
+    struct line_reader reader = {read_line, &log};
+    struct decompressor *input = decompressor_create(fd);
+    const void *block;
+    for (size_t size; (size = decompressor_read(input, &block));) {
+        line_reader_add(&reader, block, size);
+        uint64_t done = before.done + decompressor_position(input);
+        if (listener->progressed)
+            listener->progressed(listener->argument, done,
+                                 before.total ? MAX(before.total, done) : 0);
+    }
+    line_reader_finish(&reader);
+    journal_entry_finish(&log.entry);
+    end_before(&log, SIZE_MAX);
+
+    struct log_search result = {log.streams.model.reports, decompressor_position(input),
+                                problem_of(&log, name, decompressor_error(input)), log.hint};
+    decompressor_destroy(input);
     return result;
 }

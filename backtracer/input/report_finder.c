@@ -1,12 +1,18 @@
 #include "backtracer/input/report_finder.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #include "backtracer/base/alloc.h"
+#include "backtracer/input/record_service.h"
+
+enum {
+    NESTING_MAX = 4,
+    MARGIN_MAX = 512
+};
 
 static const char spaces[] = " \t\r";
 static const char report_key[] = "\"inquest\"";
-static const char escaped_report_key[] = "\\\"inquest\\\"";
 
 static bool opens_with_key(const char *brace, const char *quoted_key)
 {
@@ -25,6 +31,19 @@ static const char *find_sure_start(const char *text)
     return brace;
 }
 
+/* The closing quote of our key, behind however many backslashes. NULL if there is none. */
+static const char *find_key_end(const char *text)
+{
+    static const char opening[] = "\"inquest";
+    while ((text = strstr(text, opening))) {
+        text += strlen(opening);
+        text += strspn(text, "\\");
+        if (*text == '"')
+            return text;
+    }
+    return NULL;
+}
+
 /* A pretty-printer leaves the brace alone at the end of a line. */
 static const char *find_trailing_brace(const char *text)
 {
@@ -37,7 +56,9 @@ static void end(struct report_finder *finder)
     json_parser_destroy(finder->parser);
     finder->parser = NULL;
     finder->length = 0;
-    finder->has_our_key = false;
+    finder->has_our_key = finder->has_margin = finder->is_in_csv = false;
+    free(finder->margin);
+    finder->margin = NULL;
 }
 
 static void look_for_key(struct report_finder *finder, const char *text, size_t length)
@@ -59,8 +80,10 @@ static void give_up(struct report_finder *finder, const char *problem)
 /* journalctl -o json and the like: a string in the record holds the program's line. */
 static void search_string(struct report_finder *finder, const char *text, size_t line)
 {
-    struct report_finder inner = {finder->listener, finder->origin, .is_in_string = true};
-    report_finder_add_line(&inner, text, line);
+    if (finder->nesting == NESTING_MAX || !find_key_end(text))
+        return;
+    struct report_finder inner = {finder->listener, finder->origin, .nesting = finder->nesting + 1};
+    report_finder_add_text(&inner, text, line);
     report_finder_finish(&inner);
     finder->reports += inner.reports;
 }
@@ -72,10 +95,19 @@ static void deliver_within(struct report_finder *finder, struct json *value)
         finder->listener->found(finder->listener->argument, &finder->origin, value);
         return;
     }
-    if (json_text(value) && !finder->is_in_string && strstr(json_text(value), report_key))
+    if (json_text(value))
         search_string(finder, json_text(value), finder->origin.line);
+    const char *outer_service = finder->origin.service;
+    if (json_length(value) && json_kind_of(value) == JSON_IS_OBJECT) {
+        if (finder->take_record &&
+            finder->take_record(finder->argument, value, finder->origin.line))
+            return;
+        const char *service = record_service_in(value);
+        finder->origin.service = service ? service : outer_service;
+    }
     for (size_t i = 0; i < json_length(value); i++)
         deliver_within(finder, json_element(value, i));
+    finder->origin.service = outer_service;
 }
 
 /* What is left of a line. */
@@ -154,31 +186,90 @@ static size_t quoted_length(const char *value)
     return length;
 }
 
-/* logfmt quotes a value as JSON does: msg="{\"inquest\":...}". */
-static void search_logfmt(struct report_finder *finder, const char *text, size_t line)
+/* What follows the last quote before `inside` that is not escaped, or NULL. */
+static const char *find_opening(const char *text, const char *inside)
 {
-    static const char opening[] = "=\"";
-    while ((text = strstr(text, opening))) {
-        text += strlen(opening);
+    while (inside > text && (inside[-1] != '"' || (inside - 1 > text && inside[-2] == '\\')))
+        inside--;
+    return inside > text ? inside : NULL;
+}
+
+/* logfmt, among others, quotes a value as JSON does: msg="{\"inquest\":...}". */
+static void search_quoted(struct report_finder *finder, const char *text, size_t line)
+{
+    for (const char *key_end; (key_end = find_key_end(text));) {
+        const char *value = key_end[-1] == '\\' ? find_opening(text, key_end) : NULL;
+        text = value ? value : key_end;
+        if (!value)
+            continue;
         size_t length = quoted_length(text);
         AUTO_FREE char *quoted =
             alloc_format("[\"%.*s\"]", (int)MIN(length, REPORT_TEXT_MAX), text);
         AUTO_JSON struct json *list = json_tree_parse(quoted);
-        struct json *value = json_element(list, 0);
-        if (json_text(value))
-            search_string(finder, json_text(value), line);
-        text += length;
+        const char *unquoted = json_text(json_element(list, 0));
+        if (unquoted)
+            search_string(finder, unquoted, line);
+        text = MAX(text + length, key_end);
     }
 }
 
-void report_finder_add_line(struct report_finder *finder, const char *line, size_t number)
+/* CSV doubles the quotes in a field. Its other marks are harmless around a report. To be freed. */
+static char *undouble_quotes(const char *line)
+{
+    char *text = alloc_string(line), *to = text;
+    for (; *line; line += line[0] == '"' && line[1] == '"' ? 2 : 1)
+        *to++ = *line;
+    *to = '\0';
+    return text;
+}
+
+static bool opens_with_doubled_quote(const char *text)
+{
+    text += strspn(text, spaces);
+    return text[0] == '"' && text[1] == '"' && (isalpha((unsigned char)text[2]) || text[2] == '_');
+}
+
+/* What follows the margin in the line, or NULL. Its numbers, such as a time, may differ. */
+static const char *skip_margin(const char *margin, const char *line)
+{
+    static const char digits[] = "0123456789";
+    while (*margin) {
+        if (isdigit((unsigned char)*margin) && isdigit((unsigned char)*line)) {
+            margin += strspn(margin, digits);
+            line += strspn(line, digits);
+        } else if (*margin++ != *line++) {
+            return NULL;
+        }
+    }
+    return line;
+}
+
+static void begin_many_lines(struct report_finder *finder, struct rest *rest, const char *line,
+                             const char *brace, size_t number)
+{
+    size_t length = (size_t)(brace - line);
+    if (begin(finder, rest, brace, number) && length > strspn(line, spaces) && length <= MARGIN_MAX)
+        finder->margin = alloc_check(strndup(line, length));
+}
+
+static void add_line(struct report_finder *finder, const char *line, size_t number)
 {
     /* A report that was cut after a colon would swallow the next one as a value. */
     if (finder->parser && find_sure_start(line))
         give_up(finder, "is cut short");
-    struct rest rest = {line, line + strlen(line)};
+    const char *text = finder->margin ? skip_margin(finder->margin, line) : NULL;
+    if (finder->has_margin && !text && !find_trailing_brace(line) && !find_key_end(line))
+        return; /* another writer's */
+    finder->has_margin |= text != NULL;
+    text = text ? text : line;
+    finder->is_in_csv |= finder->parser && !finder->has_our_key && opens_with_doubled_quote(text);
+    AUTO_FREE char *undoubled = finder->is_in_csv ? undouble_quotes(text) : NULL;
+    const char *fed = undoubled ? undoubled : text;
+    struct rest rest = {fed, fed + strlen(fed)};
     if (finder->parser)
         feed(finder, &rest);
+    if (!undoubled && rest.at == text)
+        rest.at = line;
 
     bool is_sound = true;
     const char *brace;
@@ -190,16 +281,31 @@ void report_finder_add_line(struct report_finder *finder, const char *line, size
      * brace of the line would take quadratic time.
      */
     if (is_sound && (brace = find_trailing_brace(rest.at)))
-        begin(finder, &rest, brace, number);
-    if (strstr(rest.at, report_key) || strstr(rest.at, escaped_report_key)) {
-        const char *unread = rest.at;
-        while (is_sound && (brace = strchr(rest.at, '{'))) {
-            unread = rest.at;
-            is_sound = begin(finder, &rest, brace, number);
-        }
-        if (!is_sound && !finder->is_in_string)
-            search_logfmt(finder, unread, number);
+        begin_many_lines(finder, &rest, undoubled ? undoubled : line, brace, number);
+    const char *key_end = find_key_end(rest.at);
+    if (!key_end)
+        return;
+    if (key_end[1] == '"') {
+        AUTO_FREE char *field = undouble_quotes(rest.at);
+        search_string(finder, field, number);
+        return;
     }
+    const char *unread = rest.at;
+    while (is_sound && (brace = strchr(rest.at, '{'))) {
+        unread = rest.at;
+        is_sound = begin(finder, &rest, brace, number);
+    }
+    if (!is_sound)
+        search_quoted(finder, unread, number);
+}
+
+void report_finder_add_text(struct report_finder *finder, const char *text, size_t number)
+{
+    for (const char *newline; (newline = strchr(text, '\n')); text = newline + 1) {
+        AUTO_FREE char *line = alloc_check(strndup(text, (size_t)(newline - text)));
+        add_line(finder, line, number);
+    }
+    add_line(finder, text, number);
 }
 
 void report_finder_finish(struct report_finder *finder)

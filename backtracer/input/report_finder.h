@@ -1,6 +1,7 @@
 /*
  * Finds JSON reports among the lines of one stream: after any prefix, several to a line, or spread
- * over many lines by a pretty-printer. It keeps only the report that it is in the middle of.
+ * over many lines by a pretty-printer; and so in quoted strings and CSV fields. It keeps only the
+ * report that it is in the middle of.
  */
 #pragma once
 
@@ -16,14 +17,21 @@ enum {
 struct report_finder {
     const struct report_listener *listener;
     struct report_origin origin; /* of the report that it is in the middle of */
+    /* If set, it is offered each object that is no report, and returns whether it took it. */
+    bool (*take_record)(void *argument, struct json *object, size_t line);
+    void *argument;
     size_t reports;
     struct json_parser *parser; /* NULL between reports */
     size_t length;              /* of the text that the parser has had */
     bool has_our_key;           /* in that text */
-    bool is_in_string;          /* of another record. Strings in that are not searched in turn */
+    char *margin;     /* what stood before the opening brace, if later lines may repeat it */
+    bool has_margin;  /* a later line did */
+    bool is_in_csv;   /* so that its quotes are doubled */
+    unsigned nesting; /* how many strings of other records it is in */
 };
 
-void report_finder_add_line(struct report_finder *finder, const char *line, size_t number);
+/* `text` is a line, or several that one line of the log holds. */
+void report_finder_add_text(struct report_finder *finder, const char *text, size_t number);
 
 /* Ends the stream, and frees what the finder holds. */
 void report_finder_finish(struct report_finder *finder);

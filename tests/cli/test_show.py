@@ -290,7 +290,7 @@ def test_every_report_in_one_record_shows(show, crash, wrap):
     ("", "no JSON report"),
     ('{"level":"info"}\n', "no JSON report"),
     ("*** inquest: a (pid 1) crashed ***\n", "use format=json"),
-    ('{"inquest":"0.1.0"}\n'.encode("utf-16"), "UTF-16"),
+    ("*** inquest: a (pid 1) crashed ***\n".encode("utf-16"), "add json-to="),
     ('{"inquest":"0.1.0","schema":1,"kind":"cra', "cut short"),
     ('{"inquest":"0.1.0","schema":1,"kiGET /index"nd":1}', "damaged"),
     ('{"inquest":"9.0","schema":2,"threads":[]}', "schema"),

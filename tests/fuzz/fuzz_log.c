@@ -1,4 +1,6 @@
 /* The input is a log. Each report in it is read back and rendered, as `inquest show` would. */
+#include <sys/mman.h>
+
 #include "backtracer/input/log_search.h"
 #include "backtracer/output/text/text.h"
 #include "backtracer/report/fingerprint.h"
@@ -36,8 +38,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     if (!size)
         return 0;
-    FILE *input = alloc_check(fmemopen((void *)data, size, "r"));
-    REQUIRE(!log_search(input, "log", &(struct report_listener){on_found, on_damaged}).error);
-    fclose(input);
+    int fd = memfd_create("log", MFD_CLOEXEC);
+    REQUIRE(pwrite(fd, data, size, 0) == (ssize_t)size);
+    struct report_listener listener = {on_found, on_damaged};
+    free(log_search(fd, "log", &listener, (struct log_progress){0}).problem);
+    close(fd);
     return 0;
 }

@@ -1,0 +1,79 @@
+#include "backtracer/input/record_service.h"
+
+#include <regex.h>
+#include <string.h>
+
+#include "backtracer/base/alloc.h"
+
+/* Best first: a pod's name changes with each deployment. */
+static const char *const service_fields[] = {
+    "container_name",
+    "containerName",
+    "ContainerName",
+    "CONTAINER_NAME",
+    "k8s.container.name",
+    "container.name",
+    "container",
+    "pod_name",
+    "podName",
+    "PodName",
+    "k8s.pod.name",
+    "pod.name",
+    "pod",
+    "_SYSTEMD_USER_UNIT",
+    "_SYSTEMD_UNIT",
+    "SYSTEMD_UNIT",
+    "systemd.unit",
+    "unit",
+};
+static const char *const field_groups[] = {
+    "kubernetes", "resource", "resources", "labels", "attributes", "attrs", "stream",
+};
+
+/* A dotted name may be one key, or a path of keys. */
+static const char *look_up(struct json *object, const char *name)
+{
+    const char *text = json_string_of(object, name), *dot = strchr(name, '.');
+    if (!text && dot) {
+        AUTO_FREE char *first = alloc_check(strndup(name, (size_t)(dot - name)));
+        text = json_string_of(json_member(object, first, JSON_IS_OBJECT), dot + 1);
+    }
+    for (size_t i = 0; !text && i < sizeof field_groups / sizeof *field_groups; i++) {
+        struct json *group = json_member(object, field_groups[i], JSON_IS_OBJECT);
+        text = group ? look_up(group, name) : NULL;
+    }
+    return text;
+}
+
+const char *record_service_in(struct json *record)
+{
+    for (size_t i = 0; i < sizeof service_fields / sizeof *service_fields; i++) {
+        const char *name = look_up(record, service_fields[i]);
+        name = name && *name == '/' ? name + 1 : name; /* as Docker's API has it */
+        if (name && *name)
+            return name;
+    }
+    return NULL;
+}
+
+char *record_service_of_file(const char *path)
+{
+    /* NAMESPACE_POD_UID/CONTAINER/0.log, and the link POD_NAMESPACE_CONTAINER-ID.log. */
+    static const char *const patterns[] = {
+        "_[^/_]+_[0-9a-f-]{32,36}/([^/]+)/[0-9]+\\.log[^/]*$",
+        "_[^/_]+_([^/_]+)-[0-9a-f]{64}\\.log[^/]*$",
+    };
+    char *name = NULL;
+    if (!strchr(path, '_') || !strstr(path, ".log"))
+        return NULL;
+    for (size_t i = 0; !name && i < sizeof patterns / sizeof *patterns; i++) {
+        regex_t pattern;
+        regmatch_t parts[2];
+        if (regcomp(&pattern, patterns[i], REG_EXTENDED) != 0)
+            continue;
+        if (regexec(&pattern, path, 2, parts, 0) == 0)
+            name = alloc_format("%.*s", parts[1].rm_eo - parts[1].rm_so, path + parts[1].rm_so);
+        regfree(&pattern);
+    }
+    return name;
+}

@@ -1,0 +1,10 @@
+/* Whose output a log holds: the container, or else the pod or the unit. */
+#pragma once
+
+#include "backtracer/base/json/tree.h"
+
+/* By the fields that shippers and clouds give a record. NULL if it has none of them. */
+const char *record_service_in(struct json *record);
+
+/* By the names that the kubelet gives its log files. To be freed, or NULL. */
+char *record_service_of_file(const char *path);
