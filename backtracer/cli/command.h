@@ -1,6 +1,8 @@
 /* The subcommands of `inquest`, and what they share. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "backtracer/base/macros.h"
 
 enum {
@@ -19,6 +21,7 @@ struct command {
      */
     const char *const *options;
     const char *own_flags[OWN_FLAGS_MAX]; /* the keys of more flags, which are no options */
+    bool ends_with_program;               /* which may be called "true" or "yes" */
     /* `arguments` are those after its name, ending with NULL. Returns the exit status. */
     int (*run)(char **arguments);
 };

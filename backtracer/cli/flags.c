@@ -112,11 +112,26 @@ static const char **find_own_value(struct flags *flags, const char *key)
     return NULL;
 }
 
-/* As in "--heap ./server", where the next word is no value of the option's. */
-static bool stands_alone(const struct option_spec *spec, const char *next)
+/*
+ * As in "--heap ./server", "--color 1" and "--heap true", where the next word is a program or a
+ * process, and no value of the option's.
+ */
+static bool stands_alone(const struct flags *flags, const struct option_spec *spec, char **rest)
 {
     return spec->type == OPTION_KEYWORD && option_keyword_index(spec, "yes") >= 0 &&
-           (!next || option_keyword_index(spec, next) < 0);
+           (!*rest || option_keyword_index(spec, *rest) < 0 || isdigit((unsigned char)**rest) ||
+            (flags->command->ends_with_program && !rest[1]));
+}
+
+/* NULL at the end of the arguments. */
+static char *take_value(const struct flags *flags, const char *key, char ***arguments)
+{
+    char *word = **arguments;
+    if (word && strncmp(word, "--", strlen("--")) == 0)
+        flags_refuse(flags, "--%s needs a value; if that is '%s', write --%s=%s", key, word, key,
+                     word);
+    *arguments += word != NULL;
+    return word;
 }
 
 char **flags_take(struct flags *flags, char **arguments)
@@ -134,7 +149,7 @@ char **flags_take(struct flags *flags, char **arguments)
         struct option_item item = {.key = strsep(&value, "=")};
         const char **own_value = find_own_value(flags, item.key);
         if (own_value) {
-            *own_value = value || !*arguments ? value : *arguments++;
+            *own_value = value ? value : take_value(flags, item.key, &arguments);
             if (!*own_value || !**own_value)
                 flags_refuse(flags, "--%s needs a value", item.key);
             continue;
@@ -142,10 +157,10 @@ char **flags_take(struct flags *flags, char **arguments)
         item.spec = option_find(item.key);
         if (value || !item.spec)
             item.value = value;
-        else if (stands_alone(item.spec, *arguments))
+        else if (stands_alone(flags, item.spec, arguments))
             item.value = "yes";
-        else if (*arguments)
-            item.value = *arguments++;
+        else
+            item.value = take_value(flags, item.key, &arguments);
         if (item.spec && !default_in(flags->command, item.spec))
             flags_refuse(flags, "option '%s' does not apply to 'inquest %s'", item.spec->key,
                          flags->command->name);

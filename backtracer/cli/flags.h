@@ -1,6 +1,8 @@
 /*
  * Options as a command takes them: --KEY=VALUE or --KEY VALUE, for any key in the option table
- * that the command lists. A flag that is wrong ends the program with status 2.
+ * that the command lists. A VALUE that stands apart is never another flag, and that of a yes-or-no
+ * option is never a number or the program to run. A flag that is wrong ends the program with
+ * status 2.
  */
 #pragma once
 
