@@ -53,5 +53,6 @@ const struct command run_command = {
         "Runs PROGRAM with the hook preloaded. If it or one of its children crashes, the\n"
         "cause and every thread's stack go to stderr, and it dies as it would have.\n"
         "Flags are laid over the options in INQUEST.\n",
+    .ends_with_program = true,
     .run = run,
 };
