@@ -6,7 +6,7 @@ TEST_PACKAGES += clang libclang-rt-dev mount musl-tools strace uidmap
 TEST_PACKAGES += gfortran libc++1 libc++abi1 libjemalloc2 valgrind
 TEST_PACKAGES += hostname perl php-cli runsc time
 TEST_PACKAGES += debuginfod libc6-dbg lld llvm mold
-TEST_PACKAGES += graphviz jq python3-jsonschema
+TEST_PACKAGES += bzip2 graphviz jq lz4 python3-jsonschema zstd
 TEST_PACKAGES += bash-completion dpkg-dev git groff-base systemd
 FULL_TEST_PACKAGES := default-jdk-headless gdc ldc golang-go libgc-dev nodejs ruby
 # The shell finds these names, once the packages above are in.
