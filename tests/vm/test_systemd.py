@@ -49,20 +49,30 @@ def assert_null_write_in_text(outcome):
     assert "\nCause: null pointer dereference: `nowhere` is null in `*nowhere`" in outcome.stderr
 
 
-def test_drop_in_puts_the_report_in_the_journal(inquest):
+def test_drop_in_leaves_what_show_reads(inquest, tmp_path):
     with Unit(inquest, "threads=1", settings=[], drop_in=drop_in()) as unit:
+        assert_full_crash_report(unit.crash(), threads=1)
+        (tmp_path / "log").write_text(filed_under(unit.name, "--output=json"))
+    shown = output_of([inquest.command, "show", "--format=json", "--symbolicate=off",
+                       tmp_path / "log"], timeout=300)
+    assert Report.only_one_in(shown).process.pid == unit.pid
+
+
+def test_drop_in_puts_the_report_in_the_journal(inquest):
+    with Unit(inquest, "threads=1", settings=[], drop_in=drop_in("format=text")) as unit:
         assert_null_write_in_text(unit.crash())
         assert_all_is_filed_under(unit)
 
 
 def test_drop_in_adds_quit(inquest):
-    with Unit(inquest, "threads=1", settings=[], drop_in=drop_in()) as unit:
+    with Unit(inquest, "threads=1", settings=[], drop_in=drop_in("format=text")) as unit:
         assert_whole_text_report(unit.kill(SIGQUIT), SIGQUIT, "serve", "main")
         assert_all_is_filed_under(unit)
 
 
 def test_watchdog_gets_a_report_of_every_thread(inquest):
-    with Unit(inquest, "threads=1", settings=["WatchdogSec=20"], drop_in=drop_in()) as unit:
+    with Unit(inquest, "threads=1", settings=["WatchdogSec=20"],
+              drop_in=drop_in("format=text")) as unit:
         assert_whole_text_report(unit.outcome(), SIGABRT, "serve", "main")
         assert_all_is_filed_under(unit)
 
@@ -81,7 +91,7 @@ def daemon():
 def client_of_daemon(inquest, *options, threads=1):
     """It has no room for a backtracer of its own."""
     return Unit(inquest, f"threads={threads}", settings=[f"TasksMax={threads + 1}"],
-                drop_in=drop_in(f"socket={SOCKET}", *options))
+                drop_in=drop_in(f"socket={SOCKET}", "format=text", *options))
 
 
 def copy_kept_of(pid):
