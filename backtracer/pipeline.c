@@ -79,7 +79,8 @@ static void analyse_heap(struct pipeline *pipeline)
 
 static void remember_stored(struct pipeline *pipeline)
 {
-    pipeline->memory = memory_budget_for(pipeline->options.max_memory);
+    if (!pipeline->memo)
+        pipeline->memory = memory_budget_for(pipeline->options.max_memory);
     pipeline->revision = revision_begin(&pipeline->report);
 }
 
@@ -170,6 +171,7 @@ static void get_names(void *argument)
             deadline_share(pipeline->deadline, pipeline->target ? SYMBOLS_PERCENT : 100));
         settings.memory_budget =
             memory_budget_left(pipeline->memory, pipeline->snapshot.rendered_size);
+        settings.memo = pipeline->memo;
         pipeline->symbolizer = symbolizer_create(&pipeline->report, &settings);
     }
     unsigned wanted = pass->needs & ~pipeline->met;

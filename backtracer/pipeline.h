@@ -18,6 +18,7 @@ struct pipeline {
     void (*release)(void *owner);
     void (*take_opening)(void *owner); /* a crash has its cause, and its first thread names */
     void *owner;
+    struct lookup_memo *memo; /* shared by stored reports. Whoever sets it sets `memory` too */
 
     struct target *target;
     struct memory_budget memory;

@@ -12,21 +12,6 @@ enum {
     FLUSH_SIZE = 32 << 10
 };
 
-enum record_type {
-    RECORD_CALLS,    /* of an address; see call_facts.h for this payload and the last two */
-    RECORD_NOTE,     /* of an enum note_code; its text */
-    RECORD_PROGRESS, /* of an enum results_progress; empty */
-    RECORD_FACTS,    /* of an address */
-    RECORD_NODE,
-    RECORD_ANSWER, /* three strings, empty for none, and three flags */
-};
-
-struct record_header {
-    uint32_t type;
-    uint32_t subject;
-    uint32_t size; /* of what follows */
-};
-
 /* A worker has no use once its parent has stopped listening. */
 static void send_all(int fd, const char *bytes, size_t size)
 {
@@ -207,19 +192,37 @@ static bool apply_record(struct results_recipient *recipient, const struct recor
     return false;
 }
 
+bool results_next(struct reader *rest, struct record_header *header, struct reader *payload)
+{
+    if (rest->left < sizeof *header)
+        return false;
+    memcpy(header, rest->at, sizeof *header);
+    if (header->size <= RECORD_SIZE_MAX && header->size > rest->left - sizeof *header)
+        return false;
+    reader_take(rest, sizeof *header);
+    *payload = reader_take(rest, header->size);
+    return true;
+}
+
+void results_replay(struct reader records, struct results_recipient *recipient)
+{
+    struct record_header header;
+    for (struct reader payload; results_next(&records, &header, &payload);)
+        apply_record(recipient, &header, payload);
+}
+
 void results_apply(struct results *results, struct results_recipient *recipient)
 {
     struct record_header header;
     struct reader rest = reader_over(results->bytes.bytes, results->bytes.length);
-    while (rest.left >= sizeof header) {
-        memcpy(&header, rest.at, sizeof header);
-        if (header.size <= RECORD_SIZE_MAX && header.size > rest.left - sizeof header)
-            break;
-        reader_take(&rest, sizeof header);
-        struct reader payload = reader_take(&rest, header.size);
+    for (struct reader payload; results_next(&rest, &header, &payload);) {
         if (payload.failed || !apply_record(recipient, &header, payload)) {
             recipient->progress = PROGRESS_CRASHED;
             reader_fail(&rest);
+        } else if (recipient->keeps_transcript) {
+            buffer_append(&recipient->transcript, &header, sizeof header);
+            if (payload.left)
+                buffer_append(&recipient->transcript, payload.at, payload.left);
         }
     }
     if (rest.left)

@@ -20,6 +20,21 @@ enum results_progress {
     PROGRESS_FINISHED,
 };
 
+enum record_type {
+    RECORD_CALLS,    /* of an address; see call_facts.h for this payload and the last two */
+    RECORD_NOTE,     /* of an enum note_code; its text */
+    RECORD_PROGRESS, /* of an enum results_progress; empty */
+    RECORD_FACTS,    /* of an address */
+    RECORD_NODE,
+    RECORD_ANSWER, /* three strings, empty for none, and three flags */
+};
+
+struct record_header {
+    uint32_t type;
+    uint32_t subject;
+    uint32_t size; /* of what follows */
+};
+
 /* Both ends keep the bytes that they have not yet passed on. */
 struct results {
     int fd; /* for the writer, -1 collects everything in `bytes` */
@@ -55,7 +70,15 @@ struct results_recipient {
     struct call_node *nodes;
     struct question *question; /* NULL unless it is about this image */
     bool ignores_notes;        /* an earlier worker has sent them */
+    bool keeps_transcript;
+    struct buffer transcript; /* the records that were sound */
 };
 
 /* Moves the whole records of `results` into the report. A malformed one counts as a crash. */
 void results_apply(struct results *results, struct results_recipient *recipient);
+
+/* Applies records from a transcript. */
+void results_replay(struct reader records, struct results_recipient *recipient);
+
+/* Takes the next record. False if no whole one is left. */
+bool results_next(struct reader *rest, struct record_header *header, struct reader *payload);

@@ -1,15 +1,12 @@
 /* inquest show: finds JSON reports in a file or a log, adds symbols, and renders them. */
 #include "backtracer/cli/display.h"
 #include "backtracer/cli/flags.h"
-#include "backtracer/cli/show/stored_names.h"
+#include "backtracer/cli/stored/stored_reports.h"
 #include "backtracer/input/path_search.h"
-#include "backtracer/pipeline.h"
-#include "backtracer/report/json/report_json.h"
-#include "backtracer/report/script_frames.h"
-#include "backtracer/report/symbol_notes.h"
 
 struct showing {
     const struct options *options;
+    struct stored_reports *run;
     size_t reports; /* damaged ones too */
     bool failed;
 };
@@ -27,20 +24,12 @@ static void on_found(void *argument, const struct report_origin *origin, struct 
     struct showing *showing = argument;
     CLEANUP(pipeline_deinit) struct pipeline pipeline;
     pipeline_init(&pipeline, NULL);
-    struct report *report = &pipeline.report;
-    const char *problem = report_read(report, tree);
+    const char *problem = stored_reports_open(showing->run, &pipeline, tree, origin->service);
     if (problem) {
         on_damaged(showing, origin, problem);
         return;
     }
-    if (showing->options->demangle && showing->options->format != FORMAT_JSON)
-        stored_names_demangle(report);
-    pipeline_add_symbols(&pipeline, showing->options);
-    for (size_t i = 0; !showing->options->scripts && i < report->thread_count; i++)
-        free(script_frames_take(&report->threads[i]->stack).frames);
-    if (showing->options->symbolicate != SYMBOLICATE_OFF)
-        symbol_notes_list_missing(report, showing->options->debug_dir);
-    display_report(report, showing->options, showing->reports++ > 0);
+    display_report(&pipeline.report, showing->options, showing->reports++ > 0);
 }
 
 static void on_searched(void *argument, const struct search_outcome *outcome)
@@ -73,7 +62,9 @@ static int show(char **arguments)
 
     flags_add_default_debug_dir(&flags);
     keep_everything(&flags.options);
-    struct showing showing = {.options = &flags.options};
+    CLEANUP(stored_reports_deinit) struct stored_reports run;
+    stored_reports_init(&run, &flags.options);
+    struct showing showing = {&flags.options, &run};
     path_search(files, &(struct report_listener){on_found, on_damaged, .searched = on_searched,
                                                  .argument = &showing});
     return showing.failed ? EXIT_FAILURE : EXIT_SUCCESS;

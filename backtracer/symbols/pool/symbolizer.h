@@ -22,6 +22,7 @@ struct symbol_settings {
     uint64_t memory_budget;        /* bytes for the whole stage; UINT64_MAX for no limit */
     struct deadline deadline;
     bool debuginfod;
+    struct lookup_memo *memo; /* NULL unless the report was read back */
 };
 
 /* What the options ask for, with no limit on memory. */

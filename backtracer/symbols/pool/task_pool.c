@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "backtracer/base/alloc.h"
+#include "backtracer/symbols/pool/lookup_memo.h"
 #include "backtracer/symbols/pool/worker.h"
 
 enum {
@@ -46,6 +47,7 @@ static void enqueue(struct task_pool *pool, const struct site *site)
         struct question *question = pool->report->cause.question;
         task->recipient.question = question && question->image == site->image ? question : NULL;
         task->recipient.image_path = site->image->path;
+        task->recipient.keeps_transcript = pool->settings.memo;
         pool->queue[pool->queue_length++] = task;
     }
 }
@@ -151,6 +153,15 @@ static void follow_progress(struct task_pool *pool, struct task *task)
     }
 }
 
+/* Leaves the task only what the memo does not know. */
+static void recall(struct task_pool *pool, struct task *task)
+{
+    if (lookup_memo_recall(pool->settings.memo, task->image, &task->recipient))
+        follow_progress(pool, task);
+    for (size_t i = 0; i < task->recipient.site_count; i++)
+        task->addresses[i] = site_lookup_offset(task->recipient.sites[i]);
+}
+
 static struct image_lookup lookup_for(const struct task_pool *pool, const struct task *task)
 {
     return (struct image_lookup){
@@ -188,6 +199,7 @@ static void start(struct task_pool *pool, struct task *task, bool is_hurried)
     }
     task->is_hurried = is_hurried;
     task->recipient.progress = PROGRESS_NONE;
+    buffer_truncate(&task->recipient.transcript, 0);
     struct image_lookup lookup = lookup_for(pool, task);
     lookup.wants_lines = pool->settings.depth == SYMBOLICATE_FULL && !is_hurried;
     uint64_t memory = task->needs_all_memory ? pool->settings.memory_budget : pool->memory_share;
@@ -237,10 +249,14 @@ static void receive(struct task_pool *pool, struct deadline until)
     if (count == 0 || poll(watches, count, deadline_poll_timeout(until)) <= 0)
         return;
     for (size_t i = 0; i < count; i++) {
-        if (watches[i].revents) {
-            worker_receive(&watched[i]->worker, &watched[i]->recipient);
-            follow_progress(pool, watched[i]);
-        }
+        struct task *task = watched[i];
+        if (!watches[i].revents)
+            continue;
+        worker_receive(&task->worker, &task->recipient);
+        follow_progress(pool, task);
+        if (pool->settings.memo && task->state == TASK_DONE && !task->is_hurried)
+            lookup_memo_keep(pool->settings.memo, task->image, &task->recipient,
+                             task->is_follow_up);
     }
 }
 
@@ -277,6 +293,8 @@ bool task_pool_follow_up(struct task_pool *pool)
             continue;
         has_asked = true;
         wait_for_task(pool, task);
+        if (pool->settings.memo && task->recipient.progress == PROGRESS_FINISHED)
+            lookup_memo_recall_nodes(pool->settings.memo, task->image, &task->recipient);
         if (!has_wanted_nodes(task) || task->recipient.progress != PROGRESS_FINISHED ||
             deadline_passed(pool->hurry))
             continue;
@@ -301,14 +319,18 @@ void task_pool_init(struct task_pool *pool, struct report *report,
         (struct task_pool){report, *settings, deadline_share(settings->deadline, HURRY_PERCENT)};
     if (settings->depth != SYMBOLICATE_OFF)
         plan(pool);
+    for (size_t i = 0; settings->memo && i < pool->queue_length; i++)
+        recall(pool, pool->queue[i]);
     if (!deadline_passed(settings->deadline))
         start_what_fits(pool);
 }
 
 void task_pool_deinit(struct task_pool *pool)
 {
-    for (size_t i = 0; i < pool->queue_length; i++)
+    for (size_t i = 0; i < pool->queue_length; i++) {
         worker_stop(&pool->queue[i]->worker);
+        buffer_deinit(&pool->queue[i]->recipient.transcript);
+    }
     arena_deinit(&pool->arena);
 }
 

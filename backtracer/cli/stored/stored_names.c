@@ -1,4 +1,4 @@
-#include "backtracer/cli/show/stored_names.h"
+#include "backtracer/cli/stored/stored_names.h"
 
 #include <string.h>
 
