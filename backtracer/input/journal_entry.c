@@ -5,6 +5,12 @@
 
 #include "backtracer/base/alloc.h"
 
+enum {
+    DEFAULT_LINE_MAX = 48 << 10,
+    PIECE_UNIT = 4 << 10, /* of the likely values of LineMax=, and of Docker's pieces */
+    TRIMMED_MAX = 64      /* spaces that we expect journald to have cut from a piece's end */
+};
+
 static const char *const field_names[JOURNAL_FIELD_COUNT] = {
     [JOURNAL_MESSAGE] = "MESSAGE",
     [JOURNAL_LINE_BREAK] = "_LINE_BREAK",
@@ -19,9 +25,10 @@ static const char *const field_names[JOURNAL_FIELD_COUNT] = {
 static const char verbose_indent[] = "    ";
 static const char export_start[] = "__CURSOR=";
 
-bool journal_is_piece_length(size_t length)
+size_t journal_piece_size(size_t length)
 {
-    return length <= JOURNAL_LINE_MAX && length >= JOURNAL_LINE_MAX - JOURNAL_SPACES_MAX;
+    size_t missing = -length % PIECE_UNIT;
+    return missing <= TRIMMED_MAX ? length + missing : 0;
 }
 
 bool journal_is_omitted_piece(const char *message)
@@ -38,7 +45,7 @@ static const char *text_of(const struct journal_entry *entry, enum journal_field
 static void restore_spaces(struct buffer *piece)
 {
     size_t missing = -piece->length % 1024;
-    if (missing <= JOURNAL_SPACES_MAX)
+    if (missing <= TRIMMED_MAX)
         buffer_pad(piece, missing);
 }
 
@@ -48,7 +55,7 @@ static void pass_on(struct journal_entry *entry)
     bool has_stream = entry->fields[JOURNAL_STREAM].length;
     /* --output-fields may have left the mark out. */
     bool is_split = strcmp(text_of(entry, JOURNAL_LINE_BREAK), "line-max") == 0 ||
-                    (!has_stream && journal_is_piece_length(message->length));
+                    (!has_stream && journal_piece_size(message->length) == DEFAULT_LINE_MAX);
     if (journal_is_omitted_piece(buffer_text(message))) {
         entry->omitted++;
         buffer_truncate(message, 0);

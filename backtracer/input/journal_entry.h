@@ -6,11 +6,6 @@
 
 #include "backtracer/input/log_streams.h"
 
-enum {
-    JOURNAL_LINE_MAX = 48 << 10, /* the default of LineMax= */
-    JOURNAL_SPACES_MAX = 64      /* that we expect journald to have cut from a piece's end */
-};
-
 enum journal_field {
     JOURNAL_MESSAGE,
     JOURNAL_LINE_BREAK,
@@ -52,8 +47,8 @@ bool journal_entry_add_json(struct journal_entry *entry, struct json *object, si
 /* Ends the last entry, and frees what it holds. */
 void journal_entry_finish(struct journal_entry *entry);
 
-/* Whether a message of this length may be one that journald split from a longer line. */
-bool journal_is_piece_length(size_t length);
+/* The size of the pieces if a message of this length may be one, trimmed or not. Otherwise 0. */
+size_t journal_piece_size(size_t length);
 
 /* Whether this is what journalctl prints for a piece that starts or ends inside a character. */
 bool journal_is_omitted_piece(const char *message);

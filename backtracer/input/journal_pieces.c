@@ -34,7 +34,7 @@ static void add_piece(struct split_report *report, const struct log_record *reco
 {
     buffer_append(&report->text, record->text, record->length);
     if (position.depth)
-        buffer_pad(&report->text, JOURNAL_LINE_MAX - record->length); /* journald trims pieces */
+        buffer_pad(&report->text, report->piece_size - record->length); /* journald trims pieces */
     report->position = position;
 }
 
@@ -54,7 +54,8 @@ static void pass_on(struct journal_pieces *pieces, size_t index)
 
 bool journal_pieces_begin(struct journal_pieces *pieces, const struct log_record *record)
 {
-    if (!journal_is_piece_length(record->length))
+    size_t piece_size = journal_piece_size(record->length);
+    if (!piece_size)
         return false;
     const char *start = memmem(record->text, record->length, report_start, strlen(report_start));
     struct json_position position = {.depth = 1};
@@ -71,7 +72,7 @@ bool journal_pieces_begin(struct journal_pieces *pieces, const struct log_record
     struct split_report *report = &pieces->waiting[pieces->count++];
     *report = (struct split_report){alloc_string(record->writer),
                                     record->service ? alloc_string(record->service) : NULL,
-                                    .line = record->line};
+                                    .line = record->line, .piece_size = piece_size};
     add_piece(report, record, position);
     return true;
 }
@@ -84,8 +85,8 @@ static bool fits(const struct split_report *report, const struct log_record *rec
         !advance(after, record->text, record->length))
         return false;
     /* Any text would fit inside a string, but none of ours is as long as a piece. */
-    return !after->depth ||
-           (journal_is_piece_length(record->length) && memchr(record->text, '"', record->length));
+    return !after->depth || (journal_piece_size(record->length) == report->piece_size &&
+                             memchr(record->text, '"', record->length));
 }
 
 bool journal_pieces_continue(struct journal_pieces *pieces, const struct log_record *record)

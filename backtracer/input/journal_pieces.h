@@ -19,7 +19,7 @@ struct json_position {
 struct split_report {
     char *writer, *service;
     struct buffer text;
-    size_t line;
+    size_t line, piece_size;
     struct json_position position; /* at the end of the text */
 };
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "backtracer/base/alloc.h"
+#include "backtracer/input/csv_service.h"
 #include "backtracer/input/decompressor.h"
 #include "backtracer/input/journal_entry.h"
 #include "backtracer/input/journal_pieces.h"
@@ -24,6 +25,7 @@ struct log {
     size_t line_number;
     struct line_prefix previous; /* of the latest line that had one */
     bool is_in_record;           /* what a program wrote is not taken for the log's own records */
+    struct csv_service csv;
     const char *hint;
 };
 
@@ -120,7 +122,10 @@ static void add_without_times(struct log *log, struct log_record record)
 
 static void read_plain(struct log *log, const char *line, size_t length)
 {
-    struct log_record record = {"", NULL, line, length, log->line_number};
+    if (log->line_number == 1)
+        log->csv = csv_service_find(line);
+    AUTO_FREE char *service = csv_service_in(log->csv, line);
+    struct log_record record = {"", service, line, length, log->line_number};
     if (journal_pieces_continue(&log->pieces, &record))
         return;
     struct line_prefix prefix;
@@ -179,9 +184,13 @@ static bool may_start_report(const char *line, size_t length)
             return true;
         last = brace;
     }
-    const char *message = strstr(first, "MESSAGE\":");
-    return !strchr(last, '}') || (message && message[strlen("MESSAGE\":")] != '"') ||
-           (strchr(first, '\\') && (strstr(first, "\\u006") || strstr(first, "\\u007")));
+    if (!strchr(last, '}'))
+        return true;
+    const char *message = strchr(first, 'M') ? strstr(first, "MESSAGE\":") : NULL;
+    if (message && message[strlen("MESSAGE\":")] != '"')
+        return true;
+    const char *escape = strchr(first, '\\') ? strstr(first, "\\u00") : NULL;
+    return escape && (strstr(escape, "\\u006") || strstr(escape, "\\u007"));
 }
 
 /* A log that was rotated under its writer starts with NULs. They must not hide what follows. */

@@ -56,6 +56,18 @@ const char *record_service_in(struct json *record)
     return NULL;
 }
 
+size_t record_service_rank(const char *name)
+{
+    for (size_t i = 0; i < sizeof service_fields / sizeof *service_fields; i++) {
+        for (const char *tail = name; tail; tail = strchr(tail, '.')) {
+            tail += *tail == '.';
+            if (strcasecmp(tail, service_fields[i]) == 0)
+                return i;
+        }
+    }
+    return SIZE_MAX;
+}
+
 char *record_service_of_file(const char *path)
 {
     /* NAMESPACE_POD_UID/CONTAINER/0.log, and the link POD_NAMESPACE_CONTAINER-ID.log. */

@@ -6,5 +6,9 @@
 /* By the fields that shippers and clouds give a record. NULL if it has none of them. */
 const char *record_service_in(struct json *record);
 
+/* How well a field of this name, such as "kubernetes.pod_name", serves: 0 is best, SIZE_MAX not at
+ * all. */
+size_t record_service_rank(const char *name);
+
 /* By the names that the kubelet gives its log files. To be freed, or NULL. */
 char *record_service_of_file(const char *path);
