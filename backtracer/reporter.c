@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <signal.h>
 
+#include "backtracer/base/options/option_help.h"
 #include "backtracer/output/destinations/output.h"
 #include "backtracer/output/text/stack.h"
 #include "backtracer/prompt/prompt.h"
@@ -30,6 +31,11 @@ static void read_options(void *argument)
     struct pipeline *pipeline = argument;
     hook_data_read_options(&pipeline->options, pipeline->target, &pipeline->report.arena,
                            &pipeline->report.notes);
+    const char *unfit = option_help_unfit_format(&pipeline->options);
+    if (unfit) {
+        pipeline->options.format = FORMAT_TEXT; /* as the hook has taken it */
+        notes_add(&pipeline->report.notes, NOTE_BAD_OPTION, "ignored in INQUEST: %s", unfit);
+    }
     if (!pipeline->target->is_foreign)
         environment_adopt_saved(pipeline->target, NULL);
 }

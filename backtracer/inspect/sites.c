@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "backtracer/arch/arch.h"
+#include "backtracer/base/json/unseeded.h"
 #include "backtracer/inspect/disclosure.h"
 #include "backtracer/target/memory/image_exports.h"
 #include "backtracer/target/process.h"
@@ -25,6 +26,20 @@ static const char *format_build_id(struct arena *arena, const struct image *imag
     return text;
 }
 
+static struct report_package read_package(struct inspection *inspection, const struct image *image)
+{
+    struct arena *arena = &inspection->report->arena;
+    char text[JSON_UNSEEDED_MAX + 1];
+    size_t size = image->package_note_size;
+    if (!size || size >= sizeof text ||
+        !page_cache_read(inspection->process->memory, image->package_note, text, size))
+        return (struct report_package){0};
+    text[size] = '\0';
+    AUTO_JSON struct json *note = json_parse_unseeded(text);
+    return (struct report_package){arena_string(arena, json_string_of(note, "name")),
+                                   arena_string(arena, json_string_of(note, "version"))};
+}
+
 static void note_limits(struct report *report, const struct image *image)
 {
     if (!image->build_id_size && image->has_too_many_notes)
@@ -33,6 +48,9 @@ static void note_limits(struct report *report, const struct image *image)
     if (!image->build_id_size && image->has_too_long_build_id)
         notes_add(&report->notes, NOTE_LIMIT, "the build ID of %s is longer than %d bytes",
                   image->path, BUILD_ID_MAX);
+    if (image->package_note_size > JSON_UNSEEDED_MAX)
+        notes_add(&report->notes, NOTE_LIMIT, "the package note of %s is longer than %d bytes",
+                  image->path, JSON_UNSEEDED_MAX);
     if (image_has_too_many_dynamic_entries(image))
         notes_add(&report->notes, NOTE_LIMIT, "only the first %d dynamic entries of %s were read",
                   IMAGE_DYNAMIC_ENTRIES_MAX, image->path);
@@ -45,11 +63,13 @@ static struct report_image *image_for(struct inspection *inspection, struct imag
         return reported;
     reported = report_add_image(inspection->report, image->path);
     reported->base = image->start;
+    reported->size = (int64_t)MIN(image->end - image->start, INT64_MAX);
     reported->is_foreign = inspection->process->target->is_foreign;
     reported->root = arena_string(&inspection->report->arena, inspection->process->target->root);
     reported->build_id = format_build_id(&inspection->report->arena, image);
     address_table_put(&inspection->reported_images, image->start, reported);
     note_limits(inspection->report, image);
+    reported->package = read_package(inspection, image);
     return reported;
 }
 

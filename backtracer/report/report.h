@@ -149,6 +149,7 @@ struct report {
     /* For a report that was read back: who wrote it, and its JSON, which must outlive it. */
     const char *writer_version;
     struct json *source;
+    bool has_new_culprit; /* its first stack has gained names, so the stored mark may be wrong */
 
     enum report_kind kind;
     const char *id; /* an old report has none: see identity/identity.h */
@@ -187,6 +188,7 @@ struct report {
     size_t thread_capacity, image_capacity, site_capacity;
 };
 
+extern const char *const report_kind_names[REPORT_STALL + 1];
 extern const char *const access_names[ACCESS_EXECUTE + 1];
 extern const char *const report_state_names[STATE_STOPPED + 1];
 

@@ -12,11 +12,23 @@ static size_t count_named(const struct stack *stack)
     return count;
 }
 
+/* It grows as the first thread's frames gain names, files and inlined calls. */
+static size_t detail_of(const struct report *report)
+{
+    size_t detail = 0;
+    for (size_t i = 0; report->thread_count && i < report->threads[0]->stack.count; i++) {
+        const struct source_call *call = frame_call(&report->threads[0]->stack.frames[i]);
+        detail += 1 + (call->function != NULL) + (call->file != NULL);
+    }
+    return detail;
+}
+
 struct revision revision_begin(struct report *report)
 {
     struct revision revision = {report->notes.count, count_named(&report->cause.overflow.cycle),
                                 report->notes.incomplete};
     report->notes.incomplete = false;
+    revision.first_detail = detail_of(report);
     revision.scripts = arena_alloc(&report->arena, report->thread_count * sizeof *revision.scripts);
     for (size_t i = 0; i < report->thread_count; i++)
         revision.scripts[i] = script_frames_take(&report->threads[i]->stack);
@@ -27,6 +39,7 @@ void revision_finish(const struct revision *revision, struct report *report)
 {
     for (size_t i = 0; revision->scripts && i < report->thread_count; i++)
         script_frames_insert(&report->threads[i]->stack, &revision->scripts[i]);
+    report->has_new_culprit = detail_of(report) != revision->first_detail;
     /* If this lookup was cut short too, an old note may be true again. */
     if (!report->notes.incomplete) {
         report->notes.incomplete = revision->was_incomplete;

@@ -10,6 +10,7 @@ struct revision {
     size_t named_in_cycle;
     bool was_incomplete;
     struct stack *scripts; /* of each thread: set aside, so that the symbols stage sees none */
+    size_t first_detail;
 };
 
 /* The lookup goes between these two. */

@@ -245,6 +245,8 @@ def test_a_frame_that_expands_keeps_its_fields(inquest, compiler, show, tmp_path
         frame.update(number=number, trust="later")
     shown = json.loads(show(json.dumps(report), "--format=json").stdout)["threads"][0]["frames"]
     assert len(shown) > len(stored) and any("file" in frame for frame in shown)
+    for frames in stored, shown:  # the mark goes to one of the calls
+        assert sum(frame.pop("culprit", 0) for frame in frames) == 1
     assert all(frame.items() >= stored[frame["number"]].items() for frame in shown)
     assert [each["number"] for each in shown if "inlined" not in each] == list(range(len(stored)))
 

@@ -122,3 +122,12 @@ void option_help_problem(struct buffer *into, const struct option_item *item)
     if (has_value)
         suggest_word(into, item->value, spec->keywords, OPTION_KEYWORDS_MAX);
 }
+
+const char *option_help_unfit_format(const struct options *options)
+{
+    if (options->format == FORMAT_TEXT || options->format == FORMAT_JSON)
+        return NULL;
+    return "the formats sentry and otlp are for 'inquest show' and 'inquest dump'; a program "
+           "writes "
+           "text or json, so set json-to=DIR and run 'inquest send' on that";
+}

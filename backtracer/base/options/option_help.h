@@ -10,5 +10,8 @@ void option_help_values(struct buffer *into, const struct option_spec *spec);
 /* Why options_apply() refused the item, with the nearest thing that it would have taken. */
 void option_help_problem(struct buffer *into, const struct option_item *item);
 
+/* Why a running program cannot have this `format`, or NULL if it can. */
+const char *option_help_unfit_format(const struct options *options);
+
 /* Adds "; did you mean 'WORD'?" if `typed` is close to one of `count` words, and says whether. */
 bool suggest_word(struct buffer *into, const char *typed, const char *const *words, size_t count);

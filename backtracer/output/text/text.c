@@ -47,10 +47,29 @@ void text_render_headline(const struct view *view, struct buffer *into)
     text_prefix_lines(into, view, start);
 }
 
+/* With them goes the id, by which a fleet's tracker knows the report. */
+static void add_labels(struct buffer *into, const struct view *view)
+{
+    const struct report *report = view->report;
+    if (!report->service && !report->release && !report->environment)
+        return;
+    const struct report_annotation labels[] = {{"Service", report->service},
+                                               {"Release", report->release},
+                                               {"Environment", report->environment},
+                                               {"Report", report->id}};
+    for (size_t i = 0; i < COUNT_OF(labels); i++) {
+        if (!labels[i].value)
+            continue;
+        text_print(into, view, STYLE_STRONG, "%s: ", labels[i].key);
+        text_print(into, view, STYLE_PLAIN, "%s\n", labels[i].value);
+    }
+}
+
 void text_render_opening(const struct view *view, struct buffer *into)
 {
     size_t start = into->length;
     text_cause_add(into, view);
+    add_labels(into, view);
     if (view->report->thread_count) {
         buffer_add(into, "\n");
         text_threads_add_one(into, view, view->report->threads[0]);
@@ -77,6 +96,10 @@ static void add_image(struct buffer *into, const struct view *view,
         text_pad_to(into, MAX(PATH_COLUMN, text_column(into) + 1));
         text_add(into, view, image->path);
     }
+    const struct report_package *package = &image->package;
+    if (package->name)
+        text_print(into, view, STYLE_PLAIN, "  (%s%s%s)", package->name,
+                   package->version ? " " : "", package->version ? package->version : "");
     buffer_add(into, "\n");
 }
 
@@ -149,6 +172,7 @@ void text_render_heap(const struct view *view, struct buffer *into)
     size_t start = into->length;
     begin_headline(into, view);
     buffer_add(into, "heap ***\n");
+    add_labels(into, view);
     text_heap_add(into, view);
     add_notes(into, view, true);
     buffer_format(into, "*** inquest: end of report, %" PRId64 " ms ***\n",

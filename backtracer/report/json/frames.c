@@ -98,7 +98,8 @@ static void describe_frame(const struct document *document, struct fields *field
     field_flag(fields, "inlined", &frame->inlined);
     field_flag(fields, "tail_call", &frame->is_tail_call);
     field_flag(fields, "fault", &frame->is_fault);
-    field_flag(fields, "culprit", &frame->is_culprit);
+    if (!document->report->source || document->report->has_new_culprit)
+        field_flag(fields, "culprit", &frame->is_culprit);
     field_flag(fields, "follows_gap", &frame->follows_gap);
     field_flag(fields, "signal_return", &site->is_signal_return);
 }

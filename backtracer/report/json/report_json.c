@@ -8,7 +8,6 @@
 #include "backtracer/report/json/document.h"
 #include "protocol/version.h"
 
-static const char *const report_kinds[] = {"crash", "dump", "stall"};
 static const char *const bases[] = {NULL,        "names-2", "offsets-2", "names-1",
                                     "offsets-1", "names-3", "offsets-3"};
 
@@ -197,6 +196,16 @@ static const char *checked_build_id(struct report *report, const char *text)
     return lowered;
 }
 
+static void describe_package(struct fields *outer, struct report_package *package)
+{
+    struct fields fields;
+    if (!fields_open(&fields, outer, "package", package->name))
+        return;
+    field_text(&fields, "name", &package->name);
+    field_text(&fields, "version", &package->version);
+    fields_close(&fields);
+}
+
 static void describe_images(const struct document *document, struct fields *outer)
 {
     struct report *report = document->report;
@@ -213,6 +222,8 @@ static void describe_images(const struct document *document, struct fields *oute
         field_text(&fields, "path", &image->path);
         field_text(&fields, "build_id", &image->build_id);
         field_address(&fields, "base", &image->base);
+        FIELD_NONZERO(&fields, "size", &image->size);
+        describe_package(&fields, &image->package);
         FIELD_WORD(&fields, "runtime", &image->runtime, script_language_names, SCRIPT_NONE);
         fields_close(&fields);
         if (fields_are_read(&list))
@@ -328,7 +339,7 @@ static void describe_report(const struct document *document, struct fields *fiel
                report->source ? &report->writer_version : &(const char *){INQUEST_VERSION});
     fields->is_completed = true;
     FIELD_INTEGER(fields, "schema", &(int32_t){REPORT_SCHEMA});
-    FIELD_WORD(fields, "kind", &report->kind, report_kinds, REPORT_CRASH);
+    FIELD_WORD(fields, "kind", &report->kind, report_kind_names, REPORT_CRASH);
     field_text(fields, "id", &report->id);
     field_text(fields, "service", &report->service);
     field_text(fields, "release", &report->release);

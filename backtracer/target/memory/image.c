@@ -2,8 +2,10 @@
 
 #include <string.h>
 
-static void read_build_id_from(struct image *image, struct page_cache *memory,
-                               const Elf64_Phdr *segment)
+/* See https://systemd.io/ELF_PACKAGE_METADATA. An older <elf.h> lacks it. */
+#define PACKAGE_NOTE_TYPE 0xcafe1a7e
+
+static void read_notes(struct image *image, struct page_cache *memory, const Elf64_Phdr *segment)
 {
     uint64_t alignment = segment->p_align == 8 ? 8 : 4;
     uint64_t start = image->bias + segment->p_vaddr;
@@ -21,14 +23,19 @@ static void read_build_id_from(struct image *image, struct page_cache *memory,
             return;
         uint64_t content = roundup(at + sizeof note.header + note.header.n_namesz, alignment);
         size_t size = note.header.n_descsz;
-        bool is_build_id = note.header.n_type == NT_GNU_BUILD_ID &&
+        if (note.header.n_type == PACKAGE_NOTE_TYPE &&
+            memcmp(note.name, "FDO", sizeof note.name) == 0 &&
+            content + size <= segment->p_filesz) {
+            image->package_note = start + content;
+            image->package_note_size = size;
+        }
+        bool is_build_id = !image->build_id_size && note.header.n_type == NT_GNU_BUILD_ID &&
                            memcmp(note.name, ELF_NOTE_GNU, sizeof note.name) == 0;
         image->has_too_long_build_id |= is_build_id && size > BUILD_ID_MAX;
         if (is_build_id && size <= BUILD_ID_MAX &&
             page_cache_read(memory, start + content, image->build_id, size)) {
             image->build_id_size = size;
             image->build_id_file_offset = segment->p_offset + content;
-            return;
         }
         at = roundup(content + size, alignment);
     }
@@ -55,8 +62,8 @@ bool image_init(struct image *image, struct page_cache *memory, uint64_t start)
     for (const Elf64_Phdr *at = image->segments; at < image->segments + header->e_phnum; at++) {
         if (at->p_type == PT_LOAD)
             image->end = MAX(image->end, image->bias + at->p_vaddr + at->p_memsz);
-        if (at->p_type == PT_NOTE && !image->build_id_size)
-            read_build_id_from(image, memory, at);
+        if (at->p_type == PT_NOTE)
+            read_notes(image, memory, at);
     }
     return image->end > start;
 }

@@ -34,6 +34,8 @@ struct image {
     unsigned char build_id[BUILD_ID_MAX];
     size_t build_id_size;
     uint64_t build_id_file_offset;
+    uint64_t package_note; /* the address of its JSON, or 0 */
+    size_t package_note_size;
 
     /* The caps that it passes. With too many segments, image_init() fails. */
     bool has_too_many_segments, has_too_many_notes, has_too_long_build_id;
