@@ -75,6 +75,15 @@ def assert_full(outcome, by_daemon=True):
     return report
 
 
+def test_reports_have_their_clients_labels_and_their_own_ids(serve, client, place):
+    daemon = serve(f"--json-to={place}/copies")
+    reports = [assert_full(run(client(service=name, **NO_BACKTRACER))) for name in "ab"]
+    stop(daemon)
+    assert [report.service for report in reports] == ["a", "b"] and reports[0].id != reports[1].id
+    copies = Report.all_in((place / "copies").read_text())
+    assert {(each.id, each.service) for each in copies} == {(r.id, r.service) for r in reports}
+
+
 @pytest.mark.sanitized
 def test_the_report_reaches_the_client_and_the_daemon_keeps_a_copy(serve, client, place):
     (place / "copies").mkdir()

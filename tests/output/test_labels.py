@@ -69,7 +69,8 @@ def test_stalls_have_them(inquest, compiler):
 
 
 def test_the_hook_alone_passes_over_them(crash):
-    report = crash("null_write", backtracer="/bin/false", **LABELS).died_of(SIGSEGV)
+    outcome = crash("null_write", backtracer="/bin/false", **LABELS)
+    report = outcome.died_of(SIGSEGV, incomplete=True)
     assert [note.code for note in report.notes] == ["no-backtracer"]
 
 

@@ -157,11 +157,11 @@ def test_script_frames(convert, script_report):
     assert "instruction_addr" not in pay
     assert not any(frame["in_app"] for frame in frames if frame["platform"] != "python")
     record = record_in(convert(script_report, "otlp"))
-    assert re.search(r"pay .*:3.*\[python\]", record["exception.stacktrace"])
+    assert re.search(r"pay \[python\] .*:3", record["exception.stacktrace"])
     assert record["service.name"].startswith("unknown_service:python3")
 
 
-@pytest.mark.parametrize("step", ["write_to", "jump_to"])
+@pytest.mark.parametrize("step", ["write_through", "call_through"])
 @pytest.mark.parametrize("format", ["sentry", "otlp"])
 def test_what_is_withheld_stays_so(convert, crash, step, format):
     report = crash(f"{step}=0x736563726574").died_of(SIGSEGV)
@@ -205,10 +205,19 @@ def test_a_report_without_an_id_keeps_one_identity(convert, crash):
 
 
 def test_the_hooks_own_line_converts(convert, crash):
-    report = crash("null_write", backtracer="/bin/false").died_of(SIGSEGV)
+    outcome = crash("null_write", backtracer="/bin/false")
+    report = outcome.died_of(SIGSEGV, incomplete=True)
     event = event_in(convert(report, "sentry"))
     assert stack_of(event)["frames"][-1]["lineno"] == marker("null_write")[1]
     assert event["extra"]["inquest.incomplete"]
+
+
+def test_doubts_about_frames_show(convert, report):
+    frames = report["threads"][0]["frames"]
+    frames[-2].update(follows_gap=True, trust="scan")
+    stack = stack_of(event_in(convert(report, "sentry")))
+    names = [each.get("function") for each in stack["frames"]]
+    assert names[1:3] == [frames[-2]["function"] + " [guess]", "<frames are missing here>"]
 
 
 def test_labels_that_sentry_would_drop_are_mended(convert, report):
@@ -257,7 +266,7 @@ def test_a_program_cannot_write_them(inquest, crasher, tmp_path, format):
 def every_kind(report, script_report, crash, living):
     journal = {"name": "job", "entries": [{"number": 1, "label": "open", "tid": 7, "frames": []}]}
     return [{**report, "journals": [journal]}, script_report, as_stall(report), as_old(report),
-            crash("overflow_stack").report, crash("jump_to=0x736563726574").report,
+            crash("overflow_stack").report, crash("call_through=0x736563726574").report,
             crash("with_logging_handler", "null_write").report,
             crash("null_write", backtracer="/bin/false").report,
             living().dump(), living("deadlock").dump()]

@@ -104,6 +104,13 @@ static void put_gap(struct sentry_writer *writer, const char *words)
     json_close_object(&writer->json);
 }
 
+/* Tail calls that were lost inside an interpreter would read as a hole in the script's stack. */
+static bool follows_hole(const struct stack *stack, const struct frame *frame)
+{
+    return frame && frame->follows_gap && frame > stack->frames &&
+           !(frame->trust == TRUST_CFI && frame_is_evaluator(frame - 1));
+}
+
 /* Returns how many there are. A limit lets an interpreter's frames pass, so it may have to fall. */
 static size_t choose_frames(const struct sentry_writer *writer, const struct stack *stack,
                             struct shown_frame *chosen)
@@ -115,10 +122,10 @@ static size_t choose_frames(const struct sentry_writer *writer, const struct sta
     for (;; limit /= 2) {
         struct frame_walk walk;
         frame_walk_init(&walk, stack, limit, options->top);
-        size_t count = 0;
+        size_t count = 0, holes = 0;
         while (count < writer->items_max && frame_walk_next(&walk, &chosen[count]))
-            count++;
-        if (walk.next == stack->count || limit == 1)
+            holes += follows_hole(stack, chosen[count++].frame);
+        if ((walk.next == stack->count && count + holes <= writer->items_max) || limit == 1)
             return count;
     }
 }
@@ -164,6 +171,8 @@ void sentry_put_stacktrace(struct sentry_writer *writer, const struct report_thr
             put_gap(writer, "<unknown>");
         else
             put_frame(writer, stack, frame, has_scripts);
+        if (follows_hole(stack, frame))
+            put_gap(writer, "<frames are missing here>");
     }
     json_close_array(&writer->json);
     if (sentry_registers_fit_stack(thread))
