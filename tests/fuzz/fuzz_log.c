@@ -3,6 +3,8 @@
 
 #include "backtracer/input/log_search.h"
 #include "backtracer/output/text/text.h"
+#include "backtracer/output/trackers/otlp.h"
+#include "backtracer/output/trackers/sentry.h"
 #include "backtracer/report/fingerprint.h"
 #include "backtracer/report/json/report_json.h"
 #include "protocol/option_parser.h"
@@ -30,6 +32,8 @@ static void on_found(void *argument, const struct report_origin *origin, struct 
     AUTO_BUFFER struct buffer output = {0};
     json_render(&view, &output);
     REQUIRE(strchr(output.bytes, '\n') == output.bytes + output.length - 1);
+    sentry_render(&view, &output);
+    otlp_render(&view, &output);
     text_render(&view, &output);
     REQUIRE(strlen(output.bytes) == output.length && !strchr(output.bytes, '\033'));
 }

@@ -2,6 +2,7 @@
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
 
+#include "backtracer/base/options/option_help.h"
 #include "backtracer/cli/doctor/setup_checks.h"
 #include "backtracer/cli/doctor/trial.h"
 #include "backtracer/cli/doctor/trial_checks.h"
@@ -33,6 +34,9 @@ static int run(char **arguments)
     char **rest = flags_take(&flags, arguments);
     if (*rest)
         flags_refuse(&flags, "unexpected argument '%s'", *rest);
+    const char *unfit = option_help_unfit_format(&flags.options);
+    if (unfit)
+        flags_refuse(&flags, "%s", unfit);
     if (flags.text.length > OPTIONS_TEXT_MAX - TRIAL_OPTIONS_ROOM)
         flags_refuse(&flags, "the options are longer than %d bytes",
                      OPTIONS_TEXT_MAX - TRIAL_OPTIONS_ROOM);

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "backtracer/base/options/option_help.h"
 #include "backtracer/cli/doctor/setup_checks.h"
 #include "backtracer/cli/flags.h"
 #include "backtracer/cli/preload.h"
@@ -31,6 +32,9 @@ static int run(char **arguments)
     char **program = flags_take(&flags, arguments);
     if (!*program)
         flags_refuse(&flags, "no program to run");
+    const char *unfit = option_help_unfit_format(&flags.options);
+    if (unfit)
+        flags_refuse(&flags, "%s", unfit);
     if (flags.text.length >= OPTIONS_TEXT_MAX)
         flags_refuse(&flags, "the options are longer than %d bytes", OPTIONS_TEXT_MAX - 1);
     if (!preload_hook(buffer_text(&flags.text), obstacle_is_musl(*program)))
