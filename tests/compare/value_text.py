@@ -122,6 +122,11 @@ def verdicts(ours, theirs):
         return
     if "variant" in theirs:
         yield (ours.get("variant") or ours.get("word")) in (theirs["variant"], "...")
+    elif (ours.get("variant") or ours.get("word")) in dict(theirs.get("members", [])):
+        return  # of an enum in pieces, gdb lists every variant and picks none
+    elif ours.get("word") == "<invalid>":
+        yield "text" not in theirs
+        return
     if "word" in ours and ("number" in theirs or "real" in theirs):
         if ours["word"] != "...":
             yield same_number(ours["word"].strip(), theirs)
