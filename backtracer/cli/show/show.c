@@ -1,6 +1,7 @@
 /* inquest show: finds JSON reports in a file or a log, adds symbols, and renders them. */
 #include "backtracer/cli/display.h"
 #include "backtracer/cli/flags.h"
+#include "backtracer/cli/show/one_bug.h"
 #include "backtracer/cli/stored/stored_reports.h"
 #include "backtracer/input/path_search.h"
 
@@ -64,6 +65,8 @@ static int show(char **arguments)
     keep_everything(&flags.options);
     CLEANUP(stored_reports_deinit) struct stored_reports run;
     stored_reports_init(&run, &flags.options);
+    if (*flags.own_values)
+        return one_bug_show(&run, *flags.own_values, files);
     struct showing showing = {&flags.options, &run};
     path_search(files, &(struct report_listener){on_found, on_damaged, .searched = on_searched,
                                                  .argument = &showing});
@@ -72,11 +75,14 @@ static int show(char **arguments)
 
 const struct command show_command = {
     .name = "show",
-    .arguments = "[--KEY=VALUE]... [FILE]...",
+    .arguments = "[--fingerprint=PREFIX] [--KEY=VALUE]... [FILE|DIR]...",
     .summary = "find JSON reports in a file or a log, add symbols and render them",
     .description =
-        "Reads each FILE, or standard input, and shows every JSON report in it. Frames that\n"
-        "lack names or lines gain them, by build ID, from the files on this machine.\n",
+        "Reads each FILE and DIR, or standard input, and shows every JSON report. Frames that\n"
+        "lack names or lines gain them, by build ID, from the files on this machine.\n"
+        "\n"
+        "  --fingerprint=PREFIX  only the reports of that row of 'inquest triage'; as text on a\n"
+        "                        terminal, only the newest\n",
     /* Nobody is down while we work, and a report is cut no further than it was. */
     .options =
         (const char *const[]){"deadline=2m", "max-memory", "format", "prefix",      "preset",
@@ -84,5 +90,6 @@ const struct command show_command = {
                               "sanitize",    "limit=none", "top",    "symbolicate", "demangle",
                               "debug-dir",   "debuginfod", "cache",  "scripts",     "variables=all",
                               NULL},
+    .own_flags = {"fingerprint"},
     .run = show,
 };
