@@ -52,7 +52,7 @@ BUNDLE := $(DIST)/inquest-$(VERSION)-$(ARCH).tar.gz
 BUNDLE_STAGE := $(DIST)/bundle
 BUNDLE_ROOT := $(BUNDLE_STAGE)/inquest
 BUNDLE_OBJECTS := $(call tool_objects,$(call sources,packaging/bundle))
-BUNDLE_LIBS = $(call library_flags,libs,$(filter-out libisal,$(LIBRARIES)))
+BUNDLE_LIBS = $(call library_flags,libs,$(filter-out libisal libcurl,$(LIBRARIES)))
 BUNDLE_COPIES := $(HEADER) $(PKG_CONFIG_FILE)
 BUNDLE_FILES := $(PROGRAMS) $(BUNDLE_COPIES) lib/$(SONAME) THIRD-PARTY-LICENCES \
 	$(MUSL_HOOK) lib/musl/$(SONAME) $(TRIAL)-musl
