@@ -30,6 +30,7 @@ extern const struct command run_command;
 extern const struct command doctor_command;
 extern const struct command show_command;
 extern const struct command triage_command;
+extern const struct command send_command;
 extern const struct command serve_command;
 extern const struct command dump_command;
 extern const struct command heap_command;
