@@ -7,7 +7,7 @@
 #include "protocol/version.h"
 
 static const struct command *const commands[] = {
-    &run_command,  &doctor_command, &show_command,  &triage_command,
+    &run_command,  &doctor_command, &show_command,  &triage_command, &send_command,
     &dump_command, &heap_command,   &index_command, &serve_command,
 };
 
@@ -33,7 +33,10 @@ static int dispatch(const char *name, char **arguments)
     }
     AUTO_BUFFER struct buffer suggestion = {0};
     suggest_word(&suggestion, name, names, COUNT_OF(names));
-    if (*name == '-')
+    /* Not quoted, because an address may hold a key. */
+    if (strstr(name, "://"))
+        complain("an address follows the command, as in 'inquest send --sentry=DSN DIR'");
+    else if (*name == '-')
         complain("unknown flag '%s'; options follow the command, as in 'inquest run %s'", name,
                  name);
     else
