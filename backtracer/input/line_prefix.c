@@ -61,7 +61,7 @@ static const char *read_syslog(struct line_prefix *prefix, const char *head)
 void line_prefix_read(struct line_prefix *prefix, const char *line)
 {
     /* A prefix ends before any JSON begins. Colours are no part of a name. */
-    char head[LINE_PREFIX_MAX];
+    char head[LINE_PREFIX_MAX] = "";
     size_t ends[LINE_PREFIX_MAX], length = 0;
     for (size_t at = 0;
          line[at] && line[at] != '{' && line[at] != '"' && length < sizeof head - 1;) {

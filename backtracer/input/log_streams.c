@@ -75,6 +75,8 @@ void log_streams_add(struct log_streams *streams, const struct log_record *recor
     struct log_stream *stream = find(streams, record->writer);
     if (!stream)
         stream = begin_stream(streams, record);
+    if (stream->is_searching)
+        return; /* the writer's line was a record in its own name, and is still being read */
     if (!stream->line.length)
         stream->line_number = record->line;
     stream->latest_line = record->line;

@@ -1,11 +1,14 @@
-"""The recipes of docs/logs.md, run from the page's own text."""
+"""The recipes of docs/logs.md and docs/deploying.md, run from the pages' own text."""
 
+import json
 import re
 import tempfile
 from pathlib import Path
 from signal import SIGABRT, SIGSEGV
 
-from harness import ROOT, output_of
+import pytest
+
+from harness import ROOT, output_of, run
 
 
 def recipes(heading):
@@ -23,6 +26,17 @@ def test_grouping_by_fingerprint(crash, tmp_path):
     assert output_of(["sh", "-c", recipe], cwd=tmp_path).splitlines() == [
         f"{count}\t{report.fingerprint}\t{report.cause.summary}"
         for count, report in groups.items()]
+
+
+@pytest.mark.parametrize("setting", ["ENV INQUEST=(.*)", 'name: INQUEST, value: "(.*)"',
+                                     "Environment=INQUEST=(.*)"])
+def test_a_deployment_leaves_what_show_and_triage_read(inquest, crasher, tmp_path, setting):
+    [options] = re.findall(setting, (ROOT / "docs/deploying.md").read_text())
+    outcome = run([inquest.command, "run", crasher, "null_write"], env={"INQUEST": options})
+    (tmp_path / "log").write_text(f"started\n{outcome.stderr}")
+    assert f"(pid {outcome.pid}) crashed" in output_of([inquest.command, "show", tmp_path / "log"])
+    bug = json.loads(output_of([inquest.command, "triage", "--format=json", tmp_path / "log"]))
+    assert (bug["count"], bug["fingerprint"]) == (1, outcome.died_of(SIGSEGV).fingerprint)
 
 
 def test_a_container_that_restarts(public_inquest, crasher, sandbox, shared_directory):
