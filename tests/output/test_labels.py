@@ -27,8 +27,8 @@ def show(inquest, tmp_path, text, *flags):
 
 @pytest.fixture
 def packaged(compiler):
-    def build(note):
-        return compiler.build("packaged.c", f"-DNOTE={json.dumps(note)}")
+    def build(note, *flags):
+        return compiler.build("packaged.c", f"-DNOTE={json.dumps(note)}", *flags)
     return build
 
 
@@ -119,3 +119,11 @@ def test_the_package_comes_from_memory(inquest, packaged, tmp_path, note, packag
     assert bool(report.notes_with("limit")) == (len(note) > 4096)
     if package:
         assert f"  ({' '.join(package.values())})\n" in show(inquest, tmp_path, outcome.stderr)
+
+
+def test_a_package_note_among_notes_of_another_alignment(inquest, packaged, tmp_path):
+    """mold has one segment for them all."""
+    program = packaged('{"name":"shop"}', "-fuse-ld=mold")
+    output_of(["cp", program, tmp_path / "shop"])
+    report = run(inquest.wrap(tmp_path / "shop", format="json")).died_of(SIGSEGV)
+    assert report.image_of(report.crashed.frames[0]).package == {"name": "shop"}

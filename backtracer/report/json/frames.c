@@ -77,6 +77,8 @@ static void describe_frame(const struct document *document, struct fields *field
     describe_verdict(fields, &site->verdict);
     FIELD_WORD(fields, "kind", &site->kind, site_kinds, SITE_RETURN);
     FIELD_WORD(fields, "trust", &frame->trust, trusts, TRUST_SCAN);
+    if (!document->report->source || document->report->has_new_culprit)
+        field_flag(fields, "culprit", &frame->is_culprit);
     if (site->image ||
         (fields_are_read(fields) && json_member(fields->stored, "image", JSON_IS_NUMBER))) {
         int64_t image = site->image ? document->image_numbers[site->image->index] : 0;
@@ -98,8 +100,6 @@ static void describe_frame(const struct document *document, struct fields *field
     field_flag(fields, "inlined", &frame->inlined);
     field_flag(fields, "tail_call", &frame->is_tail_call);
     field_flag(fields, "fault", &frame->is_fault);
-    if (!document->report->source || document->report->has_new_culprit)
-        field_flag(fields, "culprit", &frame->is_culprit);
     field_flag(fields, "follows_gap", &frame->follows_gap);
     field_flag(fields, "signal_return", &site->is_signal_return);
 }

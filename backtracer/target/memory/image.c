@@ -21,7 +21,7 @@ static void read_notes(struct image *image, struct page_cache *memory, const Elf
         } note;
         if (!page_cache_read(memory, start + at, &note, sizeof note))
             return;
-        uint64_t content = roundup(at + sizeof note.header + note.header.n_namesz, alignment);
+        uint64_t content = at + roundup(sizeof note.header + note.header.n_namesz, alignment);
         size_t size = note.header.n_descsz;
         if (note.header.n_type == PACKAGE_NOTE_TYPE &&
             memcmp(note.name, "FDO", sizeof note.name) == 0 &&
@@ -37,7 +37,12 @@ static void read_notes(struct image *image, struct page_cache *memory, const Elf
             image->build_id_size = size;
             image->build_id_file_offset = segment->p_offset + content;
         }
-        at = roundup(content + size, alignment);
+        /* mold puts notes that are aligned to 4 into a segment that is aligned to 8. */
+        at = roundup(content + size, 4);
+        uint32_t padding;
+        if (at % alignment && page_cache_read(memory, start + at, &padding, sizeof padding) &&
+            !padding)
+            at += sizeof padding;
     }
 }
 
