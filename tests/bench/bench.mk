@@ -2,7 +2,7 @@
 
 BENCH := $(BUILD)/obj/bench
 BENCHMARKS := bench-overhead bench-capture bench-peers bench-dump bench-daemon bench-heap \
-	bench-scripts
+	bench-scripts bench-triage
 PEER_PACKAGES := binutils bubblewrap elfutils g++ gdb libbackward-cpp-dev libc6-dbg python3 \
 	python3-dbg
 PEER_LIBRARIES := $(BENCH)/peer_backward $(BENCH)/peer_libbacktrace
@@ -55,6 +55,11 @@ bench-heap:
 	@packaging/need-packages $(BUILD_PACKAGES) python3
 	@$(MAKE) $(SUBMAKE_FLAGS) all $(BENCH)/meter $(BENCH)/tangle
 	@/usr/bin/python3 -B tests/bench/heap.py $(BUILD)
+
+bench-triage:
+	@packaging/need-packages $(BUILD_PACKAGES) binutils jq python3
+	@$(MAKE) $(SUBMAKE_FLAGS) all $(BENCH)/meter $(BENCH)/victim
+	@/usr/bin/python3 -B tests/bench/triage.py $(BUILD)
 
 # Not part of `make bench`: it downloads half a gigabyte, unless CEPH_ROOT has the packages' files.
 bench-ceph:

@@ -55,7 +55,8 @@ static size_t piece_length(const char *text, size_t length, size_t wanted, enum 
             *then = JSON_BROKEN;
             return i;
         } else if ((i >= wanted && (text[i] == '{' || text[i] == ',')) ||
-                   (strchr(" \t\r,]}", text[i]) && ends_in_long_integer(text, i))) {
+                   (!isdigit((unsigned char)text[i]) && ends_in_long_integer(text, i) &&
+                    strchr(" \t\r,]}", text[i]))) {
             return i;
         }
     }

@@ -1,6 +1,7 @@
 #include "backtracer/base/json/skim.h"
 
 #include <ctype.h>
+#include <endian.h>
 #include <string.h>
 
 enum {
@@ -10,7 +11,7 @@ enum {
 struct skim {
     struct json_span *spans;
     struct buffer *copy;
-    const char *uncopied;
+    const char *uncopied, *end;
 };
 
 /* Each of these returns the end of what it passes, or NULL. */
@@ -24,12 +25,31 @@ static const char *pass_spaces(const char *at)
     return at;
 }
 
-static const char *pass_string(const char *at)
+/* The top bit of the first byte of `word` that is `byte`, and perhaps of later ones. */
+static uint64_t find_byte(uint64_t word, uint64_t byte)
 {
-    static const bool stops[256] = {[0] = true, ['"'] = true, ['\\'] = true};
+    const uint64_t ones = UINT64_MAX / 0xff;
+    word ^= ones * byte;
+    return (word - ones) & ~word & ones << 7;
+}
+
+/* A word at a time, since most of a report is strings. */
+static const char *find_quote_or_escape(const char *at, const char *end)
+{
+    for (uint64_t word; end - at >= (ptrdiff_t)sizeof word; at += sizeof word) {
+        memcpy(&word, at, sizeof word);
+        word = le64toh(word);
+        uint64_t found = find_byte(word, '"') | find_byte(word, '\\');
+        if (found)
+            return at + __builtin_ctzll(found) / 8;
+    }
+    return at + strcspn(at, "\"\\");
+}
+
+static inline const char *pass_string(const struct skim *skim, const char *at)
+{
     for (at++;; at += 2) {
-        while (!stops[(unsigned char)*at])
-            at++;
+        at = find_quote_or_escape(at, skim->end);
         if (*at != '\\')
             return *at ? at + 1 : NULL;
         for (int i = 2; at[1] == 'u' && i < 6; i++) {
@@ -73,12 +93,12 @@ static const struct json_rule *rule_for(const struct json_rule *rule, const char
 static const char *pass_member(struct skim *skim, const char *at, const struct json_rule *rules,
                                int depth)
 {
-    const char *end = *at == '"' ? pass_string(at) : NULL;
+    const char *end = *at == '"' ? pass_string(skim, at) : NULL;
     if (!end || *end != ':')
         return NULL;
     const struct json_rule *rule = rule_for(rules, at + 1, (size_t)(end - at) - 2);
     const char *value = pass_spaces(end + 1);
-    end = pass_value(skim, value, rule, depth);
+    end = *value == '"' ? pass_string(skim, value) : pass_value(skim, value, rule, depth);
     if (end && rule && rule->span && !skim->spans[rule->span].text)
         skim->spans[rule->span] = (struct json_span){value, (size_t)(end - value)};
     if (end && rule && rule->is_left_out)
@@ -90,7 +110,7 @@ static const char *pass_value(struct skim *skim, const char *at, const struct js
                               int depth)
 {
     if (*at == '"')
-        return pass_string(at);
+        return pass_string(skim, at);
     if (*at != '{' && *at != '[')
         return pass_word(at);
     if (depth == DEPTH_MAX)
@@ -115,10 +135,10 @@ static const char *pass_value(struct skim *skim, const char *at, const struct js
     return at + 1;
 }
 
-size_t json_skim(const char *text, const struct json_rule *rules, struct json_span *spans,
-                 struct buffer *copy)
+size_t json_skim(const char *text, size_t length, const struct json_rule *rules,
+                 struct json_span *spans, struct buffer *copy)
 {
-    struct skim skim = {spans, copy, text};
+    struct skim skim = {spans, copy, text, text + length};
     const char *end = pass_value(&skim, text, &(struct json_rule){.within = rules}, 0);
     if (!end)
         return 0;

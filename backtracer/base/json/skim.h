@@ -1,5 +1,5 @@
 /*
- * A pass over one line of JSON that builds nothing, at some twenty times the parser's speed. It
+ * A pass over one line of JSON that builds nothing, and so is many times as fast as the parser. It
  * finds where chosen values lie, and copies the text without chosen members. It decodes nothing and
  * takes only what is beyond doubt: whatever it refuses is for the parser to judge.
  */
@@ -25,8 +25,8 @@ struct json_span {
 };
 
 /*
- * `text` ends with a NUL, and `spans` are zeroed. Returns the length of the value that it starts
- * with, or 0. What is added to `copy` is for comparing, and need not be JSON.
+ * `text` has its only NUL at `length`, and `spans` are zeroed. Returns the length of the value that
+ * it starts with, or 0. What is added to `copy` is for comparing, and need not be JSON.
  */
-size_t json_skim(const char *text, const struct json_rule *rules, struct json_span *spans,
-                 struct buffer *copy);
+size_t json_skim(const char *text, size_t length, const struct json_rule *rules,
+                 struct json_span *spans, struct buffer *copy);

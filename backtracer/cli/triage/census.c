@@ -218,10 +218,9 @@ static bool learn_shape(struct census *census, struct arrival *arrival)
 static size_t on_offered(void *argument, const struct report_origin *origin, const char *text,
                          size_t length)
 {
-    (void)length;
     struct census *census = argument;
     struct glance *glance = &census->glance;
-    if (!glance_take(glance, text))
+    if (!glance_take(glance, text, length))
         return 0;
     struct arrival arrival = {origin, text, glance->length, .labels = glance->labels};
     if (arrival.labels.is_by_offsets) {

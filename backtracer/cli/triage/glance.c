@@ -110,12 +110,12 @@ static bool starts_with(const char *text, const char *start)
     return text && strncmp(text, start, strlen(start)) == 0;
 }
 
-bool glance_take(struct glance *glance, const char *text)
+bool glance_take(struct glance *glance, const char *text, size_t length)
 {
     struct json_span spans[SPAN_COUNT] = {0};
     const char *strings[SPAN_SCHEMA];
     buffer_truncate(&glance->shape, 0);
-    glance->length = json_skim(text, rules, spans, &glance->shape);
+    glance->length = json_skim(text, length, rules, spans, &glance->shape);
     if (!glance->length || number_at(spans[SPAN_SCHEMA]) != REPORT_SCHEMA ||
         !starts_with(spans[SPAN_THREADS].text, "[") ||
         !take_strings(&glance->strings, spans, strings) || !strings[SPAN_VERSION] ||

@@ -27,8 +27,9 @@ struct glance {
 
 void glance_deinit(struct glance *glance);
 
-/* `text` ends with a NUL. False if only the parser can tell, or the report has no fingerprint. */
-bool glance_take(struct glance *glance, const char *text);
+/* `text` is as for json_skim(). False if only the parser can tell, or the report has no
+ * fingerprint. */
+bool glance_take(struct glance *glance, const char *text, size_t length);
 
 /* The same labels, of a report that has been parsed. */
 struct report_labels glance_labels_of(const struct report *report);
