@@ -79,6 +79,8 @@ static void describe_frame(const struct document *document, struct fields *field
     FIELD_WORD(fields, "trust", &frame->trust, trusts, TRUST_SCAN);
     if (!document->report->source || document->report->has_new_culprit)
         field_flag(fields, "culprit", &frame->is_culprit);
+    else
+        field_copy(fields, "culprit");
     if (site->image ||
         (fields_are_read(fields) && json_member(fields->stored, "image", JSON_IS_NUMBER))) {
         int64_t image = site->image ? document->image_numbers[site->image->index] : 0;
