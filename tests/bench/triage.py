@@ -36,10 +36,13 @@ def write_log(path, samples, count, padded):
             line = json.dumps({
                 **report, "id": f"{chance.getrandbits(128):032x}", "service": "shop",
                 "timestamp": f"{when.isoformat()}.000Z", "hostname": f"web-{number % 200}",
-                "release": f"1.{number * 4 // count}", "process": {**report["process"], "pid": number},
+                "release": f"1.{number * 4 // count}",
+                "process": {**report["process"], "pid": number},
             }, separators=(",", ":"))
-            line = line.replace(report["images"][0]["base"][:8], f"0x55{chance.getrandbits(16):04x}")
-            log.write(f"{line}\n{NOISE * (padded * (LOG_BYTES_PER_REPORT - len(line)) // len(NOISE))}")
+            base = report["images"][0]["base"]
+            print(line.replace(base[:8], f"0x55{chance.getrandbits(16):04x}"), file=log)
+            if padded:
+                log.write(NOISE * ((LOG_BYTES_PER_REPORT - len(line)) // len(NOISE)))
 
 
 def measure(command, rounds):

@@ -38,7 +38,8 @@ def crash_builds(command, compiler, shared_directory):
         output_of(["cp", compiler.build("crasher/*.c", level), home / "debug" / level[1:]])
         output_of(["strip", "-o", home / "shop", home / "debug" / level[1:]])
         for step in STEPS:
-            reports[level, step] = run([command, "run", "--format=json", home / "shop", step]).stderr
+            outcome = run([command, "run", "--format=json", home / "shop", step])
+            reports[level, step] = outcome.stderr
     return home / "debug", reports
 
 

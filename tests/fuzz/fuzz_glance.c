@@ -18,6 +18,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         fuzz_touch(moment_timestamp(moment).text);
     text[glance.length] = '\0';
     AUTO_JSON struct json *tree = json_tree_parse(text);
-    REQUIRE(tree);
+    REQUIRE(tree != NULL);
     return 0;
 }
