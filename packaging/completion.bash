@@ -51,15 +51,17 @@ _inquest() {
     [[ $command == run ]] && _inquest_program && return
 
     flags=$(_inquest_flags "$inquest" "$command")
-    if [[ $prev == --?* && $prev != *=* ]]; then
+    if [[ $prev == --?* && $prev != *=* && $prev != --follow ]]; then
         _inquest_value "$prev"
     elif [[ $cur == -* ]]; then
         _inquest_offer "$(grep -o '^[^=]*=' <<<"$flags" | sort -u) --help"
+        [[ $command == send ]] && _inquest_offer --follow
         [[ ${COMPREPLY-} == *= ]] && compopt -o nospace
     else
         case $("$inquest" "$command" --help 2>/dev/null | head -n 1) in
         *PID) _pids ;;
         *FILE*) _filedir ;;
+        *DIR) _filedir -d ;;
         esac
     fi
 }

@@ -4,7 +4,7 @@ TEST_PACKAGES := libcmocka-dev python3-pytest python3-pytest-xdist python3-secco
 	binutils bubblewrap dwz g++ gdb procps python3-dbg rustc util-linux xz-utils
 TEST_PACKAGES += clang libclang-rt-dev mount musl-tools strace uidmap
 TEST_PACKAGES += gfortran libc++1 libc++abi1 libjemalloc2 valgrind
-TEST_PACKAGES += hostname perl php-cli runsc time
+TEST_PACKAGES += hostname openssl perl php-cli runsc time
 TEST_PACKAGES += debuginfod libc6-dbg lld llvm mold
 TEST_PACKAGES += bzip2 graphviz jq lz4 python3-jsonschema zstd
 TEST_PACKAGES += bash-completion dpkg-dev git groff-base systemd
