@@ -164,6 +164,12 @@ def test_a_read_only_directory_and_an_unreadable_report(public_inquest, sandbox,
         assert outcome.status == status == ("Permission denied" in outcome.stderr)
     assert tracker.event_ids == spool.ids
 
+    # What it could never read does not keep other reports' marks.
+    (reports / "private.json").touch(mode=0)
+    (reports / spool.files[0].name).unlink()
+    assert send(f"--state={state}").status == 1
+    assert [mark.stem for mark in state.rglob("*.sent")] == spool.ids[1:]
+
 
 def test_a_full_directory(send, send_line, spool, tracker, tmp_path):
     assert send(tracker.sentry).status == 0

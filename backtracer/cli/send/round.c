@@ -115,7 +115,7 @@ struct leftovers round_run(struct courier *courier, struct spool *spool)
         }
         left.unsent += unsent + !(file->is_read || file->is_unreadable || file->is_gone);
         left.unreadable += file->is_unreadable;
-        knows_all &= file->is_read;
+        knows_all &= file->is_read || spool_file_was_never_ours(file);
     }
     stored_reports_deinit(&courier->symbols);
     if (knows_all && spool->has_changed)

@@ -116,3 +116,12 @@ bool spool_file_is_fresh(const struct spool_file *file)
     time_t now = time(NULL), changed = file->status.st_mtim.tv_sec;
     return changed >= now - FRESH_SECONDS && changed <= now + FRESH_SECONDS;
 }
+
+/* A change of mode or owner would have moved one of the two times. */
+bool spool_file_was_never_ours(const struct spool_file *file)
+{
+    const struct stat *status = &file->status;
+    return status->st_nlink && status->st_ctim.tv_sec == status->st_mtim.tv_sec &&
+           status->st_ctim.tv_nsec == status->st_mtim.tv_nsec && access(file->path, R_OK) != 0 &&
+           errno == EACCES;
+}

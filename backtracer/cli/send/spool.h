@@ -40,3 +40,6 @@ struct report_identity spool_file_identity(const struct spool_file *file);
 
 /* Whether it changed so lately that its writer may not be done. */
 bool spool_file_is_fresh(const struct spool_file *file);
+
+/* Whether we have been denied it ever since it was written, as with another user's report. */
+bool spool_file_was_never_ours(const struct spool_file *file);
