@@ -5,7 +5,7 @@
 #include "backtracer/report/question.h"
 #include "backtracer/report/stack.h"
 
-/* docs/diagnosis.md explains them. */
+/* docs/report/diagnosis.md explains them. */
 enum cause_kind {
     CAUSE_NONE,
     CAUSE_UNKNOWN,

@@ -1,7 +1,7 @@
 /*
  * What the symbols stage is asked about a fault: which expression of the source one operand of one
  * instruction stands for. Only the process can tell which operand that is, and only the image's
- * files can name it. docs/expressions.md has the whole of it.
+ * files can name it. docs/report/expressions.md has the whole of it.
  */
 #pragma once
 

@@ -1,4 +1,4 @@
-# `make compare-gdb`: see docs/accuracy.md. WORKLOADS picks among the programs.
+# `make compare-gdb`: see docs/internals/accuracy.md. WORKLOADS picks among the programs.
 
 SEED ?= 1
 SAMPLES ?= 40

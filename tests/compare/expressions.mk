@@ -1,4 +1,4 @@
-# `make compare-expressions`: see docs/accuracy.md. WORKLOADS picks among the real programs.
+# `make compare-expressions`: see docs/internals/accuracy.md. WORKLOADS picks among the real programs.
 
 FAULTS ?= 200
 EXPRESSION_PACKAGES := binutils binutils-x86-64-linux-gnu-dbg clang g++ gdb libc6-dbg lld perl \

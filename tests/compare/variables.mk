@@ -1,4 +1,4 @@
-# `make compare-variables`: see docs/accuracy.md. WORKLOADS picks among the programs.
+# `make compare-variables`: see docs/internals/accuracy.md. WORKLOADS picks among the programs.
 
 VARIABLE_PACKAGES := binutils binutils-x86-64-linux-gnu-dbg clang g++ gdb libc6-dbg lld perl \
 	perl-debug python3 python3-dbg rustc zlib1g-dev
