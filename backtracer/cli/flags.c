@@ -53,8 +53,12 @@ static _Noreturn void show_help(const struct command *command)
         const char *default_value = default_in(command, spec);
         if (!default_value)
             continue;
+        /* A command that takes every option sets up a hook, which writes no tracker's format. */
+        struct option_spec offered = *spec;
+        if (!command->options && spec == option_find("format"))
+            offered.keywords[FORMAT_SENTRY] = NULL;
         AUTO_BUFFER struct buffer values = {0};
-        option_help_values(&values, spec);
+        option_help_values(&values, &offered);
         printf("%s  --%s=%s", heading, spec->key, values.bytes);
         if (*default_value)
             printf("  (default: %s)", default_value);

@@ -128,6 +128,5 @@ const char *option_help_unfit_format(const struct options *options)
     if (options->format == FORMAT_TEXT || options->format == FORMAT_JSON)
         return NULL;
     return "the formats sentry and otlp are for 'inquest show' and 'inquest dump'; a program "
-           "writes "
-           "text or json, so set json-to=DIR and run 'inquest send' on that";
+           "writes text or json, so set json-to=DIR and run 'inquest send' on that";
 }
