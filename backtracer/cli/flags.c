@@ -41,6 +41,9 @@ void flags_refuse(const struct flags *flags, const char *format, ...)
     va_start(arguments, format);
     complain("%s", arena_vformat(&arena, format, arguments));
     va_end(arguments);
+    if (flags->numbered)
+        fprintf(stderr, "The 1 was taken as the value of --%s. If it is not, write --%s=yes 1.\n",
+                flags->numbered, flags->numbered);
     fprintf(stderr, "Try 'inquest %s --help'.\n", flags->command->name);
     _exit(EXIT_USAGE);
 }
@@ -116,15 +119,16 @@ static const char **find_own_value(struct flags *flags, const char *key)
     return NULL;
 }
 
-/*
- * As in "--heap ./server", "--color 1" and "--heap true", where the next word is a program or a
- * process, and no value of the option's.
- */
+static bool is_yes_or_no(const struct option_spec *spec)
+{
+    return spec->type == OPTION_KEYWORD && option_keyword_index(spec, "yes") >= 0;
+}
+
+/* As in "--heap ./server" and a final "--heap true", where the next word is the program. */
 static bool stands_alone(const struct flags *flags, const struct option_spec *spec, char **rest)
 {
-    return spec->type == OPTION_KEYWORD && option_keyword_index(spec, "yes") >= 0 &&
-           (!*rest || option_keyword_index(spec, *rest) < 0 || isdigit((unsigned char)**rest) ||
-            (flags->command->ends_with_program && !rest[1]));
+    return is_yes_or_no(spec) && (!*rest || option_keyword_index(spec, *rest) < 0 ||
+                                  (flags->command->ends_with_program && !rest[1]));
 }
 
 /* NULL at the end of the arguments. */
@@ -173,9 +177,21 @@ char **flags_take(struct flags *flags, char **arguments)
     return arguments;
 }
 
+static const char *find_numbered(char **arguments)
+{
+    for (; arguments[0] && arguments[1]; arguments++) {
+        const struct option_spec *spec =
+            strncmp(*arguments, "--", strlen("--")) ? NULL : option_find(*arguments + strlen("--"));
+        if (spec && is_yes_or_no(spec) && strcmp(arguments[1], "1") == 0)
+            return spec->key;
+    }
+    return NULL;
+}
+
 char **flags_take_all(struct flags *flags, char **arguments)
 {
     size_t count = 0;
+    const char *numbered = find_numbered(arguments);
     bool flags_ended = false;
     for (char **rest = arguments; *rest;) {
         char **next = flags_ended ? rest : flags_take(flags, rest);
@@ -185,6 +201,7 @@ char **flags_take_all(struct flags *flags, char **arguments)
             arguments[count++] = *rest++;
     }
     arguments[count] = NULL;
+    flags->numbered = count ? NULL : numbered;
     return arguments;
 }
 

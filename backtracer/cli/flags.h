@@ -16,6 +16,7 @@ struct flags {
     struct options options;                /* with absolute paths */
     struct buffer text;                    /* the same as a value for INQUEST */
     const char *own_values[OWN_FLAGS_MAX]; /* of the command's own flags, or NULL */
+    const char *numbered; /* the KEY of a "--KEY 1" that left the command no argument */
     struct arena arena;
 };
 

@@ -6,12 +6,15 @@ from harness import run
 
 
 @pytest.mark.parametrize("words, status, said", [
-    (["show", "--color", "1"], 1, "cannot open 1:"),
+    (["show", "--color", "1", "a"], 1, "cannot open a:"),
+    (["show", "--color", "2"], 1, "cannot open 2:"),
     (["show", "--color", "never", "--color", "no", "a"], 1, "cannot open a:"),
     (["show", "--limit", "1", "a"], 1, "cannot open a:"),
     (["show", "--prefix", "--format=json", "a"], 2, "--prefix needs a value"),
     (["show", "--debug-dir", "--", "a"], 2, "--debug-dir needs a value"),
-    (["dump", "--color", "0"], 2, "'0'"),
+    (["dump", "--color", "1"], 2, "write --color=yes 1"),
+    (["dump", "--color", "0", "a"], 2, "'a'"),
+    (["run", "--heap", "1", "true"], 0, ""),
     (["run", "--heap", "true"], 0, ""),
     (["run", "--heap", "false"], 1, ""),
     (["run", "--heap", "false", "true"], 0, ""),
