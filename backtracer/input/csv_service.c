@@ -7,9 +7,7 @@
 #include "backtracer/base/alloc.h"
 #include "backtracer/input/record_service.h"
 
-/* Moves `*row` to the next field, or to NULL. Names have no quotes inside, so theirs stay doubled.
- */
-static char *take_field(const char **row, char separator)
+char *csv_take_field(const char **row, char separator)
 {
     const char *start = *row, *end = start;
     for (bool is_quoted = false; *end && (is_quoted || *end != separator); end++)
@@ -27,7 +25,7 @@ struct csv_service csv_service_find(const char *header)
     if (!separator || strchr(header, '{'))
         return best;
     for (size_t column = 0; header; column++) {
-        AUTO_FREE char *name = take_field(&header, separator);
+        AUTO_FREE char *name = csv_take_field(&header, separator);
         size_t rank = record_service_rank(name);
         if (rank < best_rank) {
             best = (struct csv_service){separator, column};
@@ -40,10 +38,19 @@ struct csv_service csv_service_find(const char *header)
 char *csv_service_in(struct csv_service csv, const char *row)
 {
     for (size_t column = 0; csv.separator && row; column++) {
-        char *field = take_field(&row, csv.separator);
+        char *field = csv_take_field(&row, csv.separator);
         if (column == csv.column && *field && !strpbrk(field, "{\""))
             return field;
         free(field);
     }
     return NULL;
+}
+
+char *csv_undouble_quotes(const char *line)
+{
+    char *text = alloc_string(line), *to = text;
+    for (; *line; line += line[0] == '"' && line[1] == '"' ? 2 : 1)
+        *to++ = *line;
+    *to = '\0';
+    return text;
 }

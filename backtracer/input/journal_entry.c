@@ -21,6 +21,7 @@ static const char *const field_names[JOURNAL_FIELD_COUNT] = {
     [JOURNAL_CONTAINER] = "CONTAINER_NAME",
     [JOURNAL_USER_UNIT] = "_SYSTEMD_USER_UNIT",
     [JOURNAL_UNIT] = "_SYSTEMD_UNIT",
+    [JOURNAL_TAG] = "SYSLOG_IDENTIFIER",
 };
 static const char verbose_indent[] = "    ";
 static const char export_start[] = "__CURSOR=";
@@ -69,8 +70,8 @@ static void pass_on(struct journal_entry *entry)
     buffer_add(&writer, text_of(entry, JOURNAL_STREAM));
     for (int field = JOURNAL_PID; !has_stream && field <= JOURNAL_CONTAINER; field++)
         buffer_format(&writer, " %s", text_of(entry, field));
-    struct log_record record = {writer.bytes, NULL, buffer_text(message), message->length,
-                                entry->line};
+    struct log_record record = {writer.bytes,    NULL,        buffer_text(message),
+                                message->length, entry->line, .tag = text_of(entry, JOURNAL_TAG)};
     for (int field = JOURNAL_CONTAINER; !record.service && field <= JOURNAL_UNIT; field++)
         record.service = entry->fields[field].length ? text_of(entry, field) : NULL;
     record.is_partial =

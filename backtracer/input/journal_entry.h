@@ -16,6 +16,7 @@ enum journal_field {
     JOURNAL_CONTAINER,
     JOURNAL_USER_UNIT,
     JOURNAL_UNIT,
+    JOURNAL_TAG,
     JOURNAL_FIELD_COUNT
 };
 

@@ -4,6 +4,7 @@
 
 #include "backtracer/base/alloc.h"
 #include "backtracer/input/journal_entry.h"
+#include "backtracer/input/line_prefix.h"
 
 static const char report_start[] = "{\"inquest\":";
 
@@ -29,12 +30,23 @@ static bool advance(struct json_position *position, const char *text, size_t len
     return true;
 }
 
-static void add_piece(struct split_report *report, const struct log_record *record,
+struct piece {
+    const char *text; /* NULL if the record lacks the report's margin */
+    size_t length;
+};
+
+static struct piece piece_in(const struct split_report *report, const struct log_record *record)
+{
+    const char *text = line_prefix_skip(report->margin, record->text);
+    return (struct piece){text, text ? record->length - (size_t)(text - record->text) : 0};
+}
+
+static void add_piece(struct split_report *report, struct piece piece,
                       struct json_position position)
 {
-    buffer_append(&report->text, record->text, record->length);
+    buffer_append(&report->text, piece.text, piece.length);
     if (position.depth)
-        buffer_pad(&report->text, report->piece_size - record->length); /* journald trims pieces */
+        buffer_pad(&report->text, report->piece_size - piece.length); /* journald trims pieces */
     report->position = position;
 }
 
@@ -46,20 +58,23 @@ static void pass_on(struct journal_pieces *pieces, size_t index)
             (pieces->count - index) * sizeof report);
     log_streams_add(pieces->streams,
                     &(struct log_record){report.writer, report.service, report.text.bytes,
-                                         report.text.length, report.line});
+                                         report.text.length, report.line, .tag = report.tag});
     buffer_deinit(&report.text);
     free(report.writer);
     free(report.service);
+    free(report.tag);
+    free(report.margin);
 }
 
 bool journal_pieces_begin(struct journal_pieces *pieces, const struct log_record *record)
 {
-    size_t piece_size = journal_piece_size(record->length);
-    if (!piece_size)
-        return false;
     const char *start = memmem(record->text, record->length, report_start, strlen(report_start));
+    if (!start)
+        return false;
+    size_t margin = journal_piece_size(record->length) ? 0 : (size_t)(start - record->text);
+    size_t piece_size = journal_piece_size(record->length - margin);
     struct json_position position = {.depth = 1};
-    if (!start ||
+    if (!piece_size ||
         !advance(&position, start + 1, (size_t)(record->text + record->length - start - 1)) ||
         !position.depth)
         return false;
@@ -72,8 +87,11 @@ bool journal_pieces_begin(struct journal_pieces *pieces, const struct log_record
     struct split_report *report = &pieces->waiting[pieces->count++];
     *report = (struct split_report){alloc_string(record->writer),
                                     record->service ? alloc_string(record->service) : NULL,
-                                    .line = record->line, .piece_size = piece_size};
-    add_piece(report, record, position);
+                                    record->tag ? alloc_string(record->tag) : NULL,
+                                    alloc_check(strndup(record->text, margin)),
+                                    .line = record->line,
+                                    .piece_size = piece_size};
+    add_piece(report, piece_in(report, record), position);
     return true;
 }
 
@@ -81,12 +99,13 @@ static bool fits(const struct split_report *report, const struct log_record *rec
                  struct json_position *after)
 {
     *after = report->position;
-    if (strcmp(report->writer, record->writer) != 0 || report->text.length > REPORT_TEXT_MAX ||
-        !advance(after, record->text, record->length))
+    struct piece piece = piece_in(report, record);
+    if (!piece.text || strcmp(report->writer, record->writer) != 0 ||
+        report->text.length > REPORT_TEXT_MAX || !advance(after, piece.text, piece.length))
         return false;
     /* Any text would fit inside a string, but none of ours is as long as a piece. */
-    return !after->depth || (journal_piece_size(record->length) == report->piece_size &&
-                             memchr(record->text, '"', record->length));
+    return !after->depth || (journal_piece_size(piece.length) == report->piece_size &&
+                             memchr(piece.text, '"', piece.length));
 }
 
 bool journal_pieces_continue(struct journal_pieces *pieces, const struct log_record *record)
@@ -102,7 +121,8 @@ bool journal_pieces_continue(struct journal_pieces *pieces, const struct log_rec
         }
     }
     if (count == 1)
-        add_piece(&pieces->waiting[*fitting], record, position);
+        add_piece(&pieces->waiting[*fitting], piece_in(&pieces->waiting[*fitting], record),
+                  position);
     pieces->was_ambiguous |= count > 1;
     for (size_t i = count; (count > 1 || !position.depth) && i--;)
         pass_on(pieces, fitting[i]);

@@ -17,7 +17,8 @@ struct json_position {
 };
 
 struct split_report {
-    char *writer, *service;
+    char *writer, *service, *tag;
+    char *margin; /* a prefix of no known kind before each piece, or empty */
     struct buffer text;
     size_t line, piece_size;
     struct json_position position; /* at the end of the text */

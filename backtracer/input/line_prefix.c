@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <string.h>
 
+#include "backtracer/input/record_service.h"
+
 static void copy(char *into, const char *start, const char *end)
 {
     *(char *)mempcpy(into, start, (size_t)(end - start)) = '\0';
@@ -42,7 +44,6 @@ static const char *read_kubectl(struct line_prefix *prefix, const char *head)
 /* syslog and journalctl's short forms: "TIME HOST NAME[PID]: ". NAME is a unit under with-unit. */
 static const char *read_syslog(struct line_prefix *prefix, const char *head)
 {
-    static const char unit_end[] = ".service";
     const char *end = strstr(head, "]: "), *pid = end;
     while (pid && pid > head && isdigit((unsigned char)pid[-1]))
         pid--;
@@ -52,8 +53,8 @@ static const char *read_syslog(struct line_prefix *prefix, const char *head)
     while (name > head && name[-1] != ' ')
         name--;
     copy(prefix->writer, name, end);
-    if ((size_t)(pid - name) > strlen(unit_end) &&
-        strncmp(pid - strlen(unit_end), unit_end, strlen(unit_end)) == 0)
+    copy(prefix->tag, name, pid);
+    if (record_service_stem(prefix->tag) < (size_t)(pid - name))
         copy(prefix->service, name, pid);
     return end + strlen("]: ");
 }
@@ -68,13 +69,13 @@ void line_prefix_read(struct line_prefix *prefix, const char *line)
         if (line[at] == '\033' && line[at + 1] == '[') {
             at += strlen("\033[");
             at += strspn(line + at, "0123456789;");
-            at += line[at] == 'm';
+            at += isalpha((unsigned char)line[at]) != 0;
         } else {
             head[length++] = line[at++];
         }
         ends[length] = at;
     }
-    head[length] = *prefix->writer = *prefix->service = '\0';
+    head[length] = *prefix->writer = *prefix->service = *prefix->tag = '\0';
     const char *end = read_compose(prefix, head);
     end = end ? end : read_kubectl(prefix, head);
     end = end ? end : read_syslog(prefix, head);
@@ -90,4 +91,18 @@ size_t line_prefix_time_length(const char *text)
     }
     size_t length = strspn(text, "0123456789-T:.Z+");
     return text[length] == ' ' ? length + 1 : 0;
+}
+
+const char *line_prefix_skip(const char *margin, const char *line)
+{
+    static const char digits[] = "0123456789";
+    while (*margin) {
+        if (isdigit((unsigned char)*margin) && isdigit((unsigned char)*line)) {
+            margin += strspn(margin, digits);
+            line += strspn(line, digits);
+        } else if (*margin++ != *line++) {
+            return NULL;
+        }
+    }
+    return line;
 }

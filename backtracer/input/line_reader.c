@@ -7,6 +7,8 @@
 #include "backtracer/input/report_finder.h"
 
 enum {
+    LONG_LINE_SIZE = 4 << 20,
+    KEPT_END_SIZE = 64 << 10,
     UNIT_SIZE = sizeof(uint16_t),
     UTF8_PER_UNIT_MAX = 3,
     INCOMPLETE_CHARACTER = -2 /* from u16_mbtoucr */
@@ -68,6 +70,7 @@ static void take_rest(struct line_reader *reader)
         return;
     reader->take(reader->argument, reader->text.bytes, reader->text.length);
     buffer_truncate(&reader->text, 0);
+    reader->is_needed = false;
 }
 
 void line_reader_add(struct line_reader *reader, const void *bytes, size_t size)
@@ -83,13 +86,26 @@ void line_reader_add(struct line_reader *reader, const void *bytes, size_t size)
         start = searched;
     }
     drop_front(text, start);
+    reader->is_needed &= !start;
+    if (!reader->is_needed && text->length > LONG_LINE_SIZE) {
+        reader->is_needed = reader->needs(reader->argument, text->bytes, text->length);
+        drop_front(text, reader->is_needed ? 0 : text->length - KEPT_END_SIZE);
+    }
     if (text->length > REPORT_TEXT_MAX)
         take_rest(reader);
 }
 
+void line_reader_next_file(struct line_reader *reader)
+{
+    if (reader->encoding == ENCODING_UNKNOWN && reader->undecoded.length)
+        buffer_append(&reader->text, reader->undecoded.bytes, reader->undecoded.length);
+    buffer_deinit(&reader->undecoded);
+    reader->encoding = ENCODING_UNKNOWN;
+}
+
 void line_reader_finish(struct line_reader *reader)
 {
+    line_reader_next_file(reader);
     take_rest(reader);
     buffer_deinit(&reader->text);
-    buffer_deinit(&reader->undecoded);
 }

@@ -12,17 +12,23 @@ enum text_encoding {
     ENCODING_UTF16_BIG
 };
 
-/* Ready once `take` and `argument` are set, and the rest is zero. */
+/* Ready once the functions and `argument` are set, and the rest is zero. */
 struct line_reader {
     /* The line has a NUL in place of its newline, may hold others, and may be changed. */
     void (*take)(void *argument, char *line, size_t length);
+    /* Is asked about a very long unfinished line. If it says no, only the line's end is kept. */
+    bool (*needs)(void *argument, const char *text, size_t length);
     void *argument;
     enum text_encoding encoding;
     struct buffer undecoded;
+    bool is_needed;
     struct buffer text; /* of the unfinished line */
 };
 
 void line_reader_add(struct line_reader *reader, const void *bytes, size_t size);
+
+/* The next bytes start another file, which goes on with the same line. */
+void line_reader_next_file(struct line_reader *reader);
 
 /* Passes on a last line that has no newline, and frees what the reader holds. */
 void line_reader_finish(struct line_reader *reader);

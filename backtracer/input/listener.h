@@ -10,6 +10,7 @@ struct report_origin {
     const char *file;    /* as a message would name it */
     size_t line;         /* that the report starts on */
     const char *service; /* the log record's unit, container or pod, or NULL */
+    const char *tag;     /* a less sure name, from syslog or logfmt, or NULL */
 };
 
 struct search_outcome {

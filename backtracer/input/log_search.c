@@ -5,6 +5,7 @@
 #include "backtracer/base/alloc.h"
 #include "backtracer/input/csv_service.h"
 #include "backtracer/input/decompressor.h"
+#include "backtracer/input/exported_pieces.h"
 #include "backtracer/input/journal_entry.h"
 #include "backtracer/input/journal_pieces.h"
 #include "backtracer/input/line_prefix.h"
@@ -12,13 +13,14 @@
 #include "backtracer/input/record_service.h"
 
 enum {
-    DOCKER_PIECE_SIZE = 16 * 1024,
     SHORT_LINE_MAX = 4000 /* under the size at which any runtime splits lines */
 };
 
 static const char byte_order_mark[] = "\xef\xbb\xbf";
 
 struct log {
+    struct line_reader reader;
+    char *service; /* that the file's path names, or NULL */
     struct log_streams streams;
     struct journal_entry entry;
     struct journal_pieces pieces;
@@ -38,6 +40,8 @@ static const char *hint_from(const char *line, size_t number)
 {
     if (number == 1 && starts_with(line, "LPKSHHRH"))
         return "it is a journal's own file; pipe in 'journalctl --all -o json --file=FILE'";
+    if (number == 1 && starts_with(line, "PK\3\4"))
+        return "it is a zip archive; unpack it, or pipe in 'unzip -p FILE'";
     if (strstr(line, "*** inquest: "))
         return "it holds a text report, and only JSON can be read back; use format=json, or add "
                "json-to=DIR to get JSON as well as the text";
@@ -66,13 +70,17 @@ static bool take_docker(struct log *log, struct json *object, size_t line)
 {
     const char *text = json_string_of(object, "log");
     const char *stream = json_string_of(object, "stream");
+    const char *is_last = json_string_of(object, "partial_last"); /* Docker's driver for Fluentd */
+    stream = is_last ? json_string_of(object, "source") : stream;
     if (!text || !stream)
         return false;
     size_t length = strlen(text);
     /* Shippers that keep these two fields drop the newline, but join the pieces or mark them. */
     bool ends_line = length && text[length - 1] == '\n';
     const char *tag = json_string_of(object, "logtag");
-    bool is_partial = tag ? *tag == 'P' : !ends_line && length >= DOCKER_PIECE_SIZE;
+    bool is_partial = is_last ? strcmp(is_last, "false") == 0
+                      : tag   ? *tag == 'P'
+                              : !ends_line && length >= DOCKER_PIECE_SIZE;
     const char *service = record_service_in(object);
     const char *pod = json_string_of(json_member(object, "kubernetes", JSON_IS_OBJECT), "pod_name");
     AUTO_FREE char *writer =
@@ -88,8 +96,9 @@ static bool take_record(void *argument, struct json *object, size_t line)
     if (log->is_in_record || json_member(object, "inquest", JSON_IS_ANY))
         return false;
     log->is_in_record = true;
-    bool is_taken =
-        take_docker(log, object, line) || journal_entry_add_json(&log->entry, object, line);
+    bool is_taken = take_docker(log, object, line) ||
+                    journal_entry_add_json(&log->entry, object, line) ||
+                    exported_pieces_in_json(&log->pieces, object, line);
     log->is_in_record = false;
     return is_taken;
 }
@@ -99,7 +108,8 @@ static bool read_record(struct log *log, const char *line)
 {
     const char *start = strchr(line, '{');
     if (!start || starts_with(start, "{\"inquest\":") ||
-        (!strstr(start, "\"log\"") && !strstr(start, "\"MESSAGE\"")))
+        (!strstr(start, "\"log\"") && !strstr(start, "\"MESSAGE\"") &&
+         !exported_pieces_may_be_in(&log->pieces, start)))
         return false;
     AUTO_JSON struct json *object = json_tree_parse(start);
     return object && take_record(log, object, log->line_number);
@@ -125,16 +135,18 @@ static void read_plain(struct log *log, const char *line, size_t length)
     if (log->line_number == 1)
         log->csv = csv_service_find(line);
     AUTO_FREE char *service = csv_service_in(log->csv, line);
-    struct log_record record = {"", service, line, length, log->line_number};
-    if (journal_pieces_continue(&log->pieces, &record))
+    AUTO_FREE char *tag = strstr(line, "inquest") ? record_service_in_logfmt(line) : NULL;
+    struct log_record record = {"", service, line, length, log->line_number, .tag = tag};
+    if (journal_pieces_continue(&log->pieces, &record) ||
+        exported_pieces_in_csv(&log->pieces, &record))
         return;
     struct line_prefix prefix;
     line_prefix_read(&prefix, line);
     if (prefix.length) {
         log->previous = prefix;
-        record =
-            (struct log_record){prefix.writer, *prefix.service ? prefix.service : NULL,
-                                line + prefix.length, length - prefix.length, log->line_number};
+        record = (struct log_record){prefix.writer,        *prefix.service ? prefix.service : NULL,
+                                     line + prefix.length, length - prefix.length,
+                                     log->line_number,     .tag = tag ? tag : prefix.tag};
         log->entry.omitted += journal_is_omitted_piece(record.text);
         if (journal_pieces_continue(&log->pieces, &record))
             return;
@@ -199,8 +211,10 @@ static size_t clean_line(char *line, size_t length)
     while (length && line[length - 1] == '\r')
         length--;
     line[length] = '\0';
-    for (char *nul = line; (nul = memchr(nul, '\0', length - (size_t)(nul - line)));)
-        *nul = ' ';
+    for (size_t at = strlen(line); at < length; at++) {
+        if (!line[at])
+            line[at] = ' ';
+    }
     return length;
 }
 
@@ -249,29 +263,71 @@ static char *problem_of(const struct log *log, const char *name, const char *err
     return NULL;
 }
 
-struct log_search log_search(int fd, const char *name, const struct report_listener *listener,
-                             struct log_progress before)
+/* Not the NULs of a truncated file, say, nor a progress bar. A whole export may be one line. */
+static bool needs_line(void *argument, const char *text, size_t length)
 {
-    AUTO_FREE char *service = record_service_of_file(name);
-    struct log log = {.entry = {&log.streams}, .pieces = {&log.streams}};
-    log.streams.model =
-        (struct report_finder){listener, {name, .service = service}, take_record, &log};
-    struct line_reader reader = {read_line, &log};
-    struct decompressor *input = decompressor_create(fd);
+    const struct log *log = argument;
+    return ((log->streams.count || log->pieces.count) && *text) || log->entry.form ||
+           strncmp(text + (*text == '['), "{\"", strlen("{\"")) == 0 || has_our_name(text, length);
+}
+
+static struct log *log_create(const char *name, const struct report_listener *listener)
+{
+    struct log *log = alloc_zeroed(1, sizeof *log);
+    log->entry.streams = log->pieces.streams = &log->streams;
+    log->reader = (struct line_reader){read_line, needs_line, log};
+    log->service = record_service_of_file(name);
+    log->streams.model =
+        (struct report_finder){listener, {.service = log->service}, take_record, log};
+    return log;
+}
+
+static void finish(struct log *log)
+{
+    line_reader_finish(&log->reader);
+    journal_entry_finish(&log->entry);
+    end_before(log, SIZE_MAX);
+}
+
+void log_search_abandon(struct log **log)
+{
+    if (!*log)
+        return;
+    finish(*log);
+    free((*log)->service);
+    free(*log);
+    *log = NULL;
+}
+
+struct log_search log_search(struct log **open, struct log_file file,
+                             const struct report_listener *listener)
+{
+    struct log *log = *open = *open ? *open : log_create(file.name, listener);
+    log->streams.model.origin.file = file.name;
+    struct decompressor *input = decompressor_create(file.fd);
     const void *block;
     for (size_t size; (size = decompressor_read(input, &block));) {
-        line_reader_add(&reader, block, size);
-        uint64_t done = before.done + decompressor_position(input);
+        line_reader_add(&log->reader, block, size);
+        uint64_t done = file.before.done + decompressor_position(input);
         if (listener->progressed)
             listener->progressed(listener->argument, done,
-                                 before.total ? MAX(before.total, done) : 0);
+                                 file.before.total ? MAX(file.before.total, done) : 0);
     }
-    line_reader_finish(&reader);
-    journal_entry_finish(&log.entry);
-    end_before(&log, SIZE_MAX);
-
-    struct log_search result = {log.streams.model.reports, decompressor_position(input),
-                                problem_of(&log, name, decompressor_error(input)), log.hint};
+    /* After a gap, pieces of two reports could be joined into one. */
+    const char *error = decompressor_error(input);
+    bool goes_on = file.goes_on && !error;
+    if (!goes_on)
+        finish(log);
+    bool is_in_report = log->streams.count || log->pieces.count || log->reader.text.length;
+    struct log_search result = {log->streams.model.reports + is_in_report,
+                                decompressor_position(input), problem_of(log, file.name, error),
+                                log->hint};
     decompressor_destroy(input);
+
+    line_reader_next_file(&log->reader);
+    log->streams.model.reports = log->entry.omitted = log->line_number = 0;
+    log->pieces.was_ambiguous = false;
+    if (!goes_on)
+        log_search_abandon(open);
     return result;
 }

@@ -5,7 +5,7 @@
 #include "backtracer/base/alloc.h"
 
 struct log_stream {
-    char *writer, *service;
+    char *writer, *service, *tag;
     struct report_finder finder;
     struct buffer line; /* its pieces so far */
     size_t line_number, latest_line;
@@ -49,6 +49,7 @@ static void end_stream(struct log_streams *streams, struct log_stream *stream)
     buffer_deinit(&stream->line);
     free(stream->writer);
     free(stream->service);
+    free(stream->tag);
     free(stream);
 }
 
@@ -66,6 +67,8 @@ static struct log_stream *begin_stream(struct log_streams *streams, const struct
     stream->finder.reports = 0;
     if (record->service)
         stream->finder.origin.service = stream->service = alloc_string(record->service);
+    if (record->tag)
+        stream->finder.origin.tag = stream->tag = alloc_string(record->tag);
     streams->open[streams->count++] = stream;
     return stream;
 }

@@ -9,6 +9,7 @@
 #include "backtracer/input/report_finder.h"
 
 enum {
+    DOCKER_PIECE_SIZE = 16 * 1024,
     LOG_STREAMS_MAX = 256,
     LOG_SILENCE_MAX = 100000 /* lines of others, after which a writer is taken to be gone */
 };
@@ -20,6 +21,7 @@ struct log_record {
     size_t length;
     size_t line;
     bool is_partial; /* its line goes on in the writer's next record */
+    const char *tag; /* or NULL */
 };
 
 struct log_stream;

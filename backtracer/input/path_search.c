@@ -10,6 +10,7 @@
 #include "backtracer/base/alloc.h"
 #include "backtracer/base/arena.h"
 #include "backtracer/input/log_search.h"
+#include "backtracer/input/rotation.h"
 
 struct file {
     const char *path;
@@ -28,6 +29,7 @@ struct target {
 struct search {
     const struct report_listener *listener;
     struct log_progress progress;
+    struct log *log; /* that goes on in the next file, or NULL */
     bool has_pipe;
     struct arena arena;
 };
@@ -57,7 +59,7 @@ static void add_file(struct search *search, struct target *target, struct file f
 
 static int compare_names(const FTSENT **one, const FTSENT **other)
 {
-    return strverscmp((*one)->fts_name, (*other)->fts_name);
+    return rotation_compare((*one)->fts_name, (*other)->fts_name);
 }
 
 static int compare_identities(const void *one, const void *other)
@@ -118,18 +120,21 @@ static void tell(const struct search *search, struct search_outcome outcome)
 
 /* Returns a problem to be freed, or NULL. */
 static char *search_file(struct search *search, const struct file *file, bool is_listed,
-                         struct log_search *sum)
+                         const char *next, struct log_search *sum)
 {
     /* What was listed may have become a FIFO since. */
     int flags = O_RDONLY | O_CLOEXEC | O_NOCTTY | (is_listed ? O_NONBLOCK : 0);
     int fd = file->error ? -1 : is_stdin(file->path) ? dup(STDIN_FILENO) : open(file->path, flags);
     int error = file->error ? file->error : errno;
     const char *name = name_of(file->path);
+    if (fd < 0)
+        log_search_abandon(&search->log);
     if (fd < 0 && is_listed && error == ENOENT)
         return NULL; /* rotated or forwarded meanwhile */
     if (fd < 0)
         return alloc_format("cannot open %s: %s", name, strerror(error));
-    struct log_search result = log_search(fd, name, search->listener, search->progress);
+    struct log_file opened = {fd, name, search->progress, rotation_follows(file->path, next)};
+    struct log_search result = log_search(&search->log, opened, search->listener);
     close(fd);
     search->progress.done += result.size;
     sum->reports += result.reports;
@@ -137,12 +142,14 @@ static char *search_file(struct search *search, const struct file *file, bool is
     return result.problem;
 }
 
-static void search_target(struct search *search, const struct target *target)
+/* `after` is the next path that was asked for, or empty. */
+static void search_target(struct search *search, const struct target *target, const char *after)
 {
     struct log_search sum = {0};
     AUTO_FREE char *problem = NULL;
     for (size_t i = 0; i < target->count; i++) {
-        problem = search_file(search, &target->files[i], target->is_directory, &sum);
+        const char *next = i + 1 < target->count ? target->files[i + 1].path : after;
+        problem = search_file(search, &target->files[i], target->is_directory, next, &sum);
         if (problem && target->is_directory) {
             tell(search, (struct search_outcome){target->files[i].path, 0, problem, true});
             free(problem);
@@ -171,7 +178,8 @@ void path_search(char *const *paths, const struct report_listener *listener)
     if (search.has_pipe)
         search.progress.total = 0;
     for (size_t i = 0; i < count; i++) {
-        search_target(&search, &targets[i]);
+        bool precedes_file = i + 1 < count && !targets[i + 1].is_directory;
+        search_target(&search, &targets[i], precedes_file ? targets[i + 1].path : "");
         free(targets[i].files);
     }
     arena_deinit(&search.arena);

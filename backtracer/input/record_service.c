@@ -11,6 +11,7 @@ static const char *const service_fields[] = {
     "containerName",
     "ContainerName",
     "CONTAINER_NAME",
+    "_container_name",
     "k8s.container.name",
     "container.name",
     "container",
@@ -66,6 +67,48 @@ size_t record_service_rank(const char *name)
         }
     }
     return SIZE_MAX;
+}
+
+/* Past a value, which may be quoted. */
+static const char *skip_value(const char *at)
+{
+    if (*at != '"')
+        return at + strcspn(at, " {");
+    for (at++; *at && *at != '"'; at++)
+        at += *at == '\\' && at[1];
+    return at + (*at == '"');
+}
+
+char *record_service_in_logfmt(const char *line)
+{
+    char *best = NULL;
+    size_t best_rank = SIZE_MAX;
+    /* A bare brace starts JSON, whose strings are not fields. */
+    while (*line && *line != '{') {
+        size_t length = strcspn(line, " ={\"");
+        if (line[length] != '=') {
+            line = skip_value(line + length);
+            line += *line == ' ';
+            continue;
+        }
+        AUTO_FREE char *key = alloc_check(strndup(line, length));
+        const char *value = line + length + 1;
+        line = skip_value(value);
+        value += *value == '"';
+        size_t rank = record_service_rank(key), value_length = strcspn(value, " \"{");
+        if (rank < best_rank && value_length) {
+            free(best);
+            best = alloc_check(strndup(value, value_length));
+            best_rank = rank;
+        }
+    }
+    return best;
+}
+
+size_t record_service_stem(const char *name)
+{
+    const char *dot = strrchr(name, '.');
+    return dot && dot > name && strcmp(dot, ".service") == 0 ? (size_t)(dot - name) : strlen(name);
 }
 
 char *record_service_of_file(const char *path)

@@ -4,11 +4,14 @@
 #include <string.h>
 
 #include "backtracer/base/alloc.h"
+#include "backtracer/input/csv_service.h"
+#include "backtracer/input/line_prefix.h"
 #include "backtracer/input/record_service.h"
 
 enum {
     NESTING_MAX = 4,
-    MARGIN_MAX = 512
+    MARGIN_MAX = 512,
+    EXPORT_SIZE_MIN = 256 << 10
 };
 
 static const char spaces[] = " \t\r";
@@ -31,15 +34,20 @@ static const char *find_sure_start(const char *text)
     return brace;
 }
 
-/* The closing quote of our key, behind however many backslashes. NULL if there is none. */
+/*
+ * The closing quote of our key, behind however many backslashes. NULL if there is none. .NET
+ * writes a quote in a string as \u0022.
+ */
 static const char *find_key_end(const char *text)
 {
-    static const char opening[] = "\"inquest";
-    while ((text = strstr(text, opening))) {
-        text += strlen(opening);
-        text += strspn(text, "\\");
-        if (*text == '"')
-            return text;
+    static const char name[] = "inquest", coded_quote[] = "u0022";
+    for (const char *at = text; (at = strstr(at, name));) {
+        bool follows_quote = at > text && at[-1] == '"';
+        at += strlen(name);
+        at += strspn(at, "\\");
+        if (*at == '"' ? follows_quote
+                       : at[-1] == '\\' && strncmp(at, coded_quote, strlen(coded_quote)) == 0)
+            return at;
     }
     return NULL;
 }
@@ -59,6 +67,8 @@ static void end(struct report_finder *finder)
     finder->has_our_key = finder->has_margin = finder->is_in_csv = false;
     free(finder->margin);
     finder->margin = NULL;
+    finder->has_member = false;
+    buffer_deinit(&finder->list_lines);
 }
 
 static void look_for_key(struct report_finder *finder, const char *text, size_t length)
@@ -213,35 +223,10 @@ static void search_quoted(struct report_finder *finder, const char *text, size_t
     }
 }
 
-/* CSV doubles the quotes in a field. Its other marks are harmless around a report. To be freed. */
-static char *undouble_quotes(const char *line)
-{
-    char *text = alloc_string(line), *to = text;
-    for (; *line; line += line[0] == '"' && line[1] == '"' ? 2 : 1)
-        *to++ = *line;
-    *to = '\0';
-    return text;
-}
-
 static bool opens_with_doubled_quote(const char *text)
 {
     text += strspn(text, spaces);
     return text[0] == '"' && text[1] == '"' && (isalpha((unsigned char)text[2]) || text[2] == '_');
-}
-
-/* What follows the margin in the line, or NULL. Its numbers, such as a time, may differ. */
-static const char *skip_margin(const char *margin, const char *line)
-{
-    static const char digits[] = "0123456789";
-    while (*margin) {
-        if (isdigit((unsigned char)*margin) && isdigit((unsigned char)*line)) {
-            margin += strspn(margin, digits);
-            line += strspn(line, digits);
-        } else if (*margin++ != *line++) {
-            return NULL;
-        }
-    }
-    return line;
 }
 
 static void begin_many_lines(struct report_finder *finder, struct rest *rest, const char *line,
@@ -252,18 +237,18 @@ static void begin_many_lines(struct report_finder *finder, struct rest *rest, co
         finder->margin = alloc_check(strndup(line, length));
 }
 
-static void add_line(struct report_finder *finder, const char *line, size_t number)
+static void search_line(struct report_finder *finder, const char *line, size_t number)
 {
     /* A report that was cut after a colon would swallow the next one as a value. */
     if (finder->parser && find_sure_start(line))
         give_up(finder, "is cut short");
-    const char *text = finder->margin ? skip_margin(finder->margin, line) : NULL;
+    const char *text = finder->margin ? line_prefix_skip(finder->margin, line) : NULL;
     if (finder->has_margin && !text && !find_trailing_brace(line) && !find_key_end(line))
         return; /* another writer's */
     finder->has_margin |= text != NULL;
     text = text ? text : line;
     finder->is_in_csv |= finder->parser && !finder->has_our_key && opens_with_doubled_quote(text);
-    AUTO_FREE char *undoubled = finder->is_in_csv ? undouble_quotes(text) : NULL;
+    AUTO_FREE char *undoubled = finder->is_in_csv ? csv_undouble_quotes(text) : NULL;
     const char *fed = undoubled ? undoubled : text;
     struct rest rest = {fed, fed + strlen(fed)};
     if (finder->parser)
@@ -286,7 +271,7 @@ static void add_line(struct report_finder *finder, const char *line, size_t numb
     if (!key_end)
         return;
     if (key_end[1] == '"') {
-        AUTO_FREE char *field = undouble_quotes(rest.at);
+        AUTO_FREE char *field = csv_undouble_quotes(rest.at);
         search_string(finder, field, number);
         return;
     }
@@ -297,6 +282,44 @@ static void add_line(struct report_finder *finder, const char *line, size_t numb
     }
     if (!is_sound)
         search_quoted(finder, unread, number);
+}
+
+/* A report that is long before its own key has its threads there. */
+static bool opens_list(const char *line)
+{
+    const char *bracket = strrchr(line, '[');
+    return bracket && !bracket[1 + strspn(bracket + 1, spaces)] && !strstr(line, "\"threads\"");
+}
+
+/*
+ * A cloud's export is one object, {"events": [...]}, whose tree would be many times the log's size.
+ * So the lines of an object that opens with a list are kept, each after its number. If it grows
+ * long, they are searched again without the outer brace, which leaves an object for each element.
+ */
+static void add_line(struct report_finder *finder, const char *line, size_t number)
+{
+    if (finder->list_lines.length || (finder->parser && !finder->has_member && opens_list(line))) {
+        buffer_append(&finder->list_lines, &number, sizeof number);
+        buffer_append(&finder->list_lines, line, strlen(line) + 1);
+    }
+    finder->has_member = finder->parser;
+    if (finder->list_lines.length < EXPORT_SIZE_MIN) {
+        search_line(finder, line, number);
+        return;
+    }
+    AUTO_BUFFER struct buffer lines = finder->list_lines;
+    finder->list_lines = (struct buffer){0};
+    if (finder->has_our_key) {
+        search_line(finder, line, number);
+        return;
+    }
+    end(finder);
+    for (const char *at = lines.bytes; at < lines.bytes + lines.length; at += strlen(at) + 1) {
+        memcpy(&number, at, sizeof number);
+        at += sizeof number;
+        search_line(finder, at, number);
+    }
+    finder->has_member = finder->parser;
 }
 
 void report_finder_add_text(struct report_finder *finder, const char *text, size_t number)

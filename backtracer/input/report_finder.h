@@ -7,6 +7,7 @@
 
 #include <stdbool.h>
 
+#include "backtracer/base/buffer.h"
 #include "backtracer/input/listener.h"
 
 enum {
@@ -24,10 +25,12 @@ struct report_finder {
     struct json_parser *parser; /* NULL between reports */
     size_t length;              /* of the text that the parser has had */
     bool has_our_key;           /* in that text */
-    char *margin;     /* what stood before the opening brace, if later lines may repeat it */
-    bool has_margin;  /* a later line did */
-    bool is_in_csv;   /* so that its quotes are doubled */
-    unsigned nesting; /* how many strings of other records it is in */
+    char *margin;    /* what stood before the opening brace, if later lines may repeat it */
+    bool has_margin; /* a later line did */
+    bool is_in_csv;  /* so that its quotes are doubled */
+    bool has_member; /* it has had a line after the brace's */
+    struct buffer list_lines; /* of an object that may be an export */
+    unsigned nesting;         /* how many strings of other records it is in */
 };
 
 /* `text` is a line, or several that one line of the log holds. */

@@ -6,6 +6,7 @@ import json
 import os
 import re
 import subprocess
+import zipfile
 
 import pytest
 
@@ -61,6 +62,9 @@ FORMS = {
     "compose": ("web-1", lambda r: behind("web-1  | ", "web-2  | ", pretty(r))),
     "compose in colour": ("web-1", lambda r: f"\033[36mweb-1  | \033[0m{line(r)}\n"),
     "compose with times": ("web-1", lambda r: behind(f"web-1 | {TIME} ", "db-1 | ", pretty(r))),
+    "compose on a terminal": ("web-1", lambda r: f"\033[2K\033[36mweb-1  | \033[0m{line(r)}\n"),
+    "gelf": ("web", lambda r: json.dumps({"short_message": line(r), "_container_name": "web"})),
+    "dotnet": (None, lambda r: json.dumps({"m": line(r)}).replace('\\"', "\\u0022")),
     "kubectl": ("web", lambda r: behind("[pod/a-1/web] ", "[pod/a-2/web] ", pretty(r))),
     "syslog": (None, lambda r: behind("Mar 04 05:06:{} h a[1]: ", "Mar 04 h a[2]: ", pretty(r))),
     "prefix once": (None, lambda r: f"Mar 04 05:06:07 h a[1]: {pretty(r)}\n"),
@@ -97,6 +101,31 @@ def test_a_report_comes_out_with_its_records_service(show, report, tmp_path, for
     outcome = show(tmp_path / "log")
     assert (outcome.status, outcome.stderr) == (0, "")
     assert json.loads(outcome.stdout) == report | ({"service": service} if service else {})
+
+
+def events(pieces):
+    return [{"logStreamName": name, "message": text}
+            for piece in pieces for name, text in (("a", piece), ("b", "}"))]
+
+
+SPLIT_FORMS = {
+    "any prefix": lambda pieces: "".join(f"12:00:{n} ecs/web {piece}\n12:00:{n} ecs/db }}\n"
+                                         for n, piece in enumerate(pieces, 9)),
+    "csv": lambda pieces: "".join(map(table, pieces)),
+    "events": lambda pieces: pretty({"events": events(pieces)}),
+    "events as lines": lambda pieces: "\n".join(map(json.dumps, events(pieces))),
+    "fluentd": lambda pieces: "\n".join(json.dumps(
+        {"log": piece, "source": "stderr", "partial_last": str(piece is pieces[-1]).lower()})
+        for piece in pieces),
+}
+
+
+@pytest.mark.parametrize("form", SPLIT_FORMS)
+def test_dockers_pieces_are_joined_after_they_were_shipped(show, report, tmp_path, form):
+    report = {**report, "hostname": "a", "later": ["a, b"] * 6000}
+    (tmp_path / "log").write_text(SPLIT_FORMS[form](re.findall(".{1,16384}", line(report))))
+    outcome = show(tmp_path / "log")
+    assert (outcome.status, outcome.stderr, reports_in(outcome)) == (0, "", [report])
 
 
 def test_a_record_inside_its_own_writers_unfinished_line(show, tmp_path):
@@ -156,6 +185,56 @@ def test_a_directory_is_read_in_order_and_each_file_once(show, report, tmp_path)
     outcome = show(tmp_path)
     assert (outcome.status, outcome.stderr) == (0, "")
     assert [each["hostname"] for each in reports_in(outcome)] == names
+
+
+@pytest.mark.parametrize("names", [["a.log.2.gz", "a.log.1", "a.log"],
+                                   ["0.log.20260301-120000.gz", "0.log.20260302-080000", "0.log"],
+                                   ["syslog-20260301.gz", "syslog-20260308", "syslog"]])
+@pytest.mark.parametrize("form", ["{}", TIME + " stderr P {}\n"], ids=["bytes", "pieces"])
+def test_a_report_is_joined_across_rotated_files(show, report, tmp_path, names, form):
+    text, paths = line(report), [tmp_path / name for name in names]
+    paths[0].write_bytes(compressed("gzip", form.format(text[:200])))
+    paths[1].write_text(form.format(text[200:400]), "utf-8")
+    paths[2].write_text(form.replace(" P ", " F ").format(text[400:]), "utf-8")
+    for outcome in show(tmp_path), show(*paths):
+        assert (outcome.status, outcome.stderr, reports_in(outcome)) == (0, "", [report])
+
+
+@pytest.mark.parametrize("names", [["a.log.3", "a.log.1"], ["a.log", "a.log.1"],
+                                   ["a.log.1", "b.log"]])
+def test_files_that_do_not_follow_each_other_are_not_joined(show, report, tmp_path, names):
+    (tmp_path / names[0]).write_text(line(report)[:200], "utf-8")
+    (tmp_path / names[1]).write_text(line(report)[200:], "utf-8")
+    outcome = show(*names, cwd=tmp_path)
+    assert (outcome.status, outcome.stdout) == (1, "")
+    assert f"{names[0]}: the report at line 1 is cut short" in outcome.stderr
+
+
+def export(report, count):
+    events = [{"message": "GET /health"}] * count
+    return pretty({"events": [{"message": line(report)}, *events, {"a": report}]})
+
+
+@pytest.mark.parametrize("write, count", [
+    (lambda r, size: "\0" * (size << 10) + line(r), 1),
+    (lambda r, size: "x" * (size << 10) + line(r), 1),
+    (export, 2)], ids=["hole", "endless line", "export"])
+def test_memory_does_not_grow_with_the_log(inquest, report, tmp_path, write, count):
+    def peak_kib(size):
+        (tmp_path / "log").write_bytes(compressed("zstd", write(report, size)))
+        outcome = run(["/usr/bin/time", "--format=%M", inquest.command, "show", "--format=json",
+                       "--symbolicate=off", tmp_path / "log"],
+                      env={"ASAN_OPTIONS": "quarantine_size_mb=1"})
+        assert (outcome.status, reports_in(outcome)) == (0, [report] * count)
+        return int(outcome.stderr)
+    assert peak_kib(80_000) - peak_kib(10_000) < 20_000
+
+
+def test_a_zip_archive_is_named_as_one(show, report, tmp_path):
+    with zipfile.ZipFile(tmp_path / "log", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("a", line(report))
+    outcome = show(tmp_path / "log")
+    assert outcome.status == 1 and "zip archive" in outcome.stderr
 
 
 def test_a_directory_of_text_reports_says_how_to_get_json(show, tmp_path):

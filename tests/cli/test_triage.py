@@ -176,6 +176,17 @@ def test_new_means_only_in_the_latest_release_of_its_service(like, bugs, earlier
     assert bugs(reports)[0]["releases"] == [later, earlier]
 
 
+def test_a_service_is_found_by_its_unit_or_its_syslog_identifier(like, bugs):
+    log = [{"_PID": "1", "_SYSTEMD_UNIT": "orders.service", "MESSAGE": compact(like())},
+           {"_PID": "1", "SYSLOG_IDENTIFIER": "orders", "MESSAGE": compact(like())},
+           f"Mar 04 05:06:07 h orders[1]: {compact(like())}",
+           f'pod=a-1 msg={json.dumps(compact(like()))} container="orders"',
+           f'note="no pod=orders" {compact(like())}',
+           f"Mar 04 05:06:07 h inquest[1]: {compact(like())}"]
+    assert [sum(bug["count"] for bug in bugs(log, f"--service={name}"))
+            for name in ("orders", "orders.service", "shop", "order")] == [4, 4, 2, 0]
+
+
 def test_filters_and_clocks(like, bugs, command):
     recent = datetime.now(timezone(timedelta(hours=-11))) - timedelta(hours=2)
     reports = [like(timestamp="2020-03-02T01:00:00+09:00", service="a"),

@@ -45,7 +45,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     int fd = memfd_create("log", MFD_CLOEXEC);
     REQUIRE(pwrite(fd, data, size, 0) == (ssize_t)size);
     struct report_listener listener = {on_found, on_damaged};
-    free(log_search(fd, "log", &listener, (struct log_progress){0}).problem);
+    free(log_search(&(struct log *){NULL}, (struct log_file){fd, "log"}, &listener).problem);
     close(fd);
     return 0;
 }

@@ -4,6 +4,7 @@
 #include "backtracer/base/json/writer.h"
 #include "backtracer/cli/command.h"
 #include "backtracer/input/path_search.h"
+#include "backtracer/input/record_service.h"
 #include "backtracer/report/fingerprint.h"
 #include "backtracer/report/json/report_json.h"
 
@@ -53,12 +54,21 @@ static bool is_wanted(const char *wanted, const char *label)
     return !wanted || (label && strcmp(wanted, label) == 0);
 }
 
+/* As with systemctl, a unit's ".service" may be left out. */
+static bool is_wanted_service(const char *wanted, const char *service)
+{
+    if (!wanted || !service)
+        return !wanted;
+    size_t stem = record_service_stem(wanted);
+    return stem == record_service_stem(service) && strncmp(wanted, service, stem) == 0;
+}
+
 bool census_selects(const struct census *census, const struct sighting *sighting)
 {
     const struct selection *selection = &census->selection;
     const char *start = selection->fingerprint;
     return sighting->moment >= selection->since &&
-           is_wanted(selection->service, sighting->service) &&
+           is_wanted_service(selection->service, sighting->service) &&
            is_wanted(selection->release, sighting->release) &&
            (!start || strncasecmp(sighting->bug->fingerprint, start, strlen(start)) == 0);
 }
@@ -138,7 +148,10 @@ static void count(struct census *census, const struct arrival *arrival)
         sighting->bug = bug_of(census, arrival);
         sighting->is_by_offsets = labels->is_by_offsets;
     }
-    const char *services[] = {NULL, labels->process_name, arrival->origin->service,
+    /* systemd names a unit's output after its command, which may be `inquest run`. */
+    const char *tag = arrival->origin->tag;
+    tag = tag && strcmp(tag, "inquest") != 0 ? tag : NULL;
+    const char *services[] = {NULL, labels->process_name, tag, arrival->origin->service,
                               labels->service};
     for (enum service_source from = SERVICE_OF_REPORT; from > sighting->service_source; from--) {
         if (services[from] && *services[from]) {

@@ -25,6 +25,7 @@ struct selection {
 enum service_source {
     SERVICE_UNKNOWN,
     SERVICE_OF_PROCESS, /* its name */
+    SERVICE_OF_TAG,     /* from syslog or logfmt */
     SERVICE_OF_RECORD,  /* in the log */
     SERVICE_OF_REPORT,
 };
