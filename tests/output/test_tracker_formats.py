@@ -223,6 +223,18 @@ def test_doubts_about_frames_show(convert, report):
 def test_labels_that_sentry_would_drop_are_mended(convert, report):
     event = event_in(convert({**report, "release": "feature/x", "environment": "é" * 60}, "sentry"))
     assert (event["release"], event["environment"]) == ("feature-x", "é" * 30 + "...")
+    for release, environment in ("latest", "None"), ("..", "."):
+        event = event_in(convert({**report, "release": release, "environment": environment},
+                                 "sentry"))
+        assert (event["release"], event["environment"]) == (release + "-", environment + "-")
+
+
+@pytest.mark.parametrize("step, adjustment", [
+    ("inlined_write", "all"), ("call_through=0x736563726574", "all"), ("null_write", None)])
+def test_sentry_is_told_when_its_first_address_is_a_return_address(convert, crash, step,
+                                                                   adjustment):
+    stack = stack_of(event_in(convert(crash(step).died_of(SIGSEGV), "sentry")))
+    assert stack.get("instruction_addr_adjustment") == adjustment
 
 
 @pytest.mark.sanitized

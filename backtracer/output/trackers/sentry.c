@@ -48,6 +48,15 @@ static void put_label(struct event *event, const char *key, const char *text, si
     json_put_string(&event->writer.json, key, label && *label ? label : NULL);
 }
 
+/* Nor does it take dots alone, or the word that its searches use in place of a name. */
+static void put_name(struct event *event, const char *key, const char *text, size_t limit,
+                     const char *reserved)
+{
+    if (text && (strcasecmp(text, reserved) == 0 || !strcmp(text, ".") || !strcmp(text, "..")))
+        text = arena_format(event->writer.arena, "%s-", text);
+    put_label(event, key, text, limit, "/\\");
+}
+
 static void put_heading(struct event *event)
 {
     static const char *const levels[] = {"info", "error", "fatal"};
@@ -60,8 +69,8 @@ static void put_heading(struct event *event)
     json_put_string(json, "level", levels[event->incident.severity]);
     json_put_string(json, "logger", "inquest");
     sentry_put_text(writer, "server_name", report->hostname);
-    put_label(event, "release", report->release, TAG_VALUE_MAX, "/\\");
-    put_label(event, "environment", report->environment, ENVIRONMENT_MAX, "/\\");
+    put_name(event, "release", report->release, TAG_VALUE_MAX, "latest");
+    put_name(event, "environment", report->environment, ENVIRONMENT_MAX, "none");
     const struct frame *culprit = report_culprit(report);
     if (culprit && report->kind != REPORT_DUMP)
         put_label(event, "culprit", frame_call(culprit)->function, TAG_VALUE_MAX, "");

@@ -44,14 +44,31 @@ static void put_variables(struct sentry_writer *writer, const struct variable_li
  * Given debug files, Sentry replaces each native frame by all the calls that are inlined at its
  * address. A frame that we have expanded already must not be native, or they would be repeated.
  */
+static bool is_native(const struct stack *stack, const struct frame *frame)
+{
+    bool holds_calls = frame > stack->frames && frame[-1].inlined && !frame[-1].site->script;
+    return !frame->site->script && !frame->inlined && !frame->is_tail_call && !holds_calls;
+}
+
 static const char *platform_of(const struct stack *stack, const struct frame *frame)
 {
     if (frame->site->script)
         return frame->site->script == SCRIPT_JAVASCRIPT
                    ? "node"
                    : script_language_names[frame->site->script];
-    bool holds_calls = frame > stack->frames && frame[-1].inlined && !frame[-1].site->script;
-    return frame->inlined || frame->is_tail_call || holds_calls ? "other" : "native";
+    return is_native(stack, frame) ? "native" : "other";
+}
+
+/*
+ * Sentry takes the first address that it looks up for the thread's own. Where that one is kept from
+ * it, the first is a return address, and would be given the line after its call.
+ */
+static bool hides_first_address(const struct stack *stack)
+{
+    const struct frame *frame = stack->frames;
+    while (frame->site->script && frame + 1 < stack->frames + stack->count)
+        frame++;
+    return !is_native(stack, frame) || !frame->site->verdict.is_shown;
 }
 
 /* The schema has no field for a doubt. */
@@ -175,6 +192,8 @@ void sentry_put_stacktrace(struct sentry_writer *writer, const struct report_thr
             put_gap(writer, "<frames are missing here>");
     }
     json_close_array(&writer->json);
+    if (hides_first_address(stack))
+        json_put_string(&writer->json, "instruction_addr_adjustment", "all");
     if (sentry_registers_fit_stack(thread))
         sentry_put_registers(writer, "registers", thread);
     json_close_object(&writer->json);
