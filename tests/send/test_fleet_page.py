@@ -42,9 +42,10 @@ def test_the_page(public_inquest, sandbox, tracker, tmp_path):
         script = script.replace("https://KEY@sentry.example.com/42", tracker.dsn)
         script = script.replace("http://collector.example.com:4318", tracker.url)
         assert "example.com" not in script
-        return run(["sh", "-ec", docker_for(*blocks("dockerfile"), public_inquest) + script],
+        return run(["sh", "-ec", docker_for(program_image, public_inquest) + script],
                    cwd=tmp_path, env=env)
 
+    program_image, sidecar_image = blocks("dockerfile")
     env = {"PATH": f"{public_inquest.command.parent}:/usr/bin:/bin", "LC_ALL": "C.UTF-8"}
     (tmp_path / "builds").mkdir()
     output_of(["cc", "-O2", "-g", "-D_GNU_SOURCE", "-pthread", "-o", tmp_path / "builds/orders",
@@ -76,8 +77,9 @@ def test_the_page(public_inquest, sandbox, tracker, tmp_path):
         assert "discounted" in json.dumps(request.record)
 
     [command] = re.findall(r"command: (.*)", *blocks("yaml"))
+    *_, (symbols, copied_to) = re.findall(r"^COPY (.*) (.*)", sidecar_image, re.M)
     sidecar = [*SYSTEM, "--ro-bind", public_inquest.prefix, public_inquest.prefix,
-               "--ro-bind", tmp_path / "builds", "/builds",
+               "--ro-bind", tmp_path / symbols, copied_to,
                "--bind", tmp_path / "crashes", "/crashes", *json.loads(command)]
     with MockTracker() as second, Process(sidecar, env={**env, "SENTRY_DSN": second.dsn}) as pod:
         pod.wait_for_output("sent 3 reports")
