@@ -29,6 +29,13 @@ def test_a_crash_arrives_with_symbols_added(inquest, crash, tracker, tmp_path):
     assert otlp.record["severityNumber"] == 21
 
 
+def test_a_directory_of_text_reports_says_what_to_change(inquest, crasher, send, spool, tracker):
+    assert run(inquest.wrap(crasher, "null_write", output_to=spool.path)).status == -SIGSEGV
+    assert "only text reports" in send(tracker.sentry).stderr
+    spool.add()
+    assert not send(tracker.sentry).stderr
+
+
 @pytest.mark.parametrize("login, path, posted_to", [
     (KEY, "/7/", "/api/7/envelope/"),
     (f"{KEY}:old", "/behind/proxy/7", "/behind/proxy/api/7/envelope/"),
@@ -77,6 +84,9 @@ HOST = "127.0.0.1:{port}"
 @pytest.mark.parametrize("flags, env, words", [
     ([], {}, "no tracker"),
     ([f"--sentry={KEY}@{HOST}/1"], {}, "not an http or https URL"),
+    (["--sentry", f"{KEY}@{HOST}/1"], {}, "not an http or https URL"),
+    (["--otlp", HOST], {}, "not an http or https URL"),
+    ([f"{KEY}@{HOST}/1"], {}, "an address goes in --sentry=DSN"),
     ([f"--sentry=ftp://{KEY}@{HOST}/1"], {}, "not an http or https URL"),
     ([f"--sentry=http://{KEY}@{HOST}/"], {}, "no project"),
     ([f"--sentry=http://{HOST}/{KEY}"], {}, "no key"),

@@ -1,5 +1,6 @@
 /* inquest send: forwards a directory of JSON reports to Sentry or to an OTLP endpoint. */
 #include <string.h>
+#include <unistd.h>
 
 #include "backtracer/cli/flags.h"
 #include "backtracer/cli/send/sender.h"
@@ -15,9 +16,12 @@ struct bare_flags {
     const char *sentry, *otlp, *follow;
 };
 
-static bool is_url(const char *argument)
+/* One that lacks its scheme is told from a directory by one of `signs` before the path. */
+static bool is_address(const char *argument, const char *signs)
 {
-    return argument && strstr(argument, "://");
+    return argument && (strstr(argument, "://") ||
+                        (*argument != '-' && strcspn(argument, signs) < strcspn(argument, "/") &&
+                         access(argument, F_OK) != 0));
 }
 
 /* How many arguments it takes. The next word is its value only if that cannot be a directory. */
@@ -30,7 +34,7 @@ static size_t take_flag(struct arena *arena, char **at, const char *flag, const 
         *value = secrets_take(arena, *at + length + 1);
         return 1;
     }
-    *value = is_url(at[1]) && *at[1] != '-' ? secrets_take(arena, at[1]) : "";
+    *value = is_address(at[1], "@:") && *at[1] != '-' ? secrets_take(arena, at[1]) : "";
     return **value ? 2 : 1;
 }
 
@@ -47,7 +51,7 @@ static struct bare_flags take_bare_flags(struct flags *flags, char **arguments)
             taken = take_flag(&flags->arena, arguments, "--sentry", &bare.sentry) +
                     take_flag(&flags->arena, arguments, "--otlp", &bare.otlp) +
                     take_flag(&flags->arena, arguments, "--follow", &bare.follow);
-        if (!taken && is_url(*arguments))
+        if (!taken && is_address(*arguments, "@"))
             flags_refuse(flags, "an address goes in --sentry=DSN or --otlp=URL");
         if (!taken)
             *kept++ = *arguments++;

@@ -145,11 +145,21 @@ static int drain(struct sender *sender)
     return sender->courier.set_aside ? EXIT_SET_ASIDE : EXIT_SUCCESS;
 }
 
+/* Or `output-to` in place of `json-to` would look like a program that never crashes. */
+static void warn_of_text_reports(const struct sender *sender)
+{
+    if (!sender->spool.count && spool_has_text_reports(sender->request->directory))
+        complain("warning: %s has only text reports, which cannot be sent; give the program "
+                 "json-to=DIR",
+                 sender->request->directory);
+}
+
 int sender_run(const struct tracker *tracker, const struct send_request *request)
 {
     struct sender sender = {request, {tracker, request->options}, .spool.has_changed = true};
     if (!list_files(&sender))
         return EXIT_FAILURE;
+    warn_of_text_reports(&sender);
     struct courier *courier = &sender.courier;
     stop_init(&courier->stop);
     http_init(&courier->http, tracker, &courier->stop);

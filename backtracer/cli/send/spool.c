@@ -33,6 +33,20 @@ static int is_json(const struct dirent *entry)
            fnmatch("*.jsonl", entry->d_name, FNM_PERIOD) == 0;
 }
 
+static int is_text_report(const struct dirent *entry)
+{
+    return fnmatch("inquest-*.txt", entry->d_name, 0) == 0;
+}
+
+bool spool_has_text_reports(const char *directory)
+{
+    AUTO_FREE struct dirent **entries = NULL;
+    int count = scandir(directory, &entries, is_text_report, NULL);
+    for (int i = 0; i < count; i++)
+        free(entries[i]);
+    return count > 0;
+}
+
 static int by_path(const void *a, const void *b)
 {
     return strcmp(((const struct spool_file *)a)->path, ((const struct spool_file *)b)->path);

@@ -33,6 +33,8 @@ void spool_deinit(struct spool *spool);
  */
 int spool_refresh(struct spool *spool, const char *directory);
 
+bool spool_has_text_reports(const char *directory);
+
 void spool_file_add_id(struct spool_file *file, const struct report_identity *id);
 
 /* Stands for whatever in the file is damaged, until the file changes. */
