@@ -34,7 +34,11 @@ def test_backoff_grows_and_one_report_does_not_hold_up_the_rest(send, spool, tra
 @pytest.mark.parametrize("protocol, status, headers, seconds", [
     ("sentry", 429, {}, 60),
     ("sentry", 429, {"Retry-After": "nonsense"}, 60),
+    ("sentry", 429, {"Retry-After": "in 5 minutes"}, 60),
     ("sentry", 429, {"Retry-After": 500}, 500),
+    ("sentry", 429, {"Retry-After": 10**30}, 86400),
+    ("sentry", 408, {"Retry-After": 500}, 500),
+    ("otlp", 403, {"Retry-After": 500}, 500),
     ("sentry", 429, {"Retry-After": 900, LIMITS: "70::org, 300.5:session;error:key:x:y"}, 300),
     ("sentry", 200, {LIMITS: "9000:transaction:key, 400:error:key"}, 400),
     ("sentry", 429, {LIMITS: "1e99:"}, 86400),
@@ -48,6 +52,13 @@ def test_a_long_pause_ends_the_run_and_binds_the_next(send, spool, tracker, prot
         outcome = send(getattr(tracker, protocol), "--wait=5s")
         assert outcome.status == 1 and len(tracker.requests) == 1
         assert seconds - 30 < int(outcome.stderr.split()[-3]) <= seconds + 1
+
+
+def test_the_later_of_two_pauses_binds_the_next_run(send, spool, tracker):
+    spool.add(50)
+    tracker.answers = [Answer(headers={LIMITS: "0.001:error"}), Answer(429)]
+    for _ in range(2):
+        assert send(tracker.sentry, "--wait=5s").status == 1 and len(tracker.requests) == 2
 
 
 @pytest.mark.parametrize("as_date", [False, True])

@@ -1,7 +1,9 @@
 #include "backtracer/cli/send/http.h"
 
+#include <ctype.h>
 #include <stdio.h>
 #include <string.h>
+#include <time.h>
 
 #include "backtracer/base/alloc.h"
 #include "protocol/version.h"
@@ -26,17 +28,30 @@ static const char *after(const char *text, const char *start)
     return text && strncasecmp(text, start, strlen(start)) == 0 ? text + strlen(start) : NULL;
 }
 
+/* Not CURLINFO_RETRY_AFTER, which gives 0 alike for now, for nonsense and for too long a time. */
+static void read_retry_after(const struct http *http, const char *when)
+{
+    struct reply *reply = http->reply;
+    when += strspn(when, " \t");
+    bool is_number = isdigit((unsigned char)*when);
+    time_t date = is_number ? -1 : http->curl->getdate(when, NULL);
+    reply->has_retry_after = is_number || date >= 0;
+    reply->retry_after = is_number ? strtod(when, NULL) : difftime(date, time(NULL));
+}
+
 static size_t on_header(char *bytes, size_t one, size_t size, void *argument)
 {
     (void)one;
-    struct reply *reply = argument;
+    const struct http *http = argument;
+    struct reply *reply = http->reply;
     AUTO_FREE char *line = alloc_check(strndup(bytes, size));
     line[strcspn(line, "\r\n")] = '\0';
     const char *limits = after(line, "X-Sentry-Rate-Limits:");
     if (limits && reply->rate_limits.length < REPLY_MAX)
         buffer_format(&reply->rate_limits, "%s,", limits);
     const char *when = after(line, "Retry-After:");
-    reply->has_retry_after |= when && strpbrk(when, "0123456789");
+    if (when)
+        read_retry_after(http, when);
     return size;
 }
 
@@ -121,15 +136,14 @@ struct reply http_post(struct http *http, const struct buffer *body)
     curl->easy_setopt(http->handle, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)body->length);
     curl->easy_setopt(http->handle, CURLOPT_POSTFIELDS, body->bytes);
     curl->easy_setopt(http->handle, CURLOPT_WRITEDATA, &reply);
-    curl->easy_setopt(http->handle, CURLOPT_HEADERDATA, &reply);
+    curl->easy_setopt(http->handle, CURLOPT_HEADERDATA, http);
+    http->reply = &reply;
     CURLcode code = curl->easy_perform(http->handle);
+    http->reply = NULL;
 
     const char *type = NULL;
-    curl_off_t retry_after = 0;
     curl->easy_getinfo(http->handle, CURLINFO_RESPONSE_CODE, &reply.status);
     curl->easy_getinfo(http->handle, CURLINFO_CONTENT_TYPE, &type);
-    curl->easy_getinfo(http->handle, CURLINFO_RETRY_AFTER, &retry_after);
-    reply.retry_after = retry_after;
     /* Some frameworks call any answer HTML, even an empty one or JSON. */
     const char *text = buffer_text(&reply.body);
     reply.is_web_page = after(type, "text/html") && strchr(text, '<') && *text != '{';

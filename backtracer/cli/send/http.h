@@ -8,6 +8,7 @@
 struct http {
     const struct libcurl *curl;
     CURL *handle;
+    struct reply *reply; /* while it comes */
     char failure[256];
 };
 

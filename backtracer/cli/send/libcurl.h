@@ -15,6 +15,7 @@
     X(easy_strerror);                                                                              \
     X(easy_unescape);                                                                              \
     X(free);                                                                                       \
+    X(getdate);                                                                                    \
     X(slist_append);                                                                               \
     X(slist_free_all);                                                                             \
     X(url);                                                                                        \

@@ -149,6 +149,7 @@ static int64_t realtime_ms(void)
 /* The lock file holds the pause's end. If that cannot be written, it binds this sender alone. */
 void marks_save_pause(const struct marks *marks, int64_t duration_ms)
 {
+    lseek(marks->lock, 0, SEEK_SET);
     dprintf(marks->lock, "%019" PRId64 "\n", realtime_ms() + duration_ms + 1);
 }
 

@@ -59,8 +59,8 @@ static int64_t asked_pause_ms(const struct reply *reply, enum option_format form
     int64_t limit = is_sentry ? sentry_limit_ms(buffer_text(&reply->rate_limits)) : -1;
     if (limit >= 0)
         return limit;
-    if (reply->has_retry_after && (reply->status == 429 || reply->status >= 500))
-        return pause_of((double)reply->retry_after);
+    if (reply->has_retry_after && reply->status >= 400)
+        return pause_of(reply->retry_after);
     return is_sentry && reply->status == 429 ? SENTRY_DEFAULT_PAUSE_MS : 0;
 }
 

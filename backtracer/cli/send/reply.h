@@ -16,7 +16,7 @@ struct reply {
     bool is_our_failure; /* which trying again will not mend */
     bool is_web_page;
     bool has_retry_after;
-    int64_t retry_after;       /* in seconds */
+    double retry_after;        /* in seconds */
     struct buffer rate_limits; /* every X-Sentry-Rate-Limits, joined by commas */
     struct buffer body;
 };
