@@ -307,11 +307,11 @@ struct log_search log_search(struct log **open, struct log_file file,
     struct decompressor *input = decompressor_create(file.fd);
     const void *block;
     for (size_t size; (size = decompressor_read(input, &block));) {
-        line_reader_add(&log->reader, block, size);
         uint64_t done = file.before.done + decompressor_position(input);
         if (listener->progressed)
             listener->progressed(listener->argument, done,
                                  file.before.total ? MAX(file.before.total, done) : 0);
+        line_reader_add(&log->reader, block, size);
     }
     /* After a gap, pieces of two reports could be joined into one. */
     const char *error = decompressor_error(input);

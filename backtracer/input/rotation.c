@@ -63,10 +63,30 @@ int rotation_compare(const char *one, const char *other)
     return order ? order : strverscmp(one, other);
 }
 
+static bool are_of_one_log(const char *one, const char *other)
+{
+    size_t stem = generation_of(one).stem;
+    return stem == generation_of(other).stem && memcmp(one, other, stem) == 0;
+}
+
+static int compare_paths(const void *one, const void *other)
+{
+    return rotation_compare(*(char *const *)one, *(char *const *)other);
+}
+
+void rotation_sort(char **paths)
+{
+    for (size_t count; *paths; paths += count) {
+        for (count = 1; paths[count] && are_of_one_log(*paths, paths[count]);)
+            count++;
+        qsort(paths, count, sizeof *paths, compare_paths);
+    }
+}
+
 bool rotation_follows(const char *path, const char *next)
 {
     struct generation older = generation_of(path), newer = generation_of(next);
-    if (older.stem != newer.stem || memcmp(path, next, older.stem) != 0 || older.number < 0)
+    if (!are_of_one_log(path, next) || older.number < 0)
         return false;
     if (newer.number < 0)
         return older.number <= 1;

@@ -11,3 +11,6 @@ int rotation_compare(const char *one, const char *other);
 
 /* Whether `next` is the file that was written straight after `path`, as far as names tell. */
 bool rotation_follows(const char *path, const char *next);
+
+/* Puts neighbours that are files of one log oldest first, which a glob does not. NULL ends them. */
+void rotation_sort(char **paths);

@@ -187,6 +187,14 @@ def test_a_service_is_found_by_its_unit_or_its_syslog_identifier(like, bugs):
             for name in ("orders", "orders.service", "shop", "order")] == [4, 4, 2, 0]
 
 
+def test_a_glob_of_rotated_files_loses_no_report(inquest, like, tmp_path):
+    text = compact(like())
+    for name, part in {"a.log.10": text[:99], "a.log.9": text[99:], "a.log": "up\n"}.items():
+        (tmp_path / name).write_text(part)
+    paths = [tmp_path / name for name in ("a.log", "a.log.9", "a.log.10")]
+    assert json.loads(output_of([inquest.command, "triage", "--format=json", *paths]))["count"] == 1
+
+
 def test_filters_and_clocks(like, bugs, command):
     recent = datetime.now(timezone(timedelta(hours=-11))) - timedelta(hours=2)
     reports = [like(timestamp="2020-03-02T01:00:00+09:00", service="a"),

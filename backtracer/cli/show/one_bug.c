@@ -91,7 +91,7 @@ static void close_file_at(FILE **file)
         fclose(*file);
 }
 
-int one_bug_show(struct stored_reports *stored, const char *prefix, char *const *paths)
+int one_bug_show(struct stored_reports *stored, const char *prefix, char **paths)
 {
     bool shows_all = stored->options->format != FORMAT_TEXT || !isatty(STDOUT_FILENO);
     CLEANUP(close_file_at) FILE *file = shows_all ? tmpfile() : NULL;

@@ -7,4 +7,4 @@
 #include "backtracer/cli/stored/stored_reports.h"
 
 /* Returns the exit status. Nothing is shown unless exactly one fingerprint starts with `prefix`. */
-int one_bug_show(struct stored_reports *stored, const char *prefix, char *const *paths);
+int one_bug_show(struct stored_reports *stored, const char *prefix, char **paths);

@@ -5,6 +5,7 @@
 #include "backtracer/cli/command.h"
 #include "backtracer/input/path_search.h"
 #include "backtracer/input/record_service.h"
+#include "backtracer/input/rotation.h"
 #include "backtracer/report/fingerprint.h"
 #include "backtracer/report/json/report_json.h"
 
@@ -269,8 +270,9 @@ static void on_progressed(void *argument, uint64_t done, uint64_t total)
     show_progress(census);
 }
 
-void census_read(struct census *census, char *const *paths)
+void census_read(struct census *census, char **paths)
 {
+    rotation_sort(paths);
     path_search(paths, &(struct report_listener){on_found, on_damaged, .offered = on_offered,
                                                  .searched = on_searched,
                                                  .progressed = on_progressed, .argument = census});

@@ -72,6 +72,6 @@ void census_init(struct census *census, struct stored_reports *stored);
 void census_deinit(struct census *census);
 
 /* `paths` are as for path_search(). Trouble is told on stderr, and does not end the reading. */
-void census_read(struct census *census, char *const *paths);
+void census_read(struct census *census, char **paths);
 
 bool census_selects(const struct census *census, const struct sighting *sighting);
