@@ -15,6 +15,7 @@
 #include "backtracer/base/address_table.h"
 #include "backtracer/base/arena.h"
 #include "backtracer/base/loaded_symbols.h"
+#include "backtracer/base/memory_use.h"
 #include "backtracer/base/notes.h"
 #include "backtracer/report/cause.h"
 #include "backtracer/report/waits/wait.h"
@@ -169,6 +170,7 @@ struct report {
     const char *fingerprint;
     enum fingerprint_basis fingerprint_basis;
     struct report_stall stall;
+    struct memory_use memory; /* there are figures if `used` is set */
     struct heap_summary *heap_summary;
 
     struct report_thread **threads; /* the crashed or stalled one is first */

@@ -4,6 +4,7 @@
 
 #include "backtracer/output/text/cause.h"
 #include "backtracer/output/text/heap.h"
+#include "backtracer/output/text/memory.h"
 #include "backtracer/output/text/records.h"
 #include "backtracer/output/text/style.h"
 #include "backtracer/output/text/threads.h"
@@ -69,6 +70,7 @@ void text_render_opening(const struct view *view, struct buffer *into)
 {
     size_t start = into->length;
     text_cause_add(into, view);
+    text_memory_add(into, view);
     add_labels(into, view);
     if (view->report->thread_count) {
         buffer_add(into, "\n");

@@ -125,6 +125,24 @@ static void describe_diagnosis(const struct document *document, struct fields *o
     }
 }
 
+static void describe_memory(struct fields *outer, struct memory_use *use)
+{
+    struct fields fields;
+    if (!fields_open(&fields, outer, "memory", use->used))
+        return;
+    FIELD_INTEGER(&fields, "used", &use->used);
+    FIELD_NONZERO(&fields, "limit", &use->limit);
+    FIELD_NONZERO(&fields, "throttled_at", &use->throttled_at);
+    FIELD_NONZERO(&fields, "mark", &use->mark);
+    FIELD_NONZERO(&fields, "process", &use->process);
+    FIELD_NONZERO(&fields, "anonymous", &use->anonymous);
+    FIELD_NONZERO(&fields, "shared", &use->shared);
+    FIELD_NONZERO(&fields, "kernel", &use->kernel);
+    FIELD_NONZERO(&fields, "reclaimable", &use->reclaimable);
+    FIELD_NONZERO(&fields, "swapped", &use->swapped);
+    fields_close(&fields);
+}
+
 static void describe_registers(const struct document *document, struct fields *outer,
                                struct report_thread *thread)
 {
@@ -355,6 +373,7 @@ static void describe_report(const struct document *document, struct fields *fiel
     if (fields_are_read(fields))
         describe_images(document, fields);
     describe_diagnosis(document, fields);
+    describe_memory(fields, &report->memory);
     describe_threads(document, fields);
     if (fields->writer)
         describe_images(document, fields);
