@@ -250,6 +250,17 @@ static const struct unit size_units[] = {
     {"g", 1 << 30},   {"gb", 1 << 30}, {"gi", 1 << 30}, {"gib", 1 << 30}, {"", 0},
 };
 
+static bool set_mark(const char *value, struct option_mark *mark)
+{
+    static const struct unit percent[] = {{"%", OPTION_WHOLE_SHARE / 100}, {"", 0}};
+    *mark = (struct option_mark){0};
+    if (parse_quantity(value, percent, &mark->share))
+        return mark->share <= OPTION_WHOLE_SHARE;
+    /* A bare 90 or 0.9 is meant as a share, and no process is as small as that many bytes. */
+    return plainest(value) == plainest("none") ||
+           (parse_quantity(value, size_units, &mark->bytes) && mark->bytes > 100);
+}
+
 /* The types that only the backtracer's options have. */
 static bool set_limit(const struct option_spec *spec, const char *value, int keyword,
                       int64_t *number)
@@ -299,6 +310,8 @@ static bool set_value(struct options *options, const struct option_spec *spec, c
         break;
     }
 #ifndef IN_HOOK
+    if (spec->type == OPTION_MARK)
+        return set_mark(value, field);
     if (spec->type != OPTION_PATH_LIST)
         return set_limit(spec, value, keyword, number);
 #endif

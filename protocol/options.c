@@ -37,6 +37,10 @@ const struct option_spec option_table[] = {
         "a stream, file or directory that gets the report as JSON as well")
     FOR_BOTH("summary-to", OPTION_PATH, summary_to, "none", ("none", "stderr", "stdout"),
         "a file to replace with the cause and top frames, in at most 4 KiB")
+    FOR_BOTH("core-to", OPTION_PATH, core_to, "none", ("none"),
+        "a directory that gets a small core of each crash; it may hold secrets")
+    FOR_BOTH("minidump-to", OPTION_PATH, minidump_to, "none", ("none"),
+        "a directory that gets a minidump of each crash; it may hold secrets")
     FOR_BOTH("keep", OPTION_QUOTA, keep, "all", ("all"),
         "how many of the newest reports to keep in a directory")
     FOR_BOTH("format", OPTION_KEYWORD, format, "text", ("text", "json" TRACKER_FORMATS),
@@ -101,6 +105,10 @@ const struct option_spec option_table[] = {
         "a user that the daemon may run as, besides root and the program's own")
     FOR_BOTH("unblock", OPTION_KEYWORD, unblock, "yes", ("no", "yes"),
         "keep fault signals deliverable in threads that block them")
+    FOR_BACKTRACER("supervise", OPTION_KEYWORD, supervise, "no", ("no", "yes"),
+        "stay as the program's parent and tracer, for static programs and OOM kills")
+    FOR_BACKTRACER("memory-alarm", OPTION_MARK, memory_alarm, "none", (0),
+        "report when memory use passes a size, or a share of the cgroup's limit")
     {0},
 };
 /* clang-format on */

@@ -16,6 +16,7 @@ enum {
     OPTION_LABEL_MAX = 200,
     OPTION_UNLIMITED = -1, /* what `none` gives for a duration, a limit or a size */
     OPTION_AUTO = 0,       /* what `auto` gives for a size */
+    OPTION_WHOLE_SHARE = 100000,
 };
 
 /* Each of these lists the keywords of its options in the order of the table. */
@@ -74,6 +75,12 @@ enum option_symbolicate {
     SYMBOLICATE_OFF
 };
 
+/* A size, or a share of some limit. At most one is above zero, and for `none` neither is. */
+struct option_mark {
+    int64_t bytes;
+    int64_t share; /* of OPTION_WHOLE_SHARE */
+};
+
 /* Numbers are all int64_t so that the table can address them alike. Unset text is "". */
 struct options {
     int64_t enable;  /* enum option_when */
@@ -84,6 +91,7 @@ struct options {
     const char *output_to;
     const char *json_to;
     const char *summary_to;
+    const char *core_to, *minidump_to;
     int64_t keep;
     int64_t format; /* enum option_format */
     const char *prefix;
@@ -114,6 +122,8 @@ struct options {
     const char *socket;
     int64_t socket_uid; /* OPTION_UNLIMITED for none */
     int64_t unblock;
+    int64_t supervise;
+    struct option_mark memory_alarm;
 };
 
 enum option_type {
@@ -129,6 +139,7 @@ enum option_type {
     OPTION_LABEL,     /* any text of up to OPTION_LABEL_MAX bytes */
     OPTION_PATH,      /* or one of the keywords, of which `none` leaves it unset */
     OPTION_PATH_LIST, /* joined by ':' */
+    OPTION_MARK,      /* a size, a percentage, or `none` */
 };
 
 struct option_spec {

@@ -25,6 +25,8 @@ static const struct {
     [OPTION_UID] = {"UID|none", "a numeric user id, or none"},
     [OPTION_PATH] = {"PATH", "a path; put ./ before one that reads as yes or no"},
     [OPTION_PATH_LIST] = {"DIR:DIR...", "directories joined by :"},
+    [OPTION_MARK] = {"SIZE|N%|none",
+                     "a size such as 512M, a share up to 100% such as 90%, or none"},
 };
 
 static size_t edit_distance(const char *typed, const char *word)
@@ -121,6 +123,12 @@ void option_help_problem(struct buffer *into, const struct option_item *item)
     option_help_values(into, spec);
     if (has_value)
         suggest_word(into, item->value, spec->keywords, OPTION_KEYWORDS_MAX);
+}
+
+bool option_is_for_run_alone(const struct option_spec *spec)
+{
+    return spec->field == offsetof(struct options, supervise) ||
+           spec->field == offsetof(struct options, memory_alarm);
 }
 
 const char *option_help_unfit_format(const struct options *options)
