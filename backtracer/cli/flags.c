@@ -100,7 +100,8 @@ static void apply(struct flags *flags, struct option_item item, const char *orig
         option_help_problem(&problem, &item);
         flags_refuse(flags, "%s%s", origin, problem.bytes);
     }
-    add_to_text(&flags->text, &item);
+    if (!option_is_for_run_alone(item.spec))
+        add_to_text(&flags->text, &item);
 }
 
 void flags_inherit(struct flags *flags)

@@ -52,7 +52,7 @@ bool preload_hook(const char *options, bool prefers_musl)
     buffer_add(&list, has_space ? basename(hook) : hook);
     add_other_libraries(&list, basename(hook));
     if ((has_space && !add_to_library_path(hook)) || setenv("LD_PRELOAD", list.bytes, true) != 0 ||
-        (*options && setenv("INQUEST", options, true) != 0)) {
+        ((*options || getenv("INQUEST")) && setenv("INQUEST", options, true) != 0)) {
         complain("cannot set the environment: %s", strerror(errno));
         return false;
     }
