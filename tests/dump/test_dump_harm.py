@@ -172,3 +172,12 @@ def test_a_filter_of_the_commands_own_says_nothing_of_anothers(living):
     assert process.dump(through=under_filter({"acct": "TRAP"})).threads_in("nap")
     process.wait_for_states("S")
     process.end_unharmed()
+
+
+def test_no_zombie_stays_when_threads_come_and_go(living, without_ptrace):
+    """The signal that has the hook reap its child may go to a thread that is about to exit."""
+    process = living("catch_chld", "load", "block_urg", rests=False)
+    for _ in range(100):
+        assert run([*without_ptrace, *process.dump_command("--symbolicate=off")]).status == 0
+        wait_until(lambda: not process.children())
+    process.end_unharmed()

@@ -26,6 +26,7 @@ enum {
     EXIT_PAUSE_MS = 2,
     ANSWER_GRACE_MS = 1000,
     HANG_UPS_MAX = 3,
+    REAP_ROUNDS_MAX = 25,
 };
 
 struct progress {
@@ -233,10 +234,20 @@ static enum request_outcome ask(struct progress *progress)
 static void ask_to_reap(struct progress *progress)
 {
     AUTO_BUFFER struct buffer ignored = {0};
-    poll(NULL, 0, EXIT_PAUSE_MS);
-    progress->presence = presence_of(progress->pid, &progress->tasks, &ignored);
-    if (progress->presence != PRESENCE_NONE && request_is_safe(&progress->tasks, &ignored))
-        send_signal(progress, &(struct request_channel){0}, false);
+    struct request_channel channel = {0};
+    for (int round = 0; round < REAP_ROUNDS_MAX && channel.recipient.tid != progress->pid;
+         round++) {
+        poll(NULL, 0, EXIT_PAUSE_MS);
+        if (request_channel_is_pending(&channel))
+            continue;
+        /* A thread that exits takes its pending signals with it. */
+        if (request_channel_was_taken(&channel))
+            return;
+        progress->presence = presence_of(progress->pid, &progress->tasks, &ignored);
+        if (progress->presence == PRESENCE_NONE || !request_is_safe(&progress->tasks, &ignored))
+            return;
+        send_signal(progress, &channel, false);
+    }
 }
 
 enum request_outcome request_ask(pid_t pid, const struct dump_request *request,

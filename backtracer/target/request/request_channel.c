@@ -231,6 +231,14 @@ bool request_channel_is_pending(const struct request_channel *channel)
            (now.pending & ~now.blocked & SIGNAL_BIT(channel->last_signal));
 }
 
+bool request_channel_was_taken(const struct request_channel *channel)
+{
+    struct task now;
+    return channel->recipient.tid &&
+           task_read(&now, channel->recipient.pid, channel->recipient.tid) &&
+           !(now.pending & SIGNAL_BIT(channel->last_signal));
+}
+
 int request_channel_accept(const struct request_channel *channel, pid_t pid)
 {
     AUTO_CLOSE int fd = accept4(channel->listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);

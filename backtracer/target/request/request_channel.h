@@ -21,5 +21,8 @@ bool request_channel_signal(struct request_channel *channel, const struct tasks 
 /* Whether the thread that was signalled has yet to take it, and is about to. */
 bool request_channel_is_pending(const struct request_channel *channel);
 
+/* False too if its thread has gone since, with or without it. */
+bool request_channel_was_taken(const struct request_channel *channel);
+
 /* The connection that process `pid` has made, or -1. Anyone else's is dropped. */
 int request_channel_accept(const struct request_channel *channel, pid_t pid);
