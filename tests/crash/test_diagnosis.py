@@ -26,8 +26,8 @@ def cause(inquest, compiler):
 
 
 @pytest.mark.parametrize("kind, number, expected, summary", [
-    ("null_read", SIGSEGV, "null-dereference", "read of 0x28$"),
-    ("null_write", SIGSEGV, "null-dereference", "write to 0x10$"),
+    ("null_read", SIGSEGV, "null-dereference", r"read of 0x28, in `\*\(char \*\)where`$"),
+    ("null_write", SIGSEGV, "null-dereference", r"write to 0x10, in `\*\(char \*\)where`$"),
     ("null_call", SIGSEGV, "bad-call", "^call through a null pointer$"),
     ("data_call", SIGSEGV, "bad-call", f"^call to {ADDRESS} in .*, which is not executable$"),
     ("past_end", SIGSEGV, "unmapped-access", "8 bytes past the end of an anonymous mapping"),

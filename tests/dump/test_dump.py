@@ -152,7 +152,7 @@ def test_a_trace_shows_what_the_hook_would(living, without_ptrace):
     reports = [json.loads(output_of([*through, *process.dump_command("--format=json")]))
                for through in ([], without_ptrace, [], without_ptrace)]
     for report in reports:
-        del report["timestamp"], report["elapsed_ms"]
+        del report["id"], report["timestamp"], report["elapsed_ms"]
         for thread in report["threads"]:
             del thread["cpu_ms"]
             for frame in thread["frames"]:

@@ -25,7 +25,7 @@ void stop_init(struct stop *stop)
 {
     *stop = (struct stop){.deadline = DEADLINE_NEVER};
     sigset_t signals = stopping_signals();
-    pthread_sigmask(SIG_BLOCK, &signals, NULL); /* our sigprocmask() does nothing */
+    pthread_sigmask(SIG_BLOCK, &signals, NULL); /* see unwind/libunwind_calls.c */
     signal(SIGPIPE, SIG_IGN);
 }
 
