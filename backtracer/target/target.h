@@ -54,6 +54,11 @@ struct target_ops {
     void (*list_threads)(struct target *target, struct threads *threads);
     /* Opens a path as the process sees it, for reading. Returns the descriptor, or -errno. */
     int (*open)(struct target *target, const char *path);
+    /*
+     * May be NULL. Moves `*address` past memory that is all zeros or absent, and returns the end of
+     * what follows. Neither goes past `limit`.
+     */
+    uint64_t (*find_data)(struct target *target, uint64_t *address, uint64_t limit);
 };
 
 struct target {
@@ -69,6 +74,7 @@ struct target {
     bool has_sleeping_threads; /* that were left in a call which a stop would disturb */
     bool has_unlisted_threads; /* only those from pthread_create are known */
 
+    bool is_core;     /* it may lack memory and files that the process had, and says so itself */
     bool is_foreign;  /* it has other rights than we do, so no path that it names is ours to open */
     const char *root; /* where we find its root directory, if that is not ours */
     const char *proc_directory; /* see procfs.h. NULL unless the process is alive */

@@ -63,7 +63,7 @@ static bool parse_line(char *line, struct mapping *mapping)
     return mapping->start < mapping->end;
 }
 
-static void append(struct memory_map *map, struct mapping mapping)
+void memory_map_append(struct memory_map *map, struct mapping mapping)
 {
     map->mappings = alloc_grow(map->mappings, &map->capacity, map->count + 1, sizeof mapping);
     map->mappings[map->count++] = mapping;
@@ -82,7 +82,7 @@ void memory_map_parse(struct memory_map *map, char *text)
             mapping.path = previous.path;
         else
             mapping.path = arena_string(&map->paths, mapping.path);
-        append(map, mapping);
+        memory_map_append(map, mapping);
         previous = mapping;
     }
 }
@@ -105,7 +105,7 @@ static void cut_off(struct memory_map *map, struct mapping *rest, struct mapping
     part.start = rest->start;
     part.end = rest->start = MIN(end, rest->end);
     if (part.start < part.end)
-        append(map, part);
+        memory_map_append(map, part);
 }
 
 static void cut_off_span(struct memory_map *map, struct mapping *rest, struct guarded_span span)

@@ -53,6 +53,9 @@ static inline bool mapping_shares_file(const struct mapping *one, const struct m
 void memory_map_parse(struct memory_map *map, char *text);
 void memory_map_deinit(struct memory_map *map);
 
+/* It must lie above all the others, and its path must outlive the map. */
+void memory_map_append(struct memory_map *map, struct mapping mapping);
+
 /*
  * Makes mappings of their own of both parts of each span whose guard lies in readable, anonymous
  * memory. Sorts `spans`, and moves the mappings.
