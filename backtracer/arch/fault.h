@@ -1,6 +1,8 @@
 /* What the kernel and the CPU say of a fault, whichever kind of target it was read from. */
 #pragma once
 
+#include <signal.h>
+
 #include "backtracer/arch/registers.h"
 #include "backtracer/base/page_cache.h"
 
@@ -22,6 +24,7 @@ struct signal_info {
     uint32_t syscall_abi; /* an AUDIT_ARCH_* value */
     uint64_t trap;        /* the CPU's exception number */
     uint64_t trap_detail; /* x86-64: the error code. arm64: the syndrome (ESR) */
+    enum access access;   /* from fault_decode_access(), where the CPU's own account is lost */
 };
 
 /* Why the CPU refused an instruction, where the kernel does not say. */
@@ -43,6 +46,10 @@ enum protection_fault fault_explain_protection(struct page_cache *memory,
                                                uint64_t *address);
 bool fault_division_overflowed(struct page_cache *memory, const struct registers *registers);
 bool fault_is_planted_trap(struct page_cache *memory, uint64_t pc);
+enum access fault_decode_access(struct page_cache *memory, const struct signal_info *signal,
+                                const struct registers *registers);
+
+struct signal_info fault_of_siginfo(const siginfo_t *info);
 
 /* Of a siginfo_t at `address`. The CPU's own account is left zero. */
 struct signal_info fault_read_siginfo(struct page_cache *memory, uint64_t address);

@@ -12,6 +12,7 @@ const char *const note_code_names[] = {
     [NOTE_ALSO_CRASHED] = "also-crashed",
     [NOTE_BAD_OPTION] = "bad-option",
     [NOTE_CACHE_IGNORED] = "cache-ignored",
+    [NOTE_CORE_PARTIAL] = "core-partial",
     [NOTE_DEADLINE] = "deadline",
     [NOTE_DEADLOCK] = "deadlock",
     [NOTE_DEBUG_FILE_MISMATCH] = "debug-file-mismatch",
@@ -22,6 +23,7 @@ const char *const note_code_names[] = {
     [NOTE_DEBUGINFOD] = "debuginfod",
     [NOTE_EXCEPTION_MESSAGE] = "exception-message",
     [NOTE_FILE_CHANGED] = "file-changed",
+    [NOTE_FILE_MISSING] = "file-missing",
     [NOTE_HEAP_CORRUPT] = "heap-corrupt",
     [NOTE_HEAP_PARTIAL] = "heap-partial",
     [NOTE_HEAP_UNKNOWN] = "heap-unknown",
@@ -53,9 +55,11 @@ const char *const note_code_names[] = {
 };
 
 static const unsigned char traits[NOTE_UNKNOWN + 1] = {
+    [NOTE_CORE_PARTIAL] = TRAIT_INCOMPLETE,
     [NOTE_DEADLINE] = TRAIT_INCOMPLETE,
     [NOTE_DEBUG_FILE_MISMATCH] = TRAIT_SYMBOLS,
     [NOTE_DEBUG_FILE_UNREADABLE] = TRAIT_SYMBOLS,
+    [NOTE_FILE_MISSING] = TRAIT_INCOMPLETE,
     [NOTE_HEAP_CORRUPT] = TRAIT_HEAP,
     [NOTE_HEAP_PARTIAL] = TRAIT_HEAP | TRAIT_INCOMPLETE,
     [NOTE_HEAP_UNKNOWN] = TRAIT_HEAP,

@@ -33,6 +33,7 @@ extern const struct command triage_command;
 extern const struct command send_command;
 extern const struct command serve_command;
 extern const struct command dump_command;
+extern const struct command core_command;
 extern const struct command heap_command;
 extern const struct command index_command;
 

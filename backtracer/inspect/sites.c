@@ -100,7 +100,7 @@ static void provide_symbols(struct inspection *inspection, struct image *image,
         return;
     }
     copy_exports(inspection, image, reported);
-    if (strchr(image->path, '/'))
+    if (strchr(image->path, '/') && !inspection->process->target->is_core)
         notes_add(&inspection->report->notes, NOTE_FILE_CHANGED,
                   "%s has been deleted or replaced, or cannot be opened; its names can only come "
                   "from memory, or by build ID",

@@ -18,6 +18,8 @@ enum access fault_access(const struct signal_info *signal)
         SYNDROME_WRITE = 1 << 6,
         SYNDROME_CACHE_MAINTENANCE = 1 << 8
     };
+    if (signal->access)
+        return signal->access;
     if (signal->code <= 0 || signal->code == SI_KERNEL ||
         (signal->number != SIGSEGV && signal->number != SIGBUS))
         return ACCESS_UNKNOWN;

@@ -11,6 +11,8 @@ enum access fault_access(const struct signal_info *signal)
         ERROR_WRITE = 1 << 1,
         ERROR_FETCH = 1 << 4
     };
+    if (signal->access)
+        return signal->access;
     if (signal->code <= 0 || signal->code == SI_KERNEL || signal->trap != PAGE_FAULT ||
         (signal->number != SIGSEGV && signal->number != SIGBUS))
         return ACCESS_UNKNOWN;

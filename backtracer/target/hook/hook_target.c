@@ -9,6 +9,7 @@
 
 #include "backtracer/arch/arch.h"
 #include "backtracer/base/alloc.h"
+#include "backtracer/target/hook/wire_records.h"
 #include "backtracer/target/procfs.h"
 #include "protocol/crash_context.h"
 #include "protocol/messages.h"
@@ -90,29 +91,6 @@ static void read_memory(void *target, struct memory_read *reads, size_t count)
         read->succeeded = receive_reply(hook, read->into, read->size, NULL) == (ssize_t)read->size;
 }
 
-static struct signal_info signal_of(const struct wire_signal *wire)
-{
-    return (struct signal_info){wire->number,      wire->code,       wire->address,
-                                wire->sender_pid,  wire->sender_uid, wire->syscall,
-                                wire->syscall_abi, wire->trap,       wire->trap_detail};
-}
-
-static void take_thread(struct thread *thread, const struct wire_thread *wire)
-{
-    *thread = (struct thread){
-        .tid = wire->tid,
-        .thread_pointer = wire->thread_pointer,
-        .signal_context = wire->context,
-        .handled = {signal_of(&wire->handled.signal), wire->handled.pc, wire->handled.sp},
-        .started_by = wire->started_by,
-        .origin = wire->origin,
-        .signal_stack = wire->signal_stack,
-        .also_crashed = wire->flags & WIRE_THREAD_ALSO_CRASHED,
-    };
-    memcpy(thread->name, wire->name, sizeof thread->name - 1);
-    thread_set_registers(thread, wire->registers);
-}
-
 static void list_threads(struct target *target, struct threads *threads)
 {
     struct hook_target *hook = (struct hook_target *)target;
@@ -127,7 +105,7 @@ static void list_threads(struct target *target, struct threads *threads)
          */
         hook->lost = true;
         for (size_t i = 0; i < count; i++)
-            take_thread(threads_add(threads), &batch[i]);
+            wire_records_take_thread(threads_add(threads), &batch[i]);
         hook->lost = deadline_passed(hook->deadline);
     }
 }
@@ -183,7 +161,7 @@ static struct event event_of(const struct crash_context *context)
     };
     return (struct event){
         .kind = context->kind < COUNT_OF(kinds) ? kinds[context->kind] : EVENT_UNKNOWN,
-        .signal = signal_of(&context->signal),
+        .signal = wire_records_signal(&context->signal),
         .tid = context->tid,
         .is_by_call = context->flags & WIRE_BY_CALL,
         .selected_tid = context->selected_tid,
