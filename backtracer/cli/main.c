@@ -7,8 +7,8 @@
 #include "protocol/version.h"
 
 static const struct command *const commands[] = {
-    &run_command,  &doctor_command, &show_command,  &triage_command, &send_command,
-    &dump_command, &heap_command,   &index_command, &serve_command,
+    &run_command,  &doctor_command, &show_command, &triage_command, &send_command,
+    &core_command, &dump_command,   &heap_command, &index_command,  &serve_command,
 };
 
 static void show_usage(FILE *stream)

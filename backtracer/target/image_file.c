@@ -43,7 +43,12 @@ int image_file(struct image *image, struct target *target)
 {
     image = image->original ? image->original : image;
     if (!image->file_was_sought && strchr(image->path, '/')) {
-        consider(image, target->ops->open(target, image->path));
+        int fd = target->ops->open(target, image->path);
+        /* A core has no inode numbers, and has checked the file in its own way. */
+        if (target->is_core && !image->build_id_size)
+            image->fd = MAX(fd, -1);
+        else
+            consider(image, fd);
         if (image->fd < 0 && image->is_program)
             consider(image, procfs_open(target, "exe")); /* it outlasts a deletion and a chroot */
         if (image->fd < 0 && image->file.deleted)

@@ -1,10 +1,11 @@
-/* inquest heap: what is on the heap of a live process, and what holds it. */
+/* inquest heap: what is on the heap of a live process or in a core, and what holds it. */
 #include <errno.h>
 #include <poll.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "backtracer/base/text/escape.h"
+#include "backtracer/cli/core/post_mortem.h"
 #include "backtracer/cli/display.h"
 #include "backtracer/cli/dump/inquiry.h"
 #include "backtracer/cli/flags.h"
@@ -15,7 +16,10 @@
 
 enum own_flag {
     FLAG_FORMAT,
-    FLAG_HOLDERS
+    FLAG_HOLDERS,
+    FLAG_CORE,
+    FLAG_EXECUTABLE,
+    FLAG_ROOT,
 };
 
 enum heap_format {
@@ -168,11 +172,52 @@ static void warn_of_unused_symbols(const struct options *options)
                  "cache");
 }
 
+static const char *examine(struct heap_inquiry *asked, struct post_mortem *examined)
+{
+    struct inquiry *inquiry = &asked->inquiry;
+    struct pipeline *pipeline = &examined->pipeline;
+    if (examined->core.heap_obstacle)
+        return examined->core.heap_obstacle;
+    pipeline->report.kind = REPORT_DUMP; /* of a crash too, only the heap is asked about */
+    pipeline->needs = inquiry->needs = pipeline->options;
+    inquiry->request.is_last_try = true; /* a core will be no different the next time */
+    inquiry->heap.argument = inquiry;
+    pipeline_ask(pipeline, &inquiry->request, inquiry->heap);
+    const char *failure = post_mortem_run(examined);
+    return failure ? failure : show(inquiry, pipeline);
+}
+
+static int heap_of_core(struct heap_inquiry *asked, const struct flags *flags)
+{
+    const char *const *given = flags->own_values;
+    CLEANUP(post_mortem_deinit)
+    struct post_mortem examined = {given[FLAG_CORE], given[FLAG_EXECUTABLE], given[FLAG_ROOT]};
+    AUTO_BUFFER struct buffer problem = {0};
+    const char *failure = post_mortem_open(&examined, &asked->inquiry.needs, &problem)
+                              ? examine(asked, &examined)
+                              : buffer_text(&problem);
+    clear_progress(asked);
+    if (failure)
+        complain("cannot examine the heap in %s: %s", post_mortem_name(&examined), failure);
+    return failure ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+/* 0 for a core. */
+static pid_t take_subject(const struct flags *flags, char **arguments)
+{
+    const char *const *given = flags->own_values;
+    if (given[FLAG_CORE] && *arguments)
+        flags_refuse(flags, "give a process id or --core, not both");
+    if (!given[FLAG_CORE] && (given[FLAG_EXECUTABLE] || given[FLAG_ROOT]))
+        flags_refuse(flags, "--executable and --root go with --core");
+    return given[FLAG_CORE] ? 0 : inquiry_take_pid(flags, arguments);
+}
+
 static int heap(char **arguments)
 {
     CLEANUP(flags_deinit) struct flags flags;
     flags_init(&flags, &heap_command);
-    pid_t pid = inquiry_take_pid(&flags, flags_take_all(&flags, arguments));
+    pid_t pid = take_subject(&flags, flags_take_all(&flags, arguments));
     flags_add_default_debug_dir(&flags);
     enum heap_format format = take_format(&flags);
     struct heap_inquiry asked = {
@@ -186,6 +231,8 @@ static int heap(char **arguments)
          {hear_progress, take_text}},
         format,
     };
+    if (!pid)
+        return heap_of_core(&asked, &flags);
     AUTO_BUFFER struct buffer problem = {0};
     if (inquiry_run(&asked.inquiry, &problem) && asked.unwritten.bytes)
         finish_json(&asked, &problem);
@@ -200,7 +247,7 @@ static int heap(char **arguments)
 
 const struct command heap_command = {
     .name = "heap",
-    .arguments = "[--format=text|json|dot] [--holders=ADDRESS] [--KEY=VALUE]... PID",
+    .arguments = "[--format=text|json|dot] [--holders=ADDRESS] [--KEY=VALUE]... PID|--core=FILE",
     .summary = "show what is on a live process's heap, and what holds it",
     .description =
         "Shows totals by type and size, the objects that keep the most alive, and those that\n"
@@ -208,11 +255,16 @@ const struct command heap_command = {
         "alive. As json, every object and pointer is added to a dump of the stacks; dot is\n"
         "for Graphviz.\n"
         "The process stops while its heap is read. It is traced if the system permits;\n"
-        "otherwise it must run under the hook.\n",
+        "otherwise it must run under the hook.\n"
+        "--core reads a core file instead, with --executable and --root as for 'inquest core'.\n",
     .options =
         (const char *const[]){"deadline=2m", "max-memory", "prefix", "color", "sanitize",
                               "demangle", "debug-dir", "cache", "debuginfod", "preset", "registers",
                               "images", "limit", "top", "unwind", "symbolicate", NULL},
-    .own_flags = {[FLAG_FORMAT] = "format", [FLAG_HOLDERS] = "holders"},
+    .own_flags = {[FLAG_FORMAT] = "format",
+                  [FLAG_HOLDERS] = "holders",
+                  [FLAG_CORE] = "core",
+                  [FLAG_EXECUTABLE] = "executable",
+                  [FLAG_ROOT] = "root"},
     .run = heap,
 };

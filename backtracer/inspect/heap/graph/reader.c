@@ -80,6 +80,8 @@ uint64_t heap_reader_touched(struct heap_reader *reader, uint64_t *address, uint
     /* So that the caller gets to look at its clock, even in a reservation of terabytes. */
     limit =
         MIN(limit, roundup(*address, reader->page_size) + 256 * reader->page_size * PAGEMAP_BATCH);
+    if (reader->target->ops->find_data)
+        return reader->target->ops->find_data(reader->target, address, limit);
     if (reader->pagemap < 0)
         return limit;
     uint64_t page = *address / reader->page_size;
