@@ -55,8 +55,9 @@ static inline bool is_request_signal(const siginfo_t *info)
 }
 
 enum heap_request_flags {
-    HEAP_WITH_GRAPH = 1 << 0, /* every object and pointer, besides the findings */
-    HEAP_LAST_TRY = 1 << 1,   /* report damage, in place of DUMP_RECORD_AGAIN */
+    HEAP_WITH_GRAPH = 1 << 0,    /* every object and pointer, besides the findings */
+    HEAP_LAST_TRY = 1 << 1,      /* report damage, in place of DUMP_RECORD_AGAIN */
+    DUMP_HOLDS_PROCESS = 1 << 2, /* of either kind: it stays stopped until the answer is sent */
 };
 
 struct wire_dump_request {
