@@ -2,7 +2,7 @@
 
 #include "backtracer/base/alloc.h"
 
-const char *const report_kind_names[] = {"crash", "dump", "stall"};
+const char *const report_kind_names[] = {"crash", "dump", "stall", "memory"};
 const char *const access_names[] = {NULL, "read", "write", "execute"};
 const char *const report_state_names[] = {NULL, "running", "sleeping", "stopped"};
 

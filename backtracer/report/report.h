@@ -106,7 +106,8 @@ struct report_exception {
 enum report_kind {
     REPORT_CRASH,
     REPORT_DUMP,
-    REPORT_STALL
+    REPORT_STALL,
+    REPORT_MEMORY
 };
 
 /* What stands for the program's functions in the fingerprint. */
@@ -190,9 +191,15 @@ struct report {
     size_t thread_capacity, image_capacity, site_capacity;
 };
 
-extern const char *const report_kind_names[REPORT_STALL + 1];
+extern const char *const report_kind_names[REPORT_MEMORY + 1];
 extern const char *const access_names[ACCESS_EXECUTE + 1];
 extern const char *const report_state_names[STATE_STOPPED + 1];
+
+/* In a dump or a memory alarm, no thread matters more than another. */
+static inline bool report_has_thread_at_fault(const struct report *report)
+{
+    return report->kind == REPORT_CRASH || report->kind == REPORT_STALL;
+}
 
 /* The kernel's name for a script's thread is mostly the program's, or cut short. */
 static inline const char *report_thread_best_name(const struct report_thread *thread)

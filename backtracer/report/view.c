@@ -56,8 +56,7 @@ struct view view_for(const struct report *report, const struct options *options,
     struct winsize window;
     bool to_terminal = ioctl(output, TIOCGWINSZ, &window) == 0;
     struct view view = {report, preset_resolve(options, format, to_terminal)};
-    /* No thread of a dump is the one that matters. */
-    if (report->kind == REPORT_DUMP)
+    if (!report_has_thread_at_fault(report))
         view.options.threads = THREADS_ALL;
     if (to_terminal)
         view.width = window.ws_col ? window.ws_col : USUAL_TERMINAL_WIDTH;

@@ -91,6 +91,10 @@ static bool try_once(struct inquiry *inquiry, struct buffer *problem)
     }
     if (presence_rules_out_dump(inquiry->pid, problem))
         return true;
+    if (inquiry->is_traced_already) {
+        ask_hook(inquiry, "another process traces it already", problem);
+        return true;
+    }
     AUTO_BUFFER struct buffer obstacle = {0};
     CLEANUP(ptrace_target_deinit) struct ptrace_target traced;
     enum trace_outcome outcome =

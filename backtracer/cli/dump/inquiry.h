@@ -19,6 +19,7 @@ struct inquiry {
      */
     struct answer_listener answer;
     struct heap_listener heap;
+    bool is_traced_already; /* for good, as by a supervisor: only its hook can answer */
 
     /* The caller zeroes the rest. */
     struct deadline deadline;

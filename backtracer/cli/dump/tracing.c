@@ -74,6 +74,7 @@ bool tracing_report(struct inquiry *inquiry, struct ptrace_target *traced, struc
     pipeline_ask(&pipeline, &inquiry->request, inquiry->heap);
 
     const char *failure = pipeline_run(&pipeline);
+    ptrace_target_resume(traced);
     if (pipeline.heap.is_better_read_again)
         return false;
     /* Not before the symbols: HOME is also where debuginfod writes. */

@@ -63,7 +63,8 @@ static const struct json_rule *const rules = RULES(
                WITHOUT("cpu_ms"),
                {"frames", .within = RULES(TAKE("address", SPAN_ADDRESS), WITHOUT("variables"))})},
     {"images", .within = RULES(WITHOUT("base"))}, {"notes", .within = RULES(WITHOUT("text"))},
-    WITHOUT("environment"), WITHOUT("annotations"), WITHOUT("journals"), WITHOUT("heap"));
+    WITHOUT("environment"), WITHOUT("annotations"), WITHOUT("journals"), WITHOUT("heap"),
+    WITHOUT("memory"));
 
 void glance_deinit(struct glance *glance)
 {
@@ -119,7 +120,8 @@ bool glance_take(struct glance *glance, const char *text, size_t length)
     if (!glance->length || number_at(spans[SPAN_SCHEMA]) != REPORT_SCHEMA ||
         !starts_with(spans[SPAN_THREADS].text, "[") ||
         !take_strings(&glance->strings, spans, strings) || !strings[SPAN_VERSION] ||
-        !strings[SPAN_FINGERPRINT] || starts_with(strings[SPAN_KIND], "dump"))
+        !strings[SPAN_FINGERPRINT] || starts_with(strings[SPAN_KIND], "dump") ||
+        starts_with(strings[SPAN_KIND], "memory"))
         return false;
 
     /* As much of a report as its labels are made from. */

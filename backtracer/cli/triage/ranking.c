@@ -117,6 +117,8 @@ void ranking_deinit(struct ranking *ranking)
 
 static const char *summary_of(const struct report *report, struct arena *arena)
 {
+    if (report->kind == REPORT_MEMORY)
+        return "memory alarm";
     if (report->cause.summary)
         return arena_string(arena, report->cause.summary);
     if (report->stall.name)
@@ -139,7 +141,7 @@ void ranking_describe(struct ranking *ranking, struct ranked_bug *row)
     row->cause_kind =
         cause->kind ? cause_kind_names[cause->kind] : arena_string(arena, cause->other_kind);
     const struct frame *culprit = report_culprit(report);
-    if (!culprit)
+    if (!culprit || report->kind == REPORT_MEMORY)
         return;
     const struct source_call *call = frame_call(culprit);
     row->culprit = *call;

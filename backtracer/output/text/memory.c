@@ -37,7 +37,7 @@ void text_memory_add(struct buffer *into, const struct view *view)
         return;
     text_print(into, view, STYLE_STRONG, "Memory: ");
     text_memory_add_level(into, use);
-    buffer_add(into, use->limit > 0 ? " in use" : " in use, with no limit");
+    buffer_add(into, use->is_of_processes ? " in use by the program's processes" : " in use");
     if (use->throttled_at > 0)
         buffer_format(into, "; throttled from %s", size_text((uint64_t)use->throttled_at).text);
     if (use->mark > 0)

@@ -19,6 +19,9 @@ static void add_event(struct buffer *into, const struct view *view)
     } else if (report->kind == REPORT_STALL) {
         text_print(into, view, STYLE_PLAIN, "stalled: %s has not beaten for %" PRId64 " ms",
                    report->stall.name ? report->stall.name : "watchdog", report->stall.ms);
+    } else if (report->kind == REPORT_MEMORY) {
+        buffer_add(into, "memory alarm: ");
+        text_memory_add_level(into, &report->memory);
     } else if (report->journal_count && !report->thread_count) {
         buffer_add(into, "dumped: a journal");
     } else {
@@ -40,7 +43,7 @@ void text_render_headline(const struct view *view, struct buffer *into)
     size_t start = into->length;
     begin_headline(into, view);
     add_event(into, view);
-    if (report->thread_count && report->kind != REPORT_DUMP) {
+    if (report->thread_count && report_has_thread_at_fault(report)) {
         buffer_add(into, " in thread ");
         text_threads_add_name(into, view, report->threads[0]);
     }
@@ -146,10 +149,10 @@ void text_render_rest(const struct view *view, struct buffer *into)
 {
     size_t start = into->length;
     /* They follow the threads that they belong to. */
-    if (view->report->kind != REPORT_DUMP)
+    if (report_has_thread_at_fault(view->report))
         text_records_add(into, view);
     text_threads_add_others(into, view);
-    if (view->report->kind == REPORT_DUMP)
+    if (!report_has_thread_at_fault(view->report))
         text_records_add(into, view);
     if (view->report->heap_summary) {
         buffer_add(into, "\n");

@@ -6,6 +6,7 @@
 #include <time.h>
 
 #include "backtracer/base/deadline.h"
+#include "backtracer/output/text/memory.h"
 
 static int64_t parse_time(const char *timestamp)
 {
@@ -23,6 +24,8 @@ static int64_t parse_time(const char *timestamp)
 
 static const char *type_of(const struct report *report, const char *cause)
 {
+    if (report->kind == REPORT_MEMORY)
+        return "memory-alarm";
     if (report->kind != REPORT_CRASH)
         return cause || report->kind == REPORT_DUMP ? cause : "stall";
     if (report->exception.type)
@@ -38,6 +41,11 @@ static const char *message_of(const struct report *report, const char *type, str
         return arena_format(arena, "%s has not beaten for %" PRId64 " ms%s%s",
                             report->stall.name ? report->stall.name : "watchdog", report->stall.ms,
                             summary ? ": " : "", summary ? summary : "");
+    if (report->kind == REPORT_MEMORY) {
+        AUTO_BUFFER struct buffer level = {0};
+        text_memory_add_level(&level, &report->memory);
+        return arena_format(arena, "memory alarm in %s: %s", name, buffer_text(&level));
+    }
     if (summary)
         return summary;
     return report->kind == REPORT_CRASH ? arena_format(arena, "%s crashed: %s", name, type)

@@ -5,7 +5,7 @@
 
 enum severity {
     SEVERITY_INFO,
-    SEVERITY_ERROR, /* the process lives, but is stuck */
+    SEVERITY_ERROR, /* the process lives, but is stuck or short of memory */
     SEVERITY_FATAL,
 };
 

@@ -147,7 +147,7 @@ static void put_stacks(struct record *record)
     AUTO_BUFFER struct buffer text = {0};
     if (report->thread_count)
         text_threads_add_one(&text, &plain, report->threads[0]);
-    if (report->kind != REPORT_DUMP)
+    if (report_has_thread_at_fault(report))
         put_lines(record, "exception.stacktrace", &text);
     text_threads_add_others(&text, &plain);
     put_lines(record, "inquest.threads", &text);
@@ -162,7 +162,7 @@ static void put_stacks(struct record *record)
 static void put_place(struct record *record)
 {
     const struct report *report = record->report;
-    if (!report->thread_count || report->kind == REPORT_DUMP)
+    if (!report->thread_count || !report_has_thread_at_fault(report))
         return;
     put_number(record, "thread.id", report->threads[0]->tid);
     put_text(record, "thread.name", report_thread_best_name(report->threads[0]));
@@ -187,6 +187,10 @@ static void put_diagnosis(struct record *record)
     put_text(record, "inquest.message", incident->last_words);
     put_text(record, "inquest.signal", report->signal.name);
     put_text(record, "inquest.signal.code", report->signal.code);
+    put_number(record, "inquest.memory.used", report->memory.used);
+    put_number(record, "inquest.memory.limit", report->memory.limit);
+    put_number(record, "inquest.memory.mark", report->memory.mark);
+    put_number(record, "inquest.memory.process", report->memory.process);
     AUTO_BUFFER struct buffer address = {0};
     if (report->signal.has_address)
         verdict_format(&address, &report->signal.verdict, report->signal.address);
@@ -244,7 +248,8 @@ static void put_record(struct record *record)
     } severities[] = {{9, "INFO"}, {17, "ERROR"}, {21, "FATAL"}};
     static const char *const events[] = {[REPORT_CRASH] = "app.crash",
                                          [REPORT_DUMP] = "inquest.dump",
-                                         [REPORT_STALL] = "inquest.stall"};
+                                         [REPORT_STALL] = "inquest.stall",
+                                         [REPORT_MEMORY] = "inquest.memory"};
     const struct incident *incident = &record->incident;
     struct json_writer *json = &record->json;
     json_open_object(json, NULL);

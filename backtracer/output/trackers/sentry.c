@@ -72,7 +72,7 @@ static void put_heading(struct event *event)
     put_name(event, "release", report->release, TAG_VALUE_MAX, "latest");
     put_name(event, "environment", report->environment, ENVIRONMENT_MAX, "none");
     const struct frame *culprit = report_culprit(report);
-    if (culprit && report->kind != REPORT_DUMP)
+    if (culprit && report_has_thread_at_fault(report))
         put_label(event, "culprit", frame_call(culprit)->function, TAG_VALUE_MAX, "");
     if (report->fingerprint) {
         json_open_array(json, "fingerprint");
@@ -126,6 +126,21 @@ static void put_context(struct event *event, const char *type, const char *key, 
     json_close_object(&event->writer.json);
 }
 
+static void put_memory(struct json_writer *json, const struct memory_use *use)
+{
+    const struct {
+        const char *key;
+        int64_t bytes;
+    } figures[] = {
+        {"used", use->used}, {"limit", use->limit}, {"mark", use->mark}, {"process", use->process}};
+    json_open_object(json, "memory");
+    for (size_t i = 0; i < COUNT_OF(figures); i++) {
+        if (figures[i].bytes > 0)
+            json_put_integer(json, figures[i].key, figures[i].bytes);
+    }
+    json_close_object(json);
+}
+
 static void put_contexts(struct event *event)
 {
     const struct report *report = event->report;
@@ -133,13 +148,17 @@ static void put_contexts(struct event *event)
     put_context(event, "os", "name", "Linux");
     put_context(event, "device", "arch", report->architecture);
     put_context(event, "app", "app_name", report->service ? report->service : report->process_name);
+    if (report->memory.used > 0)
+        put_memory(&event->writer.json, &report->memory);
     json_close_object(&event->writer.json);
 }
 
 static void put_mechanism(struct event *event)
 {
-    static const char *const types[] = {
-        [REPORT_CRASH] = "signalhandler", [REPORT_DUMP] = "dump", [REPORT_STALL] = "watchdog"};
+    static const char *const types[] = {[REPORT_CRASH] = "signalhandler",
+                                        [REPORT_DUMP] = "dump",
+                                        [REPORT_STALL] = "watchdog",
+                                        [REPORT_MEMORY] = "memory-alarm"};
     const struct report_signal *signal = &event->report->signal;
     struct sentry_writer *writer = &event->writer;
     struct json_writer *json = &writer->json;
@@ -170,10 +189,9 @@ static void put_mechanism(struct event *event)
     json_close_object(json);
 }
 
-/* No thread of a dump is the one that matters. */
 static const struct report_thread *thread_at_fault(const struct report *report)
 {
-    return report->thread_count && report->kind != REPORT_DUMP ? report->threads[0] : NULL;
+    return report->thread_count && report_has_thread_at_fault(report) ? report->threads[0] : NULL;
 }
 
 static void put_exception(struct event *event)

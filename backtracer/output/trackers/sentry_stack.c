@@ -208,7 +208,8 @@ void sentry_put_thread(struct sentry_writer *writer, const struct report_thread 
     json_put_integer(json, "id", (uint32_t)thread->tid);
     sentry_put_text(writer, "name", report_thread_best_name(thread));
     json_put_bool(json, "crashed", thread->crashed);
-    json_put_flag(json, "current", thread == report->threads[0] && report->kind != REPORT_DUMP);
+    json_put_flag(json, "current",
+                  thread == report->threads[0] && report_has_thread_at_fault(report));
     json_put_flag(json, "main", thread->tid == report->pid);
     json_put_string(json, "state", report_state_names[thread->state]);
     if (has_stack)

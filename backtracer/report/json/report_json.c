@@ -131,6 +131,7 @@ static void describe_memory(struct fields *outer, struct memory_use *use)
     if (!fields_open(&fields, outer, "memory", use->used))
         return;
     FIELD_INTEGER(&fields, "used", &use->used);
+    field_flag(&fields, "of_processes", &use->is_of_processes);
     FIELD_NONZERO(&fields, "limit", &use->limit);
     FIELD_NONZERO(&fields, "throttled_at", &use->throttled_at);
     FIELD_NONZERO(&fields, "mark", &use->mark);

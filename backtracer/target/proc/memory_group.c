@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "backtracer/base/macros.h"
 #include "protocol/text_scan.h"
@@ -172,6 +173,23 @@ int64_t memory_group_oom_kills(const struct memory_group *group)
         !strstr(read_lines(group->levels[0], group->files->events, text), "\noom_kill "))
         return -1;
     return amount_after(text, "\noom_kill ");
+}
+
+bool memory_group_is_shared(const struct memory_group *group, int64_t tolerance)
+{
+    struct stat status;
+    if (fstat(group->levels[0], &status) == 0 && status.st_nlink > 2)
+        return true;
+    char text[TEXT_MAX];
+    int64_t others = 0;
+    for (const char *line = read_lines(group->levels[0], "cgroup.procs", text); line && line[1];
+         line = strchr(line + 1, '\n')) {
+        int32_t pid = (int32_t)text_number(line + 1, 10);
+        if (!pid) /* it is in another PID namespace */
+            return true;
+        others += pid == getpid() ? 0 : memory_of_process(pid);
+    }
+    return others > tolerance;
 }
 
 int64_t memory_of_process(int32_t pid)

@@ -34,5 +34,8 @@ struct memory_use memory_group_read_tightest(const struct memory_group *group);
 /* How many of our group's processes the OOM killer has ended, for any limit; -1 if unknown. */
 int64_t memory_group_oom_kills(const struct memory_group *group);
 
+/* Whether it has groups beneath it, or other processes with more than `tolerance` bytes. */
+bool memory_group_is_shared(const struct memory_group *group, int64_t tolerance);
+
 /* What a process has resident, mapped files aside, or 0. */
 int64_t memory_of_process(int32_t pid);

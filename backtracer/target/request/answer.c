@@ -17,6 +17,7 @@ bool answer_read_request(struct hook_target *hook, struct dump_request *request)
         .holders_of = wire.holders_of,
         .wants_graph = wire.kind == WIRE_KIND_HEAP && (wire.heap_flags & HEAP_WITH_GRAPH),
         .is_last_try = wire.heap_flags & HEAP_LAST_TRY,
+        .holds_process = wire.heap_flags & DUMP_HOLDS_PROCESS,
     };
     memcpy(request->thread, wire.thread, sizeof wire.thread - 1);
     memcpy(request->options, wire.options, sizeof wire.options - 1);

@@ -17,6 +17,7 @@ struct dump_request {
     uint64_t holders_of; /* an address in the object to explain, or 0 */
     bool wants_graph;    /* every object and pointer */
     bool is_last_try;    /* so damage to the heap is reported, and not put down to timing */
+    bool holds_process;  /* until the report is made, and not only while it is read */
 };
 
 /* All that it gets is untrusted. */
