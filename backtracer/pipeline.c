@@ -235,6 +235,7 @@ void pipeline_ask(struct pipeline *pipeline, const struct dump_request *request,
 {
     pipeline->target->event.kind = request->is_about_heap ? EVENT_HEAP : EVENT_DUMP;
     pipeline->snapshot.selector = *request->thread ? request->thread : NULL;
+    pipeline->release = request->holds_process ? NULL : pipeline->release;
     pipeline->heap.listener = listener;
     pipeline->heap.holders_of = request->holders_of;
     pipeline->heap.may_try_again = !request->is_last_try;

@@ -3,9 +3,11 @@
 #include <string.h>
 
 #include "backtracer/base/options/option_help.h"
+#include "backtracer/cli/alarm/alarm.h"
 #include "backtracer/cli/doctor/setup_checks.h"
 #include "backtracer/cli/flags.h"
 #include "backtracer/cli/preload.h"
+#include "backtracer/cli/run/destinations.h"
 #include "backtracer/cli/run/obstacle.h"
 
 /* As env(1) and the shells have them. */
@@ -41,6 +43,7 @@ static int run(char **arguments)
         return EXIT_OUR_FAILURE;
 
     setup_warn(&flags.options);
+    alarm_start(&flags, (struct alarm_outlet){destinations_prepare, destinations_deliver});
     obstacle_warn(*program);
     execvp(*program, program);
     int error = errno;
