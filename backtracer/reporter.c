@@ -100,8 +100,7 @@ void reporter_prepare(struct reporter *reporter)
     bool is_crash = event->kind == EVENT_CRASH;
     bool is_to_outputs = hook->audience == AUDIENCE_OUTPUTS && event->kind != EVENT_JOURNAL &&
                          event->kind != EVENT_ADDRESSES;
-    /* A termination log is for the end of the process. */
-    unsigned sinks = ((1U << SINK_COUNT) - 1) & ~(is_crash ? 0 : 1U << SINK_SUMMARY);
+    unsigned sinks = is_crash ? CRASH_SINKS : LIVE_SINKS;
     reporter->delivery = (struct delivery){
         .report = &pipeline->report,
         .options = &pipeline->options,
@@ -132,6 +131,15 @@ bool reporter_deliver(struct reporter *reporter)
     return delivery_finish(&reporter->delivery);
 }
 
+void reporter_write_memory_files(struct reporter *reporter)
+{
+    struct pipeline *pipeline = &reporter->pipeline;
+    if (reporter->delivery.open_memory_files)
+        hook_target_mark_reported(reporter->hook);
+    delivery_write_memory_files(&reporter->delivery, &pipeline->snapshot, pipeline->memory,
+                                pipeline->deadline);
+}
+
 static bool report_crash(struct reporter *reporter)
 {
     struct pipeline *pipeline = &reporter->pipeline;
@@ -140,6 +148,7 @@ static bool report_crash(struct reporter *reporter)
         prompt_add_needs(&pipeline->needs);
     if (!reporter_deliver(reporter))
         return false;
+    reporter_write_memory_files(reporter);
     AUTO_CLOSE int terminal = has_prompt ? hook_target_pause(reporter->hook) : -1;
     if (terminal >= 0)
         prompt_offer(terminal, &pipeline->inspection, &pipeline->options, pipeline->memory);

@@ -28,6 +28,8 @@ void reporter_deinit(struct reporter *reporter);
 void reporter_prepare(struct reporter *reporter);
 /* False if it could not be made. `delivery.error` says whether it arrived. */
 bool reporter_deliver(struct reporter *reporter);
+/* After a crash's report has arrived: its core and its minidump. */
+void reporter_write_memory_files(struct reporter *reporter);
 
-/* In place of the last two, for `inquest dump`. */
+/* In place of the last three, for `inquest dump`. */
 bool reporter_answer(struct reporter *reporter);

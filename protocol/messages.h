@@ -21,6 +21,7 @@ enum {
     /* Whoever has begun a text report and not ended it holds a POSIX lock on this byte of the
      * output. */
     WIRE_OPEN_REPORT_BYTE = 1,
+    WIRE_NOT_DUMPABLE = 125, /* ECANCELED: why a core's file is refused */
     /* How a backtracer exits when it cannot understand the hook. The same in every version. */
     WIRE_EXIT_MISMATCH = 76,
     WIRE_EXIT_OUT_OF_MEMORY = 71,
@@ -60,6 +61,9 @@ enum wire_operation {
     /* Each takes bytes for the process to write to that stream, so that they bear its own ids. */
     WIRE_WRITE_STDOUT = 8,
     WIRE_WRITE_STDERR = 9,
+    /* The report is out, so the hook need not write its own, however we end. We go on asking. No
+     * reply. */
+    WIRE_REPORTED = 10,
 };
 
 /* The hook finds each in its own options: no path comes from the backtracer. */
@@ -68,6 +72,10 @@ enum wire_sink {
     WIRE_SINK_SUMMARY,          /* `summary-to`, emptied */
     WIRE_SINK_OUTPUT_DIRECTORY, /* `output-to`, for `keep` to prune */
     WIRE_SINK_JSON_DIRECTORY,   /* `json-to`, likewise */
+    WIRE_SINK_CORE_DIRECTORY,
+    WIRE_SINK_MINIDUMP_DIRECTORY,
+    WIRE_SINK_CORE, /* these two are new files in those, with no name yet */
+    WIRE_SINK_MINIDUMP,
 };
 
 struct wire_request {

@@ -9,6 +9,7 @@
 #include <time.h>
 
 #include "backtracer/base/alloc.h"
+#include "backtracer/output/destinations/format.h"
 #include "backtracer/output/destinations/output.h"
 #include "backtracer/output/destinations/retention.h"
 #include "backtracer/report/json/report_json.h"
@@ -66,7 +67,8 @@ void archive_report(const struct view *view, const struct options *options,
         fd = stream >= 0 ? dup(stream) : open(options->json_to, OPEN_FLAGS, 0600);
     int error = fd < 0 ? errno : output_write(fd, &text, &(size_t){0}, deadline);
     if (!error && directory >= 0 && options->keep != OPTION_UNLIMITED)
-        error = retention_prune(directory, fd, FORMAT_JSON, (size_t)options->keep);
+        error =
+            retention_prune(directory, fd, formats[FORMAT_JSON].extension, (size_t)options->keep);
     if (error)
         fprintf(stderr, "inquest: cannot keep a copy in %s: %s\n", options->json_to,
                 strerror(error));

@@ -15,11 +15,16 @@
 #include "backtracer/reporter.h"
 #include "backtracer/target/environment.h"
 
+enum {
+    CLIENT_GROUPS_MAX = 1024
+};
+
 struct handler {
     struct reporter reporter;
     struct hook_target hook;
     const struct options *options; /* the daemon's */
     uid_t client_uid;
+    gid_t client_gid;
     bool json_is_clients;
 };
 
@@ -84,10 +89,53 @@ static bool is_clients(const struct handler *handler, int fd)
     return fstat(fd, &status) == 0 && status.st_uid == handler->client_uid;
 }
 
+static bool is_in_group(const struct handler *handler, gid_t group)
+{
+    gid_t groups[CLIENT_GROUPS_MAX];
+    socklen_t size = sizeof groups;
+    if (getsockopt(handler->hook.socket, SOL_SOCKET, SO_PEERGROUPS, groups, &size) != 0)
+        size = 0;
+    for (size_t i = 0; i < size / sizeof *groups; i++) {
+        if (groups[i] == group)
+            return true;
+    }
+    return group == handler->client_gid;
+}
+
+static bool client_may_add_to(const struct handler *handler, int directory)
+{
+    struct stat status;
+    if (fstat(directory, &status) != 0)
+        return false;
+    mode_t needed = is_in_group(handler, status.st_gid) ? S_IWGRP | S_IXGRP : S_IWOTH | S_IXOTH;
+    return status.st_uid == handler->client_uid || (status.st_mode & needed) == needed;
+}
+
+/*
+ * We give a core its name with our own rights. So the file must be the client's, and the directory
+ * one where the client could have put it.
+ */
+static int open_for_core(struct handler *handler, enum sink sink)
+{
+    AUTO_CLOSE int fd = hook_target_open_sink(&handler->hook, sink);
+    if (handler->client_uid == geteuid())
+        return take_fd(&fd);
+    if (fd < 0)
+        return fd == -EOPNOTSUPP ? -EPERM : fd; /* or the delivery would make a file of ours */
+    struct stat status;
+    bool is_allowed = sink == SINK_CORE || sink == SINK_MINIDUMP
+                          ? is_clients(handler, fd) && fstat(fd, &status) == 0 &&
+                                S_ISREG(status.st_mode) && !status.st_nlink
+                          : client_may_add_to(handler, fd);
+    return is_allowed ? take_fd(&fd) : -EPERM;
+}
+
 /* `keep` removes files that have the owner of the new one, which must then be the client. */
 static int open_sink(void *argument, enum sink sink)
 {
     struct handler *handler = argument;
+    if (sink >= SINK_CORE_DIRECTORY)
+        return open_for_core(handler, sink);
     if ((sink == SINK_OUTPUT_DIRECTORY && !is_clients(handler, handler->hook.output)) ||
         (sink == SINK_JSON_DIRECTORY && !handler->json_is_clients))
         return -EPERM;
@@ -136,11 +184,15 @@ static void serve_crash(struct handler *handler)
     bool keeps_copy = *handler->options->json_to && !is_trial(&handler->hook.target);
     if (keeps_copy)
         reporter->pipeline.needs = delivery_full_view(&reporter->delivery, FORMAT_JSON).options;
+    if (delivery_wants_memory_files(&reporter->delivery))
+        reporter->pipeline.needs.threads = THREADS_ALL;
 
     bool reported = reporter_deliver(reporter);
     /* If its output failed, the hook had better try for itself: it has a stderr to fall back on. */
-    if (reported && (!reporter->delivery.error || handler->hook.output < 0))
+    if (reported && (!reporter->delivery.error || handler->hook.output < 0)) {
+        reporter_write_memory_files(reporter);
         hook_target_finish(&handler->hook);
+    }
     /* Neither the client nor the reader of its output need wait for our own copy. */
     shutdown(handler->hook.socket, SHUT_RDWR);
     hook_target_deinit(&handler->hook);
@@ -154,7 +206,7 @@ void daemon_handler_run(int client, const struct options *options, pid_t daemon)
     struct ucred peer = {.uid = (uid_t)-1};
     getsockopt(client, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
     confine(daemon);
-    struct handler handler = {.options = options, .client_uid = peer.uid};
+    struct handler handler = {.options = options, .client_uid = peer.uid, .client_gid = peer.gid};
 
     struct buffer problem = {0};
     enum hook_greeting greeting = hook_target_init(&handler.hook, client, NULL, &problem);

@@ -1,6 +1,9 @@
 /*
  * The notes of our own in a small core, for what a kernel's core does not say. Their owner's name
  * is CORE_NOTE_OWNER. A reader passes over a type that it does not know.
+ *
+ * In such a core, a segment with no bytes in the file is all zeros, and memory that was left out
+ * has no segment. Segments need not be whole pages, and NT_FILE lacks writable memory that they do.
  */
 #pragma once
 

@@ -21,6 +21,7 @@ struct server {
     int socket;
     struct report *report;
     bool paused;
+    bool reported;
 };
 
 /* Returns 0 or -errno. `fd` is passed along unless it is negative. */
@@ -126,7 +127,7 @@ static void serve_pause(struct server *server, uint32_t debugger_ancestor)
         settings.options.interactive && server->report->context.kind == WIRE_KIND_CRASH;
     int terminal = may_pause ? files_open("/dev/tty", O_RDWR) : -EPERM;
     if (terminal >= 0) {
-        server->paused = true;
+        server->paused = server->reported = true;
         move_deadline(server->report, NEVER);
         /* Yama lets a process be traced only by its ancestors, unless it names another. */
         SYS(prctl, PR_SET_PTRACER, debugger_ancestor);
@@ -169,7 +170,7 @@ static bool await_request(const struct server *server)
            !watches[1].revents;
 }
 
-static bool serve(struct server *server)
+static void serve(struct server *server)
 {
     int socket = server->socket;
     while (await_request(server)) {
@@ -180,7 +181,7 @@ static bool serve(struct server *server)
         if (size == -EAGAIN || size == -ECONNRESET)
             continue;
         if (size < (long)offsetof(struct wire_request, path))
-            return false;
+            return;
 
         size_t payload_size = (size_t)size - offsetof(struct wire_request, path);
         switch (request.operation) {
@@ -208,20 +209,23 @@ static bool serve(struct server *server)
         case WIRE_READY:
             server_greet(socket, server->report);
             break;
+        case WIRE_REPORTED:
+            server->reported = true;
+            break;
         case WIRE_DONE:
-            return true;
+            server->reported = true;
+            return;
         default:
             send_status(server, ENOSYS);
         }
     }
-    return false;
 }
 
 bool server_run(int socket, struct report *report)
 {
     struct server server = {socket, report};
-    bool is_done = serve(&server);
+    serve(&server);
     if (server.paused)
         move_deadline(report, sys_now() + EXIT_TIMEOUT);
-    return is_done || server.paused;
+    return server.reported;
 }

@@ -8,6 +8,7 @@
 #include "runtime-hook/report/output.h"
 #include "runtime-hook/state/settings.h"
 #include "runtime-hook/sys/files.h"
+#include "runtime-hook/sys/sandbox.h"
 #include "runtime-hook/sys/sys.h"
 
 /* Where a filter forbids the question, it may be. */
@@ -30,11 +31,11 @@ static void empty_unless_log(const struct report *report, int fd)
     SYS(ftruncate, fd, 0);
 }
 
-static int open_directory(const char *destination)
+static int open_directory(const char *destination, int flags)
 {
     char path[PATH_MAX + 1];
     output_resolve_path(path, sizeof path, destination);
-    return files_open(path, O_RDONLY | O_DIRECTORY);
+    return files_open(path, flags);
 }
 
 int sinks_open(const struct report *report, uint32_t sink)
@@ -44,14 +45,22 @@ int sinks_open(const struct report *report, uint32_t sink)
         [WIRE_SINK_SUMMARY] = &settings.options.summary_to,
         [WIRE_SINK_OUTPUT_DIRECTORY] = &settings.options.output_to,
         [WIRE_SINK_JSON_DIRECTORY] = &settings.options.json_to,
+        [WIRE_SINK_CORE_DIRECTORY] = &settings.options.core_to,
+        [WIRE_SINK_MINIDUMP_DIRECTORY] = &settings.options.minidump_to,
+        [WIRE_SINK_CORE] = &settings.options.core_to,
+        [WIRE_SINK_MINIDUMP] = &settings.options.minidump_to,
     };
-    if (sink > WIRE_SINK_JSON_DIRECTORY)
+    if (sink > WIRE_SINK_MINIDUMP)
         return -EINVAL;
     const char *destination = *destinations[sink];
     if (!*destination)
         return -ENOENT;
+    bool is_core = sink >= WIRE_SINK_CORE;
+    /* Its memory may hold what the user that it now runs as must not see. */
+    if (is_core && !sandbox_is_dumpable())
+        return -WIRE_NOT_DUMPABLE;
     if (sink >= WIRE_SINK_OUTPUT_DIRECTORY)
-        return settings.options.keep == OPTION_UNLIMITED ? -ENOENT : open_directory(destination);
+        return open_directory(destination, is_core ? O_WRONLY | O_TMPFILE : O_RDONLY | O_DIRECTORY);
 
     int fd = output_open(destination, sink == WIRE_SINK_JSON, &report->context);
     if (sink == WIRE_SINK_SUMMARY)

@@ -2,7 +2,6 @@
 
 #include <poll.h>
 #include <stddef.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
@@ -14,6 +13,7 @@
 #include "runtime-hook/state/settings.h"
 #include "runtime-hook/sys/files.h"
 #include "runtime-hook/sys/line.h"
+#include "runtime-hook/sys/sandbox.h"
 #include "runtime-hook/sys/sys.h"
 
 #define REQUEST_TIMEOUT MILLISECONDS(500)
@@ -36,7 +36,7 @@ static const char *check_peer(int fd)
     uid_t peer = sys_peer(fd).uid;
     if (peer == 0)
         return NULL;
-    if (SYS(prctl, PR_GET_DUMPABLE) != 1)
+    if (!sandbox_is_dumpable())
         return "it is not dumpable, and so answers only root";
     bool is_own_user = peer == SYS(geteuid, 0) && peer == SYS(getuid, 0);
     return is_own_user ? NULL : "it answers only root and its own user";

@@ -32,6 +32,11 @@ static const struct {
 
 _Atomic uint64_t sandbox_deadly_calls;
 
+bool sandbox_is_dumpable(void)
+{
+    return SYS(prctl, PR_GET_DUMPABLE) == DUMPABLE;
+}
+
 bool sandbox_kills(const struct system_call *call)
 {
     for (uint64_t deadly = sandbox_deadly_calls; deadly; deadly &= deadly - 1) {
@@ -81,7 +86,7 @@ long sandbox_try_calls(void)
     if (SYS(prctl, PR_GET_SECCOMP) != MODE_FILTER)
         return 0;
     /* A child that dumped core would leave a file, and before Linux 5.16 take us with it. */
-    bool is_dumpable = SYS(prctl, PR_GET_DUMPABLE) == DUMPABLE;
+    bool is_dumpable = sandbox_is_dumpable();
     if (is_dumpable && SYS(prctl, PR_SET_DUMPABLE, 0) < 0)
         return 0;
     long child = 0;

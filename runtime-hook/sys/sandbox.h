@@ -52,3 +52,6 @@ bool sandbox_lets_handlers_return(void);
 
 /* With the report lock held. Returns 0, or -errno if there is a filter and no child can be made. */
 long sandbox_try_calls(void);
+
+/* False too where a filter forbids the question. */
+bool sandbox_is_dumpable(void);

@@ -137,6 +137,23 @@ void setup_check_debug_dirs(struct findings *findings, const struct options *opt
     }
 }
 
+static int why_no_directory(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) != 0 ? errno : S_ISDIR(status.st_mode) ? 0 : ENOTDIR;
+}
+
+static void check_directory(struct findings *findings, const char *what, const char *path,
+                            const char *fix)
+{
+    int error = *path ? why_no_directory(path) : 0;
+    if (error)
+        findings_add(findings, FINDING_FAILURE, fix, "cannot write %s to %s: %s", what, path,
+                     strerror(error));
+    else
+        check_destination(findings, what, path, fix);
+}
+
 void setup_check_output(struct findings *findings, const struct options *options)
 {
     check_destination(findings, "reports", options->output_to,
@@ -146,8 +163,12 @@ void setup_check_output(struct findings *findings, const struct options *options
                       "point json-to at a place that this user can write");
     check_destination(findings, "summaries", options->summary_to,
                       "point summary-to at a file that this user can write");
-    if (options->keep != OPTION_UNLIMITED && !is_directory(options->output_to) &&
-        !is_directory(options->json_to))
+    check_directory(findings, "cores", options->core_to,
+                    "point core-to at a directory that this user can write");
+    check_directory(findings, "minidumps", options->minidump_to,
+                    "point minidump-to at a directory that this user can write");
+    if (options->keep != OPTION_UNLIMITED && !*options->core_to && !*options->minidump_to &&
+        !is_directory(options->output_to) && !is_directory(options->json_to))
         findings_add(findings, FINDING_WARNING, "point output-to or json-to at a directory",
                      "keep= has no directory to prune, so reports will pile up");
 }
@@ -173,6 +194,12 @@ void setup_warn(const struct options *options)
         int error = *destinations[i] ? why_unwritable(destinations[i]) : 0;
         if (error == ENOENT || error == ENOTDIR)
             warn_of_path(options, "a destination's directory does not exist", destinations[i]);
+    }
+    const char *directories[] = {options->core_to, options->minidump_to};
+    for (size_t i = 0; i < COUNT_OF(directories); i++) {
+        int error = *directories[i] ? why_no_directory(directories[i]) : 0;
+        if (error == ENOENT || error == ENOTDIR)
+            warn_of_path(options, "a destination's directory does not exist", directories[i]);
     }
 }
 

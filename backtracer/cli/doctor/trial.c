@@ -28,7 +28,7 @@ enum {
 /* The options that would send the report elsewhere, or leave out what we look for in it. */
 static const char overrides[] = "enable=yes,output-to=stderr,format=json,threads=all,"
                                 "images=mentioned,limit=none,json-to=none,summary-to=none,"
-                                "keep=all,interactive=no";
+                                "core-to=none,minidump-to=none,keep=all,interactive=no";
 
 /* The only code that knows which program the child is, and how the hook gets into it. */
 static _Noreturn void exec_child(const struct trial *trial, void *options)

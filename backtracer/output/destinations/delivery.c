@@ -54,7 +54,7 @@ static struct output_proxy proxy_for(const struct delivery *delivery, const char
     return (struct output_proxy){delivery->write_to_socket, delivery->owner, stream};
 }
 
-static void flush(struct delivery *delivery, struct deadline deadline)
+void delivery_flush(struct delivery *delivery, struct deadline deadline)
 {
     if (!delivery->error || delivery->error == ETIMEDOUT)
         delivery->error = output_write_by(
@@ -81,7 +81,7 @@ static void prune(struct delivery *delivery, enum sink sink, const char *destina
         return;
     AUTO_CLOSE int directory = delivery->open_sink(delivery->owner, sink);
     int error = directory < 0 ? -directory
-                              : retention_prune(directory, written_file, format,
+                              : retention_prune(directory, written_file, formats[format].extension,
                                                 (size_t)delivery->options->keep);
     if (error && error != ENOTDIR)
         notes_add(&delivery->report->notes, NOTE_KEEP_FAILED,
@@ -148,7 +148,7 @@ static void send_to_stderr(void *argument)
     delivery_init(delivery);
     delivery->view.has_unlisted_threads = has_unlisted_threads;
     if (render_main(delivery, formats[delivery->options->format].whole))
-        flush(delivery, delivery->deadline);
+        delivery_flush(delivery, delivery->deadline);
 }
 
 void delivery_init(struct delivery *delivery)
@@ -160,14 +160,21 @@ void delivery_init(struct delivery *delivery)
 void delivery_deinit(struct delivery *delivery)
 {
     buffer_deinit(&delivery->rendered);
+    for (size_t i = 0; i < MEMORY_FILE_COUNT; i++) {
+        if (delivery->open_memory_files & 1U << i)
+            whole_file_close(&delivery->memory_files[i]);
+    }
 }
 
 struct options delivery_needs(const struct delivery *delivery)
 {
     /* What the full preset leaves out, no other shows. */
-    return uses(delivery, SINK_JSON, delivery->options->json_to)
-               ? delivery_full_view(delivery, FORMAT_JSON).options
-               : delivery->view.options;
+    struct options needs = uses(delivery, SINK_JSON, delivery->options->json_to)
+                               ? delivery_full_view(delivery, FORMAT_JSON).options
+                               : delivery->view.options;
+    if (delivery_wants_memory_files(delivery))
+        needs.threads = THREADS_ALL;
+    return needs;
 }
 
 void delivery_begin(struct delivery *delivery)
@@ -179,7 +186,7 @@ void delivery_begin(struct delivery *delivery)
         render_main(delivery, format->headline);
     render_main(delivery, format->opening);
     if (delivery->headline_is_out || output_open_report(delivery->output, (struct deadline){0}))
-        flush(delivery, deadline_share(delivery->deadline, OPENING_PERCENT));
+        delivery_flush(delivery, deadline_share(delivery->deadline, OPENING_PERCENT));
 }
 
 bool delivery_finish(struct delivery *delivery)
@@ -189,13 +196,14 @@ bool delivery_finish(struct delivery *delivery)
     notes_attempt(&report->notes, "writing the summary", send_summary, delivery);
     notes_attempt(&report->notes, "writing the JSON copy", send_json, delivery);
     notes_attempt(&report->notes, "removing old reports", prune_output, delivery);
+    notes_attempt(&report->notes, "opening a core's file", delivery_open_memory_files, delivery);
 
     const struct format *format = &formats[delivery->options->format];
     if (!render_main(delivery, format->rest))
         return false;
     if (format->opening && !delivery->headline_is_out)
         output_open_report(delivery->output, delivery->deadline);
-    flush(delivery, delivery->deadline);
+    delivery_flush(delivery, delivery->deadline);
     if (format->opening)
         output_close_report(delivery->output);
     if (delivery->error && !delivery->has_no_stderr &&

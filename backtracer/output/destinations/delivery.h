@@ -1,14 +1,25 @@
 /*
  * Takes a report of any kind to the places that the options name: the main output, `json-to` and
- * `summary-to`. It opens no path itself. A place that fails becomes a note and costs no other its
- * report, and stderr stands in for the main output.
+ * `summary-to`, and after it a crash's memory to `core-to` and `minidump-to`. It opens no path
+ * itself. A place that fails becomes a note and costs no other its report, and stderr stands in for
+ * the main output.
  */
 #pragma once
 
 #include "backtracer/base/buffer.h"
 #include "backtracer/base/deadline.h"
+#include "backtracer/base/memory_budget.h"
+#include "backtracer/output/destinations/whole_file.h"
 #include "backtracer/report/view.h"
+#include "backtracer/snapshot/snapshot.h"
 #include "backtracer/target/hook/hook_target.h"
+
+enum {
+    MEMORY_FILE_COUNT = 2,
+    CRASH_SINKS = (1 << SINK_COUNT) - 1,
+    /* A termination log and a core are for the end of the process. */
+    LIVE_SINKS = 1 << SINK_JSON | 1 << SINK_OUTPUT_DIRECTORY | 1 << SINK_JSON_DIRECTORY,
+};
 
 struct delivery {
     /* Set by the caller, who zeroes the rest. */
@@ -31,6 +42,8 @@ struct delivery {
     struct buffer rendered;
     size_t written; /* of `rendered` */
     int error;      /* of `output` */
+    struct whole_file memory_files[MEMORY_FILE_COUNT];
+    unsigned open_memory_files; /* a bit for each */
 };
 
 void delivery_init(struct delivery *delivery);
@@ -47,3 +60,12 @@ void delivery_begin(struct delivery *delivery);
 
 /* Sends the rest. False if it could not be rendered. */
 bool delivery_finish(struct delivery *delivery);
+
+/* After that, and while the process is still there: writes the core and the minidump, if wanted. */
+void delivery_write_memory_files(struct delivery *delivery, struct snapshot *snapshot,
+                                 struct memory_budget memory, struct deadline deadline);
+
+/* For its own parts. The files are opened early, so that the report can tell of a failure. */
+bool delivery_wants_memory_files(const struct delivery *delivery);
+void delivery_open_memory_files(void *delivery);
+void delivery_flush(struct delivery *delivery, struct deadline deadline);

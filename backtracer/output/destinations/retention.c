@@ -7,25 +7,36 @@
 #include <stdbool.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <time.h>
 
 #include "backtracer/base/alloc.h"
-#include "backtracer/output/destinations/format.h"
+#include "backtracer/base/deadline.h"
 
 /* See create_in_directory() in the hook. */
 #define NAME_STEM "^inquest-[0-9]{8}T[0-9]{6}\\.[0-9]{3}Z-[0-9]+(-[0-9]+)?"
+
+char *retention_name(const struct target *target, int attempt, const char *extension)
+{
+    char moment[32];
+    int64_t ns = MAX(target->event.realtime_ns, 0);
+    time_t seconds = ns / NS_PER_SECOND;
+    strftime(moment, sizeof moment, "%Y%m%dT%H%M%S", gmtime_r(&seconds, &(struct tm){0}));
+    return alloc_format("inquest-%s.%03dZ-%u%.0d.%s", moment, (int)(ns % NS_PER_SECOND / NS_PER_MS),
+                        (unsigned)target->pid, -attempt, extension);
+}
 
 static int newest_first(const struct dirent **a, const struct dirent **b)
 {
     return strcmp((*b)->d_name, (*a)->d_name);
 }
 
-int retention_prune(int directory, int written, enum option_format format, size_t keep)
+int retention_prune(int directory, int written, const char *extension, size_t keep)
 {
     struct stat own;
     if (fstat(written, &own) != 0 || !S_ISREG(own.st_mode))
         return 0;
     regex_t shape;
-    AUTO_FREE char *pattern = alloc_format("%s\\.%s$", NAME_STEM, formats[format].extension);
+    AUTO_FREE char *pattern = alloc_format("%s\\.%s$", NAME_STEM, extension);
     if (regcomp(&shape, pattern, REG_EXTENDED | REG_NOSUB) != 0)
         return ENOMEM;
 

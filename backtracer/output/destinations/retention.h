@@ -7,7 +7,16 @@
  */
 #pragma once
 
-#include "protocol/options.h"
+#include "backtracer/target/target.h"
 
-/* Only reports of `format` count. The open file `written` always stays. Returns 0 or an errno. */
-int retention_prune(int directory, int written, enum option_format format, size_t keep);
+/* Containers that share a directory can have the same pid in the same millisecond. */
+enum {
+    RETENTION_NAME_ATTEMPTS = 100
+};
+
+/* The name that the hook would give a file about the target's event, to be freed. */
+char *retention_name(const struct target *target, int attempt, const char *extension);
+
+/* Only those with `extension` count. The open file `written` always stays. Returns 0 or an errno.
+ */
+int retention_prune(int directory, int written, const char *extension, size_t keep);

@@ -26,6 +26,7 @@ SAME(MEMORY_BATCH_MAX, WIRE_SPANS_MAX);
 SAME(MEMORY_READ_MAX, WIRE_READ_MAX);
 SAME(HOOK_WRITE_MAX, WIRE_WRITE_MAX);
 SAME(HOOK_OPEN_REPORT_BYTE, WIRE_OPEN_REPORT_BYTE);
+SAME(SINK_NOT_DUMPABLE, WIRE_NOT_DUMPABLE);
 SAME(HOOK_EXIT_OUT_OF_MEMORY, WIRE_EXIT_OUT_OF_MEMORY);
 SAME(HOOK_EXIT_MISMATCH, WIRE_EXIT_MISMATCH);
 
@@ -273,6 +274,10 @@ int hook_target_open_sink(struct hook_target *hook, enum sink sink)
         [SINK_SUMMARY] = WIRE_SINK_SUMMARY,
         [SINK_OUTPUT_DIRECTORY] = WIRE_SINK_OUTPUT_DIRECTORY,
         [SINK_JSON_DIRECTORY] = WIRE_SINK_JSON_DIRECTORY,
+        [SINK_CORE_DIRECTORY] = WIRE_SINK_CORE_DIRECTORY,
+        [SINK_MINIDUMP_DIRECTORY] = WIRE_SINK_MINIDUMP_DIRECTORY,
+        [SINK_CORE] = WIRE_SINK_CORE,
+        [SINK_MINIDUMP] = WIRE_SINK_MINIDUMP,
     };
     return request_descriptor(hook, WIRE_OPEN_SINK, &numbers[sink], sizeof *numbers);
 }
@@ -295,6 +300,11 @@ int hook_target_pause(struct hook_target *hook)
         fcntl(hook->socket, F_SETFD, FD_CLOEXEC);
     }
     return terminal;
+}
+
+void hook_target_mark_reported(struct hook_target *hook)
+{
+    send_request(hook, WIRE_REPORTED, NULL, 0);
 }
 
 void hook_target_finish(struct hook_target *hook)

@@ -1,6 +1,8 @@
 /* A target reached through the hook's memory server: our side of protocol/messages.h. */
 #pragma once
 
+#include <errno.h>
+
 #include "backtracer/base/buffer.h"
 #include "backtracer/base/deadline.h"
 #include "backtracer/target/target.h"
@@ -11,10 +13,16 @@ enum sink {
     SINK_SUMMARY,          /* `summary-to`, emptied */
     SINK_OUTPUT_DIRECTORY, /* `output-to`, for `keep` to prune */
     SINK_JSON_DIRECTORY,   /* `json-to`, likewise */
+    SINK_CORE_DIRECTORY,
+    SINK_MINIDUMP_DIRECTORY,
+    SINK_CORE, /* these two are new files in those, opened with O_TMPFILE */
+    SINK_MINIDUMP,
     SINK_COUNT
 };
 
 enum {
+    SINK_NOT_DUMPABLE =
+        ECANCELED, /* the error for the last two, if the kernel would give no core */
     HOOK_WRITE_MAX = 128 * 1024,
     HOOK_OPEN_REPORT_BYTE = 1, /* see output.h */
 };
@@ -65,6 +73,9 @@ int hook_target_pause(struct hook_target *hook);
 
 /* Has the process write up to HOOK_WRITE_MAX bytes to a stream of its own. 0 or an errno. */
 int hook_target_write(struct hook_target *hook, int stream, const char *bytes, size_t size);
+
+/* Tells the hook that the report is out, but that we need the process for a little longer. */
+void hook_target_mark_reported(struct hook_target *hook);
 
 /* Tells the hook that the report is out. The process is about to die. */
 void hook_target_finish(struct hook_target *hook);

@@ -1,0 +1,132 @@
+/*
+ * Blanks the arguments and the environment in an excerpt: where the kernel put them, where
+ * `environ` points now, the hook's copies, and any other whole copy of a NAME=VALUE, such as Go's.
+ * A copy of a value alone cannot be told from the program's own data, and stays.
+ */
+#include "backtracer/output/memory_files/excerpt.h"
+
+#include <string.h>
+
+#include "backtracer/base/address_table.h"
+#include "backtracer/base/alloc.h"
+#include "backtracer/target/memory/image_exports.h"
+
+enum {
+    VARIABLES_MAX = 1 << 16,
+    VARIABLE_SIZE_MAX = 128 << 10, /* as in the kernel */
+    REMEMBERED_MAX = 4 << 20,
+    KEY_SIZE = sizeof(uint64_t), /* from the '=' on. A shorter value is not sought */
+    SAME_KEY_MAX = 256,
+};
+
+struct variable {
+    struct variable *next; /* with the same key */
+    size_t depth;
+    const char *text;
+    size_t name_size, size;
+};
+
+struct blanking {
+    struct excerpt *excerpt;
+    struct address_table variables;
+    size_t remembered;
+    char *text; /* VARIABLE_SIZE_MAX bytes */
+};
+
+static void blank(struct excerpt *excerpt, struct span span)
+{
+    for (size_t i = excerpt_search(excerpt, span.address);
+         i < excerpt->piece_count && excerpt->pieces[i].span.address < span_end(span); i++) {
+        const struct piece *piece = &excerpt->pieces[i];
+        uint64_t start = MAX(span.address, piece->span.address);
+        if (piece->bytes)
+            memset(piece->bytes + (start - piece->span.address), 0,
+                   MIN(span_end(span), span_end(piece->span)) - start);
+    }
+}
+
+static uint64_t key_at(const void *equals)
+{
+    uint64_t key;
+    memcpy(&key, equals, sizeof key);
+    return key;
+}
+
+/* Remembers the string at `address` if it is a variable. Returns its length. */
+static size_t take_string(struct blanking *blanking, uint64_t address)
+{
+    struct excerpt *excerpt = blanking->excerpt;
+    char *text = blanking->text;
+    if (!page_cache_read_string(excerpt->snapshot->process.memory, address, text,
+                                VARIABLE_SIZE_MAX))
+        return 0;
+    size_t size = strlen(text), name_size = strcspn(text, "=");
+    if (!name_size || size - name_size < KEY_SIZE || blanking->remembered > REMEMBERED_MAX)
+        return size;
+    struct variable *next = address_table_get(&blanking->variables, key_at(text + name_size));
+    for (const struct variable *known = next; known; known = known->next) {
+        if (known->depth == SAME_KEY_MAX || strcmp(known->text, text) == 0)
+            return size;
+    }
+    struct variable *variable = arena_alloc(&excerpt->arena, sizeof *variable);
+    *variable = (struct variable){next, next ? next->depth + 1 : 0,
+                                  arena_string(&excerpt->arena, text), name_size, size};
+    address_table_put(&blanking->variables, key_at(text + name_size), variable);
+    blanking->remembered += sizeof *variable + size;
+    return size;
+}
+
+static void blank_current(struct blanking *blanking, const struct image *image)
+{
+    struct page_cache *memory = blanking->excerpt->snapshot->process.memory;
+    uint64_t list = 0, string;
+    static const char *const names[] = {"__environ", "environ"};
+    for (size_t i = 0; image && !list && i < COUNT_OF(names); i++)
+        list = image_exports_find(image, memory, names[i]);
+    if (!list || !page_cache_read_word(memory, list, &list))
+        return;
+    for (size_t i = 0; i < VARIABLES_MAX &&
+                       page_cache_read_word(memory, list + i * sizeof string, &string) && string;
+         i++)
+        blank(blanking->excerpt, (struct span){string, take_string(blanking, string)});
+}
+
+static void blank_copies(const struct blanking *blanking, uint8_t *bytes, size_t size)
+{
+    for (uint8_t *at = bytes, *end = bytes + size;
+         (at = memchr(at, '=', (size_t)(end - at))) && end - at >= KEY_SIZE; at++) {
+        const struct variable *variable = address_table_get(&blanking->variables, key_at(at));
+        for (; variable; variable = variable->next) {
+            size_t before = variable->name_size, after = variable->size - before;
+            if (before <= (size_t)(at - bytes) && after <= (size_t)(end - at) &&
+                memcmp(at - before, variable->text, variable->size) == 0)
+                memset(at - before, 0, variable->size);
+        }
+    }
+}
+
+void excerpt_blank(struct excerpt *excerpt)
+{
+    struct process *process = &excerpt->snapshot->process;
+    AUTO_FREE char *text = alloc_zeroed(VARIABLE_SIZE_MAX, 1);
+    struct blanking blanking = {excerpt, .text = text};
+    for (size_t i = 0; i < COUNT_OF(excerpt->facts.strings); i++) {
+        struct span strings = excerpt->facts.strings[i];
+        for (uint64_t at = strings.address; at < span_end(strings);)
+            at += take_string(&blanking, at) + 1;
+        blank(excerpt, strings);
+    }
+    /* The program has its own `environ` if it was linked with a copy of libc's. */
+    blank_current(&blanking, process_program(process));
+    blank_current(&blanking, process_libc(process));
+
+    /* The hook keeps INQUEST twice over, one after the other. */
+    const struct hook_data *hook = &process->target->hook;
+    blank(excerpt, (struct span){hook->options.address, 2 * hook->options.size + 1});
+    blank(excerpt, hook->environment);
+    for (size_t i = 0; i < excerpt->piece_count; i++) {
+        if (excerpt->pieces[i].bytes)
+            blank_copies(&blanking, excerpt->pieces[i].bytes, excerpt->pieces[i].span.size);
+    }
+    address_table_deinit(&blanking.variables);
+}
