@@ -92,6 +92,7 @@ static const char *take_heap(struct inquiry *inquiry, struct pipeline *pipeline)
          note++) {
         if (note_has_trait(note, TRAIT_HEAP))
             notes_add(&into->notes, note->code, "%s", note->text);
+        into->notes.incomplete |= note->code == NOTE_HEAP_PARTIAL;
     }
     claim_take(making->claim);
     deliver(making, making->stacks);
@@ -145,6 +146,7 @@ static const char *take_stacks(struct inquiry *inquiry, struct pipeline *pipelin
     notes_add(&pipeline->report.notes,
               outcome == ATTEMPT_LACKED_MEMORY ? NOTE_MEMORY : NOTE_HEAP_UNKNOWN,
               "the heap is left out: %s", making->claim->problem);
+    pipeline->report.notes.incomplete |= outcome == ATTEMPT_LACKED_MEMORY;
     claim_take(making->claim);
     deliver(making, pipeline);
     return NULL;
