@@ -69,6 +69,7 @@ static void inquire(struct making *making)
 {
     struct inquiry *inquiry = &making->inquiry;
     inquiry->pid = making->subject.pid;
+    inquiry->request.is_kin = true;
     inquiry->is_traced_already = making->subject.is_traced;
     int left_ms = deadline_poll_timeout(making->deadline);
     inquiry->needs.deadline_ms = left_ms < 0 ? OPTION_UNLIMITED : MAX(left_ms, 1);

@@ -112,7 +112,7 @@ static pid_t source_of_filters(struct task task)
     return 0;
 }
 
-bool own_filter_covers(const struct tasks *tasks)
+bool own_filter_covers(const struct tasks *tasks, bool is_kin)
 {
     struct task self = own_task();
     const struct task *filtered = NULL;
@@ -124,5 +124,5 @@ bool own_filter_covers(const struct tasks *tasks)
             return false;
         filtered = task;
     }
-    return !filtered || source_of_filters(*filtered) == source_of_filters(self);
+    return !filtered || is_kin || source_of_filters(*filtered) == source_of_filters(self);
 }

@@ -33,6 +33,6 @@ static inline bool own_filter_spares(struct trial_call call)
  * Whether no thread has any filter but ours, as far as /proc can tell. They must have one source:
  * two sandboxed tools may have as many filters, and yet different ones.
  */
-bool own_filter_covers(const struct tasks *tasks);
+bool own_filter_covers(const struct tasks *tasks, bool is_kin);
 
 bool own_filter_exists(void);

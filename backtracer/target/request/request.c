@@ -112,7 +112,7 @@ static bool may_signal(struct progress *progress)
     for (int waited = 0;; waited += SETTLING_STEP_MS) {
         progress->presence = presence_of(progress->pid, &progress->tasks, progress->problem);
         if (progress->presence != PRESENCE_NONE)
-            return request_is_safe(&progress->tasks, progress->problem);
+            return request_is_safe(&progress->tasks, progress->request->is_kin, progress->problem);
         if (waited >= SETTLING_MS)
             return false;
         poll(NULL, 0, SETTLING_STEP_MS);
@@ -245,7 +245,8 @@ static void ask_to_reap(struct progress *progress)
         if (request_channel_was_taken(&channel))
             return;
         progress->presence = presence_of(progress->pid, &progress->tasks, &ignored);
-        if (progress->presence == PRESENCE_NONE || !request_is_safe(&progress->tasks, &ignored))
+        if (progress->presence == PRESENCE_NONE ||
+            !request_is_safe(&progress->tasks, progress->request->is_kin, &ignored))
             return;
         send_signal(progress, &channel, false);
     }

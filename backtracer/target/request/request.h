@@ -18,6 +18,7 @@ struct dump_request {
     bool wants_graph;    /* every object and pointer */
     bool is_last_try;    /* so damage to the heap is reported, and not put down to timing */
     bool holds_process;  /* until the report is made, and not only while it is read */
+    bool is_kin; /* it began with our seccomp filters, though its ancestry may not show that */
 };
 
 /* All that it gets is untrusted. */

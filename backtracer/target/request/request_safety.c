@@ -65,7 +65,7 @@ static bool waits_for_any_clone(const struct task *task)
            (arguments[3] & (__WALL | __WCLONE));
 }
 
-bool request_is_safe(const struct tasks *tasks, struct buffer *problem)
+bool request_is_safe(const struct tasks *tasks, bool is_kin, struct buffer *problem)
 {
     for (size_t i = 0; i < tasks->count; i++) {
         if (waits_for_any_clone(&tasks->all[i])) {
@@ -74,7 +74,7 @@ bool request_is_safe(const struct tasks *tasks, struct buffer *problem)
             return false;
         }
     }
-    if (!own_filter_covers(tasks)) {
+    if (!own_filter_covers(tasks, is_kin)) {
         buffer_add(problem, "its seccomp filter might kill it for answering; run this command "
                             "where it may trace, or under the same filter, as with 'docker exec'");
         return false;
