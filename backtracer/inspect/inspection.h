@@ -50,6 +50,7 @@ void inspect_operand(struct inspection *inspection);
 
 /* Sets the cause. The crashed thread should have its names by now. */
 void inspect_cause(struct inspection *inspection);
+void inspect_kill(struct inspection *inspection); /* in its place, after a SIGKILL */
 
 /* For the passes: adds the next frame of a stack that the process captured itself. */
 void sites_push_captured(struct inspection *inspection, struct stack *stack, uint64_t address);

@@ -21,6 +21,10 @@ enum event_kind {
     EVENT_UNKNOWN,   /* a later hook's */
 };
 
+enum {
+    SIGNAL_CODE_UNKNOWN = -128 /* in place of the si_code of a signal that nobody saw arrive */
+};
+
 /* Why the process is being looked at. */
 struct event {
     enum event_kind kind;
@@ -29,7 +33,10 @@ struct event {
     bool is_by_call;           /* that thread is inside a call to our API */
     int32_t selected_tid;      /* the thread that stalled, or the only one that is wanted */
     struct span subject;
-    int64_t monotonic_ns; /* the deadline counts from here */
+    /* Only a supervisor knows these. */
+    int exit_status;       /* of a process that no signal ended. Its stacks may yet show a crash */
+    bool is_out_of_memory; /* the SIGKILL was the OOM killer's */
+    int64_t monotonic_ns;  /* the deadline counts from here */
     int64_t realtime_ns;
 };
 

@@ -10,6 +10,8 @@ void text_cause_add_signal_name(struct buffer *into, const struct view *view)
     const struct report_signal *signal = &view->report->signal;
     if (signal->name)
         text_add(into, view, signal->name);
+    else if (!signal->number && view->report->cause.kind)
+        buffer_add(into, cause_kind_names[view->report->cause.kind]);
     else
         buffer_format(into, "signal %d", signal->number);
 }
