@@ -64,7 +64,11 @@ void inspect_first_signal(struct inspection *inspection)
 {
     const struct signal_info *first = &inspection->snapshot->first.signal;
     struct notes *notes = &inspection->report->notes;
-    if (!first->number)
+    int exit_status = inspection->process->target->event.exit_status;
+    if (exit_status)
+        notes_add(notes, NOTE_PROGRAM_HANDLER, "Go's runtime ended the process with exit status %d",
+                  exit_status);
+    if (!first->number || exit_status)
         return;
     if (first->number == inspection->snapshot->signal.number) {
         notes_add(notes, NOTE_PROGRAM_HANDLER,
@@ -85,6 +89,10 @@ void inspect_signal(struct inspection *inspection)
     const struct snapshot *snapshot = inspection->snapshot;
     const struct signal_info *raw = &snapshot->signal;
     struct report_signal *signal = &inspection->report->signal;
+    if (inspection->process->target->event.exit_status && !snapshot->first.registers.known)
+        inspection->failure = "the process exited of its own accord";
+    if (!raw->number)
+        return;
     *signal = (struct report_signal){
         .number = raw->number,
         .name = signal_name(raw->number),

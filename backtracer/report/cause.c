@@ -33,6 +33,7 @@ const char *const cause_kind_names[] = {
     [CAUSE_SENT_SIGNAL] = "sent-signal",
     [CAUSE_OUT_OF_MEMORY] = "out-of-memory",
     [CAUSE_DEADLOCK] = "deadlock",
+    [CAUSE_KILLED] = "killed",
 };
 
 static void add_name(struct buffer *text, const struct frame *frame)

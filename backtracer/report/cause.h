@@ -29,6 +29,7 @@ enum cause_kind {
     CAUSE_SENT_SIGNAL,
     CAUSE_OUT_OF_MEMORY,
     CAUSE_DEADLOCK,
+    CAUSE_KILLED,
 };
 
 struct stack_overflow {
@@ -51,7 +52,7 @@ struct report_cause {
     bool is_answered;
 };
 
-extern const char *const cause_kind_names[CAUSE_DEADLOCK + 1];
+extern const char *const cause_kind_names[CAUSE_KILLED + 1];
 
 /* "stack overflow: thread 7 used up its stack of 8 MiB", and the cycle if there is one. */
 const char *cause_describe_overflow(const struct stack_overflow *overflow, struct arena *arena);

@@ -289,7 +289,10 @@ void fingerprint_compute(struct report *report)
 
     bool is_overflow = cause->kind == CAUSE_STACK_OVERFLOW;
     uint64_t hash = fnv_add_text(FNV_OFFSET, kind);
-    hash = fnv_add_text(hash, report->signal.name);
+    /* A Go program that exits after a panic would have aborted under GOTRACEBACK=crash. */
+    bool has_exited =
+        report->kind == REPORT_CRASH && !report->signal.number && !report->signal.name;
+    hash = fnv_add_text(hash, has_exited ? "SIGABRT" : report->signal.name);
     hash = fnv_add_text(hash, is_overflow ? NULL : report_access_name(&report->signal));
     hash = fnv_add_text(hash, report->signal.syscall);
     hash = fnv_add_text(hash, report->exception.type);

@@ -40,6 +40,21 @@ static void take(const struct snapshot *snapshot, struct first_signal *first,
         *first = (struct first_signal){*signal, *registers};
 }
 
+/* Without SA_SIGINFO a frame has only the CPU's account. A tracer has seen the rest go by. */
+static bool recall(const struct thread *thread, const struct registers *interrupted,
+                   struct signal_info *signal)
+{
+    const struct handled_signal *handled = &thread->handled;
+    if (!handled->signal.number || interrupted->values[arch.pc] != handled->pc ||
+        interrupted->values[arch.sp] != handled->sp)
+        return false;
+    struct signal_info whole = handled->signal;
+    whole.trap = signal->trap;
+    whole.trap_detail = signal->trap_detail;
+    *signal = whole;
+    return true;
+}
+
 bool first_signal_is_fault(const struct signal_info *signal)
 {
     return signal->code > 0 && (signal->number == SIGSEGV || signal->number == SIGBUS ||
@@ -66,7 +81,12 @@ struct first_signal snapshot_first_signal_in(struct snapshot *snapshot, const st
             return first;
         bool is_evident =
             first_signal_is_fault(&cursor.signal) && fault_is_evident(&cursor.registers);
-        if (was_trampoline && (has_siginfo || is_evident) && !cursor.may_be_stale)
+        if (!was_trampoline || cursor.may_be_stale)
+            continue;
+        struct signal_info signal = cursor.signal;
+        if (!snapshot->hook && recall(thread, &cursor.registers, &signal))
+            take(snapshot, &first, &signal, &cursor.registers);
+        else if (has_siginfo || is_evident)
             take(snapshot, &first, &cursor.signal, &cursor.registers);
     }
     return first;

@@ -3,6 +3,8 @@
  * that, on top of the goroutine's frames. After a signal that it cannot turn into a panic, it first
  * passes SIGQUIT from thread to thread, and any of them may be the one to raise it. This finds
  * where the crash began.
+ *
+ * That is with GOTRACEBACK=crash. Otherwise the thread where it began exits with status 2.
  */
 #include "backtracer/snapshot/go_crash.h"
 
@@ -10,6 +12,7 @@
 
 #include "backtracer/arch/arch.h"
 #include "backtracer/target/go/scheduler.h"
+#include "protocol/signal_names.h"
 
 enum {
     RUNTIME_FRAMES_MAX = 48,   /* from the top of a stack to the panic, throw or handler */
@@ -114,7 +117,8 @@ struct go_crash go_crash_in(struct snapshot *snapshot, const struct thread *thre
 static struct first_signal fatal_signal_in(struct snapshot *snapshot, const struct thread *thread)
 {
     struct go_walk walk = start_walk(snapshot, thread);
-    if (!walk.code.module || !seek(&walk, GO_RELAY, GO_DIE, RUNTIME_FRAMES_MAX) ||
+    bool has_exited = snapshot->process.target->event.exit_status;
+    if (!walk.code.module || !(has_exited || seek(&walk, GO_RELAY, GO_DIE, RUNTIME_FRAMES_MAX)) ||
         !seek(&walk, GO_SIGNAL_HANDLER, GO_SIGNAL_HANDLER, RUNTIME_FRAMES_MAX))
         return (struct first_signal){0};
     for (int i = 0; i < RUNTIME_FRAMES_MAX; i++) {
@@ -155,9 +159,30 @@ static bool find_fatal_signal(struct snapshot *snapshot, struct thread *thread)
     return first.signal.number;
 }
 
+/* It finds nothing after os.Exit(2), or after the traceback that a SIGQUIT asks for. */
+static void find_before_exit(struct snapshot *snapshot, struct thread *thread)
+{
+    struct first_signal first = go_crash_in(snapshot, thread).origin;
+    if (first.registers.known) {
+        snapshot->first = first;
+        snapshot->signal = first.signal;
+        return;
+    }
+    first = fatal_signal_in(snapshot, thread);
+    if (!signal_name(first.signal.number) ||
+        !((uint64_t)snapshot->options->signals & SIGNAL_BIT(first.signal.number)))
+        return;
+    snapshot->signal = first.signal;
+    blame(snapshot, thread, first);
+}
+
 void snapshot_find_go_crash(struct snapshot *snapshot)
 {
     struct thread *last = threads_find(&snapshot->threads, snapshot->crashed_tid);
+    if (last && snapshot->process.target->event.exit_status) {
+        find_before_exit(snapshot, last);
+        return;
+    }
     if (!last || snapshot->signal.number != SIGABRT ||
         snapshot->signal.sender_pid != snapshot->process.target->pid)
         return;

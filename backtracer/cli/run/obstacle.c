@@ -10,6 +10,7 @@
 #include <sys/statvfs.h>
 #include <sys/xattr.h>
 
+#include "backtracer/base/alloc.h"
 #include "backtracer/base/arena.h"
 #include "backtracer/cli/command.h"
 
@@ -135,7 +136,7 @@ static const char *follow_scripts(struct arena *arena, const char *path)
     return NULL;
 }
 
-void obstacle_warn(const char *name)
+void obstacle_warn(const char *name, bool suggests_supervise)
 {
     CLEANUP(arena_deinit) struct arena arena = {0};
     const char *named = search_path(&arena, name);
@@ -148,8 +149,19 @@ void obstacle_warn(const char *name)
                                                : privilege_obstacle(path);
     if (obstacle)
         complain("warning: a crash of %s will get no report: %s%s %s, so the hook cannot be "
-                 "preloaded",
-                 name, path != named ? "its interpreter " : "", path, obstacle);
+                 "preloaded%s",
+                 name, path != named ? "its interpreter " : "", path, obstacle,
+                 linking.is_static && suggests_supervise ? "; use --supervise" : "");
+}
+
+char *obstacle_to_tracing(const char *name)
+{
+    CLEANUP(arena_deinit) struct arena arena = {0};
+    const char *path = follow_scripts(&arena, search_path(&arena, name));
+    if (path && linking_of(path).is_32_bit)
+        return alloc_format("%s is not a 64-bit program", path);
+    const char *privilege = path && geteuid() != 0 ? privilege_obstacle(path) : NULL;
+    return privilege ? alloc_format("%s %s, which tracing would undo", path, privilege) : NULL;
 }
 
 bool obstacle_is_musl(const char *name)

@@ -10,7 +10,10 @@
  * Complains if there is such a reason. `name` is looked up as execvp() does it, and a script
  * stands for its interpreter. What cannot be found or read gets the benefit of the doubt.
  */
-void obstacle_warn(const char *name);
+void obstacle_warn(const char *name, bool suggests_supervise);
+
+/* Why tracing would change what the program can do, or NULL. The caller frees it. */
+char *obstacle_to_tracing(const char *name);
 
 /* Whether its dynamic linker is musl's. `name` is taken in the same way. */
 bool obstacle_is_musl(const char *name);

@@ -1,4 +1,4 @@
-/* inquest run: becomes the program, with the hook preloaded. */
+/* inquest run: becomes the program, with the hook preloaded, or else its supervisor. */
 #include <errno.h>
 #include <string.h>
 
@@ -9,6 +9,7 @@
 #include "backtracer/cli/preload.h"
 #include "backtracer/cli/run/destinations.h"
 #include "backtracer/cli/run/obstacle.h"
+#include "backtracer/cli/run/supervisor/supervisor.h"
 
 /* As env(1) and the shells have them. */
 enum {
@@ -24,6 +25,28 @@ static const char *hint_for(const char *missing)
     if (!strchr(missing, '/') && access(missing, X_OK) == 0)
         return "; put ./ before a program in this directory";
     return "";
+}
+
+struct launch {
+    struct flags *flags;
+    char **program;
+};
+
+/* In the process that will become the program, before anything traces it. */
+static void prepare(void *argument)
+{
+    alarm_start(((struct launch *)argument)->flags,
+                (struct alarm_outlet){destinations_prepare, destinations_deliver});
+}
+
+static int execute(void *argument)
+{
+    char **program = ((struct launch *)argument)->program;
+    execvp(*program, program);
+    int error = errno;
+    complain("cannot run %s: %s%s", *program, strerror(error),
+             error == ENOENT ? hint_for(*program) : "");
+    return error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_EXECUTE;
 }
 
 static int run(char **arguments)
@@ -43,13 +66,16 @@ static int run(char **arguments)
         return EXIT_OUR_FAILURE;
 
     setup_warn(&flags.options);
-    alarm_start(&flags, (struct alarm_outlet){destinations_prepare, destinations_deliver});
-    obstacle_warn(*program);
-    execvp(*program, program);
-    int error = errno;
-    complain("cannot run %s: %s%s", *program, strerror(error),
-             error == ENOENT ? hint_for(*program) : "");
-    return error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_EXECUTE;
+    struct launch launch = {&flags, program};
+    if (flags.options.supervise) {
+        AUTO_FREE char *obstacle = obstacle_to_tracing(*program);
+        supervisor_run(&flags.options,
+                       &(struct supervised){*program, obstacle, prepare, execute, &launch});
+        return EXIT_OUR_FAILURE;
+    }
+    obstacle_warn(*program, true);
+    prepare(&launch);
+    return execute(&launch);
 }
 
 const struct command run_command = {
@@ -59,7 +85,8 @@ const struct command run_command = {
     .description =
         "Runs PROGRAM with the hook preloaded. If it or one of its children crashes, the\n"
         "cause and every thread's stack go to stderr, and it dies as it would have.\n"
-        "Flags are laid over the options in INQUEST.\n",
+        "Flags are laid over the options in INQUEST.\n"
+        "With --supervise, static programs, Go's panics and OOM kills get a report too.\n",
     .ends_with_program = true,
     .run = run,
 };

@@ -7,11 +7,13 @@
 
 #include "backtracer/arch/arch.h"
 #include "backtracer/arch/system_call.h"
+#include "backtracer/base/units.h"
 #include "backtracer/inspect/cause/evidence.h"
 #include "protocol/signal_names.h"
 
 enum {
-    CODE_SECCOMP = 1
+    CODE_SECCOMP = 1,
+    NEAR_LIMIT_DIVISOR = 10
 };
 
 void evidence_conclude(const struct evidence *evidence, enum cause_kind kind, const char *format,
@@ -96,7 +98,7 @@ static void find_cause(const struct evidence *evidence)
 {
     const struct signal_info *signal = evidence->signal;
     bool is_fault = signal->code > 0 && (SIGNALS_FAULTS & SIGNAL_BIT(signal->number));
-    if (diagnose_go(evidence))
+    if (diagnose_go(evidence) || !signal->number || signal->code == SIGNAL_CODE_UNKNOWN)
         return;
     if (signal->number == SIGABRT && signal->sender_pid == evidence->report->pid)
         diagnose_abort(evidence);
@@ -145,7 +147,7 @@ void inspect_cause(struct inspection *inspection)
     struct question *question = report->cause.question;
     report->cause = (struct report_cause){CAUSE_UNKNOWN, "the evidence does not say"};
     if (!report->thread_count || !inspection->process->memory ||
-        !signal_name(snapshot->signal.number))
+        !(signal_name(snapshot->signal.number) || inspection->process->target->event.exit_status))
         return;
 
     /* The handler of a trap or of a sent signal does ordinary work, and can have bugs of its own.
@@ -161,4 +163,23 @@ void inspect_cause(struct inspection *inspection)
     }
     explain(inspection, first->number ? first : &snapshot->signal,
             snapshot_fault_registers(snapshot), snapshot_fault_frame(snapshot), question);
+}
+
+void inspect_kill(struct inspection *inspection)
+{
+    struct report *report = inspection->report;
+    const struct evidence evidence = {inspection, report};
+    int64_t limit = report->memory.limit;
+    if (!inspection->process->target->event.is_out_of_memory)
+        evidence_conclude(&evidence, CAUSE_KILLED,
+                          "killed by SIGKILL, whose sender the kernel does not tell");
+    /* The machine may have run out, with room to spare in the cgroup. */
+    else if (limit && report->memory.used >= limit - limit / NEAR_LIMIT_DIVISOR)
+        evidence_conclude(
+            &evidence, CAUSE_OUT_OF_MEMORY,
+            "out of memory: the kernel killed the process at its cgroup's limit of %s",
+            size_text((uint64_t)limit).text);
+    else
+        evidence_conclude(&evidence, CAUSE_OUT_OF_MEMORY,
+                          "out of memory: the kernel's OOM killer ended the process");
 }

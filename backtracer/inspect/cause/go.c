@@ -68,7 +68,8 @@ bool diagnose_go(const struct evidence *evidence)
 {
     struct snapshot *snapshot = evidence->inspection->snapshot;
     struct report *report = evidence->report;
-    if (snapshot->signal.number != SIGABRT || !snapshot->first.registers.known)
+    bool has_exited = evidence->process->target->event.exit_status;
+    if ((snapshot->signal.number != SIGABRT && !has_exited) || !snapshot->first.registers.known)
         return false;
     struct go_crash crash = go_crash_in(snapshot, snapshot->selected[0].thread);
     if (!crash.kind || crash.origin.signal.number != snapshot->first.signal.number)

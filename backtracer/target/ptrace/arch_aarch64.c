@@ -119,3 +119,12 @@ void tracee_repeat_call(const struct tracee *tracee, const struct sleeping_call 
     saved.pc = must_fail ? call->pc : call->pc - sizeof SVC_0;
     write_set(tracee->task.tid, NT_PRSTATUS, &saved, sizeof saved);
 }
+
+bool tracee_end_repeat(pid_t tid, const struct sleeping_call *call)
+{
+    struct user_regs_struct saved;
+    if (!read_set(tid, NT_PRSTATUS, &saved, sizeof saved))
+        return false;
+    saved.regs[3] = call->arguments[3];
+    return write_set(tid, NT_PRSTATUS, &saved, sizeof saved) && saved.regs[0] == (uint64_t)-EINTR;
+}

@@ -58,3 +58,12 @@ void tracee_repeat_call(const struct tracee *tracee, const struct sleeping_call 
     saved.r10 = call->arguments[3];
     ptrace(PTRACE_SETREGS, tracee->task.tid, 0, &saved);
 }
+
+bool tracee_end_repeat(pid_t tid, const struct sleeping_call *call)
+{
+    struct user_regs_struct saved;
+    if (ptrace(PTRACE_GETREGS, tid, 0, &saved) != 0)
+        return false;
+    saved.r10 = call->arguments[3];
+    return ptrace(PTRACE_SETREGS, tid, 0, &saved) == 0 && saved.rax == (uint64_t)-EINTR;
+}

@@ -19,15 +19,20 @@
 enum {
     /* For a process that is caught in an exec, or was let go by a tracer a moment ago. */
     TRIES_MAX = 4,
-    RETRY_PAUSE_MS = 5
+    RETRY_PAUSE_MS = 5,
+    AUXILIARY_VECTOR_MAX = 4096,
 };
 
-static void read_memory(void *target, struct memory_read *reads, size_t count)
+void ptrace_read_memory(int memory, struct memory_read *reads, size_t count)
 {
-    int memory = ((struct ptrace_target *)target)->memory;
     for (struct memory_read *read = reads; read < reads + count; read++)
         read->succeeded =
             pread(memory, read->into, read->size, (off_t)read->address) == (ssize_t)read->size;
+}
+
+static void read_memory(void *target, struct memory_read *reads, size_t count)
+{
+    ptrace_read_memory(((struct ptrace_target *)target)->memory, reads, count);
 }
 
 static void list_threads(struct target *target, struct threads *threads)
@@ -39,23 +44,28 @@ static void list_threads(struct target *target, struct threads *threads)
         hook_data_add_facts(&target->hook, target, &threads->all[i]);
 }
 
-/* The process chooses these paths, and opening a device with our rights could have effects. */
-static int open_file(struct target *target, const char *path)
+int ptrace_open_file(struct target *target, const char *path)
 {
     const char *proc = target->proc_directory;
     AUTO_FREE char *full = strncmp(path, proc, strlen(proc)) == 0
                                ? alloc_string(path)
                                : alloc_format("%s/root/%s", proc, path);
+    return ptrace_open_plain_file(full);
+}
+
+/* The process chooses these paths, and opening a device with our rights could have effects. */
+int ptrace_open_plain_file(const char *path)
+{
     struct stat status;
-    if (stat(full, &status) != 0)
+    if (stat(path, &status) != 0)
         return -errno;
     if (!S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode))
         return -EINVAL;
-    int fd = open(full, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
     return fd < 0 ? -errno : fd;
 }
 
-static pid_t find_tracer(pid_t pid)
+pid_t ptrace_find_tracer(pid_t pid)
 {
     CLEANUP(tasks_deinit) struct tasks tasks = {0};
     tasks_read(&tasks, pid);
@@ -74,9 +84,9 @@ static bool is_one_of_us(pid_t tracer)
     return error == ENOENT || error == ESRCH || strcmp(buffer_text(&name), "inquest\n") == 0;
 }
 
-static void explain_refusal(pid_t pid, int error, struct buffer *problem)
+void ptrace_explain_refusal(pid_t pid, int error, struct buffer *problem)
 {
-    pid_t tracer = find_tracer(pid);
+    pid_t tracer = ptrace_find_tracer(pid);
     if (error == ETIMEDOUT)
         buffer_add(problem, "it did not stop in time, and may be stuck in the kernel");
     else if (error != EPERM && error != EACCES)
@@ -99,7 +109,7 @@ static bool shares(const struct task *task, const char *name, const char *ours)
 }
 
 /* It stays unknown if the process has a name of its own, where we may not go. */
-static void read_hostname(struct target *target, const struct task *task)
+void ptrace_read_hostname(struct target *target, const struct task *task)
 {
     static const char own_namespace[] = "/proc/thread-self/ns/uts";
     if (shares(task, "ns/uts", own_namespace)) {
@@ -115,10 +125,10 @@ static void read_hostname(struct target *target, const struct task *task)
     }
 }
 
-static void read_auxiliary_vector(struct target *target, const struct task *task)
+static void read_auxiliary_vector(struct target *target, int fd)
 {
     AUTO_BUFFER struct buffer vector = {0};
-    task_read_file(task, "auxv", &vector);
+    buffer_read(&vector, fd, AUXILIARY_VECTOR_MAX);
     Elf64_auxv_t entry;
     for (size_t at = 0; at + sizeof entry <= vector.length; at += sizeof entry) {
         memcpy(&entry, vector.bytes + at, sizeof entry);
@@ -131,8 +141,12 @@ static void read_auxiliary_vector(struct target *target, const struct task *task
     }
 }
 
-static void describe(struct target *target, const struct task *task)
+void ptrace_describe(struct target *target, const struct task *task, int auxiliary_vector,
+                     struct arena *arena)
 {
+    target->proc_directory = arena_format(arena, "/proc/%d/task/%d", task->pid, task->tid);
+    if (!shares(task, "root", "/") || !shares(task, "ns/mnt", "/proc/self/ns/mnt"))
+        target->root = arena_format(arena, "%s/root", target->proc_directory);
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
     target->event.realtime_ns = now.tv_sec * NS_PER_SECOND + now.tv_nsec;
@@ -141,7 +155,7 @@ static void describe(struct target *target, const struct task *task)
     AUTO_BUFFER struct buffer name = {0};
     if (task_read_file(task, "../../comm", &name) == 0)
         strlcpy(target->name, buffer_text(&name), MIN(name.length, sizeof target->name));
-    read_auxiliary_vector(target, task);
+    read_auxiliary_vector(target, auxiliary_vector);
 }
 
 /* Learns what can be read without stopping the process. Returns 0 or an errno. */
@@ -152,10 +166,8 @@ static int look(struct ptrace_target *traced, const struct task *task)
     traced->memory = task_open(task, "mem", O_RDONLY);
     if (traced->memory < 0)
         return errno == ENOENT ? ESRCH : errno;
-    target->proc_directory = arena_format(&traced->arena, "/proc/%d/task/%d", task->pid, task->tid);
-    if (!shares(task, "root", "/") || !shares(task, "ns/mnt", "/proc/self/ns/mnt"))
-        target->root = arena_format(&traced->arena, "%s/root", target->proc_directory);
-    describe(target, task);
+    AUTO_CLOSE int auxiliary_vector = task_open(task, "auxv", O_RDONLY);
+    ptrace_describe(target, task, auxiliary_vector, &traced->arena);
 
     CLEANUP(process_deinit) struct process process;
     process_init(&process, target);
@@ -173,7 +185,7 @@ static int try_to_stop(struct ptrace_target *traced, pid_t pid, struct deadline 
     int error = look(traced, &first);
     if (error || traced->target.hook.refuses_dumps)
         return error;
-    read_hostname(&traced->target, &first);
+    ptrace_read_hostname(&traced->target, &first);
     traced->tracer = tracer_stop(pid, traced->libc, deadline);
     /* It may have become another program meanwhile. */
     error = traced->tracer ? look(traced, &traced->tracer->representative) : errno;
@@ -182,31 +194,33 @@ static int try_to_stop(struct ptrace_target *traced, pid_t pid, struct deadline 
     return error;
 }
 
-static bool may_call_ptrace(void)
+bool ptrace_is_available(struct buffer *problem)
 {
     /* No thread has this id, so only a filter gives another error. */
-    return own_filter_spares((struct trial_call)TRIAL_CALL(ptrace, PTRACE_SEIZE)) &&
-           ptrace(PTRACE_SEIZE, 0, 0, 0) != 0 && errno == ESRCH;
+    if (own_filter_spares((struct trial_call)TRIAL_CALL(ptrace, PTRACE_SEIZE)) &&
+        ptrace(PTRACE_SEIZE, 0, 0, 0) != 0 && errno == ESRCH)
+        return true;
+    buffer_add(problem, own_filter_exists() ? "our seccomp filter forbids ptrace"
+                                            : "this system has no ptrace");
+    return false;
 }
 
 enum trace_outcome ptrace_target_init(struct ptrace_target *traced, pid_t pid,
                                       struct deadline deadline, struct buffer *problem)
 {
-    static const struct target_ops ops = {read_memory, procfs_read_map, list_threads, open_file};
+    static const struct target_ops ops = {read_memory, procfs_read_map, list_threads,
+                                          ptrace_open_file};
     *traced =
         (struct ptrace_target){{&ops, {EVENT_DUMP, .monotonic_ns = monotonic_ns()}}, .memory = -1};
     traced->target.cache_limit = 1; /* until there is a budget */
-    if (!may_call_ptrace()) {
-        buffer_add(problem, own_filter_exists() ? "our seccomp filter forbids ptrace"
-                                                : "this system has no ptrace");
+    if (!ptrace_is_available(problem))
         return TRACE_IMPOSSIBLE;
-    }
     for (int tries = 0, error; (error = try_to_stop(traced, pid, deadline));) {
-        pid_t tracer = error == EPERM ? find_tracer(pid) : 0;
+        pid_t tracer = error == EPERM ? ptrace_find_tracer(pid) : 0;
         bool may_pass = tracer ? is_one_of_us(tracer)
                                : (error == EPERM || error == ESRCH) && ++tries < TRIES_MAX;
         if (!may_pass || deadline_passed(deadline)) {
-            explain_refusal(pid, error, problem);
+            ptrace_explain_refusal(pid, error, problem);
             return TRACE_IMPOSSIBLE;
         }
         tries *= !tracer;

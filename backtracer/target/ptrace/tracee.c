@@ -1,8 +1,10 @@
 #include "backtracer/target/ptrace/tracee.h"
 
+#include <elf.h>
 #include <errno.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 
 #include "backtracer/base/deadline.h"
 
@@ -173,4 +175,11 @@ void tracee_release(const struct tracee *tracee)
         ptrace(PTRACE_POKEDATA, tid, address, left / NS_PER_SECOND);
     }
     ptrace(PTRACE_DETACH, tid, 0, (long)tracee->signal);
+}
+
+const struct vector_registers *tracee_read_vectors(pid_t tid, struct arena *arena)
+{
+    struct vector_registers *vectors = arena_alloc(arena, sizeof *vectors);
+    struct iovec into = {vectors->state, sizeof vectors->state};
+    return ptrace(PTRACE_GETREGSET, tid, NT_PRFPREG, &into) == 0 ? vectors : NULL;
 }

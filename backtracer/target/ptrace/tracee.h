@@ -49,6 +49,9 @@ bool tracee_put_back(struct tracee *tracee, const struct tracee_rules *rules);
 
 void tracee_release(const struct tracee *tracee);
 
+/* Of a stopped thread, or NULL. */
+const struct vector_registers *tracee_read_vectors(pid_t tid, struct arena *arena);
+
 /* Of a thread that the caller has stopped. Each CPU has these in its own arch_*.c. */
 bool tracee_read_registers(pid_t tid, struct thread *thread);
 /* On entry, `call` is the one that the thread was last seen in, or zeroed. */
@@ -57,3 +60,6 @@ enum call_fate tracee_read_call(const struct task *task, struct sleeping_call *c
 void tracee_repeat_call(const struct tracee *tracee, const struct sleeping_call *call);
 /* Whether that can also take the place of CALL_RESTARTS. */
 extern const bool tracee_can_avoid_restart;
+/* At the exit of a repeated call, gives it the timeout of `call` back. True if it was interrupted.
+ */
+bool tracee_end_repeat(pid_t tid, const struct sleeping_call *call);

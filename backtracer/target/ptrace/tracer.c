@@ -1,11 +1,9 @@
 #include "backtracer/target/ptrace/tracer.h"
 
-#include <elf.h>
 #include <errno.h>
 #include <string.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
-#include <sys/uio.h>
 #include <sys/wait.h>
 #include <time.h>
 
@@ -190,13 +188,6 @@ static void stop_all(struct tracer *tracer)
         tracer->representative = tracer->tasks.all[0];
 }
 
-static const struct vector_registers *read_vectors(pid_t tid, struct arena *arena)
-{
-    struct vector_registers *vectors = arena_alloc(arena, sizeof *vectors);
-    struct iovec into = {vectors->state, sizeof vectors->state};
-    return ptrace(PTRACE_GETREGSET, tid, NT_PRFPREG, &into) == 0 ? vectors : NULL;
-}
-
 static void add_stopped(struct tracer *tracer, const struct tracee *tracee)
 {
     const struct task *task = &tracee->task;
@@ -206,7 +197,7 @@ static void add_stopped(struct tracer *tracer, const struct tracee *tracee)
                             .call_number = (int32_t)tracee->call.number};
     if (!tracee_read_registers(task->tid, &thread))
         return;
-    thread.vectors = read_vectors(task->tid, &tracer->stopped.arena);
+    thread.vectors = tracee_read_vectors(task->tid, &tracer->stopped.arena);
     AUTO_BUFFER struct buffer name = {0};
     if (task_read_file(task, "comm", &name) == 0 && name.length)
         memcpy(thread.name, name.bytes, MIN(name.length - 1, sizeof thread.name - 1));

@@ -1,0 +1,150 @@
+#include "backtracer/cli/run/supervisor/relay.h"
+
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <time.h>
+
+#include "backtracer/target/child/family.h"
+#include "protocol/signal_names.h"
+
+enum {
+    /* Between the two copies of a signal that was sent to the group. */
+    SAME_SENDING_MS = 100,
+    WAKER_PERIOD_MS = 50,
+    SHELL_SIGNAL_BASE = 128,
+    INIT_PID = 1,
+};
+
+#define JOB_STOPS (SIGNAL_BIT(SIGTSTP) | SIGNAL_BIT(SIGTTIN) | SIGNAL_BIT(SIGTTOU))
+
+uint64_t relay_set_mask(uint64_t blocked)
+{
+    uint64_t before = 0;
+    syscall(SYS_rt_sigprocmask, SIG_SETMASK, &blocked, &before, sizeof blocked);
+    return before;
+}
+
+bool relay_await_signal(siginfo_t *info, int timeout_ms)
+{
+    const uint64_t wanted = RELAY_SIGNALS;
+    const struct timespec timeout = {timeout_ms / 1000, timeout_ms % 1000 * (long)NS_PER_MS};
+    return syscall(SYS_rt_sigtimedwait, &wanted, info, timeout_ms < 0 ? NULL : &timeout,
+                   sizeof wanted) > 0;
+}
+
+bool relay_is_pending(const struct relay *relay, int number)
+{
+    struct task task;
+    return task_read(&task, relay->child, relay->child) &&
+           (task.pending_for_process & SIGNAL_BIT(number));
+}
+
+/* A terminal signals the whole group, but tells only the session's leader that it has hung up. */
+static bool is_from_terminal_to_group(const siginfo_t *info)
+{
+    uint64_t signals = JOB_STOPS | SIGNAL_BIT(SIGINT) | SIGNAL_BIT(SIGQUIT) | SIGNAL_BIT(SIGWINCH);
+    if (getsid(0) != getpid())
+        signals |= SIGNAL_BIT(SIGHUP) | SIGNAL_BIT(SIGCONT);
+    return info->si_code == SI_KERNEL && (signals & SIGNAL_BIT(info->si_signo));
+}
+
+static bool child_has_it(struct relay *relay, const siginfo_t *info, bool was_pending)
+{
+    struct relayed *relayed = &relay->signals[info->si_signo];
+    if (info->si_code != SI_USER || getpgid(relay->child) != getpgrp())
+        return false;
+    bool has_taken = relayed->direct_ns && relayed->direct_sender == info->si_pid &&
+                     !deadline_passed(deadline_after(relayed->direct_ns, SAME_SENDING_MS));
+    relayed->direct_ns = 0;
+    /* Real-time signals queue, so one that is pending may be an earlier one. */
+    return has_taken || (was_pending && signal_name(info->si_signo));
+}
+
+void relay_forward(struct relay *relay, const siginfo_t *info, bool was_pending)
+{
+    int number = info->si_signo;
+    if (SIGNAL_BIT(number) & (JOB_STOPS | SIGNAL_BIT(SIGCONT)))
+        relay->expects_stop = number != SIGCONT;
+    pid_t sender = signal_has_sender(info->si_code) ? info->si_pid : 0;
+    bool is_own =
+        sender && (sender == relay->child || sender == relay->waker || sender == getpid());
+    if (is_own || is_from_terminal_to_group(info) || child_has_it(relay, info, was_pending))
+        return;
+    relay->signals[number].forwarded = *info;
+    siginfo_t copy = *info;
+    if (info->si_code != SI_QUEUE || syscall(SYS_rt_sigqueueinfo, relay->child, number, &copy) != 0)
+        kill(relay->child, number);
+}
+
+bool relay_see_signal(struct relay *relay, pid_t tid, siginfo_t *info)
+{
+    int number = info->si_signo;
+    struct relayed *relayed = &relay->signals[number];
+    if ((SIGNAL_BIT(number) & (JOB_STOPS | SIGNAL_BIT(SIGSTOP))) &&
+        signal_has_sender(info->si_code) && info->si_pid == relay->child &&
+        family_process_of(tid) == relay->child)
+        relay->expects_stop = true;
+    /* This one goes to a thread of the child's, if it can be sent there. */
+    if (info->si_code != SI_USER ||
+        (tid != relay->child && syscall(SYS_tgkill, relay->child, tid, 0) != 0))
+        return false;
+    if (info->si_pid != getpid()) {
+        relayed->direct_sender = info->si_pid;
+        relayed->direct_ns = monotonic_ns();
+        return false;
+    }
+    if (relayed->forwarded.si_signo != number)
+        return false;
+    *info = relayed->forwarded;
+    return true;
+}
+
+/* A tracee cannot leave its stop without us, even if it alone is continued or killed. */
+static _Noreturn void wake_when_needed(pid_t supervisor, pid_t child)
+{
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    while (getppid() == supervisor) {
+        poll(NULL, 0, WAKER_PERIOD_MS);
+        struct task task;
+        if (!task_read_first(&task, child) || (task.state != 't' && task.state != 'T') ||
+            ((task.pending | task.pending_for_process) &
+             (SIGNAL_BIT(SIGCONT) | SIGNAL_BIT(SIGKILL))))
+            kill(supervisor, SIGCONT);
+    }
+    _exit(EXIT_SUCCESS);
+}
+
+static void take_default_action(int signal)
+{
+    const uint64_t default_action[4] = {0};
+    syscall(SYS_rt_sigaction, signal, default_action, NULL, sizeof(uint64_t));
+    kill(getpid(), signal);
+    relay_set_mask(relay_set_mask(RELAY_SIGNALS & ~SIGNAL_BIT(signal)));
+}
+
+void relay_follow_stop(struct relay *relay, int signal)
+{
+    pid_t self = getpid();
+    relay->expects_stop = false;
+    if (self == INIT_PID)
+        return;
+    relay->waker = fork();
+    if (!relay->waker)
+        wake_when_needed(self, relay->child);
+    take_default_action(signal);
+    if (relay->waker > 0) {
+        kill(relay->waker, SIGKILL);
+        waitpid(relay->waker, NULL, 0);
+    }
+}
+
+void relay_follow_end(int status)
+{
+    if (WIFEXITED(status))
+        _exit(WEXITSTATUS(status));
+    prctl(PR_SET_DUMPABLE, 0); /* our core would take the place of the child's */
+    take_default_action(WTERMSIG(status));
+    _exit(SHELL_SIGNAL_BASE + WTERMSIG(status)); /* no signal of its own kills PID 1 */
+}
