@@ -21,7 +21,10 @@ enum {
     ADDRESSES = 1 << EVENT_ADDRESSES,
     JOURNAL = 1 << EVENT_JOURNAL,
     LIVE = STALL | 1 << EVENT_DUMP,
-    STOPPED = CRASH | LIVE | HEAP,
+    /* A crash by SIGKILL. Others may be waiting for its memory, so it is let go as a live one is.
+     */
+    KILLED = 4 << EVENT_UNKNOWN,
+    STOPPED = CRASH | KILLED | LIVE | HEAP,
     TARGET = STOPPED | ADDRESSES | JOURNAL,
     STORED = 2 << EVENT_UNKNOWN, /* a report that was read back, and has no target */
 };
@@ -105,7 +108,7 @@ static const struct pass {
     {"describing the process", TARGET, PROCESS, .inspect = inspect_event},
     {"looking for an earlier signal", CRASH, MEMORY, snapshot_find_first_signal},
     {"looking for a goroutine's crash", CRASH, MEMORY, snapshot_find_go_crash},
-    {"examining the signal", CRASH, PROCESS, .inspect = inspect_signal},
+    {"examining the signal", CRASH | KILLED, PROCESS, .inspect = inspect_signal},
     {"finding the threads that did not stop", STOPPED, PROCESS, snapshot_list_sleepers},
     {"choosing the threads", STOPPED, PROCESS, snapshot_select},
     {"reading the annotations", STOPPED | JOURNAL, PROCESS, .inspect = inspect_annotations},
@@ -126,9 +129,12 @@ static const struct pass {
     {"finding the cause", CRASH, PROCESS | FIRST_NAMES, .inspect = inspect_cause},
     {"describing the first signal", CRASH, PROCESS, .inspect = inspect_first_signal},
     {"reading the variables", STOPPED & ~HEAP, MEMORY, .run = read_variables},
+    {"explaining the kill", KILLED, .inspect = inspect_kill},
+    {"reading the memory limit", KILLED, .run = set_budgets},
     {"finding the holders of file locks", LIVE, .inspect = inspect_waits_released},
-    {"adding script frames", CRASH | STALL, FIRST_NAMES, .inspect = inspect_merge_first_scripts},
-    {"computing the fingerprint", CRASH | STALL, FIRST_NAMES, .run = compute_fingerprint},
+    {"adding script frames", CRASH | KILLED | STALL, FIRST_NAMES,
+     .inspect = inspect_merge_first_scripts},
+    {"computing the fingerprint", CRASH | KILLED | STALL, FIRST_NAMES, .run = compute_fingerprint},
     {"writing the report", CRASH, FIRST_NAMES, .run = offer_opening},
     /* The heap needs the memory that the workers have. */
     {.events = CRASH, ALL_NAMES},
@@ -194,6 +200,8 @@ static bool attempt(struct pipeline *pipeline, const struct pass *pass)
 const char *pipeline_run(struct pipeline *pipeline)
 {
     unsigned event = pipeline->target ? 1U << pipeline->target->event.kind : STORED;
+    if (event == CRASH && pipeline->target->event.signal.number == SIGKILL)
+        event = KILLED;
     const struct pass *last_with_process = NULL;
     for (const struct pass *pass = passes; pass < passes + COUNT_OF(passes); pass++) {
         if ((pass->events & event) && (pass->needs & PROCESS))
