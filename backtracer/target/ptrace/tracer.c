@@ -277,7 +277,7 @@ struct tracer *tracer_stop(pid_t pid, struct span libc, struct deadline deadline
     sleep_clock_init(&tracer->rules.clock);
     bool is_spared = own_filter_spares((struct trial_call)TRIAL_CALL(restart_syscall, 0));
     tasks_read(&tracer->tasks, pid);
-    tracer->rules.may_restart = is_spared && own_filter_covers(&tracer->tasks);
+    tracer->rules.may_restart = is_spared && own_filter_covers(&tracer->tasks, false);
 
     /* We must not end between a stop and its mending, nor be suspended while the process is. */
     sigset_t blocked;
