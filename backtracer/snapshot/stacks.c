@@ -65,7 +65,22 @@ static void record_frame(const struct walk *walk, const struct unwind_cursor *cu
     snapshot->memory_left = less_or_zero(snapshot->memory_left, cost + shown_cost);
 }
 
-static void note_early_end(const struct walk *walk, enum step_result result)
+static bool is_left_out(struct process *process, uint64_t address)
+{
+    const struct mapping *mapping = memory_map_find(&process->map, address);
+    return process->target->is_core && mapping && mapping->readable &&
+           !page_cache_read(process->memory, address, &(char){0}, 1);
+}
+
+/* Then a stack that cannot be followed says nothing against the program. */
+static bool lacks_evidence(struct process *process, const struct registers *registers)
+{
+    return is_left_out(process, registers->values[arch.pc]) ||
+           is_left_out(process, registers->values[arch.sp]);
+}
+
+static void note_early_end(const struct walk *walk, enum step_result result,
+                           const struct registers *last)
 {
     static const char *const places[] = {
         [STEP_NOT_COVERED] = "in code that has no unwind information",
@@ -78,6 +93,10 @@ static void note_early_end(const struct walk *walk, enum step_result result)
     if (result == STEP_NOT_COVERED && snapshot->options->unwind == UNWIND_FAST)
         notes_add(snapshot->notes, NOTE_NO_UNWIND_INFO,
                   "with unwind=fast, a stack ends where frame pointers do");
+    else if (result != STEP_OUTERMOST && lacks_evidence(&snapshot->process, last))
+        notes_add(snapshot->notes, NOTE_CORE_PARTIAL,
+                  "thread %d: the stack ends early, where its memory or its code is not at hand",
+                  walk->thread->tid);
     else if (result != STEP_OUTERMOST)
         notes_add(snapshot->notes,
                   result == STEP_NOT_COVERED ? NOTE_NO_UNWIND_INFO : NOTE_STACK_CORRUPT,
@@ -144,7 +163,7 @@ static void walk_frames(const struct walk *walk)
         if (cursor.kind == SITE_PC)
             leave_hook_handlers(snapshot, &cursor);
     }
-    note_early_end(walk, result);
+    note_early_end(walk, result, &cursor.registers);
 }
 
 /* False if it woke meanwhile, so that the frames may be from different moments. */

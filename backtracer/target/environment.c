@@ -7,7 +7,8 @@
 #include "protocol/options.h"
 
 enum {
-    ENVIRONMENT_MAX = 4 << 20
+    ENVIRONMENT_MAX = 4 << 20,
+    STACK_TOP_MAX = 256 << 10,
 };
 
 static bool is_among(const char *name, const char *const *names)
@@ -28,10 +29,25 @@ static void adopt(char *block, size_t size, const char *const *names)
     }
 }
 
+/* The environment ends where the program's name begins. What lies below it comes first, and loses.
+ */
+static void read_top_of_stack(struct target *target, struct buffer *block)
+{
+    uint64_t end = target->executable_name;
+    char page[CACHE_PAGE_SIZE];
+    for (uint64_t at = end - end % sizeof page - STACK_TOP_MAX; at < end; at += sizeof page) {
+        if (target_read(target, at, page, sizeof page))
+            buffer_append(block, page, MIN(sizeof page, end - at));
+    }
+}
+
 void environment_adopt(struct target *target, const char *const *names)
 {
     AUTO_BUFFER struct buffer block = {0};
-    procfs_read(target, "environ", &block, ENVIRONMENT_MAX);
+    if (target->is_core)
+        read_top_of_stack(target, &block);
+    else
+        procfs_read(target, "environ", &block, ENVIRONMENT_MAX);
     adopt(block.bytes, block.length, names);
 }
 

@@ -65,6 +65,8 @@ int64_t procfs_size_of_open_file(struct target *target, uint64_t inode)
 
 const char *procfs_name_of_process(struct target *target, int32_t pid, struct arena *arena)
 {
+    if (target->is_core && pid == target->pid && *target->name)
+        return arena_string(arena, target->name);
     AUTO_BUFFER struct buffer name = {0};
     if (target->has_unlisted_threads ||
         procfs_read(target, arena_format(arena, "/proc/%d/comm", pid), &name, PIPE_BUF) != 0)

@@ -163,7 +163,9 @@ static void note_files(void *argument)
 /* It is the process's user whom a report must not give away. */
 static void adopt_user(void *target)
 {
-    environment_adopt_saved(target, (const char *const[]){"HOME", "USER", NULL});
+    static const char *const names[] = {"HOME", "USER", NULL};
+    environment_adopt(target, names);
+    environment_adopt_saved(target, names); /* a small core has only the hook's copy */
 }
 
 const char *post_mortem_run(struct post_mortem *examined)

@@ -284,7 +284,8 @@ void core_images_explain(const struct core_image *image, struct notes *notes)
                         image->refused ? " is from another build)" : "", flags);
     else
         notes_add_about(notes, NOTE_FILE_MISSING, path,
-                        "%s has no build ID in the core, so no file is known to be it, and stacks "
+                        "%s has no build ID%s, so no file is known to be it, and stacks "
                         "through it may lack frames%s",
-                        path, image->is_program ? "; name its file with --executable" : "");
+                        path, image->headers ? "" : " in what the core holds of it",
+                        image->is_program ? "; name its file with --executable" : "");
 }

@@ -182,5 +182,6 @@ void core_target_note_file(struct core_target *core, uint64_t address, struct no
         return;
     struct core_image *image = core_images_of(&core->images, range);
     core_images_file(&core->images, image);
-    core_images_explain(image, notes);
+    if (image->headers || !core_file_holds(&core->file, range->start, range->end))
+        core_images_explain(image, notes); /* or else it is generated code, in a file of its own */
 }

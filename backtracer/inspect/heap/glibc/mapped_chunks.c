@@ -121,19 +121,32 @@ static bool malloc_agrees(const struct search *search)
     return false;
 }
 
-void glibc_find_mapped_chunks(struct heap *heap, const struct glibc *glibc)
+static void search_all(struct search *search, bool crosses_gaps)
 {
-    const struct memory_map *map = &heap->inspection->process->map;
+    const struct memory_map *map = &search->heap->inspection->process->map;
     const struct mapping *end = map->mappings + map->count;
-    struct search search = {heap, glibc, heap->segment_count};
     /* madvise or mprotect on a part of a chunk splits it over a run of mappings. */
     for (const struct mapping *at = map->mappings, *last = at; at < end; at++) {
         if (!at->writable || !is_anonymous(at))
             continue;
         last = MAX(last, at);
-        while (last + 1 < end && last[1].start == last->end && is_anonymous(last + 1))
+        while (last + 1 < end && (crosses_gaps || last[1].start == last->end) &&
+               is_anonymous(last + 1))
             last++;
-        search_mapping(&search, at, last->end);
+        search_mapping(search, at, last->end);
+    }
+}
+
+void glibc_find_mapped_chunks(struct heap *heap, const struct glibc *glibc)
+{
+    struct search search = {heap, glibc, heap->segment_count};
+    search_all(&search, false);
+    /* gcore does not even list memory that is marked not to be dumped, which may be in a chunk. */
+    if (heap->inspection->process->target->is_core && !heap->is_partial &&
+        !malloc_agrees(&search)) {
+        heap->segment_count = search.arena_segments;
+        search = (struct search){heap, glibc, heap->segment_count};
+        search_all(&search, true);
     }
     if (!heap->is_partial && !malloc_agrees(&search)) {
         heap->looks_damaged = true;
