@@ -1,5 +1,6 @@
 #include "backtracer/input/path_search.h"
 
+#include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <fts.h>
@@ -118,6 +119,15 @@ static void tell(const struct search *search, struct search_outcome outcome)
         search->listener->searched(search->listener->argument, &outcome);
 }
 
+/* One may lie beside the reports, and hold whatever report its process had read. */
+static bool is_core_or_minidump(int fd)
+{
+    Elf64_Ehdr header;
+    return pread(fd, &header, sizeof header, 0) == sizeof header &&
+           (memcmp(header.e_ident, "MDMP\x93\xa7", strlen("MDMP") + 2) == 0 ||
+            (memcmp(header.e_ident, ELFMAG, SELFMAG) == 0 && header.e_type == ET_CORE));
+}
+
 /* Returns a problem to be freed, or NULL. */
 static char *search_file(struct search *search, const struct file *file, bool is_listed,
                          const char *next, struct log_search *sum)
@@ -133,6 +143,14 @@ static char *search_file(struct search *search, const struct file *file, bool is
         return NULL; /* rotated or forwarded meanwhile */
     if (fd < 0)
         return alloc_format("cannot open %s: %s", name, strerror(error));
+    if (is_core_or_minidump(fd)) {
+        close(fd);
+        log_search_abandon(&search->log);
+        search->progress.done += file->size;
+        if (!is_listed)
+            sum->hint = "it is a core or a minidump; 'inquest core' reads a core";
+        return NULL;
+    }
     struct log_file opened = {fd, name, search->progress, rotation_follows(file->path, next)};
     struct log_search result = log_search(&search->log, opened, search->listener);
     close(fd);

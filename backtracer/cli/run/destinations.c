@@ -2,26 +2,26 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
-#include <time.h>
 
 #include "backtracer/base/alloc.h"
 #include "backtracer/output/destinations/delivery.h"
 #include "backtracer/output/destinations/format.h"
+#include "backtracer/output/destinations/retention.h"
+#include "backtracer/target/core_facts.h"
 #include "protocol/option_parser.h"
 
 enum {
-    /* Containers that share a directory can have the same pid in the same millisecond. */
-    NAME_ATTEMPTS = 100,
     /* A finished report is worth waiting for a slow reader. */
     OUTPUT_GRACE_MS = 600
 };
 
 struct destinations {
     struct delivery delivery;
-    const struct target *target;
+    struct target *target;
 };
 
 static int open_path(const char *path, int flags)
@@ -34,14 +34,10 @@ static int open_path(const char *path, int flags)
 static int create_in_directory(const char *directory, const char *extension,
                                const struct target *target)
 {
-    char moment[32];
-    time_t seconds = target->event.realtime_ns / NS_PER_SECOND;
-    int ms = (int)(target->event.realtime_ns % NS_PER_SECOND / NS_PER_MS);
-    strftime(moment, sizeof moment, "%Y%m%dT%H%M%S", gmtime_r(&seconds, &(struct tm){0}));
     int fd = -EEXIST;
-    for (int attempt = 0; fd == -EEXIST && attempt < NAME_ATTEMPTS; attempt++) {
-        AUTO_FREE char *path = alloc_format("%s/inquest-%s.%03dZ-%d%.0d.%s", directory, moment, ms,
-                                            target->pid, -attempt, extension);
+    for (int attempt = 0; fd == -EEXIST && attempt < RETENTION_NAME_ATTEMPTS; attempt++) {
+        AUTO_FREE char *name = retention_name(target, attempt, extension);
+        AUTO_FREE char *path = alloc_format("%s/%s", directory, name);
         fd = open_path(path, O_WRONLY | O_APPEND | O_CREAT | O_EXCL);
     }
     return fd;
@@ -82,6 +78,13 @@ static int open_summary(const struct destinations *all)
     return -error;
 }
 
+/* We may have kept our way into a process that has since closed itself to its user. */
+static int open_for_core(const struct destinations *all, const char *directory)
+{
+    return core_facts_is_dumpable(all->target) ? open_path(directory, O_WRONLY | O_TMPFILE)
+                                               : -SINK_NOT_DUMPABLE;
+}
+
 static int open_sink(void *owner, enum sink sink)
 {
     const struct destinations *all = owner;
@@ -95,6 +98,14 @@ static int open_sink(void *owner, enum sink sink)
         return open_path(options->output_to, O_RDONLY | O_DIRECTORY);
     case SINK_JSON_DIRECTORY:
         return open_path(options->json_to, O_RDONLY | O_DIRECTORY);
+    case SINK_CORE_DIRECTORY:
+        return open_path(options->core_to, O_RDONLY | O_DIRECTORY);
+    case SINK_MINIDUMP_DIRECTORY:
+        return open_path(options->minidump_to, O_RDONLY | O_DIRECTORY);
+    case SINK_CORE:
+        return open_for_core(all, options->core_to);
+    case SINK_MINIDUMP:
+        return open_for_core(all, options->minidump_to);
     default:
         return -ENOENT;
     }
@@ -104,8 +115,11 @@ static void init(struct destinations *all, struct pipeline *pipeline, int output
 {
     int64_t started_ns = pipeline->target->event.monotonic_ns;
     int64_t allowed_ms = pipeline->options.deadline_ms;
-    /* A termination log is for the end of the process. */
-    bool is_crash = pipeline->report.kind == REPORT_CRASH;
+    unsigned sinks = pipeline->report.kind == REPORT_CRASH ? CRASH_SINKS : LIVE_SINKS;
+    /* A killed process must give its memory back at once. The kernel writes no core of one either.
+     */
+    if (pipeline->target->event.signal.number == SIGKILL)
+        sinks &= ~(1U << SINK_CORE | 1U << SINK_MINIDUMP);
     all->target = pipeline->target;
     all->delivery = (struct delivery){
         .report = &pipeline->report,
@@ -114,7 +128,7 @@ static void init(struct destinations *all, struct pipeline *pipeline, int output
         .started_ns = started_ns,
         .deadline = allowed_ms < 0 ? DEADLINE_NEVER
                                    : deadline_after(started_ns, allowed_ms + OUTPUT_GRACE_MS),
-        .sinks = ((1U << SINK_COUNT) - 1) & ~(is_crash ? 0 : 1U << SINK_SUMMARY),
+        .sinks = sinks,
         .open_sink = open_sink,
         .owner = all,
     };
@@ -146,6 +160,8 @@ bool destinations_deliver(struct pipeline *pipeline)
         report->kind == REPORT_CRASH && pipeline->snapshot.threads.count > report->thread_count;
     delivery_begin(&all.delivery);
     bool is_rendered = delivery_finish(&all.delivery);
+    delivery_write_memory_files(&all.delivery, &pipeline->snapshot, pipeline->memory,
+                                pipeline->deadline);
     delivery_deinit(&all.delivery);
     return is_rendered;
 }

@@ -10,7 +10,7 @@
 void destinations_prepare(struct pipeline *pipeline);
 
 /*
- * After the run. `summary-to` is used only for a crash. SIGPIPE must be blocked or ignored. False
- * if the report could not be rendered.
+ * After the run. `summary-to` and cores are only for a crash. SIGPIPE must be blocked or ignored.
+ * False if the report could not be rendered.
  */
 bool destinations_deliver(struct pipeline *pipeline);
