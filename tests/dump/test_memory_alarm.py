@@ -17,7 +17,7 @@ UNDISTURBED = "0 signals, wait gives -1\n"
 
 @pytest.fixture(scope="session")
 def grower(compiler):
-    return compiler.build("grower.c", "-pthread")
+    return compiler.build("dump/grower.c", "-pthread")
 
 
 @pytest.fixture
@@ -96,7 +96,7 @@ def test_the_largest_process_is_the_one(inquest, grower, place):
 
 
 def test_a_static_program(inquest, compiler, place):
-    log, program = place / "log", compiler.build("grower.c", "-pthread", "-static")
+    log, program = place / "log", compiler.build("dump/grower.c", "-pthread", "-static")
     argv = inquest.wrap(program, memory_alarm="8M", json_to=log, service="shop")
     with Process(argv, stdin=PIPE) as process:
         tell(process, "grow 9")

@@ -27,19 +27,20 @@ either_victim = pytest.mark.parametrize("whole_group", [False, True], ids=["oom-
 
 @pytest.fixture
 def start(inquest, cgroup):
-    def start_in_cgroup(argv, mark, whole_group, limit_mib=192, through=()):
-        cgroup.write("memory.max", limit_mib * MIB)
+    def start_in_cgroup(argv, mark, whole_group, through=(), **options):
+        cgroup.write("memory.max", 192 * MIB)
         cgroup.write("memory.oom.group", int(whole_group))
-        command = inquest.wrap(*argv, memory_alarm=mark, format="json", deadline="100s")
+        command = inquest.wrap(*argv, memory_alarm=mark, format="json", deadline="100s", **options)
         return Process([*cgroup.entrance, *AS_NOBODY, *through, *command], stdin=PIPE, timeout=300)
     return start_in_cgroup
 
 
 @either_victim
 @pytest.mark.parametrize("way", ["traced", "asked"])
-def test_alarm_comes_before_the_kill(start, cgroup, whole_group, way):
+@pytest.mark.parametrize("pause", [0.02, 0], ids=["slow", "flat-out"])
+def test_alarm_comes_before_the_kill(start, cgroup, whole_group, way, pause):
     through = under_filter({"ptrace": "ERRNO(1)"}) if way == "asked" else ()
-    with start(["python3", "-c", LEAK, 1000, 0.02], "70%", whole_group, through=through) as process:
+    with start(["python3", "-c", LEAK, 1000, pause], "70%", whole_group, through) as process:
         outcome = process.finish()
     assert outcome.status == -SIGKILL and cgroup.oom_kills >= 1
     report = outcome.report
@@ -47,6 +48,16 @@ def test_alarm_comes_before_the_kill(start, cgroup, whole_group, way):
     assert report.threads_in("leak"), report.notes
     assert report.memory.mark <= report.memory.used < report.memory.limit == 192 * MIB
     assert report.heap or "the heap is left out" in "".join(note.text for note in report.notes)
+
+
+@either_victim
+def test_alarm_under_a_supervisor(start, whole_group):
+    with start(["python3", "-c", LEAK, 1000, 0.02], "70%", whole_group, supervise="yes") as process:
+        outcome = process.finish()
+    assert outcome.status == -SIGKILL
+    alarm, *later = Report.all_in(outcome.stderr)
+    assert alarm.kind == "memory" and alarm.threads_in("leak"), alarm.notes
+    assert whole_group or [report.cause.kind for report in later] == ["out-of-memory"]
 
 
 @either_victim

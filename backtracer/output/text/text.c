@@ -4,7 +4,6 @@
 
 #include "backtracer/output/text/cause.h"
 #include "backtracer/output/text/heap.h"
-#include "backtracer/output/text/memory.h"
 #include "backtracer/output/text/records.h"
 #include "backtracer/output/text/style.h"
 #include "backtracer/output/text/threads.h"
@@ -21,7 +20,7 @@ static void add_event(struct buffer *into, const struct view *view)
                    report->stall.name ? report->stall.name : "watchdog", report->stall.ms);
     } else if (report->kind == REPORT_MEMORY) {
         buffer_add(into, "memory alarm: ");
-        text_memory_add_level(into, &report->memory);
+        text_cause_add_memory_level(into, &report->memory);
     } else if (report->journal_count && !report->thread_count) {
         buffer_add(into, "dumped: a journal");
     } else {
@@ -73,7 +72,7 @@ void text_render_opening(const struct view *view, struct buffer *into)
 {
     size_t start = into->length;
     text_cause_add(into, view);
-    text_memory_add(into, view);
+    text_cause_add_memory(into, view);
     add_labels(into, view);
     if (view->report->thread_count) {
         buffer_add(into, "\n");

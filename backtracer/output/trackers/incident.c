@@ -6,7 +6,7 @@
 #include <time.h>
 
 #include "backtracer/base/deadline.h"
-#include "backtracer/output/text/memory.h"
+#include "backtracer/output/text/cause.h"
 
 static int64_t parse_time(const char *timestamp)
 {
@@ -43,7 +43,7 @@ static const char *message_of(const struct report *report, const char *type, str
                             summary ? ": " : "", summary ? summary : "");
     if (report->kind == REPORT_MEMORY) {
         AUTO_BUFFER struct buffer level = {0};
-        text_memory_add_level(&level, &report->memory);
+        text_cause_add_memory_level(&level, &report->memory);
         return arena_format(arena, "memory alarm in %s: %s", name, buffer_text(&level));
     }
     if (summary)

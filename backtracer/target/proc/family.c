@@ -1,11 +1,13 @@
 #include "backtracer/target/proc/family.h"
 
 #include <bsd/string.h>
+#include <dirent.h>
 #include <stdlib.h>
 
 #include "backtracer/base/alloc.h"
 #include "backtracer/target/proc/memory_group.h"
-#include "backtracer/target/procfs.h"
+#include "backtracer/target/proc/tasks.h"
+#include "protocol/text_scan.h"
 
 enum {
     GENERATIONS_MAX = 256
@@ -45,7 +47,7 @@ static bool shows_our_pids(void)
 
 void family_refresh(struct family *family)
 {
-    CLEANUP(procfs_end_listing) DIR *listing = shows_our_pids() ? opendir("/proc") : NULL;
+    DIR *listing = shows_our_pids() ? opendir("/proc") : NULL;
     struct known_process *all = NULL;
     size_t count = 0, capacity = 0;
     for (const struct dirent *entry; listing && (entry = readdir(listing));) {
@@ -55,6 +57,8 @@ void family_refresh(struct family *family)
         all = alloc_grow(all, &capacity, count + 1, sizeof *all);
         all[count++] = (struct known_process){pid, belongs(family, pid)};
     }
+    if (listing)
+        closedir(listing);
     if (count)
         qsort(all, count, sizeof *all, compare_pids);
     free(family->known);
@@ -67,9 +71,9 @@ static int64_t share_of(pid_t pid)
 {
     AUTO_BUFFER struct buffer text = {0};
     task_read_file(&(struct task){pid, pid}, "smaps_rollup", &text);
-    uint64_t kib = procfs_field(buffer_text(&text), "\nPss_Anon:") +
-                   procfs_field(buffer_text(&text), "\nPss_Shmem:");
-    return kib ? (int64_t)kib * 1024 : memory_of_process(pid);
+    int64_t kib = strtoll(text_after(buffer_text(&text), "\nPss_Anon:"), NULL, 10) +
+                  strtoll(text_after(buffer_text(&text), "\nPss_Shmem:"), NULL, 10);
+    return kib ? kib * 1024 : memory_of_process(pid);
 }
 
 int64_t family_memory(const struct family *family, bool counts_pages_once)
