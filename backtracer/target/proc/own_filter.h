@@ -31,7 +31,8 @@ static inline bool own_filter_spares(struct trial_call call)
 
 /*
  * Whether no thread has any filter but ours, as far as /proc can tell. They must have one source:
- * two sandboxed tools may have as many filters, and yet different ones.
+ * two sandboxed tools may have as many filters, and yet different ones. `is_kin` vouches for the
+ * source.
  */
 bool own_filter_covers(const struct tasks *tasks, bool is_kin);
 
