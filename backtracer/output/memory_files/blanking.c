@@ -17,6 +17,7 @@ enum {
     REMEMBERED_MAX = 4 << 20,
     KEY_SIZE = sizeof(uint64_t), /* from the '=' on. A shorter value is not sought */
     SAME_KEY_MAX = 256,
+    GUESSES_MAX = 1 << 14,
 };
 
 struct variable {
@@ -29,7 +30,7 @@ struct variable {
 struct blanking {
     struct excerpt *excerpt;
     struct address_table variables;
-    size_t remembered;
+    size_t remembered, guesses_left;
     char *text; /* VARIABLE_SIZE_MAX bytes */
 };
 
@@ -76,19 +77,76 @@ static size_t take_string(struct blanking *blanking, uint64_t address)
     return size;
 }
 
-static void blank_current(struct blanking *blanking, const struct image *image)
+/* The length of the list at `list` if it is one of variables alone, or else 0. */
+static size_t count_variables(struct blanking *blanking, uint64_t list)
 {
     struct page_cache *memory = blanking->excerpt->snapshot->process.memory;
-    uint64_t list = 0, string;
-    static const char *const names[] = {"__environ", "environ"};
-    for (size_t i = 0; image && !list && i < COUNT_OF(names); i++)
-        list = image_exports_find(image, memory, names[i]);
-    if (!list || !page_cache_read_word(memory, list, &list))
-        return;
+    uint64_t string;
+    for (size_t i = 0;
+         i < VARIABLES_MAX && page_cache_read_word(memory, list + i * sizeof string, &string);
+         i++) {
+        if (!string)
+            return i;
+        if (!page_cache_read_string(memory, string, blanking->text, VARIABLE_SIZE_MAX) ||
+            !strchr(blanking->text, '='))
+            break;
+    }
+    return 0;
+}
+
+static void blank_list(struct blanking *blanking, uint64_t list)
+{
+    struct page_cache *memory = blanking->excerpt->snapshot->process.memory;
+    uint64_t string;
     for (size_t i = 0; i < VARIABLES_MAX &&
                        page_cache_read_word(memory, list + i * sizeof string, &string) && string;
          i++)
         blank(blanking->excerpt, (struct span){string, take_string(blanking, string)});
+}
+
+static bool blank_exported(struct blanking *blanking, const struct image *image)
+{
+    struct page_cache *memory = blanking->excerpt->snapshot->process.memory;
+    uint64_t variable = image ? image_exports_find(image, memory, "__environ") : 0, list;
+    if (variable && page_cache_read_word(memory, variable, &list))
+        blank_list(blanking, list);
+    return variable;
+}
+
+/* A static program exports nothing. Its `environ` leads to a list that starts as the kernel's did.
+ */
+static void blank_unexported(struct blanking *blanking, const struct piece *globals)
+{
+    const struct excerpt *excerpt = blanking->excerpt;
+    const struct process *process = &excerpt->snapshot->process;
+    struct span strings = excerpt->facts.strings[0];
+    uint64_t list, first;
+    for (size_t at = 0; at + sizeof list <= globals->span.size && blanking->guesses_left;
+         at += sizeof list) {
+        memcpy(&list, globals->bytes + at, sizeof list);
+        const struct mapping *mapping = list ? memory_map_find(&process->map, list) : NULL;
+        if (!mapping || !mapping->writable || mapping->inode || list % sizeof list)
+            continue;
+        blanking->guesses_left--;
+        if (page_cache_read_word(process->memory, list, &first) &&
+            first - strings.address < strings.size && count_variables(blanking, list))
+            blank_list(blanking, list);
+    }
+}
+
+static void blank_current(struct blanking *blanking)
+{
+    struct excerpt *excerpt = blanking->excerpt;
+    struct process *process = &excerpt->snapshot->process;
+    /* The program has its own `environ` if it was linked with a copy of libc's. */
+    if (blank_exported(blanking, process_program(process)) ||
+        blank_exported(blanking, process_libc(process)))
+        return;
+    for (size_t i = 0; i < excerpt->piece_count; i++) {
+        const struct piece *piece = &excerpt->pieces[i];
+        if (piece->bytes && spans_hold(&excerpt->globals, piece->span.address))
+            blank_unexported(blanking, piece);
+    }
 }
 
 static void blank_copies(const struct blanking *blanking, uint8_t *bytes, size_t size)
@@ -109,16 +167,14 @@ void excerpt_blank(struct excerpt *excerpt)
 {
     struct process *process = &excerpt->snapshot->process;
     AUTO_FREE char *text = alloc_zeroed(VARIABLE_SIZE_MAX, 1);
-    struct blanking blanking = {excerpt, .text = text};
+    struct blanking blanking = {excerpt, .guesses_left = GUESSES_MAX, .text = text};
     for (size_t i = 0; i < COUNT_OF(excerpt->facts.strings); i++) {
         struct span strings = excerpt->facts.strings[i];
         for (uint64_t at = strings.address; at < span_end(strings);)
             at += take_string(&blanking, at) + 1;
         blank(excerpt, strings);
     }
-    /* The program has its own `environ` if it was linked with a copy of libc's. */
-    blank_current(&blanking, process_program(process));
-    blank_current(&blanking, process_libc(process));
+    blank_current(&blanking);
 
     /* The hook keeps INQUEST twice over, one after the other. */
     const struct hook_data *hook = &process->target->hook;
