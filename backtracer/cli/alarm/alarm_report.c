@@ -21,7 +21,7 @@ enum {
 struct making {
     struct inquiry inquiry; /* first, so that its callback finds the rest */
     const struct alarm *alarm;
-    struct family_member subject;
+    struct tree_member subject;
     struct target moment; /* the process, and when the mark was passed */
     struct options needs;
     struct deadline deadline;
@@ -200,8 +200,8 @@ static enum note_code try_stacks(struct making *making)
 
 void alarm_report(const struct alarm *alarm)
 {
-    family_refresh(&alarm->gauge->family);
-    struct making making = {.alarm = alarm, .subject = family_largest(&alarm->gauge->family)};
+    process_tree_refresh(&alarm->gauge->tree);
+    struct making making = {.alarm = alarm, .subject = process_tree_largest(&alarm->gauge->tree)};
     describe_moment(&making);
     CLEANUP(pipeline_deinit) struct pipeline bare;
     pipeline_init(&bare, &making.moment);

@@ -11,7 +11,7 @@ enum {
 
 void gauge_init(struct gauge *gauge, struct option_mark mark)
 {
-    *gauge = (struct gauge){mark, .family.root = getpid()};
+    *gauge = (struct gauge){mark, .tree.root = getpid()};
     bool has_group = memory_group_init(&gauge->group);
     gauge->counts_processes =
         !mark.share && (!has_group || memory_group_is_shared(&gauge->group, OTHERS_BYTES_MAX));
@@ -20,7 +20,7 @@ void gauge_init(struct gauge *gauge, struct option_mark mark)
 void gauge_deinit(struct gauge *gauge)
 {
     memory_group_deinit(&gauge->group);
-    free(gauge->family.known);
+    free(gauge->tree.known);
 }
 
 int64_t gauge_ceiling(const struct memory_use *use)
@@ -53,12 +53,12 @@ static struct memory_use read_shares(const struct gauge *gauge)
 static struct memory_use read_processes(struct gauge *gauge)
 {
     if (monotonic_ns() >= gauge->next_refresh_ns) {
-        family_refresh(&gauge->family);
+        process_tree_refresh(&gauge->tree);
         gauge->next_refresh_ns = deadline_after(monotonic_ns(), REFRESH_MS).at_ns;
     }
-    int64_t used = family_memory(&gauge->family, false);
+    int64_t used = process_tree_memory(&gauge->tree, false);
     if (used >= gauge->mark.bytes / 2)
-        used = family_memory(&gauge->family, true);
+        used = process_tree_memory(&gauge->tree, true);
     return (struct memory_use){used, .is_of_processes = true};
 }
 

@@ -4,14 +4,14 @@
  */
 #pragma once
 
-#include "backtracer/target/proc/family.h"
 #include "backtracer/target/proc/memory_group.h"
+#include "backtracer/target/proc/process_tree.h"
 #include "protocol/options.h"
 
 struct gauge {
     struct option_mark mark;
     struct memory_group group;
-    struct family family;
+    struct process_tree tree;
     bool counts_processes;
     int64_t next_refresh_ns;
 };

@@ -84,8 +84,7 @@ static bool is_urgent(const struct gauge *gauge, struct sample earlier, struct s
 void watcher_run(const struct options *options, struct gauge *gauge, struct alarm_outlet outlet)
 {
     stand_apart(options, gauge);
-    struct watched program = {gauge->family.root,
-                              (int)syscall(SYS_pidfd_open, gauge->family.root, 0)};
+    struct watched program = {gauge->tree.root, (int)syscall(SYS_pidfd_open, gauge->tree.root, 0)};
     struct memory_use use = gauge_read(gauge);
     struct sample older = {monotonic_ns(), use.used}, old = older;
     bool is_armed = true;

@@ -8,13 +8,13 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-struct family {
+struct process_tree {
     pid_t root; /* the caller zeroes the rest */
     struct known_process *known;
     size_t count;
 };
 
-struct family_member {
+struct tree_member {
     pid_t pid; /* 0 for none */
     int64_t bytes;
     char name[16];
@@ -22,10 +22,10 @@ struct family_member {
 };
 
 /* There are no members if /proc is missing, or is that of another PID namespace. */
-void family_refresh(struct family *family);
+void process_tree_refresh(struct process_tree *tree);
 
 /* Resident memory, mapped files aside. It is much dearer to count a shared page only once. */
-int64_t family_memory(const struct family *family, bool counts_pages_once);
+int64_t process_tree_memory(const struct process_tree *tree, bool counts_pages_once);
 
 /* The one with the most resident memory, Inquest's own processes aside. */
-struct family_member family_largest(const struct family *family);
+struct tree_member process_tree_largest(const struct process_tree *tree);
