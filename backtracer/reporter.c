@@ -36,6 +36,10 @@ static void read_options(void *argument)
         pipeline->options.format = FORMAT_TEXT; /* as the hook has taken it */
         notes_add(&pipeline->report.notes, NOTE_BAD_OPTION, "ignored in INQUEST: %s", unfit);
     }
+    const struct options *options = &pipeline->options;
+    if (options->supervise || options->memory_alarm.bytes || options->memory_alarm.share)
+        notes_add(&pipeline->report.notes, NOTE_BAD_OPTION,
+                  "ignored in INQUEST: supervise and memory-alarm work only under 'inquest run'");
     if (!pipeline->target->is_foreign)
         environment_adopt_saved(pipeline->target, NULL);
 }
