@@ -24,6 +24,11 @@ void snapshot_open(struct snapshot *snapshot)
 {
     struct process *process = &snapshot->process;
     process_init(process, process->target);
+    /* A small core keeps what the report was made from, so that it can be made again. */
+    if (snapshot->options->core_to && *snapshot->options->core_to) {
+        process->logs_reads = true;
+        process_empty_cache(process);
+    }
     snapshot->has_whole_map = process->map.count && !process->map_error;
     if (process->map_error == EFBIG)
         notes_add(snapshot->notes, NOTE_LIMIT,

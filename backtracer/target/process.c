@@ -11,6 +11,7 @@ enum {
     /* How many mappings may lie between an image's header and one of its addresses. */
     HEADER_SEARCH_MAX = 64,
     NAMESPACES_MAX = 16, /* as in glibc */
+    READ_PAGES_MAX = 1 << 16,
 };
 
 void process_init(struct process *process, struct target *target)
@@ -20,10 +21,35 @@ void process_init(struct process *process, struct target *target)
     process->map_error = target->ops->read_map(target, &process->map);
 }
 
+static void log_read(struct process *process, const struct memory_read *read)
+{
+    const struct mapping *mapping = memory_map_find(&process->map, read->address);
+    if (!mapping || (mapping->inode && !mapping->writable))
+        return;
+    for (size_t at = 0; at < read->size && process->read_page_count < READ_PAGES_MAX;
+         at += CACHE_PAGE_SIZE) {
+        process->read_pages = alloc_grow(process->read_pages, &process->read_page_capacity,
+                                         process->read_page_count + 1, sizeof *process->read_pages);
+        process->read_pages[process->read_page_count++] = read->address + at;
+    }
+}
+
+static void read_and_log(void *argument, struct memory_read *reads, size_t count)
+{
+    struct process *process = argument;
+    process->target->ops->read(process->target, reads, count);
+    for (size_t i = 0; process->logs_reads && i < count; i++) {
+        if (reads[i].succeeded)
+            log_read(process, &reads[i]);
+    }
+}
+
 void process_empty_cache(struct process *process)
 {
     struct target *target = process->target;
-    struct page_cache *empty = page_cache_create(target->ops->read, target, target->cache_limit);
+    struct page_cache *empty =
+        process->logs_reads ? page_cache_create(read_and_log, process, target->cache_limit)
+                            : page_cache_create(target->ops->read, target, target->cache_limit);
     page_cache_destroy(process->memory);
     process->memory = empty;
 }
@@ -33,6 +59,7 @@ void process_deinit(struct process *process)
     for (size_t i = 0; i < process->image_count; i++)
         close_fd_at(&process->images[i]->fd);
     free(process->images);
+    free(process->read_pages);
     arena_deinit(&process->arena);
     memory_map_deinit(&process->map);
     page_cache_destroy(process->memory);

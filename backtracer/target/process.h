@@ -27,6 +27,13 @@ struct process {
     bool link_map_walked;
     uint64_t not_remapped;  /* the start of the last mapping that was found to be no image's */
     uint64_t refused_image; /* the start of one that has too many segments, or 0 */
+
+    /* While `logs_reads`, the pages that are fetched and that no file could give again, in order.
+     */
+    bool logs_reads;
+    uint64_t *read_pages;
+    size_t read_page_count, read_page_capacity;
+
     struct arena arena;
 };
 

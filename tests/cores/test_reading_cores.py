@@ -16,6 +16,7 @@ from harness.report import Report
 from harness.schema import check
 
 STACK_SIZE = 256 << 10  # so that a core is small, and an overflow quick
+PYTHON_CRASH = ["/usr/bin/python3", "-c", "import ctypes\ndef peek(): ctypes.string_at(8)\npeek()"]
 E_MACHINE, EI_CLASS, EM_RISCV = 18, 4, 243
 
 
@@ -109,17 +110,17 @@ def test_the_hooks_frames_are_peeled_off_and_its_labels_kept(inquest, crasher, d
 
 
 def test_script_frames(inquest, dump_core, read):
-    script = "import ctypes\ndef peek(): ctypes.string_at(8)\npeek()"
-    outcome, core = dump_core(inquest.wrap("/usr/bin/python3", "-c", script, format="json"))
+    outcome, core = dump_core(inquest.wrap(*PYTHON_CRASH, format="json"))
     report = read(core)
     assert report.crashed.frame("peek").language == "python"
     assert places(report.crashed) == places(outcome.report.crashed)
     assert_same_crash(report, outcome.report)
 
 
-@pytest.mark.parametrize("steps", [["null_write"], ["with_workers=2", "call_abort"]])
-def test_a_small_core_of_our_own(inquest, crasher, read, refusal, tmp_path, steps):
-    live = run(inquest.wrap(crasher, *steps, format="json", core_to=tmp_path)).report
+@pytest.mark.parametrize("kind", ["null_write", "assert 1", "thrown_in_thread", "python"])
+def test_a_small_core_of_our_own(inquest, compiler, read, refusal, tmp_path, kind):
+    argv = PYTHON_CRASH if kind == "python" else [compiler.build("causes.cc"), *kind.split()]
+    live = run(inquest.wrap(*argv, format="json", core_to=tmp_path)).report
     core, = tmp_path.iterdir()
     report = read(core)
     assert_same_crash(report, live)

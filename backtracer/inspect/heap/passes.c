@@ -25,6 +25,7 @@ static void watch_registers(struct heap *heap)
 
 void heap_inspection_read(struct heap *heap, struct deadline deadline, struct memory_budget memory)
 {
+    heap->inspection->process->logs_reads = false; /* a small core does not keep the heap */
     heap->deadline = deadline_share(deadline, READING_PERCENT);
     heap->memory_budget =
         memory_budget_left(memory, heap->inspection->snapshot->rendered_size + HEAP_READER_WINDOW);

@@ -115,8 +115,9 @@ static void take_segments(struct core_file *core, const Elf64_Phdr *headers, siz
             core->whole_size = MAX(core->whole_size, at->p_offset + at->p_filesz);
         if (at->p_type == PT_LOAD && at->p_vaddr + at->p_memsz > at->p_vaddr)
             core->segments[core->segment_count++] =
-                (struct core_segment){at->p_vaddr, at->p_vaddr + at->p_memsz, at->p_offset,
-                                      at->p_vaddr + MIN(present, at->p_memsz), at->p_flags};
+                (struct core_segment){at->p_vaddr,  at->p_vaddr + at->p_memsz,
+                                      at->p_offset, at->p_vaddr + MIN(present, at->p_memsz),
+                                      at->p_flags,  !at->p_filesz};
         if (at->p_type != PT_NOTE)
             continue;
         size_t size = MIN(present, notes_left);
@@ -209,7 +210,13 @@ static const struct core_segment *segment_holding(const struct core_file *core, 
 
 size_t core_file_read(const struct core_file *core, uint64_t address, void *into, size_t size)
 {
-    const struct core_segment *segment = segment_holding(core, address);
+    const struct core_segment *segment = core_file_next_segment(core, address);
+    if (core->map_text && segment && segment->start <= address && segment->has_no_bytes) {
+        size = MIN(size, segment->end - address);
+        memset(into, 0, size);
+        return size;
+    }
+    segment = segment_holding(core, address);
     if (!segment)
         return 0;
     size = MIN(size, segment->stored_end - address);

@@ -15,6 +15,7 @@ struct core_segment {
     uint64_t offset;
     uint64_t stored_end; /* the core has the bytes from `start` to here */
     uint32_t flags;      /* PF_* */
+    bool has_no_bytes;   /* even in the whole core. In one of our own, it is then all zeros */
 };
 
 /* A part of a file that was mapped. */
