@@ -19,6 +19,7 @@ enum {
     NAMESPACES_MAX = 16,
     THREAD_LOCALS_MAX = 1 << 20,
     TLS_ENTRY_SIZE = 16,
+    EVIDENCE_PAGES_MAX = 96,
 };
 
 void plan_deinit(struct plan *plan)
@@ -215,9 +216,25 @@ static void keep_all_thread_locals(struct plan *plan)
     }
 }
 
+/* What the report was made from, such as an exception or a script's frames, for `inquest core`. */
+static void keep_evidence(struct plan *plan)
+{
+    for (size_t i = 0, added = 0; i < plan->process->read_page_count && added < EVIDENCE_PAGES_MAX;
+         i++) {
+        uint64_t page = plan->process->read_pages[i];
+        CLEANUP(spans_deinit) struct spans missing = {0};
+        spans_add_missing(&missing, &plan->kept, page, page + CACHE_PAGE_SIZE);
+        if (missing.count && keep_pages(plan, page, page + CACHE_PAGE_SIZE)) {
+            spans_merge(&plan->kept);
+            added++;
+        }
+    }
+}
+
 bool plan_make(struct plan *plan)
 {
     const struct core_facts *facts = &plan->excerpt->facts;
+    plan->process->logs_reads = false;
     for (size_t i = 0; i < facts->excluded_count; i++)
         spans_add(&plan->excluded, facts->excluded[i].address, span_end(facts->excluded[i]));
     spans_merge(&plan->excluded);
@@ -236,6 +253,8 @@ bool plan_make(struct plan *plan)
     spans_merge(&plan->kept);
     spans_merge(&plan->zeros);
     plan_pointees(plan);
+    spans_merge(&plan->kept);
+    keep_evidence(plan);
     spans_merge(&plan->kept);
     return true;
 }
