@@ -95,14 +95,18 @@ def test_the_largest_process_is_the_one(inquest, grower, place):
     assert not report.threads_in("become_master")
 
 
-def test_a_static_program(inquest, compiler, place):
+@pytest.mark.parametrize("supervise", ["no", "yes"])
+def test_a_static_program(inquest, compiler, place, supervise):
     log, program = place / "log", compiler.build("dump/grower.c", "-pthread", "-static")
-    argv = inquest.wrap(program, memory_alarm="8M", json_to=log, service="shop")
+    argv = inquest.wrap(program, memory_alarm="8M", json_to=log, service="shop",
+                        supervise=supervise)
     with Process(argv, stdin=PIPE) as process:
         tell(process, "grow 9")
         report, = reports_in(log)
         end(process)
-    assert_has_stacks(report)
+    assert report.threads_in("idle"), report.notes
+    if supervise == "no" or not report.notes_with("thread-not-stopped"):  # it may be running
+        assert_has_stacks(report)
     assert report.service == "shop"
     assert "linked statically" in report.notes_with("heap-unknown")[0]
 

@@ -91,12 +91,14 @@ static bool try_once(struct inquiry *inquiry, struct buffer *problem)
     }
     if (presence_rules_out_dump(inquiry->pid, problem))
         return true;
+    CLEANUP(ptrace_target_deinit) struct ptrace_target traced;
     if (inquiry->is_traced_already) {
+        if (ptrace_target_init_running(&traced, inquiry->pid) && !traced.target.hook.code)
+            return tracing_report(inquiry, &traced, problem);
         ask_hook(inquiry, "another process traces it already", problem);
         return true;
     }
     AUTO_BUFFER struct buffer obstacle = {0};
-    CLEANUP(ptrace_target_deinit) struct ptrace_target traced;
     enum trace_outcome outcome =
         ptrace_target_init(&traced, inquiry->pid, inquiry->deadline, &obstacle);
     if (outcome == TRACE_BEGUN)

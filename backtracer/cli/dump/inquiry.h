@@ -19,7 +19,7 @@ struct inquiry {
      */
     struct answer_listener answer;
     struct heap_listener heap;
-    bool is_traced_already; /* for good, as by a supervisor: only its hook can answer */
+    bool is_traced_already; /* for good, as by a supervisor: only its hook can stop it */
 
     /* The caller zeroes the rest. */
     struct deadline deadline;

@@ -38,6 +38,8 @@ static void read_memory(void *target, struct memory_read *reads, size_t count)
 static void list_threads(struct target *target, struct threads *threads)
 {
     struct ptrace_target *traced = (struct ptrace_target *)target;
+    if (!traced->tracer)
+        return;
     *threads = traced->tracer->stopped;
     traced->tracer->stopped = (struct threads){0};
     for (size_t i = 0; i < threads->count; i++)
@@ -205,14 +207,30 @@ bool ptrace_is_available(struct buffer *problem)
     return false;
 }
 
-enum trace_outcome ptrace_target_init(struct ptrace_target *traced, pid_t pid,
-                                      struct deadline deadline, struct buffer *problem)
+static void init_empty(struct ptrace_target *traced)
 {
     static const struct target_ops ops = {read_memory, procfs_read_map, list_threads,
                                           ptrace_open_file};
     *traced =
         (struct ptrace_target){{&ops, {EVENT_DUMP, .monotonic_ns = monotonic_ns()}}, .memory = -1};
     traced->target.cache_limit = 1; /* until there is a budget */
+}
+
+bool ptrace_target_init_running(struct ptrace_target *traced, pid_t pid)
+{
+    init_empty(traced);
+    struct task first;
+    if (!task_read_first(&first, pid) || look(traced, &first) != 0)
+        return false;
+    ptrace_read_hostname(&traced->target, &first);
+    traced->target.has_missed_threads = traced->target.has_sleeping_threads = true;
+    return true;
+}
+
+enum trace_outcome ptrace_target_init(struct ptrace_target *traced, pid_t pid,
+                                      struct deadline deadline, struct buffer *problem)
+{
+    init_empty(traced);
     if (!ptrace_is_available(problem))
         return TRACE_IMPOSSIBLE;
     for (int tries = 0, error; (error = try_to_stop(traced, pid, deadline));) {

@@ -21,6 +21,8 @@ enum trace_outcome {
 /* Stops the process. Whatever the outcome, the deinit must follow. */
 enum trace_outcome ptrace_target_init(struct ptrace_target *traced, pid_t pid,
                                       struct deadline deadline, struct buffer *problem);
+/* For one that another traces. It is not stopped, so only its sleeping threads have stacks. */
+bool ptrace_target_init_running(struct ptrace_target *traced, pid_t pid);
 void ptrace_target_deinit(struct ptrace_target *traced);
 
 void ptrace_target_resume(struct ptrace_target *traced);
