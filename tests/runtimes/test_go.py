@@ -239,3 +239,33 @@ def test_a_pie_without_cgo_loads_the_hook_and_dies_as_it_would_without(inquest, 
     process.send(SIGQUIT)
     outcome = process.finish()
     assert outcome.status == -SIGABRT and "inquest:" not in outcome.stderr
+
+
+@pytest.mark.parametrize("bug", ["nil", "nil_call", "wild", "divide", "index", "again", "callback",
+                                 "unlock", "overflow", "c_null", "c_abort", "c_thread"])
+def test_a_supervisor_needs_no_gotraceback(build, crash, inquest, bug):
+    expected = crash(build("stripped"), bug).report
+    outcome = run(inquest.wrap(build("stripped"), bug, supervise="yes", format="json"))
+    assert outcome.status == run([build("stripped"), bug]).status
+    report = outcome.report
+    assert (report.cause.kind, report.abort_message) == (expected.cause.kind,
+                                                         expected.abort_message)
+    assert own_calls(report.crashed)[:10] == own_calls(expected.crashed)[:10]
+    if not report.signal:
+        assert report.fingerprint == expected.fingerprint
+
+
+@pytest.mark.parametrize("env, status", [({}, 2), (CRASH, -SIGABRT)])
+def test_a_supervised_program_without_cgo(inquest, shared_directory, env, status):
+    program = shared_directory / f"go-static-{status}"
+    output_of([GO, "build", "-ldflags=-s -w", "-o", program, RUNTIMES / "go_static.go"], timeout=300,
+              env={"HOME": str(shared_directory), "CGO_ENABLED": "0"})
+
+    def supervise(step):
+        return run(inquest.wrap(program, step, supervise="yes", format="json"), env=env)
+    for step, kind in ("nil", "null-dereference"), ("panic", "panic"), ("stuck", "deadlock"):
+        outcome = supervise(step)
+        assert (outcome.status, outcome.report.cause.kind) == (status, kind)
+        assert step == "stuck" or own_calls(outcome.report.crashed) == calls_by_go(outcome.stderr)
+    outcome = supervise("recover")
+    assert (outcome.status, outcome.stderr) == (2, "")

@@ -1,0 +1,211 @@
+"""The supervisor and its child look like one process, and tracing shows as little as it can."""
+
+import fcntl
+import os
+import select
+import subprocess
+import termios
+from pathlib import Path
+from signal import (SIGABRT, SIGCONT, SIGHUP, SIGINT, SIGKILL, SIGSEGV, SIGSTOP, SIGTERM, SIGTSTP,
+                    SIGUSR1, SIGUSR2, SIGWINCH)
+
+import pytest
+
+from harness import Process, Report, run, wait_until
+from harness.machine import TIMEOUT
+from harness.sandbox import under_filter
+from supervising import program, status_of, supervised  # noqa: F401
+
+# flake8: noqa: F811
+
+
+def told(number, sender=None):
+    return f"signal {number:d} from {os.getpid() if sender is None else sender}\n"
+
+
+@pytest.mark.parametrize("send", [os.kill, os.killpg])
+def test_each_signal_arrives_once_with_its_sender(supervised, send):
+    expected = "ready\n"
+    with Process(supervised("tell_signals", "ready", "read_line"), stdin=subprocess.PIPE) as process:
+        process.wait_for_output()
+        for number in SIGHUP, SIGINT, SIGUSR1, SIGTERM, SIGWINCH:
+            send(process.pid, number)
+            expected += told(number)
+            process.wait_for_output(expected)
+        process.send(SIGUSR2)
+        process.wait_for_output(told(SIGUSR2))
+        process.child.stdin.close()
+        assert process.finish().stdout == expected + told(SIGUSR2)
+
+
+def test_it_ends_as_the_child_does(supervised):
+    with Process(supervised("ready", "idle")) as process:
+        process.wait_for_output()
+        process.send(SIGTERM)
+        outcome = process.finish()
+    assert (outcome.status, outcome.stderr) == (-SIGTERM, "")
+
+
+def test_a_forwarded_signal_is_reported_as_its_senders(supervised):
+    with Process(supervised("ready", "idle")) as process:
+        process.wait_for_output()
+        process.send(SIGABRT)
+        report = process.finish().died_of(SIGABRT)
+    assert (report.cause.kind, report.signal.sender["pid"]) == ("sent-signal", os.getpid())
+
+
+def test_a_missing_program(inquest):
+    outcome = run(inquest.wrap("no-such-program", supervise="yes"))
+    assert outcome.status == 127 and "cannot run no-such-program" in outcome.stderr
+
+
+def test_the_child_inherits_what_the_supervisor_did(inquest):
+    script = 'grep -E "^Sig(Blk|Ign)" /proc/self/status; ls /proc/self/fd; ulimit -n'
+    start = ["env", "--ignore-signal=CHLD,HUP", "--block-signal=USR1"]
+    plain, under = (run([*start, *inquest.wrap("bash", "-c", script, supervise=value)]).stdout
+                    for value in ("no", "yes"))
+    assert "SigBlk" in plain and under == plain
+
+
+def test_socket_activation(inquest):
+    argv = inquest.wrap("sh", "-c", 'test "$LISTEN_PID" = $$', supervise="yes")
+    assert run(["sh", "-c", 'LISTEN_PID=$$ exec "$@"', "sh", *argv]).status == 0
+
+
+def test_a_closed_stdout_is_closed(supervised):
+    with Process(supervised("close_output", "idle")) as process:
+        assert select.select([process.child.stdout], [], [], TIMEOUT)[0]
+        assert process.child.stdout.read() == b""
+
+
+class Terminal:
+    """An interactive shell."""
+
+    def __init__(self, master):
+        self.master, self.unread = master, b""
+
+    def type(self, text):
+        os.write(self.master, text.encode())
+
+    def expect(self, text):
+        while text.encode() not in self.unread:
+            assert select.select([self.master], [], [], TIMEOUT)[0], self.unread
+            self.unread += os.read(self.master, 4096)
+        before, _, self.unread = self.unread.partition(text.encode())
+        return before.decode()
+
+
+def test_job_control(supervised):
+    master, slave = os.openpty()
+    terminal = Terminal(master)
+    with Process(["bash", "--norc", "--noediting", "+o", "history", "-i"], stdin=slave,
+                 stdout=slave, stderr=slave, env={"PS1": "prompt> "},
+                 preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0)):
+        command = supervised("threads", "tell_signals", "ready", "read_line", "exit_2")
+        terminal.type(" ".join(map(str, command)) + "\n")
+        terminal.expect("ready\r\n")
+        terminal.type("\x03")
+        terminal.expect("signal 2 from 0")
+        terminal.type("\x1a")
+        assert "signal 2" not in terminal.expect("Stopped")
+        terminal.expect("prompt> ")
+        terminal.type("set -b; bg\n")
+        terminal.expect("Stopped")  # it has read the terminal
+        terminal.type("fg; echo status $?\n\n")
+        terminal.expect("status 2")
+    os.close(master)
+    os.close(slave)
+
+
+def test_the_child_alone_is_stopped_and_continued(supervised):
+    with Process(supervised("ready", "read_line", "exit_2"), stdin=subprocess.PIPE) as process:
+        process.wait_for_output()
+        child, = process.children()
+        os.kill(child, SIGSTOP)
+        wait_until(lambda: status_of(child, "State") == "t")
+        os.kill(child, SIGCONT)
+        process.child.stdin.close()
+        assert process.finish().status == 2
+
+
+@pytest.mark.parametrize("number, status", [(SIGCONT, 2), (SIGKILL, -SIGKILL)])
+def test_a_stopped_supervisor_wakes_for_its_child(supervised, number, status):
+    # In a session of its own the group would be an orphan, which SIGTSTP does not stop.
+    with subprocess.Popen(supervised("ready", "read_line", "exit_2"), process_group=0,
+                          stdin=subprocess.PIPE, stdout=subprocess.PIPE) as job:
+        try:
+            job.stdout.readline()
+            child = int(run(["pgrep", "--parent", job.pid]).stdout)
+            job.send_signal(SIGTSTP)
+            wait_until(lambda: status_of(job.pid, "State") == "T")
+            os.kill(child, number)
+            job.stdin.close()
+            assert job.wait(TIMEOUT) == status
+        finally:
+            if job.returncode is None:
+                os.killpg(job.pid, SIGKILL)
+
+
+def test_the_program_outlives_a_killed_supervisor(supervised):
+    with Process(supervised("ready", "read_line", "threads", "probe", "ready"),
+                 stdin=subprocess.PIPE) as process:
+        process.wait_for_output()
+        process.send(SIGKILL)
+        process.child.stdin.close()
+        assert process.finish().stdout == "ready\nready\n"
+
+
+def test_a_daemon_outlives_the_child(supervised):
+    with Process(supervised("in_daemon", "read_line", "threads", "ready"),
+                 stdin=subprocess.PIPE) as process:
+        wait_until(lambda: status_of(process.pid, "State") == "Z")
+        process.child.stdin.close()
+        outcome = process.finish()
+    assert (outcome.status, outcome.stdout) == (7, "ready\n")
+
+
+def test_as_pid_1(inquest, program):
+    namespace = ["unshare", "--user", "--map-root-user", "--pid", "--fork", "--mount-proc"]
+    if run([*namespace, "true"]).status:
+        pytest.skip("no PID namespace can be made here")
+    script = f"""orphan=$(sh -c 'true & echo $!')
+        while test -e /proc/$orphan; do sleep 0.01; done; exec {program()} fault"""
+    outcome = run([*namespace, *inquest.wrap("sh", "-c", script, supervise="yes", format="json")])
+    assert outcome.status == 128 + SIGSEGV
+    assert outcome.report.crashed.functions[0] == "fault"
+
+
+@pytest.mark.parametrize("steps, result", [([], "timed out"), (["tell_signals"], "interrupted")])
+def test_an_ignored_signal_interrupts_nothing(supervised, steps, result):
+    with Process(supervised(*steps, "ready", "wait_for_events", "read_line"),
+                 stdin=subprocess.PIPE) as process:
+        process.wait_for_output()
+        child, = process.children()
+        # They keep coming, and the timeout must still run out.
+        wait_until(lambda: os.kill(child, SIGWINCH) or
+                   Path(f"/proc/{child}/syscall").read_text().split()[1:2] == ["0x0"])
+        process.child.stdin.close()
+        assert result + "\n" in process.finish().stdout
+
+
+@pytest.mark.parametrize("action", ["ERRNO(1)", "KILL_PROCESS"])
+def test_where_tracing_is_refused(supervised, action):
+    refusing = under_filter({"ptrace": action})
+    outcome = run([*refusing, *supervised("fault", kind="dynamic")])
+    assert "seccomp filter forbids ptrace; it runs with the hook alone" in outcome.stderr
+    assert outcome.died_of(SIGSEGV).crashed.functions[0] == "fault"
+    assert "will get no report" in run([*refusing, *supervised()]).stderr
+
+
+def test_a_leak_check_still_works(inquest, compiler):
+    checked = compiler.build("supervised.c", "-fsanitize=leak")
+    outcome = run(inquest.wrap(checked, "ready", supervise="yes"))
+    assert (outcome.status, outcome.stdout, outcome.stderr) == (0, "ready\n", "")
+
+
+@pytest.mark.parametrize("kind", ["dynamic"])
+def test_a_dump(supervised, inquest, kind):
+    with Process(supervised("threads", "ready", "idle", kind=kind)) as process:
+        process.wait_for_output()
+        outcome = run([inquest.command, "dump", "--format=json", process.children()[0]])
+        assert len(Report.only_one_in(outcome.stdout).threads_in("meet_and_run")) == 3
