@@ -46,7 +46,11 @@ static const char *program_name(const struct search *search)
 {
     const struct image *program = process_program(search->evidence->process);
     const char *name = read_exported(search->evidence, program, "__progname", 0);
-    return name ? name : read_exported(search->evidence, search->libc, "__progname", 0);
+    if (name || search->libc != program)
+        return name ? name : read_exported(search->evidence, search->libc, "__progname", 0);
+    /* A static program exports nothing. It is mostly called what it was run as. */
+    name = clues_string(search->evidence, search->evidence->process->target->executable_name);
+    return name ? basename(name) : NULL;
 }
 
 static bool is_line(const char *text)

@@ -78,12 +78,24 @@ pid_t ptrace_find_tracer(pid_t pid)
     return 0;
 }
 
-/* Another command like this one soon lets go. */
-static bool is_one_of_us(pid_t tracer)
+static bool is_inquest(pid_t tracer)
 {
     AUTO_BUFFER struct buffer name = {0};
     int error = task_read_file(&(struct task){tracer, tracer}, "comm", &name);
     return error == ENOENT || error == ESRCH || strcmp(buffer_text(&name), "inquest\n") == 0;
+}
+
+/* It traces from its main thread, and for good. */
+static bool is_supervisor(pid_t tracer)
+{
+    struct task task;
+    return tracer && task_read(&task, tracer, tracer) && task.pid == tracer && is_inquest(tracer);
+}
+
+/* Another command like this one soon lets go. */
+static bool is_one_of_us(pid_t tracer)
+{
+    return is_inquest(tracer) && !is_supervisor(tracer);
 }
 
 void ptrace_explain_refusal(pid_t pid, int error, struct buffer *problem)
@@ -235,6 +247,11 @@ enum trace_outcome ptrace_target_init(struct ptrace_target *traced, pid_t pid,
         return TRACE_IMPOSSIBLE;
     for (int tries = 0, error; (error = try_to_stop(traced, pid, deadline));) {
         pid_t tracer = error == EPERM ? ptrace_find_tracer(pid) : 0;
+        /* A static program has no hook to ask, but /proc shows the threads that sleep. */
+        if (is_supervisor(tracer) && traced->memory >= 0 && !traced->libc.size) {
+            traced->target.has_sleeping_threads = true;
+            return TRACE_BEGUN;
+        }
         bool may_pass = tracer ? is_one_of_us(tracer)
                                : (error == EPERM || error == ESRCH) && ++tries < TRIES_MAX;
         if (!may_pass || deadline_passed(deadline)) {

@@ -6,7 +6,7 @@
 
 struct ptrace_target {
     struct target target;
-    struct tracer *tracer; /* NULL once the process runs again */
+    struct tracer *tracer; /* NULL once the process runs again, or if a supervisor has it */
     int memory;
     struct span libc;
     struct arena arena;
