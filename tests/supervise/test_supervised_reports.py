@@ -37,6 +37,26 @@ def test_other_causes(supervised, kind, step, number, cause):
     assert step in report.crashed.functions
 
 
+def test_a_static_libc_is_not_the_programs(supervised):
+    report = run(supervised("fail_assertion")).died_of(SIGABRT)
+    assert report.cause.summary == "assertion failed: no_coupon != NULL"
+    assert report.crashed.frame("fail_assertion").culprit
+    assert report.fingerprint == run(supervised("fail_assertion", kind="dynamic")).report.fingerprint
+
+
+def test_script_frames_of_a_killed_program(inquest):
+    script = "import os\ndef end(): os.kill(os.getpid(), 9)\nend()"
+    outcome = run(inquest.wrap("/usr/bin/python3", "-c", script, supervise="yes", format="json"))
+    assert outcome.died_of(SIGKILL).crashed.frame("end").language == "python"
+
+
+def test_a_small_core(supervised, tmp_path):
+    run(supervised("fault", core_to=tmp_path)).died_of(SIGSEGV)
+    run(supervised("kill_self", core_to=tmp_path)).died_of(SIGKILL)
+    core, = tmp_path.iterdir()
+    assert core.read_bytes().startswith(b"\x7fELF")
+
+
 def test_the_same_fingerprint_as_the_hooks(supervised, inquest, program):
     hooked = run(inquest.wrap(program("dynamic"), "fault", format="json")).report
     unhooked = inquest.wrap("env", "-u", "LD_PRELOAD", program("dynamic"), "fault",

@@ -203,7 +203,7 @@ def test_a_leak_check_still_works(inquest, compiler):
     assert (outcome.status, outcome.stdout, outcome.stderr) == (0, "ready\n", "")
 
 
-@pytest.mark.parametrize("kind", ["dynamic"])
+@pytest.mark.parametrize("kind", ["dynamic", "static"])
 def test_a_dump(supervised, inquest, kind):
     with Process(supervised("threads", "ready", "idle", kind=kind)) as process:
         process.wait_for_output()

@@ -68,9 +68,12 @@ static bool report(struct child_target *child, const struct options *options,
     pipeline_init(pipeline, &child->target);
     pipeline->options = *options;
     pipeline->report.memory = *memory;
+    if (child->target.event.signal.number == SIGKILL) {
+        pipeline->release = release_early;
+        pipeline->owner = &reporting;
+        pipeline->options.core_to = pipeline->options.minidump_to = ""; /* it is gone by then */
+    }
     destinations_prepare(pipeline);
-    pipeline->release = child->target.event.signal.number == SIGKILL ? release_early : NULL;
-    pipeline->owner = &reporting;
     bool is_done = !pipeline_run(pipeline) && destinations_deliver(pipeline);
     pipeline_deinit(pipeline);
     return is_done;
