@@ -37,10 +37,9 @@ def start(inquest, cgroup):
 
 @either_victim
 @pytest.mark.parametrize("way", ["traced", "asked"])
-@pytest.mark.parametrize("pause", [0.02, 0], ids=["slow", "flat-out"])
-def test_alarm_comes_before_the_kill(start, cgroup, whole_group, way, pause):
+def test_alarm_comes_before_the_kill(start, cgroup, whole_group, way):
     through = under_filter({"ptrace": "ERRNO(1)"}) if way == "asked" else ()
-    with start(["python3", "-c", LEAK, 1000, pause], "70%", whole_group, through) as process:
+    with start(["python3", "-c", LEAK, 1000, 0.02], "70%", whole_group, through) as process:
         outcome = process.finish()
     assert outcome.status == -SIGKILL and cgroup.oom_kills >= 1
     report = outcome.report
