@@ -38,6 +38,17 @@ static const char native_runtime_without_source[] =
     "_Zd[la]Pv* x_cgo_* crosscall[12] crosscall_amd64 *@plt "
     "rust_begin_unwind rust_panic rust_eh_personality core::panicking::*[!)] panic_abort::*[!)] ";
 
+/* Likewise for a static program's libc. Not malloc and its like, which a program may define. */
+static const char libc_without_source[] =
+    "abort raise gsignal pthread_kill __pthread_kill* __restore_sigs __assert_fail* "
+    "__assert_perror_fail __libc_start_main* __libc_start_call_main libc_start_main_stage2 "
+    "__libc_message* __libc_fatal __fortify_fail __chk_fail __stack_chk_fail malloc_printerr "
+    "_int_malloc _int_free* _int_realloc malloc_consolidate unlink_chunk* munmap_chunk __clone "
+    "__clone3 _IO_* __vfprintf_internal __printf_buffer* __futex_abstimed_wait* __lll_lock_wait* "
+    "__syscall_cancel* __internal_syscall_cancel "
+    "__mem*_avx* __mem*_evex* __mem*_sse* __mem*_asimd __str*_avx* __str*_evex* __str*_sse* "
+    "__str*_asimd ";
+
 /* Each is how a widely used library is told to end the process. */
 static const char fatal_calls[] =
     "std::terminate std::terminate() report_fatal(* report_vm_error(* report_vm_out_of_memory(* "
@@ -127,6 +138,8 @@ static enum code_owner owner_of_native(const char *function, const char *file)
     if (!file) {
         if (matches(function, "runtime.* "))
             return OWNER_MANAGED;
+        if (matches(function, libc_without_source))
+            return OWNER_LIBC;
         return matches(function, native_runtime_without_source) ? OWNER_RUNTIME : OWNER_PROGRAM;
     }
     if (matches(file, libc_files))

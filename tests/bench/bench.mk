@@ -2,7 +2,7 @@
 
 BENCH := $(BUILD)/obj/bench
 BENCHMARKS := bench-overhead bench-capture bench-peers bench-dump bench-daemon bench-heap \
-	bench-scripts bench-triage
+	bench-scripts bench-supervise bench-triage
 PEER_PACKAGES := binutils bubblewrap elfutils g++ gdb libbackward-cpp-dev libc6-dbg python3 \
 	python3-dbg
 PEER_LIBRARIES := $(BENCH)/peer_backward $(BENCH)/peer_libbacktrace
@@ -50,6 +50,11 @@ bench-scripts:
 	@packaging/need-packages $(BUILD_PACKAGES) php-cli python3 ruby
 	@$(MAKE) $(SUBMAKE_FLAGS) all $(BENCH)/victim
 	@/usr/bin/python3 -B tests/bench/scripts.py $(BUILD) $(BENCH)/victim
+
+bench-supervise:
+	@packaging/need-packages $(BUILD_PACKAGES) python3 redis-tools
+	@$(MAKE) $(SUBMAKE_FLAGS) all $(BENCH)/traced_events
+	@/usr/bin/python3 -B tests/bench/supervise.py $(BUILD) $(BENCH)/traced_events
 
 bench-heap:
 	@packaging/need-packages $(BUILD_PACKAGES) python3
