@@ -225,16 +225,35 @@ STEP exit_2(void)
 
 int main(int argc, char **argv)
 {
-#define NAMED(step) {#step, step}
+#define NAMED(step)                                                                                \
+    {                                                                                              \
+#step, step                                                                                \
+    }
     static const struct {
         const char *name;
         void (*take)(void);
     } known[] = {
-        NAMED(fault), NAMED(fail_assertion), NAMED(overflow), NAMED(idle), NAMED(threads),
-        NAMED(fault_on_threads), NAMED(reraising_handler), NAMED(aborting_handler), NAMED(probe),
-        NAMED(not_dumpable), NAMED(ready), NAMED(read_line), NAMED(tell_signals),
-        NAMED(wait_for_events), NAMED(in_child), NAMED(in_spawned), NAMED(exec_on_thread),
-        NAMED(in_daemon), NAMED(close_output), NAMED(kill_self), NAMED(exit_2),
+        NAMED(fault),
+        NAMED(fail_assertion),
+        NAMED(overflow),
+        NAMED(idle),
+        NAMED(threads),
+        NAMED(fault_on_threads),
+        NAMED(reraising_handler),
+        NAMED(aborting_handler),
+        NAMED(probe),
+        NAMED(not_dumpable),
+        NAMED(ready),
+        NAMED(read_line),
+        NAMED(tell_signals),
+        NAMED(wait_for_events),
+        NAMED(in_child),
+        NAMED(in_spawned),
+        NAMED(exec_on_thread),
+        NAMED(in_daemon),
+        NAMED(close_output),
+        NAMED(kill_self),
+        NAMED(exit_2),
     };
     for (steps = argv + 1; steps < argv + argc; steps++) {
         size_t i = 0;
