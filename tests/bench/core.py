@@ -8,10 +8,10 @@ from pathlib import Path
 
 from contest import BUILD, US, Result, Run, medians, print_results, print_speedups, take_turns
 
-ROUNDS = 7
+ROUNDS = 11
 # Zeroed blocks from calloc are mapped but untouched, so the large core is a sparse file.
 SCRIPT = """
-import ctypes, sys, threading
+import ctypes, sys, threading, time
 blocks = [bytes(1 << 20) for _ in range(int(sys.argv[1]))]
 ready = threading.Barrier(8)
 def rest():
@@ -20,6 +20,7 @@ def rest():
 for _ in range(7):
     threading.Thread(target=rest).start()
 ready.wait()
+time.sleep(0.5)  # so that both cores have the same stacks
 ctypes.string_at(8)
 """
 
@@ -33,22 +34,19 @@ def make_core(directory, mebibytes):
     return cores[0]
 
 
-def compare(mebibytes):
-    with tempfile.TemporaryDirectory() as directory:
-        core = make_core(directory, mebibytes)
-        commands = {US: [BUILD / "bin/inquest", "core", core],
-                    "eu-stack -i -s": ["eu-stack", "-i", "-s", f"--core={core}"]}
-
-        def measure(name):
-            run = Run(commands[name])
-            run.require("ceval.c" in dict(run.positions()), "gave no lines of the interpreter")
-            return run.ms_since("start")
-
-        times = medians(take_turns(commands, ROUNDS, measure))
-        return (f"a core of {core.stat().st_size / 1e6:,.0f} MB",
-                {name: Result(ms) for name, ms in times.items()})
+def measure(contender):
+    name, core = contender
+    run = Run([BUILD / "bin/inquest", "core", core] if name == US
+              else [*name.split(), f"--core={core}"])
+    run.require("ceval.c" in dict(run.positions()), "gave no lines of the interpreter")
+    return run.ms_since("start")
 
 
-results = dict(compare(mebibytes) for mebibytes in (0, 4096))
+with tempfile.TemporaryDirectory() as small, tempfile.TemporaryDirectory() as large:
+    cores = [make_core(small, 0), make_core(large, 4096)]
+    names = [US, "eu-stack -i -s"]
+    times = medians(take_turns([(name, core) for core in cores for name in names], ROUNDS, measure))
+    results = {f"a core of {core.stat().st_size / 1e6:,.0f} MB":
+               {name: Result(times[name, core]) for name in names} for core in cores}
 print_results(results)
 print_speedups(results)
