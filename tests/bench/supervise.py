@@ -1,4 +1,4 @@
-"""supervise.py BUILD TRACED_EVENTS [ROUNDS]: what `inquest run --supervise` costs a healthy program.
+"""supervise.py BUILD TRACED_EVENTS [ROUNDS]: what a supervisor costs a healthy program.
 
 Plain and supervised runs alternate, and each figure is a median.
 """

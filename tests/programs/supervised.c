@@ -158,7 +158,7 @@ STEP wait_for_events(void)
 {
     struct timespec start, end;
     clock_gettime(CLOCK_MONOTONIC, &start);
-    int result = epoll_wait(epoll_create1(0), &(struct epoll_event){0}, 1, 500);
+    int result = epoll_wait(epoll_create1(EPOLL_CLOEXEC), &(struct epoll_event){0}, 1, 500);
     int error = errno;
     clock_gettime(CLOCK_MONOTONIC, &end);
     long ms = (end.tv_sec - start.tv_sec) * 1000 + (end.tv_nsec - start.tv_nsec) / 1000000;

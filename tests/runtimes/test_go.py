@@ -258,8 +258,8 @@ def test_a_supervisor_needs_no_gotraceback(build, crash, inquest, bug):
 @pytest.mark.parametrize("env, status", [({}, 2), (CRASH, -SIGABRT)])
 def test_a_supervised_program_without_cgo(inquest, shared_directory, env, status):
     program = shared_directory / f"go-static-{status}"
-    output_of([GO, "build", "-ldflags=-s -w", "-o", program, RUNTIMES / "go_static.go"], timeout=300,
-              env={"HOME": str(shared_directory), "CGO_ENABLED": "0"})
+    output_of([GO, "build", "-ldflags=-s -w", "-o", program, RUNTIMES / "go_static.go"],
+              timeout=300, env={"HOME": str(shared_directory), "CGO_ENABLED": "0"})
 
     def supervise(step):
         return run(inquest.wrap(program, step, supervise="yes", format="json"), env=env)

@@ -113,6 +113,18 @@ def test_jvm(compare, native, tmp_path, preload):
 
 
 @pytest.mark.full
+@pytest.mark.parametrize("through", [[], ["env", "-u", "LD_PRELOAD"]], ids=["hook", "no-hook"])
+def test_a_supervised_jvm(inquest, native, tmp_path, through):
+    output_of([f"{JDK}/bin/javac", "-d", tmp_path, RUNTIMES / "Faults.java"])
+    argv = inquest.wrap(*through, f"{JDK}/bin/java", "-XX:-UsePerfData", "Faults", supervise="yes",
+                        format="json")
+    assert_healthy(run(argv, cwd=tmp_path), "caught 11\n")
+    report = run([*argv, native], cwd=tmp_path).died_of(SIGABRT)
+    assert report.cause.kind == "null-dereference"
+    assert report.crashed.frame("native_bug").place == marker("native_bug")
+
+
+@pytest.mark.full
 def test_a_jvm_that_is_told_to_crash_when_its_heap_is_full(inquest, tmp_path):
     (tmp_path / "Hoard.java").write_text(
         "class Hoard { public static void main(String[] a) { Object o = new long[1 << 28]; } }")

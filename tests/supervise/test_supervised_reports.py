@@ -8,6 +8,7 @@ from signal import SIGABRT, SIGKILL, SIGSEGV, SIGSTOP, SIGSYS
 import pytest
 
 from harness import Process, Report, run, wait_until
+from harness.machine import CPU
 from harness.process import children_of
 from harness.sandbox import under_filter
 from supervising import BUILDS, program, status_of, supervised  # noqa: F401
@@ -139,6 +140,17 @@ def test_a_sigkill(supervised, kind):
 def test_a_descendants_sigkill_is_routine(supervised):
     outcome = run(supervised("in_child", "kill_self"))
     assert (outcome.stdout, outcome.stderr) == (f"child: {SIGKILL:d}\n", "")
+
+
+@pytest.mark.skipif(CPU != "x86_64", reason="this kernel does not show the call that it ended in")
+def test_timeout_ends_itself_with_its_command(inquest):
+    outcome = run(inquest.wrap("timeout", "-s", "KILL", "0.05", "sleep", "60", supervise="yes"))
+    assert (outcome.status, outcome.stderr) == (-SIGKILL, "")
+
+
+def test_an_overflow_that_leaves_a_handler_no_room(supervised):
+    report = run(supervised("aborting_handler", "overflow")).died_of(SIGSEGV)
+    assert report.cause.kind == "stack-overflow" and report.signal.address
 
 
 def test_every_destination(supervised, tmp_path):

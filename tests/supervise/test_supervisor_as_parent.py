@@ -207,5 +207,8 @@ def test_a_leak_check_still_works(inquest, compiler):
 def test_a_dump(supervised, inquest, kind):
     with Process(supervised("threads", "ready", "idle", kind=kind)) as process:
         process.wait_for_output()
-        outcome = run([inquest.command, "dump", "--format=json", process.children()[0]])
+        child, = process.children()
+        wait_until(lambda: all(status_of(tid, "State") == "S"
+                               for tid in os.listdir(f"/proc/{child}/task")))
+        outcome = run([inquest.command, "dump", "--format=json", child])
         assert len(Report.only_one_in(outcome.stdout).threads_in("meet_and_run")) == 3

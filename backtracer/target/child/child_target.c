@@ -78,6 +78,16 @@ static uint64_t claim_of(const struct member *member, const struct thread *threa
     return died_of(member, thread, signal) ? UINT64_MAX - member->last.turn : 1;
 }
 
+/* With no stack left for a handler, the kernel sends a second SIGSEGV that says nothing. */
+static struct signal_info fatal_signal_of(const struct member *member)
+{
+    const struct taken_signal *last = &member->last, *earlier = &member->earlier;
+    bool is_second = last->signal.number == SIGSEGV && last->signal.code == SI_KERNEL &&
+                     earlier->signal.number == SIGSEGV && earlier->signal.code > 0 &&
+                     is_at(&last->registers, &earlier->registers);
+    return is_second ? earlier->signal : last->signal;
+}
+
 /* A seccomp filter kills without a stop for the signal. */
 static struct signal_info unseen_signal(const struct task *task, int signal)
 {
@@ -141,7 +151,7 @@ static void take_threads(struct child_target *child, const struct family *family
         child->task = *task;
         child->was_handled = thread.handled.signal.number;
         child->target.event.signal =
-            thread.also_crashed ? member->last.signal : unseen_signal(task, signal);
+            thread.also_crashed ? fatal_signal_of(member) : unseen_signal(task, signal);
     }
     if (best_claim)
         child->threads.all[best].also_crashed = false;

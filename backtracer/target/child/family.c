@@ -157,6 +157,14 @@ static struct death *death_of(const struct family *family, pid_t pid)
     return death;
 }
 
+/* As timeout(1) does, to end its command's children. */
+static bool kills_its_own_group(pid_t pid)
+{
+    struct sleeping_call call;
+    return task_read_call(&(struct task){pid, pid}, &call) && call.number == SYS_kill &&
+           (pid_t)call.arguments[0] <= 0 && (int)call.arguments[1] == SIGKILL;
+}
+
 /* Go's runtime, which always has several threads, ends a crash with a status and no signal. */
 static bool may_be_crash(const struct family *family, struct death *death)
 {
@@ -167,8 +175,9 @@ static bool may_be_crash(const struct family *family, struct death *death)
         task_read_file(&(struct task){pid, pid}, "status", &text);
         return !strstr(buffer_text(&text), "\nThreads:\t1\n");
     }
-    return WTERMSIG(status) != SIGKILL ||
-           family->listener.wants_kill(family->listener.owner, death);
+    if (WTERMSIG(status) != SIGKILL)
+        return true;
+    return !kills_its_own_group(pid) && family->listener.wants_kill(family->listener.owner, death);
 }
 
 static bool hold_at_exit(struct family *family, pid_t tid)

@@ -247,10 +247,10 @@ enum trace_outcome ptrace_target_init(struct ptrace_target *traced, pid_t pid,
         return TRACE_IMPOSSIBLE;
     for (int tries = 0, error; (error = try_to_stop(traced, pid, deadline));) {
         pid_t tracer = error == EPERM ? ptrace_find_tracer(pid) : 0;
-        /* A static program has no hook to ask, but /proc shows the threads that sleep. */
-        if (is_supervisor(tracer) && traced->memory >= 0 && !traced->libc.size) {
-            traced->target.has_sleeping_threads = true;
-            return TRACE_BEGUN;
+        if (is_supervisor(tracer) && !traced->target.hook.code) {
+            ptrace_target_deinit(traced);
+            if (ptrace_target_init_running(traced, pid))
+                return TRACE_BEGUN;
         }
         bool may_pass = tracer ? is_one_of_us(tracer)
                                : (error == EPERM || error == ESRCH) && ++tries < TRIES_MAX;
