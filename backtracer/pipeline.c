@@ -182,6 +182,9 @@ static void get_names(void *argument)
     }
     unsigned wanted = pass->needs & ~pipeline->met;
     pipeline->met |= wanted;
+    /* No part of a core's report goes out early, so one round of follow-ups serves every stack. */
+    if ((wanted & FIRST_NAMES) && pipeline->target && pipeline->target->is_core)
+        wanted |= ALL_NAMES;
     if (pipeline->symbolizer && (wanted & ALL_NAMES))
         symbolizer_wait_for_all(pipeline->symbolizer);
     else if (pipeline->symbolizer && (wanted & FIRST_NAMES) && pipeline->report.thread_count)
