@@ -2,7 +2,7 @@
 
 BENCH := $(BUILD)/obj/bench
 BENCHMARKS := bench-overhead bench-capture bench-peers bench-dump bench-daemon bench-heap \
-	bench-scripts bench-supervise bench-triage
+	bench-scripts bench-supervise bench-triage bench-core
 PEER_PACKAGES := binutils bubblewrap elfutils g++ gdb libbackward-cpp-dev libc6-dbg python3 \
 	python3-dbg
 PEER_LIBRARIES := $(BENCH)/peer_backward $(BENCH)/peer_libbacktrace
@@ -65,6 +65,11 @@ bench-triage:
 	@packaging/need-packages $(BUILD_PACKAGES) binutils jq python3
 	@$(MAKE) $(SUBMAKE_FLAGS) all $(BENCH)/meter $(BENCH)/victim
 	@/usr/bin/python3 -B tests/bench/triage.py $(BUILD)
+
+bench-core:
+	@packaging/need-packages $(BUILD_PACKAGES) elfutils libc6-dbg python3 python3-dbg
+	@$(MAKE) $(SUBMAKE_FLAGS) all $(BENCH)/meter
+	@/usr/bin/python3 -B tests/bench/core.py $(BUILD)
 
 # Not part of `make bench`: it downloads half a gigabyte, unless CEPH_ROOT has the packages' files.
 bench-ceph:
