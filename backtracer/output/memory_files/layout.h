@@ -9,7 +9,9 @@
 /* `offsets` has room for every piece, and they rise. */
 typedef void layout_maker(const struct excerpt *excerpt, struct buffer *head, uint64_t *offsets);
 
-layout_maker core_lay_out, minidump_lay_out;
+layout_maker core_lay_out;
+/* It takes the signatures off return addresses in the pieces, so a core is written first. */
+layout_maker minidump_lay_out;
 
 static inline void layout_align(struct buffer *head, size_t alignment)
 {

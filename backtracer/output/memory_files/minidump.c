@@ -252,6 +252,50 @@ static void put_threads_and_memory(struct dump *dump, const struct location *con
     put_list(dump, STREAM_THREADS, sizeof(struct thread_entry));
 }
 
+/* The format cannot say which bits of a return address are its signature, so it gets none. */
+static uint64_t unsigned_word(const struct excerpt *excerpt, uint64_t word)
+{
+    struct process *process = &excerpt->snapshot->process;
+    uint64_t address = arch.strip_signature(word);
+    return address != word && process_is_executable(process, address) &&
+                   arch.follows_call(process->memory, address)
+               ? address
+               : word;
+}
+
+static void strip_stack(const struct excerpt *excerpt, const struct piece *piece)
+{
+    uint64_t word;
+    for (size_t at = -piece->span.address % sizeof word; at + sizeof word <= piece->span.size;
+         at += sizeof word) {
+        memcpy(&word, piece->bytes + at, sizeof word);
+        word = unsigned_word(excerpt, word);
+        memcpy(piece->bytes + at, &word, sizeof word);
+    }
+}
+
+static void strip_stacks(const struct excerpt *excerpt)
+{
+    for (size_t i = 0; i < excerpt->piece_count; i++) {
+        const struct piece *piece = &excerpt->pieces[i];
+        if (piece->bytes && !piece->mapping->inode)
+            strip_stack(excerpt, piece);
+    }
+}
+
+static struct location put_context(struct dump *dump, const struct excerpt_thread *listed)
+{
+    struct registers registers = listed->registers;
+    for (size_t i = 0; i < REGISTER_COUNT; i++) {
+        if (i != (size_t)arch.pc)
+            registers.values[i] = unsigned_word(dump->excerpt, registers.values[i]);
+    }
+    struct location location = put(dump, "", 0);
+    minidump_context_add(dump->head, &registers, listed->vectors);
+    location.size = (uint32_t)dump->head->length - location.offset;
+    return location;
+}
+
 void minidump_lay_out(const struct excerpt *excerpt, struct buffer *head, uint64_t *offsets)
 {
     int64_t time = excerpt->snapshot->process.target->event.realtime_ns / NS_PER_SECOND;
@@ -260,11 +304,9 @@ void minidump_lay_out(const struct excerpt *excerpt, struct buffer *head, uint64
         .header = {SIGNATURE, VERSION, 0, offsetof(struct header, streams), 0, (uint32_t)time}};
     put(&dump, &dump.header, sizeof dump.header);
     AUTO_FREE struct location *contexts = alloc_zeroed(excerpt->thread_count, sizeof *contexts);
-    for (size_t i = 0; i < excerpt->thread_count; i++) {
-        contexts[i] = put(&dump, "", 0);
-        minidump_context_add(head, &excerpt->threads[i].registers, excerpt->threads[i].vectors);
-        contexts[i].size = (uint32_t)head->length - contexts[i].offset;
-    }
+    for (size_t i = 0; i < excerpt->thread_count; i++)
+        contexts[i] = put_context(&dump, &excerpt->threads[i]);
+    strip_stacks(excerpt);
     put_process(&dump);
     put_exception(&dump, contexts[0]);
     put_modules(&dump);
