@@ -3,9 +3,11 @@
 #include <elf.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <linux/capability.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include "backtracer/base/alloc.h"
 #include "backtracer/target/procfs.h"
@@ -108,7 +110,24 @@ int core_facts_read(struct core_facts *facts, struct target *target)
     return error ? error : read_excluded(facts, target);
 }
 
-/* The kernel gives the files of a process that is not dumpable to root. */
+/* Without CAP_SYS_PTRACE, even this harmless question is refused of one that is not dumpable. */
+static bool is_open_to_its_user(pid_t tid)
+{
+    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct held[_LINUX_CAPABILITY_U32S_3], fewer[_LINUX_CAPABILITY_U32S_3];
+    if (syscall(SYS_capget, &header, held) != 0)
+        return false;
+    memcpy(fewer, held, sizeof fewer);
+    fewer[0].effective &= ~CAP_TO_MASK(CAP_SYS_PTRACE);
+    syscall(SYS_capset, &header, fewer);
+    bool is_refused =
+        syscall(SYS_get_robust_list, tid, &(void *){0}, &(size_t){0}) != 0 && errno == EPERM;
+    syscall(SYS_capset, &header, held);
+    return !is_refused;
+}
+
+/* The kernel gives the files of a process that is not dumpable to root, which tells all but root.
+ */
 bool core_facts_is_dumpable(struct target *target)
 {
     AUTO_CLOSE int fd = procfs_open(target, "status");
@@ -119,7 +138,8 @@ bool core_facts_is_dumpable(struct target *target)
     const char *ids = strstr(buffer_text(&text), "\nUid:");
     unsigned real, effective;
     return ids && sscanf(ids, "\nUid: %u %u", &real, &effective) == 2 && real == effective &&
-           status.st_uid == effective;
+           status.st_uid == effective &&
+           (effective || is_open_to_its_user((pid_t)procfs_field(text.bytes, "\nPid:")));
 }
 
 bool core_facts_pages_in_use(int page_states, uint64_t start, size_t count, bool *is_used)

@@ -164,6 +164,7 @@ def test_a_file_system_without_unnamed_files(inquest, program, tmp_path, compile
 
 @pytest.mark.parametrize("how, supervise", [
     ("undumpable", "no"),
+    ("undumpable", "yes"),
     pytest.param("nobody", "no", marks=needs_root),
     pytest.param("nobody", "yes", marks=needs_root),
 ])
