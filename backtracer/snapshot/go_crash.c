@@ -169,7 +169,7 @@ static void find_before_exit(struct snapshot *snapshot, struct thread *thread)
         return;
     }
     first = fatal_signal_in(snapshot, thread);
-    if (!signal_name(first.signal.number) ||
+    if (first.signal.number < 1 || first.signal.number > SIGNAL_NAMED_MAX ||
         !((uint64_t)snapshot->options->signals & SIGNAL_BIT(first.signal.number)))
         return;
     snapshot->signal = first.signal;

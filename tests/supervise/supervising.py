@@ -12,7 +12,7 @@ BUILDS = {"dynamic": ([], None), "static": (["-static"], None),
 def program(compiler):
     def build(kind="static"):
         flags, cc = BUILDS[kind]
-        return compiler.build("supervised.c", *flags, cc=cc)
+        return compiler.build("supervise/supervised.c", *flags, cc=cc)
     return build
 
 

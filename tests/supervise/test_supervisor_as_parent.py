@@ -198,7 +198,7 @@ def test_where_tracing_is_refused(supervised, action):
 
 
 def test_a_leak_check_still_works(inquest, compiler):
-    checked = compiler.build("supervised.c", "-fsanitize=leak")
+    checked = compiler.build("supervise/supervised.c", "-fsanitize=leak")
     outcome = run(inquest.wrap(checked, "ready", supervise="yes"))
     assert (outcome.status, outcome.stdout, outcome.stderr) == (0, "ready\n", "")
 

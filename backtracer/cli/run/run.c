@@ -9,7 +9,7 @@
 #include "backtracer/cli/preload.h"
 #include "backtracer/cli/run/destinations.h"
 #include "backtracer/cli/run/obstacle.h"
-#include "backtracer/cli/run/supervisor/supervisor.h"
+#include "backtracer/cli/run/supervisor.h"
 
 /* As env(1) and the shells have them. */
 enum {

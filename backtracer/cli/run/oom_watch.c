@@ -1,4 +1,4 @@
-#include "backtracer/cli/run/supervisor/oom_watch.h"
+#include "backtracer/cli/run/oom_watch.h"
 
 #include <link.h>
 #include <sys/mman.h>

@@ -1,4 +1,4 @@
-#include "backtracer/cli/run/supervisor/post_mortem.h"
+#include "backtracer/cli/run/post_mortem.h"
 
 #include <errno.h>
 #include <poll.h>

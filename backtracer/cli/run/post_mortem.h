@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "backtracer/cli/run/supervisor/oom_watch.h"
+#include "backtracer/cli/run/oom_watch.h"
 #include "backtracer/target/child/family.h"
 #include "protocol/options.h"
 

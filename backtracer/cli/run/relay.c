@@ -1,4 +1,4 @@
-#include "backtracer/cli/run/supervisor/relay.h"
+#include "backtracer/cli/run/relay.h"
 
 #include <poll.h>
 #include <sys/prctl.h>
