@@ -1,4 +1,4 @@
-#include "backtracer/cli/run/supervisor/supervisor.h"
+#include "backtracer/cli/run/supervisor.h"
 
 #include <bsd/unistd.h>
 #include <errno.h>
@@ -11,8 +11,8 @@
 
 #include "backtracer/cli/command.h"
 #include "backtracer/cli/run/obstacle.h"
-#include "backtracer/cli/run/supervisor/post_mortem.h"
-#include "backtracer/cli/run/supervisor/relay.h"
+#include "backtracer/cli/run/post_mortem.h"
+#include "backtracer/cli/run/relay.h"
 #include "protocol/option_parser.h"
 
 enum {
