@@ -98,6 +98,11 @@ def test_one_report_when_the_supervisor_has_the_hook_too(supervised, inquest, ki
     run(inquest.preload(*supervised(step, kind=kind))).died_of(number)
 
 
+def test_one_report_under_two_supervisors(supervised, inquest):
+    outcome = run(inquest.wrap(*supervised("fault"), supervise="yes", format="json"))
+    assert outcome.died_of(SIGSEGV).crashed.functions[0] == "fault"
+
+
 @pytest.mark.parametrize("way", ["in_child", "in_spawned"])
 def test_a_descendant(supervised, way):
     outcome = run(supervised(way, "threads", "fault"))

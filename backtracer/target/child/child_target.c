@@ -212,6 +212,13 @@ static bool hook_has_reported(const struct child_target *child)
     return (child->task.blocked | open) == UINT64_MAX;
 }
 
+/* A supervisor under ours ends with the signal of its child, whose crash has had its report. */
+static bool is_relayed(const struct target *target)
+{
+    return strcmp(target->name, "inquest") == 0 && target->event.signal.code == SI_USER &&
+           target->event.signal.sender_pid == target->pid;
+}
+
 bool child_target_open(struct child_target *child)
 {
     struct target *target = &child->target;
@@ -230,7 +237,7 @@ bool child_target_open(struct child_target *child)
         if (thread->handled.pc == thread->registers.values[arch.pc])
             handled->access = fault_decode_access(process.memory, handled, &thread->registers);
     }
-    return !hook_has_reported(child);
+    return !hook_has_reported(child) && !is_relayed(target);
 }
 
 void child_target_await_end(struct child_target *child, struct deadline deadline)

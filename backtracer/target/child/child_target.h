@@ -21,7 +21,7 @@ bool child_target_init(struct child_target *child, const struct family *family,
                        const struct death *death);
 void child_target_deinit(struct child_target *child);
 
-/* In the fork, before the pipeline. False if the process has a hook that has made the report. */
+/* In the fork, before the pipeline. False if the crash has had its report, as from a hook. */
 bool child_target_open(struct child_target *child);
 
 /* Once it has been released: waits until it has given its memory back. */
