@@ -2,6 +2,7 @@
 
 import json
 import os
+import pty
 import signal
 import tempfile
 from pathlib import Path
@@ -138,6 +139,51 @@ def test_the_watcher_keeps_no_other_descriptor(inquest, place):
     with Process(argv, stdin=PIPE, pass_fds=[writer]), open(reader) as pipe:
         os.close(writer)
         assert pipe.read() == ""
+
+
+@pytest.mark.parametrize("path", ["/dev/fd/7", "/proc/self/fd/1", "link"])
+def test_a_destination_that_leads_through_a_descriptor(inquest, grower, place, path):
+    log = place / "log"
+    (place / "link").symlink_to("/dev/stdout")
+    argv = inquest.wrap("sh", "-c", f"exec {grower} >&8", memory_alarm="8M", json_to=place / path)
+    redirections = f"8>&1 {7 if path == '/dev/fd/7' else 1}>{log}"
+    with Process(["sh", "-c", f'exec "$@" {redirections}', "sh", *argv], stdin=PIPE) as process:
+        tell(process, "grow 9")
+        reports_in(log)
+        end(process)
+
+
+def test_the_terminal_as_a_destination(inquest, grower, place):
+    master, slave = pty.openpty()
+    script = f'exec 9<>{os.ttyname(slave)}; stty tostop <&9; exec "$@"'
+    argv = inquest.wrap(grower, memory_alarm="8M", output_to="/dev/tty", json_to=place / "log")
+    with open(master, "rb", buffering=0) as screen, open(slave), \
+            Process(["setsid", "--wait", "sh", "-c", script, "sh", *argv], stdin=PIPE) as process:
+        tell(process, "grow 9")
+        report, = reports_in(place / "log")
+        assert not report.notes_with("output-failed")
+        assert b"***" in screen.readline() + screen.readline()
+        end(process)
+
+
+def test_a_reload_signal_does_not_end_the_watcher(inquest, grower, place):
+    log = place / "log"
+    with Process(inquest.wrap(grower, memory_alarm="8M", json_to=log), stdin=PIPE) as process:
+        process.wait_for_output()
+        watcher = watcher_of(log)
+        wait_until(lambda: Path(f"/proc/{watcher}/comm").read_text() == "inquest-alarm\n")
+        for number in signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2:
+            os.kill(watcher, number)
+        tell(process, "grow 9")
+        reports_in(log)
+        end(process)
+
+
+def test_a_size_with_nothing_to_measure_is_refused(public_inquest):
+    outcome = run(["bwrap", "--unshare-user", "--unshare-pid", "--ro-bind", "/", "/",
+                   "--tmpfs", "/sys", *public_inquest.wrap("echo", "ran", memory_alarm="1G")])
+    assert (outcome.status, outcome.stdout) == (2, "")
+    assert "nothing to measure" in outcome.stderr
 
 
 class Groups:

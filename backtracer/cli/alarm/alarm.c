@@ -11,6 +11,14 @@
 #include "backtracer/base/units.h"
 #include "backtracer/cli/alarm/watcher.h"
 
+static bool sees_processes(void)
+{
+    struct process_tree tree = {.root = getpid()};
+    process_tree_refresh(&tree);
+    free(tree.known);
+    return tree.count;
+}
+
 static void check_mark(const struct flags *flags, struct gauge *gauge)
 {
     struct memory_use use = gauge->counts_processes ? (struct memory_use){0} : gauge_read(gauge);
@@ -18,6 +26,9 @@ static void check_mark(const struct flags *flags, struct gauge *gauge)
         flags_refuse(flags, "memory-alarm is a percentage, but %s; give a size, such as 2G",
                      gauge->group.level_count ? "this cgroup has no memory limit"
                                               : "no memory limit shows in /sys/fs/cgroup");
+    if (gauge->counts_processes && !sees_processes())
+        flags_refuse(flags, "memory-alarm has nothing to measure: the program has no cgroup to "
+                            "itself, and /proc is missing or is that of another PID namespace");
     int64_t limit = memory_group_read_tightest(&gauge->group).limit;
     if (!gauge->mark.share && limit && gauge->mark.bytes >= limit)
         complain("warning: memory-alarm is not below the cgroup's limit of %s, so the OOM killer "

@@ -1,10 +1,11 @@
 #include "backtracer/cli/alarm/watcher.h"
 
 #include <bsd/unistd.h>
+#include <dirent.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <string.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -27,17 +28,45 @@ struct sample {
     int64_t at_ns, used;
 };
 
+/* A path may lead through a descriptor, as /dev/fd/3 and a link to /dev/stdout do. */
+static bool leads_to(const char *destination, int fd)
+{
+    struct stat named, held;
+    if (option_stream(destination) >= 0)
+        return option_stream(destination) == fd;
+    return stat(destination, &named) == 0 && fstat(fd, &held) == 0 && named.st_ino == held.st_ino &&
+           named.st_dev == held.st_dev;
+}
+
+static bool is_needed(const struct options *options, int fd)
+{
+    return fd == STDERR_FILENO || leads_to(options->output_to, fd) ||
+           leads_to(options->json_to, fd);
+}
+
+static int last_needed(const struct options *options)
+{
+    int last = STDERR_FILENO;
+    DIR *listing = opendir("/proc/self/fd");
+    for (const struct dirent *entry; listing && (entry = readdir(listing));) {
+        int fd = (int)strtol(entry->d_name, NULL, 10);
+        if (fd > last && is_needed(options, fd))
+            last = fd;
+    }
+    if (listing)
+        closedir(listing);
+    return last;
+}
+
 /* A descriptor that we kept would keep a pipe, a lock or a socket from ending. */
 static void let_go_of_files(const struct options *options)
 {
-    bool needs_stdout = option_stream(options->output_to) == STDOUT_FILENO ||
-                        option_stream(options->json_to) == STDOUT_FILENO ||
-                        strncmp(options->output_to, "/dev/", strlen("/dev/")) == 0 ||
-                        strncmp(options->json_to, "/dev/", strlen("/dev/")) == 0;
-    closefrom(STDERR_FILENO + 1);
-    close(STDIN_FILENO);
-    if (!needs_stdout)
-        close(STDOUT_FILENO);
+    int last = last_needed(options);
+    closefrom(last + 1);
+    for (int fd = 0; fd <= last; fd++) {
+        if (!is_needed(options, fd))
+            close(fd);
+    }
     int filler;
     do
         filler = open("/dev/null", O_RDWR);
@@ -48,11 +77,14 @@ static void let_go_of_files(const struct options *options)
 
 static void stand_apart(const struct options *options, struct gauge *gauge)
 {
-    setsid(); /* what is sent to the program's group is not meant for us */
+    /* A reload by `pkill -f` or `systemctl kill` reaches us too. */
+    static const int ignored[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGUSR1,
+                                  SIGUSR2, SIGPIPE, SIGXFSZ, SIGTTOU};
+    for (size_t i = 0; i < COUNT_OF(ignored); i++)
+        signal(ignored[i], SIG_IGN);
+    setpgid(0, 0); /* out of the program's job, but not its session, which /dev/tty goes by */
     prctl(PR_SET_NAME, "inquest-alarm");
     prctl(PR_SET_CHILD_SUBREAPER, 1); /* or a program that is PID 1 would get our orphans */
-    signal(SIGPIPE, SIG_IGN);
-    signal(SIGXFSZ, SIG_IGN);
     signal(SIGCHLD, SIG_DFL);
     memory_group_deinit(&gauge->group);
     let_go_of_files(options);
