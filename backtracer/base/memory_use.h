@@ -8,7 +8,7 @@ struct memory_use {
     int64_t used; /* without `reclaimable` */
     int64_t limit;
     int64_t throttled_at; /* memory.high */
-    int64_t reclaimable;  /* page cache that the kernel can drop at once */
+    int64_t reclaimable;  /* pages, dentries and inodes that the kernel can drop at once */
     /* Parts of `used`. */
     int64_t anonymous;
     int64_t shared; /* tmpfs and shared memory */

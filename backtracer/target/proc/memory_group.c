@@ -21,7 +21,7 @@ struct memory_files {
     const char *mount;
     const char *usage, *limit, *high, *events, *kernel_usage, *swap_usage;
     /* Keys of memory.stat. */
-    const char *inactive, *active, *dirty, *writeback, *anonymous, *shared, *kernel, *swap;
+    const char *inactive, *active, *dirty, *writeback, *slab, *anonymous, *shared, *kernel, *swap;
 };
 
 /* Where both versions are mounted, the controller is in v1 if it is listed there. */
@@ -53,6 +53,7 @@ static const struct memory_files versions[] = {
         .active = "\nactive_file ",
         .dirty = "\nfile_dirty ",
         .writeback = "\nfile_writeback ",
+        .slab = "\nslab_reclaimable ",
         .anonymous = "\nanon ",
         .shared = "\nshmem ",
         .kernel = "\nkernel ",
@@ -144,11 +145,14 @@ struct memory_use memory_group_read(const struct memory_group *group, size_t lev
     read_lines(directory, "memory.stat", text);
     int64_t cached = amount_after(text, files->inactive) + amount_after(text, files->active);
     int64_t unwritten = amount_after(text, files->dirty) + amount_after(text, files->writeback);
-    use.reclaimable = MIN(MAX(cached - unwritten, 0), use.used);
+    /* A walk over many files fills a cgroup to its limit with dentries and inodes. */
+    int64_t slab = amount_after(text, files->slab);
+    use.reclaimable = MIN(MAX(cached - unwritten, 0) + slab, use.used);
     use.used -= use.reclaimable;
     use.anonymous = amount_after(text, files->anonymous);
     use.shared = amount_after(text, files->shared);
-    use.kernel = amount_after(text, files->kernel) + read_amount(directory, files->kernel_usage);
+    use.kernel = MAX(amount_after(text, files->kernel) - slab, 0) +
+                 read_amount(directory, files->kernel_usage);
     use.swapped = amount_after(text, files->swap) + read_amount(directory, files->swap_usage);
     return use;
 }
