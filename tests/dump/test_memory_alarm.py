@@ -195,10 +195,11 @@ class Groups:
         (self.root / "memory" if version == 1 else self.root).mkdir(parents=True)
         self.bwrap = ["--bind", self.root, "/sys/fs/cgroup", "--bind", directory, directory]
 
-    def set(self, used, limit=1000, cache=0):
+    def set(self, used, limit=1000, cache=0, slab=0):
         """In MiB."""
         if self.version == 2:
-            files = {"memory.stat": f"inactive_file {cache * MIB}",
+            files = {"memory.stat": f"inactive_file {cache * MIB}\nkernel {(slab + 1) * MIB}\n"
+                                    f"slab_reclaimable {slab * MIB}",
                      "memory.max": limit * MIB if limit else "max", "memory.current": used * MIB}
         else:
             files = {"memory/memory.stat": f"total_inactive_file {cache * MIB}",
@@ -275,6 +276,32 @@ def test_what_does_not_fit_is_left_out(sandbox, public_inquest, groups, grower, 
     assert not report.heap and report.incomplete
     assert any("left out: there is too little memory" in text
                for text in report.notes_with("memory"))
+
+
+def test_dentries_are_cache(sandbox, public_inquest, grower, place):
+    groups = Groups(place)
+    groups.set(10)
+    with start(sandbox, public_inquest, groups, grower, place / "log") as process:
+        groups.set(990, slab=60)
+        report, = reports_in(place / "log")
+        end(process)
+    assert (report.memory.used, report.memory.reclaimable, report.memory.kernel) == (
+        930 * MIB, 60 * MIB, MIB)
+
+
+@pytest.mark.parametrize("limit", [0, 1000])
+def test_a_shell_shares_a_cgroup_only_if_it_has_no_limit(public_inquest, groups, grower, place,
+                                                         limit):
+    groups.set(600, limit)
+    procs = "/sys/fs/cgroup" + ("/memory" if groups.version == 1 else "") + "/cgroup.procs"
+    argv = public_inquest.wrap(grower, memory_alarm="8M", json_to=place / "log")
+    with Process(["bwrap", "--unshare-user", "--ro-bind", "/", "/", "--dev", "/dev", *groups.bwrap,
+                  "sh", "-c", f'echo $$ >{procs}; "$@"; exit $?', "sh", *argv],
+                 stdin=PIPE) as process:
+        tell(process, "grow 9")
+        report, = reports_in(place / "log")
+        end(process)
+    assert (report.memory.used == 600 * MIB) == bool(limit)
 
 
 def test_as_pid_1(sandbox, public_inquest, groups, grower, place):

@@ -4,7 +4,7 @@
 #include "backtracer/base/macros.h"
 
 enum {
-    /* An init and a few shells do not make a cgroup a shared one. */
+    /* An init and a few shells do not make a container a shared one. */
     OTHERS_BYTES_MAX = 8 << 20,
     REFRESH_MS = 100,
 };
@@ -13,8 +13,11 @@ void gauge_init(struct gauge *gauge, struct option_mark mark)
 {
     *gauge = (struct gauge){mark, .tree.root = getpid()};
     bool has_group = memory_group_init(&gauge->group);
+    struct memory_use own = memory_group_glance(&gauge->group, 0);
+    /* With no limit it may be a login's, whose shell is small now and will start other things. */
+    int64_t tolerance = gauge_ceiling(&own) ? OTHERS_BYTES_MAX : 0;
     gauge->counts_processes =
-        !mark.share && (!has_group || memory_group_is_shared(&gauge->group, OTHERS_BYTES_MAX));
+        !mark.share && (!has_group || memory_group_is_shared(&gauge->group, tolerance));
 }
 
 void gauge_deinit(struct gauge *gauge)
