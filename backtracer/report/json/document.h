@@ -25,6 +25,9 @@ void describe_origin(const struct document *document, struct fields *outer, cons
 void describe_judged(struct fields *fields, const char *key, uint64_t *number,
                      struct verdict *verdict);
 
+void describe_signal(struct fields *outer, struct report_signal *signal);
+void describe_diagnosis(const struct document *document, struct fields *outer);
+void describe_memory(struct fields *outer, struct memory_use *use);
 void describe_heap(const struct document *document, struct fields *outer);
 
 /* Completes one that was read from an earlier release. */
