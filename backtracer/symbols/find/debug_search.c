@@ -99,6 +99,8 @@ static bool try_file(struct file_query *query, const char *path)
         return false;
     if (!S_ISREG(status.st_mode))
         return refuse(query, NOTE_DEBUG_FILE_UNREADABLE, path, "it is not a regular file");
+    if (!status.st_size) /* as in /proc, where reading can have effects too */
+        return refuse(query, NOTE_DEBUG_FILE_UNREADABLE, path, "it is empty");
 
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
     const char *problem = fd < 0 ? strerror(errno) : elf_file_open(query->found, fd, path);
