@@ -1,6 +1,7 @@
 """`inquest core` and `inquest heap --core`. The oracle is the report of the same crash, live."""
 
 import os
+import re
 import resource
 import shutil
 import signal
@@ -192,6 +193,29 @@ def test_code_comes_only_from_the_same_build(compiler, crasher, dump_core, read,
         report = read(flag, core)
         assert report["threads"] == whole["threads"] and report.cause == whole.cause
         assert not report.incomplete
+
+
+def test_a_path_in_the_core_does_not_climb_out_of_the_root(crasher, dump_core, read, tmp_path):
+    program, root = tmp_path / "crasher", tmp_path / "root"
+    shutil.copy(crasher, program)
+    _, core = dump_core([program, "null_write"])
+    program.rename(tmp_path / "outside")
+    root.mkdir()
+    climbing = b"/../outside".rjust(len(bytes(program)), b"/")
+    core.write_bytes(core.read_bytes().replace(bytes(program), climbing))
+    report = read(f"--root={root}", core)
+    assert report.notes_with("file-missing") and report.crashed.frames[0].function is None
+
+
+def test_a_file_with_no_size_is_not_read(inquest, crasher, dump_core, tmp_path):
+    """It stands for those of /proc, where a read can take away what it returns."""
+    program, trace = tmp_path / "crasher", tmp_path / "trace"
+    shutil.copy(crasher, program)
+    _, core = dump_core([program, "null_write"])
+    program.write_bytes(b"")
+    outcome = run(["strace", "-f", "-o", trace, "-P", program, inquest.command, "core", core])
+    assert "was not found" in outcome.stdout
+    assert "stat" in trace.read_text() and not re.search(r"read(64)?\(", trace.read_text())
 
 
 def test_a_program_without_a_build_id_must_be_named(compiler, dump_core, read):

@@ -24,6 +24,13 @@ static bool offer(const char *path, void *argument)
     return core_images_offer(wanted->images, wanted->image, path, false);
 }
 
+/* The kernel's paths have no "..", which would lead out of --root. */
+static bool is_direct(const char *path)
+{
+    const char *last = strrchr(path, '/');
+    return *path == '/' && !strstr(path, "/../") && strcmp(last, "/..") != 0;
+}
+
 static void find_file(void *owner, struct core_image *image, const char *build_id)
 {
     struct post_mortem *examined = owner;
@@ -32,7 +39,8 @@ static void find_file(void *owner, struct core_image *image, const char *build_i
     const char *path = image->first->path;
     if ((image->is_program && examined->executable &&
          core_images_offer(wanted.images, image, examined->executable, true)) ||
-        (examined->root && offer(arena_format(arena, "%s/%s", examined->root, path), &wanted)) ||
+        (examined->root && is_direct(path) &&
+         offer(arena_format(arena, "%s/%s", examined->root, path), &wanted)) ||
         (*path == '/' && offer(path, &wanted)) || !*build_id)
         return;
     char *rest = arena_string(arena, examined->debug_dir);
@@ -81,7 +89,7 @@ static void add_debug_directories(struct post_mortem *examined, const char *thei
     char *rest = arena_string(&examined->arena, theirs);
     const char *standard = option_find("debug-dir")->default_value;
     for (const char *path; *examined->debug_dir && (path = strsep(&rest, ":"));) {
-        if (*path == '/' && (examined->root || strcmp(path, standard) != 0))
+        if (examined->root ? is_direct(path) : *path == '/' && strcmp(path, standard) != 0)
             examined->debug_dir = arena_format(&examined->arena, "%s:%s%s", examined->debug_dir,
                                                examined->root ? examined->root : "", path);
     }

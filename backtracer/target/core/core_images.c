@@ -176,9 +176,9 @@ static bool is_same_build(struct core_images *images, struct core_image *image,
 bool core_images_offer(struct core_images *images, struct core_image *image, const char *path,
                        bool named)
 {
-    /* The core chooses these paths, and merely opening a device can have effects. */
+    /* The core chooses these paths. Opening a device has effects, as has reading some of /proc. */
     struct stat status;
-    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
+    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode) || !status.st_size)
         return false;
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
     struct candidate candidate = {fd, image->first->start};
