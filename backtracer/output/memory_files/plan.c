@@ -19,7 +19,7 @@ enum {
     NAMESPACES_MAX = 16,
     THREAD_LOCALS_MAX = 1 << 20,
     TLS_ENTRY_SIZE = 16,
-    EVIDENCE_PAGES_MAX = 96,
+    EVIDENCE_PAGES_MAX = 1024,
 };
 
 void plan_deinit(struct plan *plan)
@@ -219,16 +219,19 @@ static void keep_all_thread_locals(struct plan *plan)
 /* What the report was made from, such as an exception or a script's frames, for `inquest core`. */
 static void keep_evidence(struct plan *plan)
 {
+    CLEANUP(spans_deinit) struct spans wanted = {0};
     for (size_t i = 0, added = 0; i < plan->process->read_page_count && added < EVIDENCE_PAGES_MAX;
          i++) {
         uint64_t page = plan->process->read_pages[i];
         CLEANUP(spans_deinit) struct spans missing = {0};
         spans_add_missing(&missing, &plan->kept, page, page + CACHE_PAGE_SIZE);
-        if (missing.count && keep_pages(plan, page, page + CACHE_PAGE_SIZE)) {
-            spans_merge(&plan->kept);
+        if (missing.count) {
+            spans_add(&wanted, page, page + CACHE_PAGE_SIZE);
             added++;
         }
     }
+    for (size_t i = 0; i < wanted.count; i++)
+        keep_pages(plan, wanted.all[i].address, span_end(wanted.all[i]));
 }
 
 bool plan_make(struct plan *plan)
