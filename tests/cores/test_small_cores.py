@@ -16,6 +16,7 @@ from harness.sandbox import NOBODY
 
 needs_root = pytest.mark.skipif(os.getuid() != 0, reason="needs a second user, so must run as root")
 MEGABYTE = 1000 * 1000
+KILL = {"x86_64": 62, "aarch64": 129}[os.uname().machine]  # the system call
 
 
 @pytest.fixture
@@ -61,6 +62,20 @@ def test_gdb_finds_threads_locals_and_globals_but_no_secrets(inquest, program, t
                 "p $_siginfo.si_code")
     assert re.findall(r"^\$\d = (.*)", shown, re.MULTILINE) == ["7", "6", "1"]
     assert shown.count("Cannot access memory") == 2 and "at the start" not in shown
+
+
+def test_copies_of_a_secret_value_alone_are_blanked(inquest, tmp_path):
+    secrets = {"Api_Token": "first-of-them", "DATABASE": "postgres://ada:second-of-them@db/shop"}
+    others = {"COLOUR": "secret-free-teal", "KEY_FILE": "/etc/shop/signing"}
+    # Perl keeps names and values apart. The crash is given the values, so they are pointed to.
+    script = f"syscall({KILL}, $$ + 0, {SIGSEGV:d}, @ENV{{qw({' '.join({**secrets, **others})})}})"
+    outcome = run(inquest.wrap("perl", "-e", script, core_to=tmp_path, minidump_to=tmp_path),
+                  env={**secrets, **others})
+    assert outcome.status == -SIGSEGV
+    for extension in "core", "dmp":
+        content = only(tmp_path, extension).read_bytes()
+        kept = [name for name, value in {**secrets, **others}.items() if value.encode() in content]
+        assert kept == list(others)
 
 
 def test_lldb_finds_them_too(inquest, program, tmp_path):

@@ -1,7 +1,8 @@
 /*
  * Blanks the arguments and the environment in an excerpt: where the kernel put them, where
  * `environ` points now, the hook's copies, and any other whole copy of a NAME=VALUE, such as Go's.
- * A copy of a value alone cannot be told from the program's own data, and stays.
+ * A value alone may as well be the name of a library or of a script's function, which a debugger
+ * needs. So its copies, such as Perl's and a shell's, go only if it looks like a secret.
  */
 #include "backtracer/output/memory_files/excerpt.h"
 
@@ -18,6 +19,7 @@ enum {
     KEY_SIZE = sizeof(uint64_t), /* from the '=' on. A shorter value is not sought */
     SAME_KEY_MAX = 256,
     GUESSES_MAX = 1 << 14,
+    SECRETS_MAX = 64, /* each costs a pass over the excerpt */
 };
 
 struct variable {
@@ -32,6 +34,8 @@ struct blanking {
     struct address_table variables;
     size_t remembered, guesses_left;
     char *text; /* VARIABLE_SIZE_MAX bytes */
+    const char *secrets[SECRETS_MAX];
+    size_t secret_count;
 };
 
 static void blank(struct excerpt *excerpt, struct span span)
@@ -51,6 +55,19 @@ static uint64_t key_at(const void *equals)
     uint64_t key;
     memcpy(&key, equals, sizeof key);
     return key;
+}
+
+/* By its name, unless it is a path to where the secret is kept, or as a URL with a login. */
+static bool is_secret(const char *text, const char *value)
+{
+    static const char *const words[] = {"auth", "credential", "key", "pass", "secret", "token"};
+    for (size_t i = 0; i < COUNT_OF(words) && *value != '/'; i++) {
+        const char *found = strcasestr(text, words[i]);
+        if (found && found < value)
+            return true;
+    }
+    const char *host = strstr(value, "://");
+    return host && strchr(host, '@');
 }
 
 /* Remembers the string at `address` if it is a variable. Returns its length. */
@@ -74,6 +91,9 @@ static size_t take_string(struct blanking *blanking, uint64_t address)
                                   arena_string(&excerpt->arena, text), name_size, size};
     address_table_put(&blanking->variables, key_at(text + name_size), variable);
     blanking->remembered += sizeof *variable + size;
+    const char *value = variable->text + name_size + 1;
+    if (blanking->secret_count < SECRETS_MAX && is_secret(variable->text, value))
+        blanking->secrets[blanking->secret_count++] = value;
     return size;
 }
 
@@ -163,6 +183,17 @@ static void blank_copies(const struct blanking *blanking, uint8_t *bytes, size_t
     }
 }
 
+static void blank_secrets(const struct blanking *blanking, uint8_t *bytes, size_t size)
+{
+    for (size_t i = 0; i < blanking->secret_count; i++) {
+        const char *secret = blanking->secrets[i];
+        size_t length = strlen(secret);
+        for (uint8_t *at = bytes, *end = bytes + size;
+             (at = memmem(at, (size_t)(end - at), secret, length)); at += length)
+            memset(at, 0, length);
+    }
+}
+
 void excerpt_blank(struct excerpt *excerpt)
 {
     struct process *process = &excerpt->snapshot->process;
@@ -181,8 +212,11 @@ void excerpt_blank(struct excerpt *excerpt)
     blank(excerpt, (struct span){hook->options.address, 2 * hook->options.size + 1});
     blank(excerpt, hook->environment);
     for (size_t i = 0; i < excerpt->piece_count; i++) {
-        if (excerpt->pieces[i].bytes)
-            blank_copies(&blanking, excerpt->pieces[i].bytes, excerpt->pieces[i].span.size);
+        const struct piece *piece = &excerpt->pieces[i];
+        if (piece->bytes)
+            blank_copies(&blanking, piece->bytes, piece->span.size);
+        if (piece->bytes && piece->mapping->writable)
+            blank_secrets(&blanking, piece->bytes, piece->span.size);
     }
     address_table_deinit(&blanking.variables);
 }
