@@ -3,8 +3,11 @@
 import fcntl
 import os
 import select
+import shutil
 import subprocess
+import tempfile
 import termios
+import time
 from pathlib import Path
 from signal import (SIGABRT, SIGCONT, SIGHUP, SIGINT, SIGKILL, SIGSEGV, SIGSTOP, SIGTERM, SIGTSTP,
                     SIGUSR1, SIGUSR2, SIGWINCH)
@@ -36,6 +39,20 @@ def test_each_signal_arrives_once_with_its_sender(supervised, send):
         process.wait_for_output(told(SIGUSR2))
         process.child.stdin.close()
         assert process.finish().stdout == expected + told(SIGUSR2)
+
+
+def test_a_signal_to_each_process_arrives_once(supervised):
+    """As systemd stops a service. The two sendings count as one if they are close in time."""
+    with Process(supervised("tell_signals", "ready", "read_line"), stdin=subprocess.PIPE) as process:
+        process.wait_for_output()
+        child, = process.children()
+        began = time.monotonic()
+        process.send(SIGTERM)
+        process.wait_for_output(told(SIGTERM))
+        os.kill(child, SIGTERM)
+        process.child.stdin.close()
+        count = process.finish().stdout.count(told(SIGTERM))
+        assert count == 1 or (count == 2 and time.monotonic() - began > 0.1)
 
 
 def test_it_ends_as_the_child_does(supervised):
@@ -95,13 +112,14 @@ class Terminal:
         return before.decode()
 
 
-def test_job_control(supervised):
+@pytest.mark.parametrize("first", [[], ["own_group"]])
+def test_job_control(supervised, first):
     master, slave = os.openpty()
     terminal = Terminal(master)
     with Process(["bash", "--norc", "--noediting", "+o", "history", "-i"], stdin=slave,
                  stdout=slave, stderr=slave, env={"PS1": "prompt> "},
                  preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0)):
-        command = supervised("threads", "tell_signals", "ready", "read_line", "exit_2")
+        command = supervised(*first, "threads", "tell_signals", "ready", "read_line", "exit_2")
         terminal.type(" ".join(map(str, command)) + "\n")
         terminal.expect("ready\r\n")
         terminal.type("\x03")
@@ -113,6 +131,19 @@ def test_job_control(supervised):
         terminal.expect("Stopped")  # it has read the terminal
         terminal.type("fg; echo status $?\n\n")
         terminal.expect("status 2")
+    os.close(master)
+    os.close(slave)
+
+
+def test_ctrl_c_reaches_a_child_that_has_left_the_group(inquest):
+    master, slave = os.openpty()
+    argv = inquest.wrap("timeout", "1000", "sh", "-c", "echo ready; exec sleep 1000",
+                        supervise="yes")
+    with Process(argv, stdin=slave,
+                 preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0)) as process:
+        process.wait_for_output()
+        Terminal(master).type("\x03")
+        assert process.finish().status in (-SIGINT, 128 + SIGINT)
     os.close(master)
     os.close(slave)
 
@@ -195,6 +226,25 @@ def test_where_tracing_is_refused(supervised, action):
     assert "seccomp filter forbids ptrace; it runs with the hook alone" in outcome.stderr
     assert outcome.died_of(SIGSEGV).crashed.functions[0] == "fault"
     assert "will get no report" in run([*refusing, *supervised()]).stderr
+
+
+def test_a_set_uid_program_keeps_its_privilege(inquest):
+    if os.geteuid() != 0:
+        pytest.skip("only root can make a program that is another user's")
+    with tempfile.TemporaryDirectory() as directory:
+        os.chmod(directory, 0o750)
+        os.chown(directory, 0, 54321)
+        privileged = shutil.copy(shutil.which("id"), directory)
+        os.chown(privileged, 54322, 0)
+        os.chmod(privileged, 0o4755)
+        # The capability lets that user reach a build that is in root's home.
+        user = ["setpriv", "--reuid=54321", "--regid=54321", "--clear-groups",
+                "--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search"]
+        if run([*user, privileged, "-u"]).stdout != "54322\n":
+            pytest.skip("set-uid has no effect here, or the user cannot be changed")
+        outcome = run([*user, *inquest.wrap(privileged, "-u", supervise="yes")])
+    assert (outcome.status, outcome.stdout) == (0, "54322\n")
+    assert "is set-uid, which tracing would undo" in outcome.stderr
 
 
 def test_a_leak_check_still_works(inquest, compiler):

@@ -1,12 +1,12 @@
 #include "backtracer/cli/run/relay.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <time.h>
 
-#include "backtracer/target/child/family.h"
 #include "protocol/signal_names.h"
 
 enum {
@@ -34,8 +34,9 @@ bool relay_await_signal(siginfo_t *info, int timeout_ms)
                    sizeof wanted) > 0;
 }
 
-bool relay_is_pending(const struct relay *relay, int number)
+bool relay_is_pending(struct relay *relay, int number)
 {
+    relay->signals[number].was_dropped = false;
     struct task task;
     return task_read(&task, relay->child, relay->child) &&
            (task.pending_for_process & SIGNAL_BIT(number));
@@ -50,55 +51,108 @@ static bool is_from_terminal_to_group(const siginfo_t *info)
     return info->si_code == SI_KERNEL && (signals & SIGNAL_BIT(info->si_signo));
 }
 
+/* Whether one sending has reached both of us, and the child has taken the other copy. */
+static bool take_twin(struct relayed *relayed, pid_t sender, bool is_direct)
+{
+    bool is_twin = relayed->taken_ns && relayed->sender == sender &&
+                   relayed->was_direct != is_direct &&
+                   !deadline_passed(deadline_after(relayed->taken_ns, SAME_SENDING_MS));
+    relayed->taken_ns = 0;
+    return is_twin;
+}
+
 static bool child_has_it(struct relay *relay, const siginfo_t *info, bool was_pending)
 {
     struct relayed *relayed = &relay->signals[info->si_signo];
-    if (info->si_code != SI_USER || getpgid(relay->child) != getpgrp())
+    if (is_from_terminal_to_group(info))
+        return getpgid(relay->child) == getpgrp();
+    if (info->si_code != SI_USER)
         return false;
-    bool has_taken = relayed->direct_ns && relayed->direct_sender == info->si_pid &&
-                     !deadline_passed(deadline_after(relayed->direct_ns, SAME_SENDING_MS));
-    relayed->direct_ns = 0;
+    if (take_twin(relayed, info->si_pid, false))
+        return true;
     /* Real-time signals queue, so one that is pending may be an earlier one. */
-    return has_taken || (was_pending && signal_name(info->si_signo));
+    relayed->has_met_twin = was_pending && !relayed->was_dropped && signal_name(info->si_signo);
+    return relayed->has_met_twin;
+}
+
+/* Without us it would have led our group already, so its new one stands for that. */
+static bool has_moved_the_job(const struct relay *relay)
+{
+    return getpgrp() == getpid() && getpgid(relay->child) == relay->child &&
+           getsid(relay->child) == getsid(0);
 }
 
 void relay_forward(struct relay *relay, const siginfo_t *info, bool was_pending)
 {
     int number = info->si_signo;
-    if (SIGNAL_BIT(number) & (JOB_STOPS | SIGNAL_BIT(SIGCONT)))
+    bool is_job_control = SIGNAL_BIT(number) & (JOB_STOPS | SIGNAL_BIT(SIGCONT));
+    if (is_job_control)
         relay->expects_stop = number != SIGCONT;
     pid_t sender = signal_has_sender(info->si_code) ? info->si_pid : 0;
     bool is_own =
         sender && (sender == relay->child || sender == relay->waker || sender == getpid());
-    if (is_own || is_from_terminal_to_group(info) || child_has_it(relay, info, was_pending))
+    if (is_own || child_has_it(relay, info, was_pending))
         return;
     relay->signals[number].forwarded = *info;
     siginfo_t copy = *info;
-    if (info->si_code != SI_QUEUE || syscall(SYS_rt_sigqueueinfo, relay->child, number, &copy) != 0)
+    bool is_for_job = is_job_control || is_from_terminal_to_group(info);
+    if (is_for_job && has_moved_the_job(relay))
+        killpg(relay->child, number);
+    else if (info->si_code != SI_QUEUE ||
+             syscall(SYS_rt_sigqueueinfo, relay->child, number, &copy) != 0)
         kill(relay->child, number);
 }
 
-bool relay_see_signal(struct relay *relay, pid_t tid, siginfo_t *info)
+/* The shell gave the terminal to our group, and meant the child's. */
+static bool pass_on_terminal(const struct relay *relay)
+{
+    if (!has_moved_the_job(relay))
+        return false;
+    AUTO_CLOSE int terminal = open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    pid_t owner = tcgetpgrp(terminal);
+    return owner == relay->child || (owner == getpid() && tcsetpgrp(terminal, relay->child) == 0);
+}
+
+/* False if it must not stop the thread. */
+static bool see_stop(struct relay *relay, pid_t tid, const siginfo_t *info)
+{
+    bool is_from_terminal = info->si_code == SI_KERNEL;
+    if (is_from_terminal && info->si_signo != SIGTSTP && getpgid(tid) == relay->child &&
+        pass_on_terminal(relay))
+        return false;
+    bool is_own = signal_has_sender(info->si_code) && info->si_pid == relay->child;
+    if ((is_own || (is_from_terminal && has_moved_the_job(relay))) &&
+        family_process_of(tid) == relay->child)
+        relay->expects_stop = true;
+    return true;
+}
+
+enum signal_fate relay_see_signal(struct relay *relay, pid_t tid, siginfo_t *info)
 {
     int number = info->si_signo;
     struct relayed *relayed = &relay->signals[number];
-    if ((SIGNAL_BIT(number) & (JOB_STOPS | SIGNAL_BIT(SIGSTOP))) &&
-        signal_has_sender(info->si_code) && info->si_pid == relay->child &&
-        family_process_of(tid) == relay->child)
-        relay->expects_stop = true;
+    if ((SIGNAL_BIT(number) & (JOB_STOPS | SIGNAL_BIT(SIGSTOP))) && !see_stop(relay, tid, info))
+        return SIGNAL_IS_DROPPED;
     /* This one goes to a thread of the child's, if it can be sent there. */
     if (info->si_code != SI_USER ||
         (tid != relay->child && syscall(SYS_tgkill, relay->child, tid, 0) != 0))
-        return false;
-    if (info->si_pid != getpid()) {
-        relayed->direct_sender = info->si_pid;
-        relayed->direct_ns = monotonic_ns();
-        return false;
+        return SIGNAL_PASSES;
+    bool is_direct = info->si_pid != getpid() || relayed->forwarded.si_signo != number;
+    if (!is_direct)
+        *info = relayed->forwarded;
+    /* As from systemd, which signals us and then the rest of the cgroup. */
+    bool is_twin = take_twin(relayed, info->si_pid, is_direct);
+    if (relayed->has_met_twin) {
+        relayed->has_met_twin = false; /* it stands for both */
+    } else if (is_twin) {
+        relayed->was_dropped = true;
+        return SIGNAL_IS_DROPPED;
+    } else {
+        relayed->sender = info->si_pid;
+        relayed->taken_ns = monotonic_ns();
+        relayed->was_direct = is_direct;
     }
-    if (relayed->forwarded.si_signo != number)
-        return false;
-    *info = relayed->forwarded;
-    return true;
+    return is_direct ? SIGNAL_PASSES : SIGNAL_IS_CHANGED;
 }
 
 /* A tracee cannot leave its stop without us, even if it alone is continued or killed. */

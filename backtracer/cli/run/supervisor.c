@@ -51,7 +51,7 @@ static void takes_death(void *owner, struct death *death)
     post_mortems_begin(&((struct supervisor *)owner)->reports, death);
 }
 
-static bool sees_signal(void *owner, pid_t tid, siginfo_t *info)
+static enum signal_fate sees_signal(void *owner, pid_t tid, siginfo_t *info)
 {
     return relay_see_signal(&((struct supervisor *)owner)->relay, tid, info);
 }

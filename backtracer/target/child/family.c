@@ -140,9 +140,12 @@ static void pass_signal(struct family *family, pid_t tid, int number)
     /* It may have been killed since it stopped, and be at its exit now. We will hear of that. */
     if (ptrace(PTRACE_GETSIGINFO, tid, 0, &info) != 0 || info.si_code == EXIT_STOP_CODE)
         return;
-    if (family->listener.sees_signal(family->listener.owner, tid, &info))
+    enum signal_fate fate = family->listener.sees_signal(family->listener.owner, tid, &info);
+    if (fate == SIGNAL_IS_DROPPED)
+        number = 0;
+    if (fate == SIGNAL_IS_CHANGED)
         ptrace(PTRACE_SETSIGINFO, tid, 0, &info);
-    if (family->signals & SIGNAL_BIT(number))
+    if (number && (family->signals & SIGNAL_BIT(number)))
         remember(family, tid, &info);
     if (!signal_is_fault(number, info.si_code))
         restart_see_signal(&record_of(family, tid)->restart, tid, number);

@@ -52,6 +52,12 @@ struct death {
     bool is_out_of_memory; /* the listener says */
 };
 
+enum signal_fate {
+    SIGNAL_PASSES,
+    SIGNAL_IS_CHANGED,
+    SIGNAL_IS_DROPPED
+};
+
 /* Each has `owner` as its first argument. */
 struct family_listener {
     /* A thread has been killed. Memory may be so short that nothing can be done before this. */
@@ -59,8 +65,8 @@ struct family_listener {
     bool (*wants_kill)(void *owner, struct death *death);
     /* The process is held until family_release(). */
     void (*takes_death)(void *owner, struct death *death);
-    /* Before a thread takes a signal. True if it has changed `info`. */
-    bool (*sees_signal)(void *owner, pid_t tid, siginfo_t *info);
+    /* Before a thread takes a signal. It may change `info`. */
+    enum signal_fate (*sees_signal)(void *owner, pid_t tid, siginfo_t *info);
     void *owner;
 };
 

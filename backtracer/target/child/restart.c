@@ -13,8 +13,8 @@ static bool is_ignored(const struct task *task, int signal)
 {
     const uint64_t by_default =
         SIGNAL_BIT(SIGCHLD) | SIGNAL_BIT(SIGURG) | SIGNAL_BIT(SIGWINCH) | SIGNAL_BIT(SIGCONT);
-    return task->shows_signals &&
-           ((task->ignored | (by_default & ~task->caught)) & SIGNAL_BIT(signal));
+    return !signal || (task->shows_signals &&
+                       ((task->ignored | (by_default & ~task->caught)) & SIGNAL_BIT(signal)));
 }
 
 static void repeat(struct restart *restart, const struct tracee *tracee)

@@ -29,7 +29,7 @@ static inline bool restart_is_under_way(const struct restart *restart)
     return restart->stage == RESTART_ENTERING || restart->stage == RESTART_INSIDE;
 }
 
-/* The thread has stopped to take this signal. */
+/* The thread has stopped to take this signal, which is 0 if we drop it. */
 void restart_see_signal(struct restart *restart, pid_t tid, int signal);
 
 /* It has stopped at the entry or the exit of a call. */

@@ -208,6 +208,11 @@ STEP in_daemon(void)
         exit(7);
 }
 
+STEP own_group(void)
+{
+    setpgid(0, 0);
+}
+
 STEP close_output(void)
 {
     close(STDOUT_FILENO);
@@ -251,6 +256,7 @@ int main(int argc, char **argv)
         NAMED(in_spawned),
         NAMED(exec_on_thread),
         NAMED(in_daemon),
+        NAMED(own_group),
         NAMED(close_output),
         NAMED(kill_self),
         NAMED(exit_2),
