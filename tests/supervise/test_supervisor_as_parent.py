@@ -95,6 +95,9 @@ def test_a_closed_stdout_is_closed(supervised):
         assert process.child.stdout.read() == b""
 
 
+SHELL = ["bash", "--norc", "--noediting", "+o", "history", "-i"]
+
+
 class Terminal:
     """An interactive shell."""
 
@@ -112,27 +115,37 @@ class Terminal:
         return before.decode()
 
 
-@pytest.mark.parametrize("first", [[], ["own_group"]])
-def test_job_control(supervised, first):
+@pytest.fixture
+def terminal():
     master, slave = os.openpty()
-    terminal = Terminal(master)
-    with Process(["bash", "--norc", "--noediting", "+o", "history", "-i"], stdin=slave,
-                 stdout=slave, stderr=slave, env={"PS1": "prompt> "},
+    with Process(SHELL, stdin=slave, stdout=slave, stderr=slave, env={"PS1": "prompt> "},
                  preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0)):
-        command = supervised(*first, "threads", "tell_signals", "ready", "read_line", "exit_2")
-        terminal.type(" ".join(map(str, command)) + "\n")
-        terminal.expect("ready\r\n")
-        terminal.type("\x03")
-        terminal.expect("signal 2 from 0")
-        terminal.type("\x1a")
-        assert "signal 2" not in terminal.expect("Stopped")
-        terminal.expect("prompt> ")
-        terminal.type("set -b; bg\n")
-        terminal.expect("Stopped")  # it has read the terminal
-        terminal.type("fg; echo status $?\n\n")
-        terminal.expect("status 2")
+        yield Terminal(master)
     os.close(master)
     os.close(slave)
+
+
+@pytest.mark.parametrize("first", [[], ["own_group"]])
+def test_job_control(supervised, terminal, first):
+    command = supervised(*first, "threads", "tell_signals", "ready", "read_line", "exit_2")
+    terminal.type(" ".join(map(str, command)) + "\n")
+    terminal.expect("ready\r\n")
+    terminal.type("\x03")
+    terminal.expect("signal 2 from 0")
+    terminal.type("\x1a")
+    assert "signal 2" not in terminal.expect("Stopped")
+    terminal.expect("prompt> ")
+    terminal.type("set -b; bg\n")
+    terminal.expect("Stopped")  # it has read the terminal
+    terminal.type("fg; echo status $?\n\n")
+    terminal.expect("status 2")
+
+
+def test_a_suspended_shell_gets_its_terminal_back(inquest, terminal):
+    terminal.type(" ".join(map(str, inquest.wrap(*SHELL, supervise="yes"))) + "\nsuspend\n")
+    terminal.expect("Stopped")
+    terminal.type("fg; echo status $?.\nexit 5\n")
+    terminal.expect("status 5.")
 
 
 def test_ctrl_c_reaches_a_child_that_has_left_the_group(inquest):
@@ -195,10 +208,20 @@ def test_a_daemon_outlives_the_child(supervised):
     assert (outcome.status, outcome.stdout) == (7, "ready\n")
 
 
-def test_as_pid_1(inquest, program):
+@pytest.fixture
+def namespace():
     namespace = ["unshare", "--user", "--map-root-user", "--pid", "--fork", "--mount-proc"]
     if run([*namespace, "true"]).status:
         pytest.skip("no PID namespace can be made here")
+    return namespace
+
+
+def test_kill_1_reaches_the_program(inquest, namespace):
+    argv = inquest.wrap("sh", "-c", "kill 1; exec sleep 1000", supervise="yes")
+    assert run([*namespace, *argv]).status == 128 + SIGTERM
+
+
+def test_as_pid_1(inquest, program, namespace):
     script = f"""orphan=$(sh -c 'true & echo $!')
         while test -e /proc/$orphan; do sleep 0.01; done; exec {program()} fault"""
     outcome = run([*namespace, *inquest.wrap("sh", "-c", script, supervise="yes", format="json")])

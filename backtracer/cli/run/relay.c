@@ -82,6 +82,21 @@ static bool has_moved_the_job(const struct relay *relay)
            getsid(relay->child) == getsid(0);
 }
 
+static int open_terminal(void)
+{
+    return open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+}
+
+/* The shell gave the terminal to our group, and meant the child's. */
+static bool pass_on_terminal(const struct relay *relay)
+{
+    if (!has_moved_the_job(relay))
+        return false;
+    AUTO_CLOSE int terminal = open_terminal();
+    pid_t owner = tcgetpgrp(terminal);
+    return owner == relay->child || (owner == getpid() && tcsetpgrp(terminal, relay->child) == 0);
+}
+
 void relay_forward(struct relay *relay, const siginfo_t *info, bool was_pending)
 {
     int number = info->si_signo;
@@ -89,10 +104,13 @@ void relay_forward(struct relay *relay, const siginfo_t *info, bool was_pending)
     if (is_job_control)
         relay->expects_stop = number != SIGCONT;
     pid_t sender = signal_has_sender(info->si_code) ? info->si_pid : 0;
-    bool is_own =
-        sender && (sender == relay->child || sender == relay->waker || sender == getpid());
+    /* What the child tells its parent is not for itself, but by `kill 1` it means just that. */
+    bool is_own = sender && getpid() != INIT_PID && sender == relay->child;
+    is_own |= sender && (sender == relay->waker || sender == getpid());
     if (is_own || child_has_it(relay, info, was_pending))
         return;
+    if (number == SIGCONT && relay->had_terminal)
+        pass_on_terminal(relay);
     relay->signals[number].forwarded = *info;
     siginfo_t copy = *info;
     bool is_for_job = is_job_control || is_from_terminal_to_group(info);
@@ -101,16 +119,6 @@ void relay_forward(struct relay *relay, const siginfo_t *info, bool was_pending)
     else if (info->si_code != SI_QUEUE ||
              syscall(SYS_rt_sigqueueinfo, relay->child, number, &copy) != 0)
         kill(relay->child, number);
-}
-
-/* The shell gave the terminal to our group, and meant the child's. */
-static bool pass_on_terminal(const struct relay *relay)
-{
-    if (!has_moved_the_job(relay))
-        return false;
-    AUTO_CLOSE int terminal = open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    pid_t owner = tcgetpgrp(terminal);
-    return owner == relay->child || (owner == getpid() && tcsetpgrp(terminal, relay->child) == 0);
 }
 
 /* False if it must not stop the thread. */
@@ -184,6 +192,8 @@ void relay_follow_stop(struct relay *relay, int signal)
     relay->expects_stop = false;
     if (self == INIT_PID)
         return;
+    AUTO_CLOSE int terminal = open_terminal();
+    relay->had_terminal |= tcgetpgrp(terminal) == relay->child;
     relay->waker = fork();
     if (!relay->waker)
         wake_when_needed(self, relay->child);

@@ -12,6 +12,7 @@
 struct relay {
     pid_t child;       /* set by the caller, who zeroes the rest */
     bool expects_stop; /* the job was told to stop, or the child stops itself */
+    bool had_terminal; /* in a group of its own, when it stopped */
     pid_t waker;
     struct relayed {
         siginfo_t forwarded; /* as it came to us, until the child takes it */
