@@ -88,6 +88,10 @@ struct heap_listener {
     void *argument;
 };
 
+struct heap_sites;
+struct heap_typing;
+struct recorded_heap;
+
 struct heap {
     /* Set by the caller, who zeroes the rest. */
     struct inspection *inspection;
@@ -112,6 +116,10 @@ struct heap {
     size_t edge_count, edge_capacity;
     const char **types;
     size_t type_count, type_capacity;
+
+    struct recorded_heap *recorded; /* NULL unless allocations were tracked */
+    struct heap_typing *typing;
+    struct heap_sites *sites;
 
     struct ended_thread *ended_threads;
     size_t ended_thread_count;
