@@ -4,6 +4,7 @@ TEST_PACKAGES := libcmocka-dev python3-pytest python3-pytest-xdist python3-secco
 	binutils bubblewrap dwz g++ gdb procps python3-dbg rustc util-linux xz-utils
 TEST_PACKAGES += clang libclang-rt-dev mount musl-tools strace uidmap
 TEST_PACKAGES += gfortran libc++1 libc++abi1 libjemalloc2 valgrind
+TEST_PACKAGES += libmimalloc-dev libtcmalloc-minimal4
 TEST_PACKAGES += hostname openssl perl php-cli runsc time
 TEST_PACKAGES += debuginfod libc6-dbg lld lldb llvm mold
 TEST_PACKAGES += bzip2 graphviz jq lz4 python3-jsonschema zstd

@@ -25,7 +25,8 @@ LAYERS = {
 FOLDERS = [*LAYERS, ".ci", "docs", "packaging", "tests"]
 FILES_MAX = 30
 WIRE_HEADERS = {Path(f"protocol/{name}.h") for name in
-                ("crash_context", "messages", "published", "api_records", "dump_request")}
+                ("crash_context", "messages", "published", "api_records", "dump_request",
+                 "allocations")}
 JSON_LIBRARY = "json-c/"
 
 INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)', re.MULTILINE)
