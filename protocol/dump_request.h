@@ -55,9 +55,10 @@ static inline bool is_request_signal(const siginfo_t *info)
 }
 
 enum heap_request_flags {
-    HEAP_WITH_GRAPH = 1 << 0,    /* every object and pointer, besides the findings */
-    HEAP_LAST_TRY = 1 << 1,      /* report damage, in place of DUMP_RECORD_AGAIN */
-    DUMP_HOLDS_PROCESS = 1 << 2, /* of either kind: it stays stopped until the answer is sent */
+    HEAP_WITH_GRAPH = 1 << 0,     /* every object and pointer, besides the findings */
+    HEAP_LAST_TRY = 1 << 1,       /* report damage, in place of DUMP_RECORD_AGAIN */
+    DUMP_HOLDS_PROCESS = 1 << 2,  /* of either kind: it stays stopped until the answer is sent */
+    HEAP_OFFERS_LAYOUTS = 1 << 3, /* the requester answers DUMP_RECORD_QUERY */
 };
 
 struct wire_dump_request {
@@ -79,6 +80,8 @@ enum dump_record {
     DUMP_RECORD_BUSY = 'b',     /* signal again in a moment */
     DUMP_RECORD_PROGRESS = 'p', /* a few words on how far it has got */
     DUMP_RECORD_AGAIN = 'a',    /* the heap may only have been caught changing: ask anew */
+    /* A piece of a query about types, which an empty one ends. The reply is DATA, then END. */
+    DUMP_RECORD_QUERY = 'q',
 };
 
 _Static_assert(sizeof(struct wire_siginfo) == 48, "the wire layout is fixed");
