@@ -1,6 +1,7 @@
 #include "backtracer/pipeline.h"
 
 #include "backtracer/inspect/debug_frames.h"
+#include "backtracer/inspect/heap/sites/sites.h"
 #include "backtracer/inspect/variables/passes.h"
 #include "backtracer/report/fingerprint.h"
 #include "backtracer/symbols/pool/symbolizer.h"
@@ -75,6 +76,44 @@ static void read_heap(struct pipeline *pipeline)
         heap_inspection_read(&pipeline->heap, pipeline->deadline, pipeline->memory);
 }
 
+static void begin_names(struct pipeline *pipeline)
+{
+    pipeline->met |= NAMES_BEGUN;
+    if (pipeline->target)
+        snapshot_shrink(&pipeline->snapshot); /* or each worker would inherit its caches */
+    struct symbol_settings settings = symbol_settings_for(
+        &pipeline->options,
+        deadline_share(pipeline->deadline, pipeline->target ? SYMBOLS_PERCENT : 100));
+    if (pipeline->shows_no_threads && !pipeline->heap.sites)
+        settings.depth = SYMBOLICATE_OFF;
+    settings.memory_budget = memory_budget_left(pipeline->memory, pipeline->snapshot.rendered_size);
+    settings.memo = pipeline->memo;
+    settings.first_site = pipeline->sought_sites;
+    pipeline->sought_sites = pipeline->report.site_count;
+    symbolizer_destroy(pipeline->symbolizer);
+    pipeline->symbolizer = NULL;
+    pipeline->symbolizer = symbolizer_create(&pipeline->report, &settings);
+}
+
+static void list_allocation_sites(struct pipeline *pipeline)
+{
+    heap_sites_list(&pipeline->heap);
+}
+
+/* After a crash, this is a second round. */
+static void seek_allocation_sites(struct pipeline *pipeline)
+{
+    if (pipeline->heap.sites)
+        begin_names(pipeline);
+}
+
+static void group_allocation_sites(struct pipeline *pipeline)
+{
+    if (pipeline->heap.sites && pipeline->symbolizer)
+        symbolizer_wait_for_all(pipeline->symbolizer);
+    heap_sites_group(&pipeline->heap);
+}
+
 static void analyse_heap(struct pipeline *pipeline)
 {
     heap_inspection_analyse(&pipeline->heap);
@@ -139,6 +178,9 @@ static const struct pass {
     /* The heap needs the memory that the workers have. */
     {.events = CRASH, ALL_NAMES},
     {"reading the heap", CRASH | HEAP, MEMORY, .run = read_heap},
+    {"listing the allocation sites", CRASH | HEAP, MEMORY, .run = list_allocation_sites},
+    {"looking up symbols", CRASH | HEAP, .run = seek_allocation_sites},
+    {"grouping the allocation sites", CRASH | HEAP, .run = group_allocation_sites},
     {"analysing the heap", CRASH | HEAP, .run = analyse_heap, .vital_to = HEAP},
     {"reading the notes", STORED, .run = remember_stored},
     {.events = TARGET | STORED, ALL_NAMES},
@@ -168,18 +210,8 @@ static void get_names(void *argument)
 {
     struct pipeline *pipeline = ((struct step *)argument)->pipeline;
     const struct pass *pass = ((struct step *)argument)->pass;
-    if ((pipeline->met & NAMES_BEGUN) == 0) {
-        pipeline->met |= NAMES_BEGUN;
-        if (pipeline->target)
-            snapshot_shrink(&pipeline->snapshot); /* or each worker would inherit its caches */
-        struct symbol_settings settings = symbol_settings_for(
-            &pipeline->options,
-            deadline_share(pipeline->deadline, pipeline->target ? SYMBOLS_PERCENT : 100));
-        settings.memory_budget =
-            memory_budget_left(pipeline->memory, pipeline->snapshot.rendered_size);
-        settings.memo = pipeline->memo;
-        pipeline->symbolizer = symbolizer_create(&pipeline->report, &settings);
-    }
+    if ((pipeline->met & NAMES_BEGUN) == 0)
+        begin_names(pipeline);
     unsigned wanted = pass->needs & ~pipeline->met;
     pipeline->met |= wanted;
     /* No part of a core's report goes out early, so one round of follow-ups serves every stack. */
@@ -247,6 +279,7 @@ void pipeline_ask(struct pipeline *pipeline, const struct dump_request *request,
     pipeline->target->event.kind = request->is_about_heap ? EVENT_HEAP : EVENT_DUMP;
     pipeline->snapshot.selector = *request->thread ? request->thread : NULL;
     pipeline->release = request->holds_process ? NULL : pipeline->release;
+    pipeline->shows_no_threads = request->is_about_heap && !request->wants_graph;
     pipeline->heap.listener = listener;
     pipeline->heap.holders_of = request->holders_of;
     pipeline->heap.may_try_again = !request->is_last_try;

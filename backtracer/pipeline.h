@@ -28,7 +28,9 @@ struct pipeline {
     struct report report;
     struct revision revision;
     struct symbolizer *symbolizer;
-    unsigned met; /* the needs that have been seen to */
+    unsigned met;          /* the needs that have been seen to */
+    size_t sought_sites;   /* how many the rounds of names so far were for */
+    bool shows_no_threads; /* so names are only for the heap's allocation sites */
 };
 
 /* With default options. `target` is NULL for a report that will be read back. It must not move

@@ -11,6 +11,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+struct stack;
+
 /* A root, or else an object. */
 struct heap_node {
     const char *root;
@@ -52,6 +54,15 @@ struct heap_class {
     int64_t size;
     int64_t objects;
     int64_t bytes;
+};
+
+/* The objects that were allocated at one site: see allocation_site.h. */
+struct heap_site {
+    const char *key;  /* the same in another run, and with lines in another build of that source */
+    const char *type; /* if they all have it */
+    int64_t objects;
+    int64_t bytes;
+    struct stack *allocated_at; /* with the callers that they all share. NULL if not recorded */
 };
 
 struct heap_totals {

@@ -18,6 +18,8 @@ void report_visit_stacks(struct report *report, void (*visit)(struct stack *stac
         for (size_t entry = 0; entry < report->journals[i].entry_count; entry++)
             visit(&report->journals[i].entries[entry].stack, argument);
     }
+    for (size_t i = 0; i < report->allocation_stack_count; i++)
+        visit(report->allocation_stacks[i], argument);
 }
 
 static void free_frames(struct stack *stack, void *unused)
@@ -36,6 +38,7 @@ void report_deinit(struct report *report)
     free(report->threads);
     free(report->images);
     free(report->sites);
+    free(report->allocation_stacks);
     notes_deinit(&report->notes);
     arena_deinit(&report->arena);
 }
@@ -61,6 +64,17 @@ struct report_image *report_add_image(struct report *report, const char *path)
     image->fd = -1;
     report->images[report->image_count++] = image;
     return image;
+}
+
+struct stack *report_add_allocation_stack(struct report *report)
+{
+    report->allocation_stacks =
+        alloc_grow(report->allocation_stacks, &report->allocation_stack_capacity,
+                   report->allocation_stack_count + 1, sizeof *report->allocation_stacks);
+    struct stack *stack = arena_alloc(&report->arena, sizeof *stack);
+    stack->is_linked = true; /* it is only part of a stack */
+    report->allocation_stacks[report->allocation_stack_count++] = stack;
+    return stack;
 }
 
 struct site *report_find_site(const struct report *report, uint64_t address, enum site_kind kind)

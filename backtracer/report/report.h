@@ -173,6 +173,8 @@ struct report {
     struct report_stall stall;
     struct memory_use memory; /* there are figures if `used` is set */
     struct heap_summary *heap_summary;
+    struct stack **allocation_stacks; /* all that the heap's `allocated_at` point to */
+    size_t allocation_stack_count, allocation_stack_capacity;
 
     struct report_thread **threads; /* the crashed or stalled one is first */
     size_t thread_count;
@@ -217,6 +219,7 @@ void report_deinit(struct report *report);
 
 struct report_thread *report_add_thread(struct report *report, int32_t tid, const char *name);
 struct report_image *report_add_image(struct report *report, const char *path);
+struct stack *report_add_allocation_stack(struct report *report);
 
 struct site *report_find_site(const struct report *report, uint64_t address, enum site_kind kind);
 struct site *report_add_site(struct report *report, uint64_t address, enum site_kind kind);

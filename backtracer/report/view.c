@@ -99,8 +99,9 @@ bool *view_listed_images(const struct view *view)
 {
     const struct report *report = view->report;
     bool *listed = alloc_zeroed(report->image_count, sizeof *listed);
+    /* The frames of a heap's objects are not in the report, and may be in any of its images. */
     for (size_t i = 0; i < report->image_count; i++)
-        listed[i] = view->options.images == IMAGES_ALL;
+        listed[i] = view->options.images == IMAGES_ALL || report->allocation_stack_count;
     for (size_t i = 0; i < view_thread_count(view); i++) {
         const struct report_thread *thread = report->threads[i];
         mark_mentioned(view, &thread->stack, listed);

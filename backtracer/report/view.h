@@ -5,6 +5,7 @@
 #include "backtracer/report/report.h"
 #include "protocol/options.h"
 
+struct document;
 struct heap;
 struct json_writer;
 
@@ -14,7 +15,7 @@ struct view {
     size_t width;              /* of the terminal, or 0 if the output is not one */
     bool has_unlisted_threads; /* the process had more than were captured */
     /* If set, adds the whole graph to the `heap` of a JSON report. */
-    void (*write_heap_graph)(struct json_writer *json, const struct heap *heap);
+    void (*write_heap_graph)(const struct document *document, struct json_writer *json);
     const struct heap *heap;
 };
 

@@ -156,7 +156,6 @@ static struct options needs_of(const struct options *options, enum heap_format f
     needs.threads = THREADS_ALL;
     if (format == AS_JSON)
         return needs;
-    needs.symbolicate = SYMBOLICATE_OFF;
     needs.unwind = UNWIND_FAST;
     needs.limit = 2;
     needs.top = 0;

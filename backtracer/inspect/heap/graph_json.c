@@ -1,6 +1,7 @@
 /* The whole graph as JSON. It can be gigabytes, so it is written in pieces. */
 #include "backtracer/inspect/heap/heap.h"
 #include "backtracer/inspect/heap/roots.h"
+#include "backtracer/report/json/document.h"
 
 enum {
     FLUSH_SIZE = 64 * 1024
@@ -36,8 +37,9 @@ static void write_edges(const struct heap *heap, struct json_writer *json, size_
     }
 }
 
-void graph_json_write(struct json_writer *json, const struct heap *heap)
+void graph_json_write(const struct document *document, struct json_writer *json)
 {
+    const struct heap *heap = document->view->heap;
     json_open_array(json, "objects");
     for (uint32_t node = 0; node < heap->object_count; node++) {
         json_open_object(json, NULL);

@@ -4,6 +4,7 @@
 #include "backtracer/base/json/writer.h"
 #include "backtracer/base/memory_budget.h"
 #include "backtracer/inspect/heap/graph/graph.h"
+#include "backtracer/report/view.h"
 
 /* The two passes. The second adds the summary to the report, and needs the process no more. */
 void heap_inspection_read(struct heap *heap, struct deadline deadline, struct memory_budget memory);
@@ -16,4 +17,4 @@ bool heap_read(struct heap *heap);
 void heap_summarise(const struct heap *heap, uint32_t asked, struct report *report);
 
 /* The `objects`, `edges` and `roots` of the report. A listener takes the text piece by piece. */
-void graph_json_write(struct json_writer *json, const struct heap *heap);
+void graph_json_write(const struct document *document, struct json_writer *json);

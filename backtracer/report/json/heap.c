@@ -166,6 +166,6 @@ void describe_heap(const struct document *document, struct fields *outer)
     if (!view)
         document->report->heap_summary = summary;
     else if (view->write_heap_graph)
-        view->write_heap_graph(fields.writer, view->heap);
+        view->write_heap_graph(document, fields.writer);
     fields_close(&fields);
 }

@@ -23,6 +23,7 @@ struct symbol_settings {
     struct deadline deadline;
     bool debuginfod;
     struct lookup_memo *memo; /* NULL unless the report was read back */
+    size_t first_site;        /* an earlier round has looked up those before it */
 };
 
 /* What the options ask for, with no limit on memory. */

@@ -44,7 +44,7 @@ static void enqueue(struct task_pool *pool, const struct site *site)
     if (task && !task->image) {
         task->image = site->image;
         task->recipient.report = pool->report;
-        struct question *question = pool->report->cause.question;
+        struct question *question = pool->settings.first_site ? NULL : pool->report->cause.question;
         task->recipient.question = question && question->image == site->image ? question : NULL;
         task->recipient.image_path = site->image->path;
         task->recipient.keeps_transcript = pool->settings.memo;
@@ -65,7 +65,7 @@ static void distribute_sites(struct task_pool *pool)
     struct report *report = pool->report;
     struct site **sites = arena_alloc(&pool->arena, report->site_count * sizeof *sites);
     size_t count = 0;
-    for (size_t i = 0; i < report->site_count; i++) {
+    for (size_t i = pool->settings.first_site; i < report->site_count; i++) {
         if (report->sites[i]->image)
             sites[count++] = report->sites[i];
     }
@@ -100,7 +100,8 @@ static void plan(struct task_pool *pool)
     pool->queue = arena_alloc(&pool->arena, count * sizeof *pool->queue);
     pool->task_count = count;
     pool->images = arena_alloc(&pool->arena, count * sizeof *pool->images);
-    for (size_t i = 0; report->thread_count && i < report->threads[0]->stack.count; i++)
+    bool has_urgent_stack = report->thread_count && !pool->settings.first_site;
+    for (size_t i = 0; has_urgent_stack && i < report->threads[0]->stack.count; i++)
         enqueue(pool, report->threads[0]->stack.frames[i].site);
     distribute_sites(pool);
 

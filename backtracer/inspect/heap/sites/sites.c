@@ -1,0 +1,220 @@
+#include "backtracer/inspect/heap/sites/sites.h"
+
+#include <string.h>
+
+#include "backtracer/base/alloc.h"
+#include "backtracer/base/byte_table.h"
+#include "backtracer/report/allocation_site.h"
+
+enum {
+    GROUP_FRAMES_MAX = 12,
+};
+
+static void free_frames(struct stack *stack)
+{
+    free(stack->frames);
+}
+
+/* What a signal interrupted has made no call, so its address is not one past it. */
+static struct site *site_after(const struct report *report, const struct site *callee,
+                               uint64_t address)
+{
+    return report_find_site(report, address,
+                            callee && callee->is_signal_return ? SITE_PC : SITE_RETURN);
+}
+
+/* The process is stopped, and nearly every address has been seen before. */
+static void list_stack(struct inspection *inspection, const struct allocation_stack *recorded,
+                       struct stack *scratch)
+{
+    struct site *callee = NULL;
+    for (uint32_t i = 0; i < recorded->count; i++) {
+        struct site *site = site_after(inspection->report, callee, recorded->addresses[i]);
+        if (!site) {
+            scratch->count = 0;
+            if (callee)
+                stack_push(scratch, callee, TRUST_CFI);
+            sites_push_captured(inspection, scratch, recorded->addresses[i]);
+            site = scratch->frames[scratch->count - 1].site;
+        }
+        callee = site;
+    }
+}
+
+void heap_sites_list(struct heap *heap)
+{
+    const struct recorded_heap *recorded = heap->recorded;
+    if (!heap->was_read || !recorded || (heap->may_try_again && heap->looks_damaged))
+        return;
+    struct heap_sites *sites = arena_alloc(&heap->arena, sizeof *sites);
+    sites->site_numbers = arena_alloc(&heap->arena, recorded->stack_count * sizeof(uint32_t));
+    sites->stack_totals =
+        arena_alloc(&heap->arena, recorded->stack_count * sizeof *sites->stack_totals);
+    for (uint32_t object = 0; object < heap->object_count; object++)
+        sites->stack_totals[recorded_stack_of(heap, object)].objects = 1;
+    CLEANUP(free_frames) struct stack scratch = {0};
+    for (size_t number = 0; number < recorded->stack_count; number++) {
+        if (sites->stack_totals[number].objects)
+            list_stack(heap->inspection, &recorded->stacks[number], &scratch);
+        sites->stack_totals[number].objects = 0;
+    }
+    heap->sites = sites;
+}
+
+/* With its inlined calls, and without the frames before its site. Returns where that ends. */
+static size_t fill_from_site(const struct heap *heap, uint32_t number, struct stack *stack)
+{
+    const struct allocation_stack *recorded = &heap->recorded->stacks[number];
+    stack->count = 0;
+    struct site *site = NULL;
+    for (uint32_t i = 0; i < recorded->count; i++) {
+        site = site_after(heap->inspection->report, site, recorded->addresses[i]);
+        if (!site)
+            break;
+        stack_push(stack, site, TRUST_CFI);
+    }
+    stack_expand(stack, &(size_t){SIZE_MAX});
+    struct allocation_site found = allocation_site_in(stack);
+    stack->count -= found.first;
+    if (found.first)
+        memmove(stack->frames, stack->frames + found.first, stack->count * sizeof *stack->frames);
+    return found.end - found.first;
+}
+
+void heap_sites_fill_stack(const struct heap *heap, uint32_t number, size_t limit,
+                           struct stack *stack)
+{
+    size_t end = fill_from_site(heap, number, stack);
+    stack->count = MIN(stack->count, MAX(limit, end));
+}
+
+/* A position in the source, so that the copies of an inlined call or an unrolled loop are one. */
+static void add_place(struct buffer *key, const struct frame *frame)
+{
+    const struct source_call *call = frame_call(frame);
+    const struct site *site = frame->site;
+    if (call->function && !call->is_name_guessed) {
+        buffer_add(key, call->function);
+        buffer_add(key, " ");
+    }
+    if (call->file && call->line) {
+        buffer_add(key, basename(call->file));
+        buffer_add_number(key, ":", call->line, 10);
+        buffer_add_number(key, ":", call->column, 10);
+    } else if (site->image) {
+        buffer_add(key, basename(site->image->path));
+        buffer_add_number(key, "+0x", site->offset, 16);
+    } else if (site->verdict.is_shown) {
+        buffer_add_number(key, "0x", site->address, 16);
+    }
+}
+
+static bool are_same_text(const char *one, const char *other)
+{
+    return one == other || (one && other && strcmp(one, other) == 0);
+}
+
+static bool are_at_one_place(const struct frame *one, const struct frame *other)
+{
+    if (one->site == other->site && one->depth == other->depth)
+        return true;
+    const struct source_call *first = frame_call(one), *second = frame_call(other);
+    return first->line && first->line == second->line && first->column == second->column &&
+           are_same_text(first->function, second->function) &&
+           are_same_text(first->file, second->file);
+}
+
+/* A group's stack has only the callers that all its objects have. */
+static void keep_common(struct stack *common, const struct stack *other, size_t site_end)
+{
+    size_t count = site_end;
+    while (count < MIN(common->count, other->count) &&
+           are_at_one_place(&common->frames[count], &other->frames[count]))
+        count++;
+    common->count = MIN(common->count, count);
+}
+
+struct grouping {
+    struct heap *heap;
+    struct byte_table numbers; /* by key */
+    struct heap_site *all;
+    size_t count, capacity;
+    struct stack stack;
+    struct buffer key;
+};
+
+static void grouping_deinit(struct grouping *grouping)
+{
+    byte_table_deinit(&grouping->numbers);
+    free(grouping->all);
+    free_frames(&grouping->stack);
+    buffer_deinit(&grouping->key);
+}
+
+static struct heap_site new_site(struct grouping *grouping, const char *type)
+{
+    struct report *report = grouping->heap->inspection->report;
+    struct heap_site site = {arena_string(&report->arena, buffer_text(&grouping->key)),
+                             arena_string(&report->arena, type)};
+    size_t count = MIN(grouping->stack.count, GROUP_FRAMES_MAX);
+    if (!count)
+        return site;
+    site.allocated_at = report_add_allocation_stack(report);
+    stack_reserve(site.allocated_at, count);
+    memcpy(site.allocated_at->frames, grouping->stack.frames, count * sizeof(struct frame));
+    site.allocated_at->count = count;
+    return site;
+}
+
+static uint32_t add_to_group(struct grouping *grouping, uint32_t stack_number)
+{
+    const struct heap *heap = grouping->heap;
+    const struct stack_total *total = &heap->sites->stack_totals[stack_number];
+    const char *type = total->type ? heap->types[total->type] : NULL;
+    struct buffer *key = &grouping->key;
+    size_t site_end = fill_from_site(heap, stack_number, &grouping->stack);
+    buffer_truncate(key, 0);
+    for (size_t i = 0; i < site_end; i++) {
+        buffer_add(key, i ? " < " : "");
+        add_place(key, &grouping->stack.frames[i]);
+    }
+    uint32_t *number = byte_table_get(&grouping->numbers, buffer_text(key), key->length);
+    if (!number) {
+        grouping->all = alloc_grow(grouping->all, &grouping->capacity, grouping->count + 1,
+                                   sizeof *grouping->all);
+        grouping->all[grouping->count] = new_site(grouping, type);
+        number = byte_table_put(&grouping->numbers, buffer_text(key), key->length, sizeof *number);
+        *number = (uint32_t)grouping->count++;
+    }
+    struct heap_site *site = &grouping->all[*number];
+    if (site->allocated_at)
+        keep_common(site->allocated_at, &grouping->stack, site_end);
+    if (!are_same_text(site->type, type))
+        site->type = NULL;
+    site->objects += total->objects;
+    site->bytes += (int64_t)total->bytes;
+    return *number;
+}
+
+void heap_sites_group(struct heap *heap)
+{
+    struct heap_sites *sites = heap->sites;
+    if (!sites)
+        return;
+    for (uint32_t object = 0; object < heap->object_count; object++) {
+        struct stack_total *total = &sites->stack_totals[recorded_stack_of(heap, object)];
+        uint32_t type = heap->objects[object].type;
+        total->type = !total->objects++ || total->type == type ? type : 0;
+        total->bytes += recorded_size_of(heap, object);
+    }
+    CLEANUP(grouping_deinit) struct grouping grouping = {heap};
+    for (uint32_t number = 0; number < heap->recorded->stack_count; number++) {
+        if (sites->stack_totals[number].objects)
+            sites->site_numbers[number] = add_to_group(&grouping, number);
+    }
+    struct heap_site *all = arena_alloc(&heap->arena, grouping.count * sizeof *all);
+    for (size_t i = 0; i < grouping.count; i++)
+        all[i] = grouping.all[i];
+    sites->all = all;
+    sites->count = grouping.count;
+}
