@@ -11,7 +11,10 @@
 
 enum {
     LARGE_ARRAY_SIZE = 256 << 10,
-    HUGE_ARRAY_SIZE = 16 << 20
+    HUGE_ARRAY_SIZE = 3 << 20,
+    HUGE_PAGE_SIZE = 2 << 20,
+    MALLOC_OVERHEAD = 32,
+    PADDING_DIVISOR = 8
 };
 
 void *alloc_check(void *allocated)
@@ -34,8 +37,21 @@ static void *prefer_huge_pages(void *block, size_t size)
     return block;
 }
 
+/* The kernel aligns a mapping of whole huge pages, and realloc then moves it without splitting
+ * them. */
+static size_t padded_count(size_t count, size_t size)
+{
+    size_t bytes;
+    if (__builtin_mul_overflow(count, size, &bytes) || bytes < HUGE_ARRAY_SIZE ||
+        bytes > SIZE_MAX / 2)
+        return count;
+    size_t padded = roundup(bytes + MALLOC_OVERHEAD, HUGE_PAGE_SIZE) - MALLOC_OVERHEAD;
+    return padded - bytes <= bytes / PADDING_DIVISOR ? padded / size : count;
+}
+
 void *alloc_zeroed(size_t count, size_t size)
 {
+    count = padded_count(count, size);
     return prefer_huge_pages(alloc_check(calloc(MAX(count, 1), MAX(size, 1))), count * size);
 }
 
@@ -45,7 +61,7 @@ void *alloc_grow(void *items, size_t *capacity, size_t needed, size_t size)
         return items;
     /* A large one is moved without a copy, and its unused room counts against RLIMIT_DATA. */
     size_t step = *capacity * size < LARGE_ARRAY_SIZE ? *capacity : *capacity / 4;
-    size_t grown = MAX(MAX(needed, 8), *capacity + step);
+    size_t grown = padded_count(MAX(MAX(needed, 8), *capacity + step), size);
     items = alloc_check(reallocarray(items, grown, size));
     *capacity = grown;
     return prefer_huge_pages(items, grown * size);

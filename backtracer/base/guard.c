@@ -18,9 +18,9 @@
 
 static const int fault_signals[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT};
 
-static sigjmp_buf *innermost;
+static _Thread_local sigjmp_buf *innermost;
 static bool catching;
-static volatile enum guard_outcome last_failure;
+static _Thread_local volatile enum guard_outcome last_failure;
 
 static void on_fault(int number)
 {
@@ -30,8 +30,10 @@ static void on_fault(int number)
     raise(number);
 }
 
-static void catch_faults(void)
+void guard_catch_faults(void)
 {
+    if (!CATCH_FAULTS || catching)
+        return;
     static char stack[64 * 1024];
     sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, NULL);
 
@@ -42,10 +44,15 @@ static void catch_faults(void)
     catching = true;
 }
 
+void guard_remove_fault_signals(sigset_t *signals)
+{
+    for (size_t i = 0; i < COUNT_OF(fault_signals); i++)
+        sigdelset(signals, fault_signals[i]);
+}
+
 enum guard_outcome guard_run(void (*step)(void *argument), void *argument)
 {
-    if (CATCH_FAULTS && !catching)
-        catch_faults();
+    guard_catch_faults();
 
     sigjmp_buf here;
     sigjmp_buf *outer = innermost;

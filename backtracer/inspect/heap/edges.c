@@ -6,8 +6,8 @@
 
 enum {
     WORD = sizeof(uint64_t),
-    LOOK_AHEAD = 32, /* words */
-    OBJECTS_IN_CACHE = 1 << 20,
+    BATCH_SIZE = 512,
+    ROOTS_EXPECTED = 4096,
     LARGE_OBJECT = 256 * 1024,
     WORDS_PER_CHECK = 64 * 1024,
     VTABLES_MAX = 1 << 20
@@ -20,44 +20,97 @@ void edges_begin_node(struct heap *heap, size_t node)
     heap->first_edge[node] = (uint32_t)heap->edge_count;
 }
 
+static void make_room(struct heap *heap, size_t count)
+{
+    heap->edges = alloc_grow(heap->edges, &heap->edge_capacity, heap->edge_count + count,
+                             sizeof *heap->edges);
+}
+
 void edges_consider(struct heap *heap, uint64_t value, uint64_t word)
 {
-    if (!heap->segment_count || value < heap->segments[0].start ||
-        value >= heap->segments[heap->segment_count - 1].end)
-        return;
     uint32_t to = heap_find(heap, value);
     if (to == NO_NODE)
         return;
-    if (heap->edge_count == heap->edge_capacity)
-        heap->edges = alloc_grow(heap->edges, &heap->edge_capacity, heap->edge_count + 1,
-                                 sizeof *heap->edges);
+    make_room(heap, 1);
     heap->edges[heap->edge_count++] = (struct heap_edge){to, (uint32_t)MIN(word, UINT32_MAX)};
 }
 
-/* Returns where it got to, which is `end` or the end of what was read at once. */
-static uint64_t scan_some(struct heap *heap, uint64_t base, uint64_t start, uint64_t end,
-                          uint64_t limit)
+/* Words that may be pointers wait here, to be looked up together. */
+struct batch {
+    struct heap *heap;
+    uint64_t lowest, span; /* of the addresses in the heap */
+    /* Until then, first_edge of these objects is a place in the batch. */
+    uint32_t first_object, end_object;
+    size_t count;
+    uint64_t values[BATCH_SIZE];
+    uint32_t words[BATCH_SIZE];
+};
+
+static void batch_init(struct batch *batch, struct heap *heap)
 {
-    struct words words = heap_reader_words(heap->reader, start, limit);
-    size_t count = MIN(words.count, howmany(end - start, WORD));
-    for (size_t i = 0; i < count; i++) {
-        if (heap->object_count > OBJECTS_IN_CACHE && i + 2 * (size_t)LOOK_AHEAD < words.count)
-            heap_prefetch(heap, words.at[i + LOOK_AHEAD], words.at[i + 2 * (size_t)LOOK_AHEAD]);
-        edges_consider(heap, words.at[i], (start - base) / WORD + i);
+    batch->heap = heap;
+    batch->lowest = heap->segment_count ? heap->segments[0].start : 0;
+    batch->span =
+        heap->segment_count ? heap->segments[heap->segment_count - 1].end - batch->lowest : 0;
+    batch->count = batch->first_object = batch->end_object = 0;
+}
+
+static void flush(struct batch *batch)
+{
+    struct heap *heap = batch->heap;
+    uint32_t targets[BATCH_SIZE];
+    uint32_t edge_at[BATCH_SIZE + 1];
+    heap_find_all(heap, batch->values, targets, batch->count);
+    make_room(heap, batch->count);
+    size_t edge = heap->edge_count;
+    for (size_t i = 0; i < batch->count; i++) {
+        edge_at[i] = (uint32_t)edge;
+        heap->edges[edge] = (struct heap_edge){targets[i], batch->words[i]};
+        edge += targets[i] != NO_NODE;
     }
+    edge_at[batch->count] = (uint32_t)edge;
+    heap->edge_count = edge;
+    for (uint32_t i = batch->first_object; i < batch->end_object; i++)
+        heap->first_edge[i] = edge_at[heap->first_edge[i]];
+    batch->first_object = batch->end_object;
+    batch->count = 0;
+}
+
+/* Returns where it got to, which is `end` or the end of what was read at once. */
+static uint64_t scan_some(struct batch *batch, struct words words, uint64_t base, uint64_t start,
+                          uint64_t end)
+{
+    size_t count = MIN(words.count, howmany(end - start, WORD));
+    uint64_t first_word = (start - base) / WORD, lowest = batch->lowest, span = batch->span;
+    size_t kept = batch->count;
+    for (size_t i = 0; i < count; i++) {
+        batch->values[kept] = words.at[i];
+        batch->words[kept] = (uint32_t)MIN(first_word + i, UINT32_MAX);
+        kept += words.at[i] - lowest < span;
+        if (kept == BATCH_SIZE) {
+            batch->count = kept;
+            flush(batch);
+            kept = 0;
+        }
+    }
+    batch->count = kept;
     return start + count * WORD;
 }
 
 bool edges_scan_range(struct heap *heap, uint64_t base, uint64_t start, uint64_t end,
                       bool is_anonymous)
 {
+    struct batch batch;
+    batch_init(&batch, heap);
     for (uint64_t touched_end = start = roundup(start, WORD); start < end;) {
         if (!heap_may_go_on(heap, "following pointers", 0, 0))
             return false;
         if (start >= touched_end)
             touched_end = is_anonymous ? heap_reader_touched(heap->reader, &start, end) : end;
         if (start < touched_end)
-            start = scan_some(heap, base, start, touched_end, touched_end);
+            start = scan_some(&batch, heap_reader_words(heap->reader, start, touched_end), base,
+                              start, touched_end);
+        flush(&batch);
     }
     return true;
 }
@@ -88,16 +141,19 @@ static uint32_t type_of(struct heap *heap, uint64_t first_word, struct address_t
     return type;
 }
 
-static bool scan_object(struct heap *heap, struct heap_object *object, uint64_t limit,
+static bool scan_object(struct batch *batch, struct heap_object *object, uint64_t limit,
                         struct address_table *known)
 {
-    uint64_t end = object->address + (uint64_t)object->words * WORD;
-    object->type =
-        type_of(heap, *heap_reader_words(heap->reader, object->address, limit).at, known);
-    if (end - object->address > LARGE_OBJECT)
-        return edges_scan_range(heap, object->address, object->address, end, true);
-    for (uint64_t at = object->address; at < end;)
-        at = scan_some(heap, object->address, at, end, limit);
+    struct heap *heap = batch->heap;
+    uint64_t start = object->address, end = start + (uint64_t)object->words * WORD;
+    struct words words = heap_reader_words(heap->reader, start, limit);
+    object->type = type_of(heap, *words.at, known);
+    if (end - start > LARGE_OBJECT) {
+        flush(batch);
+        return edges_scan_range(heap, start, start, end, true);
+    }
+    for (uint64_t at = start; (at = scan_some(batch, words, start, at, end)) < end;)
+        words = heap_reader_words(heap->reader, at, limit);
     return true;
 }
 
@@ -105,14 +161,19 @@ void edges_scan_objects(struct heap *heap)
 {
     CLEANUP(address_table_deinit) struct address_table known = {0};
     add_type(heap, NULL);
+    heap->first_edge = alloc_grow(heap->first_edge, &heap->first_edge_capacity,
+                                  heap->object_count + ROOTS_EXPECTED, sizeof *heap->first_edge);
+    struct batch batch;
+    batch_init(&batch, heap);
     bool goes_on = true;
     size_t unchecked_words = 0;
     for (size_t segment = 0; segment < heap->segment_count; segment++) {
         const struct heap_segment *at = &heap->segments[segment];
         for (uint32_t i = at->first_object; i < at->end_object; i++) {
-            edges_begin_node(heap, i);
+            heap->first_edge[i] = (uint32_t)batch.count;
+            batch.end_object = i + 1;
             heap->objects[i].type = 0;
-            goes_on = goes_on && scan_object(heap, &heap->objects[i], at->end, &known);
+            goes_on = goes_on && scan_object(&batch, &heap->objects[i], at->end, &known);
             unchecked_words += heap->objects[i].words;
             if (goes_on && unchecked_words > WORDS_PER_CHECK) {
                 goes_on = heap_may_go_on(heap, "following pointers", i, heap->object_count);
@@ -120,4 +181,5 @@ void edges_scan_objects(struct heap *heap)
             }
         }
     }
+    flush(&batch);
 }

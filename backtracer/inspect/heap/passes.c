@@ -7,8 +7,8 @@
 #include "backtracer/inspect/heap/graph/reader.h"
 
 enum {
-    /* The analysis cannot be cut short, and may take twice as long as the reading did. */
-    READING_PERCENT = 30,
+    /* Of the time that is left. The rest is for the steps that cannot be cut short, and output. */
+    HEAP_PERCENT = 85,
 };
 
 static void watch_registers(struct heap *heap)
@@ -26,7 +26,9 @@ static void watch_registers(struct heap *heap)
 void heap_inspection_read(struct heap *heap, struct deadline deadline, struct memory_budget memory)
 {
     heap->inspection->process->logs_reads = false; /* a small core does not keep the heap */
-    heap->deadline = deadline_share(deadline, READING_PERCENT);
+    heap->began_ns = monotonic_ns();
+    heap->deadline = deadline_share(deadline, HEAP_PERCENT);
+    heap->may_cut_analysis = !heap->holders_of; /* whose answer is what the object retains */
     heap->memory_budget =
         memory_budget_left(memory, heap->inspection->snapshot->rendered_size + HEAP_READER_WINDOW);
     if (heap->listener.hear_progress)

@@ -15,5 +15,6 @@ struct reach {
     uint32_t *retained_objects;
 };
 
+/* If time runs out, a note says so: then no node has a dominator or retains anything. */
 void reach_init(struct reach *reach, const struct heap *heap);
 void reach_deinit(struct reach *reach);

@@ -4,12 +4,21 @@
 #include "backtracer/inspect/heap/graph/reader.h"
 
 enum {
-    GRANULE_SIZE = 512,
+    OBJECTS_PER_GRANULE = 4, /* at most, on average */
+    FIND_BATCH = 128,
     PROGRESS_INTERVAL_MS = 100,
     /* With what the analysis will need. */
     COST_PER_OBJECT = 64,
     COST_PER_EDGE = 12,
     COST_PER_ROOT = 256,
+};
+
+/* Times, as multiples of that to fetch and scan a word. They hold on a slow or busy machine too. */
+enum {
+    READING_PER_OBJECT = 8,
+    READING_PER_EDGE = 8,
+    ANALYSIS_PER_OBJECT = 32,
+    ANALYSIS_PER_EDGE = 16,
 };
 
 void heap_deinit(struct heap *heap)
@@ -64,16 +73,11 @@ void heap_sort_segments(struct heap *heap)
 const struct heap_segment *heap_segment_among(const struct heap_segment *sorted, size_t count,
                                               uint64_t address)
 {
-    for (size_t low = 0, high = count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (address < sorted[middle].start)
-            high = middle;
-        else if (address >= sorted[middle].end)
-            low = middle + 1;
-        else
-            return &sorted[middle];
-    }
-    return NULL;
+    if (!count)
+        return NULL;
+    for (; count > 1; count -= count / 2)
+        sorted += sorted[count / 2].start <= address ? count / 2 : 0;
+    return address >= sorted->start && address < sorted->end ? sorted : NULL;
 }
 
 const struct heap_segment *heap_segment_at(const struct heap *heap, uint64_t address)
@@ -83,30 +87,36 @@ const struct heap_segment *heap_segment_at(const struct heap *heap, uint64_t add
 
 struct heap_object *heap_add_object(struct heap *heap, uint64_t address, uint64_t size)
 {
-    heap->objects = alloc_grow(heap->objects, &heap->object_capacity, heap->object_count + 1,
-                               sizeof *heap->objects);
+    if (heap->object_count >= heap->object_capacity)
+        heap->objects = alloc_grow(heap->objects, &heap->object_capacity, heap->object_count + 1,
+                                   sizeof *heap->objects);
     struct heap_object *object = &heap->objects[heap->object_count++];
     *object = (struct heap_object){address, (uint32_t)MIN(size / sizeof(uint64_t), UINT32_MAX)};
     return object;
 }
 
-static uint64_t end_of(const struct heap_object *object)
-{
-    return object->address + object->words * sizeof(uint64_t);
-}
-
 static void index_segment(const struct heap *heap, struct heap_segment *segment)
 {
-    size_t granules = (segment->end - segment->start) / GRANULE_SIZE + 1;
-    if (!segment->index)
-        segment->index = alloc_zeroed(granules, sizeof *segment->index);
-    uint32_t object = segment->first_object;
-    for (size_t i = 0; i < granules; i++) {
-        while (object < segment->end_object &&
-               end_of(&heap->objects[object]) <= segment->start + i * GRANULE_SIZE)
-            object++;
-        segment->index[i] = object;
+    free(segment->index);
+    segment->index = NULL;
+    size_t count = segment->end_object - segment->first_object;
+    if (count <= OBJECTS_PER_GRANULE)
+        return;
+    uint64_t size = segment->end - segment->start;
+    unsigned shift = 0;
+    while (size >> shift > 2 * count / OBJECTS_PER_GRANULE)
+        shift++;
+    size_t granules = (size >> shift) + 2;
+    uint32_t *index = alloc_zeroed(granules + 1, sizeof *index);
+    index[0] = segment->first_object;
+    for (uint32_t i = segment->first_object; i < segment->end_object; i++) {
+        uint64_t offset = heap->objects[i].address - segment->start;
+        index[MIN(offset ? ((offset - 1) >> shift) + 1 : 0, granules)] = i;
     }
+    for (size_t i = 1; i < granules; i++)
+        index[i] = MAX(index[i], index[i - 1]);
+    segment->index = index;
+    segment->granule_shift = shift;
 }
 
 void heap_index_objects(struct heap *heap)
@@ -121,34 +131,76 @@ void heap_index_objects(struct heap *heap)
         }
         at->first_object = first;
         at->end_object = kept;
-        if (kept - first > 1 || at->index)
-            index_segment(heap, at);
+        index_segment(heap, at);
     }
     heap->object_count = kept;
 }
 
-uint32_t heap_find(const struct heap *heap, uint64_t address)
+/* Objects in a row, of which one may hold an address. */
+struct candidates {
+    uint32_t first;
+    uint32_t count;
+};
+
+static const uint32_t *granule_of(const struct heap_segment *segment, uint64_t address)
 {
-    const struct heap_segment *segment = heap_segment_at(heap, address);
-    if (!segment)
-        return NO_NODE;
-    uint32_t object = segment->index ? segment->index[(address - segment->start) / GRANULE_SIZE]
-                                     : segment->first_object;
-    while (object < segment->end_object && end_of(&heap->objects[object]) <= address)
-        object++;
-    return object < segment->end_object && heap->objects[object].address <= address ? object
-                                                                                    : NO_NODE;
+    return &segment->index[(address - segment->start) >> segment->granule_shift];
 }
 
-void heap_prefetch(const struct heap *heap, uint64_t soon, uint64_t later)
+static struct candidates candidates_in(const struct heap_segment *segment, uint64_t address)
 {
-    const struct heap_segment *segment = heap_segment_at(heap, later);
-    if (segment && segment->index)
-        __builtin_prefetch(&segment->index[(later - segment->start) / GRANULE_SIZE]);
-    segment = heap_segment_at(heap, soon);
-    if (segment && segment->index)
-        __builtin_prefetch(&heap->objects[segment->index[(soon - segment->start) / GRANULE_SIZE]] +
-                           2);
+    if (!segment)
+        return (struct candidates){0};
+    if (!segment->index)
+        return (struct candidates){segment->first_object,
+                                   segment->end_object - segment->first_object};
+    const uint32_t *granule = granule_of(segment, address);
+    return (struct candidates){granule[0], granule[1] - granule[0] + 1};
+}
+
+static uint32_t find_among(const struct heap *heap, struct candidates among, uint64_t address)
+{
+    if (!among.count)
+        return NO_NODE;
+    const struct heap_object *objects = heap->objects;
+    uint32_t at = among.first;
+    /* Two steps are taken even if fewer would do, which makes the loop's end predictable. */
+    for (uint32_t count = among.count, step = 0; step < 2 || count > 1; count -= count / 2, step++)
+        at += count / 2 & -(uint32_t)(objects[at + count / 2].address <= address);
+    return address - objects[at].address < objects[at].words * sizeof(uint64_t) ? at : NO_NODE;
+}
+
+uint32_t heap_find(const struct heap *heap, uint64_t address)
+{
+    return find_among(heap, candidates_in(heap_segment_at(heap, address), address), address);
+}
+
+static void find_batch(const struct heap *heap, const uint64_t *addresses, uint32_t *objects,
+                       size_t count)
+{
+    const struct heap_segment *segments[FIND_BATCH];
+    struct candidates candidates[FIND_BATCH];
+    for (size_t i = 0; i < count; i++) {
+        segments[i] = heap_segment_at(heap, addresses[i]);
+        if (segments[i] && segments[i]->index)
+            __builtin_prefetch(granule_of(segments[i], addresses[i]));
+    }
+    for (size_t i = 0; i < count; i++) {
+        candidates[i] = candidates_in(segments[i], addresses[i]);
+        if (candidates[i].count) {
+            __builtin_prefetch(&heap->objects[candidates[i].first]);
+            __builtin_prefetch(&heap->objects[candidates[i].first + candidates[i].count - 1]);
+        }
+    }
+    for (size_t i = 0; i < count; i++)
+        objects[i] = find_among(heap, candidates[i], addresses[i]);
+}
+
+void heap_find_all(const struct heap *heap, const uint64_t *addresses, uint32_t *objects,
+                   size_t count)
+{
+    for (size_t done = 0; done < count; done += FIND_BATCH)
+        find_batch(heap, addresses + done, objects + done, MIN(count - done, FIND_BATCH));
 }
 
 void heap_count_free(struct heap *heap, uint64_t address, uint64_t size)
@@ -169,6 +221,19 @@ void heap_note_partial(struct heap *heap, const char *text)
     notes_add(&heap->inspection->report->notes, NOTE_HEAP_PARTIAL, "%s", text);
 }
 
+bool heap_analysis_is_late(const struct heap *heap)
+{
+    return heap->may_cut_analysis && deadline_passed(heap->deadline);
+}
+
+void heap_note_late(const struct heap *heap, const char *left_out)
+{
+    struct notes *notes = &heap->inspection->report->notes;
+    notes->incomplete = true;
+    notes_add(notes, NOTE_HEAP_PARTIAL, "the heap was analysed only in part: time ran out for %s",
+              left_out);
+}
+
 bool heap_refuse(struct heap *heap, const char *format, ...)
 {
     va_list arguments;
@@ -184,6 +249,19 @@ static uint64_t cost_of(const struct heap *heap)
 {
     return heap->object_count * COST_PER_OBJECT + heap->edge_count * COST_PER_EDGE +
            heap->root_count * COST_PER_ROOT;
+}
+
+/* Whether what has been read can be analysed by the deadline, at the pace of the reading. */
+static bool has_time(const struct heap *heap)
+{
+    uint64_t reading = 1 + (heap->reader ? heap_reader_total(heap->reader) : 0) +
+                       heap->object_count * READING_PER_OBJECT +
+                       heap->edge_count * READING_PER_EDGE;
+    uint64_t analysis =
+        heap->object_count * ANALYSIS_PER_OBJECT + heap->edge_count * ANALYSIS_PER_EDGE;
+    int64_t now = monotonic_ns();
+    double pace = (double)(now - heap->began_ns) / (double)reading;
+    return (double)now + pace * (double)analysis < (double)heap->deadline.at_ns;
 }
 
 void heap_tell_progress(struct heap *heap, const char *activity, size_t done, size_t total)
@@ -209,7 +287,7 @@ bool heap_may_go_on(struct heap *heap, const char *activity, size_t done, size_t
         shortage = "the limit of 50 million objects or 400 million pointers was reached";
     else if (cost_of(heap) > heap->memory_budget)
         shortage = "it would take more than max-memory allows";
-    else if (deadline_passed(heap->deadline))
+    else if (heap->was_cut_short || !has_time(heap))
         shortage = "time ran out";
     if (shortage && !heap->was_cut_short)
         heap_note_partial(

@@ -64,7 +64,8 @@ struct heap_segment {
     bool was_locked;        /* a thread was inside malloc there */
     uint32_t first_object;
     uint32_t end_object;
-    uint32_t *index; /* by granule: the first object that ends after its start */
+    uint32_t *index; /* by granule: the last object to start by its start, or else the first */
+    unsigned granule_shift;
 };
 
 /* An address of which we want to know whether it is in a freed block. */
@@ -95,7 +96,7 @@ struct recorded_heap;
 struct heap {
     /* Set by the caller, who zeroes the rest. */
     struct inspection *inspection;
-    struct deadline deadline; /* for reading */
+    struct deadline deadline; /* for reading, and then the analysis */
     uint64_t memory_budget;
     struct heap_watch watches[HEAP_WATCHED_MAX];
     size_t watch_count;
@@ -137,6 +138,8 @@ struct heap {
     const char *refusal;       /* why not, unless the reading was abandoned */
     bool is_better_read_again; /* which fails the inspection */
 
+    int64_t began_ns;
+    bool may_cut_analysis; /* short, at the deadline */
     struct deadline next_progress;
     struct heap_reader *reader;
     struct arena arena;
@@ -147,9 +150,13 @@ void heap_deinit(struct heap *heap);
 /* The live object that holds `address`, or NO_NODE. */
 uint32_t heap_find(const struct heap *heap, uint64_t address);
 
-/* That takes two cache misses in a row. This starts the second for one address, the first for
- * another. */
-void heap_prefetch(const struct heap *heap, uint64_t soon, uint64_t later);
+/* The same for many, and several times as fast, since their cache misses overlap. */
+void heap_find_all(const struct heap *heap, const uint64_t *addresses, uint32_t *objects,
+                   size_t count);
+
+/* Whether a long step of the analysis should give up. If it does, it calls heap_note_late(). */
+bool heap_analysis_is_late(const struct heap *heap);
+void heap_note_late(const struct heap *heap, const char *left_out);
 
 static inline size_t heap_node_count(const struct heap *heap)
 {
@@ -184,5 +191,6 @@ PRINTF_LIKE(2) bool heap_refuse(struct heap *heap, const char *format, ...);
 
 void heap_tell_progress(struct heap *heap, const char *activity, size_t done, size_t total);
 
-/* Tells of progress. False, with a note, once time, memory or a cap has run out. */
+/* Tells of progress. False, with a note, once memory or a cap has run out, or the time that is left
+ * is needed to analyse what has been read. */
 bool heap_may_go_on(struct heap *heap, const char *activity, size_t done, size_t total);

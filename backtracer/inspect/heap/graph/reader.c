@@ -19,6 +19,7 @@ struct heap_reader {
     uint64_t first_page; /* of `pages` */
     size_t page_count;
     uint64_t pages[PAGEMAP_BATCH];
+    uint64_t total;
     uint64_t start; /* of `window` */
     uint64_t end;
     uint64_t window[HEAP_READER_WINDOW / sizeof(uint64_t)];
@@ -40,12 +41,18 @@ void heap_reader_destroy(struct heap_reader *reader)
     free(reader);
 }
 
+uint64_t heap_reader_total(const struct heap_reader *reader)
+{
+    return reader->total;
+}
+
 static void load(struct heap_reader *reader, uint64_t address, uint64_t limit)
 {
     reader->start = address - address % CACHE_PAGE_SIZE;
     size_t size =
         MIN(roundup(MAX(limit, address + 1) - reader->start, CACHE_PAGE_SIZE), HEAP_READER_WINDOW);
     reader->end = reader->start + size;
+    reader->total += size / sizeof(uint64_t);
     if (target_read(reader->target, reader->start, reader->window, size))
         return;
     for (size_t at = 0; at < size; at += CACHE_PAGE_SIZE) {

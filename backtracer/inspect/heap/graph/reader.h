@@ -13,6 +13,9 @@ struct heap_reader;
 struct heap_reader *heap_reader_create(struct target *target);
 void heap_reader_destroy(struct heap_reader *reader);
 
+/* How many words it has fetched. */
+uint64_t heap_reader_total(const struct heap_reader *reader);
+
 struct words {
     const uint64_t *at;
     size_t count;
