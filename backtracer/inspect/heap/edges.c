@@ -26,13 +26,32 @@ static void make_room(struct heap *heap, size_t count)
                              sizeof *heap->edges);
 }
 
+static void list_offset(struct heap *heap, uint64_t offset)
+{
+    heap->listed_offsets = alloc_grow(heap->listed_offsets, &heap->listed_offset_capacity,
+                                      heap->listed_offset_count + 1, sizeof *heap->listed_offsets);
+    heap->listed_offsets[heap->listed_offset_count++] =
+        (struct listed_offset){(uint32_t)heap->edge_count, (uint32_t)MIN(offset, UINT32_MAX)};
+}
+
+/* There must be room for it. */
+static inline void add_edge(struct heap *heap, uint32_t word, uint64_t value, uint32_t to)
+{
+    uint64_t offset = value - heap->objects[to].address;
+    uint32_t target_word =
+        offset % WORD ? TARGET_WORD_LISTED : (uint32_t)MIN(offset / WORD, TARGET_WORD_LISTED);
+    if (target_word == TARGET_WORD_LISTED)
+        list_offset(heap, offset);
+    heap->edges[heap->edge_count++] = (struct heap_edge){to, target_word, word};
+}
+
 void edges_consider(struct heap *heap, uint64_t value, uint64_t word)
 {
     uint32_t to = heap_find(heap, value);
     if (to == NO_NODE)
         return;
     make_room(heap, 1);
-    heap->edges[heap->edge_count++] = (struct heap_edge){to, (uint32_t)MIN(word, UINT32_MAX)};
+    add_edge(heap, (uint32_t)MIN(word, UINT32_MAX), value, to);
 }
 
 /* Words that may be pointers wait here, to be looked up together. */
@@ -62,14 +81,12 @@ static void flush(struct batch *batch)
     uint32_t edge_at[BATCH_SIZE + 1];
     heap_find_all(heap, batch->values, targets, batch->count);
     make_room(heap, batch->count);
-    size_t edge = heap->edge_count;
     for (size_t i = 0; i < batch->count; i++) {
-        edge_at[i] = (uint32_t)edge;
-        heap->edges[edge] = (struct heap_edge){targets[i], batch->words[i]};
-        edge += targets[i] != NO_NODE;
+        edge_at[i] = (uint32_t)heap->edge_count;
+        if (targets[i] != NO_NODE)
+            add_edge(heap, batch->words[i], batch->values[i], targets[i]);
     }
-    edge_at[batch->count] = (uint32_t)edge;
-    heap->edge_count = edge;
+    edge_at[batch->count] = (uint32_t)heap->edge_count;
     for (uint32_t i = batch->first_object; i < batch->end_object; i++)
         heap->first_edge[i] = edge_at[heap->first_edge[i]];
     batch->first_object = batch->end_object;
@@ -115,8 +132,11 @@ bool edges_scan_range(struct heap *heap, uint64_t base, uint64_t start, uint64_t
     return true;
 }
 
-static uint32_t add_type(struct heap *heap, const char *name)
+static uint32_t add_type(struct heap *heap, const char *name, uint64_t vtable)
 {
+    heap->vtables = alloc_grow(heap->vtables, &heap->vtable_capacity, heap->vtable_count + 1,
+                               sizeof *heap->vtables);
+    heap->vtables[heap->vtable_count++] = vtable;
     heap->types =
         alloc_grow(heap->types, &heap->type_capacity, heap->type_count + 1, sizeof *heap->types);
     heap->types[heap->type_count] = name;
@@ -136,7 +156,7 @@ static uint32_t type_of(struct heap *heap, uint64_t first_word, struct address_t
     if (!mapping || !mapping->inode || mapping->shared || known->count == VTABLES_MAX)
         return 0;
     const char *name = rtti_class_name(process->memory, first_word, &heap->arena);
-    uint32_t type = name ? add_type(heap, name) : 0;
+    uint32_t type = name ? add_type(heap, name, first_word) : 0;
     address_table_put(known, first_word, (void *)((uintptr_t)type + 1));
     return type;
 }
@@ -160,7 +180,7 @@ static bool scan_object(struct batch *batch, struct heap_object *object, uint64_
 void edges_scan_objects(struct heap *heap)
 {
     CLEANUP(address_table_deinit) struct address_table known = {0};
-    add_type(heap, NULL);
+    add_type(heap, NULL, 0);
     heap->first_edge = alloc_grow(heap->first_edge, &heap->first_edge_capacity,
                                   heap->object_count + ROOTS_EXPECTED, sizeof *heap->first_edge);
     struct batch batch;

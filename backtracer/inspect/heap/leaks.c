@@ -1,6 +1,7 @@
 #include "backtracer/inspect/heap/leaks.h"
 
 #include "backtracer/base/alloc.h"
+#include "backtracer/inspect/heap/sizes.h"
 
 enum {
     IS_COUNTED = 1,
@@ -80,7 +81,7 @@ static struct leak measure(struct search *search, uint32_t first)
     for (size_t depth = 1; depth;) {
         uint32_t node = search->stack[--depth];
         leak.objects++;
-        leak.bytes += heap_size_of(heap, node);
+        leak.bytes += heap_bytes_of(heap, node);
         leak.members += search->number[node] == search->number[first];
         for (uint32_t i = heap->first_edge[node]; i < heap->first_edge[node + 1]; i++) {
             uint32_t to = heap->edges[i].to;

@@ -5,6 +5,7 @@
 #include "backtracer/base/alloc.h"
 #include "backtracer/inspect/heap/graph/dominators.h"
 #include "backtracer/inspect/heap/graph/parallel.h"
+#include "backtracer/inspect/heap/sizes.h"
 
 enum {
     AHEAD = 16
@@ -68,7 +69,7 @@ static void sum_bytes(void *argument)
     const struct dominators tree = work->tree;
     uint64_t *bytes = work->reach->retained_bytes;
     for (uint32_t node = 0; node < work->heap->object_count; node++)
-        bytes[node] = work->reach->via[node] == NO_NODE ? 0 : heap_size_of(work->heap, node);
+        bytes[node] = work->reach->via[node] == NO_NODE ? 0 : heap_bytes_of(work->heap, node);
     for (uint32_t at = tree.count - 1; at > 0; at--) {
         if (at > 2 * AHEAD)
             __builtin_prefetch(&bytes[tree.node[at - 2 * AHEAD]]);

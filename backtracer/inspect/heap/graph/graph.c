@@ -31,7 +31,9 @@ void heap_deinit(struct heap *heap)
     free(heap->roots);
     free(heap->first_edge);
     free(heap->edges);
+    free(heap->listed_offsets);
     free(heap->types);
+    free(heap->vtables);
     free(heap->covered);
     arena_deinit(&heap->arena);
 }
@@ -203,6 +205,22 @@ void heap_find_all(const struct heap *heap, const uint64_t *addresses, uint32_t 
         find_batch(heap, addresses + done, objects + done, MIN(count - done, FIND_BATCH));
 }
 
+static int compare_listed(const void *left, const void *right)
+{
+    return COMPARE(((const struct listed_offset *)left)->edge,
+                   ((const struct listed_offset *)right)->edge);
+}
+
+uint32_t heap_edge_offset(const struct heap *heap, size_t edge)
+{
+    if (heap->edges[edge].target_word != TARGET_WORD_LISTED)
+        return heap->edges[edge].target_word * (uint32_t)sizeof(uint64_t);
+    const struct listed_offset *listed =
+        bsearch(&(struct listed_offset){(uint32_t)edge}, heap->listed_offsets,
+                heap->listed_offset_count, sizeof *listed, compare_listed);
+    return listed->offset;
+}
+
 void heap_count_free(struct heap *heap, uint64_t address, uint64_t size)
 {
     heap->free_bytes += size;
@@ -248,7 +266,8 @@ bool heap_refuse(struct heap *heap, const char *format, ...)
 static uint64_t cost_of(const struct heap *heap)
 {
     return heap->object_count * COST_PER_OBJECT + heap->edge_count * COST_PER_EDGE +
-           heap->root_count * COST_PER_ROOT;
+           heap->root_count * COST_PER_ROOT +
+           heap->listed_offset_count * sizeof *heap->listed_offsets;
 }
 
 /* Whether what has been read can be analysed by the deadline, at the pace of the reading. */

@@ -29,8 +29,20 @@ struct heap_object {
 };
 
 struct heap_edge {
-    uint32_t to;
-    uint32_t word; /* where in its node the pointer is */
+    uint32_t to : 26;
+    uint32_t target_word : 6; /* see heap_edge_offset() */
+    uint32_t word;            /* where in its node the pointer is */
+};
+
+_Static_assert(HEAP_OBJECTS_MAX < 1 << 26, "an edge can lead to any object");
+
+enum {
+    TARGET_WORD_LISTED = 63 /* the offset is too far in, or not aligned */
+};
+
+struct listed_offset {
+    uint32_t edge;
+    uint32_t offset;
 };
 
 enum root_kind {
@@ -45,9 +57,10 @@ struct heap_root {
     enum root_kind kind;
     int32_t tid; /* whose TLS, stack or register it is */
     const char *register_name;
-    const char *symbol; /* of a global. Without one, its edges count from its image's base */
-    const char *path;   /* of its image or mapping */
-    uint64_t address;   /* where a mapping's edges count from */
+    const char *symbol;      /* of a global. Without one, its edges count from its image's base */
+    const char *path;        /* of its image or mapping */
+    uint64_t address;        /* where the edges of a global, TLS or a mapping count from */
+    uint64_t thread_pointer; /* of TLS */
 };
 
 struct heap_range {
@@ -87,6 +100,8 @@ struct heap_listener {
     bool (*hear_progress)(void *argument, const char *words);
     void (*take_text)(void *argument, const struct buffer *text);
     void *argument;
+    /* Has a requester answer a layout query from its own debug files. May be NULL. */
+    bool (*ask_layouts)(void *argument, const struct buffer *query, struct buffer *reply);
 };
 
 struct heap_sites;
@@ -115,8 +130,12 @@ struct heap {
     size_t first_edge_capacity;
     struct heap_edge *edges;
     size_t edge_count, edge_capacity;
+    struct listed_offset *listed_offsets; /* in order of edge */
+    size_t listed_offset_count, listed_offset_capacity;
     const char **types;
     size_t type_count, type_capacity;
+    uint64_t *vtables; /* for each of the first types, the first word of its objects */
+    size_t vtable_count, vtable_capacity;
 
     struct recorded_heap *recorded; /* NULL unless allocations were tracked */
     struct heap_typing *typing;
@@ -153,6 +172,9 @@ uint32_t heap_find(const struct heap *heap, uint64_t address);
 /* The same for many, and several times as fast, since their cache misses overlap. */
 void heap_find_all(const struct heap *heap, const uint64_t *addresses, uint32_t *objects,
                    size_t count);
+
+/* How many bytes into its target an edge points, up to UINT32_MAX. */
+uint32_t heap_edge_offset(const struct heap *heap, size_t edge);
 
 /* Whether a long step of the analysis should give up. If it does, it calls heap_note_late(). */
 bool heap_analysis_is_late(const struct heap *heap);
