@@ -12,4 +12,6 @@ struct allocation_stack {
     const uint64_t *addresses;
     uint32_t count;
     bool reaches_unloaded; /* it ends early for that reason */
+    bool is_cut;           /* there were more callers, for that reason or another */
+    bool is_in_handler;    /* of a signal */
 };

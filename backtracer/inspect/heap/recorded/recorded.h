@@ -16,7 +16,19 @@ struct recorded_heap {
     /* By number. The first is empty, and stands for every stack that was not recorded. */
     struct allocation_stack *stacks;
     size_t stack_count;
+
+    /* The library that the allocator is, unless that is the C library. */
+    struct heap_range allocator_image;
+    /* All that is known to be the allocator's, in order: objects, free memory and bookkeeping. */
+    const struct heap_range *allocator_memory;
+    size_t allocator_memory_count;
 };
+
+/* As a row of the table of allocators. `recorder` is its image. */
+bool recorded_walk(struct heap *heap, const struct image *recorder);
+
+/* Whether the allocator's library has allocated the object, for its own use. */
+bool recorded_is_allocators_own(const struct heap *heap, uint32_t object);
 
 static inline uint32_t recorded_stack_of(const struct heap *heap, uint32_t object)
 {
