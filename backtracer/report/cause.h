@@ -42,12 +42,39 @@ struct stack_overflow {
         *opening; /* in place of the first two, where a stored report has them only as words */
 };
 
+enum misuse_kind {
+    MISUSE_NONE,
+    MISUSE_USE_AFTER_FREE,
+    MISUSE_DOUBLE_FREE,
+};
+
+/* What ties the crash to the block. */
+enum misuse_evidence {
+    MISUSE_UNEXPLAINED, /* of a later release */
+    MISUSE_ACCESSED,    /* the faulting instruction went through a pointer to it */
+    MISUSE_LOADED,      /* the pointer that faulted was read from it, or by way of it */
+    MISUSE_CALLED,      /* likewise the target of the call, as through a vtable */
+    MISUSE_FREEING,     /* the allocator crashed during the second free */
+    MISUSE_ACCEPTED,    /* it let that pass, and crashed in a later call */
+};
+
+/* The use of a freed block, as far as the records of allocations show one. */
+struct misuse {
+    enum misuse_kind kind;
+    enum misuse_evidence evidence;
+    uint64_t address; /* 0 if it is withheld, and then so is the offset */
+    int64_t size, offset;
+    int32_t freed_by; /* a thread */
+    struct stack allocated_at, freed_at, freed_again_at;
+};
+
 struct report_cause {
     enum cause_kind kind;
     const char *summary;    /* one line that stands alone */
     const char *expression; /* in the source, that faulted */
     const char *other_kind; /* a later release's, in place of `kind` */
     struct stack_overflow overflow;
+    struct misuse misuse; /* beside the kind, which says how the crash showed */
     struct question *question; /* whose answer gives the expression; may be NULL */
     bool is_answered;
 };

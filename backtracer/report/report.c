@@ -10,6 +10,9 @@ void report_visit_stacks(struct report *report, void (*visit)(struct stack *stac
                          void *argument)
 {
     visit(&report->cause.overflow.cycle, argument);
+    visit(&report->cause.misuse.freed_again_at, argument);
+    visit(&report->cause.misuse.freed_at, argument);
+    visit(&report->cause.misuse.allocated_at, argument);
     for (size_t i = 0; i < report->thread_count; i++) {
         visit(&report->threads[i]->stack, argument);
         visit(&report->threads[i]->origin, argument);

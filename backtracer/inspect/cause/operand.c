@@ -8,6 +8,7 @@
 #include "backtracer/inspect/cause/argument.h"
 #include "backtracer/inspect/cause/evidence.h"
 #include "backtracer/inspect/cause/loaded_code.h"
+#include "backtracer/inspect/cause/misuse.h"
 #include "backtracer/symbols/dataflow/observation.h"
 
 enum {
@@ -24,6 +25,7 @@ struct fault {
     const struct registers *registers;
     const struct stack *stack;
     size_t frame;
+    struct bad_operand *operand; /* for the result */
 };
 
 static struct flow flow_at(struct page_cache *memory, uint64_t address, size_t size)
@@ -216,12 +218,18 @@ static struct question *ask_about_bad_call(const struct fault *fault)
         if (find_target(fault, &call, before, &target) && target == question.value) {
             enum finding finding = check_target(fault, caller, before, target);
             question.has_value = finding == CONFIRMED;
+            if (finding != REFUTED)
+                *fault->operand =
+                    (struct bad_operand){caller->address - 1, fault->frame + 1, before, target, true};
             return finding == REFUTED ? NULL : ask(fault, caller, caller->address - 1, question);
         }
         if (call.target && find_tail_call(fault, caller, call.target, &address, &jump) &&
             find_target(fault, &jump, general_registers(fault), &target) &&
-            target == question.value)
+            target == question.value) {
+            *fault->operand =
+                (struct bad_operand){address, fault->frame, general_registers(fault), target, true};
             return ask(fault, caller, address, question);
+        }
     }
     return NULL;
 }
@@ -287,6 +295,8 @@ static struct question *find_question(const struct fault *fault)
     struct flow flow = flow_at(fault->memory, pc, INSTRUCTION_SIZE_MAX);
     struct question question = {.has_value = true, .registers = general_registers(fault)};
     if (is_about_memory && find_access(fault, &flow, &question)) {
+        *fault->operand = (struct bad_operand){pc, fault->frame, question.registers, question.value,
+                                               .move = question.move};
         struct question *access = ask(fault, site, pc, question);
         return is_in_libc(site) ? ask_about_argument(fault, access) : access;
     }
@@ -302,6 +312,9 @@ static struct question *find_question(const struct fault *fault)
     bool is_wild_jump = is_about_memory &&
                         find_target(fault, &flow, question.registers, &question.value) &&
                         !fault_is_canonical(question.value);
+    if (is_wild_jump)
+        *fault->operand =
+            (struct bad_operand){pc, fault->frame, question.registers, question.value, true};
     return is_wild_jump ? ask(fault, site, pc, question) : NULL;
 }
 
@@ -311,15 +324,20 @@ void inspect_operand(struct inspection *inspection)
     struct report *report = inspection->report;
     const struct signal_info *signal =
         snapshot->first.signal.number ? &snapshot->first.signal : &snapshot->signal;
-    if (!report->thread_count || signal->code <= 0 ||
-        (signal->number != SIGSEGV && signal->number != SIGBUS && signal->number != SIGFPE))
+    if (!report->thread_count)
         return;
+    struct bad_operand operand = {0};
     struct fault fault = {inspection,
                           inspection->process->memory,
                           signal,
                           snapshot_fault_registers(snapshot),
                           &report->threads[0]->stack,
-                          snapshot_fault_frame(snapshot)};
-    if (fault.frame < fault.stack->count && fault.stack->frames[fault.frame].index == fault.frame)
+                          snapshot_fault_frame(snapshot),
+                          &operand};
+    bool has_operand = signal->code > 0 && (signal->number == SIGSEGV || signal->number == SIGBUS ||
+                                            signal->number == SIGFPE);
+    if (has_operand && fault.frame < fault.stack->count &&
+        fault.stack->frames[fault.frame].index == fault.frame)
         report->cause.question = find_question(&fault);
+    misuse_find(inspection, signal, &operand);
 }

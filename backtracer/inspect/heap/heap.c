@@ -1,51 +1,59 @@
 /* Reads the graph: an allocator's walker lists the objects, and all else is the same for each. */
 #include "backtracer/inspect/heap/heap.h"
 
-#include <string.h>
-
 #include "backtracer/inspect/heap/edges.h"
 #include "backtracer/inspect/heap/glibc/glibc.h"
 #include "backtracer/inspect/heap/graph/reader.h"
+#include "backtracer/inspect/heap/recorded/recorded.h"
 #include "backtracer/inspect/heap/roots.h"
-#include "backtracer/target/memory/image_exports.h"
+#include "backtracer/target/allocations/binding.h"
 #include "backtracer/target/sleepers.h"
 
-/* The first that is loaded wins, so one that replaces libc's malloc goes before it. */
+/* By the image whose malloc the process calls. */
 static const struct allocator {
     bool (*is_in)(const struct image *image);
     /* Adds the segments and their live objects, indexed. False after heap_refuse(). */
     bool (*walk)(struct heap *heap, const struct image *image);
 } allocators[] = {
+    {recording_is_in, recorded_walk},
     {glibc_is_in, glibc_walk},
 };
+
+/* It names the flag only where that would help. */
+static bool refuse_allocator(struct heap *heap, const struct image *provider)
+{
+    if (!provider)
+        return heap_refuse(heap, "the program is linked statically, and only a malloc that comes "
+                                 "from a shared library can be read");
+    enum code_owner owner = code_owner_of_image(provider->path);
+    if (provider->is_program && owner != OWNER_LIBC)
+        return heap_refuse(heap, "the executable defines malloc itself, and only one that comes "
+                                 "from a shared library can be read");
+    if (owner == OWNER_RUNTIME)
+        return heap_refuse(heap, "malloc comes from %s, and a sanitizer's cannot be read",
+                           provider->path);
+    if (recording_find_recorder(heap->inspection->process))
+        return heap_refuse(heap, "malloc comes from %s, which was loaded before the recorder",
+                           provider->path);
+    return heap_refuse(heap,
+                       "malloc comes from %s, and only glibc's is understood unless the program is "
+                       "started with `inquest run --track-allocations`",
+                       provider->path);
+}
 
 static bool find_objects(struct heap *heap)
 {
     struct process *process = heap->inspection->process;
     if (!process->map.count)
         return heap_refuse(heap, "there is no memory map");
-    process_find_all_images(process);
-    size_t chosen = COUNT_OF(allocators);
-    const struct image *provider = NULL;
-    for (size_t i = 0; i < process->image_count; i++) {
-        const struct image *image = process->images[i];
-        size_t row = 0;
-        while (row < COUNT_OF(allocators) && !allocators[row].is_in(image))
-            row++;
-        if (row == COUNT_OF(allocators) && code_owner_of_image(image->path) != OWNER_LOADER &&
-            image_exports_find(image, process->memory, "malloc"))
-            return heap_refuse(heap, "malloc comes from %s, and only glibc's is understood",
-                               image->path);
-        if (row < COUNT_OF(allocators) && row <= chosen) {
-            chosen = row;
-            provider = image;
+    const struct image *provider = binding_find_malloc(process);
+    for (size_t i = 0; provider && i < COUNT_OF(allocators); i++) {
+        if (allocators[i].is_in(provider)) {
+            roots_find_ended_threads(heap);
+            return allocators[i].walk(heap, provider);
         }
     }
-    if (!provider)
-        return heap_refuse(heap, "the process is linked statically or has another libc, and only "
-                                 "the malloc of a shared glibc is understood");
-    roots_find_ended_threads(heap);
-    return allocators[chosen].walk(heap, provider);
+    return refuse_allocator(heap, provider);
 }
 
 /* What they did before this moment does no harm, once nothing from then is remembered. */
@@ -78,7 +86,7 @@ static void check_unstopped(struct heap *heap)
     if (was_missed || has_woken)
         heap_note_partial(heap,
                           "some threads did not stop, so the heap may have changed as it was read");
-    else if (has_unknown_cache)
+    else if (has_unknown_cache && heap->arena_count)
         heap_note_partial(heap, "blocks that a sleeping thread has freed may count as in use");
 }
 

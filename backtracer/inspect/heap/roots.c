@@ -6,6 +6,7 @@
 #include "backtracer/base/alloc.h"
 #include "backtracer/inspect/address_names.h"
 #include "backtracer/inspect/heap/edges.h"
+#include "backtracer/inspect/heap/recorded/recorded.h"
 #include "backtracer/target/memory/tls.h"
 
 enum {
@@ -153,6 +154,17 @@ static void add_global_roots(struct heap *heap, size_t first, uint64_t base)
     }
 }
 
+/* An allocator's variables still point to blocks that passed through its caches long ago. */
+static void drop_stale_edges(struct heap *heap, size_t first)
+{
+    size_t kept = first;
+    for (size_t i = first; i < heap->edge_count; i++) {
+        if (recorded_is_allocators_own(heap, heap->edges[i].to))
+            heap->edges[kept++] = heap->edges[i];
+    }
+    heap->edge_count = kept;
+}
+
 static void scan_uncovered(struct heap *heap, const struct mapping *mapping, uint64_t start,
                            uint64_t end)
 {
@@ -164,6 +176,8 @@ static void scan_uncovered(struct heap *heap, const struct mapping *mapping, uin
         uint64_t part_end = image && image->end > start ? MIN(end, roundup(image->end, WORD)) : end;
         size_t first = heap->edge_count;
         edges_scan_range(heap, start, start, part_end, !mapping->inode);
+        if (image && heap->recorded && image->start == heap->recorded->allocator_image.start)
+            drop_stale_edges(heap, first);
         if (image)
             add_global_roots(heap, first, start);
         else
@@ -204,7 +218,7 @@ static void scan_the_rest(struct heap *heap)
     }
 }
 
-/* The hook owns no object, but its variables are full of the addresses that we ask it for. */
+/* The hook and the recorder own no object, but their variables are full of addresses. */
 static void cover_hook(struct heap *heap)
 {
     const struct process *process = heap->inspection->process;

@@ -4,7 +4,9 @@
 
 #include "backtracer/base/alloc.h"
 #include "backtracer/base/units.h"
+#include "backtracer/output/text/cells.h"
 #include "backtracer/output/text/style.h"
+#include "backtracer/report/allocation_site.h"
 
 void text_cause_add_signal_name(struct buffer *into, const struct view *view)
 {
@@ -77,6 +79,45 @@ static void add_signal(struct buffer *into, const struct view *view)
     buffer_add(into, "\n");
 }
 
+static void add_site(struct buffer *into, const struct view *view, const char *words,
+                     const struct stack *stack)
+{
+    buffer_add(into, words);
+    if (!stack->count) {
+        buffer_add(into, "an unknown place");
+        return;
+    }
+    CLEANUP(text_cells_deinit) struct text_cells cells;
+    text_cells_init(&cells, view);
+    text_cells_add_call(into, &cells, &stack->frames[allocation_site_in(stack).call]);
+}
+
+static void add_misuse(struct buffer *into, const struct view *view)
+{
+    static const char *const ties[] = {
+        [MISUSE_UNEXPLAINED] = "it concerns",
+        [MISUSE_ACCESSED] = "the access went through a pointer to",
+        [MISUSE_LOADED] = "the bad pointer came from",
+        [MISUSE_CALLED] = "the target of the call came from",
+        [MISUSE_FREEING] = "the allocator crashed on the second free of",
+        [MISUSE_ACCEPTED] = "before it crashed, the allocator had accepted a second free of",
+    };
+    const struct misuse *misuse = &view->report->cause.misuse;
+    if (!misuse->kind)
+        return;
+    bool is_double = misuse->kind == MISUSE_DOUBLE_FREE;
+    text_print(into, view, STYLE_ALARM, "       %s", is_double ? "double free" : "use after free");
+    add_site(into, view, is_double ? ": first freed at " : ": freed at ", &misuse->freed_at);
+    add_site(into, view, ", allocated at ", &misuse->allocated_at);
+    buffer_format(into, "\n       %s ", ties[misuse->evidence]);
+    if (misuse->offset)
+        buffer_format(into, "offset %jd of ", (intmax_t)misuse->offset);
+    buffer_format(into, "the block of %s", size_text((uint64_t)MAX(misuse->size, 0)).text);
+    if (misuse->address)
+        buffer_format(into, " at 0x%jx", (uintmax_t)misuse->address);
+    buffer_add(into, "\n");
+}
+
 void text_cause_add(struct buffer *into, const struct view *view)
 {
     const struct report *report = view->report;
@@ -84,6 +125,7 @@ void text_cause_add(struct buffer *into, const struct view *view)
         text_add_styled(into, view, STYLE_STRONG, "Cause: ");
         text_print(into, view, STYLE_ALARM, "%s\n", report->cause.summary);
     }
+    add_misuse(into, view);
     add_exception(into, view);
     const char *message = report->abort_message;
     if (message && *message && !cause_quotes_message(&report->cause, message))

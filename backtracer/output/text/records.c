@@ -49,9 +49,36 @@ static void add_journal(struct buffer *into, const struct view *view,
     add_omitted(into, view, journal->omitted - (previous - (int64_t)journal->entry_count));
 }
 
+static void add_titled_stack(struct buffer *into, const struct view *view, const char *title,
+                             int32_t tid, const struct stack *stack)
+{
+    if (!stack->count)
+        return;
+    text_print(into, view, STYLE_STRONG, "\n%s", title);
+    if (tid)
+        buffer_format(into, " by thread %d", tid);
+    buffer_add(into, "\n");
+    CLEANUP(text_cells_deinit) struct text_cells cells;
+    text_cells_init(&cells, view);
+    text_stack_render(&cells, stack, false, into);
+}
+
+static void add_misuse(struct buffer *into, const struct view *view, const struct misuse *misuse)
+{
+    if (!misuse->kind)
+        return;
+    /* Otherwise that is the stack of the crash. */
+    if (misuse->evidence != MISUSE_FREEING)
+        add_titled_stack(into, view, "Freed again", 0, &misuse->freed_again_at);
+    add_titled_stack(into, view, misuse->kind == MISUSE_DOUBLE_FREE ? "First freed" : "Freed",
+                     misuse->freed_by, &misuse->freed_at);
+    add_titled_stack(into, view, "Allocated", 0, &misuse->allocated_at);
+}
+
 void text_records_add(struct buffer *into, const struct view *view)
 {
     const struct report *report = view->report;
+    add_misuse(into, view, &report->cause.misuse);
     for (size_t i = 0; i < report->journal_count; i++)
         add_journal(into, view, &report->journals[i]);
     if (report->annotation_count)

@@ -62,6 +62,30 @@ static void describe_lead_up(const struct document *document, struct fields *out
     report->cause.question = memcpy(arena_alloc(&report->arena, sizeof read), &read, sizeof read);
 }
 
+static void describe_misuse(const struct document *document, struct fields *outer)
+{
+    static const char *const kinds[] = {NULL, "use-after-free", "double-free"};
+    static const char *const evidence[] = {NULL,     "accessed", "loaded",
+                                           "called", "freeing",  "accepted"};
+    struct misuse *misuse = &document->report->cause.misuse;
+    struct fields fields;
+    if (!fields_open(&fields, outer, "freed_block", misuse->kind))
+        return;
+    FIELD_WORD(&fields, "kind", &misuse->kind, kinds, MISUSE_NONE);
+    FIELD_WORD(&fields, "evidence", &misuse->evidence, evidence, MISUSE_UNEXPLAINED);
+    if (misuse->address || fields_are_read(&fields))
+        field_address(&fields, "address", &misuse->address);
+    FIELD_INTEGER(&fields, "size", &misuse->size);
+    FIELD_NONZERO(&fields, "offset", &misuse->offset);
+    FIELD_INTEGER(&fields, "freed_by", &misuse->freed_by);
+    if (misuse->kind == MISUSE_DOUBLE_FREE)
+        describe_stack(document, &fields, "freed_again_at", &misuse->freed_again_at,
+                       OPTION_UNLIMITED);
+    describe_stack(document, &fields, "freed_at", &misuse->freed_at, OPTION_UNLIMITED);
+    describe_stack(document, &fields, "allocated_at", &misuse->allocated_at, OPTION_UNLIMITED);
+    fields_close(&fields);
+}
+
 static void describe_cause(const struct document *document, struct fields *outer)
 {
     struct report_cause *cause = &document->report->cause;
@@ -74,6 +98,7 @@ static void describe_cause(const struct document *document, struct fields *outer
     field_text(&fields, "summary", &cause->summary);
     field_text(&fields, "expression", &cause->expression);
     describe_lead_up(document, &fields);
+    describe_misuse(document, &fields);
     if (cause->kind == CAUSE_STACK_OVERFLOW) {
         FIELD_INTEGER(&fields, "thread", &cause->overflow.tid);
         FIELD_NONZERO(&fields, "stack_size", &cause->overflow.stack_size);
