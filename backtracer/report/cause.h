@@ -74,7 +74,7 @@ struct report_cause {
     const char *expression; /* in the source, that faulted */
     const char *other_kind; /* a later release's, in place of `kind` */
     struct stack_overflow overflow;
-    struct misuse misuse; /* beside the kind, which says how the crash showed */
+    struct misuse misuse;      /* beside the kind, which says how the crash showed */
     struct question *question; /* whose answer gives the expression; may be NULL */
     bool is_answered;
 };

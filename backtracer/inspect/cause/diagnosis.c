@@ -146,7 +146,7 @@ void inspect_cause(struct inspection *inspection)
     const struct snapshot *snapshot = inspection->snapshot;
     struct question *question = report->cause.question;
     report->cause = (struct report_cause){CAUSE_UNKNOWN, "the evidence does not say",
- .misuse = report->cause.misuse};
+                                          .misuse = report->cause.misuse};
     if (!report->thread_count || !inspection->process->memory ||
         !(signal_name(snapshot->signal.number) || inspection->process->target->event.exit_status))
         return;

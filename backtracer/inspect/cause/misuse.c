@@ -108,14 +108,26 @@ static bool was_freed_late(struct inquiry *inquiry, const struct recent_free *fr
            (stack.is_in_handler || !stack.count);
 }
 
+/* A part of the block has been mapped again, and the access may only have run off the end of that.
+ */
+static bool may_be_overrun(const struct memory_map *map, struct span block, uint64_t address)
+{
+    uint64_t low = MAX(block.address, less_or_zero(address, CACHE_PAGE_SIZE));
+    uint64_t high = MIN(block.address + block.size - 1, address + CACHE_PAGE_SIZE);
+    return !memory_map_find(map, address) &&
+           (memory_map_find(map, low) || memory_map_find(map, high));
+}
+
 static bool try_use(struct inquiry *inquiry, enum misuse_evidence evidence, uint64_t address,
                     uint64_t call)
 {
     /* What the allocator has given back to the kernel, the program may have mapped for itself. */
-    bool is_allocators = survey_range_at(&inquiry->survey, address) ||
-                         !memory_map_find(&inquiry->inspection->process->map, address);
+    const struct memory_map *map = &inquiry->inspection->process->map;
+    bool is_allocators =
+        survey_range_at(&inquiry->survey, address) || !memory_map_find(map, address);
     struct recent_free freed;
     if (!is_allocators || !recent_frees_find(&inquiry->recording, address, &freed) ||
+        may_be_overrun(map, freed.block, address) ||
         live_blocks_may_hold(&inquiry->recording, address) || was_freed_late(inquiry, &freed, call))
         return false;
     conclude(inquiry, MISUSE_USE_AFTER_FREE, evidence, &freed, address);
@@ -136,7 +148,8 @@ static void find_use(struct inquiry *inquiry, const struct bad_operand *operand)
     /* A wild index leads from sound memory to anywhere, and also to where a block once was. */
     bool has_sound_base = false;
     for (size_t i = 0; i < COUNT_OF(from.pointers); i++)
-        has_sound_base |= memory_map_find(&inquiry->inspection->process->map, from.pointers[i]) != NULL;
+        has_sound_base |=
+            memory_map_find(&inquiry->inspection->process->map, from.pointers[i]) != NULL;
     if (!has_sound_base && try_use(inquiry, MISUSE_ACCESSED, operand->value, 0))
         return;
     for (size_t i = 0; i < COUNT_OF(from.pointers); i++) {

@@ -219,8 +219,8 @@ static struct question *ask_about_bad_call(const struct fault *fault)
             enum finding finding = check_target(fault, caller, before, target);
             question.has_value = finding == CONFIRMED;
             if (finding != REFUTED)
-                *fault->operand =
-                    (struct bad_operand){caller->address - 1, fault->frame + 1, before, target, true};
+                *fault->operand = (struct bad_operand){caller->address - 1, fault->frame + 1,
+                                                       before, target, true};
             return finding == REFUTED ? NULL : ask(fault, caller, caller->address - 1, question);
         }
         if (call.target && find_tail_call(fault, caller, call.target, &address, &jump) &&

@@ -68,8 +68,7 @@ static void follow_load(struct search *search, const struct activation *in, stru
     uint64_t place, held;
     if (!expected.is_known || may_have_called(&in->seen, load->step) ||
         !observation_reread(&in->seen, memory, in->bias, load->address, &place) ||
-        !page_cache_read_word(memory, place, &held) ||
-        held != expected.value)
+        !page_cache_read_word(memory, place, &held) || held != expected.value)
         return;
     follow(search, in, load->address, (struct expectation){true, place}, depth + 1);
     if (search->found.count < PROVENANCE_MAX)
@@ -112,7 +111,8 @@ static void follow_into_caller(struct search *search, struct passed_argument pas
 {
     const struct machine_stack *stack = &search->inspection->snapshot->selected[0].stack;
     size_t number = search->operand->frame + 1;
-    const struct machine_frame *caller = number < stack->count ? machine_stack_at(stack, number) : NULL;
+    const struct machine_frame *caller =
+        number < stack->count ? machine_stack_at(stack, number) : NULL;
     if (!caller || caller->kind != SITE_RETURN || caller->is_signal_return || caller->may_be_stale)
         return;
     struct registers registers = machine_stack_registers(stack, number);

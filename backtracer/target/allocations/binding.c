@@ -74,8 +74,9 @@ static bool binds_to(const struct image *image, struct page_cache *memory, uint6
                      uint64_t first, uint64_t table_size, const struct image *allocator)
 {
     Elf64_Rela entry;
-    for (uint64_t i = first; i < MIN(table_size / sizeof entry, RELOCATIONS_MAX) &&
-                             page_cache_read(memory, table + i * sizeof entry, &entry, sizeof entry);
+    for (uint64_t i = first;
+         i < MIN(table_size / sizeof entry, RELOCATIONS_MAX) &&
+         page_cache_read(memory, table + i * sizeof entry, &entry, sizeof entry);
          i++) {
         uint64_t bound;
         if (!ELF64_R_SYM(entry.r_info) ||

@@ -52,7 +52,8 @@ static bool is_mapped(struct walk *walk, uint64_t start, uint64_t end)
         walk->mapping = memory_map_find(map, start);
     const struct mapping *last = walk->mapping;
     while (last && last->end < end)
-        last = last + 1 < map->mappings + map->count && last[1].start == last->end ? last + 1 : NULL;
+        last =
+            last + 1 < map->mappings + map->count && last[1].start == last->end ? last + 1 : NULL;
     return last;
 }
 
@@ -197,7 +198,8 @@ static void cover(void *heap, struct span span)
 bool recorded_walk(struct heap *heap, const struct image *recorder)
 {
     static const char *const obstacles[] = {
-        [RECORDING_UNREADABLE] = "the records of its allocations are damaged, or of a later release",
+        [RECORDING_UNREADABLE] =
+            "the records of its allocations are damaged, or of a later release",
         [RECORDING_IDLE] = "the recorder of its allocations has not started",
         [RECORDING_NO_MEMORY] = "the recorder of its allocations could get no memory",
     };

@@ -15,7 +15,7 @@ struct survey {
     struct heap_range *owned; /* in order, and apart */
     size_t owned_count, owned_capacity;
 
-    bool lists_blocks;           /* all that are in use in that memory */
+    bool lists_blocks;          /* all that are in use in that memory */
     struct heap_object *blocks; /* in order of address */
     size_t block_count, block_capacity;
 };
