@@ -1,6 +1,6 @@
 /*
- * What a report says of the heap: `heap.summary` in docs/heap.md. It lives in the report's arena,
- * and needs neither the graph nor the process. A list whose `all` is NULL does not apply.
+ * What a report says of the heap: `heap.summary` in docs/heap/json.md. It lives in the report's
+ * arena, and needs neither the graph nor the process. A list whose `all` is NULL does not apply.
  *
  * A new field is a member here and a line in json/heap.c. What is true of an object belongs in its
  * node, and what is true of an edge in its pointer: every list then has it.
@@ -19,6 +19,8 @@ struct heap_node {
     uint64_t address;
     int64_t size;
     const char *type;
+    const char *held_in;        /* of one that has no type: a field that points to it */
+    struct stack *allocated_at; /* the report's. It starts at the site, or at its wrapper */
 };
 
 struct heap_pointer {
@@ -26,34 +28,13 @@ struct heap_pointer {
     struct heap_node from;
     int64_t offset;
     uint64_t to;
+    const char *field;
+    int64_t links; /* the nodes and arrays of a container that lie between the field and `to` */
 };
 
 struct heap_pointers {
     struct heap_pointer *all;
     size_t count;
-};
-
-/* A node with all that depends on it: what it keeps alive, or what was lost with it. */
-struct heap_retainer {
-    struct heap_node node;
-    int64_t objects;
-    int64_t bytes;
-    struct heap_pointers path; /* from a root */
-    int64_t cycle_members;
-    struct heap_pointers cycle; /* the first pointers among those */
-};
-
-struct heap_retainers {
-    struct heap_retainer *all; /* the biggest first */
-    size_t count;
-};
-
-/* The objects of one type, or those of one size that have none. */
-struct heap_class {
-    const char *type;
-    int64_t size;
-    int64_t objects;
-    int64_t bytes;
 };
 
 /* The objects that were allocated at one site: see allocation_site.h. */
@@ -65,6 +46,44 @@ struct heap_site {
     struct stack *allocated_at; /* with the callers that they all share. NULL if not recorded */
 };
 
+struct heap_site_list {
+    struct heap_site *all; /* the biggest first */
+    size_t count;
+};
+
+/* The leaks whose first objects were allocated at one site, with all that was lost with them. */
+struct heap_leak_group {
+    int64_t count;
+    int64_t objects;
+    int64_t bytes;
+};
+
+/* A node with all that depends on it: what it keeps alive, or what was lost with it. */
+struct heap_retainer {
+    struct heap_node node;
+    int64_t objects;
+    int64_t bytes;
+    struct heap_pointers path; /* from a root */
+    int64_t cycle_members;
+    struct heap_pointers cycle;        /* the first pointers among those */
+    struct heap_site_list sites;       /* of what a retainer keeps alive */
+    struct heap_leak_group *same_site; /* a leak is the biggest of those, and stands for them */
+};
+
+struct heap_retainers {
+    struct heap_retainer *all; /* the biggest first */
+    size_t count;
+};
+
+/* The objects of one type; or with none, those that one field holds; or else those of one size. */
+struct heap_class {
+    const char *type;
+    const char *held_in;
+    int64_t size; /* 0 with a type, or if they differ */
+    int64_t objects;
+    int64_t bytes;
+};
+
 struct heap_totals {
     int64_t objects;
     int64_t bytes;
@@ -72,6 +91,8 @@ struct heap_totals {
         struct heap_class *all; /* the biggest first */
         size_t count;
     } classes;
+    struct heap_site_list sites; /* the biggest of `site_count` */
+    int64_t site_count;
 };
 
 /* What keeps one object alive. */

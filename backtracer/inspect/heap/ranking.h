@@ -1,7 +1,7 @@
 /* The few heaviest of many things, heaviest first. A zeroed ranking is empty and ready. */
 #pragma once
 
-#include "backtracer/inspect/heap/reach.h"
+#include "backtracer/inspect/heap/analysis.h"
 
 enum {
     RANKING_SIZE = 12
@@ -12,6 +12,7 @@ struct ranked {
     uint32_t node;
     uint32_t objects;
     uint32_t members;
+    uint32_t group; /* the class or site, if it stands for one */
 };
 
 struct ranking {
@@ -36,11 +37,4 @@ static inline void ranking_offer(struct ranking *ranking, struct ranked entry)
  * The nodes that keep the most bytes alive, each with something of its own to say. The inside of a
  * list or a tree, and the many like items of a container, would otherwise fill the ranking.
  */
-struct ranking ranking_of_retainers(const struct heap *heap, const struct reach *reach);
-
-/* Objects of one type are alike, and so are those of one size that have none. */
-static inline uint64_t heap_class_of(const struct heap *heap, uint32_t object)
-{
-    const struct heap_object *it = &heap->objects[object];
-    return it->type ? (uint64_t)it->type << 32 : it->words;
-}
+struct ranking ranking_of_retainers(const struct analysis *analysis);

@@ -2,116 +2,36 @@
 #include "backtracer/inspect/heap/heap.h"
 
 #include "backtracer/base/alloc.h"
+#include "backtracer/inspect/heap/analysis.h"
 #include "backtracer/inspect/heap/leaks.h"
 #include "backtracer/inspect/heap/ranking.h"
-#include "backtracer/inspect/heap/roots.h"
+#include "backtracer/inspect/heap/sites/sites.h"
 
 enum {
-    WORD = sizeof(uint64_t),
-    PATH_END_STEPS = 6, /* kept at each end of a long path */
-    LISTED_MAX = 16,    /* of an object's holders, or a cycle's pointers */
+    LISTED_FRAMES = 8, /* of the stack of an object in a list */
 };
 
-struct analysis {
+/* The leaks of one kind: single objects, or cycles. */
+struct leak_tally {
+    int64_t count;
+    struct ranking ranking;
+    struct site_leaks {
+        struct ranked biggest;
+        struct heap_leak_group all;
+    } * by_site; /* if there are sites */
+};
+
+struct leak_tallies {
     const struct heap *heap;
-    struct arena *arena; /* the report's, which outlives the heap's */
-    struct reach reach;
-    struct ranking lost, cycles;
-    struct heap_unreachable *unreachable;
+    struct leak_tally lost, cycles;
 };
 
-static struct heap_node node_of(const struct analysis *analysis, uint32_t node)
+static struct heap_retainer retainer_of(const struct analysis *analysis, uint32_t node,
+                                        size_t frames)
 {
-    const struct heap *heap = analysis->heap;
-    if (node >= heap->object_count) {
-        AUTO_BUFFER struct buffer name = {0};
-        roots_add_name(&name, &heap->roots[node - heap->object_count]);
-        return (struct heap_node){.root = arena_string(analysis->arena, buffer_text(&name))};
-    }
-    return (struct heap_node){
-        .address = heap->objects[node].address,
-        .size = (int64_t)heap_size_of(heap, node),
-        .type = arena_string(analysis->arena, heap->types[heap->objects[node].type]),
-    };
-}
-
-static struct heap_pointer pointer_of(const struct analysis *analysis, uint32_t from, uint32_t edge)
-{
-    const struct heap *heap = analysis->heap;
-    return (struct heap_pointer){.from = node_of(analysis, from),
-                                 .offset = (int64_t)heap->edges[edge].word * WORD,
-                                 .to = heap->objects[heap->edges[edge].to].address};
-}
-
-static struct heap_pointers room_for_pointers(const struct analysis *analysis, size_t count)
-{
-    return (struct heap_pointers){
-        arena_alloc(analysis->arena, count * sizeof(struct heap_pointer))};
-}
-
-static struct heap_totals totals_of(const struct analysis *analysis, bool only_unreachable)
-{
-    const struct heap *heap = analysis->heap;
-    CLEANUP(address_table_deinit) struct address_table by_class = {0};
-    AUTO_FREE struct ranked *classes = NULL;
-    size_t count = 0;
-    size_t capacity = 0;
-    for (uint32_t node = 0; node < heap->object_count; node++) {
-        if (only_unreachable && analysis->reach.via[node] != NO_NODE)
-            continue;
-        uintptr_t number = (uintptr_t)address_table_get(&by_class, heap_class_of(heap, node));
-        if (!number) {
-            classes = alloc_grow(classes, &capacity, count + 1, sizeof *classes);
-            classes[count] = (struct ranked){.node = node};
-            address_table_put(&by_class, heap_class_of(heap, node), (void *)(number = ++count));
-        }
-        classes[number - 1].objects++;
-        classes[number - 1].bytes += heap_size_of(heap, node);
-    }
-    struct heap_totals totals = {0};
-    struct ranking ranking = {0};
-    for (size_t i = 0; i < count; i++) {
-        ranking_offer(&ranking, classes[i]);
-        totals.objects += classes[i].objects;
-        totals.bytes += (int64_t)classes[i].bytes;
-    }
-    totals.classes.all = arena_alloc(analysis->arena, ranking.count * sizeof(struct heap_class));
-    for (const struct ranked *at = ranking.entries; at < ranking.entries + ranking.count; at++) {
-        struct heap_node example = node_of(analysis, at->node);
-        totals.classes.all[totals.classes.count++] = (struct heap_class){
-            example.type, example.type ? 0 : example.size, at->objects, (int64_t)at->bytes};
-    }
-    return totals;
-}
-
-static struct heap_pointers path_to(const struct analysis *analysis, uint32_t node)
-{
-    const uint32_t *via = analysis->reach.via;
-    size_t length = 0;
-    for (uint32_t at = node; via[at] != NO_NODE && via[at] != at; at = via[at])
-        length++;
-    size_t omitted = length > 2 * PATH_END_STEPS + 1 ? length - 2 * PATH_END_STEPS : 0;
-    size_t left = MIN(length, 2 * PATH_END_STEPS + 1);
-    struct heap_pointers path = room_for_pointers(analysis, left);
-    path.count = left;
-    for (uint32_t at = node, step = 0; step < length; at = via[at], step++) {
-        if (omitted && step == PATH_END_STEPS)
-            path.all[--left].omitted = (int64_t)omitted;
-        if (step >= PATH_END_STEPS && step < PATH_END_STEPS + omitted)
-            continue;
-        uint32_t edge = analysis->heap->first_edge[via[at]];
-        while (analysis->heap->edges[edge].to != at)
-            edge++;
-        path.all[--left] = pointer_of(analysis, via[at], edge);
-    }
-    return path;
-}
-
-static struct heap_retainer retainer_of(const struct analysis *analysis, uint32_t node)
-{
-    return (struct heap_retainer){node_of(analysis, node), analysis->reach.retained_objects[node],
-                                  (int64_t)analysis->reach.retained_bytes[node],
-                                  path_to(analysis, node)};
+    return (struct heap_retainer){
+        paths_node(analysis, node, frames), analysis->reach.retained_objects[node],
+        (int64_t)analysis->reach.retained_bytes[node], paths_from_root(analysis, node)};
 }
 
 static struct heap_retainers room_for_ranking(const struct analysis *analysis,
@@ -124,100 +44,107 @@ static struct heap_retainers room_for_ranking(const struct analysis *analysis,
 
 static struct heap_retainers biggest_retainers(const struct analysis *analysis)
 {
-    struct ranking ranking = ranking_of_retainers(analysis->heap, &analysis->reach);
+    struct ranking ranking = ranking_of_retainers(analysis);
     struct heap_retainers retainers = room_for_ranking(analysis, &ranking);
-    for (size_t i = 0; i < ranking.count; i++)
-        retainers.all[i] = retainer_of(analysis, ranking.entries[i].node);
+    uint32_t nodes[RANKING_SIZE] = {0};
+    for (size_t i = 0; i < ranking.count; i++) {
+        nodes[i] = ranking.entries[i].node;
+        retainers.all[i] = retainer_of(analysis, nodes[i], LISTED_FRAMES);
+    }
+    totals_of_retainers(analysis, nodes, retainers);
     return retainers;
 }
 
-static void rank_leak(void *argument, const struct leak *leak)
+static void count_leak(void *argument, const struct leak *leak)
 {
-    struct analysis *analysis = argument;
-    struct heap_unreachable *unreachable = analysis->unreachable;
-    *(leak->is_cycle ? &unreachable->cycle_count : &unreachable->lost_count) += 1;
-    ranking_offer(leak->is_cycle ? &analysis->cycles : &analysis->lost,
-                  (struct ranked){leak->bytes, leak->first, leak->objects, leak->members});
-}
-
-/* The pointers among a cycle's members, from those nearest to the first. */
-static struct heap_pointers cycle_from(const struct analysis *analysis, uint32_t first,
-                                       const uint32_t *components)
-{
-    const struct heap *heap = analysis->heap;
-    struct heap_pointers cycle = room_for_pointers(analysis, LISTED_MAX);
-    uint32_t members[LISTED_MAX + 1] = {first};
-    size_t member_count = 1;
-    for (size_t m = 0; m < member_count; m++) {
-        for (uint32_t i = heap->first_edge[members[m]];
-             i < heap->first_edge[members[m] + 1] && cycle.count < LISTED_MAX; i++) {
-            uint32_t to = heap->edges[i].to;
-            if (components[to] != components[first] || to == members[m])
-                continue;
-            cycle.all[cycle.count++] = pointer_of(analysis, members[m], i);
-            size_t seen = 0;
-            while (seen < member_count && members[seen] != to)
-                seen++;
-            if (seen == member_count)
-                members[member_count++] = to;
-        }
+    struct leak_tallies *tallies = argument;
+    struct leak_tally *tally = leak->is_cycle ? &tallies->cycles : &tallies->lost;
+    struct ranked entry = {leak->bytes, leak->first, leak->objects, leak->members};
+    tally->count++;
+    if (!tally->by_site) {
+        ranking_offer(&tally->ranking, entry);
+        return;
     }
-    return cycle;
+    struct site_leaks *site = &tally->by_site[heap_site_of(tallies->heap, leak->first)];
+    if (!site->all.count++ || entry.bytes > site->biggest.bytes)
+        site->biggest = entry;
+    site->all.objects += leak->objects;
+    site->all.bytes += (int64_t)leak->bytes;
 }
 
-static struct heap_retainers leaks_of(const struct analysis *analysis,
-                                      const struct ranking *ranking, const uint32_t *components)
+static struct heap_retainer leak_of(const struct analysis *analysis, const struct ranked *leak,
+                                    const uint32_t *components)
 {
-    struct heap_retainers leaks = room_for_ranking(analysis, ranking);
-    for (size_t i = 0; i < ranking->count; i++) {
-        const struct ranked *leak = &ranking->entries[i];
-        leaks.all[i] = (struct heap_retainer){node_of(analysis, leak->node), leak->objects,
-                                              (int64_t)leak->bytes};
-        if (leak->members > 1) {
-            leaks.all[i].cycle_members = leak->members;
-            leaks.all[i].cycle = cycle_from(analysis, leak->node, components);
+    bool is_ring = leak->members > 1;
+    uint32_t start = is_ring ? paths_cycle_start(analysis, leak->node, components) : leak->node;
+    struct heap_retainer made = {paths_node(analysis, start, LISTED_FRAMES), leak->objects,
+                                 (int64_t)leak->bytes};
+    if (is_ring) {
+        made.cycle_members = leak->members;
+        made.cycle = paths_around(analysis, start, components);
+    }
+    return made;
+}
+
+static struct heap_retainers biggest_leaks(const struct analysis *analysis,
+                                           struct leak_tally *tally, const uint32_t *components)
+{
+    for (uint32_t i = 0; tally->by_site && i < analysis->heap->sites->count; i++) {
+        const struct heap_leak_group *all = &tally->by_site[i].all;
+        if (all->count)
+            ranking_offer(&tally->ranking, (struct ranked){(uint64_t)all->bytes, .group = i});
+    }
+    struct heap_retainers leaks = room_for_ranking(analysis, &tally->ranking);
+    for (size_t i = 0; i < leaks.count; i++) {
+        const struct ranked *entry = &tally->ranking.entries[i];
+        const struct site_leaks *site = tally->by_site ? &tally->by_site[entry->group] : NULL;
+        leaks.all[i] = leak_of(analysis, site ? &site->biggest : entry, components);
+        if (site) {
+            leaks.all[i].same_site = arena_alloc(analysis->arena, sizeof site->all);
+            *leaks.all[i].same_site = site->all;
         }
     }
     return leaks;
 }
 
-static struct heap_unreachable *find_unreachable(struct analysis *analysis)
+static struct heap_unreachable *find_unreachable(const struct analysis *analysis)
 {
-    struct heap_unreachable *found = arena_alloc(analysis->arena, sizeof *found);
-    analysis->unreachable = found;
+    const struct heap *heap = analysis->heap;
+    struct leak_tallies tallies = {heap};
+    AUTO_FREE struct site_leaks *by_site = NULL;
+    if (heap_has_sites(heap)) {
+        by_site = alloc_zeroed(2 * heap->sites->count, sizeof *by_site);
+        tallies.lost.by_site = by_site;
+        tallies.cycles.by_site = by_site + heap->sites->count;
+    }
     AUTO_FREE uint32_t *components = NULL;
-    leaks_visit(analysis->heap, &analysis->reach, &components, rank_leak, analysis);
-    found->totals = totals_of(analysis, true);
-    found->lost = leaks_of(analysis, &analysis->lost, components);
-    found->cycles = leaks_of(analysis, &analysis->cycles, components);
+    leaks_visit(heap, &analysis->reach, &components, count_leak, &tallies);
+    struct heap_unreachable *found = arena_alloc(analysis->arena, sizeof *found);
+    found->totals = totals_of_unreachable(analysis);
+    found->lost_count = tallies.lost.count;
+    found->cycle_count = tallies.cycles.count;
+    found->lost = biggest_leaks(analysis, &tallies.lost, components);
+    found->cycles = biggest_leaks(analysis, &tallies.cycles, components);
     return found;
 }
 
 static struct heap_holders *holders_of(const struct analysis *analysis, uint32_t asked)
 {
-    const struct heap *heap = analysis->heap;
     struct heap_holders *holders = arena_alloc(analysis->arena, sizeof *holders);
-    holders->object = retainer_of(analysis, asked);
+    holders->object = retainer_of(analysis, asked, SIZE_MAX);
     if (analysis->reach.dominator[asked] != NO_NODE) {
         holders->dominator = arena_alloc(analysis->arena, sizeof *holders->dominator);
-        *holders->dominator = node_of(analysis, analysis->reach.dominator[asked]);
+        *holders->dominator = paths_node(analysis, analysis->reach.dominator[asked], 1);
     }
-    holders->pointers = room_for_pointers(analysis, LISTED_MAX);
-    /* Backwards, so that the roots come first. */
-    for (uint32_t from = (uint32_t)heap_node_count(heap); from-- > 0;) {
-        for (uint32_t i = heap->first_edge[from]; i < heap->first_edge[from + 1]; i++) {
-            if (heap->edges[i].to == asked && from != asked &&
-                holders->pointer_count++ < LISTED_MAX)
-                holders->pointers.all[holders->pointers.count++] = pointer_of(analysis, from, i);
-        }
-    }
+    holders->pointers = paths_into(analysis, asked, &holders->pointer_count);
     return holders;
 }
 
 void heap_summarise(const struct heap *heap, uint32_t asked, struct report *report)
 {
-    struct analysis analysis = {heap, &report->arena};
+    struct analysis analysis = {heap, report, &report->arena};
     reach_init(&analysis.reach, heap);
+    field_index_init(&analysis.fields, heap, &analysis.reach);
     struct heap_summary *summary = arena_alloc(&report->arena, sizeof *summary);
     *summary = (struct heap_summary){
         .allocator = arena_string(&report->arena, heap->allocator),
@@ -225,7 +152,7 @@ void heap_summarise(const struct heap *heap, uint32_t asked, struct report *repo
         .arenas = (int64_t)heap->arena_count,
         .free_bytes = (int64_t)heap->free_bytes,
         .pointers = (int64_t)heap->edge_count,
-        .totals = totals_of(&analysis, false),
+        .totals = totals_of_all(&analysis),
         .corruption = heap->corruption,
         .retainers = biggest_retainers(&analysis),
         .holders = asked != NO_NODE ? holders_of(&analysis, asked) : NULL,
@@ -238,6 +165,7 @@ void heap_summarise(const struct heap *heap, uint32_t asked, struct report *repo
     }
     if (!heap->is_partial)
         summary->unreachable = find_unreachable(&analysis);
+    field_index_deinit(&analysis.fields);
     reach_deinit(&analysis.reach);
     report->heap_summary = summary;
 }

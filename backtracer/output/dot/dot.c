@@ -4,7 +4,8 @@
 #include <string.h>
 
 #include "backtracer/base/alloc.h"
-#include "backtracer/output/text/heap_words.h"
+#include "backtracer/output/text/heap/heap_words.h"
+#include "backtracer/output/text/heap/site_words.h"
 #include "backtracer/output/text/style.h"
 
 enum {
@@ -20,7 +21,7 @@ static const char retainer_fill[] = "#ffe6b3";
 static const char lost_fill[] = "#f8cecc";
 
 struct drawing {
-    const struct view *view;
+    const struct view *view; /* without colour */
     struct buffer *into;
     const char **roots; /* a root's id is its place here */
     size_t root_count, root_capacity;
@@ -48,7 +49,7 @@ static const char *id_of(struct drawing *drawing, const struct heap_node *node)
 }
 
 /* Even between quotes, Graphviz expands backslash sequences and HTML entities. */
-static void add_label_line(struct buffer *into, const struct buffer *line)
+static void add_label_text(struct buffer *into, const struct buffer *line)
 {
     const char *text = buffer_text(line);
     for (const char *at = text; *at; at++) {
@@ -61,7 +62,45 @@ static void add_label_line(struct buffer *into, const struct buffer *line)
         buffer_append(into, at, 1);
         buffer_add(into, *at == '&' ? "amp;" : "");
     }
+}
+
+static void add_label_line(struct buffer *into, const struct buffer *line)
+{
+    add_label_text(into, line);
     buffer_add(into, "\\n");
+}
+
+static void add_name(struct buffer *into, const struct drawing *drawing, const char *name)
+{
+    AUTO_BUFFER struct buffer shown = {0};
+    heap_words_add_name(&shown, drawing->view, name, NAME_ROOM);
+    add_label_text(into, &shown);
+}
+
+static void add_site_line(struct drawing *drawing, const char *words, const struct stack *stack)
+{
+    AUTO_BUFFER struct buffer line = {0};
+    buffer_add(&line, words);
+    site_words_add_place(&line, drawing->view, stack, NAME_ROOM);
+    add_label_line(drawing->into, &line);
+}
+
+/* What a retainer keeps alive, or what was lost with a leak and those like it. */
+static void add_amounts(struct drawing *drawing, const struct heap_retainer *retainer)
+{
+    if (retainer->objects > !retainer->node.root)
+        buffer_format(drawing->into, "keeps %s\\n",
+                      heap_words_amount(retainer->objects, retainer->bytes).text);
+    const struct heap_site *biggest = retainer->sites.count ? retainer->sites.all : NULL;
+    if (biggest && biggest->allocated_at &&
+        !site_words_are_same(retainer->node.allocated_at, biggest->allocated_at)) {
+        AUTO_FREE char *words = alloc_format("%s from ", size_text(biggest->bytes).text);
+        add_site_line(drawing, words, biggest->allocated_at);
+    }
+    const struct heap_leak_group *group = retainer->same_site;
+    if (group && group->count > 1)
+        buffer_format(drawing->into, "one of %" PRId64 " from there: %s\\n", group->count,
+                      heap_words_amount(group->objects, group->bytes).text);
 }
 
 /* Paths overlap, and the drawing is small enough to search. */
@@ -84,14 +123,14 @@ static void draw_node(struct drawing *drawing, const struct heap_retainer *retai
     if (!begin_once(drawing, opening))
         return;
     if (heap_words_name_of(node)) {
-        AUTO_BUFFER struct buffer name = {0};
-        heap_words_add_name(&name, drawing->view, heap_words_name_of(node), NAME_ROOM);
-        add_label_line(into, &name);
+        add_name(into, drawing, heap_words_name_of(node));
+        buffer_add(into, "\\n");
     }
     if (!node->root)
         buffer_format(into, "0x%" PRIx64 " (%s)\\n", node->address, size_text(node->size).text);
-    if (retainer->objects > !node->root)
-        buffer_format(into, "keeps %s", heap_words_amount(retainer->objects, retainer->bytes).text);
+    if (node->allocated_at)
+        add_site_line(drawing, "from ", node->allocated_at);
+    add_amounts(drawing, retainer);
     buffer_format(into, "\", fillcolor=\"%s\"%s];", node->root ? root_fill : fill,
                   node->root ? ", style=\"filled,rounded\"" : "");
 }
@@ -103,8 +142,13 @@ static void draw_pointers(struct drawing *drawing, struct heap_pointers pointers
         AUTO_BUFFER struct buffer edge = {0};
         if (!at->omitted) {
             draw_node(drawing, &(struct heap_retainer){at->from}, fill);
-            buffer_format(&edge, "%s -> %s [label=\" +%" PRId64 " \"];", id_of(drawing, &at->from),
-                          address_id(drawing, at->to), at->offset);
+            buffer_format(&edge, "%s -> %s [label=\" ", id_of(drawing, &at->from),
+                          address_id(drawing, at->to));
+            if (at->field)
+                add_name(&edge, drawing, at->field);
+            else
+                buffer_format(&edge, "+%" PRId64, at->offset);
+            buffer_add(&edge, " \"];");
         } else if (i && i + 1 < pointers.count) {
             buffer_format(&edge, "%s -> %s [label=\" %" PRId64 " pointers \", style=dashed];",
                           address_id(drawing, at[-1].to), id_of(drawing, &at[1].from), at->omitted);
@@ -172,7 +216,9 @@ static void add_title(struct buffer *into, const struct view *view)
 
 void dot_render(const struct view *view, struct buffer *into)
 {
-    struct drawing drawing = {view, into};
+    struct view colorless = *view;
+    colorless.options.color = WHEN_NO;
+    struct drawing drawing = {&colorless, into};
     const struct heap_summary *summary = view->report->heap_summary;
     buffer_add(into, "digraph heap {\n"
                      "  graph [rankdir=LR, labelloc=t, fontname=Helvetica];\n"

@@ -1,54 +1,7 @@
 /* The `heap` member of a JSON report, in both directions. */
-#include "backtracer/report/heap_summary.h"
-#include "backtracer/report/json/document.h"
+#include "backtracer/report/json/heap_fields.h"
 
-enum {
-    LIST_MAX = 40 /* more than a summary of ours has in any list */
-};
-
-typedef void describer(struct fields *fields, void *value);
-
-/* Each returns `value`, which is NULL for reading, or else what it has read. */
-static void *describe_object(struct fields *outer, const char *key, void *value, size_t size,
-                             describer *describe)
-{
-    struct fields fields;
-    if (!fields_open(&fields, outer, key, value))
-        return value;
-    if (!value)
-        value = arena_alloc(outer->arena, size);
-    describe(&fields, value);
-    fields_close(&fields);
-    return value;
-}
-
-static void *describe_list(struct fields *outer, const char *key, void *value, size_t *count,
-                           size_t size, describer *describe)
-{
-    struct fields list, fields;
-    if (!fields_open_list(&list, outer, key, value))
-        return value;
-    if (!value) {
-        *count = MIN(json_length(list.stored), LIST_MAX);
-        value = arena_alloc(outer->arena, *count * size);
-    }
-    for (size_t i = 0; i < *count; i++) {
-        if (fields_open_element(&fields, &list, json_element(list.stored, i))) {
-            describe(&fields, (char *)value + i * size);
-            fields_close(&fields);
-        }
-    }
-    fields_close_list(&list);
-    return value;
-}
-
-#define FIELD_OBJECT(fields, key, at, describe)                                                    \
-    ((at) = describe_object(fields, key, at, sizeof *(at), describe))
-#define FIELD_LIST(fields, key, list, describe)                                                    \
-    ((list).all =                                                                                  \
-         describe_list(fields, key, (list).all, &(list).count, sizeof *(list).all, describe))
-
-static void describe_node(struct fields *fields, void *value)
+static void describe_node(const struct document *document, struct fields *fields, void *value)
 {
     struct heap_node *node = value;
     field_text(fields, "root", &node->root);
@@ -57,73 +10,105 @@ static void describe_node(struct fields *fields, void *value)
     field_address(fields, "address", &node->address);
     FIELD_INTEGER(fields, "size", &node->size);
     field_text(fields, "type", &node->type);
+    field_text(fields, "held_in", &node->held_in);
+    describe_allocation_stack(document, fields, "allocated_at", &node->allocated_at);
 }
 
-static void describe_pointer(struct fields *fields, void *value)
+static void describe_pointer(const struct document *document, struct fields *fields, void *value)
 {
     struct heap_pointer *pointer = value;
     FIELD_NONZERO(fields, "omitted", &pointer->omitted);
     if (pointer->omitted)
         return;
-    describe_node(fields, &pointer->from);
+    describe_node(document, fields, &pointer->from);
     FIELD_INTEGER(fields, "offset", &pointer->offset);
     field_address(fields, "to", &pointer->to);
+    field_text(fields, "field", &pointer->field);
+    FIELD_NONZERO(fields, "links", &pointer->links);
 }
 
-static void describe_retainer(struct fields *fields, void *value)
+void describe_heap_site(const struct document *document, struct fields *fields, void *value)
+{
+    struct heap_site *site = value;
+    field_text(fields, "key", &site->key);
+    field_text(fields, "type", &site->type);
+    FIELD_INTEGER(fields, "objects", &site->objects);
+    FIELD_INTEGER(fields, "bytes", &site->bytes);
+    describe_allocation_stack(document, fields, "allocated_at", &site->allocated_at);
+}
+
+static void describe_retainer(const struct document *document, struct fields *fields, void *value)
 {
     struct heap_retainer *retainer = value;
-    describe_node(fields, &retainer->node);
+    describe_node(document, fields, &retainer->node);
     FIELD_INTEGER(fields, "retained_objects", &retainer->objects);
     FIELD_INTEGER(fields, "retained_bytes", &retainer->bytes);
-    FIELD_LIST(fields, "path", retainer->path, describe_pointer);
+    FIELD_LIST(document, fields, "path", retainer->path, describe_pointer);
+    FIELD_LIST(document, fields, "sites", retainer->sites, describe_heap_site);
 }
 
-static void describe_leak(struct fields *fields, void *value)
+static void describe_leak_group(const struct document *document, struct fields *fields, void *value)
+{
+    (void)document;
+    struct heap_leak_group *group = value;
+    FIELD_INTEGER(fields, "count", &group->count);
+    FIELD_INTEGER(fields, "retained_objects", &group->objects);
+    FIELD_INTEGER(fields, "retained_bytes", &group->bytes);
+}
+
+static void describe_leak(const struct document *document, struct fields *fields, void *value)
 {
     struct heap_retainer *leak = value;
-    describe_retainer(fields, leak);
+    describe_retainer(document, fields, leak);
     FIELD_NONZERO(fields, "members", &leak->cycle_members);
-    FIELD_LIST(fields, "pointers", leak->cycle, describe_pointer);
+    FIELD_LIST(document, fields, "pointers", leak->cycle, describe_pointer);
+    FIELD_OBJECT(document, fields, "same_site", leak->same_site, describe_leak_group);
 }
 
-static void describe_class(struct fields *fields, void *value)
+static void describe_class(const struct document *document, struct fields *fields, void *value)
 {
+    (void)document;
     struct heap_class *class = value;
     field_text(fields, "type", &class->type);
+    field_text(fields, "held_in", &class->held_in);
     FIELD_NONZERO(fields, "size", &class->size);
     FIELD_INTEGER(fields, "objects", &class->objects);
     FIELD_INTEGER(fields, "bytes", &class->bytes);
 }
 
-static void describe_totals(struct fields *fields, struct heap_totals *totals)
+static void describe_totals(const struct document *document, struct fields *fields,
+                            struct heap_totals *totals)
 {
     FIELD_INTEGER(fields, "objects", &totals->objects);
     FIELD_INTEGER(fields, "bytes", &totals->bytes);
-    FIELD_LIST(fields, "totals", totals->classes, describe_class);
+    FIELD_LIST(document, fields, "totals", totals->classes, describe_class);
+    FIELD_LIST(document, fields, "sites", totals->sites, describe_heap_site);
+    FIELD_NONZERO(fields, "site_count", &totals->site_count);
 }
 
-static void describe_holders(struct fields *fields, void *value)
+static void describe_holders(const struct document *document, struct fields *fields, void *value)
 {
     struct heap_holders *holders = value;
-    describe_retainer(fields, &holders->object);
-    FIELD_OBJECT(fields, "dominator", holders->dominator, describe_node);
-    FIELD_LIST(fields, "pointers", holders->pointers, describe_pointer);
+    describe_retainer(document, fields, &holders->object);
+    FIELD_OBJECT(document, fields, "dominator", holders->dominator, describe_node);
+    FIELD_LIST(document, fields, "pointers", holders->pointers, describe_pointer);
     FIELD_INTEGER(fields, "pointer_count", &holders->pointer_count);
 }
 
-static void describe_unreachable(struct fields *fields, void *value)
+static void describe_unreachable(const struct document *document, struct fields *fields,
+                                 void *value)
 {
     struct heap_unreachable *unreachable = value;
-    describe_totals(fields, &unreachable->totals);
+    describe_totals(document, fields, &unreachable->totals);
     FIELD_INTEGER(fields, "lost_count", &unreachable->lost_count);
-    FIELD_LIST(fields, "lost", unreachable->lost, describe_leak);
+    FIELD_LIST(document, fields, "lost", unreachable->lost, describe_leak);
     FIELD_INTEGER(fields, "cycle_count", &unreachable->cycle_count);
-    FIELD_LIST(fields, "cycles", unreachable->cycles, describe_leak);
+    FIELD_LIST(document, fields, "cycles", unreachable->cycles, describe_leak);
 }
 
-static void describe_dangling(struct fields *fields, void *value)
+static void describe_dangling(const struct document *document, struct fields *fields, void *value)
 {
+    (void)document;
     struct heap_dangling *dangling = value;
     field_text(fields, "register", &dangling->register_name);
     field_address(fields, "address", &dangling->address);
@@ -131,14 +116,14 @@ static void describe_dangling(struct fields *fields, void *value)
     FIELD_INTEGER(fields, "offset", &dangling->offset);
 }
 
-static void describe_corruption(struct fields *fields, void *value)
+static void describe_corruption(const struct document *document, struct fields *fields, void *value)
 {
     struct heap_corruption *corruption = value;
     field_address(fields, "chunk", &corruption->chunk);
-    FIELD_OBJECT(fields, "before", corruption->before, describe_node);
+    FIELD_OBJECT(document, fields, "before", corruption->before, describe_node);
 }
 
-static void describe_summary(struct fields *fields, void *value)
+static void describe_summary(const struct document *document, struct fields *fields, void *value)
 {
     struct heap_summary *summary = value;
     field_text(fields, "allocator", &summary->allocator);
@@ -146,23 +131,23 @@ static void describe_summary(struct fields *fields, void *value)
     FIELD_INTEGER(fields, "arenas", &summary->arenas);
     FIELD_INTEGER(fields, "free_bytes", &summary->free_bytes);
     FIELD_INTEGER(fields, "pointers", &summary->pointers);
-    describe_totals(fields, &summary->totals);
-    FIELD_OBJECT(fields, "corruption", summary->corruption, describe_corruption);
-    FIELD_LIST(fields, "dangling", summary->dangling, describe_dangling);
-    FIELD_LIST(fields, "retainers", summary->retainers, describe_retainer);
-    FIELD_OBJECT(fields, "holders", summary->holders, describe_holders);
-    FIELD_OBJECT(fields, "unreachable", summary->unreachable, describe_unreachable);
+    describe_totals(document, fields, &summary->totals);
+    FIELD_OBJECT(document, fields, "corruption", summary->corruption, describe_corruption);
+    FIELD_LIST(document, fields, "dangling", summary->dangling, describe_dangling);
+    FIELD_LIST(document, fields, "retainers", summary->retainers, describe_retainer);
+    FIELD_OBJECT(document, fields, "holders", summary->holders, describe_holders);
+    FIELD_OBJECT(document, fields, "unreachable", summary->unreachable, describe_unreachable);
 }
 
-/* In a report that was read back, it is copied as it was stored, graph and all. */
+/* In a report that was read back, the graph is copied as it was stored. */
 void describe_heap(const struct document *document, struct fields *outer)
 {
     const struct view *view = document->view;
     struct heap_summary *summary = document->report->heap_summary;
     struct fields fields;
-    if (field_copy(outer, "heap") || !fields_open(&fields, outer, "heap", summary))
+    if (!fields_open(&fields, outer, "heap", summary))
         return;
-    FIELD_OBJECT(&fields, "summary", summary, describe_summary);
+    FIELD_OBJECT(document, &fields, "summary", summary, describe_summary);
     if (!view)
         document->report->heap_summary = summary;
     else if (view->write_heap_graph)

@@ -1,4 +1,4 @@
-#include "backtracer/output/text/heap_words.h"
+#include "backtracer/output/text/heap/heap_words.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -39,6 +39,11 @@ void heap_words_add_name(struct buffer *into, const struct view *view, const cha
     AUTO_BUFFER struct buffer shorter = {0};
     shorten_name(&shorter, buffer_text(&respelled), room);
     text_add(into, view, buffer_text(&shorter));
+}
+
+bool heap_words_is_in_root(const char *field, const char *root)
+{
+    return strncmp(field, root, strlen(root)) == 0 && strchr(".[", field[strlen(root)]);
 }
 
 struct heap_phrase heap_words_count(int64_t count, const char *noun)

@@ -13,6 +13,9 @@ size_t heap_words_retainer_count(const struct heap_retainers *retainers, size_t 
 void heap_words_add_name(struct buffer *into, const struct view *view, const char *name,
                          size_t room);
 
+/* Whether a root's field, such as "server.cache", begins with the name of that root. */
+bool heap_words_is_in_root(const char *field, const char *root);
+
 struct heap_phrase {
     char text[64];
 };
