@@ -128,8 +128,9 @@ static void describe_summary(const struct document *document, struct fields *fie
     struct heap_summary *summary = value;
     field_text(fields, "allocator", &summary->allocator);
     field_flag(fields, "partial", &summary->is_partial);
-    FIELD_INTEGER(fields, "arenas", &summary->arenas);
-    FIELD_INTEGER(fields, "free_bytes", &summary->free_bytes);
+    FIELD_NONZERO(fields, "arenas", &summary->arenas);
+    if (summary->arenas)
+        FIELD_INTEGER(fields, "free_bytes", &summary->free_bytes);
     FIELD_INTEGER(fields, "pointers", &summary->pointers);
     describe_totals(document, fields, &summary->totals);
     FIELD_OBJECT(document, fields, "corruption", summary->corruption, describe_corruption);

@@ -316,12 +316,16 @@ static void add_overview(struct buffer *into, const struct view *view,
                          const struct heap_summary *summary)
 {
     text_add_styled(into, view, STYLE_STRONG, "Heap: ");
-    text_print(into, view, STYLE_PLAIN, "%s%s in use, %s free (%s, %s)\n",
-               summary->is_partial ? "at least " : "",
-               heap_words_amount(summary->totals.objects, summary->totals.bytes).text,
-               size_text(summary->free_bytes).text,
-               summary->allocator ? summary->allocator : "unknown allocator",
-               heap_words_count(summary->arenas, "arena").text);
+    text_print(into, view, STYLE_PLAIN, "%s%s in use", summary->is_partial ? "at least " : "",
+               heap_words_amount(summary->totals.objects, summary->totals.bytes).text);
+    /* Only an allocator whose arenas were read says what it has free. */
+    if (summary->arenas)
+        buffer_format(into, ", %s free", size_text(summary->free_bytes).text);
+    text_print(into, view, STYLE_PLAIN, " (%s",
+               summary->allocator ? summary->allocator : "unknown allocator");
+    if (summary->arenas)
+        buffer_format(into, ", %s", heap_words_count(summary->arenas, "arena").text);
+    buffer_add(into, ")\n");
 }
 
 static bool has_fields(const struct heap_totals *totals)
