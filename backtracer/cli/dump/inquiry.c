@@ -8,11 +8,13 @@
 #include "backtracer/cli/dump/tracing.h"
 #include "backtracer/input/report_finder.h"
 #include "backtracer/report/json/report_json.h"
+#include "backtracer/symbols/layouts/layout_worker.h"
 #include "backtracer/target/request/presence.h"
 
 enum {
     MEMORY_NEEDED_MIN = 512 * 1024,
     PARSED_SIZE_FACTOR = 20, /* from JSON to its tree, the report and what is rendered of it */
+    LAYOUTS_PERCENT = 50,    /* of the time that is left */
     RETRY_PAUSE_MS = 10,     /* for a thread to get out of malloc */
 };
 
@@ -62,12 +64,25 @@ static void show_answer(struct inquiry *inquiry, struct buffer *problem)
         buffer_format(problem, "its answer %s", damage);
 }
 
+/* The process names builds, and never a path: only our own debug directories and cache are read. */
+static void answer_query(void *argument, const struct buffer *bytes, struct buffer *reply)
+{
+    struct inquiry *inquiry = argument;
+    CLEANUP(layout_query_deinit) struct layout_query query = {0};
+    struct symbol_settings settings =
+        symbol_settings_for(&inquiry->needs, deadline_share(inquiry->deadline, LAYOUTS_PERCENT));
+    settings.memory_budget = memory_budget_left(inquiry->memory, 0);
+    if (layout_query_read(&query, reader_over(bytes->bytes, bytes->length)))
+        layout_worker_run(&query, &settings, reply);
+}
+
 static void ask_hook(struct inquiry *inquiry, const char *obstacle, struct buffer *problem)
 {
     inquiry->went_to_hook = true;
     write_options(inquiry);
     struct answer_listener listener = {inquiry->answer.receive ? inquiry->answer.receive : collect,
-                                       inquiry->answer.show_progress, inquiry};
+                                       inquiry->answer.show_progress, inquiry, answer_query};
+    inquiry->request.offers_layouts = inquiry->request.is_about_heap;
     enum request_outcome outcome =
         request_ask(inquiry->pid, &inquiry->request, &listener, inquiry->deadline, problem);
     if (outcome == REQUEST_UNHEARD)

@@ -90,6 +90,17 @@ bool cache_entry_close(struct cache_entry *entry)
     return is_sound;
 }
 
+void cache_entry_detach(struct cache_entry *entry)
+{
+    size_t size = entry->contents.left;
+    if (cache_entry_has_members(entry)) {
+        uint8_t *copy = memcpy(alloc_zeroed(size, 1), entry->contents.at, size);
+        entry->directory.at = copy + (entry->directory.at - entry->contents.at);
+        entry->contents.at = copy;
+    }
+    checked_map_close();
+}
+
 /* Empty if there is no such member. */
 static struct reader find_member(const struct cache_entry *entry, enum cache_role role,
                                  uint64_t unit_id, const char **path)

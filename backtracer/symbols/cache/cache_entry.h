@@ -24,6 +24,9 @@ void cache_entry_open(struct cache_entry *entry, const char *directory, const ch
 /* False, with a note, if the entry turned out to be corrupt and a step was abandoned over it. */
 bool cache_entry_close(struct cache_entry *entry);
 
+/* Copies it whole into memory that is never released, so that another can be opened. */
+void cache_entry_detach(struct cache_entry *entry);
+
 static inline bool cache_entry_has_members(const struct cache_entry *entry)
 {
     return entry->directory.left != 0;

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/socket.h>
 
+#include "backtracer/target/request/records.h"
 #include "protocol/dump_request.h"
 
 bool answer_read_request(struct hook_target *hook, struct dump_request *request)
@@ -18,6 +19,7 @@ bool answer_read_request(struct hook_target *hook, struct dump_request *request)
         .wants_graph = wire.kind == WIRE_KIND_HEAP && (wire.heap_flags & HEAP_WITH_GRAPH),
         .is_last_try = wire.heap_flags & HEAP_LAST_TRY,
         .holds_process = wire.heap_flags & DUMP_HOLDS_PROCESS,
+        .offers_layouts = wire.heap_flags & HEAP_OFFERS_LAYOUTS,
     };
     memcpy(request->thread, wire.thread, sizeof wire.thread - 1);
     memcpy(request->options, wire.options, sizeof wire.options - 1);
@@ -32,19 +34,27 @@ bool answer_send(const struct hook_target *hook, enum answer_part part, const ch
         [ANSWER_AGAIN] = DUMP_RECORD_AGAIN,
     };
     struct deadline deadline = part == ANSWER_PROGRESS ? (struct deadline){0} : hook->deadline;
-    char first = records[part];
-    for (size_t size = strlen(text);;) {
-        size_t piece = MIN(size, DUMP_RECORD_MAX - 1);
-        struct iovec parts[] = {{&first, 1}, {(void *)text, piece}};
-        struct msghdr message = {.msg_iov = parts, .msg_iovlen = COUNT_OF(parts)};
-        if (sendmsg(hook->output, &message, MSG_NOSIGNAL | MSG_DONTWAIT) < 0) {
-            if (errno != EAGAIN || !deadline_wait(deadline, hook->output, POLLOUT))
-                return false;
-        } else if (piece == size) {
-            return true;
-        } else {
-            text += piece;
-            size -= piece;
-        }
+    return records_send(hook->output, records[part], text, strlen(text), deadline);
+}
+
+bool answer_ask_requester(const struct hook_target *hook, const struct buffer *query,
+                          struct buffer *reply, size_t limit)
+{
+    if (!records_send(hook->output, DUMP_RECORD_QUERY, query->bytes, query->length,
+                      hook->deadline) ||
+        !records_send(hook->output, DUMP_RECORD_QUERY, "", 0, hook->deadline))
+        return false;
+    /* What passes the limit is read too, or the requester could not go on to listen. */
+    while (!deadline_passed(hook->deadline) &&
+           deadline_wait(hook->deadline, hook->output, POLLIN)) {
+        char record[DUMP_RECORD_MAX];
+        ssize_t size = recv(hook->output, record, sizeof record, MSG_DONTWAIT);
+        if (size < 0 && errno == EAGAIN)
+            continue;
+        if (size <= 0 || *record != DUMP_RECORD_DATA)
+            return size > 0 && *record == DUMP_RECORD_END;
+        if (reply->length < limit)
+            buffer_append(reply, record + 1, (size_t)size - 1);
     }
+    return false;
 }

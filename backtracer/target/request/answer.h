@@ -16,3 +16,7 @@ bool answer_read_request(struct hook_target *hook, struct dump_request *request)
 
 /* Any amount. False if the requester is gone or too slow. */
 bool answer_send(const struct hook_target *hook, enum answer_part part, const char *text);
+
+/* Only if the request offers layouts, and once. The reply is untrusted, and cut near `limit`. */
+bool answer_ask_requester(const struct hook_target *hook, const struct buffer *query,
+                          struct buffer *reply, size_t limit);

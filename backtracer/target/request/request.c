@@ -8,6 +8,7 @@
 
 #include "backtracer/arch/arch.h"
 #include "backtracer/target/request/presence.h"
+#include "backtracer/target/request/records.h"
 #include "backtracer/target/request/request_channel.h"
 #include "backtracer/target/request/request_safety.h"
 #include "protocol/dump_request.h"
@@ -156,6 +157,7 @@ static void send_request(const struct progress *progress, int connection)
         .holders_of = request->holders_of,
         .heap_flags = (request->wants_graph ? HEAP_WITH_GRAPH : 0) |
                       (request->holds_process ? DUMP_HOLDS_PROCESS : 0) |
+                      (request->offers_layouts ? HEAP_OFFERS_LAYOUTS : 0) |
                       (progress->tries >= HEAP_TRIES_MAX - 1 ? HEAP_LAST_TRY : 0),
     };
     memcpy(wire.thread, request->thread, sizeof wire.thread);
@@ -169,6 +171,17 @@ static enum reply fail(const struct progress *progress, const char *why)
     return REPLY_FAILED;
 }
 
+/* A failure shows in what the process says next. */
+static void answer_query(const struct progress *progress, int connection,
+                         const struct buffer *query)
+{
+    AUTO_BUFFER struct buffer reply = {0};
+    progress->listener->answer_query(progress->listener->argument, query, &reply);
+    if (!reply.length ||
+        records_send(connection, DUMP_RECORD_DATA, reply.bytes, reply.length, progress->deadline))
+        records_send(connection, DUMP_RECORD_END, "", 0, progress->deadline);
+}
+
 static enum reply receive_reply(const struct progress *progress, int connection)
 {
     const struct answer_listener *listener = progress->listener;
@@ -176,6 +189,8 @@ static enum reply receive_reply(const struct progress *progress, int connection)
                                 ? DEADLINE_NEVER
                                 : deadline_after(progress->deadline.at_ns, ANSWER_GRACE_MS);
     bool has_begun = false;
+    bool takes_query = progress->request->offers_layouts;
+    AUTO_BUFFER struct buffer query = {0};
     while (!deadline_passed(limit) && deadline_wait(limit, connection, POLLIN)) {
         char record[DUMP_RECORD_MAX + 1];
         ssize_t size = recv(connection, record, DUMP_RECORD_MAX, 0);
@@ -195,6 +210,14 @@ static enum reply receive_reply(const struct progress *progress, int connection)
             return REPLY_AGAIN;
         if (*record == DUMP_RECORD_PROGRESS && listener->show_progress && !has_begun)
             listener->show_progress(listener->argument, record + 1);
+        if (*record == DUMP_RECORD_QUERY && takes_query) {
+            if (query.length > QUERY_SIZE_MAX)
+                return fail(progress, "its query about types is too large");
+            buffer_append(&query, record + 1, (size_t)size - 1);
+            takes_query = size > 1;
+            if (!takes_query)
+                answer_query(progress, connection, &query);
+        }
         if (*record != DUMP_RECORD_DATA)
             continue;
         has_begun = true;

@@ -7,7 +7,8 @@
 #include "backtracer/base/deadline.h"
 
 enum {
-    HEAP_TRIES_MAX = 3
+    HEAP_TRIES_MAX = 3,
+    QUERY_SIZE_MAX = 64 << 20
 };
 
 struct dump_request {
@@ -18,6 +19,7 @@ struct dump_request {
     bool wants_graph;    /* every object and pointer */
     bool is_last_try;    /* so damage to the heap is reported, and not put down to timing */
     bool holds_process;  /* until the report is made, and not only while it is read */
+    bool offers_layouts; /* the requester answers a query from its own debug files */
     bool is_kin; /* it began with our seccomp filters, though its ancestry may not show that */
 };
 
@@ -27,6 +29,8 @@ struct answer_listener {
     const char *(*receive)(void *argument, const char *bytes, size_t size);
     void (*show_progress)(void *argument, const char *words); /* may be NULL */
     void *argument;
+    /* Needed if the request offers layouts. An empty reply will do. */
+    void (*answer_query)(void *argument, const struct buffer *query, struct buffer *reply);
 };
 
 enum request_outcome {

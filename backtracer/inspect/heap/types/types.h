@@ -11,7 +11,7 @@
 struct heap_typing;
 
 /* Adds to `heap->types` and the objects' `type`. It may split a root, so it precedes analysis. */
-void heap_types_infer(struct heap *heap, struct deadline deadline);
+void heap_types_infer(struct heap *heap, struct deadline deadline, uint64_t memory);
 
 void heap_typing_destroy(struct heap_typing *typing);
 

@@ -1,0 +1,53 @@
+/* What the parts of the inference share. */
+#pragma once
+
+#include "backtracer/base/address_table.h"
+#include "backtracer/inspect/heap/graph/graph.h"
+#include "backtracer/symbols/layouts/query.h"
+
+/* What is known of an object: the number of its layout, and these. */
+enum object_mark {
+    MARK_LAYOUT = (1 << 24) - 1,
+    MARK_VTABLE = 1 << 24,   /* no pointer can gainsay it */
+    MARK_CONFLICT = 1 << 25, /* it has no layout, for good */
+    MARK_NO_ARRAY = 1 << 26, /* its pointers have failed to line up as an array's once */
+};
+
+struct typed_variable {
+    uint64_t address; /* of a thread-local one, in the program's block */
+    uint32_t layout;
+    const char *name;
+};
+
+/* In order of address. */
+struct typed_variables {
+    struct typed_variable *all;
+    size_t count, capacity;
+};
+
+struct heap_typing {
+    struct layouts layouts;
+    struct typed_variables globals, thread_locals;
+    const struct image *program;
+    uint32_t *class_layouts; /* by the type that a vtable gave */
+    uint32_t *marks;         /* by object. NULL unless there are layouts */
+    struct address_table field_names;
+    struct arena arena;
+};
+
+/* Lists what is worth looking up. Classes keep their numbers, less one. */
+void type_query_make(const struct heap *heap, struct layout_query *query);
+
+/* Takes the variables and classes from the layouts' subjects. */
+void type_sources_take(struct heap *heap);
+
+/* The variable that an edge of a root lies in, or NULL; and where in it. */
+const struct typed_variable *type_sources_variable(const struct heap *heap,
+                                                   const struct heap_root *root, uint32_t edge,
+                                                   uint64_t *offset);
+
+/* Gives a root of its own to each variable that had no symbol, and has a name by now. */
+void type_sources_name_roots(struct heap *heap);
+
+/* Sets the marks. False if they cannot be relied on, for want of time. */
+bool type_flow_run(const struct heap *heap, uint32_t *marks, struct deadline deadline);
