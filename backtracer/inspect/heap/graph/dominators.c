@@ -4,7 +4,7 @@
 #include "backtracer/base/alloc.h"
 
 enum {
-    AHEAD = 32,
+    AHEAD = 64,
     SUCCESSORS_AHEAD = 4,
     STEPS_PER_CHECK = 1 << 16
 };
@@ -190,25 +190,79 @@ static void reverse_edges(struct search *search)
     search->slots = NULL;
 }
 
+/*
+ * Semidominators are found from the highest number down, by asking for the least of those on the
+ * way up from a predecessor. Path compression would take ten misses for that. So the tree is cut
+ * into heavy paths, each of which goes on through the child with the most descendants, and a way up
+ * meets few.
+ */
 struct link {
-    uint32_t ancestor;
-    uint32_t least; /* semidominator, from here up to before that ancestor */
+    /* The parent of its path's head. Until that head is done: OPEN, with the next node down or 0.
+     */
+    uint32_t next;
+    /* Its descendants; then its semidominator; and once the head is done, the least up to there. */
+    uint32_t value;
 };
 
-/* The least semidominator above `at` among those numbered over `current`. It halves the path. */
-static uint32_t evaluate(struct link *links, uint32_t at, uint32_t current)
+#define OPEN (UINT32_C(1) << 31)
+
+struct heavy_paths {
+    struct link *links;
+    /* The done nodes of open paths that have a lower value than all done above them, descending. */
+    uint32_t *minima;
+    size_t minimum_count;
+};
+
+static void choose_heavy_children(struct link *links, const struct dominators *tree)
+{
+    for (uint32_t at = tree->count - 1; at > 0; at--) {
+        struct link *parent = &links[tree->above[at]];
+        if (!parent->next || links[at].value > links[parent->next].value)
+            parent->next = at;
+        parent->value += links[at].value + 1;
+        links[at].next |= OPEN;
+    }
+}
+
+static uint32_t least_on_open_path(const struct heavy_paths *paths, uint32_t from)
+{
+    const uint32_t *minimum = paths->minima + paths->minimum_count - 1;
+    for (size_t count = paths->minimum_count; count > 1; count -= count / 2)
+        minimum -= count / 2 & -(size_t)(*(minimum - count / 2) <= from);
+    return paths->links[*minimum].value;
+}
+
+/* The least semidominator from `at` upwards, among the nodes that are numbered over `current`. */
+static uint32_t evaluate(const struct heavy_paths *paths, uint32_t at, uint32_t current)
 {
     uint32_t least = at;
-    while (at > current) {
-        struct link link = links[at];
-        if (link.ancestor > current) {
-            struct link above = links[link.ancestor];
-            links[at] = link = (struct link){above.ancestor, MIN(link.least, above.least)};
+    for (; at > current; at = paths->links[at].next) {
+        if (paths->links[at].next & OPEN) {
+            uint32_t rest = least_on_open_path(paths, at);
+            return MIN(least, rest);
         }
-        least = MIN(least, link.least);
-        at = link.ancestor;
+        least = MIN(least, paths->links[at].value);
     }
     return least;
+}
+
+static void finish_node(struct heavy_paths *paths, uint32_t at, uint32_t parent, uint32_t semi)
+{
+    struct link *links = paths->links;
+    bool is_head = links[parent].next != (at | OPEN);
+    for (; paths->minimum_count; paths->minimum_count--) {
+        uint32_t last = paths->minima[paths->minimum_count - 1];
+        if (last > at + links[at].value || (!is_head && links[last].value < semi))
+            break;
+    }
+    links[at].value = semi;
+    if (!is_head)
+        paths->minima[paths->minimum_count++] = at;
+    for (uint32_t below; is_head && at; at = below) {
+        below = links[at].next & ~OPEN;
+        semi = MIN(semi, links[at].value);
+        links[at] = (struct link){parent, semi};
+    }
 }
 
 /* Each goes where the end of its predecessors was, which is not needed again. */
@@ -218,18 +272,20 @@ static void find_semidominators(struct search *search)
     const uint32_t *from = search->predecessors;
     uint32_t *first = search->first_predecessor;
     AUTO_FREE struct link *links = alloc_zeroed(tree->count, sizeof *links);
+    AUTO_FREE uint32_t *minima = new_array(tree->count);
+    struct heavy_paths paths = {links, minima};
+    choose_heavy_children(links, tree);
     for (uint32_t at = tree->count - 1; at > 0 && has_time(search, at); at--) {
         uint32_t least = tree->above[at];
         for (uint32_t i = first[at + 1]; i-- > first[at];) {
             if (i >= AHEAD) {
                 __builtin_prefetch(&links[from[i - AHEAD]]);
-                __builtin_prefetch(&links[links[from[i - AHEAD / 2]].ancestor]);
-                __builtin_prefetch(&links[links[links[from[i - AHEAD / 4]].ancestor].ancestor]);
+                __builtin_prefetch(&links[links[from[i - AHEAD / 2]].next & ~OPEN]);
             }
-            uint32_t candidate = evaluate(links, from[i], at);
+            uint32_t candidate = evaluate(&paths, from[i], at);
             least = MIN(least, candidate);
         }
-        links[at] = (struct link){tree->above[at], least};
+        finish_node(&paths, at, tree->above[at], least);
         first[at + 1] = least;
     }
 }
