@@ -54,6 +54,27 @@ void edges_consider(struct heap *heap, uint64_t value, uint64_t word)
     add_edge(heap, (uint32_t)MIN(word, UINT32_MAX), value, to);
 }
 
+void edges_filter(struct heap *heap, size_t first,
+                  bool (*is_wanted)(const struct heap *heap, uint32_t object))
+{
+    size_t listed = heap->listed_offset_count;
+    while (listed && heap->listed_offsets[listed - 1].edge >= first)
+        listed--;
+    size_t end = heap->edge_count;
+    heap->edge_count = first;
+    heap->listed_offset_count = listed;
+    for (size_t i = first; i < end; i++) {
+        struct heap_edge edge = heap->edges[i];
+        bool is_listed = edge.target_word == TARGET_WORD_LISTED;
+        uint32_t offset = is_listed ? heap->listed_offsets[listed++].offset : 0;
+        if (!is_wanted(heap, edge.to))
+            continue;
+        if (is_listed)
+            list_offset(heap, offset);
+        heap->edges[heap->edge_count++] = edge;
+    }
+}
+
 /* Words that may be pointers wait here, to be looked up together. */
 struct batch {
     struct heap *heap;

@@ -13,6 +13,10 @@ void edges_begin_node(struct heap *heap, size_t node);
 /* Adds an edge if `value` points into an object. */
 void edges_consider(struct heap *heap, uint64_t value, uint64_t word);
 
+/* Drops the edges from `first` on whose targets are not wanted. */
+void edges_filter(struct heap *heap, size_t first,
+                  bool (*is_wanted)(const struct heap *heap, uint32_t object));
+
 /* Considers each word from `start` to `end`, numbered from `base`. False if we must stop. */
 bool edges_scan_range(struct heap *heap, uint64_t base, uint64_t start, uint64_t end,
                       bool is_anonymous);

@@ -7,7 +7,7 @@
 #include "backtracer/inspect/heap/graph/reader.h"
 
 enum {
-    /* Of the time that is left. The rest is for the steps that cannot be cut short, and output. */
+    /* Of the time that is left. The rest is for output, and for a prediction that was too low. */
     HEAP_PERCENT = 85,
 };
 
@@ -26,7 +26,6 @@ static void watch_registers(struct heap *heap)
 void heap_inspection_read(struct heap *heap, struct deadline deadline, struct memory_budget memory)
 {
     heap->inspection->process->logs_reads = false; /* a small core does not keep the heap */
-    heap->began_ns = monotonic_ns();
     heap->deadline = deadline_share(deadline, HEAP_PERCENT);
     heap->may_cut_analysis = !heap->holders_of; /* whose answer is what the object retains */
     heap->memory_budget =

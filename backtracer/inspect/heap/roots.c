@@ -27,11 +27,13 @@ static void add_root(struct heap *heap, size_t first_edge, struct heap_root root
 }
 
 static void scan_thread_range(struct heap *heap, uint64_t start, uint64_t end, enum root_kind kind,
-                              int32_t tid)
+                              const struct thread *thread)
 {
     size_t first = heap->edge_count;
     edges_scan_range(heap, start, start, end, false);
-    add_root(heap, first, (struct heap_root){kind, tid});
+    add_root(heap, first,
+             (struct heap_root){kind, thread->tid, .address = start,
+                                .thread_pointer = thread->thread_pointer});
     heap_cover(heap, start, end);
 }
 
@@ -40,8 +42,7 @@ static void scan_thread(struct heap *heap, const struct thread *thread)
     struct process *process = heap->inspection->process;
     struct span storage = tls_static_span(process->memory, thread->thread_pointer);
     if (thread->thread_pointer && !heap_segment_at(heap, thread->thread_pointer))
-        scan_thread_range(heap, storage.address, storage.address + storage.size, ROOT_TLS,
-                          thread->tid);
+        scan_thread_range(heap, storage.address, storage.address + storage.size, ROOT_TLS, thread);
 
     /* A stack that came from malloc is scanned as the object that it is. */
     uint64_t sp = thread->registers.values[arch.sp];
@@ -53,7 +54,7 @@ static void scan_thread(struct heap *heap, const struct thread *thread)
         uint64_t start = MAX(stack->start, sp - RED_ZONE);
         if (holds_storage || strcmp(stack->path, "[stack]") == 0) {
             scan_thread_range(heap, start, holds_storage ? storage.address : stack->end, ROOT_STACK,
-                              thread->tid);
+                              thread);
             /* Below the stack pointer lie dead frames, if the mapping is all stack. */
             if (!holds_storage || (index && stack[-1].end == stack->start && !stack[-1].readable))
                 heap_cover(heap, stack->start, start);
@@ -149,20 +150,10 @@ static void add_global_roots(struct heap *heap, size_t first, uint64_t base)
             continue;
         add_root(heap, first + i,
                  (struct heap_root){
-                     ROOT_GLOBAL, .symbol = arena_string(&heap->arena, slot->symbol),
+                     ROOT_GLOBAL, .address = slot->address - slot->offset / WORD * WORD,
+                     .symbol = arena_string(&heap->arena, slot->symbol),
                      .path = arena_string(&heap->arena, slot->image ? slot->image->path : "?")});
     }
-}
-
-/* An allocator's variables still point to blocks that passed through its caches long ago. */
-static void drop_stale_edges(struct heap *heap, size_t first)
-{
-    size_t kept = first;
-    for (size_t i = first; i < heap->edge_count; i++) {
-        if (recorded_is_allocators_own(heap, heap->edges[i].to))
-            heap->edges[kept++] = heap->edges[i];
-    }
-    heap->edge_count = kept;
 }
 
 static void scan_uncovered(struct heap *heap, const struct mapping *mapping, uint64_t start,
@@ -176,8 +167,10 @@ static void scan_uncovered(struct heap *heap, const struct mapping *mapping, uin
         uint64_t part_end = image && image->end > start ? MIN(end, roundup(image->end, WORD)) : end;
         size_t first = heap->edge_count;
         edges_scan_range(heap, start, start, part_end, !mapping->inode);
+        /* An allocator's variables still point to blocks that passed through its caches long ago.
+         */
         if (image && heap->recorded && image->start == heap->recorded->allocator_image.start)
-            drop_stale_edges(heap, first);
+            edges_filter(heap, first, recorded_is_allocators_own);
         if (image)
             add_global_roots(heap, first, start);
         else

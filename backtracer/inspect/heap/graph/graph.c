@@ -17,8 +17,10 @@ enum {
 enum {
     READING_PER_OBJECT = 8,
     READING_PER_EDGE = 8,
-    ANALYSIS_PER_OBJECT = 32,
-    ANALYSIS_PER_EDGE = 16,
+    /* The steps that cannot be cut short: those that always run, and those after the dominators. */
+    TOTALS_PER_OBJECT = 12,
+    RANKING_PER_OBJECT = 20,
+    RANKING_PER_EDGE = 4,
 };
 
 void heap_deinit(struct heap *heap)
@@ -239,9 +241,15 @@ void heap_note_partial(struct heap *heap, const char *text)
     notes_add(&heap->inspection->report->notes, NOTE_HEAP_PARTIAL, "%s", text);
 }
 
+static bool has_time_for(const struct heap *heap, uint64_t work)
+{
+    return (double)monotonic_ns() + heap->pace_ns * (double)work < (double)heap->deadline.at_ns;
+}
+
 bool heap_analysis_is_late(const struct heap *heap)
 {
-    return heap->may_cut_analysis && deadline_passed(heap->deadline);
+    return heap->may_cut_analysis && !has_time_for(heap, heap->object_count * RANKING_PER_OBJECT +
+                                                             heap->edge_count * RANKING_PER_EDGE);
 }
 
 void heap_note_late(const struct heap *heap, const char *left_out)
@@ -270,17 +278,13 @@ static uint64_t cost_of(const struct heap *heap)
            heap->listed_offset_count * sizeof *heap->listed_offsets;
 }
 
-/* Whether what has been read can be analysed by the deadline, at the pace of the reading. */
-static bool has_time(const struct heap *heap)
+static void measure_pace(struct heap *heap)
 {
-    uint64_t reading = 1 + (heap->reader ? heap_reader_total(heap->reader) : 0) +
-                       heap->object_count * READING_PER_OBJECT +
-                       heap->edge_count * READING_PER_EDGE;
-    uint64_t analysis =
-        heap->object_count * ANALYSIS_PER_OBJECT + heap->edge_count * ANALYSIS_PER_EDGE;
+    uint64_t work = 1 + (heap->reader ? heap_reader_total(heap->reader) : 0) +
+                    heap->object_count * READING_PER_OBJECT + heap->edge_count * READING_PER_EDGE;
     int64_t now = monotonic_ns();
-    double pace = (double)(now - heap->began_ns) / (double)reading;
-    return (double)now + pace * (double)analysis < (double)heap->deadline.at_ns;
+    heap->began_ns = heap->began_ns ? heap->began_ns : now;
+    heap->pace_ns = (double)(now - heap->began_ns) / (double)work;
 }
 
 void heap_tell_progress(struct heap *heap, const char *activity, size_t done, size_t total)
@@ -301,12 +305,13 @@ void heap_tell_progress(struct heap *heap, const char *activity, size_t done, si
 bool heap_may_go_on(struct heap *heap, const char *activity, size_t done, size_t total)
 {
     heap_tell_progress(heap, activity, done, total);
+    measure_pace(heap);
     const char *shortage = NULL;
     if (heap->object_count >= HEAP_OBJECTS_MAX || heap->edge_count >= HEAP_EDGES_MAX)
         shortage = "the limit of 50 million objects or 400 million pointers was reached";
     else if (cost_of(heap) > heap->memory_budget)
         shortage = "it would take more than max-memory allows";
-    else if (heap->was_cut_short || !has_time(heap))
+    else if (heap->was_cut_short || !has_time_for(heap, heap->object_count * TOTALS_PER_OBJECT))
         shortage = "time ran out";
     if (shortage && !heap->was_cut_short)
         heap_note_partial(

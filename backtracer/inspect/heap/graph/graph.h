@@ -158,6 +158,7 @@ struct heap {
     bool is_better_read_again; /* which fails the inspection */
 
     int64_t began_ns;
+    double pace_ns;        /* of the reading, for each word */
     bool may_cut_analysis; /* short, at the deadline */
     struct deadline next_progress;
     struct heap_reader *reader;
@@ -214,5 +215,5 @@ PRINTF_LIKE(2) bool heap_refuse(struct heap *heap, const char *format, ...);
 void heap_tell_progress(struct heap *heap, const char *activity, size_t done, size_t total);
 
 /* Tells of progress. False, with a note, once memory or a cap has run out, or the time that is left
- * is needed to analyse what has been read. */
+ * is needed to add up what has been read. */
 bool heap_may_go_on(struct heap *heap, const char *activity, size_t done, size_t total);
