@@ -6,7 +6,7 @@
 #include "backtracer/base/units.h"
 #include "backtracer/output/text/cells.h"
 #include "backtracer/output/text/style.h"
-#include "backtracer/report/allocation_site.h"
+#include "backtracer/report/heap/allocation_site.h"
 
 void text_cause_add_signal_name(struct buffer *into, const struct view *view)
 {

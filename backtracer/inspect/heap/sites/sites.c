@@ -4,7 +4,7 @@
 
 #include "backtracer/base/alloc.h"
 #include "backtracer/base/byte_table.h"
-#include "backtracer/report/allocation_site.h"
+#include "backtracer/report/heap/allocation_site.h"
 
 enum {
     GROUP_FRAMES_MAX = 12,

@@ -1,6 +1,6 @@
 /*
  * The objects of a tracked heap, grouped by where they were allocated. Stacks that have the same
- * site (see report/allocation_site.h) make one group, however their other frames differ.
+ * site (see report/heap/allocation_site.h) make one group, however their other frames differ.
  */
 #pragma once
 

@@ -5,7 +5,7 @@
 #include "backtracer/output/text/cells.h"
 #include "backtracer/output/text/heap/heap_words.h"
 #include "backtracer/output/text/style.h"
-#include "backtracer/report/allocation_site.h"
+#include "backtracer/report/heap/allocation_site.h"
 
 enum {
     FUNCTION_ROOM_MIN = 24,

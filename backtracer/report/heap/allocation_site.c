@@ -1,4 +1,4 @@
-#include "backtracer/report/allocation_site.h"
+#include "backtracer/report/heap/allocation_site.h"
 
 #include <ctype.h>
 #include <string.h>
