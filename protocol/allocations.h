@@ -29,6 +29,7 @@ enum {
     WIRE_FREE_RINGS = 128,
     WIRE_RING_FREES = 512,
     WIRE_RECORDER_MAPPINGS = 256,
+    WIRE_ALLOCATOR_RANGES = 4096,
 };
 
 /*
@@ -142,6 +143,32 @@ struct wire_recorder_mapping {
     _Atomic uint64_t size; /* 0 if unused. Used ones need not be adjacent in the array */
 };
 
+/* A range of whole pages is a uint64_t: the number of the first, and above that how many. */
+enum {
+    WIRE_RANGE_PAGE_BITS = 12,
+    WIRE_RANGE_START_BITS = 36,
+};
+
+/* Of the pages that lie wholly inside. 0 if there are none, or if they cannot be told. */
+static inline uint64_t wire_range_of(uint64_t start, uint64_t end)
+{
+    uint64_t first = (start >> WIRE_RANGE_PAGE_BITS) + (start % (1 << WIRE_RANGE_PAGE_BITS) != 0);
+    uint64_t count = (end >> WIRE_RANGE_PAGE_BITS) - first;
+    if (!count || count >> (64 - WIRE_RANGE_START_BITS) || first >> WIRE_RANGE_START_BITS)
+        return 0;
+    return first | count << WIRE_RANGE_START_BITS;
+}
+
+static inline uint64_t wire_range_start(uint64_t range)
+{
+    return range % (UINT64_C(1) << WIRE_RANGE_START_BITS) << WIRE_RANGE_PAGE_BITS;
+}
+
+static inline uint64_t wire_range_end(uint64_t range)
+{
+    return wire_range_start(range) + (range >> WIRE_RANGE_START_BITS << WIRE_RANGE_PAGE_BITS);
+}
+
 struct wire_allocations {
     uint64_t magic;
     uint32_t version;
@@ -157,8 +184,12 @@ struct wire_allocations {
     _Atomic uint64_t dropped_stacks; /* allocations and frees that have stack 0 */
 
     _Atomic uint32_t stack_count; /* no stack has a higher number */
-    uint32_t reserved_1;
-    uint64_t reserved[7];
+
+    /* What the allocator has mapped, unless it is libc: ranges in no order, or 0 where unused. */
+    _Atomic uint32_t allocator_range_count;
+    _Atomic uint64_t allocator_ranges;
+
+    uint64_t reserved[6];
     struct wire_bad_free bad_free;
 
     /*

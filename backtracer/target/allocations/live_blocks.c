@@ -34,7 +34,9 @@ struct listing {
 
 static int compare_zones(const void *left, const void *right)
 {
-    return COMPARE(((const struct zone *)left)->start, ((const struct zone *)right)->start);
+    const struct zone *one = left, *other = right; /* of two with one start, one is empty */
+    return one->start != other->start ? COMPARE(one->start, other->start)
+                                      : COMPARE(one->address, other->address);
 }
 
 static void find_zones(struct listing *listing, uint64_t address)
@@ -130,7 +132,7 @@ static size_t list_some(struct listing *listing, uint64_t zone_start, size_t fir
 static bool read_zone(struct listing *listing, size_t index)
 {
     const struct zone *zone = &listing->zones[index];
-    bool is_read = !(index && zone[-1].start == zone->start) &&
+    bool is_read = !(index && zone[-1].address == zone->address) &&
                    target_read(listing->target, zone->address + offsetof(struct wire_zone, regions),
                                listing->regions, sizeof listing->regions);
     listing->is_damaged |= !is_read;

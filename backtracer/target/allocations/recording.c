@@ -101,5 +101,14 @@ void recording_list_own_memory(const struct recording *recording, span_taker *ta
 void recording_list_allocator_memory(const struct recording *recording, span_taker *take,
                                      void *argument)
 {
-    (void)recording, (void)take, (void)argument;
+    size_t count = MIN(recording->header->allocator_range_count, WIRE_ALLOCATOR_RANGES);
+    AUTO_FREE uint64_t *ranges = alloc_zeroed(count + 1, sizeof *ranges);
+    if (!target_read(recording->process->target, recording->header->allocator_ranges, ranges,
+                     count * sizeof *ranges))
+        return;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t start = wire_range_start(ranges[i]), end = wire_range_end(ranges[i]);
+        if (start < end)
+            take(argument, (struct span){start, end - start});
+    }
 }
