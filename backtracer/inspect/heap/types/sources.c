@@ -27,6 +27,13 @@ static void sort_variables(struct typed_variables *list)
         qsort(list->all, list->count, sizeof *list->all, compare_variables);
 }
 
+/* In split DWARF, gcc gives the address of a variable's first value in place of its offset. */
+static uint64_t tls_bias(const struct image *program, uint64_t place)
+{
+    const Elf64_Phdr *segment = image_segment(program, PT_TLS);
+    return segment && place >= segment->p_memsz ? -segment->p_vaddr : 0;
+}
+
 void type_sources_take(struct heap *heap)
 {
     struct heap_typing *typing = heap->typing;
@@ -40,7 +47,7 @@ void type_sources_take(struct heap *heap)
         if (subject->kind == LAYOUT_RECORD_GLOBAL && *subject->name) {
             add_variable(&typing->globals, subject, image->bias);
         } else if (subject->kind == LAYOUT_RECORD_THREAD_LOCAL && image->is_program) {
-            add_variable(&typing->thread_locals, subject, 0);
+            add_variable(&typing->thread_locals, subject, tls_bias(image, subject->place));
             typing->program = image;
         } else if (subject->kind == LAYOUT_RECORD_CLASS &&
                    subject->place < less_or_zero(heap->type_count, 1)) {
