@@ -8,6 +8,7 @@ CFLAGS ?= -O2 -g
 override PREFIX := $(patsubst ~/%,$(HOME)/%,$(PREFIX))
 
 HOOK := lib/libinquest.so
+RECORDER := lib/libinquest-allocations.so
 BACKTRACER := libexec/inquest/inquest-backtracer
 COMMAND := bin/inquest
 TRIAL := libexec/inquest/inquest-trial
@@ -46,6 +47,17 @@ HOOK_LDFLAGS := $(HOOK_SIZE_FLAGS) -shared -nostartfiles -fno-sanitize=all \
 VERSION_SCRIPT := runtime-hook/api/versions.map
 HOOK_LDFLAGS += -Wl,-soname,$(SONAME),--version-script,$(VERSION_SCRIPT)
 
+# The allocation recorder runs in every malloc, so it is built for speed. Its walk of the stack
+# starts from its own frame pointers and tables. Symbolic: its stand-ins are its own, whoever else
+# defines malloc. Only one library can be initfirst, and that is the hook.
+RECORDER_SPEED_FLAGS := -O2 $(call accepted,-flto -flto-partition=one -ffat-lto-objects)
+RECORDER_CFLAGS := $(RECORDER_SPEED_FLAGS) -foptimize-sibling-calls -ffunction-sections -fPIC \
+	-fvisibility=hidden -ftls-model=initial-exec -fno-plt -fno-stack-protector -U_FORTIFY_SOURCE \
+	-fno-sanitize=all -fasynchronous-unwind-tables -fno-omit-frame-pointer -fno-strict-aliasing \
+	$(call accepted,-mno-outline-atomics)
+RECORDER_LDFLAGS := $(RECORDER_SPEED_FLAGS) -shared -nostartfiles -fno-sanitize=all \
+	-Wl,--gc-sections,--eh-frame-hdr,-Bsymbolic,-z,now,-z,relro,-z,nodelete,-z,defs
+
 # libunwind's archives are not position-independent.
 LINK_MODE := -no-pie -Wl,--gc-sections,--as-needed,-z,now
 TOOL_LDFLAGS := $(LINK_MODE)
@@ -61,7 +73,11 @@ sources = $(sort $(shell find $(1) -name '*.c' \( ! -name 'arch_*' -o -name 'arc
 	\( ! -path '*/arch/*/*' -o -path '*/arch/$(ARCH)/*' \)))
 tool_objects = $(patsubst %.c,$(BUILD)/obj/tools/%.o,$(1))
 
-HOOK_OBJECTS := $(patsubst %.c,$(BUILD)/obj/hook/%.o,$(call sources,protocol runtime-hook))
+HOOK_SOURCES := $(filter-out runtime-hook/recorder/%,$(call sources,protocol runtime-hook))
+HOOK_OBJECTS := $(HOOK_SOURCES:%.c=$(BUILD)/obj/hook/%.o)
+RECORDER_SOURCES := $(call sources,runtime-hook/recorder) \
+	$(patsubst %,runtime-hook/sys/%.c,arch_$(ARCH) filters sandbox sys)
+RECORDER_OBJECTS := $(RECORDER_SOURCES:%.c=$(BUILD)/obj/recorder/%.o)
 STAGE_OBJECTS := $(call tool_objects,$(filter-out %/main.c,$(call sources,protocol backtracer)))
 STAGES := $(BUILD)/obj/stages.a
 
@@ -69,7 +85,7 @@ STAGES := $(BUILD)/obj/stages.a
 .DELETE_ON_ERROR:
 .SECONDARY:
 
-PROGRAMS := $(HOOK) $(BACKTRACER) $(COMMAND) $(TRIAL)
+PROGRAMS := $(HOOK) $(RECORDER) $(BACKTRACER) $(COMMAND) $(TRIAL)
 DATA_FILES := $(HEADER) $(PKG_CONFIG_FILE)
 INSTALLED := $(PROGRAMS) $(DATA_FILES) lib/$(SONAME)
 
@@ -119,6 +135,14 @@ $(BUILD)/obj/tools/%.o: %.c $(CONFIGURATION) $(SYSCALL_LIST)
 $(BUILD)/$(HOOK): $(HOOK_OBJECTS) $(VERSION_SCRIPT)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) $(HOOK_LDFLAGS) -o $@ $(HOOK_OBJECTS)
+
+$(BUILD)/obj/recorder/%.o: %.c $(CONFIGURATION)
+	@mkdir -p $(@D)
+	$(CC) $(PROJECT_CFLAGS) $(CPPFLAGS) $(CFLAGS) $(RECORDER_CFLAGS) -MMD -MP -c -o $@ $<
+
+$(BUILD)/$(RECORDER): $(RECORDER_OBJECTS)
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) $(RECORDER_LDFLAGS) -o $@ $^
 
 # The soname is the link, so that the one file which people preload can be copied by itself.
 $(BUILD)/lib/$(SONAME): | $(BUILD)/$(HOOK)

@@ -40,6 +40,9 @@ static void read_options(void *argument)
     if (options->supervise || options->memory_alarm.bytes || options->memory_alarm.share)
         notes_add(&pipeline->report.notes, NOTE_BAD_OPTION,
                   "ignored in INQUEST: supervise and memory-alarm work only under 'inquest run'");
+    if (options->track_allocations)
+        notes_add(&pipeline->report.notes, NOTE_BAD_OPTION,
+                  "ignored in INQUEST: track-allocations works only under 'inquest run'");
     if (!pipeline->target->is_foreign)
         environment_adopt_saved(pipeline->target, NULL);
 }

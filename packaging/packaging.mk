@@ -55,7 +55,7 @@ BUNDLE_OBJECTS := $(call tool_objects,$(call sources,packaging/bundle))
 BUNDLE_LIBS = $(call library_flags,libs,$(filter-out libisal libcurl,$(LIBRARIES)))
 BUNDLE_COPIES := $(HEADER) $(PKG_CONFIG_FILE)
 BUNDLE_FILES := $(PROGRAMS) $(BUNDLE_COPIES) lib/$(SONAME) THIRD-PARTY-LICENCES \
-	$(MUSL_HOOK) lib/musl/$(SONAME) $(TRIAL)-musl
+	$(MUSL_HOOK) $(MUSL_RECORDER) lib/musl/$(SONAME) $(TRIAL)-musl
 
 # OLD_GLIBC changes nothing in the bundle. A script that sets it expects this second name.
 assemble-bundle: $(BUNDLE)
@@ -99,7 +99,14 @@ $(BUNDLE_ROOT)/$(HOOK): $(HOOK_OBJECTS) $(PORTABLE_OBJECT) $(STAND_IN_LIBC) $(VE
 	$(CC) $(LDFLAGS) $(HOOK_LDFLAGS) -Wl,--strip-debug $(PORTABLE_WRAPS) -o $@ $(filter %.o,$^) \
 		$(PORTABLE_LDFLAGS)
 
+$(BUNDLE_ROOT)/$(RECORDER): $(RECORDER_OBJECTS) $(STAND_IN_LIBC)
+	@mkdir -p $(@D)
+	$(CC) $(LDFLAGS) $(RECORDER_LDFLAGS) -Wl,--strip-debug -o $@ $(RECORDER_OBJECTS) \
+		$(PORTABLE_LDFLAGS)
+
 $(BUNDLE_ROOT)/$(MUSL_HOOK): $(BUNDLE_ROOT)/$(HOOK)
+$(BUNDLE_ROOT)/$(MUSL_RECORDER): $(BUNDLE_ROOT)/$(RECORDER)
+$(BUNDLE_ROOT)/$(MUSL_HOOK) $(BUNDLE_ROOT)/$(MUSL_RECORDER):
 	@mkdir -p $(@D)
 	ln -sf ../$(<F) $@
 

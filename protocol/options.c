@@ -109,6 +109,8 @@ const struct option_spec option_table[] = {
         "stay as the program's parent and tracer, for static programs and OOM kills")
     FOR_BACKTRACER("memory-alarm", OPTION_MARK, memory_alarm, "none", (0),
         "report when memory use passes a size, or a share of the cgroup's limit")
+    FOR_BACKTRACER("track-allocations", OPTION_KEYWORD, track_allocations, "no", ("no", "yes"),
+        "record every live allocation and its stack, for 'inquest heap' and crashes")
     {0},
 };
 /* clang-format on */

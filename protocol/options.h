@@ -124,6 +124,7 @@ struct options {
     int64_t unblock;
     int64_t supervise;
     struct option_mark memory_alarm;
+    int64_t track_allocations;
 };
 
 enum option_type {

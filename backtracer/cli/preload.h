@@ -5,3 +5,6 @@
 
 /* `options` is a value for INQUEST. On failure it has complained. */
 bool preload_hook(const char *options, bool prefers_musl);
+
+/* The same, for the allocation recorder. */
+bool preload_recorder(bool prefers_musl);

@@ -17,7 +17,7 @@ LOOSE = "."  # the files that lie directly in a part
 LAYERS = {
     "protocol": [{LOOSE}],
     "runtime-hook": [{"sys"}, {"state"}, {"threads"}, {"report"}, {"handoff"}, {"signals"},
-                     {"interpose"}, {"api"}, {LOOSE}],
+                     {"interpose"}, {"api"}, {LOOSE}, {"recorder"}],
     "backtracer": [{"base"}, {"arch"}, {"target"}, {"unwind"}, {"snapshot"}, {"report"},
                    {"symbols"}, {"inspect"}, {"input", "output", "prompt"}, {LOOSE}, {"daemon"},
                    {"cli"}],

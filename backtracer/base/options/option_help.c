@@ -128,7 +128,8 @@ void option_help_problem(struct buffer *into, const struct option_item *item)
 bool option_is_for_run_alone(const struct option_spec *spec)
 {
     return spec->field == offsetof(struct options, supervise) ||
-           spec->field == offsetof(struct options, memory_alarm);
+           spec->field == offsetof(struct options, memory_alarm) ||
+           spec->field == offsetof(struct options, track_allocations);
 }
 
 const char *option_help_unfit_format(const struct options *options)

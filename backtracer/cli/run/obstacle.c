@@ -136,6 +136,13 @@ static const char *follow_scripts(struct arena *arena, const char *path)
     return NULL;
 }
 
+static const char *preload_obstacle(const char *path, struct linking linking)
+{
+    if (linking.is_32_bit)
+        return "is not a 64-bit program";
+    return linking.is_static ? "is statically linked" : privilege_obstacle(path);
+}
+
 void obstacle_warn(const char *name, bool suggests_supervise)
 {
     CLEANUP(arena_deinit) struct arena arena = {0};
@@ -144,14 +151,21 @@ void obstacle_warn(const char *name, bool suggests_supervise)
     if (!path)
         return;
     struct linking linking = linking_of(path);
-    const char *obstacle = linking.is_32_bit   ? "is not a 64-bit program"
-                           : linking.is_static ? "is statically linked"
-                                               : privilege_obstacle(path);
+    const char *obstacle = preload_obstacle(path, linking);
     if (obstacle)
         complain("warning: a crash of %s will get no report: %s%s %s, so the hook cannot be "
                  "preloaded%s",
                  name, path != named ? "its interpreter " : "", path, obstacle,
                  linking.is_static && suggests_supervise ? "; use --supervise" : "");
+}
+
+void obstacle_warn_of_recording(const char *name)
+{
+    CLEANUP(arena_deinit) struct arena arena = {0};
+    const char *path = follow_scripts(&arena, search_path(&arena, name));
+    const char *obstacle = path ? preload_obstacle(path, linking_of(path)) : NULL;
+    if (obstacle)
+        complain("warning: the allocations of %s will not be tracked: %s %s", name, path, obstacle);
 }
 
 char *obstacle_to_tracing(const char *name)

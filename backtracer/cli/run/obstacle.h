@@ -12,6 +12,9 @@
  */
 void obstacle_warn(const char *name, bool suggests_supervise);
 
+/* The same, for the allocation recorder, which a supervisor cannot stand in for. */
+void obstacle_warn_of_recording(const char *name);
+
 /* Why tracing would change what the program can do, or NULL. The caller frees it. */
 char *obstacle_to_tracing(const char *name);
 

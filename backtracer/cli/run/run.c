@@ -62,10 +62,14 @@ static int run(char **arguments)
         flags_refuse(&flags, "%s", unfit);
     if (flags.text.length >= OPTIONS_TEXT_MAX)
         flags_refuse(&flags, "the options are longer than %d bytes", OPTIONS_TEXT_MAX - 1);
-    if (!preload_hook(buffer_text(&flags.text), obstacle_is_musl(*program)))
+    bool is_musl = obstacle_is_musl(*program);
+    if ((flags.options.track_allocations && !preload_recorder(is_musl)) ||
+        !preload_hook(buffer_text(&flags.text), is_musl))
         return EXIT_OUR_FAILURE;
 
     setup_warn(&flags.options);
+    if (flags.options.track_allocations)
+        obstacle_warn_of_recording(*program);
     struct launch launch = {&flags, program};
     if (flags.options.supervise) {
         AUTO_FREE char *obstacle = obstacle_to_tracing(*program);
@@ -86,7 +90,8 @@ const struct command run_command = {
         "Runs PROGRAM with the hook preloaded. If it or one of its children crashes, the\n"
         "cause and every thread's stack go to stderr, and it dies as it would have.\n"
         "Flags are laid over the options in INQUEST.\n"
-        "With --supervise, static programs, Go's panics and OOM kills get a report too.\n",
+        "With --supervise, static programs, Go's panics and OOM kills get a report too.\n"
+        "With --track-allocations, 'inquest heap' says who allocated what, on any allocator.\n",
     .ends_with_program = true,
     .run = run,
 };

@@ -1,0 +1,17 @@
+/* What a walk knows of each return address. It is worked out once, and found with no lock. */
+#pragma once
+
+#include "runtime-hook/recorder/stacks/eh_frame.h"
+
+struct call_site {
+    struct call_site *next;
+    _Atomic uintptr_t return_address; /* 0 once its library is unloaded */
+    struct frame_rule rule;
+    bool is_signal_return;
+    bool is_operator; /* in operator new or delete, which only passes its caller's request on */
+};
+
+/* NULL if there is no room. */
+const struct call_site *call_sites_find(uintptr_t return_address);
+
+void call_sites_forget(struct range unloaded);
