@@ -217,6 +217,9 @@ static void get_names(void *argument)
     /* No part of a core's report goes out early, so one round of follow-ups serves every stack. */
     if ((wanted & FIRST_NAMES) && pipeline->target && pipeline->target->is_core)
         wanted |= ALL_NAMES;
+    /* The opening says where the block was freed and allocated. */
+    if ((wanted & FIRST_NAMES) && pipeline->report.cause.misuse.kind)
+        wanted |= ALL_NAMES;
     if (pipeline->symbolizer && (wanted & ALL_NAMES))
         symbolizer_wait_for_all(pipeline->symbolizer);
     else if (pipeline->symbolizer && (wanted & FIRST_NAMES) && pipeline->report.thread_count)

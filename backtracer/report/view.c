@@ -109,6 +109,13 @@ bool *view_listed_images(const struct view *view)
     }
     for (size_t i = 0; i < report->cause.overflow.cycle.count; i++)
         mark_image(&report->cause.overflow.cycle.frames[i], listed);
+    const struct misuse *misuse = &report->cause.misuse;
+    const struct stack *stacks[] = {&misuse->freed_again_at, &misuse->freed_at,
+                                    &misuse->allocated_at};
+    for (size_t i = 0; i < COUNT_OF(stacks); i++) {
+        for (size_t frame = 0; frame < stacks[i]->count; frame++)
+            mark_image(&stacks[i]->frames[frame], listed);
+    }
     for (size_t i = 0; i < report->journal_count; i++) {
         for (size_t entry = 0; entry < report->journals[i].entry_count; entry++)
             mark_mentioned(view, &report->journals[i].entries[entry].stack, listed);
