@@ -7,6 +7,7 @@
 enum {
     WORD = sizeof(uint64_t),
     BATCH_SIZE = 512,
+    PLAIN_RUN = 32, /* words */
     ROOTS_EXPECTED = 4096,
     LARGE_OBJECT = 256 * 1024,
     WORDS_PER_CHECK = 64 * 1024,
@@ -114,6 +115,15 @@ static void flush(struct batch *batch)
     batch->count = 0;
 }
 
+/* Most of a large object is often text or numbers. */
+static size_t skip_plain_data(const struct batch *batch, const uint64_t *words, size_t count)
+{
+    size_t skipped = 0;
+    while (skipped < count && words[skipped] - batch->lowest >= batch->span)
+        skipped++;
+    return skipped;
+}
+
 /* Returns where it got to, which is `end` or the end of what was read at once. */
 static uint64_t scan_some(struct batch *batch, struct words words, uint64_t base, uint64_t start,
                           uint64_t end)
@@ -122,6 +132,8 @@ static uint64_t scan_some(struct batch *batch, struct words words, uint64_t base
     uint64_t first_word = (start - base) / WORD, lowest = batch->lowest, span = batch->span;
     size_t kept = batch->count;
     for (size_t i = 0; i < count; i++) {
+        if (i % PLAIN_RUN == PLAIN_RUN - 1)
+            i += skip_plain_data(batch, words.at + i, count - 1 - i);
         batch->values[kept] = words.at[i];
         batch->words[kept] = (uint32_t)MIN(first_word + i, UINT32_MAX);
         kept += words.at[i] - lowest < span;

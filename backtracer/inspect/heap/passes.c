@@ -1,6 +1,8 @@
 /* The heap's passes: for `heap=yes` after a crash, and for `inquest heap`. */
 #include "backtracer/inspect/heap/heap.h"
 
+#include <malloc.h>
+
 #include "backtracer/arch/arch.h"
 #include "backtracer/base/guard.h"
 #include "backtracer/inspect/disclosure.h"
@@ -9,6 +11,7 @@
 enum {
     /* Of the time that is left. The rest is for output, and for a prediction that was too low. */
     HEAP_PERCENT = 85,
+    OWN_MAPPING_SIZE = 1 << 20,
 };
 
 static void watch_registers(struct heap *heap)
@@ -26,6 +29,8 @@ static void watch_registers(struct heap *heap)
 void heap_inspection_read(struct heap *heap, struct deadline deadline, struct memory_budget memory)
 {
     heap->inspection->process->logs_reads = false; /* a small core does not keep the heap */
+    /* Left to itself malloc raises this, and then keeps the large arrays that we free. */
+    mallopt(M_MMAP_THRESHOLD, OWN_MAPPING_SIZE);
     heap->deadline = deadline_share(deadline, HEAP_PERCENT);
     heap->may_cut_analysis = !heap->holders_of; /* whose answer is what the object retains */
     heap->memory_budget =

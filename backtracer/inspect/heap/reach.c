@@ -108,8 +108,11 @@ void reach_init(struct reach *reach, const struct heap *heap)
     parallel_run((struct parallel_work){find_dominators, &work},
                  (struct parallel_work){find_paths, &work}, size);
     free(work.is_queued);
+    free(work.queue);
+    dominators_finish(&work.tree, heap);
 
-    reach->dominator = memset(work.queue, 0xff, nodes * sizeof *reach->dominator);
+    reach->dominator = memset(alloc_zeroed(nodes, sizeof *reach->dominator), 0xff,
+                              nodes * sizeof *reach->dominator);
     reach->retained_objects = alloc_zeroed(nodes, sizeof *reach->retained_objects);
     reach->retained_bytes = alloc_zeroed(nodes, sizeof *reach->retained_bytes);
     if (work.tree.count)

@@ -11,8 +11,8 @@ enum {
 
 /*
  * The search has a copy of the graph in which a step takes one miss, and not three. Each node is a
- * header and then a slot for each edge, with the position of its target's header. A header holds
- * its node, and once that is reached, its number.
+ * header and then a slot for each edge, with the position of its target's header. A header gets
+ * its node's number when that is reached.
  */
 #define HEADER (UINT32_C(1) << 31)
 #define REACHED (UINT32_C(1) << 30)
@@ -22,8 +22,6 @@ enum {
 struct search {
     const struct heap *heap;
     struct dominators *tree; /* `above` is the parent in the search, until the last step */
-    uint32_t *slots;
-    size_t slot_count;
     /* By number, of the edges that the search did not take. */
     uint32_t *first_predecessor;
     uint32_t *predecessors;
@@ -37,7 +35,7 @@ static uint32_t *new_array(size_t count)
 
 static bool has_time(struct search *search, size_t step)
 {
-    if (step % STEPS_PER_CHECK == 0)
+    if (step % STEPS_PER_CHECK == 0 && !search->is_late)
         search->is_late = heap_analysis_is_late(search->heap);
     return !search->is_late;
 }
@@ -49,13 +47,13 @@ static void copy_graph(struct search *search)
     const struct heap_edge *edges = heap->edges;
     size_t nodes = heap_node_count(heap);
     uint32_t start = 1 + (uint32_t)heap->root_count;
-    search->slot_count = start + nodes + heap->edge_count;
-    uint32_t *slot = search->slots = new_array(search->slot_count + AHEAD);
+    search->tree->slot_count = start + nodes + heap->edge_count;
+    uint32_t *slot = search->tree->slots = new_array(search->tree->slot_count + AHEAD);
     *slot++ = HEADER | REACHED;
     for (uint32_t root = (uint32_t)heap->object_count; root < nodes; root++)
         *slot++ = start + root + first_edge[root];
     for (uint32_t node = 0; node < nodes && has_time(search, node); node++) {
-        *slot++ = HEADER | node;
+        *slot++ = HEADER;
         for (size_t i = first_edge[node], end = first_edge[node + 1]; i < end; i++) {
             if (i + AHEAD < heap->edge_count)
                 __builtin_prefetch(&first_edge[edges[i + AHEAD].to]);
@@ -79,12 +77,11 @@ static void prefetch_target(const uint32_t *slots, uint32_t slot)
 static void search_depth_first(struct search *search)
 {
     size_t nodes = heap_node_count(search->heap);
-    uint32_t *slots = search->slots;
-    uint32_t *node = search->tree->node = new_array(nodes + 1);
+    uint32_t *slots = search->tree->slots;
     uint32_t *parent = search->tree->above = new_array(nodes + 1);
     AUTO_FREE struct pending *path = alloc_zeroed(nodes + 1, sizeof *path);
     /* By position. It says what the headers do, but fits in a cache. */
-    AUTO_FREE uint64_t *reached = alloc_zeroed(search->slot_count / 64 + 1, sizeof *reached);
+    AUTO_FREE uint64_t *reached = alloc_zeroed(search->tree->slot_count / 64 + 1, sizeof *reached);
     uint32_t count = 1;
     size_t depth = 0;
     for (struct pending at = {0, 1};;) {
@@ -108,7 +105,6 @@ static void search_depth_first(struct search *search)
         slots[at.next_slot - 1] = NO_EDGE;
         path[depth] = at;
         depth += !(slots[at.next_slot] & HEADER);
-        node[count] = slots[to] & VALUE;
         parent[count] = at.number;
         slots[to] = HEADER | REACHED | count;
         at = (struct pending){count++, to + 1};
@@ -121,9 +117,9 @@ static void search_depth_first(struct search *search)
 /* An edge's slot gets the number of its target, or NO_EDGE if its node was not reached. */
 static void number_targets(struct search *search)
 {
-    uint32_t *slots = search->slots;
+    uint32_t *slots = search->tree->slots;
     uint32_t header = 0;
-    for (uint32_t i = 0; i < search->slot_count && has_time(search, i); i++) {
+    for (uint32_t i = 0; i < search->tree->slot_count && has_time(search, i); i++) {
         uint32_t slot = slots[i], later = slots[i + AHEAD];
         __builtin_prefetch(&slots[later & HEADER ? 0 : later]);
         uint32_t is_header = (uint32_t)((int32_t)slot >> 31); /* a branch would be unpredictable */
@@ -147,13 +143,13 @@ struct edge_batch {
 /* Gathers the next edges that the search did not take. False after the last. */
 static bool next_edges(struct search *search, struct edge_batch *batch)
 {
-    size_t end = MIN(batch->next_slot + (size_t)EDGE_BATCH, search->slot_count);
+    size_t end = MIN(batch->next_slot + (size_t)EDGE_BATCH, search->tree->slot_count);
     if (batch->next_slot == end || !has_time(search, batch->next_slot))
         return false;
     size_t count = 0;
     uint32_t header = batch->header;
     for (size_t i = batch->next_slot; i < end; i++) {
-        uint32_t slot = search->slots[i];
+        uint32_t slot = search->tree->slots[i];
         header = slot & HEADER ? slot : header;
         batch->from[count] = header & VALUE;
         batch->to[count] = slot;
@@ -186,8 +182,20 @@ static void reverse_edges(struct search *search)
         for (size_t i = 0; i < batch.count; i++)
             search->predecessors[batch.to[i]] = batch.from[i];
     }
-    free(search->slots);
-    search->slots = NULL;
+}
+
+/* Of the slots, only the headers are still needed. They become the numbers, by node. */
+static void keep_numbers(struct search *search)
+{
+    struct dominators *tree = search->tree;
+    size_t kept = 0;
+    for (size_t i = 1; i < tree->slot_count; i++) {
+        uint32_t slot = tree->slots[i];
+        tree->slots[kept] = slot & VALUE;
+        kept += (slot & HEADER) != 0;
+    }
+    tree->slots = alloc_check(reallocarray(tree->slots, kept + 1, sizeof *tree->slots));
+    tree->slot_count = kept;
 }
 
 /*
@@ -312,19 +320,38 @@ static void find_immediate_dominators(struct search *search)
     }
 }
 
+static void list_nodes(struct search *search)
+{
+    struct dominators *tree = search->tree;
+    tree->node = new_array(tree->count);
+    for (uint32_t node = 0; node < tree->slot_count; node++)
+        tree->node[tree->slots[node]] = node;
+}
+
 void dominators_init(struct dominators *tree, const struct heap *heap)
 {
-    static void (*const steps[])(struct search *) = {
-        copy_graph,    search_depth_first,  number_targets,
-        reverse_edges, find_semidominators, find_immediate_dominators,
-    };
     *tree = (struct dominators){0};
     struct search search = {heap, tree};
+    copy_graph(&search);
+    if (!search.is_late)
+        search_depth_first(&search);
+    if (search.is_late)
+        tree->count = 0;
+}
+
+void dominators_finish(struct dominators *tree, const struct heap *heap)
+{
+    static void (*const steps[])(struct search *) = {
+        number_targets, reverse_edges, keep_numbers, find_semidominators, find_immediate_dominators,
+        list_nodes,
+    };
+    struct search search = {heap, tree, .is_late = !tree->count};
     for (size_t i = 0; i < COUNT_OF(steps) && !search.is_late; i++)
         steps[i](&search);
-    free(search.slots);
     free(search.first_predecessor);
     free(search.predecessors);
+    free(tree->slots);
+    tree->slots = NULL;
     if (search.is_late)
         tree->count = 0;
 }
@@ -333,4 +360,5 @@ void dominators_deinit(struct dominators *tree)
 {
     free(tree->node);
     free(tree->above);
+    free(tree->slots);
 }
