@@ -9,6 +9,7 @@
 
 enum {
     FUNCTION_ROOM_MIN = 24,
+    POSITION_ROOM = 40, /* most rows have the same directories */
     CALLER_ROOM = 32,
     CALLERS_SHOWN = 4,
 };
@@ -88,7 +89,8 @@ void site_words_add_place(struct buffer *into, const struct view *view, const st
     size_t left = less_or_zero(room, text_width(buffer_text(&shortest)) + 1);
     site_words_add_function(&name, view, stack, MAX(left, FUNCTION_ROOM_MIN));
     buffer_format(into, "%s ", buffer_text(&name));
-    add_position(into, view, frame, less_or_zero(room, text_width(buffer_text(&name)) + 1));
+    left = less_or_zero(room, text_width(buffer_text(&name)) + 1);
+    add_position(into, view, frame, MIN(left, POSITION_ROOM));
 }
 
 static bool add_if_fitting(struct buffer *line, const struct view *view, const char *words,

@@ -16,6 +16,7 @@ enum {
     RETAINERS_SHOWN = 8,
     LEAKS_SHOWN = 5,
     CYCLE_POINTERS_SHOWN = 6,
+    REPEATED_STEPS_MAX = 2,
     /* Sites take lines of their own, and the whole should stay as long. */
     SITES_SHOWN = 8,
     TOTALS_BESIDE_SITES = 4,
@@ -156,12 +157,30 @@ static void add_origins(struct buffer *into, const struct view *view,
     }
 }
 
-/* From the node back to its root, as a stack runs from a function back to main. */
+static bool is_among(const struct heap_node *node, const struct heap_retainer *all, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (node->address && node->address == all[i].node.address)
+            return true;
+    }
+    return false;
+}
+
+/*
+ * From the node back to its root, as a stack runs from a function back to main. The rest of a long
+ * one is left out where it joins that of a retainer `above`.
+ */
 static void add_path(struct buffer *into, const struct view *view, struct heap_pointers path,
-                     size_t column)
+                     size_t column, const struct heap_retainer *above, size_t above_count)
 {
     for (size_t i = path.count; i-- > 0;) {
         const struct heap_pointer *at = &path.all[i];
+        if (i >= REPEATED_STEPS_MAX && i + 1 < path.count &&
+            is_among(&at[1].from, above, above_count)) {
+            buffer_pad(into, column);
+            text_print(into, view, STYLE_FAINT, "... as above\n");
+            return;
+        }
         buffer_pad(into, column);
         text_add_styled(into, view, STYLE_FAINT, at->omitted ? "... " : "held by ");
         if (at->omitted)
@@ -221,7 +240,7 @@ static void add_retainers(struct buffer *into, const struct view *view, const ch
         add_node(into, view, &at->node, 0);
         buffer_add(into, "\n");
         add_origins(into, view, at, DETAIL_COLUMN);
-        add_path(into, view, at->path, DETAIL_COLUMN);
+        add_path(into, view, at->path, DETAIL_COLUMN, all, (size_t)(at - all));
         add_cycle(into, view, at);
     }
 }
@@ -266,7 +285,7 @@ static void add_holders(struct buffer *into, const struct view *view,
     add_node(into, view, &object->node, 0);
     if (object->path.count) {
         buffer_add(into, "\n");
-        add_path(into, view, object->path, 2);
+        add_path(into, view, object->path, 2, NULL, 0);
         buffer_format(into, "It keeps alive %s, itself included.\n",
                       heap_words_amount(object->objects, object->bytes).text);
     } else if (view->report->heap_summary->is_partial) {
