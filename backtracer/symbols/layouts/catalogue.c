@@ -38,6 +38,7 @@ struct visit {
     struct catalogue *catalogue;
     uint32_t image;
     struct source_unit *unit; /* NULL in one that has only types */
+    bool enters_functions;
 };
 
 static void add_extension(struct catalogue *catalogue, struct dwarf_entry start,
@@ -142,6 +143,17 @@ static bool read_place(const struct visit *visit, struct dwarf_entry *variable,
     return operation.atom == DW_OP_plus_uconst && !expression.left;
 }
 
+static bool is_wanted(const struct layout_query_image *asked, bool is_thread_local, uint64_t place,
+                      uint64_t size)
+{
+    if (size < sizeof(uint64_t) || is_thread_local)
+        return size >= sizeof(uint64_t) && asked->wants_thread_locals;
+    struct address_span held = address_list_within(
+        &(struct address_list){asked->granules.offsets, asked->granules.count},
+        place / LAYOUT_QUERY_GRANULE, (place + size - 1) / LAYOUT_QUERY_GRANULE + 1);
+    return held.first != held.end;
+}
+
 static void visit_variable(const struct visit *visit, struct dwarf_entry variable)
 {
     struct catalogue *catalogue = visit->catalogue;
@@ -150,12 +162,8 @@ static void visit_variable(const struct visit *visit, struct dwarf_entry variabl
     struct dwarf_entry type;
     if (!visit->unit || !read_place(visit, &variable, &subject) || !type_of(variable, &type))
         return;
-    uint64_t size = type_size(type);
-    struct address_span held =
-        address_list_within(&(struct address_list){asked->granules.offsets, asked->granules.count},
-                            subject.place / LAYOUT_QUERY_GRANULE,
-                            (subject.place + MAX(size, 1) - 1) / LAYOUT_QUERY_GRANULE + 1);
-    if (subject.kind == LAYOUT_RECORD_GLOBAL ? held.first == held.end : !asked->wants_thread_locals)
+    if (!is_wanted(asked, subject.kind == LAYOUT_RECORD_THREAD_LOCAL, subject.place,
+                   type_size(type)))
         return;
     struct catalogued_variable *added = arena_alloc(&catalogue->arena, sizeof *added);
     *added = (struct catalogued_variable){subject, variable, catalogue->variables};
@@ -177,7 +185,8 @@ static void visit_children(const struct visit *visit, struct dwarf_entry parent,
         } else if (tag == DW_TAG_namespace) {
             visit_children(visit, child, depth ? is_library : record_is_library(child), depth + 1);
         } else if (tag == DW_TAG_lexical_block ||
-                   (tag == DW_TAG_subprogram && !type_is_record(&parent))) {
+                   (tag == DW_TAG_subprogram && visit->enters_functions &&
+                    !type_is_record(&parent))) {
             visit_children(visit, child, is_library, depth + 1);
         }
     }
@@ -236,6 +245,22 @@ static uint64_t open_image(struct catalogue *catalogue, size_t index)
     return image->lookup.file ? image->lookup.file->sections[SECTION_INFO].size : 0;
 }
 
+/* Functions are most of the DWARF. The symbol of a static variable in one has a dot, or _ZZ. */
+static bool may_want_local(const struct layout_query_image *asked, const struct elf_file *file)
+{
+    struct loaded_symbols table = symbol_table_of(file, SHT_SYMTAB);
+    for (size_t i = 0; i < table.count; i++) {
+        Elf64_Sym symbol;
+        const char *name = symbol_table_read(&table, i, &symbol);
+        int type = name ? ELF64_ST_TYPE(symbol.st_info) : STT_NOTYPE;
+        if ((type == STT_OBJECT || type == STT_TLS) &&
+            (strchr(name, '.') || strncmp(name, "_ZZ", strlen("_ZZ")) == 0) &&
+            is_wanted(asked, type == STT_TLS, symbol.st_value, symbol.st_size))
+            return true;
+    }
+    return !table.count;
+}
+
 static void read_image(struct catalogue *catalogue, size_t index)
 {
     struct source_lookup *lookup = &catalogue->images[index].lookup;
@@ -249,6 +274,7 @@ static void read_image(struct catalogue *catalogue, size_t index)
     if (lookup->file->shared)
         visit_types(&visit, lookup->file->shared, true);
     visit_types(&visit, lookup->file, false);
+    visit.enters_functions = may_want_local(&catalogue->query->images[index], lookup->debug_file);
     for (size_t cursor = 0; (visit.unit = source_lookup_next_unit(lookup, &cursor));) {
         section_load_all(&visit.unit->tree.root.file->sections[SECTION_STR]);
         visit_children(&visit, visit.unit->tree.root, false, 0);

@@ -128,10 +128,16 @@ static enum fit judge_size(const struct flow *flow, const struct layout *type, u
     return bytes % size < slack_of(flow, bytes) ? FIT_MANY : FIT_NO;
 }
 
+static uint32_t words_of(const struct flow *flow, uint32_t object)
+{
+    uint32_t words = flow->marks[object] >> MARK_WORDS_SHIFT;
+    return words < MARK_WORDS_MAX ? words : flow->heap->objects[object].words;
+}
+
 static enum fit fit_of(struct flow *flow, uint32_t type, uint32_t object)
 {
     struct memo *memo = &flow->memos[type];
-    uint32_t words = flow->heap->objects[object].words;
+    uint32_t words = words_of(flow, object);
     if (!memo->fit || memo->words != words) {
         memo->words = words;
         memo->fit = judge_size(flow, &flow->layouts->all[type], (uint64_t)words * WORD);
@@ -178,14 +184,13 @@ static uint32_t claim_of(struct flow *flow, const struct layout_facts *pointer, 
     uint32_t element = pointer->array ? all[pointer->array].is.target : pointer->target;
     if (pointer->flags & LAYOUT_LEADS_TO_ITEMS) {
         uint32_t size = all[element].is.size;
-        if (!may_hold(flow, size, pointer->array, heap_size_of(flow->heap, object)))
+        if (!may_hold(flow, size, pointer->array, (uint64_t)words_of(flow, object) * WORD))
             return 0;
         return pointer->array ? pointer->array : element;
     }
     enum fit fit = fit_of(flow, element, object);
     if (fit == FIT_ONE_OR_MANY)
-        fit =
-            has_edge_from(flow->heap, object, all[element].is.size) ? FIT_MANY : FIT_ONE;
+        fit = has_edge_from(flow->heap, object, all[element].is.size) ? FIT_MANY : FIT_ONE;
     if (fit == FIT_ONE)
         return pointer->target;
     return fit == FIT_MANY && pointer->array && lines_up(flow, pointer->array, object)
@@ -220,9 +225,10 @@ static void follow(struct flow *flow, uint32_t leaf, uint32_t edge, uint32_t end
     const struct layouts *layouts = flow->layouts;
     const struct layout_facts *pointer = &layouts->all[leaf].is;
     if (pointer->kind != LAYOUT_POINTER || !(pointer->target | pointer->array) ||
-        heap_edge_offset(flow->heap, edge))
+        flow->heap->edges[edge].target_word)
         return;
     uint32_t object = flow->heap->edges[edge].to;
+    __builtin_prefetch(&flow->heap->first_edge[object]);
     uint32_t mark = flow->marks[object], known = mark & MARK_LAYOUT;
     if ((known && (known == pointer->target || known == pointer->array)) ||
         (mark & MARK_CONFLICT) || (mark & (MARK_VTABLE | MARK_LAYOUT)) == MARK_VTABLE)
@@ -235,7 +241,7 @@ static void follow(struct flow *flow, uint32_t leaf, uint32_t edge, uint32_t end
     if (!claim || (known && layouts_starts_with(layouts, known, claim)))
         return;
     if (!known || layouts_starts_with(layouts, claim, known)) {
-        flow->marks[object] = claim | (mark & MARK_VTABLE);
+        flow->marks[object] = claim | (mark & ~(uint32_t)MARK_LAYOUT);
         enqueue(flow, object,
                 pointer->flags & LAYOUT_END_FOLLOWS ? end_of_items(flow->heap, edge, end_edge)
                                                     : UINT32_MAX);
@@ -247,9 +253,7 @@ static void follow(struct flow *flow, uint32_t leaf, uint32_t edge, uint32_t end
 
 static void prefetch_targets(const struct flow *flow, uint32_t edge)
 {
-    uint32_t object = flow->heap->edges[edge].to;
-    __builtin_prefetch(&flow->marks[object]);
-    __builtin_prefetch(&flow->heap->objects[object]);
+    __builtin_prefetch(&flow->marks[flow->heap->edges[edge].to]);
 }
 
 /* Each stage of a visit misses the cache, so those that are next in the queue start early. */
@@ -308,17 +312,21 @@ static void follow_root(struct flow *flow, size_t node)
     }
 }
 
-static void mark_classes(struct flow *flow)
+/* Only the conflicts are kept from an earlier walk. */
+static void reset_marks(struct flow *flow)
 {
     const struct heap *heap = flow->heap;
     for (uint32_t object = 0; object < heap->object_count; object++) {
-        uint32_t type = heap->objects[object].type;
-        if (!type)
-            continue;
-        uint32_t layout = heap->typing->class_layouts[type];
-        bool fits = flow->layouts->all[layout].is.size <= heap_size_of(heap, object);
-        flow->marks[object] = MARK_VTABLE | (fits ? layout : 0);
+        uint32_t type = heap->objects[object].type, words = heap->objects[object].words;
+        uint32_t mark = flow->has_conflict ? flow->marks[object] & MARK_CONFLICT : 0;
+        if (type) {
+            uint32_t layout = heap->typing->class_layouts[type];
+            bool fits = flow->layouts->all[layout].is.size <= (uint64_t)words * WORD;
+            mark = MARK_VTABLE | (fits ? layout : 0);
+        }
+        flow->marks[object] = mark | MIN(words, MARK_WORDS_MAX) << MARK_WORDS_SHIFT;
     }
+    flow->has_conflict = false;
 }
 
 /* Roots go first: a vtable at the start of an array says nothing of where its items end. */
@@ -327,8 +335,7 @@ static bool walk(struct flow *flow, struct deadline deadline)
     const struct heap *heap = flow->heap;
     size_t visits = 0;
     bool has_classes = heap->type_count > 1;
-    if (has_classes)
-        mark_classes(flow);
+    reset_marks(flow);
     for (size_t node = heap->object_count; node < heap_node_count(heap); node++)
         follow_root(flow, node);
     if (!drain(flow, &visits, deadline))
@@ -351,9 +358,6 @@ bool type_flow_run(const struct heap *heap, uint32_t *marks, struct deadline dea
     for (int walks = 0; walks < WALKS_MAX && walk(&flow, deadline); walks++) {
         if (!flow.has_conflict)
             return true;
-        flow.has_conflict = false;
-        for (size_t object = 0; object < heap->object_count; object++)
-            flow.marks[object] &= MARK_CONFLICT;
     }
     return false;
 }

@@ -26,6 +26,7 @@ static void list_images(const struct heap *heap, struct layout_query *query)
     query->images = arena_alloc(&query->arena, count * sizeof *query->images);
     for (size_t i = 0; i < count; i++) {
         const struct image *image = process->images[i];
+        bool has_thread_locals = image->is_program && image_segment(image, PT_TLS);
         char *build_id = arena_alloc(&query->arena, BUILD_ID_TEXT_SIZE);
         build_id_format(build_id, reader_over(image->build_id, image->build_id_size));
         query->images[query->image_count++] = (struct layout_query_image){
@@ -34,8 +35,8 @@ static void list_images(const struct heap *heap, struct layout_query *query)
              .fd = image->file_was_sought ? image->fd : -1,
              .is_foreign = process->target->is_foreign,
              .root = process->target->root},
-            image->is_program ? INTEREST_MAJOR : INTEREST_NONE,
-            .wants_thread_locals = image->is_program,
+            has_thread_locals ? INTEREST_MAJOR : INTEREST_NONE,
+            has_thread_locals,
         };
     }
 }
@@ -73,9 +74,11 @@ static void ask_about_root(const struct heap *heap, uint32_t node, struct layout
         image_at(heap, query, root->address + heap->edges[first].word * sizeof(uint64_t));
     if (!asked)
         return;
+    const struct image *image = heap->inspection->process->images[asked - query->images];
     if (asked->interest != INTEREST_MAJOR)
-        asked->interest = holds_much(heap, node) ? INTEREST_MAJOR : INTEREST_MINOR;
-    uint64_t start = roundup(root->address, sizeof(uint64_t)) - heap->inspection->process->images[asked - query->images]->bias;
+        asked->interest =
+            image->is_program || holds_much(heap, node) ? INTEREST_MAJOR : INTEREST_MINOR;
+    uint64_t start = roundup(root->address, sizeof(uint64_t)) - image->bias;
     struct offset_list *granules = &asked->granules;
     for (uint32_t edge = first; edge < end; edge++) {
         uint64_t granule =

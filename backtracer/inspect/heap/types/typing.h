@@ -7,11 +7,16 @@
 
 /* What is known of an object: the number of its layout, and these. */
 enum object_mark {
-    MARK_LAYOUT = (1 << 24) - 1,
-    MARK_VTABLE = 1 << 24,   /* no pointer can gainsay it */
-    MARK_CONFLICT = 1 << 25, /* it has no layout, for good */
-    MARK_NO_ARRAY = 1 << 26, /* its pointers have failed to line up as an array's once */
+    MARK_LAYOUT = (1 << 20) - 1,
+    MARK_VTABLE = 1 << 20,   /* no pointer can gainsay it */
+    MARK_CONFLICT = 1 << 21, /* it has no layout, for good */
+    MARK_NO_ARRAY = 1 << 22, /* its pointers have failed to line up as an array's once */
+    /* Above those is its size in words, if that is small, which saves a miss of the cache. */
+    MARK_WORDS_SHIFT = 23,
+    MARK_WORDS_MAX = 511,
 };
+
+_Static_assert(2 * LAYOUTS_MAX < MARK_LAYOUT, "a mark has room for our layouts and a requester's");
 
 struct typed_variable {
     uint64_t address; /* of a thread-local one, in the program's block */
