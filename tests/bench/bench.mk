@@ -56,10 +56,11 @@ bench-supervise:
 	@$(MAKE) $(SUBMAKE_FLAGS) all $(BENCH)/traced_events
 	@/usr/bin/python3 -B tests/bench/supervise.py $(BUILD) $(BENCH)/traced_events
 
+# QUICK=1 leaves out ten million objects.
 bench-heap:
 	@packaging/need-packages $(BUILD_PACKAGES) python3
-	@$(MAKE) $(SUBMAKE_FLAGS) all $(BENCH)/meter $(BENCH)/tangle
-	@/usr/bin/python3 -B tests/bench/heap.py $(BUILD)
+	@$(MAKE) $(SUBMAKE_FLAGS) all $(BENCH)/meter $(BENCH)/tangle $(WITHOUT_PTRACE)
+	@/usr/bin/python3 -B tests/bench/heap.py $(BUILD) $(if $(QUICK),quick)
 
 bench-triage:
 	@packaging/need-packages $(BUILD_PACKAGES) binutils jq python3
