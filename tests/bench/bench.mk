@@ -2,7 +2,7 @@
 
 BENCH := $(BUILD)/obj/bench
 BENCHMARKS := bench-overhead bench-capture bench-peers bench-dump bench-daemon bench-heap \
-	bench-scripts bench-supervise bench-triage bench-core
+	bench-scripts bench-supervise bench-triage bench-core bench-allocations
 PEER_PACKAGES := binutils bubblewrap elfutils g++ gdb libbackward-cpp-dev libc6-dbg python3 \
 	python3-dbg
 PEER_LIBRARIES := $(BENCH)/peer_backward $(BENCH)/peer_libbacktrace
@@ -61,6 +61,15 @@ bench-heap:
 	@packaging/need-packages $(BUILD_PACKAGES) python3
 	@$(MAKE) $(SUBMAKE_FLAGS) all $(BENCH)/meter $(BENCH)/tangle $(WITHOUT_PTRACE)
 	@/usr/bin/python3 -B tests/bench/heap.py $(BUILD) $(if $(QUICK),quick)
+
+bench-allocations:
+	@packaging/need-packages $(BUILD_PACKAGES) g++ heaptrack python3 redis-tools
+	@$(MAKE) $(SUBMAKE_FLAGS) all $(BENCH)/allocation_loop
+	@/usr/bin/python3 -B tests/bench/allocations.py $(BUILD) $(BENCH)/allocation_loop
+
+$(BENCH)/allocation_loop: tests/bench/allocation_loop.cc $(CONFIGURATION)
+	@mkdir -p $(@D)
+	$(CXX) -O2 -g -o $@ $<
 
 bench-triage:
 	@packaging/need-packages $(BUILD_PACKAGES) binutils jq python3
