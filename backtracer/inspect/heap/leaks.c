@@ -8,6 +8,10 @@ enum {
     IS_LOWERED = 2
 };
 
+enum {
+    STEPS_PER_CHECK = 1 << 16
+};
+
 /* Strongly connected components by Pearce's algorithm, which needs one number a node. */
 struct search {
     const struct heap *heap;
@@ -20,7 +24,16 @@ struct search {
     size_t finished; /* where those start */
     uint32_t next_visit;
     uint32_t next_component;
+    size_t steps;
+    bool is_late;
 };
+
+static bool has_time(struct search *search)
+{
+    if (!search->is_late && search->steps++ % STEPS_PER_CHECK == 0)
+        search->is_late = heap_analysis_is_late(search->heap);
+    return !search->is_late;
+}
 
 static bool is_lost(const struct search *search, uint32_t node)
 {
@@ -51,7 +64,7 @@ static void leave(struct search *search, uint32_t node)
 static void find_components_from(struct search *search, uint32_t start)
 {
     const struct heap *heap = search->heap;
-    for (enter(search, start); search->depth;) {
+    for (enter(search, start); search->depth && has_time(search);) {
         uint32_t node = search->stack[search->depth - 1];
         uint32_t edge = heap->first_edge[node] + search->edges_taken[search->depth - 1];
         if (edge == heap->first_edge[node + 1]) {
@@ -78,7 +91,7 @@ static struct leak measure(struct search *search, uint32_t first)
     struct leak leak = {.first = first};
     search->flags[first] |= IS_COUNTED;
     search->stack[0] = first;
-    for (size_t depth = 1; depth;) {
+    for (size_t depth = 1; depth && has_time(search);) {
         uint32_t node = search->stack[--depth];
         leak.objects++;
         leak.bytes += heap_bytes_of(heap, node);
@@ -96,7 +109,7 @@ static struct leak measure(struct search *search, uint32_t first)
     return leak;
 }
 
-void leaks_visit(const struct heap *heap, const struct reach *reach, uint32_t **components,
+bool leaks_visit(const struct heap *heap, const struct reach *reach, uint32_t **components,
                  void (*visit)(void *argument, const struct leak *leak), void *argument)
 {
     uint32_t count = (uint32_t)heap->object_count;
@@ -114,11 +127,13 @@ void leaks_visit(const struct heap *heap, const struct reach *reach, uint32_t **
                             .finished = count,
                             .next_visit = 1,
                             .next_component = UINT32_MAX};
-    for (uint32_t node = 0; node < count; node++) {
+    for (uint32_t node = 0; node < count && !search.is_late; node++) {
         if (is_lost(&search, node) && !number[node])
             find_components_from(&search, node);
     }
-    for (uint32_t node = 0; node < count; node++) {
+    if (search.next_visit == 1)
+        return true;
+    for (uint32_t node = 0; node < count && has_time(&search); node++) {
         for (uint32_t i = heap->first_edge[node]; number[node] && i < heap->first_edge[node + 1];
              i++) {
             uint32_t to = heap->edges[i].to;
@@ -126,10 +141,13 @@ void leaks_visit(const struct heap *heap, const struct reach *reach, uint32_t **
                 is_held[UINT32_MAX - number[to]] = true;
         }
     }
-    for (uint32_t node = 0; node < count; node++) {
+    for (uint32_t node = 0; node < count && !search.is_late; node++) {
         if (number[node] && !is_held[UINT32_MAX - number[node]] && !(flags[node] & IS_COUNTED)) {
             struct leak leak = measure(&search, node);
             visit(argument, &leak);
         }
     }
+    if (search.is_late)
+        heap_note_late(heap, "what is unreachable");
+    return !search.is_late;
 }

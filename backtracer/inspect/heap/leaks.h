@@ -14,6 +14,7 @@ struct leak {
     uint32_t objects;
 };
 
-/* `components` gets, by node, a number that the members of one cycle share. The caller frees it. */
-void leaks_visit(const struct heap *heap, const struct reach *reach, uint32_t **components,
+/* `components` gets, by node, a number that the members of one cycle share. The caller frees it.
+ * False, with a note, if time ran out. */
+bool leaks_visit(const struct heap *heap, const struct reach *reach, uint32_t **components,
                  void (*visit)(void *argument, const struct leak *leak), void *argument);

@@ -8,7 +8,8 @@
 #include "backtracer/inspect/heap/sizes.h"
 
 enum {
-    AHEAD = 16
+    AHEAD = 16,
+    NODES_PER_CHECK = 1 << 16
 };
 
 struct work {
@@ -17,6 +18,7 @@ struct work {
     struct dominators tree;
     uint32_t *queue;
     uint64_t *is_queued; /* a bit for each node: it fits in a cache where `via` does not */
+    bool are_paths_late;
 };
 
 static void follow_edges(struct work *work, uint32_t from, size_t *tail)
@@ -48,6 +50,10 @@ static void find_paths(void *argument)
                 queue[tail++] = via[root] = root;
         }
         for (; head < tail; head++) {
+            if (head % NODES_PER_CHECK == 0 && heap_analysis_is_late(heap)) {
+                work->are_paths_late = true;
+                return;
+            }
             if (head + 2 * (size_t)AHEAD < tail) {
                 __builtin_prefetch(&heap->first_edge[queue[head + 2 * (size_t)AHEAD]]);
                 __builtin_prefetch(&heap->edges[heap->first_edge[queue[head + AHEAD]]]);
@@ -115,11 +121,12 @@ void reach_init(struct reach *reach, const struct heap *heap)
                               nodes * sizeof *reach->dominator);
     reach->retained_objects = alloc_zeroed(nodes, sizeof *reach->retained_objects);
     reach->retained_bytes = alloc_zeroed(nodes, sizeof *reach->retained_bytes);
-    if (work.tree.count)
+    reach->was_cut_short = !work.tree.count || work.are_paths_late;
+    if (!reach->was_cut_short)
         parallel_run((struct parallel_work){sum_objects, &work},
                      (struct parallel_work){sum_bytes, &work}, size);
     else
-        heap_note_late(heap, "the retainers");
+        heap_note_late(heap, "the retainers and what is unreachable");
     dominators_deinit(&work.tree);
 }
 

@@ -13,8 +13,10 @@ struct reach {
     /* What would become unreachable without it, itself included. */
     uint64_t *retained_bytes;
     uint32_t *retained_objects;
+    /* Time ran out, as a note says. Nothing has a dominator or retains anything, and a node without
+     * a `via` may yet be reachable. */
+    bool was_cut_short;
 };
 
-/* If time runs out, a note says so: then no node has a dominator or retains anything. */
 void reach_init(struct reach *reach, const struct heap *heap);
 void reach_deinit(struct reach *reach);

@@ -118,7 +118,8 @@ static struct heap_unreachable *find_unreachable(const struct analysis *analysis
         tallies.cycles.by_site = by_site + heap->sites->count;
     }
     AUTO_FREE uint32_t *components = NULL;
-    leaks_visit(heap, &analysis->reach, &components, count_leak, &tallies);
+    if (!leaks_visit(heap, &analysis->reach, &components, count_leak, &tallies))
+        return NULL;
     struct heap_unreachable *found = arena_alloc(analysis->arena, sizeof *found);
     found->totals = totals_of_unreachable(analysis);
     found->lost_count = tallies.lost.count;
@@ -148,7 +149,6 @@ void heap_summarise(const struct heap *heap, uint32_t asked, struct report *repo
     struct heap_summary *summary = arena_alloc(&report->arena, sizeof *summary);
     *summary = (struct heap_summary){
         .allocator = arena_string(&report->arena, heap->allocator),
-        .is_partial = heap->is_partial,
         .arenas = (int64_t)heap->arena_count,
         .free_bytes = (int64_t)heap->free_bytes,
         .pointers = (int64_t)heap->edge_count,
@@ -163,8 +163,9 @@ void heap_summarise(const struct heap *heap, uint32_t asked, struct report *repo
         if (heap->watches[i].freed.register_name)
             summary->dangling.all[summary->dangling.count++] = heap->watches[i].freed;
     }
-    if (!heap->is_partial)
+    if (!heap->is_partial && !analysis.reach.was_cut_short)
         summary->unreachable = find_unreachable(&analysis);
+    summary->is_partial = !summary->unreachable;
     field_index_deinit(&analysis.fields);
     reach_deinit(&analysis.reach);
     report->heap_summary = summary;
