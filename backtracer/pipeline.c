@@ -2,6 +2,7 @@
 
 #include "backtracer/inspect/debug_frames.h"
 #include "backtracer/inspect/heap/sites/sites.h"
+#include "backtracer/inspect/heap/types/types.h"
 #include "backtracer/inspect/variables/passes.h"
 #include "backtracer/report/fingerprint.h"
 #include "backtracer/symbols/pool/symbolizer.h"
@@ -12,6 +13,7 @@ enum {
     SNAPSHOT_PERCENT = 60,
     SYMBOLS_PERCENT = 80,
     VARIABLES_PERCENT = 50,
+    TYPES_PERCENT = 40,
     CACHE_DIVISOR = 8, /* of the memory budget */
 };
 
@@ -107,6 +109,12 @@ static void seek_allocation_sites(struct pipeline *pipeline)
         begin_names(pipeline);
 }
 
+static void infer_heap_types(struct pipeline *pipeline)
+{
+    heap_types_infer(&pipeline->heap, deadline_share(pipeline->deadline, TYPES_PERCENT),
+                     memory_budget_left(pipeline->memory, pipeline->snapshot.rendered_size));
+}
+
 static void group_allocation_sites(struct pipeline *pipeline)
 {
     if (pipeline->heap.sites && pipeline->symbolizer)
@@ -180,6 +188,7 @@ static const struct pass {
     {"reading the heap", CRASH | HEAP, MEMORY, .run = read_heap},
     {"listing the allocation sites", CRASH | HEAP, MEMORY, .run = list_allocation_sites},
     {"looking up symbols", CRASH | HEAP, .run = seek_allocation_sites},
+    {"inferring the heap's types", CRASH | HEAP, .run = infer_heap_types},
     {"grouping the allocation sites", CRASH | HEAP, .run = group_allocation_sites},
     {"analysing the heap", CRASH | HEAP, .run = analyse_heap, .vital_to = HEAP},
     {"reading the notes", STORED, .run = remember_stored},
@@ -299,6 +308,7 @@ void pipeline_add_symbols(struct pipeline *pipeline, const struct options *optio
 void pipeline_deinit(struct pipeline *pipeline)
 {
     symbolizer_destroy(pipeline->symbolizer);
+    heap_typing_destroy(pipeline->heap.typing);
     heap_deinit(&pipeline->heap);
     address_table_deinit(&pipeline->inspection.reported_images);
     snapshot_deinit(&pipeline->snapshot);

@@ -9,6 +9,7 @@
 
 #include "backtracer/base/guard.h"
 #include "backtracer/report/json/report_json.h"
+#include "backtracer/symbols/layouts/layouts.h"
 #include "backtracer/target/request/answer.h"
 #include "protocol/option_parser.h"
 
@@ -66,6 +67,11 @@ static void send_piece(void *hook, const struct buffer *text)
         _exit(EXIT_FAILURE);
 }
 
+static bool ask_layouts(void *hook, const struct buffer *query, struct buffer *reply)
+{
+    return answer_ask_requester(hook, query, reply, LAYOUT_STREAM_MAX);
+}
+
 bool reporter_answer(struct reporter *reporter)
 {
     struct hook_target *hook = reporter->hook;
@@ -76,7 +82,9 @@ bool reporter_answer(struct reporter *reporter)
         return false;
     obey_requester(&pipeline->options, request.options, &pipeline->report.notes);
     reporter_prepare(reporter);
-    pipeline_ask(pipeline, &request, (struct heap_listener){send_progress, send_piece, hook});
+    pipeline_ask(pipeline, &request,
+                 (struct heap_listener){send_progress, send_piece, hook,
+                                        request.offers_layouts ? ask_layouts : NULL});
 
     const char *problem = pipeline_run(pipeline);
     if (pipeline->heap.is_better_read_again)

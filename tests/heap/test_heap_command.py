@@ -27,7 +27,8 @@ int main(void) { write(1, "ready\\n", 6); return read(0, malloc(1), 1); }
 @pytest.fixture(params=["traced", "asked"])
 def hoarder(living, compiler, request):
     def start(*steps, program=None, **options):
-        return living(*steps, program=program or compiler.build("hoarder.cc"),
+        # With no types in the DWARF, which test_heap_types.py is about.
+        return living(*steps, program=program or compiler.build("hoarder.cc", "-g1"),
                       **WAYS[request.param], **options)
     return start
 

@@ -52,9 +52,12 @@ def test_the_command_names_a_root_from_its_own_files(inquest, living, service, t
         process.heap_command(f"--cache={cache}", f"--debug-dir={builds}"))
 
 
-def test_a_hook_uses_only_its_own_files(living, service, tmp_path):
+def test_a_hook_names_functions_only_from_its_own_files(living, service, tmp_path):
     builds = tmp_path / "builds"
-    outcome = run(living("wait", program=service, asked=True).heap_command(f"--debug-dir={builds}"))
-    assert "held by service +" in outcome.stdout and "its own debug-dir" in outcome.stderr
+    process = living("wait", program=service, asked=True)
+    outcome = run(process.heap_command(f"--debug-dir={builds}", "--format=json"))
+    assert '"function":"main"' not in outcome.stdout and "its own debug-dir" in outcome.stderr
+    outcome = run(process.heap_command(f"--debug-dir={builds}"))
+    assert "held by ledger\n" in outcome.stdout and outcome.stderr == ""
     informed = living("wait", program=service, asked=True, debug_dir=builds)
     assert "held by ledger\n" in output_of(informed.heap_command())

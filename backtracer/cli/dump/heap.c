@@ -38,6 +38,7 @@ struct heap_inquiry {
     enum heap_format format;
     struct buffer unwritten; /* of a hook's JSON */
     bool shows_progress;
+    bool shows_sites;
 };
 
 /* Whether `given` is `word`, in any case and with any space around it. */
@@ -133,6 +134,7 @@ static const char *show(struct inquiry *inquiry, struct pipeline *pipeline)
     struct heap_inquiry *asked = (struct heap_inquiry *)inquiry;
     if (!report->heap_summary)
         return "says nothing of the heap";
+    asked->shows_sites = report->heap_summary->totals.site_count;
     clear_progress(asked);
     struct view view = view_for(report, &inquiry->needs, inquiry->needs.format,
                                 asked->format == AS_JSON ? -1 : STDOUT_FILENO);
@@ -167,8 +169,8 @@ static void warn_of_unused_symbols(const struct options *options)
 {
     if (strcmp(options->debug_dir, option_find("debug-dir")->default_value) != 0 ||
         strcmp(options->cache, "no") != 0 || options->debuginfod)
-        complain("warning: the process cannot be traced, so names come from its own debug-dir and "
-                 "cache");
+        complain("warning: the process cannot be traced, so functions are named from its own "
+                 "debug-dir and cache");
 }
 
 static const char *examine(struct heap_inquiry *asked, struct post_mortem *examined)
@@ -239,7 +241,7 @@ static int heap(char **arguments)
     buffer_deinit(&asked.unwritten);
     if (problem.length)
         complain("cannot examine the heap of process %d: %s", pid, problem.bytes);
-    else if (asked.inquiry.went_to_hook)
+    else if (asked.inquiry.went_to_hook && (format == AS_JSON || asked.shows_sites))
         warn_of_unused_symbols(&flags.options);
     return problem.length ? EXIT_FAILURE : EXIT_SUCCESS;
 }
