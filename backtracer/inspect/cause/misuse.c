@@ -146,14 +146,13 @@ static void find_use(struct inquiry *inquiry, const struct bad_operand *operand)
     if (operand->is_target)
         return;
     /* A wild index leads from sound memory to anywhere, and also to where a block once was. */
-    bool has_sound_base = false;
-    for (size_t i = 0; i < COUNT_OF(from.pointers); i++)
-        has_sound_base |=
-            memory_map_find(&inquiry->inspection->process->map, from.pointers[i]) != NULL;
-    if (!has_sound_base && try_use(inquiry, MISUSE_ACCESSED, operand->value, 0))
+    bool may_be_wild = !from.has_all_addends;
+    for (size_t i = 0; i < COUNT_OF(from.addends); i++)
+        may_be_wild |= memory_map_find(&inquiry->inspection->process->map, from.addends[i]) != NULL;
+    if (!may_be_wild && try_use(inquiry, MISUSE_ACCESSED, operand->value, 0))
         return;
-    for (size_t i = 0; i < COUNT_OF(from.pointers); i++) {
-        if (from.pointers[i] && try_use(inquiry, MISUSE_ACCESSED, from.pointers[i], 0))
+    for (size_t i = 0; i < COUNT_OF(from.addends); i++) {
+        if (from.addends[i] && try_use(inquiry, MISUSE_ACCESSED, from.addends[i], 0))
             return;
     }
 }

@@ -145,6 +145,28 @@ static void follow(struct search *search, const struct activation *in, struct su
     }
 }
 
+/* The last that is unknown follows from the others. */
+static void find_addends(struct provenance *found, const struct observation *seen)
+{
+    const struct sum *address = &seen->address;
+    uint64_t rest = seen->address_value - (uint64_t)address->offset;
+    size_t unknown_count = 0, unknown = 0;
+    for (size_t i = 0; !address->is_unknown && i < address->count; i++) {
+        struct sum term = sum_of_atom(address->terms[i].atom);
+        uint64_t value;
+        if (observation_solve(seen, &term, &value)) {
+            found->addends[i] = address->terms[i].factor == 1 ? value : 0;
+            rest -= value * (uint64_t)address->terms[i].factor;
+        } else {
+            unknown_count++;
+            unknown = i;
+        }
+    }
+    found->has_all_addends = !address->is_unknown && unknown_count <= 1;
+    if (unknown_count == 1 && address->terms[unknown].factor == 1)
+        found->addends[unknown] = rest;
+}
+
 static void follow_operand(struct search *search, struct activation *in, void *unused)
 {
     (void)unused;
@@ -160,14 +182,9 @@ static void follow_operand(struct search *search, struct activation *in, void *u
                    expected, 0);
         return;
     }
-    const struct flow_sum *sum = &flow.moves[operand->move].sum;
-    if (sum->base != FLOW_NO_REGISTER && registers_has(&operand->registers, sum->base))
-        search->found.pointers[0] = operand->registers.values[sum->base];
-    if (sum->index != FLOW_NO_REGISTER && sum->scale == 1 &&
-        registers_has(&operand->registers, sum->index))
-        search->found.pointers[1] = operand->registers.values[sum->index];
     in->seen.address = trace_address(trace, in->seen.step, operand->move);
     in->seen.address_value = operand->value;
+    find_addends(&search->found, &in->seen);
     follow(search, in, in->seen.address, expected, 0);
 }
 

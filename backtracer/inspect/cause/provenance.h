@@ -5,6 +5,7 @@
 #pragma once
 
 #include "backtracer/inspect/inspection.h"
+#include "backtracer/symbols/dataflow/sum.h"
 
 /* The operand at which the CPU gave up. */
 struct bad_operand {
@@ -24,8 +25,9 @@ enum {
 struct provenance {
     uint64_t read_at[PROVENANCE_MAX]; /* the earliest first */
     size_t count;
-    uint64_t pointers[2]; /* the registers that were added up to the address, or 0 */
-    uint64_t call;        /* the return address of one that passed the pointer on, or 0 */
+    uint64_t addends[SUM_TERMS_MAX]; /* of the address, any of which may be its base; or 0 */
+    bool has_all_addends;
+    uint64_t call; /* the return address of one that passed the pointer on, or 0 */
 };
 
 struct provenance provenance_of(struct inspection *inspection, const struct bad_operand *operand);

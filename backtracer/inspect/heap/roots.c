@@ -222,6 +222,22 @@ static void cover_hook(struct heap *heap)
     }
 }
 
+/* One is held by the thread pointer alone, and one is dropped by its loader if malloc is replaced.
+ */
+static void hold_musls_own(struct heap *heap)
+{
+    const struct image *musl = heap->recorded ? heap->recorded->musl : NULL;
+    size_t first = heap->edge_count;
+    for (uint32_t i = 0; musl && i < heap->object_count; i++) {
+        if (!recorded_stack_of(heap, i))
+            edges_consider(heap, heap->objects[i].address, 0);
+    }
+    if (musl)
+        add_root(heap, first,
+                 (struct heap_root){ROOT_MAPPING, .path = arena_string(&heap->arena, musl->path),
+                                    .address = musl->start});
+}
+
 void roots_scan(struct heap *heap)
 {
     const struct threads *threads = &heap->inspection->snapshot->threads;
@@ -238,6 +254,7 @@ void roots_scan(struct heap *heap)
     for (size_t i = 0; i < heap->segment_count; i++)
         heap_cover(heap, heap->segments[i].start, heap->segments[i].end);
     cover_hook(heap);
+    hold_musls_own(heap);
     scan_the_rest(heap);
     edges_begin_node(heap, heap_node_count(heap));
 }

@@ -58,9 +58,9 @@ const struct image *binding_find_malloc(struct process *process)
 static bool allocates_or_frees(const char *name)
 {
     static const char *const patterns[] = {
-        "[mcv]alloc", "realloc",      "free",          "aligned_alloc", "*memalign",
-        "?allocx",    "_Z[nd][wla]*", "__libc_*alloc", "__libc_free",   "tc_*alloc",
-        "tc_new*",    "tc_free*",     "mi_*alloc*",    "mi_new*",       "mi_*dup",
+        "[mcv]alloc", "realloc",      "free",          "aligned_alloc", "*memalign", "[mrx]allocx",
+        "*dallocx",   "_Z[nd][wla]*", "__libc_*alloc", "__libc_free",   "tc_*alloc", "tc_new*",
+        "tc_free*",   "mi_*alloc*",   "mi_new*",       "mi_*dup",
     };
     for (size_t i = 0; i < COUNT_OF(patterns); i++) {
         if (fnmatch(patterns[i], name, 0) == 0)

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "backtracer/base/alloc.h"
+#include "backtracer/inspect/heap/glibc/glibc.h"
 #include "backtracer/inspect/heap/recorded/survey.h"
 #include "backtracer/target/allocations/binding.h"
 #include "backtracer/target/allocations/live_blocks.h"
@@ -162,6 +163,8 @@ static void keep_records(const struct walk *walk)
     const struct image *allocator = walk->recording.allocator;
     if (allocator && !allocator->is_program && code_owner_of_image(allocator->path) != OWNER_LIBC)
         recorded->allocator_image = (struct heap_range){allocator->start, allocator->end};
+    if (survey->lists_blocks && !glibc_is_in(allocator))
+        recorded->musl = allocator;
     heap->recorded = recorded;
 }
 

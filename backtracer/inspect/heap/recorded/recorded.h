@@ -19,6 +19,7 @@ struct recorded_heap {
 
     /* The library that the allocator is, unless that is the C library. */
     struct heap_range allocator_image;
+    const struct image *musl; /* if that is the allocator. It has blocks that have no record */
     /* All that is known to be the allocator's, in order: objects, free memory and bookkeeping. */
     const struct heap_range *allocator_memory;
     size_t allocator_memory_count;

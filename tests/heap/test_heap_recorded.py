@@ -1,0 +1,165 @@
+"""The heap under --track-allocations, and which allocator a process is taken to use."""
+
+import re
+from signal import SIGSEGV
+from subprocess import STDOUT
+
+import pytest
+
+from cores.test_reading_cores import dump_core  # noqa: F401
+from harness import Report, run
+from harness.allocators import GLIBC, MUSL, REPLACEMENTS, each_of, every_allocator
+from harness.heaps import Blocks, block_of
+from harness.living import hooked_ways
+from harness.process import output_of
+from harness.servers import Redis
+
+FLAG = "inquest run --track-allocations"
+
+
+@pytest.fixture
+def planted(living, compiler):
+    def start(*steps, allocator=GLIBC, **options):
+        return living(*steps, "wait", program=allocator.build(compiler, "tracked/planted.c"),
+                      user={"env": allocator.env}, **{"track_allocations": "yes", **options})
+    return start
+
+
+def report_on(process):
+    return Report.only_one_in(output_of(process.heap_command("--format=json")))
+
+
+def refusal_of(process):
+    outcome = run(process.heap_command())
+    assert (outcome.status, outcome.stdout) == (1, "")
+    return outcome.stderr
+
+
+def unreachable_in(heap):
+    edges = {}
+    for edge in heap.edges:
+        edges.setdefault(edge["from"], []).append(edge.to)
+    reached, pending = set(), [root.to for root in heap.roots]
+    while pending:
+        if (address := pending.pop()) not in reached:
+            reached.add(address)
+            pending += edges.get(address, [])
+    return {block_of(it) for it in heap.objects if it.address not in reached}
+
+
+def assert_totals_are_of(lost, summary):
+    assert not summary.partial
+    assert summary.unreachable.objects == len(lost)
+    assert summary.unreachable.bytes == sum(block.size for block in lost)
+
+
+@pytest.mark.sanitized
+@hooked_ways
+@every_allocator
+def test_exactly_the_planted_leaks_are_lost(planted, allocator, way):
+    process = planted("hide", "leak", allocator=allocator, **way)
+    blocks, heap = Blocks(process.output_so_far()), report_on(process).heap
+    assert allocator.name in heap.summary.allocator
+    assert blocks["kept"] <= set(map(block_of, heap.objects))
+    assert unreachable_in(heap) == blocks["lost"]
+    assert_totals_are_of(blocks["lost"], heap.summary)
+    assert heap.summary.unreachable.cycle_count == 1
+
+
+@every_allocator
+def test_what_is_lost_is_what_leak_sanitizer_finds(planted, compiler, allocator):
+    verdict = run([compiler.build("tracked/planted.c", "-fsanitize=leak"), "leak"],
+                  stderr=STDOUT).stdout
+    size, count = map(int, re.search(r"(\d+) byte\(s\) leaked in (\d+) alloc", verdict).groups())
+    lost = report_on(planted("leak", allocator=allocator)).heap.summary.unreachable
+    assert (lost.objects, lost.bytes) == (count, size - 1)  # it counts an empty block as a byte
+
+
+@every_allocator
+def test_in_a_crash_and_from_its_core(inquest, compiler, dump_core, allocator):  # noqa: F811
+    program = allocator.build(compiler, "tracked/planted.c")
+    outcome, core = dump_core(["env", *map("=".join, allocator.env.items()), *inquest.wrap(
+        program, "leak", "crash", format="json", heap="yes", track_allocations="yes")])
+    lost = Blocks(outcome.stdout)["lost"]
+    assert_totals_are_of(lost, outcome.died_of(SIGSEGV).heap.summary)
+    from_core = output_of([inquest.command, "heap", "--format=json", f"--core={core}"])
+    core.unlink()
+    assert unreachable_in(Report.only_one_in(from_core).heap) == lost
+
+
+@each_of(GLIBC, REPLACEMENTS[0])
+def test_python_loses_nothing_that_its_arenas_hold(living, allocator):
+    script = ("import sys\nheld = [bytes(1000) for _ in range(20000)]\n"
+              "boxes = [(bytearray(3000),) for _ in range(5000)]\n"
+              "print('ready', flush=True)\nsys.stdin.read()")
+    process = living("-c", script, program="/usr/bin/python3", user={"env": allocator.env},
+                     track_allocations="yes")
+    heap = report_on(process).heap
+    assert sum(it.size == 3001 for it in heap.objects) == 5000
+    assert not heap.summary.partial
+    assert not [block for block in unreachable_in(heap) if block.size in (1033, 3001)]
+
+
+def test_a_block_with_no_record_still_holds(planted):
+    process = planted("leak", "unrecorded")
+    assert unreachable_in(report_on(process).heap) == Blocks(process.output_so_far())["lost"]
+
+
+def test_a_bypass_makes_the_answers_partial(planted, compiler):
+    library = compiler.build_library("tracked/bypass.c")
+    report = report_on(planted("leak", f"open={library}"))
+    assert report.heap.summary.partial and not report.heap.summary.unreachable
+    assert f"{library} calls the allocator past" in report.notes_with("heap-partial")[0]
+
+
+@each_of(*REPLACEMENTS, MUSL)
+def test_the_refusal_names_the_flag(planted, allocator):
+    refusal = refusal_of(planted("leak", allocator=allocator, track_allocations="no"))
+    provider = "libc.so" if allocator is MUSL else f"lib{allocator.name}"
+    assert re.search(f"malloc comes from \\S*{provider}.*{FLAG}", refusal)
+
+
+@pytest.mark.parametrize("tracks", ["no", "yes"])
+@pytest.mark.parametrize("step", ["open=libmimalloc.so.2", "apart=libm.so.6", "prefixed"])
+def test_a_malloc_that_is_not_called_does_not_count(planted, compiler, step, tracks):
+    if step == "prefixed":
+        step = f"open={compiler.build_library('tracked/own_malloc.c', '-DPREFIXED')}"
+    process = planted(step, "leak", track_allocations=tracks)
+    heap = report_on(process).heap
+    assert heap.summary.allocator.startswith("glibc")
+    assert ({block.address for block in Blocks(process.output_so_far())["lost"]}
+            <= {block_of(it).address for it in heap.objects})
+
+
+@pytest.mark.parametrize("tracks", ["no", "yes"])
+@pytest.mark.parametrize("source, flags, reason", [
+    ("own_malloc.c", ["-fno-builtin"], "the executable defines malloc"),
+    ("planted.c", ["-static"], "linked statically"),
+])
+def test_no_flag_is_named_where_it_cannot_help(living, compiler, source, flags, reason, tracks):
+    program = compiler.build(f"tracked/{source}", *flags)
+    refusal = refusal_of(living("wait", program=program, track_allocations=tracks))
+    assert reason in refusal and "--track-allocations" not in refusal
+
+
+class TrackedRedis(Redis):
+    def prepare(self):
+        return self.host.inquest.wrap(*super().prepare(), track_allocations="yes")
+
+
+def test_redis_is_explained(stock):
+    keys, size = 5000, 1000
+    server = stock(TrackedRedis, hooked=False)
+    assert server.ask("DEBUG", "POPULATE", keys, "key", size) == "OK\n"
+    used = int(re.search(r"used_memory:(\d+)", server.ask("INFO", "memory"))[1])
+    report = Report.only_one_in(
+        server.host.output_of(server.host.inquest.command, "heap", "--format=json", server.pid))
+    summary = report.heap.summary
+    assert "jemalloc" in summary.allocator and not summary.partial, report.notes
+    # Redis counts neither what its libraries allocate nor its Lua interpreter.
+    assert used * 0.98 < summary.bytes < used + (512 << 10)
+    assert summary.totals[0].size == 1024 and keys <= summary.totals[0].objects < keys + 10
+    databases = summary.retainers[0]
+    assert databases.path[0].root == "server" and databases.retained_bytes > keys * 1024
+    assert databases.retained_objects >= 4 * keys  # an entry, a key, an object and its value
+    assert summary.unreachable.objects == 0
