@@ -7,6 +7,8 @@ enum {
     NODES_MAX = 48,
     DEGREE_MAX = 4,
     GRAPHS = 3000,
+    LARGE_GRAPHS = 24,
+    LARGE = 60000, /* enough for a second thread */
     LONG = 1000000
 };
 
@@ -151,6 +153,88 @@ TEST(random_graphs_match_the_definitions)
     }
 }
 
+/* Appends what `start` reaches to `order`, each node after all that it leads on to. */
+static void list_in_postorder(const struct heap *heap, uint32_t start, uint32_t *rank,
+                              uint32_t *order, uint32_t *count)
+{
+    AUTO_FREE uint32_t *path = alloc_zeroed(heap_node_count(heap), sizeof *path);
+    AUTO_FREE uint32_t *taken = alloc_zeroed(heap_node_count(heap), sizeof *taken);
+    path[0] = start;
+    for (size_t depth = 1; depth;) {
+        uint32_t node = path[depth - 1];
+        uint32_t edge = heap->first_edge[node] + taken[node]++;
+        if (edge == heap->first_edge[node + 1]) {
+            order[*count] = node;
+            rank[node] = ++*count;
+            depth--;
+        } else if (!rank[heap->edges[edge].to]) {
+            rank[path[depth++] = heap->edges[edge].to] = NO_NODE;
+        }
+    }
+}
+
+/* By another algorithm: each node's dominator is raised until it dominates all its predecessors. */
+static uint32_t *dominators_by_iteration(const struct heap *heap, uint32_t root)
+{
+    size_t nodes = heap_node_count(heap);
+    AUTO_FREE uint32_t *rank = alloc_zeroed(nodes, sizeof *rank);
+    AUTO_FREE uint32_t *order = alloc_zeroed(nodes, sizeof *order);
+    uint32_t count = 0;
+    list_in_postorder(heap, root, rank, order, &count);
+    uint32_t *above = memset(alloc_zeroed(nodes, sizeof *above), 0xff, nodes * sizeof *above);
+    for (bool has_changed = true; has_changed;) {
+        has_changed = false;
+        for (uint32_t at = count; at-- > 0;) {
+            for (uint32_t i = heap->first_edge[order[at]]; i < heap->first_edge[order[at] + 1];
+                 i++) {
+                uint32_t to = heap->edges[i].to, common = order[at];
+                for (uint32_t other = above[to]; other != NO_NODE && other != common;) {
+                    if (rank[other] < rank[common])
+                        other = above[other];
+                    else
+                        common = above[common];
+                }
+                has_changed |= above[to] != common;
+                above[to] = common;
+            }
+        }
+    }
+    return above;
+}
+
+/* A tree, whose other edges stay within `spread` nodes: near ones leave many different dominators.
+ */
+static void large_graph(struct heap *heap, unsigned seed)
+{
+    uint32_t spread = 4U << seed % 8, rarity = 1 + seed / 8 * 2;
+    graph_init(heap, LARGE, 1);
+    for (uint32_t node = 0; node < LARGE; node++) {
+        heap->first_edge[node + 1] = (uint32_t)heap->edge_count;
+        for (uint32_t child = 2 * node + 1; child <= 2 * node + 2 && child < LARGE; child++)
+            add_edge(heap, node, child);
+        if (rand_r(&seed) % rarity == 0)
+            add_edge(heap, node, (node - node % spread + rand_r(&seed) % spread) % LARGE);
+        if (rand_r(&seed) % 64 == 0)
+            add_edge(heap, node, node / (1 + rand_r(&seed) % 64));
+        heap->objects[node].words = 1;
+    }
+    add_edge(heap, LARGE, 0);
+}
+
+TEST(large_graphs_match_another_algorithm)
+{
+    for (unsigned seed = 0; seed < LARGE_GRAPHS; seed++) {
+        CLEANUP(heap_deinit) struct heap heap;
+        CLEANUP(reach_deinit) struct reach reach;
+        large_graph(&heap, seed);
+        reach_init(&reach, &heap);
+        AUTO_FREE uint32_t *expected = dominators_by_iteration(&heap, LARGE);
+        assert_memory_equal(reach.dominator, expected, (LARGE + 1) * sizeof *expected);
+        assert_int_equal(reach.retained_objects[LARGE], LARGE);
+        assert_int_equal(reach.retained_bytes[LARGE], LARGE * sizeof(uint64_t));
+    }
+}
+
 /* The plain algorithm takes quadratic time on this. */
 TEST(a_long_list_with_an_index)
 {
@@ -191,10 +275,28 @@ TEST(a_long_lost_ring)
     assert_int_equal(leak.members, LONG);
 }
 
+TEST(a_late_analysis_claims_nothing)
+{
+    CLEANUP(report_deinit) struct report report = {0};
+    CLEANUP(heap_deinit) struct heap heap;
+    CLEANUP(reach_deinit) struct reach reach;
+    AUTO_FREE uint32_t *components = NULL;
+    large_graph(&heap, 0);
+    heap.inspection = &(struct inspection){.report = &report};
+    heap.may_cut_analysis = true;
+    reach_init(&reach, &heap);
+    assert_true(reach.was_cut_short && report.notes.incomplete);
+    for (uint32_t node = 0; node <= LARGE; node++)
+        assert_true(reach.dominator[node] == NO_NODE && !reach.retained_bytes[node]);
+    assert_false(leaks_visit(&heap, &reach, &components, keep_leak, &(struct leak){0}));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(random_graphs_match_the_definitions),
+        cmocka_unit_test(large_graphs_match_another_algorithm),
+        cmocka_unit_test(a_late_analysis_claims_nothing),
         cmocka_unit_test(a_long_list_with_an_index),
         cmocka_unit_test(a_long_lost_ring),
     };
