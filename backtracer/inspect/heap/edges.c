@@ -219,7 +219,7 @@ void edges_scan_objects(struct heap *heap)
     struct batch batch;
     batch_init(&batch, heap);
     bool goes_on = true;
-    size_t unchecked_words = 0;
+    uint64_t checked = heap_reader_total(heap->reader);
     for (size_t segment = 0; segment < heap->segment_count; segment++) {
         const struct heap_segment *at = &heap->segments[segment];
         for (uint32_t i = at->first_object; i < at->end_object; i++) {
@@ -227,10 +227,9 @@ void edges_scan_objects(struct heap *heap)
             batch.end_object = i + 1;
             heap->objects[i].type = 0;
             goes_on = goes_on && scan_object(&batch, &heap->objects[i], at->end, &known);
-            unchecked_words += heap->objects[i].words;
-            if (goes_on && unchecked_words > WORDS_PER_CHECK) {
+            if (goes_on && heap_reader_total(heap->reader) - checked >= WORDS_PER_CHECK) {
                 goes_on = heap_may_go_on(heap, "following pointers", i, heap->object_count);
-                unchecked_words = 0;
+                checked = heap_reader_total(heap->reader);
             }
         }
     }

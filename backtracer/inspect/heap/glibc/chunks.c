@@ -7,7 +7,9 @@ enum {
     WORD = sizeof(uint64_t),
     FENCEPOST_SIZE = 16,
     FASTBIN_SIZE_MAX = CHUNK_SIZE_MIN + (FASTBIN_COUNT - 1) * CHUNK_HEADER_SIZE,
-    CHUNKS_PER_CHECK = 4096,
+    BYTES_PER_CHECK = 1 << 20,
+    /* To fetch such a chunk costs more than to ask for the header after it by itself. */
+    LARGE_CHUNK = 32 << 10,
 };
 
 static uint64_t word_at(struct heap *heap, uint64_t address, uint64_t limit)
@@ -75,8 +77,9 @@ static uint64_t add_chunk(struct heap *heap, const struct heap_segment *segment,
                           uint64_t size)
 {
     int32_t link = size <= FASTBIN_SIZE_MAX ? link_if_cached(heap, segment, chunk) : 0;
-    uint64_t size_if_free = word_at(heap, chunk + size, segment->end);
-    uint64_t next_header = word_at(heap, chunk + size + WORD, segment->end);
+    uint64_t limit = size < LARGE_CHUNK ? segment->end : chunk + size + CHUNK_HEADER_SIZE;
+    uint64_t size_if_free = word_at(heap, chunk + size, limit);
+    uint64_t next_header = word_at(heap, chunk + size + WORD, limit);
     if (!(next_header & PREVIOUS_IN_USE) && size_if_free == size) {
         heap_count_free(heap, chunk + CHUNK_HEADER_SIZE, size - CHUNK_HEADER_SIZE);
         return next_header;
@@ -91,7 +94,7 @@ static bool walk_segment(struct heap *heap, const struct heap_segment *segment)
 {
     struct heap_node before = {0};
     uint64_t header = word_at(heap, segment->start + WORD, segment->end);
-    for (uint64_t chunk = segment->start, count = 1;; count++) {
+    for (uint64_t chunk = segment->start, checked = chunk;;) {
         uint64_t size = chunk_size(header);
         if (ends_region(segment, chunk, size))
             return true;
@@ -112,8 +115,10 @@ static bool walk_segment(struct heap *heap, const struct heap_segment *segment)
         before.address = chunk + CHUNK_HEADER_SIZE;
         before.size = (int64_t)(size - WORD);
         chunk += size;
-        if (count % CHUNKS_PER_CHECK == 0 &&
-            !heap_may_go_on(heap, "finding objects", heap->object_count, 0))
+        if (chunk - checked < BYTES_PER_CHECK)
+            continue;
+        checked = chunk;
+        if (!heap_may_go_on(heap, "finding objects", heap->object_count, 0))
             return false;
     }
 }

@@ -7,6 +7,7 @@
 
 enum {
     WORD = sizeof(uint64_t),
+    BYTES_PER_CHECK = 16 << 20,
     ALIGNMENT_MAX = 1 << 30
 };
 
@@ -82,6 +83,7 @@ static void search_mapping(struct search *search, const struct mapping *mapping,
     while (search->page < mapping->end && heap_may_go_on(search->heap, "finding objects", 0, 0)) {
         uint64_t touched_end =
             heap_reader_touched(search->heap->reader, &search->page, mapping->end);
+        touched_end = MIN(touched_end, search->page + BYTES_PER_CHECK);
         while (search->page < touched_end)
             search->page = examine_page(search, touched_end, run_end);
     }
