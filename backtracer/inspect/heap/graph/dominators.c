@@ -48,7 +48,7 @@ static void copy_graph(struct search *search)
     size_t nodes = heap_node_count(heap);
     uint32_t start = 1 + (uint32_t)heap->root_count;
     search->tree->slot_count = start + nodes + heap->edge_count;
-    uint32_t *slot = search->tree->slots = new_array(search->tree->slot_count + AHEAD);
+    uint32_t *slot = search->tree->slots = new_array(search->tree->slot_count + AHEAD + 1);
     *slot++ = HEADER | REACHED;
     for (uint32_t root = (uint32_t)heap->object_count; root < nodes; root++)
         *slot++ = start + root + first_edge[root];
@@ -61,6 +61,18 @@ static void copy_graph(struct search *search)
         }
     }
     *slot = HEADER;
+}
+
+/* Until it has a number, a header has where two first edges lead, which the search often follows.
+ */
+static void add_hints(struct search *search)
+{
+    uint32_t *slots = search->tree->slots;
+    for (size_t i = 1; i < search->tree->slot_count && has_time(search, i); i++) {
+        __builtin_prefetch(&slots[(slots[i + AHEAD + 1] & VALUE) + 1]);
+        uint32_t room = (uint32_t)((int32_t)slots[i] >> 31) & VALUE; /* none in an edge */
+        slots[i] |= slots[(slots[i + 1] & room) + 1] & room;
+    }
 }
 
 /* A node on the search's path with edges that are still to be followed. */
@@ -106,6 +118,7 @@ static void search_depth_first(struct search *search)
         path[depth] = at;
         depth += !(slots[at.next_slot] & HEADER);
         parent[count] = at.number;
+        prefetch_target(slots, to);
         slots[to] = HEADER | REACHED | count;
         at = (struct pending){count++, to + 1};
         for (uint32_t i = 0; i < SUCCESSORS_AHEAD; i++)
@@ -191,7 +204,7 @@ static void keep_numbers(struct search *search)
     size_t kept = 0;
     for (size_t i = 1; i < tree->slot_count; i++) {
         uint32_t slot = tree->slots[i];
-        tree->slots[kept] = slot & VALUE;
+        tree->slots[kept] = slot & REACHED ? slot & VALUE : 0;
         kept += (slot & HEADER) != 0;
     }
     tree->slots = alloc_check(reallocarray(tree->slots, kept + 1, sizeof *tree->slots));
@@ -333,6 +346,7 @@ void dominators_init(struct dominators *tree, const struct heap *heap)
     *tree = (struct dominators){0};
     struct search search = {heap, tree};
     copy_graph(&search);
+    add_hints(&search);
     if (!search.is_late)
         search_depth_first(&search);
     if (search.is_late)
