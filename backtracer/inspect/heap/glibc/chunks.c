@@ -7,7 +7,7 @@ enum {
     WORD = sizeof(uint64_t),
     FENCEPOST_SIZE = 16,
     FASTBIN_SIZE_MAX = CHUNK_SIZE_MIN + (FASTBIN_COUNT - 1) * CHUNK_HEADER_SIZE,
-    BYTES_PER_CHECK = 1 << 20,
+    BYTES_PER_CHECK = 128 << 10,
     /* To fetch such a chunk costs more than to ask for the header after it by itself. */
     LARGE_CHUNK = 32 << 10,
 };
