@@ -19,7 +19,7 @@ struct heap_node {
     uint64_t address;
     int64_t size;
     const char *type;
-    const char *held_in;        /* of one that has no type: a field that points to it */
+    const char *held_in;        /* of a buffer or a container's node: the field that holds it */
     struct stack *allocated_at; /* the report's. It starts at the site, or at its wrapper */
 };
 
@@ -37,18 +37,19 @@ struct heap_pointers {
     size_t count;
 };
 
+struct heap_site_list {
+    struct heap_site *all; /* the biggest first */
+    size_t count;
+};
+
 /* The objects that were allocated at one site: see allocation_site.h. */
 struct heap_site {
     const char *key;  /* the same in another run, and with lines in another build of that source */
     const char *type; /* if they all have it */
     int64_t objects;
     int64_t bytes;
-    struct stack *allocated_at; /* with the callers that they all share. NULL if not recorded */
-};
-
-struct heap_site_list {
-    struct heap_site *all; /* the biggest first */
-    size_t count;
+    struct stack *allocated_at;    /* with the callers that they all share. NULL if not recorded */
+    struct heap_site_list callers; /* if they share none. Each one's stack starts at the caller */
 };
 
 /* The leaks whose first objects were allocated at one site, with all that was lost with them. */
@@ -75,7 +76,8 @@ struct heap_retainers {
     size_t count;
 };
 
-/* The objects of one type; or with none, those that one field holds; or else those of one size. */
+/* The objects of one type, or else of one size. Buffers and a container's nodes go by their field.
+ */
 struct heap_class {
     const char *type;
     const char *held_in;

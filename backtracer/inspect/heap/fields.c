@@ -58,6 +58,7 @@ static void read_fields(struct field_index *index, const struct heap *heap,
             if (field.is_inner && from < heap->object_count) {
                 index->is_inner[i / 8] |= 1 << i % 8;
                 index->roles[from] |= ROLE_LINKS_ON;
+                index->is_storage[heap->objects[from].type] = true;
             } else if (field.name && to != from &&
                        (!index->held_in[to] || reach->via[to] == from)) {
                 index->held_in[to] = number_of(index, &numbering, field.name);
@@ -98,6 +99,11 @@ void field_index_init(struct field_index *index, const struct heap *heap, const 
     index->held_in = alloc_zeroed(heap->object_count, sizeof *index->held_in);
     index->roles = alloc_zeroed(heap->object_count, sizeof *index->roles);
     index->is_inner = alloc_zeroed(heap->edge_count / 8 + 1, 1);
+    index->is_storage = alloc_zeroed(heap->type_count, sizeof *index->is_storage);
+    for (size_t i = 0; i < heap->type_count; i++) {
+        const char *type = heap->types[i];
+        index->is_storage[i] = !type || (*type && type[strlen(type) - 1] == ']');
+    }
     read_fields(index, heap, reach);
     follow_links(index, heap);
 }
@@ -107,5 +113,6 @@ void field_index_deinit(struct field_index *index)
     free(index->held_in);
     free(index->roles);
     free(index->is_inner);
+    free(index->is_storage);
     free(index->names);
 }

@@ -9,6 +9,7 @@ struct field_index {
     uint32_t *held_in;  /* by object: a place in `names`, or 0 */
     uint8_t *roles;     /* by object: of enum container_role */
     uint8_t *is_inner;  /* a bit for each edge: see struct heap_field */
+    bool *is_storage;   /* by type: none, an array, or a container's node */
     const char **names; /* all different. The first is NULL */
     size_t name_count, name_capacity;
 };
@@ -25,6 +26,13 @@ void field_index_deinit(struct field_index *index);
 static inline uint32_t field_index_number(const struct field_index *index, uint32_t object)
 {
     return index->held_in ? index->held_in[object] : 0;
+}
+
+/* The same, but 0 if the object's type says enough. */
+static inline uint32_t field_index_describing(const struct field_index *index, uint32_t object,
+                                              uint32_t type)
+{
+    return index->held_in && index->is_storage[type] ? index->held_in[object] : 0;
 }
 
 static inline bool field_index_is_inner_edge(const struct field_index *index, uint32_t edge)

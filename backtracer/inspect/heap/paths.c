@@ -31,9 +31,8 @@ struct heap_node paths_node(const struct analysis *analysis, uint32_t node, size
         .size = (int64_t)heap_bytes_of(heap, node),
         .type = arena_string(analysis->arena, heap->types[heap->objects[node].type]),
     };
-    if (!made.type)
-        made.held_in = arena_string(
-            analysis->arena, analysis->fields.names[field_index_number(&analysis->fields, node)]);
+    uint32_t field = field_index_describing(&analysis->fields, node, heap->objects[node].type);
+    made.held_in = arena_string(analysis->arena, analysis->fields.names[field]);
     if (heap_has_sites(heap) && heap->recorded->stacks[recorded_stack_of(heap, node)].count) {
         made.allocated_at = report_add_allocation_stack(analysis->report);
         heap_sites_fill_stack(heap, recorded_stack_of(heap, node), frames, made.allocated_at);

@@ -8,6 +8,7 @@
 enum {
     DENSE_SIZES = 16384, /* larger objects are few */
     RETAINER_SITES = 3,
+    CALLERS_LISTED = 4,
     NO_RETAINER = RANKING_SIZE + 1,
 };
 
@@ -16,26 +17,26 @@ struct class_sum {
     uint64_t size;     /* 0 once they differ */
 };
 
-/* The types, then the fields, then the small sizes, and then the large ones as they turn up. */
+/* The types, then the small sizes, and then the other classes as they turn up. */
 struct class_sums {
     struct class_sum *all;
     size_t count, capacity;
-    struct address_table large; /* from a size to its place */
+    struct address_table others; /* places, by a size or by a field and a type */
 };
 
 static void class_sums_deinit(struct class_sums *sums)
 {
     free(sums->all);
-    address_table_deinit(&sums->large);
+    address_table_deinit(&sums->others);
 }
 
-static size_t place_of_large(struct class_sums *sums, uint64_t size)
+static size_t place_of_other(struct class_sums *sums, uint64_t key)
 {
-    uintptr_t place = (uintptr_t)address_table_get(&sums->large, size);
+    uintptr_t place = (uintptr_t)address_table_get(&sums->others, key);
     if (!place) {
         sums->all = alloc_grow(sums->all, &sums->capacity, sums->count + 1, sizeof *sums->all);
         sums->all[place = sums->count++] = (struct class_sum){0};
-        address_table_put(&sums->large, size, (void *)place);
+        address_table_put(&sums->others, key, (void *)place);
     }
     return place;
 }
@@ -44,13 +45,13 @@ static void add_to_class(struct class_sums *sums, const struct analysis *analysi
 {
     const struct heap *heap = analysis->heap;
     uint64_t size = heap_bytes_of(heap, object);
-    size_t place = heap->objects[object].type;
-    if (!place) {
-        uint32_t field = field_index_number(&analysis->fields, object);
-        place = field                ? heap->type_count + field
-                : size < DENSE_SIZES ? heap->type_count + analysis->fields.name_count + size
-                                     : place_of_large(sums, size);
-    }
+    uint32_t type = heap->objects[object].type;
+    uint64_t field = field_index_describing(&analysis->fields, object, type);
+    /* No size has the top bit. */
+    size_t place = field                ? place_of_other(sums, ~(field << 32 | type))
+                   : type               ? type
+                   : size < DENSE_SIZES ? heap->type_count + size
+                                        : place_of_other(sums, size);
     struct class_sum *class = &sums->all[place];
     if (!class->sum.objects++) {
         class->sum.node = object;
@@ -65,17 +66,17 @@ static struct heap_class class_of(const struct analysis *analysis, const struct 
                                   uint64_t size)
 {
     const struct heap *heap = analysis->heap;
-    const char *type = heap->types[heap->objects[sum->node].type];
-    const char *field = analysis->fields.names[field_index_number(&analysis->fields, sum->node)];
-    return (struct heap_class){arena_string(analysis->arena, type),
-                               type ? NULL : arena_string(analysis->arena, field),
+    uint32_t type = heap->objects[sum->node].type;
+    uint32_t field = field_index_describing(&analysis->fields, sum->node, type);
+    return (struct heap_class){arena_string(analysis->arena, heap->types[type]),
+                               arena_string(analysis->arena, analysis->fields.names[field]),
                                type ? 0 : (int64_t)size, sum->objects, (int64_t)sum->bytes};
 }
 
 static struct heap_totals add_up_classes(const struct analysis *analysis, bool only_unreachable)
 {
     const struct heap *heap = analysis->heap;
-    size_t dense = heap->type_count + analysis->fields.name_count + DENSE_SIZES;
+    size_t dense = heap->type_count + DENSE_SIZES;
     CLEANUP(class_sums_deinit)
     struct class_sums sums = {alloc_zeroed(dense, sizeof *sums.all), dense, dense};
     for (uint32_t object = 0; object < heap->object_count; object++) {
@@ -112,8 +113,10 @@ static void add_to_site(struct site_sum *sums, const struct heap *heap, uint32_t
     sum->bytes += recorded_size_of(heap, object);
 }
 
+/* With `by_stack`, they get their callers. */
 static struct heap_site_list biggest_sites(const struct analysis *analysis,
-                                           const struct site_sum *sums, size_t most, int64_t *count)
+                                           const struct site_sum *sums, size_t most,
+                                           const struct stack_total *by_stack)
 {
     const struct heap_sites *sites = analysis->heap->sites;
     struct ranking ranking = {0};
@@ -121,7 +124,6 @@ static struct heap_site_list biggest_sites(const struct analysis *analysis,
         if (sums[i].objects)
             ranking_offer(&ranking,
                           (struct ranked){sums[i].bytes, .objects = sums[i].objects, .group = i});
-        *count += sums[i].objects > 0;
     }
     struct heap_site_list list = {.count = MIN(ranking.count, most)};
     list.all = arena_alloc(analysis->arena, list.count * sizeof *list.all);
@@ -129,20 +131,34 @@ static struct heap_site_list biggest_sites(const struct analysis *analysis,
         list.all[i] = sites->all[ranking.entries[i].group];
         list.all[i].objects = ranking.entries[i].objects;
         list.all[i].bytes = (int64_t)ranking.entries[i].bytes;
+        if (by_stack)
+            list.all[i].callers = heap_sites_callers(analysis->heap, ranking.entries[i].group,
+                                                     by_stack, CALLERS_LISTED);
     }
     return list;
+}
+
+static void add_up_sites(const struct analysis *analysis, const struct stack_total *by_stack,
+                         struct heap_totals *totals)
+{
+    const struct heap *heap = analysis->heap;
+    AUTO_FREE struct site_sum *sums = alloc_zeroed(heap->sites->count, sizeof *sums);
+    for (size_t number = 0; number < heap->recorded->stack_count; number++) {
+        if (!by_stack[number].objects)
+            continue;
+        struct site_sum *sum = &sums[heap->sites->site_numbers[number]];
+        totals->site_count += !sum->objects;
+        sum->objects += by_stack[number].objects;
+        sum->bytes += by_stack[number].bytes;
+    }
+    totals->sites = biggest_sites(analysis, sums, RANKING_SIZE, by_stack);
 }
 
 struct heap_totals totals_of_all(const struct analysis *analysis)
 {
     struct heap_totals totals = add_up_classes(analysis, false);
-    if (!heap_has_sites(analysis->heap))
-        return totals;
-    const struct heap_sites *sites = analysis->heap->sites;
-    AUTO_FREE struct site_sum *sums = alloc_zeroed(sites->count, sizeof *sums);
-    for (size_t i = 0; i < sites->count; i++)
-        sums[i] = (struct site_sum){(uint64_t)sites->all[i].bytes, (uint32_t)sites->all[i].objects};
-    totals.sites = biggest_sites(analysis, sums, RANKING_SIZE, &totals.site_count);
+    if (heap_has_sites(analysis->heap))
+        add_up_sites(analysis, analysis->heap->sites->stack_totals, &totals);
     return totals;
 }
 
@@ -152,12 +168,15 @@ struct heap_totals totals_of_unreachable(const struct analysis *analysis)
     struct heap_totals totals = add_up_classes(analysis, true);
     if (!heap_has_sites(heap))
         return totals;
-    AUTO_FREE struct site_sum *sums = alloc_zeroed(heap->sites->count, sizeof *sums);
+    AUTO_FREE struct stack_total *by_stack =
+        alloc_zeroed(heap->recorded->stack_count, sizeof *by_stack);
     for (uint32_t object = 0; totals.objects && object < heap->object_count; object++) {
-        if (analysis->reach.via[object] == NO_NODE)
-            add_to_site(sums, heap, object);
+        if (analysis->reach.via[object] != NO_NODE)
+            continue;
+        by_stack[recorded_stack_of(heap, object)].objects++;
+        by_stack[recorded_stack_of(heap, object)].bytes += recorded_size_of(heap, object);
     }
-    totals.sites = biggest_sites(analysis, sums, RANKING_SIZE, &totals.site_count);
+    add_up_sites(analysis, by_stack, &totals);
     return totals;
 }
 
@@ -201,6 +220,5 @@ void totals_of_retainers(const struct analysis *analysis, const uint32_t *nodes,
         }
     }
     for (size_t i = 0; i < retainers.count; i++)
-        retainers.all[i].sites =
-            biggest_sites(analysis, nested + i * width, RETAINER_SITES, &(int64_t){0});
+        retainers.all[i].sites = biggest_sites(analysis, nested + i * width, RETAINER_SITES, NULL);
 }

@@ -27,7 +27,7 @@ static void describe_pointer(const struct document *document, struct fields *fie
     FIELD_NONZERO(fields, "links", &pointer->links);
 }
 
-void describe_heap_site(const struct document *document, struct fields *fields, void *value)
+static void describe_site_total(const struct document *document, struct fields *fields, void *value)
 {
     struct heap_site *site = value;
     field_text(fields, "key", &site->key);
@@ -35,6 +35,13 @@ void describe_heap_site(const struct document *document, struct fields *fields, 
     FIELD_INTEGER(fields, "objects", &site->objects);
     FIELD_INTEGER(fields, "bytes", &site->bytes);
     describe_allocation_stack(document, fields, "allocated_at", &site->allocated_at);
+}
+
+void describe_heap_site(const struct document *document, struct fields *fields, void *value)
+{
+    struct heap_site *site = value;
+    describe_site_total(document, fields, site);
+    FIELD_LIST(document, fields, "callers", site->callers, describe_site_total);
 }
 
 static void describe_retainer(const struct document *document, struct fields *fields, void *value)

@@ -61,6 +61,13 @@ void heap_sites_list(struct heap *heap)
     heap->sites = sites;
 }
 
+static void drop_innermost(struct stack *stack, size_t count)
+{
+    stack->count -= count;
+    if (count)
+        memmove(stack->frames, stack->frames + count, stack->count * sizeof *stack->frames);
+}
+
 /* With its inlined calls, and without the frames before its site. Returns where that ends. */
 static size_t fill_from_site(const struct heap *heap, uint32_t number, struct stack *stack)
 {
@@ -75,9 +82,7 @@ static size_t fill_from_site(const struct heap *heap, uint32_t number, struct st
     }
     stack_expand(stack, &(size_t){SIZE_MAX});
     struct allocation_site found = allocation_site_in(stack);
-    stack->count -= found.first;
-    if (found.first)
-        memmove(stack->frames, stack->frames + found.first, stack->count * sizeof *stack->frames);
+    drop_innermost(stack, found.first);
     return found.end - found.first;
 }
 
@@ -135,7 +140,7 @@ static void keep_common(struct stack *common, const struct stack *other, size_t 
 }
 
 struct grouping {
-    struct heap *heap;
+    const struct heap *heap;
     struct byte_table numbers; /* by key */
     struct heap_site *all;
     size_t count, capacity;
@@ -166,13 +171,12 @@ static struct heap_site new_site(struct grouping *grouping, const char *type)
     return site;
 }
 
-static uint32_t add_to_group(struct grouping *grouping, uint32_t stack_number)
+/* By the frames of `grouping->stack` before `site_end`. */
+static uint32_t add_to_group(struct grouping *grouping, const struct stack_total *total,
+                             size_t site_end)
 {
-    const struct heap *heap = grouping->heap;
-    const struct stack_total *total = &heap->sites->stack_totals[stack_number];
-    const char *type = total->type ? heap->types[total->type] : NULL;
+    const char *type = total->type ? grouping->heap->types[total->type] : NULL;
     struct buffer *key = &grouping->key;
-    size_t site_end = fill_from_site(heap, stack_number, &grouping->stack);
     buffer_truncate(key, 0);
     for (size_t i = 0; i < site_end; i++) {
         buffer_add(key, i ? " < " : "");
@@ -210,11 +214,59 @@ void heap_sites_group(struct heap *heap)
     CLEANUP(grouping_deinit) struct grouping grouping = {heap};
     for (uint32_t number = 0; number < heap->recorded->stack_count; number++) {
         if (sites->stack_totals[number].objects)
-            sites->site_numbers[number] = add_to_group(&grouping, number);
+            sites->site_numbers[number] =
+                add_to_group(&grouping, &sites->stack_totals[number],
+                             fill_from_site(heap, number, &grouping.stack));
     }
     struct heap_site *all = arena_alloc(&heap->arena, grouping.count * sizeof *all);
     for (size_t i = 0; i < grouping.count; i++)
         all[i] = grouping.all[i];
     sites->all = all;
     sites->count = grouping.count;
+}
+
+/* The first frame from `start` on that is the program's, and no recursion. */
+static size_t find_caller(const struct stack *stack, size_t start)
+{
+    const struct frame *callee = &stack->frames[start - 1];
+    const char *function = frame_call(callee)->function;
+    for (size_t i = start; i < stack->count; i++) {
+        const struct frame *frame = &stack->frames[i];
+        if (frame_owner(frame) == frame_owner(callee) && frame->site != callee->site &&
+            !(function && are_same_text(function, frame_call(frame)->function)))
+            return i;
+    }
+    return stack->count;
+}
+
+static int compare_sizes(const void *left, const void *right)
+{
+    const struct heap_site *one = left, *other = right;
+    return one->bytes != other->bytes ? COMPARE(other->bytes, one->bytes)
+                                      : strcmp(one->key, other->key);
+}
+
+struct heap_site_list heap_sites_callers(const struct heap *heap, uint32_t site,
+                                         const struct stack_total *totals, size_t most)
+{
+    const struct stack *shared = heap->sites->all[site].allocated_at;
+    if (!shared || find_caller(shared, allocation_site_in(shared).end) < shared->count)
+        return (struct heap_site_list){0};
+    CLEANUP(grouping_deinit) struct grouping grouping = {heap};
+    for (uint32_t number = 0; number < heap->recorded->stack_count; number++) {
+        if (!totals[number].objects || heap->sites->site_numbers[number] != site)
+            continue;
+        size_t site_end = fill_from_site(heap, number, &grouping.stack);
+        if (site_end)
+            drop_innermost(&grouping.stack, find_caller(&grouping.stack, site_end));
+        if (grouping.stack.count)
+            add_to_group(&grouping, &totals[number], 1);
+    }
+    if (!grouping.count)
+        return (struct heap_site_list){0};
+    qsort(grouping.all, grouping.count, sizeof *grouping.all, compare_sizes);
+    struct heap_site_list list = {.count = MIN(grouping.count, most)};
+    list.all = arena_alloc(&heap->inspection->report->arena, list.count * sizeof *list.all);
+    memcpy(list.all, grouping.all, list.count * sizeof *list.all);
+    return list;
 }

@@ -39,6 +39,13 @@ static inline uint32_t heap_site_of(const struct heap *heap, uint32_t object)
 }
 
 /*
+ * Divides the objects of a site by their nearest caller in another function, unless they all have
+ * the same. `totals` is by stack number, and says which objects count. The list is the report's.
+ */
+struct heap_site_list heap_sites_callers(const struct heap *heap, uint32_t site,
+                                         const struct stack_total *totals, size_t most);
+
+/*
  * Replaces the frames of `stack` with those of a recorded stack, from its site outwards. Those
  * past `limit` are left out, unless they tell its site from another.
  */

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "backtracer/base/alloc.h"
 #include "backtracer/output/text/cells.h"
 #include "backtracer/output/text/heap/heap_words.h"
 #include "backtracer/output/text/style.h"
@@ -93,55 +94,106 @@ void site_words_add_place(struct buffer *into, const struct view *view, const st
     add_position(into, view, frame, MIN(left, POSITION_ROOM));
 }
 
-static bool add_if_fitting(struct buffer *line, const struct view *view, const char *words,
-                           const struct frame *frame, size_t room)
+struct caller_line {
+    const struct view *view;
+    size_t room;
+    struct buffer text;
+};
+
+static bool add_if_fitting(struct caller_line *line, const char *before, const struct frame *frame,
+                           const char *after)
 {
-    size_t start = line->length;
-    buffer_add(line, words);
-    add_function(line, view, frame, CALLER_ROOM);
-    if (text_width(buffer_text(line)) <= room)
+    size_t start = line->text.length;
+    buffer_add(&line->text, before);
+    add_function(&line->text, line->view, frame, CALLER_ROOM);
+    buffer_add(&line->text, after);
+    if (text_width(buffer_text(&line->text)) <= line->room)
         return true;
-    buffer_truncate(line, start);
+    buffer_truncate(&line->text, start);
     return false;
 }
 
-static bool is_news(const struct frame *frame, const struct frame *callee)
+static const char *opening(const struct caller_line *line)
 {
-    const char *name = function_of(frame), *last = function_of(callee);
-    return !frame->is_gap && frame_owner(frame) == frame_owner(callee) &&
-           (name && last ? strcmp(name, last) != 0 && strcmp(name, "_start") != 0
-                         : frame->site->address != callee->site->address);
+    return line->text.length ? ", called by " : "called by ";
 }
 
-void site_words_add_callers(struct buffer *into, const struct view *view, const struct stack *stack,
-                            size_t column)
+static bool are_in_one_function(const struct frame *one, const struct frame *other)
 {
+    const char *name = function_of(one), *other_name = function_of(other);
+    return name && other_name ? strcmp(name, other_name) == 0
+                              : one->site->address == other->site->address;
+}
+
+/* "called by a < b", from `start` on, without recursion and the runtime's frames. */
+static void add_chain(struct caller_line *line, const struct frame *callee,
+                      const struct stack *stack, size_t start)
+{
+    for (size_t i = start, shown = 0; i < stack->count && shown < CALLERS_SHOWN; i++) {
+        const struct frame *frame = &stack->frames[i];
+        if (frame->is_gap || frame_owner(frame) != frame_owner(callee) ||
+            are_in_one_function(frame, callee))
+            continue;
+        if (function_of(frame) && strcmp(function_of(frame), "_start") == 0)
+            return;
+        if (!add_if_fitting(line, shown++ ? " < " : opening(line), frame, ""))
+            return;
+        callee = frame;
+    }
+}
+
+static const struct frame *caller_frame(const struct heap_site *caller)
+{
+    const struct stack *stack = caller->allocated_at;
+    return stack && stack->count && !stack->frames->is_gap ? stack->frames : NULL;
+}
+
+/* "called by a (2 MiB), b (9 KiB)". The calls in one function count as one. */
+static void add_shares(struct caller_line *line, struct heap_site_list callers)
+{
+    for (size_t i = 0, shown = 0; i < callers.count; i++) {
+        const struct frame *frame = caller_frame(&callers.all[i]);
+        uint64_t bytes = 0;
+        for (size_t other = 0; frame && other < callers.count; other++) {
+            const struct frame *same = caller_frame(&callers.all[other]);
+            if (!same || !are_in_one_function(frame, same))
+                continue;
+            bytes += (uint64_t)callers.all[other].bytes;
+            frame = other < i ? NULL : frame;
+        }
+        AUTO_FREE char *share = alloc_format(" (%s)", size_text((int64_t)bytes).text);
+        if (frame && !add_if_fitting(line, shown++ ? ", " : opening(line), frame, share))
+            return;
+    }
+}
+
+void site_words_add_callers(struct buffer *into, const struct view *view,
+                            const struct heap_site *site, size_t column)
+{
+    const struct stack *stack = site->allocated_at;
     const struct frame *callee = site_frame(stack);
     if (!callee)
         return;
-    struct allocation_site site = allocation_site_in(stack);
-    size_t room = less_or_zero(text_room(view), column);
-    AUTO_BUFFER struct buffer line = {0};
-    if (site.first != site.call)
-        add_if_fitting(&line, view, "through ", &stack->frames[site.first], room);
-    const char *words = line.length ? ", called by " : "called by ";
-    for (size_t i = site.call + 1, shown = 0; i < stack->count && shown < CALLERS_SHOWN; i++) {
-        const struct frame *frame = &stack->frames[i];
-        if (!is_news(frame, callee))
-            continue;
-        if (!add_if_fitting(&line, view, words, frame, room))
-            break;
-        words = " < ";
-        callee = frame;
-        shown++;
+    struct allocation_site found = allocation_site_in(stack);
+    struct caller_line line = {view, less_or_zero(text_room(view), column)};
+    if (found.first != found.call)
+        add_if_fitting(&line, "through ", &stack->frames[found.first], "");
+    const struct heap_site *only = site->callers.count == 1 ? site->callers.all : NULL;
+    /* The callers of a site of several frames do not call its first. */
+    if (!site->callers.count || stack->count > found.call + 1)
+        add_chain(&line, callee, stack, found.call + 1);
+    else if (only && only->objects == site->objects && only->allocated_at)
+        add_chain(&line, callee, only->allocated_at, 0);
+    else
+        add_shares(&line, site->callers);
+    if (line.text.length) {
+        buffer_pad(into, column);
+        text_set_style(into, view, STYLE_FAINT);
+        buffer_add(into, buffer_text(&line.text));
+        text_set_style(into, view, STYLE_PLAIN);
+        buffer_add(into, "\n");
     }
-    if (!line.length)
-        return;
-    buffer_pad(into, column);
-    text_set_style(into, view, STYLE_FAINT);
-    buffer_add(into, buffer_text(&line));
-    text_set_style(into, view, STYLE_PLAIN);
-    buffer_add(into, "\n");
+    buffer_deinit(&line.text);
 }
 
 bool site_words_are_same(const struct stack *one, const struct stack *other)

@@ -14,8 +14,8 @@ void site_words_add_function(struct buffer *into, const struct view *view,
                              const struct stack *stack, size_t room);
 
 /* A whole line from `column` on, with the wrapper and the callers that fit. None if it has none. */
-void site_words_add_callers(struct buffer *into, const struct view *view, const struct stack *stack,
-                            size_t column);
+void site_words_add_callers(struct buffer *into, const struct view *view,
+                            const struct heap_site *site, size_t column);
 
 /* Whether they would read the same. */
 bool site_words_are_same(const struct stack *one, const struct stack *other);

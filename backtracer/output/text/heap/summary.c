@@ -12,6 +12,7 @@ enum {
     NAME_COLUMN = 21,
     DETAIL_COLUMN = NAME_COLUMN + 2,
     NAME_ROOM_MIN = 24,
+    FIELD_ROOM = 32,
     TOTALS_SHOWN = 8,
     RETAINERS_SHOWN = 8,
     LEAKS_SHOWN = 5,
@@ -108,12 +109,12 @@ static void add_classes(struct buffer *into, const struct view *view,
     for (size_t i = 0; i < MIN(totals->classes.count, most); i++) {
         const struct heap_class *at = &totals->classes.all[i];
         begin_row(into, at->bytes, at->objects);
-        if (at->type) {
-            add_name(into, view, STYLE_FUNCTION, at->type, 0);
-        } else if (at->held_in) {
-            buffer_add(into, "in ");
+        if (at->type)
+            add_name(into, view, STYLE_FUNCTION, at->type, at->held_in ? FIELD_ROOM : 0);
+        if (at->held_in) {
+            buffer_add(into, at->type ? " in " : "in ");
             add_name(into, view, STYLE_FUNCTION, at->held_in, 0);
-        } else {
+        } else if (!at->type) {
             buffer_format(into, "of %" PRId64 " bytes", at->size);
         }
         buffer_add(into, "\n");
@@ -134,7 +135,7 @@ static void add_sites(struct buffer *into, const struct view *view,
          at++) {
         begin_row(into, at->bytes, at->objects);
         add_place(into, view, at->allocated_at);
-        site_words_add_callers(into, view, at->allocated_at, DETAIL_COLUMN);
+        site_words_add_callers(into, view, at, DETAIL_COLUMN);
     }
     add_rest(into, NAME_COLUMN, totals->site_count, (int64_t)shown);
 }
@@ -350,7 +351,7 @@ static void add_overview(struct buffer *into, const struct view *view,
 static bool has_fields(const struct heap_totals *totals)
 {
     for (size_t i = 0; i < totals->classes.count; i++) {
-        if (totals->classes.all[i].held_in)
+        if (totals->classes.all[i].held_in && !totals->classes.all[i].type)
             return true;
     }
     return false;
