@@ -10,7 +10,6 @@ enum {
 
 struct analysis {
     const struct heap *heap;
-    struct report *report;
     struct arena *arena; /* the report's, which outlives the heap's */
     struct reach reach;
     struct field_index fields;

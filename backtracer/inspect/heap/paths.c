@@ -33,10 +33,8 @@ struct heap_node paths_node(const struct analysis *analysis, uint32_t node, size
     };
     uint32_t field = field_index_describing(&analysis->fields, node, heap->objects[node].type);
     made.held_in = arena_string(analysis->arena, analysis->fields.names[field]);
-    if (heap_has_sites(heap) && heap->recorded->stacks[recorded_stack_of(heap, node)].count) {
-        made.allocated_at = report_add_allocation_stack(analysis->report);
-        heap_sites_fill_stack(heap, recorded_stack_of(heap, node), frames, made.allocated_at);
-    }
+    if (heap_has_sites(heap))
+        made.allocated_at = heap_sites_stack_of(heap, node, frames);
     return made;
 }
 

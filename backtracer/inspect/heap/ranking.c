@@ -39,11 +39,31 @@ static bool is_mostly_one_object(const struct analysis *analysis, uint32_t root)
     return false;
 }
 
+/* An array stands for its container, and so does a first node that keeps much of it alive. */
+static bool is_minor_container_node(const struct analysis *analysis, uint32_t object)
+{
+    const struct heap *heap = analysis->heap;
+    const struct reach *reach = &analysis->reach;
+    unsigned role = field_index_role(&analysis->fields, object);
+    if (role != (ROLE_LINKS_ON | ROLE_IS_NAMED))
+        return role == ROLE_LINKS_ON;
+    uint32_t above = reach->dominator[object];
+    if (above == NO_NODE ||
+        reach->retained_bytes[object] >= reach->retained_bytes[above] / NOTABLE_SHARE)
+        return false;
+    uint32_t end = MIN(heap->first_edge[object + 1], heap->first_edge[object] + CHAIN_SEARCH);
+    for (uint32_t i = heap->first_edge[object]; i < end; i++) {
+        if (heap->edges[i].to != object && are_alike(analysis, object, heap->edges[i].to))
+            return true;
+    }
+    return false;
+}
+
 static bool is_inner_link(const struct analysis *analysis, uint32_t object)
 {
     const struct heap *heap = analysis->heap;
     const struct reach *reach = &analysis->reach;
-    if (field_index_role(&analysis->fields, object) == ROLE_LINKS_ON)
+    if (is_minor_container_node(analysis, object))
         return true;
     uint32_t above = reach->dominator[object];
     for (int i = 0; i < CHAIN_SEARCH && above < heap->object_count; i++) {

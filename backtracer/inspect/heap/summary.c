@@ -143,7 +143,7 @@ static struct heap_holders *holders_of(const struct analysis *analysis, uint32_t
 
 void heap_summarise(const struct heap *heap, uint32_t asked, struct report *report)
 {
-    struct analysis analysis = {heap, report, &report->arena};
+    struct analysis analysis = {heap, &report->arena};
     reach_init(&analysis.reach, heap);
     field_index_init(&analysis.fields, heap, &analysis.reach);
     struct heap_summary *summary = arena_alloc(&report->arena, sizeof *summary);

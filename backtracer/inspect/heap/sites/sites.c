@@ -61,6 +61,11 @@ void heap_sites_list(struct heap *heap)
     heap->sites = sites;
 }
 
+static bool are_same_text(const char *one, const char *other)
+{
+    return one == other || (one && other && strcmp(one, other) == 0);
+}
+
 static void drop_innermost(struct stack *stack, size_t count)
 {
     stack->count -= count;
@@ -82,6 +87,10 @@ static size_t fill_from_site(const struct heap *heap, uint32_t number, struct st
     }
     stack_expand(stack, &(size_t){SIZE_MAX});
     struct allocation_site found = allocation_site_in(stack);
+    for (size_t i = found.end ? found.end - 1 : 0; i < stack->count; i++) {
+        if (are_same_text(frame_call(&stack->frames[i])->function, "main"))
+            stack->count = i + 1; /* the rest is the same for all */
+    }
     drop_innermost(stack, found.first);
     return found.end - found.first;
 }
@@ -91,6 +100,35 @@ void heap_sites_fill_stack(const struct heap *heap, uint32_t number, size_t limi
 {
     size_t end = fill_from_site(heap, number, stack);
     stack->count = MIN(stack->count, MAX(limit, end));
+}
+
+/* The report's copy of the first frames, or NULL if there are none. */
+static struct stack *keep_stack(struct report *report, const struct stack *stack, size_t limit)
+{
+    size_t count = MIN(stack->count, limit);
+    if (!count)
+        return NULL;
+    struct stack *kept = report_add_allocation_stack(report);
+    stack_reserve(kept, count);
+    memcpy(kept->frames, stack->frames, count * sizeof *kept->frames);
+    kept->count = count;
+    /* Or the symbols stage would put back the inlined calls that were left out. */
+    struct frame *first = kept->frames;
+    if (!first->inlined && first->site->call_count > 1) {
+        struct site *site = arena_alloc(&report->arena, sizeof *site);
+        *site = *first->site;
+        site->calls = frame_call(first);
+        site->call_count = 1;
+        first->site = site;
+    }
+    return kept;
+}
+
+struct stack *heap_sites_stack_of(const struct heap *heap, uint32_t object, size_t limit)
+{
+    CLEANUP(free_frames) struct stack stack = {0};
+    heap_sites_fill_stack(heap, recorded_stack_of(heap, object), limit, &stack);
+    return keep_stack(heap->inspection->report, &stack, SIZE_MAX);
 }
 
 /* A position in the source, so that the copies of an inlined call or an unrolled loop are one. */
@@ -112,11 +150,6 @@ static void add_place(struct buffer *key, const struct frame *frame)
     } else if (site->verdict.is_shown) {
         buffer_add_number(key, "0x", site->address, 16);
     }
-}
-
-static bool are_same_text(const char *one, const char *other)
-{
-    return one == other || (one && other && strcmp(one, other) == 0);
 }
 
 static bool are_at_one_place(const struct frame *one, const struct frame *other)
@@ -161,13 +194,7 @@ static struct heap_site new_site(struct grouping *grouping, const char *type)
     struct report *report = grouping->heap->inspection->report;
     struct heap_site site = {arena_string(&report->arena, buffer_text(&grouping->key)),
                              arena_string(&report->arena, type)};
-    size_t count = MIN(grouping->stack.count, GROUP_FRAMES_MAX);
-    if (!count)
-        return site;
-    site.allocated_at = report_add_allocation_stack(report);
-    stack_reserve(site.allocated_at, count);
-    memcpy(site.allocated_at->frames, grouping->stack.frames, count * sizeof(struct frame));
-    site.allocated_at->count = count;
+    site.allocated_at = keep_stack(report, &grouping->stack, GROUP_FRAMES_MAX);
     return site;
 }
 

@@ -51,3 +51,6 @@ struct heap_site_list heap_sites_callers(const struct heap *heap, uint32_t site,
  */
 void heap_sites_fill_stack(const struct heap *heap, uint32_t number, size_t limit,
                            struct stack *stack);
+
+/* The same for an object, as a stack of the report's. NULL if none was recorded. */
+struct stack *heap_sites_stack_of(const struct heap *heap, uint32_t object, size_t limit);
