@@ -92,7 +92,7 @@ struct wire_stack {
     uint64_t reserved[2];
     uint16_t frame_count;
     uint16_t is_cut;           /* there were more callers, or the walk could not find them */
-    _Atomic uint32_t unloaded; /* bit N: the library of frames[N] is gone, so do not name it */
+    _Atomic uint32_t unloaded; /* bit N: frames[N] had no library or lost it: do not name it */
     uint32_t interrupted;      /* bit N: frames[N] is where a signal came, and no return address */
     uint32_t number;
     uint64_t frames[]; /* return addresses, from the caller of malloc or operator new outwards */

@@ -101,6 +101,13 @@ def test_one_hook_serves_every_libc(libc):
     assert_serves(libc.root)
 
 
+@pytest.mark.parametrize("libc", ["host", "musl", *OLD_GLIBCS], indirect=True)
+def test_one_allocation_recorder_serves_every_libc(libc):
+    libc.add("recorder/entry_points.c", "/program", "-ldl")
+    outcome = libc.root.run(COMMAND, "run", "--track-allocations", "/program")
+    assert (outcome.status, outcome.stderr) == (0, "")
+
+
 @pytest.mark.parametrize("libc", ["musl"], indirect=True)
 def test_the_path_for_musl_leads_to_the_same_hook(libc, bundle):
     assert (bundle.prefix / "lib/musl/libinquest.so").samefile(bundle.hook)

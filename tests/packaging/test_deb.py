@@ -50,7 +50,8 @@ def test_it_installs_works_and_leaves_nothing(sandbox, inquest, crasher, tmp_pat
     installed = files_in(root) - before
     assert {"usr/share/man/man1/inquest.1.gz", "usr/lib/systemd/system/inquest.service",
             "usr/share/bash-completion/completions/inquest",
-            "usr/lib/musl/libinquest.so"} <= installed
+            "usr/lib/musl/libinquest.so", "usr/lib/libinquest-allocations.so",
+            "usr/lib/musl/libinquest-allocations.so"} <= installed
     assert all(path.startswith("usr/") for path in installed)  # so the unit is not enabled
     assert dpkg(root, "--verify", "inquest") == ""
 

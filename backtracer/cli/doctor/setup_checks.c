@@ -61,6 +61,10 @@ bool setup_check_files(struct findings *findings, const struct options *options)
     AUTO_FREE char *installed = installed_path("libexec/inquest/inquest-backtracer");
     const char *backtracer = *options->backtracer ? options->backtracer : installed;
     bool has_hook = check_file(findings, "hook", hook, R_OK);
+    if (options->track_allocations) {
+        AUTO_FREE char *recorder = installed_path("lib/libinquest-allocations.so");
+        check_file(findings, "allocation recorder", recorder, R_OK);
+    }
     return check_file(findings, "backtracer", backtracer, X_OK) && has_hook;
 }
 

@@ -66,7 +66,7 @@ static bool grow(struct chunk *full, size_t needed)
     return true;
 }
 
-void *arena_take(size_t size)
+OUT_OF_LINE void *arena_take(size_t size)
 {
     size = roundup(size, ALIGNMENT);
     for (;;) {

@@ -16,7 +16,7 @@ struct found_object {
 };
 
 struct known_image {
-    struct known_image *next;
+    _Atomic(struct known_image *) next;
     atomic_bool is_loaded;
     struct loaded_image image;
 };
@@ -57,9 +57,12 @@ static bool remember(const struct loaded_image *image)
     struct known_image *known = arena_take(sizeof *known);
     if (!known)
         return false;
-    *known = (struct known_image){known_images, true, *image};
-    while (!atomic_compare_exchange_weak(&known_images, &known->next, known))
-        continue;
+    known->is_loaded = true;
+    known->image = *image;
+    struct known_image *first = known_images;
+    do
+        known->next = first;
+    while (!atomic_compare_exchange_weak(&known_images, &first, known));
     return true;
 }
 
@@ -128,6 +131,9 @@ struct range images_forget(const void *name)
             known->is_loaded = false;
             range = known->image.range;
         }
+        /* The loader's lock is held, and other threads only add at the head. */
+        while (known->next && !known->next->is_loaded)
+            known->next = known->next->next;
     }
     return range;
 }

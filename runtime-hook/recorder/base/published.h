@@ -8,6 +8,7 @@
 #define EXPORT __attribute__((visibility("default")))
 #define INLINE static inline __attribute__((always_inline))
 #define OUT_OF_LINE __attribute__((noinline))
+#define QUICK_PATH __attribute__((noinline, flatten)) /* all but OUT_OF_LINE is inlined in it */
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
 /* Every earlier store of this thread is seen first, by other threads and by a reader. */

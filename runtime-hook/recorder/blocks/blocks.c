@@ -53,7 +53,9 @@ INLINE void change_live_block(struct shard *shard, struct wire_region *region,
 {
     uint64_t entry = PEEK(place), size = wire_block_size(entry, region->large_size);
     if (change.kind == CHANGE_WIDEN) {
-        if (change.size > size)
+        if (change.size > size && change.size < WIRE_BLOCK_LARGE)
+            PUBLISH(place, entry + ((change.size - size) << WIRE_BLOCK_SIZE_SHIFT));
+        else if (change.size > size)
             region_put(region, &shard->spares, change.address, change.size,
                        wire_block_stack(entry));
     } else if (change.kind == CHANGE_BEGIN_RESIZE) {
@@ -110,8 +112,11 @@ OUT_OF_LINE static void make_queued(struct shard *shard)
     }
 }
 
-static void enqueue(struct shard *shard, struct change change)
+/* It takes the fields one by one, or the quick path would build the change in memory too. */
+OUT_OF_LINE static void enqueue(struct shard *shard, enum change_kind kind, uint32_t stack,
+                                uintptr_t address, uint64_t size, int32_t tid)
 {
+    struct change change = {kind, stack, address, size, tid};
     ++*drop_count(change.kind);
     struct queued *none = NULL;
     if (!shard->pool)
@@ -141,11 +146,12 @@ OUT_OF_LINE static bool wait_for_lock(struct shard *shard)
 {
     if (shard->holder == (uintptr_t)__builtin_thread_pointer())
         return false;
+    static _Atomic uint32_t never_woken;
     for (int attempt = 0; attempt < SPINS + NAPS && !PEEK(&shard->is_stuck); attempt++) {
         if (!PEEK(&shard->holder) && try_lock(shard))
             return true;
         if (attempt >= SPINS)
-            sys_futex_wait(&(_Atomic uint32_t){0}, 0, sys_now() + NAP_NS);
+            sys_futex_wait(&never_woken, 0, sys_now() + NAP_NS);
     }
     shard->is_stuck = true;
     return false;
@@ -159,11 +165,11 @@ OUT_OF_LINE static void drain(struct shard *shard)
     }
 }
 
-__attribute__((always_inline)) inline void blocks_change(struct change change)
+void blocks_change(struct change change)
 {
     struct shard *shard = &shards[spread(change.address >> WIRE_REGION_BITS, SHARD_BITS)];
     if (UNLIKELY(!try_lock(shard)) && !wait_for_lock(shard)) {
-        enqueue(shard, change);
+        enqueue(shard, change.kind, change.stack, change.address, change.size, change.tid);
     } else {
         if (UNLIKELY(PEEK(&shard->queue)))
             make_queued(shard);

@@ -17,6 +17,8 @@ void frees_add(struct wire_free_ring *ring, uintptr_t address, uint64_t size, ui
     record->freed_at = freed_at;
     record->tid = tid;
     PUBLISH(&record->address, address);
+    /* The next lock waits for these stores, and the rings together outgrow the cache. */
+    __builtin_prefetch(&ring->frees[(count + 4) % WIRE_RING_FREES], 1);
 }
 
 static const struct wire_free *latest_free(const struct wire_free_ring *ring, uintptr_t address)

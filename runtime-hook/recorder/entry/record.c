@@ -67,7 +67,7 @@ INLINE void add(struct call call, uintptr_t block, uint64_t size)
     blocks_change((struct change){CHANGE_ADD, stacks_number(call), untagged(block), size});
 }
 
-OUT_OF_LINE void record_allocation(void *frame, uintptr_t block, uint64_t size)
+QUICK_PATH void record_allocation(void *frame, uintptr_t block, uint64_t size)
 {
     if (!block)
         return;
@@ -85,7 +85,7 @@ OUT_OF_LINE void record_filled_allocation(void *frame, uintptr_t block, uint64_t
         add(THIS_CALL(frame), block, size);
 }
 
-OUT_OF_LINE void record_usable_size(uintptr_t block, uint64_t size)
+QUICK_PATH void record_usable_size(uintptr_t block, uint64_t size)
 {
     if (block && blocks_may_be_smaller(untagged(block), size))
         blocks_change((struct change){CHANGE_WIDEN, 0, untagged(block), size});
@@ -102,7 +102,7 @@ OUT_OF_LINE static void notice_unloading(uintptr_t block)
         stacks_forget(unloaded);
 }
 
-OUT_OF_LINE void record_free(void *frame, uintptr_t block)
+QUICK_PATH void record_free(void *frame, uintptr_t block)
 {
     struct call call = THIS_CALL(frame);
     uintptr_t caller = caller_of(call);
@@ -121,7 +121,7 @@ void record_free_returned(uintptr_t block)
         frees_note_return(untagged(block), own_tid());
 }
 
-OUT_OF_LINE uint32_t record_resize_begun(void *frame, uintptr_t block)
+QUICK_PATH uint32_t record_resize_begun(void *frame, uintptr_t block)
 {
     uint32_t stack = stacks_number(THIS_CALL(frame));
     if (block)
@@ -130,8 +130,8 @@ OUT_OF_LINE uint32_t record_resize_begun(void *frame, uintptr_t block)
     return stack;
 }
 
-OUT_OF_LINE void record_resize_ended(uint32_t stack, uintptr_t block, uintptr_t resized,
-                                     uint64_t size, bool is_released)
+QUICK_PATH void record_resize_ended(uint32_t stack, uintptr_t block, uintptr_t resized,
+                                    uint64_t size, bool is_released)
 {
     if (resized)
         blocks_change((struct change){CHANGE_ADD, stack, untagged(resized), size});

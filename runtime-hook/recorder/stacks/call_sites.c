@@ -72,6 +72,7 @@ static void describe(struct call_site *site, const struct loaded_image *image, u
         uintptr_t index = image->bias + segment->p_vaddr;
         site->rule = eh_frame_rule(readable_around(image, index), index, address - 1);
     }
+    site->is_in_image = true;
     site->is_signal_return = is_signal_return(image, address);
     site->is_operator = is_in_operator(image, address - 1);
 }

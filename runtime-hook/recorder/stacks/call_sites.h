@@ -7,6 +7,7 @@ struct call_site {
     struct call_site *next;
     _Atomic uintptr_t return_address; /* 0 once its library is unloaded */
     struct frame_rule rule;
+    bool is_in_image;
     bool is_signal_return;
     bool is_operator; /* in operator new or delete, which only passes its caller's request on */
 };

@@ -21,7 +21,8 @@ struct memo {
     uintptr_t entry, return_address;
     uint32_t number;
     uint16_t slot_count;
-    bool ends_astray;
+    bool ends_astray : 1;
+    bool is_plain : 1; /* each slot is a return address, with no signature */
     atomic_bool is_stale;
     struct memo *next; /* of the same stack: alloca and alignment give it several layouts */
     struct slot slots[];
@@ -57,6 +58,11 @@ INLINE bool matches(const struct memo *memo, struct call call, uintptr_t return_
     if (UNLIKELY(memo->ends_astray) && slot < end &&
         !walk_may_read(call.frame, call.frame + end[-1].offset))
         return false;
+    if (memo->is_plain) {
+        while (slot < end && *(const uintptr_t *)(call.frame + slot->offset) == slot->value)
+            slot++;
+        return slot == end;
+    }
     uintptr_t mask = walk_address_mask;
     for (; slot < end; slot++) {
         uintptr_t word = *(const uintptr_t *)(call.frame + slot->offset);
@@ -69,7 +75,7 @@ INLINE bool matches(const struct memo *memo, struct call call, uintptr_t return_
 static bool is_same(const struct wire_stack *stack, const struct walk *walk)
 {
     if (stack->frame_count != walk->frame_count || stack->is_cut != walk->is_cut ||
-        stack->interrupted != walk->interrupted || stack->unloaded)
+        stack->interrupted != walk->interrupted || stack->unloaded != walk->imageless)
         return false;
     for (uint32_t i = 0; i < walk->frame_count; i++) {
         if (stack->frames[i] != walk->frames[i])
@@ -105,6 +111,7 @@ static struct wire_stack *create(const struct walk *walk)
     stack->frame_count = walk->frame_count;
     stack->is_cut = walk->is_cut;
     stack->interrupted = walk->interrupted;
+    stack->unloaded = walk->imageless;
     for (uint32_t i = 0; i < walk->frame_count; i++)
         stack->frames[i] = walk->frames[i];
     PUBLISH(place, (uintptr_t)stack);
@@ -145,8 +152,11 @@ static struct memo *memo_for(struct wire_stack *stack, const struct walk *walk, 
     memo_count++;
     *memo = (struct memo){call.entry,       return_address,    stack->number,
                           walk->slot_count, walk->ends_astray, .next = *memos};
-    for (uint32_t i = 0; i < walk->slot_count; i++)
+    memo->is_plain = walk_address_mask == UINTPTR_MAX;
+    for (uint32_t i = 0; i < walk->slot_count; i++) {
         memo->slots[i] = walk->slots[i];
+        memo->is_plain &= !walk->slots[i].frame_mask;
+    }
     while (!atomic_compare_exchange_weak(memos, &memo->next, memo))
         continue;
     return memo;
@@ -185,12 +195,13 @@ uint32_t stacks_number(struct call call)
 
 static void forget_in(struct wire_stack *stack, struct range unloaded)
 {
-    for (uint32_t i = 0; i < stack->frame_count; i++) {
-        if (range_has(unloaded, stack->frames[i]))
-            stack->unloaded |= 1U << i;
-    }
+    uint32_t gone = 0;
+    for (uint32_t i = 0; i < stack->frame_count; i++)
+        gone |= (uint32_t)range_has(unloaded, stack->frames[i]) << i;
+    if (gone)
+        stack->unloaded |= gone;
     for (struct memo *memo = links_of(stack)->memos; memo; memo = memo->next) {
-        if (stack->unloaded || range_has(unloaded, memo->return_address))
+        if (gone || range_has(unloaded, memo->return_address))
             memo->is_stale = true;
     }
 }

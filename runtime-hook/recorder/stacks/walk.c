@@ -61,7 +61,7 @@ static void note_real_frame(const struct walker *walker)
         PUBLISH(&proven[spread(page, PROVEN_BITS)], page << PROVEN_PAGES_BITS | pages_above);
 }
 
-bool walk_may_read(uintptr_t start, uintptr_t address)
+OUT_OF_LINE bool walk_may_read(uintptr_t start, uintptr_t address)
 {
     return address < known_end(start) || sys_is_readable((const void *)address);
 }
@@ -201,6 +201,7 @@ static void walk_callers(struct walker *walker)
         }
         if (walk->frame_count || !site->is_operator) {
             walk->interrupted |= (uint32_t)is_interrupted << walk->frame_count;
+            walk->imageless |= (uint32_t)!site->is_in_image << walk->frame_count;
             walk->frames[walk->frame_count++] = pc;
         }
         is_interrupted = site->is_signal_return;
@@ -228,7 +229,7 @@ OUT_OF_LINE bool walk_from(uintptr_t frame, struct walk *walk)
     arch_own_registers(&walker.registers);
     if (!leave_own_frames(&walker))
         return false;
-    walk->frame_count = walk->interrupted = walk->slot_count = 0;
+    walk->frame_count = walk->interrupted = walk->imageless = walk->slot_count = 0;
     walk->is_cut = walk->is_repeatable = true;
     walk_callers(&walker);
     return walk->frame_count;

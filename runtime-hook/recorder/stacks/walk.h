@@ -27,6 +27,7 @@ struct walk {
     uint64_t frames[WIRE_STACK_FRAMES];
     uint32_t frame_count;
     uint32_t interrupted;
+    uint32_t imageless; /* frames in no image, whose address a library may have later */
     bool is_cut;
 
     bool is_repeatable; /* the slots are all that it depended on */

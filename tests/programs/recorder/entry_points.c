@@ -10,6 +10,7 @@
 #define WEAK __attribute__((weak))
 #define FOUND(name) ((void *(*)(uintptr_t, uintptr_t, uintptr_t))dlsym(RTLD_DEFAULT, name))
 
+WEAK void *reallocarray(void *block, size_t count, size_t size);
 WEAK void *mallocx(size_t size, int flags);
 WEAK void *rallocx(void *block, size_t size, int flags);
 WEAK size_t xallocx(void *block, size_t size, size_t extra, int flags);
@@ -41,7 +42,8 @@ static void use_libc(void)
     ROUND_TRIP(realloc((void *)hidden(NULL), 9), 9, free(p));
     ROUND_TRIP(realloc(malloc(10), 300000), 300000, free(p));
     ROUND_TRIP(realloc(malloc(400000), 300001), 300001, free(p));
-    ROUND_TRIP(reallocarray(malloc(10), 70, 10), 700, free(p));
+    if (reallocarray)
+        ROUND_TRIP(reallocarray(malloc(10), 70, 10), 700, free(p));
     ROUND_TRIP(memalign(256, 41), 41, free(p));
     ROUND_TRIP(aligned_alloc(64, 192), 192, free(p));
     ROUND_TRIP(posix_memalign(&aligned, 128, 43) ? NULL : aligned, 43, free(p));

@@ -32,7 +32,7 @@ enum {
 static const char *plugin_path;
 static atomic_bool should_stop;
 static _Atomic int signal_count;
-static _Atomic uintptr_t witness;
+static _Atomic uintptr_t latest_kept;
 static sigjmp_buf escape;
 
 APART static void compare_with_backtrace(void)
@@ -142,7 +142,7 @@ static void churn_once(void)
     for (int i = 0; i < BATCH; i++) {
         blocks[i] = (void *)hidden(malloc(CHURNED));
         if (i == BATCH / 4)
-            witness = hidden(malloc(KEPT));
+            latest_kept = hidden(malloc(KEPT));
     }
     for (int i = 0; i < BATCH; i++)
         free(i % 8 ? blocks[i] : realloc(blocks[i], 100));
@@ -178,7 +178,8 @@ static void fork_often(void)
         if (!child) {
             int before = count_of_size(CHURNED);
             churn_once();
-            CHECK(record_of(witness).copies == 1 && count_of_size(CHURNED) == before && is_whole());
+            CHECK(record_of(latest_kept).copies == 1 && count_of_size(CHURNED) == before &&
+                  is_whole());
             _exit(0);
         }
         int status;
@@ -201,7 +202,7 @@ static void start_timer(void (*handler)(int))
 static void read_and_allocate(int number)
 {
     (void)number;
-    struct record seen = record_of(witness);
+    struct record seen = record_of(latest_kept);
     CHECK(seen.copies >= 1 && seen.copies <= 2 && seen.size == KEPT);
     free((void *)hidden(malloc(CHURNED)));
     hidden(malloc(KEPT + 1));
@@ -261,14 +262,15 @@ static void unloading(void)
 void *call_with_false_tables(size_t size, void *(*function)(size_t));
 extern const char false_tables_end[];
 #ifdef __x86_64__
-#define PROLOGUE "push %rax\n.cfi_def_cfa_offset 32768\ncall *%rsi\npop %rcx\n"
+#define CALL "push %rax\n.cfi_def_cfa_offset 32768\ncall *%rsi\npop %rcx\n"
 #else
-#define PROLOGUE                                                                                   \
+#define CALL                                                                                       \
     "str x30, [sp, #-16]!\n.cfi_def_cfa_offset 32768\n.cfi_offset x30, -16\nblr x1\n"              \
     "ldr x30, [sp], #16\n"
 #endif
-__asm__(".pushsection .text\n.balign 4\ncall_with_false_tables:\n.cfi_startproc\n" PROLOGUE
-        "ret\n.cfi_endproc\nfalse_tables_end:\n.popsection");
+__asm__(".pushsection .text\n.globl call_with_false_tables, false_tables_end\n.balign 4\n"
+        "call_with_false_tables:\n.cfi_startproc\n" CALL "ret\n.cfi_endproc\n"
+        "false_tables_end:\n.popsection");
 
 static void in_coroutine(void)
 {
@@ -279,7 +281,7 @@ static void in_coroutine(void)
     __typeof__(&call_with_false_tables) callers[] = {call_with_false_tables, (void *)code};
     for (int i = 0; i < 4; i++) {
         const struct wire_stack *stack = record_of(hidden(callers[i % 2](KEPT, malloc))).stack;
-        CHECK(stack->frame_count == 1 && stack->is_cut);
+        CHECK(stack->frame_count == 1 && stack->is_cut && stack->unloaded == (i % 2U));
         ROUND_TRIP(malloc(KEPT), KEPT, free(p));
     }
 }
