@@ -208,7 +208,7 @@ static void add_title(struct buffer *into, const struct view *view)
     text_print(&title, view, STYLE_PLAIN, "%s (pid %d): %s%s",
                report->process_name ? report->process_name : "process", report->pid,
                heap_words_amount(summary->totals.objects, summary->totals.bytes).text,
-               summary->is_partial ? " (read only in part)" : "");
+               summary->is_partial ? " (examined only in part)" : "");
     buffer_add(into, "\n  label=\"");
     add_label_line(into, &title);
     buffer_add(into, "\";");

@@ -263,7 +263,7 @@ static void add_unreachable(struct buffer *into, const struct view *view,
     text_print(into, view, STYLE_STRONG, "\nUnreachable: ");
     if (!unreachable || !unreachable->totals.objects) {
         buffer_add(into,
-                   unreachable ? "nothing\n" : "unknown, as the heap was read only in part\n");
+                   unreachable ? "nothing\n" : "unknown, as the heap was examined only in part\n");
         return;
     }
     buffer_format(into, "%s\n",
