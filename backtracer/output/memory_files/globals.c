@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "backtracer/base/alloc.h"
+#include "backtracer/target/allocations/recording.h"
 #include "backtracer/target/procfs.h"
 
 enum {
@@ -110,7 +111,8 @@ void plan_globals(struct plan *plan)
         if (program)
             take_image(&scan, program, takes_ends);
         for (size_t i = 0; i < process->image_count; i++) {
-            if (process->images[i] != program)
+            /* The recorder's variables are large tables, which tell a debugger nothing. */
+            if (process->images[i] != program && !recording_is_in(process->images[i]))
                 take_image(&scan, process->images[i], takes_ends);
         }
     }
