@@ -8,7 +8,7 @@ enum {
     FIND_BATCH = 128,
     PROGRESS_INTERVAL_MS = 100,
     /* With what the analysis will need. */
-    COST_PER_OBJECT = 64,
+    COST_PER_OBJECT = 72,
     COST_PER_EDGE = 12,
     COST_PER_ROOT = 256,
 };
@@ -19,7 +19,7 @@ enum {
     READING_PER_EDGE = 8,
     /* The steps that cannot be cut short: those that always run, and those after the dominators. */
     TOTALS_PER_OBJECT = 12,
-    RANKING_PER_OBJECT = 20,
+    RANKING_PER_OBJECT = 40,
     RANKING_PER_EDGE = 4,
 };
 
