@@ -16,6 +16,7 @@ enum role {
     ROLE_PLAIN,
     ROLE_UNBOUNDED, /* an array of the type, or the array itself, that runs to its object's end */
     ROLE_ELEMENTS,
+    ROLE_MAP,   /* a pointer that is followed by two iterators */
     ROLE_START, /* a container's pointer that is followed by one to the end */
     ROLE_CURSOR /* any other in such a run */
 };
@@ -157,6 +158,7 @@ static bool describe_container_pointer(struct describer *describer, struct subje
     } else if (type_is_pointer(&target.type)) {
         target.container = container;
         is->array = elements_of(describer, target);
+        is->flags = pointer.role == ROLE_MAP ? LAYOUT_ITERATORS_FOLLOW : 0;
     } else {
         return false;
     }
@@ -271,6 +273,18 @@ static void mark_runs(struct describer *describer, struct parts *parts)
         first->subject.role = ROLE_CURSOR;
 }
 
+static void mark_map(struct parts *parts)
+{
+    if (parts->count != 4)
+        return;
+    struct part *map = &parts->all[0], *start = &parts->all[2], *end = &parts->all[3];
+    if (map->subject.container && type_is_pointer(&map->subject.type) &&
+        start->member.offset == map->member.offset + DEQUE_FIRST_ITEM * WORD &&
+        end->member.offset == map->member.offset + DEQUE_END_ITEM * WORD &&
+        start->subject.type.die.addr == end->subject.type.die.addr)
+        map->subject.role = ROLE_MAP;
+}
+
 static void describe_record(struct describer *describer, struct subject record,
                             struct layout *layout)
 {
@@ -281,6 +295,7 @@ static void describe_record(struct describer *describer, struct subject record,
     struct parts parts = {0};
     list_parts(describer, record, is_library, &parts);
     mark_runs(describer, &parts);
+    mark_map(&parts);
     layout->is.flags =
         (is_library ? LAYOUT_IS_LIBRARY : 0) | (is_flexible ? LAYOUT_IS_FLEXIBLE : 0);
 

@@ -33,8 +33,17 @@ enum layout_flag {
     LAYOUT_IS_LIBRARY = 1 << 0, /* the language's own: its name starts no field's */
     LAYOUT_IS_FLEXIBLE = 1 << 1,
     /* Of a pointer. */
-    LAYOUT_LEADS_TO_ITEMS = 1 << 2, /* it is a container's, so its target's type is certain */
-    LAYOUT_END_FOLLOWS = 1 << 3,    /* the next word points to the end of the items in use */
+    LAYOUT_LEADS_TO_ITEMS = 1 << 2,   /* it is a container's, so its target's type is certain */
+    LAYOUT_END_FOLLOWS = 1 << 3,      /* the next word points to the end of the items in use */
+    LAYOUT_ITERATORS_FOLLOW = 1 << 4, /* it leads to a deque's map: see enum deque_word */
+};
+
+/* A deque of libstdc++, from the pointer to its map. Two iterators bound what is in use. */
+enum deque_word {
+    DEQUE_FIRST_ITEM = 2,
+    DEQUE_FIRST_BLOCK = 5,
+    DEQUE_END_ITEM = 6,
+    DEQUE_LAST_BLOCK = 9,
 };
 
 /* As it is in the stream. */

@@ -34,6 +34,7 @@ struct Cache {
     std::vector<Item> vector;
     std::vector<Payload *> pointers;
     std::deque<Item> deque;
+    std::deque<Payload *> waiting;
     std::map<int, Item> map;
     std::set<Item> set;
     std::unordered_map<long, Payload *> entries;
@@ -102,6 +103,17 @@ int main(int count, char **)
     EXPECT(cache->pointers[0], "Payload", "-");
     EXPECT(cache->pointers[1], "-", "-"); // which is about to be in spare capacity
     cache->pointers.pop_back();
+
+#ifdef __GLIBCXX__ // libc++'s deque says what is in use by numbers, which are not in the graph
+    cache->waiting.push_back((Payload *)new char[sizeof(Payload)]());
+    cache->waiting.push_back(new Payload());
+    cache->waiting.push_back((Payload *)new char[sizeof(Payload)]());
+    EXPECT(cache->waiting[0], "-", "-");
+    EXPECT(cache->waiting[1], "Payload", "-");
+    EXPECT(cache->waiting[2], "-", "-");
+    cache->waiting.pop_front();
+    cache->waiting.pop_back();
+#endif
 
     cache->unique.reset(new Item());
     cache->shared = std::make_shared<Item>();

@@ -44,7 +44,7 @@ struct Apple {
 };
 
 struct Pear {
-    double weight[3];
+    double weight[2];
 };
 
 struct Pip {

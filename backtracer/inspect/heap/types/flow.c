@@ -36,9 +36,16 @@ struct memo {
     uint32_t *leaves; /* of its first words, plus one */
 };
 
+/* The words of an object that are in use. The rest is spare capacity. */
+struct extent {
+    uint32_t first, end;
+};
+
+#define WHOLE ((struct extent){0, UINT32_MAX})
+
 struct visit {
     uint32_t object;
-    uint32_t end_word; /* what lies from here on is spare capacity */
+    struct extent extent;
 };
 
 struct flow {
@@ -198,7 +205,7 @@ static uint32_t claim_of(struct flow *flow, const struct layout_facts *pointer, 
                : 0;
 }
 
-static void enqueue(struct flow *flow, uint32_t object, uint32_t end_word)
+static void enqueue(struct flow *flow, uint32_t object, struct extent extent)
 {
     if (flow->tail == flow->capacity && flow->head > flow->capacity / 2) {
         flow->tail -= flow->head;
@@ -207,27 +214,33 @@ static void enqueue(struct flow *flow, uint32_t object, uint32_t end_word)
     } else if (flow->tail == flow->capacity) {
         flow->queue = alloc_grow(flow->queue, &flow->capacity, flow->tail + 1, sizeof *flow->queue);
     }
-    flow->queue[flow->tail++] = (struct visit){object, end_word};
+    flow->queue[flow->tail++] = (struct visit){object, extent};
 }
 
-/* A full vector's end may lie past its object, and so be no edge to it. */
-static uint32_t end_of_items(const struct heap *heap, uint32_t edge, uint32_t end_edge)
+/* The edge that lies some words after `edge` in its node, or `end_edge`. */
+static uint32_t edge_after(const struct heap *heap, uint32_t edge, uint32_t end_edge,
+                           uint32_t words)
 {
-    const struct heap_edge *start = &heap->edges[edge];
-    return edge + 1 < end_edge && start[1].word == start->word + 1 && start[1].to == start->to &&
-                   heap_edge_offset(heap, edge + 1) != UINT32_MAX
-               ? heap_edge_offset(heap, edge + 1) / WORD
-               : UINT32_MAX;
+    uint64_t wanted = (uint64_t)heap->edges[edge].word + words;
+    while (edge < end_edge && heap->edges[edge].word < wanted)
+        edge++;
+    return edge < end_edge && heap->edges[edge].word == wanted ? edge : end_edge;
 }
 
-static void follow(struct flow *flow, uint32_t leaf, uint32_t edge, uint32_t end_edge)
+/* Which word of `object` an edge points to. A full vector's end may lie past its object. */
+static uint32_t word_in(const struct heap *heap, uint32_t object, uint32_t edge, uint32_t end_edge,
+                        uint32_t otherwise)
+{
+    uint32_t offset = edge < end_edge && heap->edges[edge].to == object
+                          ? heap_edge_offset(heap, edge)
+                          : UINT32_MAX;
+    return offset == UINT32_MAX ? otherwise : offset / WORD;
+}
+
+static void make_claim(struct flow *flow, const struct layout_facts *pointer, uint32_t object,
+                       struct extent extent)
 {
     const struct layouts *layouts = flow->layouts;
-    const struct layout_facts *pointer = &layouts->all[leaf].is;
-    if (pointer->kind != LAYOUT_POINTER || !(pointer->target | pointer->array) ||
-        flow->heap->edges[edge].target_word)
-        return;
-    uint32_t object = flow->heap->edges[edge].to;
     __builtin_prefetch(&flow->heap->first_edge[object]);
     uint32_t mark = flow->marks[object], known = mark & MARK_LAYOUT;
     if ((known && (known == pointer->target || known == pointer->array)) ||
@@ -242,13 +255,55 @@ static void follow(struct flow *flow, uint32_t leaf, uint32_t edge, uint32_t end
         return;
     if (!known || layouts_starts_with(layouts, claim, known)) {
         flow->marks[object] = claim | (mark & ~(uint32_t)MARK_LAYOUT);
-        enqueue(flow, object,
-                pointer->flags & LAYOUT_END_FOLLOWS ? end_of_items(flow->heap, edge, end_edge)
-                                                    : UINT32_MAX);
+        enqueue(flow, object, extent);
     } else if (!(mark & MARK_VTABLE)) {
         flow->marks[object] = MARK_CONFLICT;
         flow->has_conflict = true;
     }
+}
+
+/* Its two end blocks are claimed here, before the map can claim them whole. */
+static void follow_deque(struct flow *flow, const struct layout_facts *pointer, uint32_t edge,
+                         uint32_t end_edge)
+{
+    const struct heap *heap = flow->heap;
+    const struct layout *all = flow->layouts->all;
+    uint32_t map = heap->edges[edge].to;
+    uint32_t first = edge_after(heap, edge, end_edge, DEQUE_FIRST_BLOCK);
+    uint32_t last = edge_after(heap, edge, end_edge, DEQUE_LAST_BLOCK);
+    make_claim(flow, pointer, map,
+               (struct extent){word_in(heap, map, first, end_edge, 0),
+                               word_in(heap, map, last, end_edge, 0) + 1});
+
+    const struct layout_facts *to_block = &all[all[pointer->array].is.target].is;
+    uint32_t ends[] = {edge_after(heap, edge, end_edge, DEQUE_FIRST_ITEM),
+                       edge_after(heap, edge, end_edge, DEQUE_END_ITEM)};
+    for (size_t i = 0; i < COUNT_OF(ends); i++) {
+        if (ends[i] == end_edge || !to_block->array)
+            continue;
+        uint32_t block = heap->edges[ends[i]].to;
+        make_claim(flow, to_block, block,
+                   (struct extent){word_in(heap, block, ends[0], end_edge, 0),
+                                   word_in(heap, block, ends[1], end_edge, UINT32_MAX)});
+    }
+}
+
+static void follow(struct flow *flow, uint32_t leaf, uint32_t edge, uint32_t end_edge)
+{
+    const struct heap *heap = flow->heap;
+    const struct layout_facts *pointer = &flow->layouts->all[leaf].is;
+    if (pointer->kind != LAYOUT_POINTER || !(pointer->target | pointer->array) ||
+        heap->edges[edge].target_word)
+        return;
+    uint32_t object = heap->edges[edge].to;
+    struct extent extent = WHOLE;
+    if (pointer->flags & LAYOUT_END_FOLLOWS)
+        extent.end =
+            word_in(heap, object, edge_after(heap, edge, end_edge, 1), end_edge, UINT32_MAX);
+    if (pointer->flags & LAYOUT_ITERATORS_FOLLOW)
+        follow_deque(flow, pointer, edge, end_edge);
+    else
+        make_claim(flow, pointer, object, extent);
 }
 
 static void prefetch_targets(const struct flow *flow, uint32_t edge)
@@ -277,10 +332,11 @@ static void visit_object(struct flow *flow, struct visit visit)
     uint32_t layout = flow->marks[visit.object] & MARK_LAYOUT;
     uint32_t end = heap->first_edge[visit.object + 1];
     for (uint32_t edge = heap->first_edge[visit.object];
-         layout && edge < end && heap->edges[edge].word < visit.end_word; edge++) {
+         layout && edge < end && heap->edges[edge].word < visit.extent.end; edge++) {
         if (end - edge > LOOK_AHEAD)
             prefetch_targets(flow, edge + LOOK_AHEAD);
-        follow(flow, leaf_at(flow, layout, heap->edges[edge].word), edge, end);
+        if (heap->edges[edge].word >= visit.extent.first)
+            follow(flow, leaf_at(flow, layout, heap->edges[edge].word), edge, end);
     }
 }
 
@@ -344,7 +400,7 @@ static bool walk(struct flow *flow, struct deadline deadline)
         uint32_t layout = flow->marks[object] & MARK_LAYOUT;
         if (!layout || layout != heap->typing->class_layouts[heap->objects[object].type])
             continue;
-        enqueue(flow, object, UINT32_MAX);
+        enqueue(flow, object, WHOLE);
         if (!drain(flow, &visits, deadline))
             return false;
     }

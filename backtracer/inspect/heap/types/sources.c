@@ -119,7 +119,8 @@ void type_sources_name_roots(struct heap *heap)
         do {
             struct piece piece =
                 end > edge ? piece_at(heap, root, edge) : (struct piece){*root, edge};
-            if (edge != first_edge[0] && piece.root.symbol == pieces[count - 1].root.symbol)
+            if (count && edge != first_edge[0] &&
+                piece.root.symbol == pieces[count - 1].root.symbol)
                 continue;
             pieces = alloc_grow(pieces, &capacity, count + 1, sizeof piece);
             pieces[count++] = piece;
