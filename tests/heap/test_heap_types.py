@@ -2,6 +2,7 @@
 
 import bisect
 import json
+import random
 import shutil
 from pathlib import Path
 from signal import SIGSEGV
@@ -18,13 +19,13 @@ def compare(planted, answer):
     starts = [int(found["address"], 16) for found in heap["objects"]]
     fields = {}
     for pointer in heap["edges"] + heap["roots"]:
-        fields.setdefault(pointer["to"], set()).add(pointer.get("field"))
+        fields.setdefault(pointer["to"], set()).add(pointer.get("field", "-"))
     lines = [line.split("|") for line in planted.splitlines() if "|" in line]
     assert lines
     wrong = []
     for address, type, field, label in lines:
         found = heap["objects"][bisect.bisect(starts, int(address, 16)) - 1]
-        named = fields.get(found["address"], set()) - {None} or {"-"}
+        named = fields.get(found["address"], set())
         if type not in ("?", found.get("type", "-")) or field not in {"?", *named}:
             wrong.append((label, found.get("type"), named))
     assert not wrong, "\n".join(map(str, wrong))
@@ -117,3 +118,32 @@ def test_a_core_has_them(inquest, living, structs, tmp_path):
     answer = output_of([inquest.command, "heap", "--format=json",
                         f"--core={tmp_path}/core.{process.pid}"])
     compare(process.output_so_far(), answer)
+
+
+@pytest.mark.sanitized
+@pytest.mark.parametrize("section", [".debug_info", ".debug_abbrev"])
+def test_corrupt_dwarf_costs_only_types(compiler, living, tmp_path, section):
+    program = compiler.build("typed/containers.cc")
+    output_of(["strip", "-o", tmp_path / "stripped", program])
+    output_of(["objcopy", f"--dump-section={section}={tmp_path}/sound", program, tmp_path / "copy"])
+    (tmp_path / "builds").mkdir()
+    process = living(program=tmp_path / "stripped", hook=None)
+    [totals] = [line for line in output_of(process.heap_command()).splitlines() if "Heap:" in line]
+    for seed in range(6):
+        chance, damaged = random.Random(seed), bytearray((tmp_path / "sound").read_bytes())
+        for _ in range(4 ** (seed % 3 + 1)):
+            damaged[chance.randrange(len(damaged))] = chance.randrange(256)
+        (tmp_path / "damaged").write_bytes(damaged)
+        output_of(["objcopy", f"--update-section={section}={tmp_path}/damaged", program,
+                   tmp_path / "builds/debug"])
+        outcome = run(process.heap_command(f"--debug-dir={tmp_path}/builds"))
+        assert (outcome.status, outcome.stderr) == (0, "") and totals in outcome.stdout
+
+
+@pytest.mark.parametrize("library", ["libc.so.6", "libjemalloc.so.2"])
+def test_a_tracked_heap_has_them(inquest, compiler, living, library):
+    flags = ["-Wl,--no-as-needed", f"-l:{library}"]
+    for program in (compiler.build("typed/structs.c", OPAQUE, *flags),
+                    compiler.build("typed/containers.cc", *flags)):
+        check(living(program=program, hook=None,
+                     through=[inquest.command, "run", "--track-allocations", "--"]))
