@@ -76,7 +76,7 @@ def test_double_free(misuse, allocator):
     assert place_of(found.freed_again_at) == marker("tracked_second_free")
 
 
-@each_of(GLIBC, REPLACEMENTS[2])
+@each_of(GLIBC, *REPLACEMENTS[1:])  # jemalloc keeps nothing in a free block
 def test_double_free_that_kills_later(misuse, allocator):
     found = assert_is_of_the_block(misuse("twice_unnoticed", allocator=allocator), "double-free",
                                    "accepted")

@@ -2,12 +2,13 @@
 
 import re
 from signal import SIGSEGV
-from subprocess import STDOUT
+from subprocess import PIPE, STDOUT
 
 import pytest
 
 from cores.test_reading_cores import dump_core  # noqa: F401
-from harness import Report, run
+from dump.test_memory_alarm import end, reports_in, tell
+from harness import Process, Report, run
 from harness.allocators import GLIBC, MUSL, REPLACEMENTS, each_of, every_allocator
 from harness.heaps import Blocks, block_of
 from harness.living import hooked_ways
@@ -85,6 +86,16 @@ def test_in_a_crash_and_from_its_core(inquest, compiler, dump_core, allocator): 
     from_core = output_of([inquest.command, "heap", "--format=json", f"--core={core}"])
     core.unlink()
     assert unreachable_in(Report.only_one_in(from_core).heap) == lost
+
+
+def test_in_a_memory_alarm(inquest, compiler, tmp_path):
+    argv = inquest.wrap(compiler.build("dump/grower.c", "-pthread"), memory_alarm="24M",
+                        json_to=tmp_path / "log", track_allocations="yes")
+    with Process(argv, env=REPLACEMENTS[0].env, stdin=PIPE) as process:
+        tell(process, "grow 30")
+        [report] = reports_in(tmp_path / "log")
+        end(process)
+    assert "jemalloc" in report.heap.summary.allocator and report.heap.summary.bytes > 16 << 20
 
 
 @each_of(GLIBC, REPLACEMENTS[0])

@@ -159,7 +159,8 @@ static void find_use(struct inquiry *inquiry, const struct bad_operand *operand)
 
 static bool is_self_inflicted(const struct inspection *inspection, const struct signal_info *signal)
 {
-    return signal->code > 0 ||
+    /* A refused system call may pass through the recorder too, and is nothing of the heap's. */
+    return (signal->code > 0 && signal->number != SIGSYS) ||
            (signal->number == SIGABRT && signal->sender_pid == inspection->report->pid);
 }
 

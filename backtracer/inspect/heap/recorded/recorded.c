@@ -179,14 +179,16 @@ static void note_shortcomings(const struct walk *walk, bool is_readable)
                                              "answers are partial",
                                              bypass->path));
     if (recording->has_dropped_blocks || recording->has_dropped_frees)
-        heap_note_partial(heap, "the recorder has missed some calls, for lack of room or inside a "
-                                "signal handler, so the answers are partial");
+        heap_note_partial(heap, "the recorder ran out of room, or had yet to take in some calls, "
+                                "so the answers are partial");
     else if (!is_readable || walk->has_impossible)
         heap_note_partial(heap, "some records of allocations cannot be read or cannot be true, so "
                                 "the answers are partial");
     if (walk->has_resizing)
         heap_note_partial(heap, "a thread was inside realloc, so the answers are partial");
-    heap->looks_damaged |= walk->has_resizing;
+    /* A change that a thread has queued counts as dropped until it is made. */
+    heap->looks_damaged |=
+        walk->has_resizing || recording->has_dropped_blocks || recording->has_dropped_frees;
     if (recording->has_dropped_stacks)
         notes_add(&heap->inspection->report->notes, NOTE_HEAP_PARTIAL,
                   "the recorder had no room for some stacks, so the answers about sites are "
