@@ -123,6 +123,20 @@ def test_a_bypass_makes_the_answers_partial(planted, compiler):
     assert f"{library} calls the allocator past" in report.notes_with("heap-partial")[0]
 
 
+def test_dropped_records_make_the_answers_partial(planted):
+    text = output_of(planted("starve").heap_command())
+    assert "ran out of room" in text and "Unreachable: unknown" in text
+
+
+def test_an_unloaded_library_is_not_named_from_its_successor(planted, compiler):
+    gone, present = (
+        compiler.build_library("tracked/leaky_plugin.c", f"-DNAME={name}", f"-DSIZE={size}")
+        for name, size in [("first_leak", 1111), ("later_leak", 2222)])
+    objects = report_on(planted(f"visit={gone}", f"open={present}")).heap.objects
+    [first], [later] = ([it for it in objects if it.size == size] for size in (1111, 2222))
+    assert later.allocated_at[0].function == "later_leak" and not first.allocated_at
+
+
 @each_of(*REPLACEMENTS, MUSL)
 def test_the_refusal_names_the_flag(planted, allocator):
     refusal = refusal_of(planted("leak", allocator=allocator, track_allocations="no"))

@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #define STEP static __attribute__((noinline))
@@ -109,6 +110,22 @@ STEP void keep_through_libc(void)
     holder[1] = make("kept", 104);
 }
 
+#ifdef __GLIBC__
+/* malloc has memory in hand, and the recorder can get no more. */
+STEP void starve_recorder(void)
+{
+    mallopt(M_TOP_PAD, 64 << 20);
+    for (int i = 0; i < 4; i++)
+        kept_by_plugin = malloc(100 << 10);
+    struct rlimit limit;
+    getrlimit(RLIMIT_AS, &limit);
+    setrlimit(RLIMIT_AS, &(struct rlimit){0, limit.rlim_max});
+    for (int i = 0; i < 600000; i++)
+        kept_by_plugin = malloc(1);
+    setrlimit(RLIMIT_AS, &limit);
+}
+#endif
+
 STEP void wipe_stack(void)
 {
     volatile char frames[64 << 10];
@@ -128,7 +145,11 @@ int main(int count, char **steps)
             keep_through_libc();
         else if (strncmp(steps[i], "open=", 5) == 0 && !dlopen(steps[i] + 5, RTLD_NOW))
             return 1;
+        else if (strncmp(steps[i], "visit=", 6) == 0)
+            dlclose(dlopen(steps[i] + 6, RTLD_NOW));
 #ifdef __GLIBC__
+        else if (strcmp(steps[i], "starve") == 0)
+            starve_recorder();
         else if (strncmp(steps[i], "apart=", 6) == 0 &&
                  !dlmopen(LM_ID_NEWLM, steps[i] + 6, RTLD_NOW))
             return 1;
