@@ -31,7 +31,7 @@ def run_loop(start, directory):
 
 def drive_redis(start, directory, pipeline):
     socket = f"{directory}/socket"
-    # One binary is both the checker, which redis-tools has, and the server. heaptrack follows links.
+    # One binary is both the checker and the server. It is copied, since heaptrack follows links.
     server = Path(directory, "redis-server")
     server.write_bytes(Path("/usr/bin/redis-check-rdb").read_bytes())
     server.chmod(0o755)

@@ -35,6 +35,12 @@ const Elf64_Phdr *images_segment(const struct loaded_image *image, uint32_t type
     return NULL;
 }
 
+/* The kernel leaves holes between the loader's segments, and a small library may land in one. */
+static bool holds(const struct loaded_image *image, uintptr_t address)
+{
+    return range_has(image->range, address) && images_segment(image, PT_LOAD, address);
+}
+
 static struct loaded_image describe(const struct dl_phdr_info *info)
 {
     uintptr_t start = UINTPTR_MAX, end = 0;
@@ -107,13 +113,13 @@ static int match(struct dl_phdr_info *info, size_t size, void *argument)
     (void)size;
     struct search *search = argument;
     *search->image = describe(info);
-    return range_has(search->image->range, search->address);
+    return holds(search->image, search->address);
 }
 
 bool images_find(uintptr_t address, struct loaded_image *found)
 {
     for (struct known_image *known = known_images; known; known = known->next) {
-        if (known->is_loaded && range_has(known->image.range, address)) {
+        if (known->is_loaded && holds(&known->image, address)) {
             *found = known->image;
             return true;
         }

@@ -92,7 +92,7 @@ static struct reader read_part(struct reader *reader, uint64_t size)
 
 static uint64_t read_fixed(struct reader *reader, unsigned size)
 {
-    if (size > reader->end - reader->at)
+    if (!reader->at || size > reader->end - reader->at)
         return fail(reader);
     uint64_t value = 0;
     for (unsigned i = 0; i < size; i++)

@@ -74,7 +74,7 @@ static void enter_stack(struct walker *walker, uintptr_t start)
 
 static bool read_word(struct walker *walker, uintptr_t address, uintptr_t *word)
 {
-    if (address < walker->start || address % sizeof *word)
+    if (!address || address < walker->start || address % sizeof *word)
         return false;
     if (address >= walker->readable_end && !walk_may_read(walker->start, address))
         return false;

@@ -10,6 +10,7 @@
 #define WEAK __attribute__((weak))
 #define FOUND(name) ((void *(*)(uintptr_t, uintptr_t, uintptr_t))dlsym(RTLD_DEFAULT, name))
 
+/* NOLINTNEXTLINE(readability-redundant-declaration): an old glibc lacks it */
 WEAK void *reallocarray(void *block, size_t count, size_t size);
 WEAK void *mallocx(size_t size, int flags);
 WEAK void *rallocx(void *block, size_t size, int flags);
