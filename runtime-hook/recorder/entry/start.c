@@ -74,6 +74,7 @@ static bool redirect_optional(void)
     for (const struct entry_point *entry = optional_entry_points; entry->name; entry++) {
         struct definition real = exports_search(program, entry->name);
         if (!real.image || real.image == program || is_indirect(&real) ||
+            (entry->kind == ENTRY_OF_MUSL && allocator.loader.size) ||
             (entry->kind == ENTRY_OPERATOR && !range_has(allocator.library, real.address)))
             continue;
         *entry->real = (allocator_function *)real.address;

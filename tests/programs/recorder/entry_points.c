@@ -49,6 +49,9 @@ static void use_libc(void)
     ROUND_TRIP(aligned_alloc(64, 192), 192, free(p));
     ROUND_TRIP(posix_memalign(&aligned, 128, 43) ? NULL : aligned, 43, free(p));
     ROUND_TRIP(valloc(45), 45, free(p));
+#ifndef __GLIBC__
+    ROUND_TRIP(strdup((char *)hidden("four")), 5, free(p));
+#endif
     CHECK(!count_of_size(10) && !count_of_size(400000));
 
     uintptr_t kept = hidden(malloc(47));
