@@ -126,6 +126,10 @@ int main(int argc, char **argv)
     pthread_create(&thread, NULL, idle, NULL);
     pthread_barrier_wait(&started);
     plant_secrets();
+    /* As a wide strcmp would, whatever this CPU's libc does. */
+    _Alignas(16) volatile char spilled[32];
+    for (size_t i = 0; argc > 2 && i < sizeof spilled; i++)
+        spilled[i] = argv[1][i];
     vary(argc > 1 ? argv[1] : "");
     counter = 42;
     huge.middle = 43;
