@@ -1,6 +1,7 @@
 #include "backtracer/pipeline.h"
 
 #include "backtracer/inspect/debug_frames.h"
+#include "backtracer/inspect/heap/residence.h"
 #include "backtracer/inspect/heap/sites/sites.h"
 #include "backtracer/inspect/heap/types/types.h"
 #include "backtracer/inspect/variables/passes.h"
@@ -76,6 +77,12 @@ static void read_heap(struct pipeline *pipeline)
 {
     if (pipeline->report.kind != REPORT_CRASH || pipeline->options.heap)
         heap_inspection_read(&pipeline->heap, pipeline->deadline, pipeline->memory);
+}
+
+static void account_for_memory(struct pipeline *pipeline)
+{
+    if (pipeline->heap.was_read)
+        pipeline->heap.residence = residence_find(&pipeline->heap);
 }
 
 static void begin_names(struct pipeline *pipeline)
@@ -186,6 +193,7 @@ static const struct pass {
     /* The heap needs the memory that the workers have. */
     {.events = CRASH, ALL_NAMES},
     {"reading the heap", CRASH | HEAP, MEMORY, .run = read_heap},
+    {"accounting for its memory", CRASH | HEAP, MEMORY, .run = account_for_memory},
     {"listing the allocation sites", CRASH | HEAP, MEMORY, .run = list_allocation_sites},
     {"looking up symbols", CRASH | HEAP, .run = seek_allocation_sites},
     {"inferring the heap's types", CRASH | HEAP, .run = infer_heap_types},
@@ -291,7 +299,8 @@ void pipeline_ask(struct pipeline *pipeline, const struct dump_request *request,
     pipeline->target->event.kind = request->is_about_heap ? EVENT_HEAP : EVENT_DUMP;
     pipeline->snapshot.selector = *request->thread ? request->thread : NULL;
     pipeline->release = request->holds_process ? NULL : pipeline->release;
-    pipeline->shows_no_threads = request->is_about_heap && !request->wants_graph;
+    pipeline->shows_no_threads = request->is_about_heap && !request->wants_census;
+    pipeline->heap.wants_census = request->wants_census;
     pipeline->heap.listener = listener;
     pipeline->heap.holders_of = request->holders_of;
     pipeline->heap.may_try_again = !request->is_last_try;

@@ -59,6 +59,7 @@ enum heap_request_flags {
     HEAP_LAST_TRY = 1 << 1,       /* report damage, in place of DUMP_RECORD_AGAIN */
     DUMP_HOLDS_PROCESS = 1 << 2,  /* of either kind: it stays stopped until the answer is sent */
     HEAP_OFFERS_LAYOUTS = 1 << 3, /* the requester answers DUMP_RECORD_QUERY */
+    HEAP_WITH_CENSUS = 1 << 4,    /* which the graph always has */
 };
 
 struct wire_dump_request {

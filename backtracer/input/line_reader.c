@@ -64,7 +64,7 @@ static void decode(struct line_reader *reader, const void *bytes, size_t size)
         drop_front(undecoded, decode_utf16(reader));
 }
 
-static void take_rest(struct line_reader *reader)
+void line_reader_flush(struct line_reader *reader)
 {
     if (!reader->text.length)
         return;
@@ -92,7 +92,7 @@ void line_reader_add(struct line_reader *reader, const void *bytes, size_t size)
         drop_front(text, reader->is_needed ? 0 : text->length - KEPT_END_SIZE);
     }
     if (text->length > REPORT_TEXT_MAX)
-        take_rest(reader);
+        line_reader_flush(reader);
 }
 
 void line_reader_next_file(struct line_reader *reader)
@@ -106,6 +106,6 @@ void line_reader_next_file(struct line_reader *reader)
 void line_reader_finish(struct line_reader *reader)
 {
     line_reader_next_file(reader);
-    take_rest(reader);
+    line_reader_flush(reader);
     buffer_deinit(&reader->text);
 }

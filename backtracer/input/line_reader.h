@@ -27,6 +27,9 @@ struct line_reader {
 
 void line_reader_add(struct line_reader *reader, const void *bytes, size_t size);
 
+/* Passes on the unfinished line as if it ended here. */
+void line_reader_flush(struct line_reader *reader);
+
 /* The next bytes start another file, which goes on with the same line. */
 void line_reader_next_file(struct line_reader *reader);
 

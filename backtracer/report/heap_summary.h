@@ -11,6 +11,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "backtracer/report/accounts/census.h"
+
 struct stack;
 
 /* A root, or else an object. */
@@ -139,4 +141,7 @@ struct heap_summary {
     struct heap_retainers retainers;
     struct heap_holders *holders;         /* if an object was asked about */
     struct heap_unreachable *unreachable; /* NULL if that is not known */
+    struct heap_residence *residence;     /* likewise */
+    struct heap_census *census;           /* these two, if they were asked for */
+    struct heap_growth *growth;
 };

@@ -27,37 +27,14 @@ void core_facts_deinit(struct core_facts *facts)
     free(facts->excluded);
 }
 
-static void close_stream(FILE **stream)
+static void note_excluded(void *argument, const struct mapping_usage *usage)
 {
-    if (*stream)
-        fclose(*stream);
-}
-
-/* A line at a time, since it has a kilobyte for each mapping. */
-static int read_excluded(struct core_facts *facts, struct target *target)
-{
-    int fd = procfs_open(target, "smaps");
-    if (fd < 0)
-        return -fd;
-    CLEANUP(close_stream) FILE *stream = alloc_check(fdopen(fd, "r"));
-    struct span mapping = {0};
-    char line[256];
-    size_t lines_left = (size_t)1 << 26;
-    for (bool is_start = true; fgets(line, sizeof line, stream); is_start = strchr(line, '\n')) {
-        char *rest;
-        uint64_t start = strtoull(line, &rest, 16);
-        if (!lines_left--)
-            return EFBIG;
-        if (is_start && *rest == '-') {
-            mapping = (struct span){start, strtoull(rest + 1, NULL, 16) - start};
-        } else if (is_start && strncmp(line, "VmFlags:", strlen("VmFlags:")) == 0 &&
-                   (strstr(line, " dd") || strstr(line, " io") || strstr(line, " pf"))) {
-            facts->excluded = alloc_grow(facts->excluded, &facts->excluded_capacity,
-                                         facts->excluded_count + 1, sizeof mapping);
-            facts->excluded[facts->excluded_count++] = mapping;
-        }
-    }
-    return mapping.size && !ferror(stream) ? 0 : ESRCH;
+    struct core_facts *facts = argument;
+    if (!usage->is_kept_from_cores)
+        return;
+    facts->excluded = alloc_grow(facts->excluded, &facts->excluded_capacity,
+                                 facts->excluded_count + 1, sizeof usage->span);
+    facts->excluded[facts->excluded_count++] = usage->span;
 }
 
 static struct span strings_between(uint64_t start, uint64_t end)
@@ -107,7 +84,7 @@ int core_facts_read(struct core_facts *facts, struct target *target)
                     : procfs_read(target, "auxv", &facts->auxiliary_vector, SMALL_FILE_MAX);
     facts->strings[0] = strings_by_stat(target);
     facts->strings[1] = strings_by_layout(&facts->auxiliary_vector);
-    return error ? error : read_excluded(facts, target);
+    return error ? error : procfs_visit_usage(target, note_excluded, facts);
 }
 
 /* Without CAP_SYS_PTRACE, even this harmless question is refused of one that is not dumpable. */

@@ -13,9 +13,29 @@
 /* For `target_ops`. */
 int procfs_read_map(struct target *target, struct memory_map *map);
 
+struct mapping_usage {
+    struct span span;
+    uint64_t resident, swapped; /* bytes */
+    bool is_kept_from_cores;
+};
+
+/* Every mapping, in order. Returns 0 or an errno. */
+int procfs_visit_usage(struct target *target,
+                       void (*visit)(void *argument, const struct mapping_usage *usage),
+                       void *argument);
+
 /* Each returns a descriptor or -errno. */
 int procfs_open_page_states(struct target *target);
 int procfs_open_memory(struct target *target);
+
+/* In bytes. */
+struct page_counts {
+    uint64_t present; /* with the page of zeros that a mere read brings in, which takes no memory */
+    uint64_t own;     /* without it, but also without what is still shared after a fork */
+};
+
+/* Adds those of a range of whole pages. False if it cannot be read. */
+bool procfs_count_pages(int page_states, uint64_t start, uint64_t end, struct page_counts *counts);
 
 /* Of a file that the process has open, or -1. */
 int64_t procfs_size_of_open_file(struct target *target, uint64_t inode);

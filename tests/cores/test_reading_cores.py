@@ -275,5 +275,10 @@ def test_the_heap_of_a_crash(inquest, compiler, dump_core, read):
     outcome, core = dump_core(inquest.wrap(compiler.build("heaps.c"), "graph", "mapped", "crash",
                                            format="json", heap="yes"))
     live = outcome.report.heap["summary"]
-    assert read("--heap=yes", core).heap["summary"] == live
+    of_core = read("--heap=yes", core).heap["summary"]
+    # A core has none of the pages that files can give again.
+    held, resident = of_core.pop("process"), live.pop("process")
+    assert held["of_core"] and held["images"] < resident["images"]
+    assert held["heap"] == pytest.approx(resident["heap"], rel=0.1)
+    assert of_core == live
     assert read(f"--core={core}", command="heap").heap["summary"]["totals"] == live["totals"]

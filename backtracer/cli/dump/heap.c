@@ -7,10 +7,12 @@
 #include "backtracer/base/text/escape.h"
 #include "backtracer/cli/core/post_mortem.h"
 #include "backtracer/cli/display.h"
+#include "backtracer/cli/dump/earlier.h"
 #include "backtracer/cli/dump/inquiry.h"
 #include "backtracer/cli/flags.h"
 #include "backtracer/output/dot/dot.h"
 #include "backtracer/output/text/text.h"
+#include "backtracer/report/heap/growth.h"
 #include "backtracer/report/json/report_json.h"
 #include "protocol/printable.h"
 
@@ -20,6 +22,7 @@ enum own_flag {
     FLAG_CORE,
     FLAG_EXECUTABLE,
     FLAG_ROOT,
+    FLAG_SINCE,
 };
 
 enum heap_format {
@@ -39,6 +42,8 @@ struct heap_inquiry {
     struct buffer unwritten; /* of a hook's JSON */
     bool shows_progress;
     bool shows_sites;
+    const struct report *earlier; /* for --since */
+    bool has_failed;              /* and said why */
 };
 
 /* Whether `given` is `word`, in any case and with any space around it. */
@@ -130,17 +135,23 @@ static void take_text(void *asked, const struct buffer *text)
 
 static const char *show(struct inquiry *inquiry, struct pipeline *pipeline)
 {
-    const struct report *report = &pipeline->report;
+    struct report *report = &pipeline->report;
     struct heap_inquiry *asked = (struct heap_inquiry *)inquiry;
     if (!report->heap_summary)
         return "says nothing of the heap";
     asked->shows_sites = report->heap_summary->totals.site_count;
     clear_progress(asked);
+    const char *mismatch = asked->earlier ? heap_growth_find(report, asked->earlier) : NULL;
+    if (mismatch) {
+        complain("cannot say what grew: %s", mismatch);
+        asked->has_failed = true;
+        return NULL;
+    }
     struct view view = view_for(report, &inquiry->needs, inquiry->needs.format,
                                 asked->format == AS_JSON ? -1 : STDOUT_FILENO);
     AUTO_BUFFER struct buffer rendered = {0};
     if (asked->format == AS_JSON) {
-        view.write_heap_graph = graph_json_write;
+        view.write_heap_graph = inquiry->request.wants_graph ? graph_json_write : NULL;
         view.heap = &pipeline->heap;
         json_render(&view, &rendered);
     } else {
@@ -200,7 +211,7 @@ static int heap_of_core(struct heap_inquiry *asked, const struct flags *flags)
     clear_progress(asked);
     if (failure)
         complain("cannot examine the heap in %s: %s", post_mortem_name(&examined), failure);
-    return failure ? EXIT_FAILURE : EXIT_SUCCESS;
+    return failure || asked->has_failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
 /* 0 for a core. */
@@ -221,16 +232,25 @@ static int heap(char **arguments)
     pid_t pid = take_subject(&flags, flags_take_all(&flags, arguments));
     flags_add_default_debug_dir(&flags);
     enum heap_format format = take_format(&flags);
+    const char *since = flags.own_values[FLAG_SINCE];
+    if (since && (format == AS_DOT || flags.own_values[FLAG_HOLDERS]))
+        flags_refuse(&flags, "--since goes with text or json, and not with --holders");
+    CLEANUP(earlier_deinit) struct earlier earlier = {0};
+    if (since && !earlier_read(&earlier, since))
+        return EXIT_FAILURE;
+    bool wants_graph = format == AS_JSON && !since;
     struct heap_inquiry asked = {
         {pid,
          needs_of(&flags.options, format),
          {.is_about_heap = true,
           .holders_of = take_address(&flags),
-          .wants_graph = format == AS_JSON},
+          .wants_graph = wants_graph,
+          .wants_census = wants_graph || since},
          show,
-         {format == AS_JSON ? pass_on : NULL, isatty(STDERR_FILENO) ? show_progress : NULL},
+         {wants_graph ? pass_on : NULL, isatty(STDERR_FILENO) ? show_progress : NULL},
          {hear_progress, take_text}},
         format,
+        .earlier = since ? &earlier.report : NULL,
     };
     if (!pid)
         return heap_of_core(&asked, &flags);
@@ -243,18 +263,20 @@ static int heap(char **arguments)
         complain("cannot examine the heap of process %d: %s", pid, problem.bytes);
     else if (asked.inquiry.went_to_hook && (format == AS_JSON || asked.shows_sites))
         warn_of_unused_symbols(&flags.options);
-    return problem.length ? EXIT_FAILURE : EXIT_SUCCESS;
+    return problem.length || asked.has_failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
 const struct command heap_command = {
     .name = "heap",
-    .arguments = "[--format=text|json|dot] [--holders=ADDRESS] [--KEY=VALUE]... PID|--core=FILE",
+    .arguments = "[--format=text|json|dot] [--holders=ADDRESS] [--since=OLD.json] [--KEY=VALUE]... "
+                 "PID|--core=FILE",
     .summary = "show what is on a live process's heap, and what holds it",
     .description =
         "Shows totals by type and size, the objects that keep the most alive, and those that\n"
         "nothing reaches. --holders shows instead what keeps the object at one hex address\n"
         "alive. As json, every object and pointer is added to a dump of the stacks; dot is\n"
         "for Graphviz.\n"
+        "--since shows what grew since a report that was saved as json.\n"
         "The process stops while its heap is read. It is traced if the system permits;\n"
         "otherwise it must run under the hook.\n"
         "--core reads a core file instead, with --executable and --root as for 'inquest core'.\n",
@@ -266,6 +288,7 @@ const struct command heap_command = {
                   [FLAG_HOLDERS] = "holders",
                   [FLAG_CORE] = "core",
                   [FLAG_EXECUTABLE] = "executable",
-                  [FLAG_ROOT] = "root"},
+                  [FLAG_ROOT] = "root",
+                  [FLAG_SINCE] = "since"},
     .run = heap,
 };

@@ -32,6 +32,12 @@ struct heap_pointers paths_around(const struct analysis *analysis, uint32_t star
 struct heap_totals totals_of_all(const struct analysis *analysis);
 struct heap_totals totals_of_unreachable(const struct analysis *analysis);
 
+/* Every class, in no order. The caller frees the array. */
+struct heap_class *totals_list_classes(const struct analysis *analysis, size_t *count);
+
+/* What a later `inquest heap --since` is compared with. */
+struct heap_census *census_take(const struct analysis *analysis);
+
 /* Gives each retainer the biggest sites of what it keeps alive. `nodes` are theirs. */
 void totals_of_retainers(const struct analysis *analysis, const uint32_t *nodes,
                          struct heap_retainers retainers);

@@ -154,6 +154,7 @@ void heap_summarise(const struct heap *heap, uint32_t asked, struct report *repo
         .pointers = (int64_t)heap->edge_count,
         .totals = totals_of_all(&analysis),
         .corruption = heap->corruption,
+        .residence = heap->residence,
         .retainers = biggest_retainers(&analysis),
         .holders = asked != NO_NODE ? holders_of(&analysis, asked) : NULL,
     };
@@ -166,6 +167,8 @@ void heap_summarise(const struct heap *heap, uint32_t asked, struct report *repo
     if (!heap->is_partial && !analysis.reach.was_cut_short)
         summary->unreachable = find_unreachable(&analysis);
     summary->is_partial = !summary->unreachable;
+    if (heap->wants_census && !summary->is_partial)
+        summary->census = census_take(&analysis);
     field_index_deinit(&analysis.fields);
     reach_deinit(&analysis.reach);
     report->heap_summary = summary;

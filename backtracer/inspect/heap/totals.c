@@ -73,16 +73,33 @@ static struct heap_class class_of(const struct analysis *analysis, const struct 
                                type ? 0 : (int64_t)size, sum->objects, (int64_t)sum->bytes};
 }
 
-static struct heap_totals add_up_classes(const struct analysis *analysis, bool only_unreachable)
+static struct class_sums sum_classes(const struct analysis *analysis, bool only_unreachable)
 {
     const struct heap *heap = analysis->heap;
     size_t dense = heap->type_count + DENSE_SIZES;
-    CLEANUP(class_sums_deinit)
     struct class_sums sums = {alloc_zeroed(dense, sizeof *sums.all), dense, dense};
     for (uint32_t object = 0; object < heap->object_count; object++) {
         if (!only_unreachable || analysis->reach.via[object] == NO_NODE)
             add_to_class(&sums, analysis, object);
     }
+    return sums;
+}
+
+struct heap_class *totals_list_classes(const struct analysis *analysis, size_t *count)
+{
+    CLEANUP(class_sums_deinit) struct class_sums sums = sum_classes(analysis, false);
+    struct heap_class *classes = alloc_zeroed(sums.count, sizeof *classes);
+    *count = 0;
+    for (const struct class_sum *at = sums.all; at < sums.all + sums.count; at++) {
+        if (at->sum.objects)
+            classes[(*count)++] = class_of(analysis, &at->sum, at->size);
+    }
+    return classes;
+}
+
+static struct heap_totals add_up_classes(const struct analysis *analysis, bool only_unreachable)
+{
+    CLEANUP(class_sums_deinit) struct class_sums sums = sum_classes(analysis, only_unreachable);
     struct heap_totals totals = {0};
     struct ranking ranking = {0};
     for (size_t i = 0; i < sums.count; i++) {

@@ -209,6 +209,9 @@ static void add_title(struct buffer *into, const struct view *view)
                report->process_name ? report->process_name : "process", report->pid,
                heap_words_amount(summary->totals.objects, summary->totals.bytes).text,
                summary->is_partial ? " (examined only in part)" : "");
+    if (summary->residence)
+        buffer_format(&title, ", of %s %s", size_text((uint64_t)summary->residence->resident).text,
+                      summary->residence->is_of_core ? "in the core" : "resident");
     buffer_add(into, "\n  label=\"");
     add_label_line(into, &title);
     buffer_add(into, "\";");

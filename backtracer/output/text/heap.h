@@ -1,4 +1,4 @@
-/* The heap summary as text. If it has the holders of an object, only those are shown. */
+/* The heap summary as text. If it has growth or the holders of an object, only that is shown. */
 #pragma once
 
 #include "backtracer/base/buffer.h"

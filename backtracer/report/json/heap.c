@@ -145,6 +145,7 @@ static void describe_summary(const struct document *document, struct fields *fie
     FIELD_LIST(document, fields, "retainers", summary->retainers, describe_retainer);
     FIELD_OBJECT(document, fields, "holders", summary->holders, describe_holders);
     FIELD_OBJECT(document, fields, "unreachable", summary->unreachable, describe_unreachable);
+    describe_heap_accounts(document, fields, summary);
 }
 
 /* In a report that was read back, the graph is copied as it was stored. */

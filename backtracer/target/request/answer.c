@@ -17,6 +17,8 @@ bool answer_read_request(struct hook_target *hook, struct dump_request *request)
         .is_about_heap = wire.kind == WIRE_KIND_HEAP,
         .holders_of = wire.holders_of,
         .wants_graph = wire.kind == WIRE_KIND_HEAP && (wire.heap_flags & HEAP_WITH_GRAPH),
+        .wants_census =
+            wire.kind == WIRE_KIND_HEAP && (wire.heap_flags & (HEAP_WITH_CENSUS | HEAP_WITH_GRAPH)),
         .is_last_try = wire.heap_flags & HEAP_LAST_TRY,
         .holds_process = wire.heap_flags & DUMP_HOLDS_PROCESS,
         .offers_layouts = wire.heap_flags & HEAP_OFFERS_LAYOUTS,

@@ -156,6 +156,7 @@ static void send_request(const struct progress *progress, int connection)
         .deadline_ms = left_ms < 0 ? 0 : (uint32_t)MAX(left_ms, 1),
         .holders_of = request->holders_of,
         .heap_flags = (request->wants_graph ? HEAP_WITH_GRAPH : 0) |
+                      (request->wants_census ? HEAP_WITH_CENSUS : 0) |
                       (request->holds_process ? DUMP_HOLDS_PROCESS : 0) |
                       (request->offers_layouts ? HEAP_OFFERS_LAYOUTS : 0) |
                       (progress->tries >= HEAP_TRIES_MAX - 1 ? HEAP_LAST_TRY : 0),

@@ -17,6 +17,7 @@ struct dump_request {
     bool is_about_heap;
     uint64_t holders_of; /* an address in the object to explain, or 0 */
     bool wants_graph;    /* every object and pointer */
+    bool wants_census;   /* totals that another look can be compared with */
     bool is_last_try;    /* so damage to the heap is reported, and not put down to timing */
     bool holds_process;  /* until the report is made, and not only while it is read */
     bool offers_layouts; /* the requester answers a query from its own debug files */

@@ -117,7 +117,8 @@ struct heap {
     size_t watch_count;
     struct heap_listener listener;
     uint64_t holders_of; /* an address in the object to explain, or 0 */
-    bool may_try_again;  /* a thread that was stopped inside malloc makes it look damaged */
+    bool wants_census;
+    bool may_try_again; /* a thread that was stopped inside malloc makes it look damaged */
 
     struct heap_segment *segments; /* in order of address */
     size_t segment_count, segment_capacity;
@@ -153,6 +154,7 @@ struct heap {
     bool was_cut_short;
     bool looks_damaged;                 /* or changed as it was read. Another try may do better */
     struct heap_corruption *corruption; /* in the report's arena */
+    struct heap_residence *residence;   /* likewise */
     bool was_read;
     const char *refusal;       /* why not, unless the reading was abandoned */
     bool is_better_read_again; /* which fails the inspection */

@@ -200,6 +200,19 @@ static void cover(void *heap, struct span span)
     heap_cover(heap, span.address, span.address + span.size);
 }
 
+static void cover_tables(struct walk *walk)
+{
+    struct heap *heap = walk->heap;
+    size_t first = heap->covered_count;
+    recording_list_own_memory(&walk->recording, cover, heap);
+    size_t count = heap->covered_count - first;
+    struct heap_range *tables = arena_alloc(&heap->arena, count * sizeof *tables);
+    for (size_t i = 0; i < count; i++)
+        tables[i] = heap->covered[first + i];
+    heap->recorded->tables = tables;
+    heap->recorded->table_count = count;
+}
+
 bool recorded_walk(struct heap *heap, const struct image *recorder)
 {
     static const char *const obstacles[] = {
@@ -221,7 +234,7 @@ bool recorded_walk(struct heap *heap, const struct image *recorder)
     keep_records(&walk);
     note_shortcomings(&walk, is_readable);
 
-    recording_list_own_memory(&walk.recording, cover, heap);
+    cover_tables(&walk);
     for (size_t i = 0; i < walk.survey.owned_count; i++)
         heap_cover(heap, walk.survey.owned[i].start, walk.survey.owned[i].end);
     return true;

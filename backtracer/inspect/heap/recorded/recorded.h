@@ -23,6 +23,8 @@ struct recorded_heap {
     /* All that is known to be the allocator's, in order: objects, free memory and bookkeeping. */
     const struct heap_range *allocator_memory;
     size_t allocator_memory_count;
+    const struct heap_range *tables; /* the recorder's own */
+    size_t table_count;
 };
 
 /* As a row of the table of allocators. `recorder` is its image. */

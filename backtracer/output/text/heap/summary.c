@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "backtracer/output/text/heap/accounts.h"
 #include "backtracer/output/text/heap/heap_words.h"
 #include "backtracer/output/text/heap/site_words.h"
 #include "backtracer/output/text/stack.h"
@@ -361,6 +362,12 @@ void text_heap_add(struct buffer *into, const struct view *view)
 {
     const struct heap_summary *summary = view->report->heap_summary;
     add_overview(into, view, summary);
+    if (summary->residence)
+        text_residence_add(into, view, summary->residence);
+    if (summary->growth) {
+        text_growth_add(into, view, summary->growth);
+        return;
+    }
     for (size_t i = 0; i < summary->dangling.count; i++)
         add_dangling(into, view, &summary->dangling.all[i]);
     if (summary->holders) {
