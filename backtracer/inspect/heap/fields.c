@@ -7,7 +7,8 @@
 #include "backtracer/inspect/heap/types/types.h"
 
 enum {
-    RECENT_NAMES = 256
+    RECENT_NAMES = 256,
+    PREFETCH_DISTANCE = 8,
 };
 
 /* Millions of edges have few names, mostly at the same addresses. */
@@ -68,6 +69,21 @@ static void read_fields(struct field_index *index, const struct heap *heap,
     }
 }
 
+/* Each of the three cache misses that a node will cost is started in its turn. */
+static PREFETCHER void prefetch_queued(const struct field_index *index, const struct heap *heap,
+                                       const uint32_t *queue, size_t count)
+{
+    const size_t distance = PREFETCH_DISTANCE;
+    if (count <= 3 * distance)
+        return;
+    __builtin_prefetch(&heap->first_edge[queue[3 * distance]]);
+    __builtin_prefetch(&heap->edges[heap->first_edge[queue[2 * distance]]]);
+    uint32_t first = heap->first_edge[queue[distance]];
+    uint32_t end = MIN(heap->first_edge[queue[distance] + 1], first + PREFETCH_DISTANCE);
+    for (uint32_t i = first; i < end; i++)
+        __builtin_prefetch(&index->held_in[heap->edges[i].to]);
+}
+
 /* All that a container's links lead to is held in the container's field. */
 static void follow_links(struct field_index *index, const struct heap *heap)
 {
@@ -79,6 +95,7 @@ static void follow_links(struct field_index *index, const struct heap *heap)
     }
     for (size_t next = 0; next < count; next++) {
         uint32_t from = queue[next];
+        prefetch_queued(index, heap, queue + next, count - next);
         for (uint32_t i = heap->first_edge[from]; i < heap->first_edge[from + 1]; i++) {
             uint32_t to = heap->edges[i].to;
             if (index->held_in[to] || !field_index_is_inner_edge(index, i))

@@ -4,6 +4,9 @@
 
 #include "backtracer/inspect/heap/reach.h"
 
+/* gcc drops the calls of a function that only prefetches, unless it has been inlined. */
+#define PREFETCHER inline __attribute__((always_inline))
+
 /* The arrays are NULL if no edge has a field. */
 struct field_index {
     uint32_t *held_in;  /* by object: a place in `names`, or 0 */

@@ -5,7 +5,8 @@
 enum {
     CHAIN_SEARCH = 8,
     PREFETCH_DISTANCE = 16,
-    NOTABLE_SHARE = 16, /* one part in so many */
+    NOTABLE_SHARE = 16,       /* one part in so many */
+    NEGLIGIBLE_SHARE = 65536, /* or millions of like items would each be held against the ranking */
 };
 
 /* By type; or with none, by site if that is known, and else by size. */
@@ -103,10 +104,11 @@ static void offer(const struct analysis *analysis, struct ranking *ranking, stru
 }
 
 /* Where all objects are alike, the ranking never fills, and each is held against its holders. */
-static void prefetch_holders(const struct analysis *analysis, uint32_t node)
+static PREFETCHER void prefetch_holders(const struct analysis *analysis, uint32_t node,
+                                        uint64_t least)
 {
     const struct heap *heap = analysis->heap;
-    if (node >= heap->object_count)
+    if (node >= heap->object_count || analysis->reach.retained_bytes[node] <= least)
         return;
     uint32_t holders[] = {analysis->reach.dominator[node], analysis->reach.via[node]};
     for (size_t i = 0; i < COUNT_OF(holders); i++) {
@@ -115,15 +117,17 @@ static void prefetch_holders(const struct analysis *analysis, uint32_t node)
     }
 }
 
-struct ranking ranking_of_retainers(const struct analysis *analysis)
+struct ranking ranking_of_retainers(const struct analysis *analysis, uint64_t heap_bytes)
 {
     const struct heap *heap = analysis->heap;
     const struct reach *reach = &analysis->reach;
     struct ranking ranking = {0};
     for (uint32_t node = 0; node < heap_node_count(heap); node++) {
-        prefetch_holders(analysis, node + PREFETCH_DISTANCE);
+        uint64_t least =
+            MAX(ranking.entries[RANKING_SIZE - 1].bytes, heap_bytes / NEGLIGIBLE_SHARE);
+        prefetch_holders(analysis, node + PREFETCH_DISTANCE, least);
         uint64_t bytes = reach->retained_bytes[node];
-        if (bytes <= ranking.entries[RANKING_SIZE - 1].bytes)
+        if (bytes <= least)
             continue;
         if (node < heap->object_count ? !is_inner_link(analysis, node)
                                       : !is_mostly_one_object(analysis, node))

@@ -37,4 +37,4 @@ static inline void ranking_offer(struct ranking *ranking, struct ranked entry)
  * The nodes that keep the most bytes alive, each with something of its own to say. The inside of a
  * list or a tree, and the many like items of a container, would otherwise fill the ranking.
  */
-struct ranking ranking_of_retainers(const struct analysis *analysis);
+struct ranking ranking_of_retainers(const struct analysis *analysis, uint64_t heap_bytes);

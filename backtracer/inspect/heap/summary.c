@@ -42,9 +42,9 @@ static struct heap_retainers room_for_ranking(const struct analysis *analysis,
         ranking->count};
 }
 
-static struct heap_retainers biggest_retainers(const struct analysis *analysis)
+static struct heap_retainers biggest_retainers(const struct analysis *analysis, uint64_t heap_bytes)
 {
-    struct ranking ranking = ranking_of_retainers(analysis);
+    struct ranking ranking = ranking_of_retainers(analysis, heap_bytes);
     struct heap_retainers retainers = room_for_ranking(analysis, &ranking);
     uint32_t nodes[RANKING_SIZE] = {0};
     for (size_t i = 0; i < ranking.count; i++) {
@@ -155,9 +155,9 @@ void heap_summarise(const struct heap *heap, uint32_t asked, struct report *repo
         .totals = totals_of_all(&analysis),
         .corruption = heap->corruption,
         .residence = heap->residence,
-        .retainers = biggest_retainers(&analysis),
         .holders = asked != NO_NODE ? holders_of(&analysis, asked) : NULL,
     };
+    summary->retainers = biggest_retainers(&analysis, (uint64_t)summary->totals.bytes);
     summary->dangling.all =
         arena_alloc(&report->arena, heap->watch_count * sizeof(struct heap_dangling));
     for (size_t i = 0; i < heap->watch_count; i++) {

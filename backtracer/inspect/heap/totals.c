@@ -8,6 +8,7 @@
 enum {
     DENSE_SIZES = 16384, /* larger objects are few */
     RETAINER_SITES = 3,
+    PREFETCH_DISTANCE = 16,
     CALLERS_LISTED = 4,
     NO_RETAINER = RANKING_SIZE + 1,
 };
@@ -223,6 +224,11 @@ void totals_of_retainers(const struct analysis *analysis, const uint32_t *nodes,
     for (size_t i = 0; i < retainers.count; i++)
         nearest[nodes[i]] = (uint8_t)(i + 1);
     for (uint32_t object = 0; object < heap->object_count; object++) {
+        uint32_t soon = reach->dominator[MIN(object + PREFETCH_DISTANCE, heap->object_count - 1)];
+        if (soon != NO_NODE) {
+            __builtin_prefetch(&nearest[soon]);
+            __builtin_prefetch(&reach->dominator[soon]);
+        }
         uint8_t found = nearest_retainer(reach, nearest, object);
         if (found != NO_RETAINER)
             add_to_site(own + (found - 1) * width, heap, object);
