@@ -171,11 +171,11 @@ static size_t find_corners(const struct cycle *cycle, struct step entry, struct 
 {
     const struct heap *heap = cycle->analysis->heap;
     CLEANUP(address_table_deinit) struct address_table seen = {0};
-    AUTO_FREE struct step *queue = alloc_zeroed(CONTAINER_SEARCHED, sizeof *queue);
-    size_t queued = 0, count = 0;
+    size_t queued = 0, capacity = 0, count = 0;
+    AUTO_FREE struct step *queue = alloc_grow(NULL, &capacity, 1, sizeof *queue);
     queue[queued++] = entry;
-    address_table_put(&seen, entry.from, queue);
-    address_table_put(&seen, entry.to, queue);
+    address_table_put(&seen, entry.from, &seen);
+    address_table_put(&seen, entry.to, &seen);
     for (size_t next = 0; next < queued && count < most; next++) {
         uint32_t at = queue[next].to;
         if (is_corner(cycle, at))
@@ -186,7 +186,8 @@ static size_t find_corners(const struct cycle *cycle, struct step entry, struct 
             if (!is_inner(cycle->analysis, i) || !stays_in(cycle, at, i) ||
                 address_table_get(&seen, to))
                 continue;
-            address_table_put(&seen, to, queue);
+            address_table_put(&seen, to, &seen);
+            queue = alloc_grow(queue, &capacity, queued + 1, sizeof *queue);
             queue[queued++] = (struct step){entry.from, entry.edge, to, queue[next].links + 1};
         }
     }
@@ -197,8 +198,9 @@ uint32_t paths_cycle_start(const struct analysis *analysis, uint32_t member,
                            const uint32_t *components)
 {
     struct step corner = {.to = member};
-    find_corners(&(struct cycle){analysis, components}, (struct step){member, .to = member},
-                 &corner, 1);
+    const struct cycle cycle = {analysis, components};
+    if (field_index_role(&analysis->fields, member) & ROLE_LINKS_ON)
+        find_corners(&cycle, (struct step){member, .to = member}, &corner, 1);
     return corner.to;
 }
 

@@ -22,7 +22,8 @@ struct leak_tally {
 };
 
 struct leak_tallies {
-    const struct heap *heap;
+    const struct analysis *analysis;
+    uint32_t *const *components;
     struct leak_tally lost, cycles;
 };
 
@@ -65,7 +66,9 @@ static void count_leak(void *argument, const struct leak *leak)
         ranking_offer(&tally->ranking, entry);
         return;
     }
-    struct site_leaks *site = &tally->by_site[heap_site_of(tallies->heap, leak->first)];
+    if (leak->members > 1)
+        entry.node = paths_cycle_start(tallies->analysis, leak->first, *tallies->components);
+    struct site_leaks *site = &tally->by_site[heap_site_of(tallies->analysis->heap, entry.node)];
     if (!site->all.count++ || entry.bytes > site->biggest.bytes)
         site->biggest = entry;
     site->all.objects += leak->objects;
@@ -110,14 +113,14 @@ static struct heap_retainers biggest_leaks(const struct analysis *analysis,
 static struct heap_unreachable *find_unreachable(const struct analysis *analysis)
 {
     const struct heap *heap = analysis->heap;
-    struct leak_tallies tallies = {heap};
+    AUTO_FREE uint32_t *components = NULL;
+    struct leak_tallies tallies = {analysis, &components};
     AUTO_FREE struct site_leaks *by_site = NULL;
     if (heap_has_sites(heap)) {
         by_site = alloc_zeroed(2 * heap->sites->count, sizeof *by_site);
         tallies.lost.by_site = by_site;
         tallies.cycles.by_site = by_site + heap->sites->count;
     }
-    AUTO_FREE uint32_t *components = NULL;
     if (!leaks_visit(heap, &analysis->reach, &components, count_leak, &tallies))
         return NULL;
     struct heap_unreachable *found = arena_alloc(analysis->arena, sizeof *found);
