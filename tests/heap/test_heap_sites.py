@@ -12,7 +12,7 @@ import pytest
 
 from cores.test_reading_cores import dump_core  # noqa: F401
 from harness import Report, run
-from harness.allocators import GLIBC, MUSL, REPLACEMENTS, each_of, every_allocator
+from harness.allocators import GLIBC, REPLACEMENTS, each_of, every_allocator
 from harness.living import WAYS
 from harness.process import output_of
 from harness.programs import marker
@@ -58,12 +58,9 @@ def sums_of(planted):
             for name, (function, count, size) in planted.items()}
 
 
-def assert_finds_the_planted(summary, allocator=GLIBC):
-    lost = sums_of(LOST)
-    if allocator == MUSL:  # which has no unwind tables, so a stack ends in its strdup
-        lost["strdup", None] = lost.pop(("lose_receipt", line_of("planted_text")))
-    assert sums_in(summary.unreachable.sites) == lost
-    assert sums_in(summary.sites).items() >= {**lost, **sums_of(KEPT)}.items()
+def assert_finds_the_planted(summary):
+    assert sums_in(summary.unreachable.sites) == sums_of(LOST)
+    assert sums_in(summary.sites).items() >= sums_of({**LOST, **KEPT}).items()
     receipt, slip = summary.unreachable.lost
     assert (place_of(receipt), receipt.size) == (("lose_receipt", line_of("planted_receipt")), 200)
     assert receipt.same_site == dict(count=300, retained_objects=600, retained_bytes=300 * 211)
@@ -85,7 +82,7 @@ def assert_text_has_the_planted(text):
 @every_allocator
 def test_planted_leaks_are_found_in_every_format(tracked, allocator, tmp_path):
     process = tracked(allocator=allocator)
-    assert_finds_the_planted(report_on(process).heap.summary, allocator)
+    assert_finds_the_planted(report_on(process).heap.summary)
     assert_text_has_the_planted(heap(process))
     nodes, edges = drawn(heap(process, "--format=dot"), tmp_path)
     assert any(f"planted.c:{line_of('planted_receipt')}:" in "".join(lines)
