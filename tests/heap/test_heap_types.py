@@ -53,7 +53,8 @@ def stripped(structs, tmp_path):
 @pytest.mark.sanitized
 @pytest.mark.parametrize("cc, flags", [
     ("gcc", ["-gdwarf-5"]), ("gcc", ["-gdwarf-4", "-no-pie"]), ("gcc", ["-flto"]),
-    ("gcc", ["-gsplit-dwarf"]), ("clang", ["-gdwarf-5"]), ("clang", ["-gdwarf-4", "-gz"])])
+    ("gcc", ["-gsplit-dwarf"]), ("clang", ["-gdwarf-5"]), ("clang", ["-gdwarf-4", "-gz"]),
+    ("clang", ["-fuse-ld=lld"])])
 def test_c_structs(compiler, living, cc, flags):
     check(living(program=compiler.build("typed/structs.c", OPAQUE, *flags, cc=cc), hook=None))
 

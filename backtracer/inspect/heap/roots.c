@@ -156,6 +156,18 @@ static void add_global_roots(struct heap *heap, size_t first, uint64_t base)
     }
 }
 
+/* A segment need neither start nor end where its mapping does. */
+static const struct image *image_overlapping(const struct process *process, uint64_t start,
+                                             uint64_t end)
+{
+    for (size_t i = 0; i < process->image_count; i++) {
+        const struct image *image = process->images[i];
+        if (!image->original && image->start < end && start < image->end)
+            return image;
+    }
+    return NULL;
+}
+
 static void scan_uncovered(struct heap *heap, const struct mapping *mapping, uint64_t start,
                            uint64_t end)
 {
@@ -163,7 +175,7 @@ static void scan_uncovered(struct heap *heap, const struct mapping *mapping, uin
         /* An image's variables can run on into an anonymous mapping, and others can join that. */
         const struct image *image = process_image_at(heap->inspection->process, start);
         if (!image && mapping->inode)
-            image = process_image_at(heap->inspection->process, end - 1);
+            image = image_overlapping(heap->inspection->process, start, end);
         uint64_t part_end = image && image->end > start ? MIN(end, roundup(image->end, WORD)) : end;
         size_t first = heap->edge_count;
         edges_scan_range(heap, start, start, part_end, !mapping->inode);
