@@ -88,7 +88,7 @@ WITHOUT_PTRACE := $(BUILD)/obj/without_ptrace
 $(WITHOUT_PTRACE): tests/programs/without_ptrace.c $(CONFIGURATION)
 	$(CC) $(PROJECT_CFLAGS) -O2 -o $@ $<
 
-include tests/bench/bench.mk tests/fuzz/fuzz.mk tests/stress/stress.mk tests/arm64.mk
+include tests/bench/bench.mk tests/fuzz.mk tests/stress/stress.mk tests/arm64.mk
 include tests/compare/compare.mk tests/old-glibc.mk tests/runtimes/scripts.mk
 include tests/servers/servers.mk tests/vm/vm.mk tests/distros/distros.mk tests/libcxx.mk
 include tests/output/trackers.mk

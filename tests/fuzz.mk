@@ -14,7 +14,7 @@ FUZZ_ROUNDS := $(FUZZ_TARGETS:%=fuzz-round-%)
 
 # Each of their runs makes a page cache, which is slow under the sanitizer.
 fuzz-round-go fuzz-round-heap fuzz-round-hotspot fuzz-round-image fuzz-round-unwind: FUZZ_RUNS = 2000
-fuzz-round-core fuzz-round-values: FUZZ_RUNS = 2000
+fuzz-round-core fuzz-round-recording fuzz-round-values: FUZZ_RUNS = 2000
 
 .PHONY: fuzz $(FUZZ_ROUNDS)
 
