@@ -7,11 +7,13 @@ import pytest
 
 class Allocator(namedtuple("Allocator", "name library cc", defaults=(None, None))):
     def build(self, compiler, source, *flags):
-        """musl-gcc leaves out the index of the unwind tables unless it is asked."""
-        return compiler.build(source, "-Wl,--eh-frame-hdr", *flags, cc=self.cc)
+        """Links it in. musl-gcc leaves out the index of the unwind tables unless it is asked."""
+        linked = ["-Wl,--no-as-needed", f"-l:{self.library}"] if self.library else []
+        return compiler.build(source, "-Wl,--eh-frame-hdr", *linked, *flags, cc=self.cc)
 
     @property
     def env(self):
+        """Preloads it, also into `inquest run`, which a sanitized build of that refuses."""
         return {"LD_PRELOAD": self.library} if self.library else {}
 
 

@@ -18,7 +18,7 @@ def misuse(inquest, compiler):
     def crash(step, *flags, allocator=GLIBC, program=None, **options):
         program = program or allocator.build(compiler, "tracked/misuse.c", *flags)
         options = {"format": "json", "track_allocations": "yes", **options}
-        return run(inquest.wrap(program, step, **options), env=allocator.env)
+        return run(inquest.wrap(program, step, **options))
     return crash
 
 
@@ -63,7 +63,7 @@ def test_a_block_that_was_unmapped(misuse, allocator):
 
 @each_of(GLIBC, *REPLACEMENTS[1:])  # jemalloc leaves the pointer to the vtable as it was
 def test_a_virtual_call(misuse, compiler, allocator):
-    outcome = misuse("", allocator=allocator, program=compiler.build("tracked/virtual_call.cc"))
+    outcome = misuse("", program=allocator.build(compiler, "tracked/virtual_call.cc"))
     found = outcome.died_of(SIGSEGV).cause.freed_block
     assert (found.kind, found.size, found.offset) == ("use-after-free", 56, None)
     assert marker("tracked_delete") in [Frame(frame).place for frame in found.freed_at]

@@ -22,7 +22,7 @@ FLAG = "inquest run --track-allocations"
 def planted(living, compiler):
     def start(*steps, allocator=GLIBC, **options):
         return living(*steps, "wait", program=allocator.build(compiler, "tracked/planted.c"),
-                      user={"env": allocator.env}, **{"track_allocations": "yes", **options})
+                      **{"track_allocations": "yes", **options})
     return start
 
 
@@ -79,8 +79,8 @@ def test_what_is_lost_is_what_leak_sanitizer_finds(planted, compiler, allocator)
 @every_allocator
 def test_in_a_crash_and_from_its_core(inquest, compiler, dump_core, allocator):  # noqa: F811
     program = allocator.build(compiler, "tracked/planted.c")
-    outcome, core = dump_core(["env", *map("=".join, allocator.env.items()), *inquest.wrap(
-        program, "leak", "crash", format="json", heap="yes", track_allocations="yes")])
+    outcome, core = dump_core(inquest.wrap(
+        program, "leak", "crash", format="json", heap="yes", track_allocations="yes"))
     lost = Blocks(outcome.stdout)["lost"]
     assert_totals_are_of(lost, outcome.died_of(SIGSEGV).heap.summary)
     from_core = output_of([inquest.command, "heap", "--format=json", f"--core={core}"])
