@@ -5,12 +5,14 @@
  * time: the monotonic clock at its start and at its exit, in ns, and its wait status.
  *
  * memory: the same, and the most KiB that its processes held together. Each process counts with
- * its own peak resident size for the whole of its life, so this is an upper bound: pages that two
- * share count twice. The peak is read under ptrace as the process exits, so no sampling misses it.
+ * its own peak resident size for the whole of its life, so this is an upper bound. Pages that two
+ * share count twice, except the written ones that a fork still shares with its parent at its end.
+ * The peak is read under ptrace as the process exits, so no sampling misses it.
  *
  * own-memory: the same without its children, for a debugger, which must be free to trace them.
  */
 #include <err.h>
+#include <errno.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -31,6 +33,7 @@ static struct life {
     bool is_over;
     size_t births_before_end;
     long peak_kib;
+    bool has_run_exec;
 } lives[PROCESSES_MAX];
 static size_t births;
 
@@ -41,20 +44,28 @@ static long long now_ns(void)
     return now.tv_sec * 1000000000LL + now.tv_nsec;
 }
 
-static long peak_kib_of(pid_t pid)
+static long kib_of(pid_t pid, const char *file, const char *label)
 {
     char text[256];
-    snprintf(text, sizeof text, "/proc/%d/status", pid);
-    FILE *status = fopen(text, "r");
-    if (!status)
+    snprintf(text, sizeof text, "/proc/%d/%s", pid, file);
+    FILE *figures = fopen(text, "r");
+    if (!figures && errno == EACCES)
+        return 0; /* the smaps of a process that may not be dumped */
+    if (!figures)
         err(EXIT_FAILURE, "%s", text);
-    long peak = 0;
-    while (fgets(text, sizeof text, status)) {
-        if (strncmp(text, "VmHWM:", 6) == 0)
-            peak = strtol(text + 6, NULL, 10);
+    long kib = 0;
+    while (fgets(text, sizeof text, figures)) {
+        if (strncmp(text, label, strlen(label)) == 0)
+            kib = strtol(text + strlen(label), NULL, 10);
     }
-    fclose(status);
-    return peak;
+    fclose(figures);
+    return kib;
+}
+
+static long peak_kib_of(const struct life *life)
+{
+    return kib_of(life->pid, "status", "VmHWM:") -
+           (life->has_run_exec ? 0 : kib_of(life->pid, "smaps_rollup", "Shared_Dirty:"));
 }
 
 static struct life *life_of(pid_t pid)
@@ -72,8 +83,8 @@ static struct life *life_of(pid_t pid)
 /* Returns the wait status of `root`, once its descendants have ended too. */
 static int follow(pid_t root, bool with_children)
 {
-    long options =
-        PTRACE_O_TRACEEXIT | (with_children ? PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK : 0);
+    long options = PTRACE_O_TRACEEXIT | PTRACE_O_TRACEEXEC |
+                   (with_children ? PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK : 0);
     if (waitpid(root, NULL, WUNTRACED) < 0 || ptrace(PTRACE_SEIZE, root, 0L, options) != 0)
         err(EXIT_FAILURE, "ptrace");
     kill(root, SIGCONT);
@@ -81,8 +92,9 @@ static int follow(pid_t root, bool with_children)
     for (pid_t pid; (pid = waitpid(-1, &status, __WALL)) > 0;) {
         struct life *life = life_of(pid);
         int event = status >> 16;
+        life->has_run_exec |= event == PTRACE_EVENT_EXEC;
         if (event == PTRACE_EVENT_EXIT)
-            *life = (struct life){pid, true, births, peak_kib_of(pid)};
+            *life = (struct life){pid, true, births, peak_kib_of(life)};
         if (WIFSTOPPED(status))
             ptrace(PTRACE_CONT, pid, 0L, event ? 0L : WSTOPSIG(status));
         else if (!life->is_over)
