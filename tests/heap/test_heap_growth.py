@@ -95,10 +95,25 @@ def test_growth_by_site_in_another_run(grower, way, inquest, tmp_path):
     assert [(name.split()[0], *amount) for name, amount in rows(growth, "sites").items()] == [
         ("take_orders", 2000, 2000 * 1000), ("lose_receipts", 200, 200 * 3000),
         ("take_orders", 2000, 2000 * 40)]
-    assert re.search(r"\+200  lose_receipts grower\.c:\d+",
+    assert re.search(r"\+200  lose_receipts at grower\.c:\d+",
                      output_of([inquest.command, "show", grown]))
     # Its own output is the next baseline.
     assert rows(summary_of(second, f"--since={grown}")["growth"], "sites") == {}
+
+
+@pytest.mark.sanitized
+def test_a_site_that_grew_reads_as_in_the_summary(grower, inquest, tmp_path):
+    process = grower()
+    old = save(process, tmp_path / "old.json")
+    report = json.loads(output_of(process.heap_command(f"--since={old}", "--format=json")))
+    wanted = {"zmalloc db+0x10 < dictAdd db+0x20": "dictAdd in db+0x20|through zmalloc",
+              "db+0x30 < db+0x40": "db+0x30|called by db+0x40",
+              "": "a call that was not recorded"}
+    report["heap"]["summary"]["growth"]["sites"] = {
+        "rows": [{"name": key, "objects": 1, "bytes": 8} for key in [*wanted, " <  < ", "\33[2J "]]}
+    old.write_text(json.dumps(report))
+    text = re.sub(r"\n +", "|", output_of([inquest.command, "show", old]))
+    assert all(f"+1  {words}|" in text for words in wanted.values()) and "\33" not in text, text
 
 
 def test_growth_without_debug_information(grower, tmp_path):

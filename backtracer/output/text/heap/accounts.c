@@ -2,7 +2,9 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
+#include "backtracer/base/alloc.h"
 #include "backtracer/output/text/heap/heap_words.h"
 #include "backtracer/output/text/style.h"
 
@@ -99,12 +101,66 @@ static void add_name(struct buffer *into, const struct view *view, const char *n
     text_set_style(into, view, STYLE_PLAIN);
 }
 
+/* A call in a site's key is "function position", or a position alone. */
+static void add_call(struct buffer *into, const struct view *view, char *call)
+{
+    char *position = strrchr(call, ' ');
+    if (position) {
+        *position++ = '\0';
+        size_t room =
+            less_or_zero(text_room(view), text_column(into) + strlen(" at ") + strlen(position));
+        text_set_style(into, view, STYLE_FUNCTION);
+        heap_words_add_name(into, view, call, MAX(room, NAME_ROOM_MIN));
+        text_set_style(into, view, STYLE_PLAIN);
+        text_add_styled(into, view, STYLE_FAINT, strchr(position, ':') ? " at " : " in ");
+    }
+    text_add(into, view, position ? position : call);
+}
+
+/* Ends `calls` after the first. Returns the others, or NULL. */
+static char *split_calls(char *calls)
+{
+    char *joint = strstr(calls, " < ");
+    if (!joint)
+        return NULL;
+    *joint = '\0';
+    return joint + strlen(" < ");
+}
+
+/* As the summary does. A key goes on past a call that has a name only if that is a wrapper. */
+static void add_site(struct buffer *into, const struct view *view, const char *key)
+{
+    AUTO_FREE char *first = alloc_format("%s", key);
+    char *call = first, *callers = split_calls(first);
+    char *wrapper_end = callers ? strrchr(first, ' ') : NULL;
+    if (wrapper_end) {
+        *wrapper_end = '\0';
+        call = callers;
+        callers = split_calls(call);
+    }
+    if (*call)
+        add_call(into, view, call);
+    else
+        text_add_styled(into, view, STYLE_FAINT, "a call that was not recorded");
+    const char *labels[] = {"through ", "called by "};
+    const char *details[] = {wrapper_end ? first : NULL, callers};
+    for (size_t i = 0; i < COUNT_OF(details); i++) {
+        if (!details[i])
+            continue;
+        buffer_add(into, "\n");
+        buffer_pad(into, NAME_COLUMN + 2);
+        text_add_styled(into, view, STYLE_FAINT, labels[i]);
+        add_name(into, view, details[i]);
+    }
+}
+
 static const struct census_step *outer_step(const struct census_row *row, size_t from_last)
 {
     return &row->path.all[row->path.count - 1 - from_last];
 }
 
-static void add_row(struct buffer *into, const struct view *view, const struct census_row *row)
+static void add_row(struct buffer *into, const struct view *view, const struct census_row *row,
+                    bool is_site)
 {
     buffer_format(into, "  %9s ", change_in_bytes(row->bytes).text);
     if (row->is_least)
@@ -112,7 +168,9 @@ static void add_row(struct buffer *into, const struct view *view, const struct c
     else
         buffer_format(into, "%+9" PRId64 "  ", row->objects);
     const char *name = row->path.count ? outer_step(row, 0)->name : row->name;
-    if (name)
+    if (name && is_site)
+        add_site(into, view, name);
+    else if (name)
         add_name(into, view, name);
     if (row->held_in) {
         buffer_add(into, name ? " in " : "in ");
@@ -130,14 +188,14 @@ static void add_row(struct buffer *into, const struct view *view, const struct c
 }
 
 static void add_table(struct buffer *into, const struct view *view, const char *title,
-                      const struct census_table *table)
+                      const struct census_table *table, bool has_sites)
 {
     if (table->count)
         text_print(into, view, STYLE_STRONG, "\n      Bytes   Objects  %s\n", title);
     for (size_t i = 0; i < MIN(table->count, ROWS_SHOWN) &&
                        table->all[i].bytes >= table->all[0].bytes / TINY_SHARE;
          i++)
-        add_row(into, view, &table->all[i]);
+        add_row(into, view, &table->all[i], has_sites);
 }
 
 static void add_change(struct buffer *into, const char *title, int64_t objects, int64_t bytes)
@@ -159,8 +217,8 @@ void text_growth_add(struct buffer *into, const struct view *view, const struct 
         buffer_add(into, "  Process: ");
         add_parts(into, view, growth->residence, true);
     }
-    add_table(into, view, "Allocated at", &growth->tables[BY_SITE]);
-    add_table(into, view, "Type, or else field or size", &growth->tables[BY_TYPE]);
+    add_table(into, view, "Allocated by", &growth->tables[BY_SITE], true);
+    add_table(into, view, "Type, or else field or size", &growth->tables[BY_TYPE], false);
     add_table(into, view, "Retainer, with all that is reached through it",
-              &growth->tables[BY_RETAINER]);
+              &growth->tables[BY_RETAINER], false);
 }
