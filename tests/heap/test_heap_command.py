@@ -359,3 +359,19 @@ def test_show_survives_a_nonsensical_summary(inquest, crash, tmp_path):
     for summary in {}, {**lists, "unreachable": {"objects": 1, **lists}}, {"holders": junk[-1]}:
         (tmp_path / "report").write_text(json.dumps({**report, "heap": {"summary": summary}}))
         assert "Heap: 0 objects" in output_of([inquest.command, "show", tmp_path / "report"])
+
+
+def test_a_reading_that_is_cut_short(living, compiler):
+    process = living(program=compiler.build("typed/shared_map.cc"))
+
+    def summary_within(megabytes):
+        text = output_of(process.heap_command(f"--max-memory={megabytes}M"))
+        assert "read only in part" in text
+        return text
+
+    # With all the objects and some of the pointers, the globals still name what they lead to.
+    assert "held by cache\n" in summary_within(30)
+    assert "retainers" not in summary_within(12)
+    last = re.search(r"last (\w+)", process.output_so_far())[1]
+    outcome = run(process.heap_command("--max-memory=12M", f"--holders={last}"))
+    assert outcome.status == 1 and "ran out before" in outcome.stderr

@@ -152,8 +152,9 @@ bool edges_scan_range(struct heap *heap, uint64_t base, uint64_t start, uint64_t
 {
     struct batch batch;
     batch_init(&batch, heap);
+    bool is_object = heap_find(heap, base) != NO_NODE;
     for (uint64_t touched_end = start = roundup(start, WORD); start < end;) {
-        if (!heap_may_go_on(heap, "following pointers", 0, 0))
+        if (!(is_object ? heap_may_go_on : heap_may_finish)(heap, "following pointers", 0, 0))
             return false;
         if (start >= touched_end)
             touched_end = is_anonymous ? heap_reader_touched(heap->reader, &start, end) : end;
@@ -218,7 +219,7 @@ void edges_scan_objects(struct heap *heap)
                                   heap->object_count + ROOTS_EXPECTED, sizeof *heap->first_edge);
     struct batch batch;
     batch_init(&batch, heap);
-    bool goes_on = true;
+    bool goes_on = !heap->was_cut_short;
     uint64_t checked = heap_reader_total(heap->reader);
     for (size_t segment = 0; segment < heap->segment_count; segment++) {
         const struct heap_segment *at = &heap->segments[segment];

@@ -96,8 +96,12 @@ bool heap_read(struct heap *heap)
     heap->reader = heap_reader_create(heap->inspection->process->target);
     if (!find_objects(heap))
         return false;
+    /* Otherwise no pointer is followed, and each root would seem to keep just one object alive. */
+    bool has_all_objects = !heap->was_cut_short;
     edges_scan_objects(heap);
-    roots_scan(heap);
+    if (has_all_objects)
+        roots_scan(heap);
+    edges_begin_node(heap, heap_node_count(heap));
     check_unstopped(heap);
     heap_reader_destroy(heap->reader);
     heap->reader = NULL;

@@ -53,10 +53,15 @@ static const char *find_obstacle(struct heap *heap, uint32_t *asked)
     if (!heap->was_read)
         return arena_format(&heap->arena, "the backtracer %s while reading the heap",
                             guard_outcome_text(guard_last_failure()));
-    if (heap->holders_of && (*asked = heap_find(heap, heap->holders_of)) == NO_NODE)
-        return heap->watches[0].freed.address ? "the address is in a block that has been freed"
-                                              : "the address is in no object on its heap";
-    return NULL;
+    if (!heap->holders_of || (*asked = heap_find(heap, heap->holders_of)) != NO_NODE)
+        return NULL;
+    if (heap->watches[0].freed.address)
+        return "the address is in a block that has been freed";
+    if (heap->was_cut_short)
+        return "time or memory ran out before an object was found at the address; see --deadline "
+               "and --max-memory";
+    return heap->is_partial ? "the address is in no object in the part that could be read"
+                            : "the address is in no object on its heap";
 }
 
 void heap_inspection_analyse(struct heap *heap)

@@ -178,7 +178,9 @@ static void scan_uncovered(struct heap *heap, const struct mapping *mapping, uin
             image = image_overlapping(heap->inspection->process, start, end);
         uint64_t part_end = image && image->end > start ? MIN(end, roundup(image->end, WORD)) : end;
         size_t first = heap->edge_count;
-        edges_scan_range(heap, start, start, part_end, !mapping->inode);
+        /* Other memory can be vast, and would use up the time that the variables need. */
+        if (image || !heap->was_cut_short)
+            edges_scan_range(heap, start, start, part_end, !mapping->inode);
         /* An allocator's variables still point to blocks that passed through its caches long ago.
          */
         if (image && heap->recorded && image->start == heap->recorded->allocator_image.start)
@@ -268,7 +270,6 @@ void roots_scan(struct heap *heap)
     cover_hook(heap);
     hold_musls_own(heap);
     scan_the_rest(heap);
-    edges_begin_node(heap, heap_node_count(heap));
 }
 
 void roots_add_name(struct buffer *into, const struct heap_root *root)

@@ -11,6 +11,8 @@ enum {
     COST_PER_OBJECT = 72,
     COST_PER_EDGE = 12,
     COST_PER_ROOT = 256,
+    GRACE_PERCENT = 25, /* of the time that is left */
+    GRACE_EDGES = 1 << 16,
 };
 
 /* Times, as multiples of that to fetch and scan a word. They hold on a slow or busy machine too. */
@@ -313,9 +315,19 @@ bool heap_may_go_on(struct heap *heap, const char *activity, size_t done, size_t
         shortage = "it would take more than max-memory allows";
     else if (heap->was_cut_short || !has_time_for(heap, heap->object_count * TOTALS_PER_OBJECT))
         shortage = "time ran out";
-    if (shortage && !heap->was_cut_short)
+    if (shortage && !heap->was_cut_short) {
         heap_note_partial(
             heap, arena_format(&heap->arena, "the heap was read only in part: %s", shortage));
-    heap->was_cut_short |= shortage != NULL;
+        heap->was_cut_short = true;
+        heap->grace = deadline_share(heap->deadline, GRACE_PERCENT);
+        heap->grace_edge_limit = heap->edge_count + GRACE_EDGES;
+    }
     return !shortage;
+}
+
+bool heap_may_finish(struct heap *heap, const char *activity, size_t done, size_t total)
+{
+    return heap_may_go_on(heap, activity, done, total) ||
+           (heap->edge_count < heap->grace_edge_limit && !deadline_passed(heap->grace) &&
+            !deadline_passed(heap->deadline));
 }

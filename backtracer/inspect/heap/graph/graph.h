@@ -152,6 +152,8 @@ struct heap {
     uint64_t free_bytes;
     bool is_partial; /* so nothing can be called unreachable */
     bool was_cut_short;
+    struct deadline grace; /* after that, for what names the part that was read */
+    size_t grace_edge_limit;
     bool looks_damaged;                 /* or changed as it was read. Another try may do better */
     struct heap_corruption *corruption; /* in the report's arena */
     struct heap_residence *residence;   /* likewise */
@@ -219,3 +221,6 @@ void heap_tell_progress(struct heap *heap, const char *activity, size_t done, si
 /* Tells of progress. False, with a note, once memory or a cap has run out, or the time that is left
  * is needed to add up what has been read. */
 bool heap_may_go_on(struct heap *heap, const char *activity, size_t done, size_t total);
+
+/* The same for the short steps that explain what has been read. They go on a little longer. */
+bool heap_may_finish(struct heap *heap, const char *activity, size_t done, size_t total);
