@@ -139,7 +139,8 @@ struct heap_summary {
         size_t count;
     } dangling;
     struct heap_retainers retainers;
-    struct heap_holders *holders;         /* if an object was asked about */
+    struct census_table shared;   /* what is far bigger than any retainer, by its shortest path */
+    struct heap_holders *holders; /* if an object was asked about */
     struct heap_unreachable *unreachable; /* NULL if that is not known */
     struct heap_residence *residence;     /* likewise */
     struct heap_census *census;           /* these two, if they were asked for */

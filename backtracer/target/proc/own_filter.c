@@ -42,7 +42,9 @@ static void make_call(const struct trial_call *call)
 {
     /* No flags that make a clone fail would look real to a filter. */
     alignas(16) char stack[4096];
-    if (call->number == SYS_clone)
+    if (call->make)
+        call->make();
+    else if (call->number == SYS_clone)
         waitpid(clone(end_at_once, stack + sizeof stack, (int)call->arguments[0], NULL), NULL,
                 __WALL);
     else

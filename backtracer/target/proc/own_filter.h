@@ -11,6 +11,7 @@ struct trial_call {
     const char *name;
     long number;
     long arguments[3];
+    void (*make)(void); /* in place of those two, for calls that only libc knows */
 };
 
 #define TRIAL_CALL(name, ...)                                                                      \

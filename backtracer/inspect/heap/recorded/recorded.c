@@ -143,7 +143,7 @@ static void copy_stacks(const struct walk *walk, struct recorded_heap *recorded)
         is_used[recorded->stack_numbers[i]] = true;
     recorded->stacks = arena_alloc(&heap->arena, recorded->stack_count * sizeof *recorded->stacks);
     for (uint32_t i = 1; i < recorded->stack_count; i++) {
-        if (is_used[i] && heap_may_go_on(heap, "reading stacks", i, recorded->stack_count))
+        if (is_used[i] && heap_may_finish(heap, "reading stacks", i, recorded->stack_count))
             recorded->stacks[i] = recording_stack(&walk->recording, i, &heap->arena);
     }
 }
