@@ -1,5 +1,6 @@
 """heap=yes: leaks, damage, limits, and heaps that cannot be read."""
 
+import os
 import re
 from signal import SIGSEGV
 
@@ -7,15 +8,16 @@ import pytest
 
 from harness import machine, run
 from harness.heaps import Blocks, block_of
+from harness.sandbox import under_filter
 
 
 @pytest.fixture
 def crash(inquest, compiler):
     """Runs steps of heaps.c, and returns the report and the program's own account."""
-    def run_steps(*steps, incomplete=False, env=None, **options):
+    def run_steps(*steps, incomplete=False, env=None, through=(), **options):
         argv = inquest.wrap(compiler.build("heaps.c"), *steps, "crash", format="json",
                             heap="yes", **{"deadline": "20s", **options})
-        outcome = run(argv, env=env)
+        outcome = run([*through, *argv], env=env)
         report = outcome.died_of(SIGSEGV, bool(outcome.report.incomplete) if incomplete is None
                                  else incomplete)
         assert "main" in report.crashed.functions
@@ -106,6 +108,23 @@ def test_limits(crash, limit, reason):
     report, _ = crash("list=12000000", incomplete=True, **limit)
     assert reason in report.notes_with("heap-partial")[0]
     assert report.heap.summary.partial and not report.heap.summary.unreachable
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="with one CPU there is no thread")
+def test_a_harmless_filter_leaves_the_second_thread(crash, tmp_path):
+    def threads_started(*through):
+        log = tmp_path / "calls"
+        crash("list=100000", through=["strace", "-f", "-o", log, "-e", "clone,clone3", *through])
+        return log.read_text().count("CLONE_THREAD")
+
+    # One more is the trial's.
+    assert threads_started(*under_filter({"acct": "TRAP"})) == threads_started() + 1
+
+
+@pytest.mark.parametrize("action", ["KILL_PROCESS", "KILL", "TRAP", "ERRNO(1)"])
+def test_a_filter_that_forbids_threads(crash, action):
+    report, _ = crash("list=100000", through=under_filter({"clone3": action}), incomplete=None)
+    assert report.heap.summary.retainers[0].retained_objects == 100000
 
 
 def test_another_allocator(crash):

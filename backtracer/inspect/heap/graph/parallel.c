@@ -1,19 +1,17 @@
 #include "backtracer/inspect/heap/graph/parallel.h"
 
-#include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdbool.h>
-#include <string.h>
+#include <unistd.h>
 
-#include "backtracer/base/buffer.h"
 #include "backtracer/base/guard.h"
+#include "backtracer/target/proc/own_filter.h"
 
 enum {
     SIZE_WORTH_A_THREAD = 100000,
-    STACK_SIZE = 256 << 10,
-    STATUS_MAX = 1 << 20
+    STACK_SIZE = 256 << 10
 };
 
 struct guarded_work {
@@ -26,15 +24,6 @@ static void *run_guarded(void *argument)
     struct guarded_work *guarded = argument;
     guarded->outcome = guard_run(guarded->work.run, guarded->work.argument);
     return NULL;
-}
-
-/* A filter that we inherited may kill for a new thread, and the whole report would be lost. */
-static bool may_be_filtered(void)
-{
-    AUTO_CLOSE int fd = open("/proc/self/status", O_RDONLY | O_CLOEXEC);
-    AUTO_BUFFER struct buffer status = {0};
-    return fd < 0 || buffer_read(&status, fd, STATUS_MAX) != 0 ||
-           !strstr(buffer_text(&status), "\nSeccomp:\t0");
 }
 
 static bool has_second_cpu(void)
@@ -59,12 +48,38 @@ static bool start_thread(pthread_t *thread, struct guarded_work *work)
     return !error;
 }
 
+static void mark(void *has_run)
+{
+    *(bool *)has_run = true;
+}
+
+/* A filter may kill the new thread alone. */
+static void try_thread(void)
+{
+    bool has_run = false;
+    struct guarded_work trial = {{mark, &has_run}};
+    pthread_t thread;
+    if (!has_second_cpu() || !start_thread(&thread, &trial) || pthread_join(thread, NULL) != 0 ||
+        !has_run)
+        _exit(1);
+}
+
+/* A filter that we inherited may kill for a new thread, and the whole report would be lost. */
+static bool is_thread_safe_to_start(void)
+{
+    static bool was_tried, is_safe;
+    if (!was_tried)
+        is_safe = own_filter_spares((struct trial_call){"pthread_create", .make = try_thread});
+    was_tried = true;
+    return is_safe;
+}
+
 void parallel_run(struct parallel_work own, struct parallel_work other, size_t size)
 {
     struct guarded_work here = {own}, there = {other};
     pthread_t thread;
     guard_catch_faults();
-    if (size < SIZE_WORTH_A_THREAD || may_be_filtered() || !has_second_cpu() ||
+    if (size < SIZE_WORTH_A_THREAD || !is_thread_safe_to_start() || !has_second_cpu() ||
         !start_thread(&thread, &there)) {
         other.run(other.argument);
         own.run(own.argument);
