@@ -375,3 +375,17 @@ def test_a_reading_that_is_cut_short(living, compiler):
     last = re.search(r"last (\w+)", process.output_so_far())[1]
     outcome = run(process.heap_command("--max-memory=12M", f"--holders={last}"))
     assert outcome.status == 1 and "ran out before" in outcome.stderr
+
+
+def test_the_part_that_was_read_keeps_its_sites(living, compiler):
+    process = living(program=compiler.build("typed/shared_map.cc"), track_allocations="yes")
+    text = output_of(process.heap_command("--max-memory=20M"))
+    assert "read only in part" in text and "shared_map.cc:" in text, text
+
+
+@every_way
+def test_an_owner_is_named_though_a_stray_pointer_shares_its_map(living, compiler, way):
+    process = living(program=compiler.build("typed/shared_map.cc"), **way)
+    text = output_of(process.heap_command())
+    assert re.search(r"\nBigger than any retainer.*\n +21 MiB +300000  Cache.pages\[...\]\n"
+                     r" +held by cache\n", text), text

@@ -38,6 +38,10 @@ struct heap_class *totals_list_classes(const struct analysis *analysis, size_t *
 /* What a later `inquest heap --since` is compared with. */
 struct heap_census *census_take(const struct analysis *analysis);
 
+/* The paths that lead to more than `least` bytes. `census` spares the search, and may be NULL. */
+struct census_table census_find_shared(const struct analysis *analysis,
+                                       const struct heap_census *census, int64_t least);
+
 /* Gives each retainer the biggest sites of what it keeps alive. `nodes` are theirs. */
 void totals_of_retainers(const struct analysis *analysis, const uint32_t *nodes,
                          struct heap_retainers retainers);

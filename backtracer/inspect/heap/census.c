@@ -9,6 +9,7 @@
 #include "backtracer/inspect/heap/holdings.h"
 #include "backtracer/inspect/heap/sites/sites.h"
 #include "backtracer/inspect/heap/types/typing.h"
+#include "backtracer/report/heap/growth.h"
 
 static int compare_rows(const void *left, const void *right)
 {
@@ -98,6 +99,22 @@ static bool has_types_of_program(const struct heap *heap)
     return false;
 }
 
+static struct census_table count_retainers(const struct analysis *analysis)
+{
+    CLEANUP(arena_deinit) struct arena names = {0};
+    return keep_biggest(holdings_find(analysis->heap, &analysis->reach, &names), analysis->arena);
+}
+
+struct census_table census_find_shared(const struct analysis *analysis,
+                                       const struct heap_census *census, int64_t least)
+{
+    struct census_table all = census ? census->tables[BY_RETAINER] : count_retainers(analysis);
+    struct census_table shared = heap_growth_from_nothing(&all, analysis->arena);
+    while (shared.count && shared.all[shared.count - 1].bytes <= least)
+        shared.count--;
+    return shared.count ? shared : (struct census_table){0};
+}
+
 struct heap_census *census_take(const struct analysis *analysis)
 {
     const struct heap *heap = analysis->heap;
@@ -108,8 +125,6 @@ struct heap_census *census_take(const struct analysis *analysis)
     census->tables[BY_TYPE] = keep_biggest(count_classes(analysis), arena);
     if (heap_has_sites(heap))
         census->tables[BY_SITE] = keep_biggest(count_sites(heap->sites), arena);
-    CLEANUP(arena_deinit) struct arena names = {0};
-    census->tables[BY_RETAINER] =
-        keep_biggest(holdings_find(heap, &analysis->reach, &names), arena);
+    census->tables[BY_RETAINER] = count_retainers(analysis);
     return census;
 }

@@ -9,6 +9,7 @@
 
 enum {
     LISTED_FRAMES = 8, /* of the stack of an object in a list */
+    SHARED_FACTOR = 2, /* times the biggest retainer */
 };
 
 /* The leaks of one kind: single objects, or cycles. */
@@ -144,6 +145,15 @@ static struct heap_holders *holders_of(const struct analysis *analysis, uint32_t
     return holders;
 }
 
+/* One stray pointer into a tree whose nodes know their parents leaves it with no retainer. */
+static void find_shared(const struct analysis *analysis, struct heap_summary *summary)
+{
+    int64_t least = summary->retainers.count ? SHARED_FACTOR * summary->retainers.all->bytes : 0;
+    if (summary->totals.bytes - summary->unreachable->totals.bytes > least &&
+        !heap_analysis_is_late(analysis->heap))
+        summary->shared = census_find_shared(analysis, summary->census, least);
+}
+
 void heap_summarise(const struct heap *heap, uint32_t asked, struct report *report)
 {
     struct analysis analysis = {heap, &report->arena};
@@ -172,6 +182,8 @@ void heap_summarise(const struct heap *heap, uint32_t asked, struct report *repo
     summary->is_partial = !summary->unreachable;
     if (heap->wants_census && !summary->is_partial)
         summary->census = census_take(&analysis);
+    if (!summary->is_partial && !summary->holders)
+        find_shared(&analysis, summary);
     field_index_deinit(&analysis.fields);
     reach_deinit(&analysis.reach);
     report->heap_summary = summary;

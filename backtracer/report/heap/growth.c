@@ -102,6 +102,11 @@ static struct census_table rows_that_grew(const struct census_table *later,
     return biggest_of(grown, count, arena);
 }
 
+struct census_table heap_growth_from_nothing(const struct census_table *table, struct arena *arena)
+{
+    return rows_that_grew(table, &(struct census_table){0}, arena);
+}
+
 static struct heap_residence *residence_growth(const struct heap_residence *later,
                                                const struct heap_residence *earlier,
                                                struct arena *arena)

@@ -37,19 +37,24 @@ static void describe_row(const struct document *document, struct fields *fields,
     field_flag(fields, "at_least", &row->is_least);
 }
 
+static void describe_table(const struct document *document, struct fields *outer, const char *key,
+                           struct census_table *table)
+{
+    struct fields fields;
+    if (!fields_open(&fields, outer, key, table->all))
+        return;
+    FIELD_LIST_UP_TO(document, &fields, "rows", *table, CENSUS_ROWS_MAX, describe_row);
+    FIELD_NONZERO(&fields, "omitted_under", &table->omitted_under);
+    fields_close(&fields);
+}
+
 static void describe_tables(const struct document *document, struct fields *outer,
                             struct census_table *tables)
 {
     static const char *const keys[CENSUS_ASPECT_COUNT] = {
         [BY_TYPE] = "types", [BY_SITE] = "sites", [BY_RETAINER] = "retainers"};
-    for (size_t aspect = 0; aspect < CENSUS_ASPECT_COUNT; aspect++) {
-        struct fields fields;
-        if (!fields_open(&fields, outer, keys[aspect], tables[aspect].all))
-            continue;
-        FIELD_LIST_UP_TO(document, &fields, "rows", tables[aspect], CENSUS_ROWS_MAX, describe_row);
-        FIELD_NONZERO(&fields, "omitted_under", &tables[aspect].omitted_under);
-        fields_close(&fields);
-    }
+    for (size_t aspect = 0; aspect < CENSUS_ASPECT_COUNT; aspect++)
+        describe_table(document, outer, keys[aspect], &tables[aspect]);
 }
 
 static void describe_census(const struct document *document, struct fields *fields, void *value)
@@ -77,6 +82,7 @@ void describe_heap_accounts(const struct document *document, struct fields *fiel
                             struct heap_summary *summary)
 {
     FIELD_OBJECT(document, fields, "process", summary->residence, describe_residence);
+    describe_table(document, fields, "shared", &summary->shared);
     FIELD_OBJECT(document, fields, "census", summary->census, describe_census);
     FIELD_OBJECT(document, fields, "growth", summary->growth, describe_growth);
 }

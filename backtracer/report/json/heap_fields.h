@@ -32,6 +32,6 @@ void describe_allocation_stack(const struct document *document, struct fields *o
 
 describer describe_heap_site;
 
-/* The members `process`, `census` and `growth` of a summary. */
+/* The members `process`, `shared`, `census` and `growth` of a summary. */
 void describe_heap_accounts(const struct document *document, struct fields *fields,
                             struct heap_summary *summary);

@@ -159,14 +159,9 @@ static const struct census_step *outer_step(const struct census_row *row, size_t
     return &row->path.all[row->path.count - 1 - from_last];
 }
 
-static void add_row(struct buffer *into, const struct view *view, const struct census_row *row,
-                    bool is_site)
+static void add_row_name(struct buffer *into, const struct view *view, const struct census_row *row,
+                         bool is_site)
 {
-    buffer_format(into, "  %9s ", change_in_bytes(row->bytes).text);
-    if (row->is_least)
-        buffer_format(into, "%9s  ", "or more");
-    else
-        buffer_format(into, "%+9" PRId64 "  ", row->objects);
     const char *name = row->path.count ? outer_step(row, 0)->name : row->name;
     if (name && is_site)
         add_site(into, view, name);
@@ -185,6 +180,17 @@ static void add_row(struct buffer *into, const struct view *view, const struct c
         add_name(into, view, outer_step(row, i)->name ? outer_step(row, i)->name : "");
         buffer_add(into, "\n");
     }
+}
+
+static void add_row(struct buffer *into, const struct view *view, const struct census_row *row,
+                    bool is_site)
+{
+    buffer_format(into, "  %9s ", change_in_bytes(row->bytes).text);
+    if (row->is_least)
+        buffer_format(into, "%9s  ", "or more");
+    else
+        buffer_format(into, "%+9" PRId64 "  ", row->objects);
+    add_row_name(into, view, row, is_site);
 }
 
 static void add_table(struct buffer *into, const struct view *view, const char *title,
@@ -221,4 +227,19 @@ void text_growth_add(struct buffer *into, const struct view *view, const struct 
     add_table(into, view, "Type, or else field or size", &growth->tables[BY_TYPE], false);
     add_table(into, view, "Retainer, with all that is reached through it",
               &growth->tables[BY_RETAINER], false);
+}
+
+void text_shared_add(struct buffer *into, const struct view *view,
+                     const struct census_table *shared)
+{
+    if (!shared->count)
+        return;
+    text_print(into, view, STYLE_STRONG, "\nBigger than any retainer");
+    buffer_add(into, ", with all that is reached through it\n");
+    for (size_t i = 0; i < MIN(shared->count, ROWS_SHOWN); i++) {
+        const struct census_row *row = &shared->all[i];
+        buffer_format(into, "  %8s %8" PRId64 "  ", size_text((uint64_t)row->bytes).text,
+                      row->objects);
+        add_row_name(into, view, row, false);
+    }
 }

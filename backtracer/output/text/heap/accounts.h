@@ -9,3 +9,5 @@ void text_residence_add(struct buffer *into, const struct view *view,
                         const struct heap_residence *residence);
 void text_growth_add(struct buffer *into, const struct view *view,
                      const struct heap_growth *growth);
+void text_shared_add(struct buffer *into, const struct view *view,
+                     const struct census_table *shared);

@@ -384,6 +384,7 @@ void text_heap_add(struct buffer *into, const struct view *view)
                    has_fields(&summary->totals) ? "field or " : "");
         add_classes(into, view, &summary->totals, has_sites ? TOTALS_BESIDE_SITES : TOTALS_SHOWN);
     }
+    text_shared_add(into, view, &summary->shared);
     add_retainers(into, view, "Biggest retainers", "only they keep alive", summary->retainers.all,
                   heap_words_retainer_count(&summary->retainers,
                                             has_sites ? RETAINERS_BESIDE_SITES : RETAINERS_SHOWN));
