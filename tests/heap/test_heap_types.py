@@ -147,4 +147,5 @@ def test_a_tracked_heap_has_them(inquest, compiler, living, library):
     for program in (compiler.build("typed/structs.c", OPAQUE, *flags),
                     compiler.build("typed/containers.cc", *flags)):
         check(living(program=program, hook=None,
-                     through=[inquest.command, "run", "--track-allocations", "--"]))
+                     through=[inquest.command, "run", "--track-allocations", "--",
+                              "env", "IS_TRACKED=1"]))

@@ -63,7 +63,7 @@ template <typename T, unsigned long N> struct Polygon : Shape {
 
 Cache *cache;
 std::vector<Item> queue;
-void *volatile unknown;
+void *volatile unknown, *volatile new_owners[2];
 
 int main(int count, char **)
 {
@@ -104,16 +104,18 @@ int main(int count, char **)
     EXPECT(cache->pointers[1], "-", "-"); // which is about to be in spare capacity
     cache->pointers.pop_back();
 
-#ifdef __GLIBCXX__ // libc++'s deque says what is in use by numbers, which are not in the graph
     cache->waiting.push_back((Payload *)new char[sizeof(Payload)]());
     cache->waiting.push_back(new Payload());
     cache->waiting.push_back((Payload *)new char[sizeof(Payload)]());
     EXPECT(cache->waiting[0], "-", "-");
     EXPECT(cache->waiting[1], "Payload", "-");
     EXPECT(cache->waiting[2], "-", "-");
+#ifndef __GLIBCXX__ // libc++ says what is in use by numbers, so only a new owner can tell
+    new_owners[0] = cache->waiting[0];
+    new_owners[1] = cache->waiting[2];
+#endif
     cache->waiting.pop_front();
     cache->waiting.pop_back();
-#endif
 
     cache->unique.reset(new Item());
     cache->shared = std::make_shared<Item>();

@@ -1,4 +1,5 @@
 use std::io::Read;
+use std::sync::atomic::{AtomicPtr, Ordering};
 use std::sync::{Arc, Mutex};
 
 pub struct Payload {
@@ -16,13 +17,19 @@ pub struct Cache {
 }
 
 static CACHE: Mutex<Option<Box<Cache>>> = Mutex::new(None);
+static NEW_OWNER: AtomicPtr<u8> = AtomicPtr::new(std::ptr::null_mut());
 
 fn item(id: u64) -> Item {
     Item { id, payload: Box::new(Payload { bytes: [0; 9] }) }
 }
 
 fn main() {
-    let cache = Box::new(Cache { items: (0..20).map(item).collect(), shared: Arc::new(item(0)) });
+    let items = (0..20).map(item).collect();
+    let mut cache = Box::new(Cache { items, shared: Arc::new(item(0)) });
+    // The slot keeps its pointer, and the block now holds something else.
+    let popped = Box::into_raw(cache.items.pop().unwrap().payload);
+    NEW_OWNER.store(popped.cast(), Ordering::SeqCst);
+    println!("{:p}|-|?|past the end of a Vec", NEW_OWNER.load(Ordering::SeqCst));
     println!("{:p}|owners::Cache|-|cache", cache);
     println!("{:p}|owners::Item[]|owners::Cache.items[...]|items", cache.items.as_ptr());
     println!("{:p}|owners::Payload|owners::Item.payload|in a Vec", cache.items[13].payload);

@@ -83,6 +83,9 @@ struct Server {
     struct Bag *bag;
     struct Secret *secret;
     struct Twin *twin;
+    char bytes[16];
+    long count, disguised;
+    struct Pip **stack, *gone;
 } * server;
 
 struct {
@@ -150,9 +153,33 @@ static void plant_doubtful(void)
     EXPECT(block, "-", "Server.inside");
 }
 
+static void plant_stale(void)
+{
+    /* Text and numbers that happen to read as addresses. */
+    char *block = calloc(1, 100);
+    memcpy(server->bytes, &block, sizeof block);
+    EXPECT(block, "-", "-");
+    EXPECT(block = calloc(1, 100), "-", "-");
+    server->count = (long)block + 3;
+    EXPECT(block = calloc(1, 100), "-", "Server.disguised");
+    server->disguised = (long)block;
+
+    /* The last slot was popped, and its block has a new owner. */
+    static void *volatile new_owner;
+    EXPECT(server->stack = calloc(16, sizeof(void *)), "Pip *[]", "Server.stack[...]");
+    EXPECT(NEW(server->stack[0]), "Pip", "?");
+    server->stack[1] = server->stack[0];
+    EXPECT(server->stack[2] = new_owner = calloc(1, sizeof(struct Pip)), "-", "?");
+
+    /* Only a record of the allocation can tell this from a pip. */
+    server->gone = calloc(1, sizeof(struct Pip) - 3);
+    EXPECT(server->gone, getenv("IS_TRACKED") ? "-" : "?", "Server.gone");
+}
+
 int main(int count, char **words)
 {
     plant_plain();
     plant_doubtful();
+    plant_stale();
     return wait_for_the_test(count);
 }

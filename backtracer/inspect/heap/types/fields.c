@@ -50,7 +50,7 @@ static bool leads_to_items(const struct heap *heap, const struct layout *leaf, u
 {
     const struct heap_typing *typing = heap->typing;
     const struct layout *all = typing->layouts.all;
-    if (!leaf || leaf->is.kind != LAYOUT_POINTER)
+    if (leaf->is.kind != LAYOUT_POINTER)
         return false;
     uint32_t target = typing->marks[heap->edges[edge].to] & MARK_LAYOUT;
     if (all[target].is.kind == LAYOUT_ARRAY)
@@ -77,32 +77,69 @@ static const char *spell(struct heap_typing *typing, const struct field_path *pa
     return name;
 }
 
-struct heap_field heap_types_field(const struct heap *heap, uint32_t from, uint32_t edge)
+/* The scan takes any word for a pointer. Text is none, nor is a number that leads into an object.
+ */
+static bool may_point(const struct layout *leaf, struct heap_edge edge)
+{
+    if (leaf->is.kind == LAYOUT_POINTER || leaf->is.kind == LAYOUT_UNION)
+        return true;
+    return !edge.target_word && (!leaf->is.size || leaf->is.size >= WORD);
+}
+
+static struct heap_field field_of_object(const struct heap *heap, uint32_t from, uint32_t edge)
 {
     struct heap_typing *typing = heap->typing;
-    if (!typing || !typing->marks)
+    const struct layout *all = typing->layouts.all;
+    uint32_t layout = typing->marks[from] & MARK_LAYOUT;
+    if (!layout)
         return (struct heap_field){0};
-    struct field_path path;
-    path.count = 0;
-    path.leaf = NULL;
     uint64_t offset = (uint64_t)heap->edges[edge].word * WORD;
-    size_t known_parts = 1; /* that the node's own name gives */
-    uint32_t layout;
-    if (from < heap->object_count) {
-        layout = typing->marks[from] & MARK_LAYOUT;
-    } else {
-        const struct heap_root *root = &heap->roots[from - heap->object_count];
-        const struct typed_variable *variable = type_sources_variable(heap, root, edge, &offset);
-        if (!variable)
-            return (struct heap_field){0};
-        layout = variable->layout;
-        path.parts[path.count++] = variable->name;
-        known_parts = root->kind == ROOT_GLOBAL;
+    if (all[layout].is.kind == LAYOUT_ARRAY && all[all[layout].is.target].is.size)
+        offset %= all[all[layout].is.target].is.size;
+
+    struct field_path path;
+    struct field_place *place =
+        &typing->recent_fields[address_hash((uint64_t)layout << 32 ^ offset) % RECENT_FIELDS];
+    if (place->layout != layout || place->offset != offset) {
+        path.count = 0;
+        descend(&typing->layouts, layout, offset, &path);
+        *place = (struct field_place){offset, layout, (uint32_t)(path.leaf - all), path.count > 0};
     }
-    descend(&typing->layouts, layout, offset, &path);
-    if (!path.count)
-        return (struct heap_field){.is_inner = path.leaf && path.leaf->is.kind == LAYOUT_POINTER};
+    const struct layout *leaf = &all[place->leaf];
+    if (!place->has_name || !may_point(leaf, heap->edges[edge]))
+        return (struct heap_field){.is_inner = leaf->is.kind == LAYOUT_POINTER};
+    bool has_subscript = leads_to_items(heap, leaf, edge);
+    if (!place->names[has_subscript]) {
+        path.count = 0;
+        descend(&typing->layouts, layout, offset, &path);
+        if (has_subscript)
+            path.parts[path.count++] = subscript;
+        place->names[has_subscript] = spell(typing, &path);
+    }
+    return (struct heap_field){place->names[has_subscript]};
+}
+
+static const char *field_of_root(const struct heap *heap, const struct heap_root *root,
+                                 uint32_t edge)
+{
+    uint64_t offset;
+    const struct typed_variable *variable = type_sources_variable(heap, root, edge, &offset);
+    if (!variable)
+        return NULL;
+    struct field_path path = {{variable->name}, 1, heap->typing->layouts.all};
+    descend(&heap->typing->layouts, variable->layout, offset, &path);
+    if (!may_point(path.leaf, heap->edges[edge]))
+        return NULL;
     if (leads_to_items(heap, path.leaf, edge))
         path.parts[path.count++] = subscript;
-    return (struct heap_field){path.count > known_parts ? spell(typing, &path) : NULL};
+    return path.count > 1 || root->kind != ROOT_GLOBAL ? spell(heap->typing, &path) : NULL;
+}
+
+struct heap_field heap_types_field(const struct heap *heap, uint32_t from, uint32_t edge)
+{
+    if (!heap->typing || !heap->typing->marks)
+        return (struct heap_field){0};
+    if (from < heap->object_count)
+        return field_of_object(heap, from, edge);
+    return (struct heap_field){field_of_root(heap, &heap->roots[from - heap->object_count], edge)};
 }

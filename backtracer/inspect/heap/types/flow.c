@@ -2,13 +2,17 @@
  * The walk along typed pointers. One that leads to the start of an object, whose size suits it,
  * makes a claim. Two claims agree if one's type starts with the other's. Otherwise the object has
  * no type, and since it may have passed one on by then, the walk is made again without it.
+ *
+ * Where a number says which of an array's slots are in use, any may be stale. The block of a stale
+ * one has a new owner, so a slot's claim stands only if all that points there agrees.
  */
 #include "backtracer/base/alloc.h"
+#include "backtracer/inspect/heap/sizes.h"
 #include "backtracer/inspect/heap/types/typing.h"
 
 enum {
     WORD = sizeof(uint64_t),
-    WALKS_MAX = 4,
+    WALKS_MAX = 6,
     VISITS_PER_CHECK = 1 << 16,
     LOOK_AHEAD = 8,
     REMEMBERED_WORDS = 64,
@@ -36,9 +40,16 @@ struct memo {
     uint32_t *leaves; /* of its first words, plus one */
 };
 
-/* The words of an object that are in use. The rest is spare capacity. */
+enum slots {
+    SLOTS_IN_USE,
+    SLOTS_UNSURE,
+    SLOTS_OF_BLOCKS, /* in use, and so are those of the arrays that they lead to */
+};
+
+/* The words of an object that may be in use. The rest is spare capacity. */
 struct extent {
     uint32_t first, end;
+    enum slots slots; /* if it is an array */
 };
 
 #define WHOLE ((struct extent){0, UINT32_MAX})
@@ -55,6 +66,8 @@ struct flow {
     struct memo *memos;
     struct visit *queue;
     size_t head, tail, capacity;
+    enum slots slots; /* of the object that is being visited */
+    uint8_t *agrees;  /* a bit for each edge from an unsure slot. NULL until there is one */
     bool has_conflict;
     struct arena arena;
 };
@@ -62,6 +75,7 @@ struct flow {
 static void flow_deinit(struct flow *flow)
 {
     free(flow->queue);
+    free(flow->agrees);
     arena_deinit(&flow->arena);
 }
 
@@ -184,6 +198,14 @@ static bool lines_up(struct flow *flow, uint32_t array, uint32_t object)
     return is_shown;
 }
 
+/* A recorded size may have been raised to a size class, but none of those is part of a word. */
+static bool may_have_asked_for(const struct heap *heap, const struct layout_facts *type,
+                               uint32_t object)
+{
+    return !heap->recorded || !heap->recorded->slack[object] ||
+           (type->flags & LAYOUT_IS_FLEXIBLE) || recorded_size_of(heap, object) == type->size;
+}
+
 /* What a pointer says that the object is, or 0. */
 static uint32_t claim_of(struct flow *flow, const struct layout_facts *pointer, uint32_t object)
 {
@@ -199,7 +221,7 @@ static uint32_t claim_of(struct flow *flow, const struct layout_facts *pointer, 
     if (fit == FIT_ONE_OR_MANY)
         fit = has_edge_from(flow->heap, object, all[element].is.size) ? FIT_MANY : FIT_ONE;
     if (fit == FIT_ONE)
-        return pointer->target;
+        return may_have_asked_for(flow->heap, &all[element].is, object) ? pointer->target : 0;
     return fit == FIT_MANY && pointer->array && lines_up(flow, pointer->array, object)
                ? pointer->array
                : 0;
@@ -237,29 +259,36 @@ static uint32_t word_in(const struct heap *heap, uint32_t object, uint32_t edge,
     return offset == UINT32_MAX ? otherwise : offset / WORD;
 }
 
-static void make_claim(struct flow *flow, const struct layout_facts *pointer, uint32_t object,
+/* Whether the object has the pointer's type afterwards. */
+static bool make_claim(struct flow *flow, const struct layout_facts *pointer, uint32_t object,
                        struct extent extent)
 {
     const struct layouts *layouts = flow->layouts;
     __builtin_prefetch(&flow->heap->first_edge[object]);
     uint32_t mark = flow->marks[object], known = mark & MARK_LAYOUT;
-    if ((known && (known == pointer->target || known == pointer->array)) ||
-        (mark & MARK_CONFLICT) || (mark & (MARK_VTABLE | MARK_LAYOUT)) == MARK_VTABLE)
-        return;
+    if (known && (known == pointer->target || known == pointer->array))
+        return true;
+    if ((mark & MARK_CONFLICT) || (mark & (MARK_VTABLE | MARK_LAYOUT)) == MARK_VTABLE)
+        return false;
     /* The last node of a list leads back to the list, which may be at the start of its owner. */
     if (known &&
         layouts_starts_with(layouts, known, pointer->link ? pointer->link : pointer->target))
-        return;
+        return true;
     uint32_t claim = claim_of(flow, pointer, object);
     if (!claim || (known && layouts_starts_with(layouts, known, claim)))
-        return;
+        return claim != 0;
     if (!known || layouts_starts_with(layouts, claim, known)) {
         flow->marks[object] = claim | (mark & ~(uint32_t)MARK_LAYOUT);
+        if (flow->slots == SLOTS_UNSURE && !(mark & MARK_VTABLE))
+            flow->marks[object] |= MARK_UNSURE;
         enqueue(flow, object, extent);
-    } else if (!(mark & MARK_VTABLE)) {
+        return true;
+    }
+    if (!(mark & MARK_VTABLE)) {
         flow->marks[object] = MARK_CONFLICT;
         flow->has_conflict = true;
     }
+    return false;
 }
 
 /* Its two end blocks are claimed here, before the map can claim them whole. */
@@ -273,7 +302,7 @@ static void follow_deque(struct flow *flow, const struct layout_facts *pointer, 
     uint32_t last = edge_after(heap, edge, end_edge, DEQUE_LAST_BLOCK);
     make_claim(flow, pointer, map,
                (struct extent){word_in(heap, map, first, end_edge, 0),
-                               word_in(heap, map, last, end_edge, 0) + 1});
+                               word_in(heap, map, last, end_edge, 0) + 1, SLOTS_OF_BLOCKS});
 
     const struct layout_facts *to_block = &all[all[pointer->array].is.target].is;
     uint32_t ends[] = {edge_after(heap, edge, end_edge, DEQUE_FIRST_ITEM),
@@ -288,6 +317,27 @@ static void follow_deque(struct flow *flow, const struct layout_facts *pointer, 
     }
 }
 
+/* Of the array that a pointer may lead to. Every bucket of a hash table is in use. */
+static enum slots slots_behind(const struct flow *flow, const struct layout_facts *pointer)
+{
+    const struct layout *all = flow->layouts->all;
+    return flow->slots == SLOTS_OF_BLOCKS || (pointer->flags & LAYOUT_END_FOLLOWS) ||
+                   all[all[pointer->array].is.target].is.link
+               ? SLOTS_IN_USE
+               : SLOTS_UNSURE;
+}
+
+static void note_agreement(struct flow *flow, uint32_t edge)
+{
+    if (flow->slots != SLOTS_UNSURE) {
+        flow->marks[flow->heap->edges[edge].to] &= ~(uint32_t)MARK_UNSURE;
+        return;
+    }
+    if (!flow->agrees)
+        flow->agrees = alloc_zeroed(flow->heap->edge_count / 8 + 1, 1);
+    flow->agrees[edge / 8] |= 1 << edge % 8;
+}
+
 static void follow(struct flow *flow, uint32_t leaf, uint32_t edge, uint32_t end_edge)
 {
     const struct heap *heap = flow->heap;
@@ -296,14 +346,14 @@ static void follow(struct flow *flow, uint32_t leaf, uint32_t edge, uint32_t end
         heap->edges[edge].target_word)
         return;
     uint32_t object = heap->edges[edge].to;
-    struct extent extent = WHOLE;
+    struct extent extent = {0, UINT32_MAX, slots_behind(flow, pointer)};
     if (pointer->flags & LAYOUT_END_FOLLOWS)
         extent.end =
             word_in(heap, object, edge_after(heap, edge, end_edge, 1), end_edge, UINT32_MAX);
     if (pointer->flags & LAYOUT_ITERATORS_FOLLOW)
         follow_deque(flow, pointer, edge, end_edge);
-    else
-        make_claim(flow, pointer, object, extent);
+    else if (make_claim(flow, pointer, object, extent))
+        note_agreement(flow, edge);
 }
 
 static void prefetch_targets(const struct flow *flow, uint32_t edge)
@@ -331,6 +381,8 @@ static void visit_object(struct flow *flow, struct visit visit)
     const struct heap *heap = flow->heap;
     uint32_t layout = flow->marks[visit.object] & MARK_LAYOUT;
     uint32_t end = heap->first_edge[visit.object + 1];
+    bool is_array = flow->layouts->all[layout].is.kind == LAYOUT_ARRAY;
+    flow->slots = is_array ? visit.extent.slots : SLOTS_IN_USE;
     for (uint32_t edge = heap->first_edge[visit.object];
          layout && edge < end && heap->edges[edge].word < visit.extent.end; edge++) {
         if (end - edge > LOOK_AHEAD)
@@ -392,6 +444,7 @@ static bool walk(struct flow *flow, struct deadline deadline)
     size_t visits = 0;
     bool has_classes = heap->type_count > 1;
     reset_marks(flow);
+    flow->slots = SLOTS_IN_USE;
     for (size_t node = heap->object_count; node < heap_node_count(heap); node++)
         follow_root(flow, node);
     if (!drain(flow, &visits, deadline))
@@ -407,11 +460,29 @@ static bool walk(struct flow *flow, struct deadline deadline)
     return true;
 }
 
+static void dispute_unsure_claims(struct flow *flow)
+{
+    const struct heap *heap = flow->heap;
+    for (uint32_t from = 0; flow->agrees && from < heap_node_count(heap); from++) {
+        for (uint32_t edge = heap->first_edge[from]; edge < heap->first_edge[from + 1]; edge++) {
+            uint32_t to = heap->edges[edge].to;
+            if (heap->edges[edge].target_word || to == from ||
+                (flow->agrees[edge / 8] >> edge % 8 & 1) || !(flow->marks[to] & MARK_UNSURE))
+                continue;
+            flow->marks[to] = MARK_CONFLICT;
+            flow->has_conflict = true;
+        }
+    }
+}
+
 bool type_flow_run(const struct heap *heap, uint32_t *marks, struct deadline deadline)
 {
     CLEANUP(flow_deinit) struct flow flow = {heap, &heap->typing->layouts, marks};
     flow.memos = arena_alloc(&flow.arena, flow.layouts->count * sizeof *flow.memos);
     for (int walks = 0; walks < WALKS_MAX && walk(&flow, deadline); walks++) {
+        /* Only once, or each type that is taken back would put others in doubt. */
+        if (!walks)
+            dispute_unsure_claims(&flow);
         if (!flow.has_conflict)
             return true;
     }

@@ -11,9 +11,10 @@ enum object_mark {
     MARK_VTABLE = 1 << 20,   /* no pointer can gainsay it */
     MARK_CONFLICT = 1 << 21, /* it has no layout, for good */
     MARK_NO_ARRAY = 1 << 22, /* its pointers have failed to line up as an array's once */
+    MARK_UNSURE = 1 << 23,   /* only slots that may be unused have claimed it */
     /* Above those is its size in words, if that is small, which saves a miss of the cache. */
-    MARK_WORDS_SHIFT = 23,
-    MARK_WORDS_MAX = 511,
+    MARK_WORDS_SHIFT = 24,
+    MARK_WORDS_MAX = 255,
 };
 
 _Static_assert(2 * LAYOUTS_MAX < MARK_LAYOUT, "a mark has room for our layouts and a requester's");
@@ -30,6 +31,19 @@ struct typed_variables {
     size_t count, capacity;
 };
 
+enum {
+    RECENT_FIELDS = 1024
+};
+
+/* What is known of a place in a layout. Millions of edges leave by a few. */
+struct field_place {
+    uint64_t offset;
+    uint32_t layout;
+    uint32_t leaf; /* the innermost layout there */
+    bool has_name;
+    const char *names[2]; /* without and with a last subscript. NULL until it is needed */
+};
+
 struct heap_typing {
     struct layouts layouts;
     struct typed_variables globals, thread_locals;
@@ -37,6 +51,7 @@ struct heap_typing {
     uint32_t *class_layouts; /* by the type that a vtable gave */
     uint32_t *marks;         /* by object. NULL unless there are layouts */
     struct address_table field_names;
+    struct field_place recent_fields[RECENT_FIELDS];
     struct arena arena;
 };
 
