@@ -371,7 +371,7 @@ def test_a_reading_that_is_cut_short(living, compiler):
 
     # With all the objects and some of the pointers, the globals still name what they lead to.
     assert "held by cache\n" in summary_within(30)
-    assert "retainers" not in summary_within(12)
+    assert not re.search("retainers| 0 B free", summary_within(12))
     last = re.search(r"last (\w+)", process.output_so_far())[1]
     outcome = run(process.heap_command("--max-memory=12M", f"--holders={last}"))
     assert outcome.status == 1 and "ran out before" in outcome.stderr

@@ -339,8 +339,8 @@ static void add_overview(struct buffer *into, const struct view *view,
     text_add_styled(into, view, STYLE_STRONG, "Heap: ");
     text_print(into, view, STYLE_PLAIN, "%s%s in use", summary->is_partial ? "at least " : "",
                heap_words_amount(summary->totals.objects, summary->totals.bytes).text);
-    /* Only an allocator whose arenas were read says what it has free. */
-    if (summary->arenas)
+    /* Only an allocator whose arenas were read, and to their ends, says what it has free. */
+    if (summary->arenas && (summary->free_bytes || !summary->is_partial))
         buffer_format(into, ", %s free", size_text(summary->free_bytes).text);
     text_print(into, view, STYLE_PLAIN, " (%s",
                summary->allocator ? summary->allocator : "unknown allocator");
