@@ -3,7 +3,8 @@
 
 FUZZ_RUNS ?= 10000
 FUZZ_SEED ?= 1
-FUZZ_TARGETS ?= $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
+FUZZ_SOURCES := $(wildcard tests/fuzz/fuzz_*.c tests/fuzz/heap/fuzz_*.c)
+FUZZ_TARGETS ?= $(patsubst fuzz_%.c,%,$(notdir $(FUZZ_SOURCES)))
 FUZZ_PACKAGES := clang libclang-rt-dev binutils python3 rustc
 
 # Older clangs lack the macro by which our guards know to leave faults to the sanitizer.
@@ -23,9 +24,16 @@ fuzz:
 	@$(MAKE) $(SUBMAKE_FLAGS) --keep-going BUILD=$(BUILD)/fuzz CC=clang CFLAGS='$(FUZZ_CFLAGS)' \
 		$(FUZZ_ROUNDS)
 
-$(FUZZ_OUTPUT)/fuzz_%: $(BUILD)/obj/tools/tests/fuzz/fuzz_%.o $(STAGES)
+$(foreach source,$(FUZZ_SOURCES),$(eval \
+	$(FUZZ_OUTPUT)/$(notdir $(source:.c=)): $(call tool_objects,$(source))))
+
+$(FUZZ_OUTPUT)/fuzz_eh_frame: $(call tool_objects,runtime-hook/recorder/stacks/eh_frame.c \
+	runtime-hook/recorder/stacks/arch_$(ARCH).c)
+
+$(addprefix $(FUZZ_OUTPUT)/,$(notdir $(FUZZ_SOURCES:.c=))): $(STAGES)
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) -fsanitize=fuzzer $(LDFLAGS) $(TOOL_LDFLAGS) -o $@ $^ $(TOOL_LIBS)
+	$(CC) $(CFLAGS) -fsanitize=fuzzer $(LDFLAGS) $(TOOL_LDFLAGS) -o $@ $(filter %.o,$^) \
+		$(filter-out %.o,$^) $(TOOL_LIBS)
 
 $(FUZZ_OUTPUT)/seeds.ok: $(wildcard tests/fuzz/seeds/*)
 	tests/fuzz/seeds/make-seeds $(@D)/seeds
