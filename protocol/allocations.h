@@ -94,7 +94,7 @@ struct wire_stack {
     uint16_t is_cut;           /* there were more callers, or the walk could not find them */
     _Atomic uint32_t unloaded; /* bit N: frames[N] had no library or lost it: do not name it */
     uint32_t interrupted;      /* bit N: frames[N] is where a signal came, and no return address */
-    uint32_t number;
+    uint32_t number;           /* the lowest, if several lead to it */
     uint64_t frames[]; /* return addresses, from the caller of malloc or operator new outwards */
 };
 

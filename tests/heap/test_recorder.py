@@ -86,6 +86,10 @@ def test_frames_of_an_unloaded_library_are_marked(tracked, hazards, compiler):
     tracked(hazards, "unloading", compiler.build_library("recorder/plugin.c"))
 
 
+def test_a_library_that_is_loaded_again_and_again(tracked, hazards, compiler):
+    tracked(hazards, "reloading", compiler.build_library("recorder/plugin.c"))
+
+
 def test_a_live_block_costs_at_most_32_bytes(tracked, hazards):
     tracked(hazards, "footprint")
 
@@ -112,6 +116,13 @@ def test_a_malloc_that_it_cannot_stand_in_for(tracked, compiler, flag, state):
 def test_a_static_program_gets_a_warning(inquest, compiler):
     outcome = run(inquest.wrap(compiler.build("bare_crash.c", "-static"), track_allocations="yes"))
     assert "will not be tracked" in outcome.stderr and "statically linked" in outcome.stderr
+
+
+def test_doctor_misses_it_only_when_it_is_asked_for(public_inquest):
+    (public_inquest.prefix / "lib/libinquest-allocations.so").unlink()
+    assert run([public_inquest.command, "doctor"]).status == 0
+    outcome = run([public_inquest.command, "doctor", "--track-allocations"])
+    assert outcome.status == 1 and "the allocation recorder, " in outcome.stdout
 
 
 def test_it_needs_libc_alone(recorder):

@@ -41,8 +41,9 @@ void recording_init(struct recording *recording, struct process *process,
         header->magic != WIRE_ALLOCATIONS_MAGIC || header->version != WIRE_ALLOCATIONS_VERSION)
         return;
     if (header->state != WIRE_RECORDER_RECORDING) {
-        recording->state =
-            header->state == WIRE_RECORDER_NO_MEMORY ? RECORDING_NO_MEMORY : RECORDING_IDLE;
+        recording->state = header->state == WIRE_RECORDER_NO_MEMORY   ? RECORDING_NO_MEMORY
+                           : header->state == WIRE_RECORDER_SANITIZED ? RECORDING_SANITIZED
+                                                                      : RECORDING_IDLE;
         return;
     }
     recording->state = RECORDING_ON;
@@ -69,7 +70,7 @@ struct allocation_stack recording_stack(const struct recording *recording, uint3
                               recording->header->stack_pages[number / WIRE_STACK_PAGE] +
                                   number % WIRE_STACK_PAGE * sizeof address,
                               &address) ||
-        !page_cache_read(memory, address, &stored, sizeof stored) || stored.number != number ||
+        !page_cache_read(memory, address, &stored, sizeof stored) || stored.number > number ||
         stored.frame_count > WIRE_STACK_FRAMES)
         return (struct allocation_stack){0};
     uint32_t count = 0;

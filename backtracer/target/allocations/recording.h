@@ -10,6 +10,7 @@ enum recording_state {
     RECORDING_UNREADABLE, /* also if it is of a later release */
     RECORDING_IDLE,       /* malloc has yet to be called, or is not the recorder's */
     RECORDING_NO_MEMORY,
+    RECORDING_SANITIZED,
     RECORDING_ON,
 };
 

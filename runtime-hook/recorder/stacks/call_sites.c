@@ -77,6 +77,22 @@ static void describe(struct call_site *site, const struct loaded_image *image, u
     site->is_operator = is_in_operator(image, address - 1);
 }
 
+/* A library that is loaded again and again would otherwise lengthen the same lists for ever. */
+static struct call_site *take_site(_Atomic(struct call_site *) *bucket)
+{
+    for (struct call_site *site = *bucket; site; site = site->next) {
+        if (PEEK(&site->is_spare) && atomic_exchange(&site->is_spare, false))
+            return site;
+    }
+    struct call_site *site = arena_take(sizeof *site);
+    if (!site)
+        return NULL;
+    site->next = *bucket;
+    while (!atomic_compare_exchange_weak(bucket, &site->next, site))
+        continue;
+    return site;
+}
+
 OUT_OF_LINE static const struct call_site *add(_Atomic(struct call_site *) *bucket,
                                                uintptr_t address)
 {
@@ -85,17 +101,16 @@ OUT_OF_LINE static const struct call_site *add(_Atomic(struct call_site *) *buck
     bool is_in_image = images_find(address, &image);
     if (!is_in_image && generated_count >= GENERATED_SITES_MAX)
         return &generated;
-    struct call_site *site = arena_take(sizeof *site);
+    struct call_site *site = take_site(bucket);
     if (!site)
         return NULL;
+    site->rule = generated.rule;
+    site->is_in_image = site->is_signal_return = site->is_operator = false;
     if (is_in_image)
         describe(site, &image, address);
     else
         generated_count++;
     site->return_address = address;
-    site->next = *bucket;
-    while (!atomic_compare_exchange_weak(bucket, &site->next, site))
-        continue;
     return site;
 }
 
@@ -103,7 +118,7 @@ const struct call_site *call_sites_find(uintptr_t return_address)
 {
     _Atomic(struct call_site *) *bucket = &buckets[spread(return_address, BUCKET_BITS)];
     for (struct call_site *site = ACQUIRE(bucket); site; site = site->next) {
-        if (PEEK(&site->return_address) == return_address)
+        if (ACQUIRE(&site->return_address) == return_address)
             return site;
     }
     return add(bucket, return_address);
@@ -113,8 +128,10 @@ void call_sites_forget(struct range unloaded)
 {
     for (size_t i = 0; i < 1 << BUCKET_BITS; i++) {
         for (struct call_site *site = buckets[i]; site; site = site->next) {
-            if (range_has(unloaded, site->return_address))
+            if (range_has(unloaded, site->return_address)) {
                 site->return_address = 0;
+                site->is_spare = true;
+            }
         }
     }
 }

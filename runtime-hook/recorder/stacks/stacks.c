@@ -30,7 +30,7 @@ struct memo {
 
 /* What the recorder keeps in a wire_stack's reserved words. */
 struct links {
-    struct wire_stack *next;
+    _Atomic(struct wire_stack *) next;
     _Atomic(struct memo *) memos;
 };
 
@@ -129,9 +129,10 @@ static struct wire_stack *intern(const struct walk *walk)
         stack = links_of(stack)->next;
     if (stack || !(stack = create(walk)))
         return stack;
-    links_of(stack)->next = *bucket;
-    while (!atomic_compare_exchange_weak(bucket, &links_of(stack)->next, stack))
-        continue;
+    struct wire_stack *first = *bucket;
+    do
+        links_of(stack)->next = first;
+    while (!atomic_compare_exchange_weak(bucket, &first, stack));
     return stack;
 }
 
@@ -193,24 +194,52 @@ uint32_t stacks_number(struct call call)
     return number_by_walking(call, set);
 }
 
-static void forget_in(struct wire_stack *stack, struct range unloaded)
+/* Whether it has lost a frame that it had. */
+static bool forget_in(struct wire_stack *stack, struct range unloaded)
 {
     uint32_t gone = 0;
     for (uint32_t i = 0; i < stack->frame_count; i++)
         gone |= (uint32_t)range_has(unloaded, stack->frames[i]) << i;
-    if (gone)
-        stack->unloaded |= gone;
     for (struct memo *memo = links_of(stack)->memos; memo; memo = memo->next) {
         if (gone || range_has(unloaded, memo->return_address))
-            memo->is_stale = true;
+            PUBLISH(&memo->is_stale, true);
     }
+    return gone & ~stack->unloaded && (stack->unloaded |= gone);
 }
 
+static bool are_twins(const struct wire_stack *one, const struct wire_stack *other)
+{
+    bool is_alike = one->frame_count == other->frame_count && one->is_cut == other->is_cut &&
+                    one->interrupted == other->interrupted && one->unloaded == other->unloaded;
+    for (uint32_t i = 0; is_alike && i < one->frame_count; i++)
+        is_alike = one->frames[i] == other->frames[i];
+    return is_alike;
+}
+
+/*
+ * Each loading of a library makes its stacks anew. Once unloaded, a stack hands its number to its
+ * twin from an earlier loading, or every unloading would take longer than the last.
+ */
+static bool retire(_Atomic(struct wire_stack *) *link, struct wire_stack *stack)
+{
+    struct wire_stack *next = links_of(stack)->next, *twin = next;
+    while (twin && !(twin->number < stack->number && are_twins(twin, stack)))
+        twin = links_of(twin)->next;
+    if (!twin || !atomic_compare_exchange_strong(link, &stack, next))
+        return false;
+    PUBLISH(place_for(stack->number), (uintptr_t)twin);
+    return true;
+}
+
+/* The loader's lock is held, and other threads only add at the head of a list. */
 void stacks_forget(struct range unloaded)
 {
     call_sites_forget(unloaded);
     for (size_t i = 0; i < 1 << BUCKET_BITS; i++) {
-        for (struct wire_stack *stack = buckets[i]; stack; stack = links_of(stack)->next)
-            forget_in(stack, unloaded);
+        _Atomic(struct wire_stack *) *link = &buckets[i];
+        for (struct wire_stack *stack; (stack = *link);) {
+            if (!forget_in(stack, unloaded) || !retire(link, stack))
+                link = &links_of(stack)->next;
+        }
     }
 }

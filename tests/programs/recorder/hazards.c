@@ -258,6 +258,20 @@ static void unloading(void)
         CHECK(record_of(call_plugin(i < 2 ? 0 : RTLD_DEEPBIND)).stack->unloaded == 1);
 }
 
+/* What each unloading has to look through must not grow with every one. */
+static void reloading(void)
+{
+    enum {
+        LOADINGS = 200
+    };
+    for (int i = 0; i < LOADINGS; i++)
+        CHECK(record_of(call_plugin(0)).stack->unloaded == 1);
+    uint32_t distinct = 0;
+    for (uint32_t number = 1; number <= records.stack_count; number++)
+        distinct += stack_numbered(number)->number == number;
+    CHECK(distinct < LOADINGS);
+}
+
 /* Its tables put the return address far above the top of any stack. */
 void *call_with_false_tables(size_t size, void *(*function)(size_t));
 extern const char false_tables_end[];
@@ -369,8 +383,9 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(void);
-    } cases[] = {CASE(stacks) CASE(forks) CASE(signals) CASE(jumps) CASE(unloading) CASE(odd_stacks)
-                     CASE(no_room) CASE(filtered) CASE(double_free) CASE(footprint) CASE(state)};
+    } cases[] = {CASE(stacks) CASE(forks) CASE(signals) CASE(jumps) CASE(unloading) CASE(reloading)
+                     CASE(odd_stacks) CASE(no_room) CASE(filtered) CASE(double_free) CASE(footprint)
+                         CASE(state)};
     plugin_path = argv[argc - 1];
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         if (strcmp(argv[1], cases[i].name) == 0) {
