@@ -1,7 +1,8 @@
 """The heap under --track-allocations, and which allocator a process is taken to use."""
 
+import os
 import re
-from signal import SIGSEGV
+from signal import SIGSEGV, SIGUSR1
 from subprocess import PIPE, STDOUT
 
 import pytest
@@ -116,6 +117,21 @@ def test_a_block_with_no_record_still_holds(planted):
     assert unreachable_in(report_on(process).heap) == Blocks(process.output_so_far())["lost"]
 
 
+def test_what_a_hook_of_the_allocator_holds_is_not_lost(planted):
+    process = planted("leak", "hook", allocator=REPLACEMENTS[2])
+    assert unreachable_in(report_on(process).heap) == Blocks(process.output_so_far())["lost"]
+
+
+@hooked_ways
+def test_a_heap_is_called_corrupt_only_if_no_thread_can_be_changing_it(planted, way):
+    process = planted("spin", "spoil", **way)
+    assert report_on(process).notes_with("heap-corrupt")
+    os.kill(process.pid, SIGUSR1)
+    report = report_on(process)
+    assert not report.notes_with("heap-corrupt") and not report.heap.summary.corruption
+    assert "may have been changing" in report.notes_with("heap-partial")[0]
+
+
 def test_a_bypass_makes_the_answers_partial(planted, compiler):
     library = compiler.build_library("tracked/bypass.c")
     report = report_on(planted("leak", f"open={library}"))
@@ -165,6 +181,20 @@ def test_no_flag_is_named_where_it_cannot_help(living, compiler, source, flags, 
     program = compiler.build(f"tracked/{source}", *flags)
     refusal = refusal_of(living("wait", program=program, track_allocations=tracks))
     assert reason in refusal and "--track-allocations" not in refusal
+
+
+@pytest.mark.parametrize("sanitizer", ["address", "leak"])
+def test_a_sanitizer_is_refused(living, compiler, sanitizer):
+    process = living("wait", program=compiler.build("tracked/planted.c", f"-fsanitize={sanitizer}"),
+                     track_allocations="yes")
+    assert "a sanitizer's cannot be read" in refusal_of(process)
+
+
+def test_an_allocator_before_the_recorder_is_refused(inquest, living, compiler):
+    libraries = f"libjemalloc.so.2:{inquest.prefix}/lib/libinquest-allocations.so:{inquest.hook}"
+    process = living(f"LD_PRELOAD={libraries}", compiler.build("tracked/planted.c"), "wait",
+                     program="/usr/bin/env")
+    assert re.search("libjemalloc.*loaded before the recorder", refusal_of(process))
 
 
 class TrackedRedis(Redis):

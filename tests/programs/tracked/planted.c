@@ -6,6 +6,7 @@
 #include <dlfcn.h>
 #include <malloc.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -110,6 +111,43 @@ STEP void keep_through_libc(void)
     holder[1] = make("kept", 104);
 }
 
+/* Only the allocator's own variable holds it. */
+STEP void keep_through_hook(void)
+{
+    void (*set_hook)(void *, void *) = dlsym(RTLD_DEFAULT, "mi_register_deferred_free");
+    set_hook(NULL, make("kept", 120));
+}
+
+/* As malloc leaves it for a moment, when it splits a chunk. */
+STEP void spoil_header(void)
+{
+    kept_by_plugin = malloc(5000);
+    ((volatile size_t *)kept_by_plugin)[-1] = 0;
+}
+
+static pthread_spinlock_t never_released;
+
+static sigset_t awaited;
+
+static void *spin(void *unused)
+{
+    int number;
+    sigwait(&awaited, &number);
+    pthread_spin_lock(&never_released);
+    return unused;
+}
+
+/* From SIGUSR1 on. */
+STEP void keep_a_thread_in_libc(void)
+{
+    sigaddset(&awaited, SIGUSR1);
+    pthread_sigmask(SIG_BLOCK, &awaited, NULL);
+    pthread_spin_init(&never_released, PTHREAD_PROCESS_PRIVATE);
+    pthread_spin_lock(&never_released);
+    pthread_t thread;
+    pthread_create(&thread, NULL, spin, NULL);
+}
+
 #ifdef __GLIBC__
 /* malloc has memory in hand, and the recorder can get no more. */
 STEP void starve_recorder(void)
@@ -143,6 +181,12 @@ int main(int count, char **steps)
             keep_in_mappings(), keep_past_requested_size();
         else if (strcmp(steps[i], "unrecorded") == 0)
             keep_through_libc();
+        else if (strcmp(steps[i], "hook") == 0)
+            keep_through_hook();
+        else if (strcmp(steps[i], "spoil") == 0)
+            spoil_header();
+        else if (strcmp(steps[i], "spin") == 0)
+            keep_a_thread_in_libc();
         else if (strncmp(steps[i], "open=", 5) == 0 && !dlopen(steps[i] + 5, RTLD_NOW))
             return 1;
         else if (strncmp(steps[i], "visit=", 6) == 0)

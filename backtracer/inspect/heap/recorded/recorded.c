@@ -7,6 +7,7 @@
 #include "backtracer/inspect/heap/recorded/survey.h"
 #include "backtracer/target/allocations/binding.h"
 #include "backtracer/target/allocations/live_blocks.h"
+#include "backtracer/target/memory/image_exports.h"
 
 enum {
     WORD = sizeof(uint64_t),
@@ -161,7 +162,8 @@ static void keep_records(const struct walk *walk)
         keep(heap, survey->owned, survey->owned_count * sizeof *survey->owned);
     recorded->allocator_memory_count = survey->owned_count;
     const struct image *allocator = walk->recording.allocator;
-    if (allocator && !allocator->is_program && code_owner_of_image(allocator->path) != OWNER_LIBC)
+    if (allocator && !allocator->is_program &&
+        image_exports_find(allocator, heap->inspection->process->memory, "tc_malloc"))
         recorded->allocator_image = (struct heap_range){allocator->start, allocator->end};
     if (survey->lists_blocks && !glibc_is_in(allocator))
         recorded->musl = allocator;
@@ -220,6 +222,7 @@ bool recorded_walk(struct heap *heap, const struct image *recorder)
             "the records of its allocations are damaged, or of a later release",
         [RECORDING_IDLE] = "the recorder of its allocations has not started",
         [RECORDING_NO_MEMORY] = "the recorder of its allocations could get no memory",
+        [RECORDING_SANITIZED] = "malloc comes from a sanitizer, and a sanitizer's cannot be read",
     };
     CLEANUP(walk_deinit) struct walk walk = {heap};
     recording_init(&walk.recording, heap->inspection->process, recorder);

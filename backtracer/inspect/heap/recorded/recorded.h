@@ -17,7 +17,8 @@ struct recorded_heap {
     struct allocation_stack *stacks;
     size_t stack_count;
 
-    /* The library that the allocator is, unless that is the C library. */
+    /* The allocator's library, if it keeps caches of blocks among its variables, as tcmalloc does.
+     */
     struct heap_range allocator_image;
     const struct image *musl; /* if that is the allocator. It has blocks that have no record */
     /* All that is known to be the allocator's, in order: objects, free memory and bookkeeping. */

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "backtracer/arch/arch.h"
+#include "backtracer/arch/system_call.h"
 #include "backtracer/base/alloc.h"
 #include "backtracer/inspect/heap/glibc/internals.h"
 #include "backtracer/inspect/heap/recorded/mallocng.h"
@@ -90,9 +92,33 @@ static void survey_musl(struct survey *survey, struct process *process, const st
     survey->block_count = kept;
 }
 
-/* Takes in the damage that glibc's walker has found. Its other troubles cost only precision. */
-static void take_damage(struct heap *heap, const struct heap *walked)
+/* Halfway through a call, malloc's headers and lists disagree. A thread's cache has no lock. */
+static bool may_be_inside_malloc(const struct heap *heap, const struct image *libc)
 {
+    const struct snapshot *snapshot = heap->inspection->snapshot;
+    for (size_t i = 0; i < snapshot->threads.count; i++) {
+        const struct thread *thread = &snapshot->threads.all[i];
+        uint64_t pc = thread->registers.values[arch.pc];
+        bool has_crashed =
+            heap->inspection->report->kind != REPORT_DUMP && thread->tid == snapshot->crashed_tid;
+        struct interrupted_call call;
+        if (!has_crashed && thread->state == THREAD_STOPPED && pc >= libc->start &&
+            pc < libc->end &&
+            !system_call_interrupted(heap->inspection->process->memory, &thread->registers, &call))
+            return true;
+    }
+    return false;
+}
+
+/* Takes in the damage that glibc's walker has found. Its other troubles cost only precision. */
+static void take_damage(struct heap *heap, const struct heap *walked, const struct image *libc)
+{
+    if (may_be_inside_malloc(heap, libc)) {
+        heap->looks_damaged = true;
+        heap_note_partial(heap, "malloc's own records do not add up, but a thread may have been "
+                                "changing them, so the answers are partial");
+        return;
+    }
     struct report *report = heap->inspection->report;
     const struct notes *notes = &walked->inspection->report->notes;
     for (size_t i = 0; i < notes->count; i++) {
@@ -126,7 +152,7 @@ static void walk_glibc(struct survey *survey, struct heap *heap, struct heap *wa
     if (walked->allocator)
         heap->allocator = arena_string(&heap->arena, walked->allocator);
     if (walked->looks_damaged)
-        take_damage(heap, walked);
+        take_damage(heap, walked, libc);
     for (size_t i = 0; i < walked->covered_count; i++)
         heap_cover(heap, walked->covered[i].start, walked->covered[i].end);
     if (!survey->lists_blocks)
