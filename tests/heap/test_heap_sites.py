@@ -182,8 +182,9 @@ def test_a_container_is_one_step_and_its_code_is_no_site(tracked, allocator, tmp
                      r" +held by library\n", text)
     assert re.search(r"^ +879 KiB +1000  char\[\] in Book\.text$", text, re.MULTILINE)
     steps = re.findall(r"^ +(0x\w+) (\S+) -> (0x\w+)$", text, re.MULTILINE)
+    assert len(steps) == 2, text
     (club, members, member), back = sorted(steps, key=lambda step: step[1])
-    assert (members, back) == ("Club.members[...]", (member, "Member.club", club))
+    assert (members, back) == ("Club.members[...]", (member, "Member.club", club)), text
     assert re.search(r"\nPointers to it: \d+\n(.*\n)*  Library\.books\[\.\.\.\] of 0x",
                      heap(process, f"--holders={big.path[2].address}"))
     assert ("Library", "Book", "Library.books[...]") in drawn(heap(process, "--format=dot"),
