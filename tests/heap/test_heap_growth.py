@@ -212,7 +212,8 @@ def test_the_rest_of_the_memory_is_accounted_for(grower, way, tmp_path):
     assert memory["resident"] == pytest.approx(kernels_figure(process, "Rss"), abs=MIB)
     # The kernel has merged the catalogue's mapping and the program's own.
     for figures, part, size in [(memory, "heap", 20), (memory, "anonymous", 64),
-                                (memory, "shared", 8), (grown, "heap", 0), (grown, "anonymous", 64)]:
+                                (memory, "shared", 8), (grown, "heap", 0),
+                                (grown, "anonymous", 64)]:
         assert figures[part] == pytest.approx(size * MIB, abs=MIB)
     assert memory["stacks"] > 0 and memory["images"] > 0
     text = output_of(process.heap_command())
