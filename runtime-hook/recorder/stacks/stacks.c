@@ -204,7 +204,7 @@ static bool forget_in(struct wire_stack *stack, struct range unloaded)
         if (gone || range_has(unloaded, memo->return_address))
             PUBLISH(&memo->is_stale, true);
     }
-    return gone & ~stack->unloaded && (stack->unloaded |= gone);
+    return gone && gone & ~atomic_fetch_or(&stack->unloaded, gone);
 }
 
 static bool are_twins(const struct wire_stack *one, const struct wire_stack *other)

@@ -188,7 +188,7 @@ int main(int count, char **steps)
         else if (strcmp(steps[i], "spin") == 0)
             keep_a_thread_in_libc();
         else if (strncmp(steps[i], "open=", 5) == 0 && !dlopen(steps[i] + 5, RTLD_NOW))
-            return 1;
+            abort();
         else if (strncmp(steps[i], "visit=", 6) == 0)
             dlclose(dlopen(steps[i] + 6, RTLD_NOW));
 #ifdef __GLIBC__
