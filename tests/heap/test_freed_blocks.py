@@ -86,7 +86,7 @@ def test_double_free_that_kills_later(misuse, allocator):
 @pytest.mark.parametrize("step, number", [
     ("stale_register", SIGSEGV), ("read_before_free", SIGSEGV), ("freed_by_callee", SIGSEGV),
     ("allocated_again", SIGSEGV), ("mapped_again", SIGSEGV), ("wild_index", SIGSEGV),
-    ("freed_by_handler", SIGABRT), ("never_allocated", SIGABRT)])
+    ("freed_by_handler", SIGABRT), ("never_allocated", SIGABRT), ("unmapped_again", SIGSEGV)])
 def test_no_accusation_without_evidence(misuse, step, number):
     assert not misuse(step).died_of(number).cause.freed_block
 

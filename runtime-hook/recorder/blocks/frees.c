@@ -2,7 +2,15 @@
 
 #include <stdbool.h>
 
+enum {
+    LARGE_FREES = 256
+};
+
 static atomic_bool is_writing_bad_free;
+
+/* The latest frees of blocks that may have been mappings. The rings are too long to search. */
+static _Atomic(struct wire_free *) large_frees[LARGE_FREES];
+static _Atomic unsigned large_count;
 
 void frees_add(struct wire_free_ring *ring, uintptr_t address, uint64_t size, uint32_t allocated_at,
                uint32_t freed_at, int32_t tid)
@@ -17,8 +25,20 @@ void frees_add(struct wire_free_ring *ring, uintptr_t address, uint64_t size, ui
     record->freed_at = freed_at;
     record->tid = tid;
     PUBLISH(&record->address, address);
+    if (UNLIKELY(size >= WIRE_BLOCK_LARGE))
+        large_frees[large_count++ % LARGE_FREES] = record;
     /* The next lock waits for these stores, and the rings together outgrow the cache. */
     __builtin_prefetch(&ring->frees[(count + 4) % WIRE_RING_FREES], 1);
+}
+
+void frees_forget_large(uintptr_t start, uintptr_t end)
+{
+    struct wire_free *record;
+    for (unsigned i = 0; i < LARGE_FREES && (record = ACQUIRE(&large_frees[i])); i++) {
+        uint64_t address = ACQUIRE(&record->address);
+        if (address < end && start < address + record->size)
+            atomic_compare_exchange_strong(&record->address, &address, 0);
+    }
 }
 
 static const struct wire_free *latest_free(const struct wire_free_ring *ring, uintptr_t address)

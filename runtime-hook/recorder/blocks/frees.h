@@ -12,4 +12,7 @@ void frees_add_bad(const struct wire_free_ring *ring, uintptr_t address, uint32_
 /* The allocator has put up with this thread's bad free. */
 void frees_note_return(uintptr_t address, int32_t tid);
 
+/* The program has mapped this memory for itself, so a fault there is no use of an old block. */
+void frees_forget_large(uintptr_t start, uintptr_t end);
+
 void frees_after_fork(void);

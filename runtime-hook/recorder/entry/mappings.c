@@ -9,6 +9,7 @@
 #include <sys/param.h>
 
 #include "runtime-hook/recorder/base/published.h"
+#include "runtime-hook/recorder/blocks/frees.h"
 #include "runtime-hook/recorder/entry/allocator.h"
 #include "runtime-hook/recorder/entry/start.h"
 
@@ -94,10 +95,12 @@ uintptr_t interposed_mmap(uintptr_t hint, uintptr_t size, uintptr_t protection, 
 {
     bool is_allocators = is_allocator(CALLER);
     uintptr_t start = next(&next_mmap, "mmap")(hint, size, protection, flags, fd, offset);
-    if (start != (uintptr_t)MAP_FAILED && is_allocators)
+    if (start != (uintptr_t)MAP_FAILED && is_allocators) {
         remember(start, start + size, false);
-    else if (start != (uintptr_t)MAP_FAILED)
+    } else if (start != (uintptr_t)MAP_FAILED) {
         forget(start, start + size);
+        frees_forget_large(start, start + size);
+    }
     return start;
 }
 

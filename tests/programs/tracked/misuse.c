@@ -160,6 +160,16 @@ STEP void mapped_again(void)
     remembered = order;
 }
 
+STEP void unmapped_again(void)
+{
+    char *block = place(LARGE), *page = block + (1 << 20) - (uintptr_t)block % (1 << 16);
+    cancel(block);
+    volatile char *own =
+        mmap(page, 1 << 16, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+    munmap((void *)own, 1 << 16);
+    own[100] = 1;
+}
+
 STEP void poke(volatile char *base, intptr_t index)
 {
     base[index] = 1;
@@ -216,6 +226,7 @@ int main(int count, char **words)
                    ROW(allocated_again),
                    ROW(mapped_again),
                    ROW(wild_index),
+                   ROW(unmapped_again),
                    ROW(freed_by_handler),
                    ROW(never_allocated)};
     neighbour = calloc(1, sizeof *neighbour);
