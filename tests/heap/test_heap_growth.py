@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import Report, output_of, run
+from harness import Report, output_of, run, wait_until
 from harness.living import every_way, hooked_ways
 
 MIB = 1 << 20
@@ -29,7 +29,7 @@ def step(process, *words):
         process.child.stdin.flush()
         process.turns += 1
         process.wait_for_output(f"turn {process.turns}\n")
-    process.wait_for_states("S")
+    wait_until(lambda: process.status("State") == "S")
 
 
 def save(process, path):
@@ -126,6 +126,18 @@ def test_growth_without_debug_information(grower, tmp_path):
     assert rows(growth, "retainers") == {("book", "objects with no type"): (2000, 1000 * 1040)}
 
 
+def test_growth_of_a_heap_that_does_not_hold_still(grower, tmp_path):
+    process = grower(asked=True)
+    step(process, "trade", "tick")
+    old = save(process, tmp_path / "old.json")
+    step(process, "trade")
+    summary = summary_of(process, f"--since={old}")
+    assert summary["partial"] and "unreachable_bytes" not in summary["growth"]
+    assert rows(summary["growth"], "types")["order.note"] == (1000, 1000 * 1000)
+    text = output_of(process.heap_command(f"--since={old}"))
+    assert "+1000  order\n" in text and "did not hold still" in text and "Unreachable" not in text
+
+
 SAVED_AS = {
     "pretty and sorted": lambda text: json.dumps(json.loads(text), indent=2, sort_keys=True)
     .replace("\n", "\r\n").encode(),
@@ -167,7 +179,8 @@ def test_an_earlier_report_that_cannot_be_compared(grower, tmp_path):
         (lambda text: text[:-20], "is cut short"),
         (lambda text: output_of(process.heap_command()), "holds no JSON"),
         (changed(lambda report: report.pop("heap")), "says nothing of a heap"),
-        (changed(lambda report: report["heap"]["summary"].update(partial=True)), "only a part"),
+        (changed(lambda report: report["heap"]["summary"].update(partial=True, census=None)),
+         "only a part"),
         (changed(lambda report: report["process"].update(executable="/bin/other")),
          "another program, other"),
     ]:

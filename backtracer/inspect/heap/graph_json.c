@@ -2,9 +2,9 @@
 #include "backtracer/inspect/heap/heap.h"
 
 #include "backtracer/base/alloc.h"
+#include "backtracer/inspect/heap/recorded/sizes.h"
 #include "backtracer/inspect/heap/roots.h"
 #include "backtracer/inspect/heap/sites/sites.h"
-#include "backtracer/inspect/heap/sizes.h"
 #include "backtracer/inspect/heap/types/types.h"
 #include "backtracer/report/json/document.h"
 

@@ -84,10 +84,10 @@ static void check_unstopped(struct heap *heap)
     }
     heap->looks_damaged |= has_woken && !heap->was_cut_short;
     if (was_missed || has_woken)
-        heap_note_partial(heap,
-                          "some threads did not stop, so the heap may have changed as it was read");
+        heap_note_moving(heap,
+                         "some threads did not stop, so the heap may have changed as it was read");
     else if (has_unknown_cache && heap->arena_count)
-        heap_note_partial(heap, "blocks that a sleeping thread has freed may count as in use");
+        heap_note_moving(heap, "blocks that a sleeping thread has freed may count as in use");
 }
 
 bool heap_read(struct heap *heap)

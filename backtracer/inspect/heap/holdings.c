@@ -5,7 +5,7 @@
 
 #include "backtracer/base/alloc.h"
 #include "backtracer/base/byte_table.h"
-#include "backtracer/inspect/heap/sizes.h"
+#include "backtracer/inspect/heap/recorded/sizes.h"
 #include "backtracer/inspect/heap/types/types.h"
 
 enum {

@@ -1,7 +1,7 @@
 #include "backtracer/inspect/heap/leaks.h"
 
 #include "backtracer/base/alloc.h"
-#include "backtracer/inspect/heap/sizes.h"
+#include "backtracer/inspect/heap/recorded/sizes.h"
 
 enum {
     IS_COUNTED = 1,

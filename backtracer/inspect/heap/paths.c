@@ -1,9 +1,9 @@
 /* The nodes of a summary, and the pointers between them. */
 #include "backtracer/base/alloc.h"
 #include "backtracer/inspect/heap/analysis.h"
+#include "backtracer/inspect/heap/recorded/sizes.h"
 #include "backtracer/inspect/heap/roots.h"
 #include "backtracer/inspect/heap/sites/sites.h"
-#include "backtracer/inspect/heap/sizes.h"
 #include "backtracer/inspect/heap/types/types.h"
 
 enum {

@@ -5,7 +5,7 @@
 #include "backtracer/base/alloc.h"
 #include "backtracer/inspect/heap/graph/dominators.h"
 #include "backtracer/inspect/heap/graph/parallel.h"
-#include "backtracer/inspect/heap/sizes.h"
+#include "backtracer/inspect/heap/recorded/sizes.h"
 
 enum {
     AHEAD = 16,

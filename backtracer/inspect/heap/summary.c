@@ -180,7 +180,8 @@ void heap_summarise(const struct heap *heap, uint32_t asked, struct report *repo
     if (!heap->is_partial && !analysis.reach.was_cut_short)
         summary->unreachable = find_unreachable(&analysis);
     summary->is_partial = !summary->unreachable;
-    if (heap->wants_census && !summary->is_partial)
+    if (heap->wants_census && (!heap->is_partial || heap->was_only_moving) &&
+        !analysis.reach.was_cut_short)
         summary->census = census_take(&analysis);
     if (!summary->is_partial && !summary->holders)
         find_shared(&analysis, summary);

@@ -2,8 +2,8 @@
 #include "backtracer/base/alloc.h"
 #include "backtracer/inspect/heap/analysis.h"
 #include "backtracer/inspect/heap/ranking.h"
+#include "backtracer/inspect/heap/recorded/sizes.h"
 #include "backtracer/inspect/heap/sites/sites.h"
-#include "backtracer/inspect/heap/sizes.h"
 
 enum {
     DENSE_SIZES = 16384, /* larger objects are few */

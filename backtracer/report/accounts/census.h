@@ -58,6 +58,7 @@ struct heap_growth {
     int32_t earlier_pid; /* if it was another process */
     int64_t objects;
     int64_t bytes;
+    bool has_unreachable;
     int64_t unreachable_objects;
     int64_t unreachable_bytes;
     struct heap_residence *residence;                /* NULL if the two cannot be compared */

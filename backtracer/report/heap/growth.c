@@ -152,11 +152,17 @@ static void compare_censuses(struct report *report, struct heap_growth *growth,
     }
 }
 
+/* A partial one has a census only if all of it was read, though not at one moment. */
+static bool has_whole_totals(const struct heap_summary *summary)
+{
+    return !summary->is_partial || summary->census;
+}
+
 const char *heap_growth_check(const struct report *earlier)
 {
     if (!earlier->heap_summary)
         return "says nothing of a heap; save one with 'inquest heap --format=json'";
-    return earlier->heap_summary->is_partial || !earlier->heap_summary->unreachable
+    return !has_whole_totals(earlier->heap_summary)
                ? "has only a part of the heap, so all the rest would seem to have grown"
                : NULL;
 }
@@ -180,7 +186,7 @@ const char *heap_growth_find(struct report *later, const struct report *earlier)
     if (are_different_programs(later, earlier))
         return arena_format(&later->arena, "the earlier report is of another program, %s",
                             basename(earlier->executable));
-    if (now->is_partial || !now->unreachable) {
+    if (!has_whole_totals(now)) {
         notes_add(&later->notes, NOTE_HEAP_INCOMPARABLE,
                   "growth is unknown, as the heap was read only in part");
         return NULL;
@@ -194,12 +200,19 @@ const char *heap_growth_find(struct report *later, const struct report *earlier)
         .earlier_pid = earlier->pid == later->pid ? 0 : earlier->pid,
         .objects = difference(now->totals.objects, then->totals.objects),
         .bytes = difference(now->totals.bytes, then->totals.bytes),
-        .unreachable_objects =
-            difference(now->unreachable->totals.objects, then->unreachable->totals.objects),
-        .unreachable_bytes =
-            difference(now->unreachable->totals.bytes, then->unreachable->totals.bytes),
         .residence = residence_growth(now->residence, then->residence, &later->arena),
     };
+    growth->has_unreachable = now->unreachable && then->unreachable;
+    if (growth->has_unreachable) {
+        const struct heap_totals *lost = &now->unreachable->totals,
+                                 *before = &then->unreachable->totals;
+        growth->unreachable_objects = difference(lost->objects, before->objects);
+        growth->unreachable_bytes = difference(lost->bytes, before->bytes);
+    } else {
+        notes_add(&later->notes, NOTE_HEAP_INCOMPARABLE,
+                  "the heap did not hold still for both reports, so small figures may be off, and "
+                  "leaks are not compared");
+    }
     compare_censuses(later, growth, now->census, then->census);
     now->growth = growth;
     return NULL;

@@ -72,8 +72,12 @@ static void describe_growth(const struct document *document, struct fields *fiel
     FIELD_NONZERO(fields, "earlier_pid", &growth->earlier_pid);
     FIELD_INTEGER(fields, "objects", &growth->objects);
     FIELD_INTEGER(fields, "bytes", &growth->bytes);
-    FIELD_INTEGER(fields, "unreachable_objects", &growth->unreachable_objects);
-    FIELD_INTEGER(fields, "unreachable_bytes", &growth->unreachable_bytes);
+    growth->has_unreachable |=
+        json_member(fields->stored, "unreachable_bytes", JSON_IS_NUMBER) != NULL;
+    if (growth->has_unreachable) {
+        FIELD_INTEGER(fields, "unreachable_objects", &growth->unreachable_objects);
+        FIELD_INTEGER(fields, "unreachable_bytes", &growth->unreachable_bytes);
+    }
     FIELD_OBJECT(document, fields, "process", growth->residence, describe_residence);
     describe_tables(document, fields, growth->tables);
 }

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#define APART __attribute__((noinline, used))
+#define APART static __attribute__((noinline, used))
 /* Keeps a call from being a tail call, and a block from being optimised away. */
 #define USE(pointer) __asm__ volatile("" : : "r"(pointer) : "memory")
 

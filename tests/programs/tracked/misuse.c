@@ -6,7 +6,9 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#define STEP __attribute__((noipa))
+#include "../unwinding/opaque.h"
+
+#define STEP static OPAQUE
 
 enum {
     LARGE = 40 << 20 /* a C library gives it back to the kernel */

@@ -1,8 +1,11 @@
 /* Takes more memory at each line of its input, in ways that it can be asked about. */
+#include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 enum {
@@ -51,6 +54,18 @@ static void map_and_touch(size_t size, int flags)
     memset(pages, 1, size);
 }
 
+static pthread_barrier_t ticking;
+
+/* No signal reaches it, not even libc's own, so the hook cannot stop it. */
+static void *tick(void *unused)
+{
+    syscall(SYS_rt_sigprocmask, SIG_BLOCK, &(unsigned long){~0UL}, NULL, sizeof(unsigned long));
+    pthread_barrier_wait(&ticking);
+    while (getppid())
+        continue;
+    return unused;
+}
+
 int main(void)
 {
     book = calloc(1, sizeof *book);
@@ -65,6 +80,10 @@ int main(void)
         } else if (strcmp(line, "map\n") == 0) {
             map_and_touch(64 * MIB, MAP_PRIVATE);
             map_and_touch(8 * MIB, MAP_SHARED);
+        } else if (strcmp(line, "tick\n") == 0) {
+            pthread_barrier_init(&ticking, NULL, 2);
+            pthread_create(&(pthread_t){0}, NULL, tick, NULL);
+            pthread_barrier_wait(&ticking);
         } else if (strcmp(line, "move\n") == 0) {
             char *moved = malloc(2 * MIB);
             free(book->scratch);

@@ -178,6 +178,7 @@ static void plant_stale(void)
 
 int main(int count, char **words)
 {
+    (void)words;
     plant_plain();
     plant_doubtful();
     plant_stale();

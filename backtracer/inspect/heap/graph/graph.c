@@ -240,6 +240,7 @@ void heap_count_free(struct heap *heap, uint64_t address, uint64_t size)
 void heap_note_partial(struct heap *heap, const char *text)
 {
     heap->is_partial = heap->inspection->report->notes.incomplete = true;
+    heap->was_only_moving = false;
     notes_add(&heap->inspection->report->notes, NOTE_HEAP_PARTIAL, "%s", text);
 }
 
@@ -260,6 +261,13 @@ void heap_note_late(const struct heap *heap, const char *left_out)
     notes->incomplete = true;
     notes_add(notes, NOTE_HEAP_PARTIAL, "the heap was analysed only in part: time ran out for %s",
               left_out);
+}
+
+void heap_note_moving(struct heap *heap, const char *text)
+{
+    bool was_whole = !heap->is_partial || heap->was_only_moving;
+    heap_note_partial(heap, text);
+    heap->was_only_moving = was_whole;
 }
 
 bool heap_refuse(struct heap *heap, const char *format, ...)

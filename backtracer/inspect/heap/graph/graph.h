@@ -150,7 +150,8 @@ struct heap {
     const char *allocator;
     size_t arena_count;
     uint64_t free_bytes;
-    bool is_partial; /* so nothing can be called unreachable */
+    bool is_partial;      /* so nothing can be called unreachable */
+    bool was_only_moving; /* it is partial, but its totals are good: see heap_note_moving() */
     bool was_cut_short;
     struct deadline grace; /* after that, for what names the part that was read */
     size_t grace_edge_limit;
@@ -212,6 +213,9 @@ void heap_index_objects(struct heap *heap);
 void heap_count_free(struct heap *heap, uint64_t address, uint64_t size);
 
 void heap_note_partial(struct heap *heap, const char *text);
+
+/* The same, where all of it was read but a few objects may have come, gone or moved meanwhile. */
+void heap_note_moving(struct heap *heap, const char *text);
 
 /* Notes why there can be no graph. Returns false. */
 PRINTF_LIKE(2) bool heap_refuse(struct heap *heap, const char *format, ...);

@@ -187,7 +187,7 @@ static void note_shortcomings(const struct walk *walk, bool is_readable)
         heap_note_partial(heap, "some records of allocations cannot be read or cannot be true, so "
                                 "the answers are partial");
     if (walk->has_resizing)
-        heap_note_partial(heap, "a thread was inside realloc, so the answers are partial");
+        heap_note_moving(heap, "a thread was inside realloc, so the answers are partial");
     /* A change that a thread has queued counts as dropped until it is made. */
     heap->looks_damaged |=
         walk->has_resizing || recording->has_dropped_blocks || recording->has_dropped_frees;

@@ -7,7 +7,7 @@
  * one has a new owner, so a slot's claim stands only if all that points there agrees.
  */
 #include "backtracer/base/alloc.h"
-#include "backtracer/inspect/heap/sizes.h"
+#include "backtracer/inspect/heap/recorded/sizes.h"
 #include "backtracer/inspect/heap/types/typing.h"
 
 enum {

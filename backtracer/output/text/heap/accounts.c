@@ -218,7 +218,8 @@ void text_growth_add(struct buffer *into, const struct view *view, const struct 
         buffer_format(into, ", in process %d", growth->earlier_pid);
     buffer_add(into, "\n");
     add_change(into, "Heap", growth->objects, growth->bytes);
-    add_change(into, "Unreachable", growth->unreachable_objects, growth->unreachable_bytes);
+    if (growth->has_unreachable)
+        add_change(into, "Unreachable", growth->unreachable_objects, growth->unreachable_bytes);
     if (growth->residence) {
         buffer_add(into, "  Process: ");
         add_parts(into, view, growth->residence, true);
