@@ -7,8 +7,9 @@ PEER_PACKAGES := binutils bubblewrap elfutils g++ gdb libbackward-cpp-dev libc6-
 	python3-dbg
 PEER_LIBRARIES := $(BENCH)/peer_backward $(BENCH)/peer_libbacktrace
 CEPH_ROOT ?= $(BUILD)/ceph
+LIVE_PEERS ?= $(BUILD)/runtimes/live-peers
 
-.PHONY: bench bench-ceph $(BENCHMARKS)
+.PHONY: bench bench-ceph bench-live $(BENCHMARKS)
 
 # One at a time, whatever -j says: they would disturb each other.
 bench:
@@ -80,6 +81,16 @@ bench-core:
 	@packaging/need-packages $(BUILD_PACKAGES) elfutils libc6-dbg python3 python3-dbg
 	@$(MAKE) $(SUBMAKE_FLAGS) all $(BENCH)/meter
 	@/usr/bin/python3 -B tests/bench/core.py $(BUILD)
+
+# Not part of `make bench`: it needs micromamba.
+bench-live:
+	@packaging/need-packages $(BUILD_PACKAGES) default-jdk-headless libc6-dbg python3 ruby
+	@$(MAKE) $(SUBMAKE_FLAGS) all $(BENCH)/meter $(LIVE_PEERS)/bin/py-spy
+	@/usr/bin/python3 -B tests/bench/live.py $(BUILD) $(LIVE_PEERS)
+
+$(LIVE_PEERS)/bin/py-spy:
+	micromamba create --quiet --yes --prefix $(abspath $(LIVE_PEERS)) --override-channels \
+		--channel conda-forge python=3.13 py-spy rbspy </dev/null
 
 # Not part of `make bench`: it downloads half a gigabyte, unless CEPH_ROOT has the packages' files.
 bench-ceph:

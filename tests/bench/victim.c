@@ -1,6 +1,7 @@
 /*
- * victim FRAMES [THREADS]: writes through NULL, FRAMES calls below main, while THREADS others sleep
- * twenty calls deep. Each takes its own way through 256 functions, so no two stacks are alike.
+ * victim FRAMES [THREADS [idle]]: writes through NULL, FRAMES calls below main, while THREADS
+ * others sleep twenty calls deep. Each takes its own way through 256 functions, so no two stacks
+ * are alike. With "idle" they all have the same short stack, as the threads of a pool do.
  *
  * Its last act is to print the monotonic clock, as "@fault NS".
  */
@@ -65,10 +66,16 @@ static void *sleep_deep(void *seed)
     return NULL;
 }
 
+static void *sleep_at_once(void *unused)
+{
+    arrive(&(struct walk){0});
+    return unused;
+}
+
 int main(int argc, char **argv)
 {
     if (argc < 2)
-        errx(EXIT_FAILURE, "usage: victim FRAMES [THREADS]");
+        errx(EXIT_FAILURE, "usage: victim FRAMES [THREADS [idle]]");
     uintptr_t threads = argc > 2 ? strtoul(argv[2], NULL, 10) : 0;
     pthread_barrier_init(&all_in_place, NULL, threads + 1);
     pthread_attr_t attributes;
@@ -76,7 +83,8 @@ int main(int argc, char **argv)
     pthread_attr_setstacksize(&attributes, SLEEPER_STACK_SIZE);
     for (uintptr_t i = 1; i <= threads; i++) {
         pthread_t thread;
-        if (pthread_create(&thread, &attributes, sleep_deep, (void *)i) != 0)
+        if (pthread_create(&thread, &attributes, argc > 3 ? sleep_at_once : sleep_deep,
+                           (void *)i) != 0)
             errx(EXIT_FAILURE, "cannot start thread %zu", i);
     }
     return go_on(&(struct walk){0, strtol(argv[1], NULL, 10), true});
