@@ -1,4 +1,4 @@
-# `make test-arm64`: cross-builds, and runs the crash tests under qemu. See docs/platforms.md.
+# `make test-arm64`: cross-builds, and runs crash tests under qemu. See docs/internals/testing.md.
 
 ARM64 := $(abspath $(BUILD))/arm64
 ARM64_TOOLS := aarch64-linux-gnu-

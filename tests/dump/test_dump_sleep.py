@@ -14,7 +14,7 @@ from harness.sandbox import UNPRIVILEGED, under_filter
 # A call that began afresh at the first dump would take longer than LATE_MS.
 SLEEP_MS, DUMP_AFTER_MS, LATE_MS = 4000, 1500, 5400
 
-# docs/hangs.md says why, if these are all that a process does, signalling it shows.
+# docs/internals/dumps.md says why, if these are all that a process does, signalling it shows.
 CANNOT_BE_SIGNALLED = {"sigwaitinfo", "sigtimedwait"}
 LATE_IF_SIGNALLED = {"read_timeout"}
 

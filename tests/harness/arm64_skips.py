@@ -1,6 +1,6 @@
 """The tests that do not apply to arm64, and those that qemu-user or the guest cannot run.
 
-Each reason has the patterns that find its tests by name. docs/platforms.md lists them.
+Each reason has the patterns that find its tests by name. docs/internals/testing.md has a summary.
 """
 
 import re
