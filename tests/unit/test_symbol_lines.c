@@ -72,6 +72,13 @@ static void compare_unit(struct sample *sample, Dwarf_Die *root, Dwarf_Die *refe
     for (size_t i = 0; i < count; i++)
         with_line += compare_address(reference, &table, addresses[i], &positions[i]);
     assert_true(with_line * stride > 200);
+
+    /* Later lookups run only some stretches of the program. */
+    for (size_t i = count; i--;) {
+        struct line_position again = {0};
+        assert_true(line_table_locate(&table, &(struct address_list){&addresses[i], 1}, &again));
+        compare_address(reference, &table, addresses[i], &again);
+    }
 }
 
 /* libdw reads `reference`, which has the same code as `sample` and may be that. */

@@ -6,8 +6,37 @@
 #include "backtracer/base/buffer.h"
 
 enum {
-    LENGTH_SIZE_MAX = 12
+    LENGTH_SIZE_MAX = 12,
+    STRETCH_SIZE = 1024,
 };
+
+struct line_row {
+    uint64_t address;
+    struct line_position position; /* `is_known` is false for the row before a sequence's first */
+};
+
+/* All that it takes to carry on from some place in a program. */
+struct line_state {
+    struct reader program;
+    struct line_row row, previous;
+    bool is_discarded; /* the sequence is of code that the linker dropped */
+};
+
+/* About STRETCH_SIZE bytes of a program. */
+struct line_stretch {
+    struct line_state start;
+    uint64_t lowest, highest; /* of its rows' addresses, and that of the row before */
+};
+
+/* The part of a program that has been run. Link-time optimisation makes them very long. */
+struct line_index {
+    struct reader program;
+    struct line_stretch *stretches;
+    size_t count, capacity;
+    struct line_state rest;
+};
+
+static const struct line_row initial_row = {.position = {true, .file = 1, .line = 1}};
 
 struct header_reader {
     struct reader bytes;
@@ -134,27 +163,26 @@ bool line_table_init(struct line_table *table, struct line_sections sections, ui
         read_paths_before_5(bytes, &table->directories, false);
         read_paths_before_5(bytes, &table->files, true);
     }
-    return !bytes->failed && table->line_range != 0;
+    if (bytes->failed || table->line_range == 0)
+        return false;
+    table->index = alloc_zeroed(1, sizeof *table->index);
+    *table->index = (struct line_index){rest, .rest = {rest, initial_row}};
+    return true;
 }
 
 void line_table_deinit(struct line_table *table)
 {
     free(table->directories.items);
     free(table->files.items);
+    if (table->index)
+        free(table->index->stretches);
+    free(table->index);
 }
-
-struct line_row {
-    uint64_t address;
-    struct line_position position; /* `is_known` is false for the row before a sequence's first */
-};
-
-static const struct line_row initial_row = {.position = {true, .file = 1, .line = 1}};
 
 struct line_machine {
     const struct line_table *table;
-    struct reader program;
-    struct line_row row, previous;
-    bool is_discarded; /* the sequence is of code that the linker dropped */
+    struct line_state state;
+    uint64_t lowest, highest;
 
     const struct address_list *addresses;
     struct line_position *positions;
@@ -162,23 +190,23 @@ struct line_machine {
     uint64_t next_address; /* the first that is wanted, from the previous row on */
 };
 
-static void aim_at_next_address(struct line_machine *machine)
+static void aim_at_next_address(struct line_machine *machine, uint64_t from)
 {
     const struct address_list *addresses = machine->addresses;
-    size_t next = address_list_within(addresses, machine->row.address, 0).first;
+    size_t next = address_list_within(addresses, from, 0).first;
     machine->next_address = next < addresses->count ? addresses->at[next] : UINT64_MAX;
 }
 
 /* A row holds up to the next one. So of several at one address, the last counts. */
-static void emit_row(struct line_machine *machine)
+static inline void emit_row(struct line_machine *machine)
 {
-    const struct line_row *previous = &machine->previous;
-    uint64_t address = machine->row.address;
+    const struct line_row *previous = &machine->state.previous;
+    uint64_t address = machine->state.row.address;
     if (!previous->position.is_known) {
         /* Linkers move dropped code to 0 or -1, from where it can overlap the real thing. */
-        machine->is_discarded = address == 0 || address >= UINT64_MAX - 1;
-        aim_at_next_address(machine);
-    } else if (address > machine->next_address && !machine->is_discarded) {
+        machine->state.is_discarded = address == 0 || address >= UINT64_MAX - 1;
+        aim_at_next_address(machine, address);
+    } else if (address > machine->next_address && !machine->state.is_discarded) {
         struct address_span held =
             address_list_within(machine->addresses, previous->address, address);
         for (size_t i = held.first; i < held.end; i++) {
@@ -187,31 +215,34 @@ static void emit_row(struct line_machine *machine)
                 machine->unknown_count--;
             }
         }
-        aim_at_next_address(machine);
+        aim_at_next_address(machine, address);
     } else if (address < previous->address) {
-        aim_at_next_address(machine);
+        aim_at_next_address(machine, address);
     }
-    machine->previous = machine->row;
+    machine->state.previous = machine->state.row;
+    machine->lowest = MIN(machine->lowest, address);
+    machine->highest = MAX(machine->highest, address);
 }
 
 static void run_extended_opcode(struct line_machine *machine)
 {
-    struct reader operands = reader_take(&machine->program, reader_uleb128(&machine->program));
+    struct reader operands =
+        reader_take(&machine->state.program, reader_uleb128(&machine->state.program));
     uint64_t opcode = reader_number(&operands, 1);
     if (opcode == DW_LNE_set_address) {
-        machine->row.address = reader_number(&operands, operands.left);
+        machine->state.row.address = reader_number(&operands, operands.left);
     } else if (opcode == DW_LNE_end_sequence) {
         emit_row(machine);
-        machine->row = initial_row;
-        machine->previous = (struct line_row){0};
+        machine->state.row = initial_row;
+        machine->state.previous = (struct line_row){0};
     }
 }
 
-static void run_standard_opcode(struct line_machine *machine, unsigned opcode)
+static inline void run_standard_opcode(struct line_machine *machine, unsigned opcode)
 {
     const struct line_table *table = machine->table;
-    struct reader *program = &machine->program;
-    struct line_row *row = &machine->row;
+    struct reader *program = &machine->state.program;
+    struct line_row *row = &machine->state.row;
     switch (opcode) {
     case DW_LNS_copy:
         emit_row(machine);
@@ -240,65 +271,98 @@ static void run_standard_opcode(struct line_machine *machine, unsigned opcode)
     }
 }
 
-static inline void step(struct line_machine *machine)
+static inline __attribute__((always_inline)) void step(struct line_machine *machine)
 {
     const struct line_table *table = machine->table;
-    unsigned opcode = reader_number(&machine->program, 1);
+    unsigned opcode = reader_number(&machine->state.program, 1);
     if (opcode == 0) {
         run_extended_opcode(machine);
     } else if (opcode < table->opcode_base) {
         run_standard_opcode(machine, opcode);
     } else {
         int special = (int)opcode - table->opcode_base;
-        machine->row.address += special / table->line_range * table->instruction_size;
-        machine->row.position.line += table->line_base + special % table->line_range;
+        machine->state.row.address += special / table->line_range * table->instruction_size;
+        machine->state.row.position.line += table->line_base + special % table->line_range;
         emit_row(machine);
+    }
+}
+
+static void run_stretch(struct line_machine *machine, const struct line_state *start)
+{
+    machine->state = *start;
+    bool has_previous = start->previous.position.is_known;
+    machine->lowest = has_previous ? start->previous.address : UINT64_MAX;
+    machine->highest = start->previous.address;
+    aim_at_next_address(machine, start->previous.address);
+    size_t left_after = less_or_zero(start->program.left, STRETCH_SIZE);
+    while (machine->state.program.left > left_after)
+        step(machine);
+}
+
+static void rerun_stretches(struct line_machine *machine, const struct line_index *index)
+{
+    for (size_t i = 0; i < index->count && machine->unknown_count; i++) {
+        const struct line_stretch *stretch = &index->stretches[i];
+        struct address_span held =
+            address_list_within(machine->addresses, stretch->lowest, stretch->highest);
+        if (held.first < held.end)
+            run_stretch(machine, &stretch->start);
     }
 }
 
 bool line_table_locate(const struct line_table *table, const struct address_list *addresses,
                        struct line_position *positions)
 {
-    struct line_machine machine = {
-        .table = table,
-        .program = table->program,
-        .row = initial_row,
-        .addresses = addresses,
-        .positions = positions,
-        .unknown_count = addresses->count,
-    };
-    while (machine.program.left && machine.unknown_count)
-        step(&machine);
-    return !machine.program.failed;
+    struct line_machine machine = {table, .addresses = addresses, positions, addresses->count};
+    struct line_index *index = table->index;
+    /* A copy of the table may have been narrowed to some of its sequences. */
+    bool is_whole = index && index->program.at == table->program.at &&
+                    index->program.left == table->program.left;
+    struct line_state rest =
+        is_whole ? index->rest : (struct line_state){table->program, initial_row};
+    if (is_whole)
+        rerun_stretches(&machine, index);
+    while (rest.program.left && machine.unknown_count) {
+        run_stretch(&machine, &rest);
+        if (is_whole) {
+            index->stretches = alloc_grow(index->stretches, &index->capacity, index->count + 1,
+                                          sizeof *index->stretches);
+            index->stretches[index->count++] =
+                (struct line_stretch){rest, machine.lowest, machine.highest};
+            index->rest = machine.state;
+        }
+        rest = machine.state;
+    }
+    return !machine.unknown_count || !rest.program.failed;
 }
 
 struct line_position line_table_first_position(const struct line_table *table)
 {
-    struct line_machine machine = {table, table->program, initial_row,
-                                   .addresses = &(struct address_list){0}};
-    while (machine.program.left && !machine.previous.position.is_known)
+    struct line_machine machine = {
+        table, {table->program, initial_row}, .addresses = &(struct address_list){0}};
+    while (machine.state.program.left && !machine.state.previous.position.is_known)
         step(&machine);
-    return machine.previous.position;
+    return machine.state.previous.position;
 }
 
 void line_table_skip_sequence(struct line_table *table, uint64_t *start, uint64_t *end)
 {
-    struct line_machine machine = {table, table->program, initial_row,
-                                   .addresses = &(struct address_list){0}};
+    struct line_machine machine = {
+        table, {table->program, initial_row}, .addresses = &(struct address_list){0}};
     *start = UINT64_MAX;
     *end = 0;
-    for (bool has_ended = false; machine.program.left && !has_ended;) {
-        bool had_rows = machine.previous.position.is_known;
-        uint64_t address = machine.row.address; /* the end of a sequence resets it */
+    for (bool has_ended = false; machine.state.program.left && !has_ended;) {
+        bool had_rows = machine.state.previous.position.is_known;
+        uint64_t address = machine.state.row.address; /* the end of a sequence resets it */
         step(&machine);
-        has_ended = had_rows && !machine.previous.position.is_known;
-        if (had_rows || machine.previous.position.is_known) {
-            address = has_ended ? address : machine.previous.address;
+        has_ended = had_rows && !machine.state.previous.position.is_known;
+        if (had_rows || machine.state.previous.position.is_known) {
+            address = has_ended ? address : machine.state.previous.address;
             *start = MIN(*start, address);
             *end = MAX(*end, address);
         }
     }
-    table->program = machine.program;
+    table->program = machine.state.program;
 }
 
 static void join(struct buffer *path, const char *part)

@@ -2,7 +2,8 @@
  * One unit's line program, DWARF 2 to 5.
  *
  * libdw builds and sorts every row first, even to name a file. This runs the program
- * once for all the addresses, keeps nothing, and stops at the last of them.
+ * once for all the addresses, and stops at the last of them. It keeps only the range of addresses
+ * in each stretch of the program, so that a later lookup runs few of them again.
  */
 #pragma once
 
@@ -32,6 +33,7 @@ struct line_table {
     const uint8_t *operand_counts; /* of the standard opcodes, from 1 */
     struct line_paths directories, files;
     struct reader program;
+    struct line_index *index; /* copies of the table share it */
 };
 
 struct line_sections {
