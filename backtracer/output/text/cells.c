@@ -132,7 +132,7 @@ static struct text_cell take_cell(struct arena *arena, struct buffer *text)
 {
     const char *kept = arena_string(arena, buffer_text(text));
     buffer_truncate(text, 0);
-    return (struct text_cell){kept, text_width(kept)};
+    return (struct text_cell){kept, strlen(kept), text_width(kept)};
 }
 
 static struct remembered *remember(struct text_cells *cells, const struct outline_row *row)

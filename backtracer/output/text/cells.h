@@ -9,7 +9,7 @@
 
 struct text_cell {
     const char *text;
-    size_t width;
+    size_t length, width;
 };
 
 struct frame_cells {

@@ -10,6 +10,10 @@
 #include "backtracer/report/script_frames.h"
 #include "backtracer/report/variables.h"
 
+enum {
+    USUAL_ROWS_MAX = 128
+};
+
 /* A fold has to save more than the row that it takes. */
 enum {
     FOLDED_FRAMES_MIN = 2,
@@ -50,8 +54,9 @@ static const char *public_name(const char *function)
 /* The compiler splits a function such as read() in two, and inlines one half into the other. */
 static bool is_half_of(const struct outline_row *inner, const struct outline_row *outer)
 {
-    return inner->inlined && inner->call.function && outer->call.function && is_in_libc(outer) &&
-           strcmp(public_name(inner->call.function), public_name(outer->call.function)) == 0;
+    return inner->inlined && outer->is_runtime && inner->call.function && outer->call.function &&
+           strcmp(public_name(inner->call.function), public_name(outer->call.function)) == 0 &&
+           is_in_libc(outer);
 }
 
 static void add_row(struct outline *outline, struct outline_row row)
@@ -141,6 +146,8 @@ static struct cycle cycle_at(const struct view *view, const struct stack *stack,
 static void add_rows(struct outline *outline, const struct view *view, const struct stack *stack)
 {
     bool has_scripts = script_frames_find(stack, 0) < stack->count;
+    outline->rows = alloc_grow(NULL, &outline->capacity, MIN(stack->count, USUAL_ROWS_MAX),
+                               sizeof *outline->rows);
     struct cycle cycle = {0};
     size_t next = 0; /* the first frame that no row stands for */
     struct frame_walk walk;

@@ -77,15 +77,14 @@ static void move_to(struct pen *pen, size_t column)
 
 static void add_cell(struct pen *pen, struct text_cell cell)
 {
-    buffer_add(pen->into, cell.text);
+    buffer_append(pen->into, cell.text, cell.length);
     pen->column += cell.width;
 }
 
 /* All that follows the name. False if that overran the terminal. */
 static bool add_place(struct pen pen, const struct table *table, const struct outline_row *row,
-                      size_t column)
+                      const struct frame_cells *cells, size_t column)
 {
-    const struct frame_cells *cells = text_cells_for(table->cells, row);
     bool has_address = has_address_column(table, row);
     if (row->call.file) {
         move_to(&pen, column);
@@ -114,18 +113,23 @@ static void add_frame(struct buffer *into, const struct table *table, const stru
                       bool is_marked)
 {
     const struct view *view = table->view;
-    text_add_styled(into, view, is_marked ? STYLE_ALARM : STYLE_PLAIN, is_marked ? "> " : "  ");
+    if (is_marked)
+        text_add_styled(into, view, STYLE_ALARM, "> ");
+    else
+        buffer_pad(into, MARGIN);
     text_set_style(into, view, STYLE_FAINT);
+    size_t number_start = into->length;
     buffer_add_number(into, "#", row->number, 10);
+    struct pen pen = {into, MARGIN + into->length - number_start};
     text_set_style(into, view, STYLE_PLAIN);
-    text_pad_to(into, table->name_column);
-    struct pen pen = {into, table->name_column};
-    add_cell(&pen, text_cells_for(table->cells, row)->name);
+    move_to(&pen, table->name_column);
+    const struct frame_cells *cells = text_cells_for(table->cells, row);
+    add_cell(&pen, cells->name);
     size_t name_end = into->length;
-    if (!add_place(pen, table, row, table->position_column)) {
+    if (!add_place(pen, table, row, cells, table->position_column)) {
         buffer_truncate(into, name_end);
         buffer_add(into, "\n");
-        add_place((struct pen){into}, table, row, table->name_column + GAP);
+        add_place((struct pen){into}, table, row, cells, table->name_column + GAP);
     }
     buffer_add(into, "\n");
 }
