@@ -49,7 +49,9 @@ void snapshot_unwind_origin(struct snapshot *snapshot, struct snapshot_thread *s
     selected->origin = machine_stack_begin(&snapshot->frames);
     machine_stack_push(&selected->origin, &cursor, false);
     struct saved_stack saved;
-    if (may_be_wrapper(snapshot, thread->started_by) &&
-        hook_data_read_origin(snapshot->process.memory, thread, &saved))
+    if (thread->started_by == snapshot->plain_origin ||
+        !may_be_wrapper(snapshot, thread->started_by))
+        snapshot->plain_origin = thread->started_by;
+    else if (hook_data_read_origin(snapshot->process.memory, thread, &saved))
         add_callers(snapshot, &selected->origin, cursor, &saved);
 }

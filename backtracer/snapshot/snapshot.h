@@ -48,6 +48,8 @@ struct snapshot {
     size_t selected_count, selected_capacity;
     struct frame_store frames;
     uint64_t rendered_size; /* an estimate, for the frames that will be shown */
+    uint64_t root_depth;    /* from a thread pointer down to its outermost frame, as last seen */
+    uint64_t plain_origin;  /* the latest call that created a thread and is in no wrapper */
 };
 
 /* The steps of taking one, in their order. Each may be abandoned, and the rest goes on. */

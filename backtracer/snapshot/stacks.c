@@ -18,8 +18,9 @@ enum {
     HOOK_FRAMES_MAX = 32,
     SLEEPER_TRIES_MAX = 8,
     /* A sleeping thread's frames are nearly always in the page of its sp and the next. */
-    PAGES_PER_THREAD = 2,
-    THREADS_PER_PREFETCH = MEMORY_BATCH_MAX / PAGES_PER_THREAD,
+    PAGES_PER_THREAD_GUESSED = 2,
+    PAGES_PER_THREAD_MAX = 8,
+    ROOT_DEPTH_MAX = 64 * 1024,
 };
 
 struct walk {
@@ -163,6 +164,9 @@ static void walk_frames(const struct walk *walk)
         if (cursor.kind == SITE_PC)
             leave_hook_handlers(snapshot, &cursor);
     }
+    if (result == STEP_OUTERMOST &&
+        walk->thread->thread_pointer - cursor.registers.values[arch.sp] < ROOT_DEPTH_MAX)
+        snapshot->root_depth = walk->thread->thread_pointer - cursor.registers.values[arch.sp];
     note_early_end(walk, result, &cursor.registers);
 }
 
@@ -210,16 +214,30 @@ static void walk_stack(void *argument)
         walk_frames(walk);
 }
 
-static void prefetch_stacks(struct snapshot *snapshot, size_t first)
+/* libc starts every thread's stack at the same distance below its thread pointer. */
+static size_t likely_page_count(const struct snapshot *snapshot, const struct thread *thread)
+{
+    uint64_t first = thread->registers.values[arch.sp] / CACHE_PAGE_SIZE;
+    uint64_t last = (thread->thread_pointer - snapshot->root_depth) / CACHE_PAGE_SIZE;
+    return snapshot->root_depth && last - first < PAGES_PER_THREAD_MAX ? last - first + 1
+                                                                       : PAGES_PER_THREAD_GUESSED;
+}
+
+/* Returns the first thread that it had no room for. */
+static size_t prefetch_stacks(struct snapshot *snapshot, size_t first)
 {
     uint64_t addresses[MEMORY_BATCH_MAX];
-    size_t count = 0;
-    for (size_t i = first; i < MIN(snapshot->selected_count, first + THREADS_PER_PREFETCH); i++) {
-        for (size_t page = 0; page < PAGES_PER_THREAD; page++)
-            addresses[count++] =
-                snapshot->selected[i].thread->registers.values[arch.sp] + page * CACHE_PAGE_SIZE;
+    size_t count = 0, next = first;
+    for (; next < snapshot->selected_count; next++) {
+        const struct thread *thread = snapshot->selected[next].thread;
+        size_t pages = likely_page_count(snapshot, thread);
+        if (count + pages > MEMORY_BATCH_MAX)
+            break;
+        for (size_t page = 0; page < pages; page++)
+            addresses[count++] = thread->registers.values[arch.sp] + page * CACHE_PAGE_SIZE;
     }
     page_cache_prefetch(snapshot->process.memory, addresses, count);
+    return next;
 }
 
 static void note_threads_left(void *argument)
@@ -235,7 +253,7 @@ static void note_threads_left(void *argument)
 
 void snapshot_unwind(struct snapshot *snapshot)
 {
-    for (size_t i = 0; i < snapshot->selected_count; i++) {
+    for (size_t i = 0, prefetched = 0; i < snapshot->selected_count; i++) {
         struct snapshot_thread *selected = &snapshot->selected[i];
         struct walk walk = {snapshot, selected, selected->thread, &selected->stack,
                             snapshot->memory_left / 2};
@@ -243,8 +261,8 @@ void snapshot_unwind(struct snapshot *snapshot)
             notes_attempt(snapshot->notes, "adding a note", note_threads_left, &walk);
             return;
         }
-        if (i % THREADS_PER_PREFETCH == 0)
-            prefetch_stacks(snapshot, i);
+        if (i == prefetched)
+            prefetched = prefetch_stacks(snapshot, i);
         snapshot_attempt(snapshot, "unwinding a stack", walk_stack, &walk);
     }
 }

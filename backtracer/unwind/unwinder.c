@@ -29,6 +29,8 @@ struct unwinder {
     uint64_t refused[61];
     /* Generated ones whose code has added nothing to their frame pointer. It is slow to follow. */
     uint64_t chained[61];
+    /* Return addresses that follow a call in executable code, and return from no signal. */
+    uint64_t plain_returns[1021];
 };
 
 static enum step_result step_soundly(struct unwinder *unwinder, struct unwind_cursor *cursor);
@@ -69,10 +71,25 @@ static uint64_t instruction_of(const struct unwind_cursor *cursor)
     return pc_of(cursor) - (cursor->kind == SITE_RETURN);
 }
 
-static void classify(const struct unwinder *unwinder, struct unwind_cursor *cursor)
+static bool is_known_plain(const struct unwinder *unwinder, const struct unwind_cursor *cursor)
 {
-    cursor->is_signal_return = process_is_executable(unwinder->process, pc_of(cursor)) &&
-                               arch.is_signal_return(unwinder->process->memory, pc_of(cursor));
+    uint64_t pc = pc_of(cursor);
+    return pc && cursor->kind == SITE_RETURN &&
+           unwinder->plain_returns[pc % COUNT_OF(unwinder->plain_returns)] == pc;
+}
+
+static void classify(struct unwinder *unwinder, struct unwind_cursor *cursor)
+{
+    struct process *process = unwinder->process;
+    uint64_t pc = pc_of(cursor);
+    cursor->is_signal_return = false;
+    if (is_known_plain(unwinder, cursor) || !process_is_executable(process, pc))
+        return;
+    cursor->is_signal_return = arch.is_signal_return(process->memory, pc);
+    if (cursor->kind == SITE_RETURN && !cursor->is_signal_return &&
+        process_is_executable(process, instruction_of(cursor)) &&
+        !stack_root_follows_no_call(process, cursor))
+        unwinder->plain_returns[pc % COUNT_OF(unwinder->plain_returns)] = pc;
 }
 
 void unwinder_start(struct unwinder *unwinder, const struct registers *registers,
@@ -260,7 +277,8 @@ static enum step_result find_caller(struct unwinder *unwinder, const struct unwi
         return STEP_FOUND_CALLER;
 
     /* The rules there are for the function's own callers, of which a fiber's root has none. */
-    if (stack_root_follows_no_call(process, frame) && stack_root_is_on_fiber(process, frame) &&
+    if (!is_known_plain(unwinder, frame) && stack_root_follows_no_call(process, frame) &&
+        stack_root_is_on_fiber(process, frame) &&
         memory_cfi_function_start(unwinder->memory_cfi, instruction_of(frame)))
         return STEP_OUTERMOST;
 
@@ -313,11 +331,13 @@ static enum step_result step(struct unwinder *unwinder, bool may_guess,
     if (caller.kind == SITE_RETURN)
         caller.registers.values[arch.pc] = arch.strip_signature(pc_of(&caller));
     classify(unwinder, &caller);
-    if (caller.kind == SITE_RETURN && !caller.is_signal_return &&
+    bool is_plain = is_known_plain(unwinder, &caller);
+    if (!is_plain && caller.kind == SITE_RETURN && !caller.is_signal_return &&
         !process_is_executable(unwinder->process, instruction_of(&caller)))
         return stack_root_ends_fiber(unwinder->process, cursor, &caller) ? STEP_OUTERMOST
                                                                          : STEP_BAD_RETURN;
     if (caller.trust == TRUST_CFI &&
+        (!is_plain || stack_root_is_on_fiber(unwinder->process, cursor)) &&
         stack_root_is_function(unwinder->process, unwinder->memory_cfi, cursor, &caller))
         return stack_root_may_be_planted(unwinder->process, &caller) ? STEP_OUTERMOST
                                                                      : STEP_NO_CALL;
