@@ -1,4 +1,4 @@
-/* inquest index: fills the cache, so that a crash has no debug information to inflate. */
+/* inquest index: fills the cache, so that a crash inflates only what it reads. */
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -11,6 +11,8 @@
 #include "backtracer/symbols/cache/cache_format.h"
 #include "backtracer/symbols/index/cache_writer.h"
 #include "backtracer/symbols/pool/symbolizer.h"
+
+#define TEMPORARY_PATH_FORMAT "%s/.unfinished-XXXXXX"
 
 /* The work on one file. */
 struct indexing {
@@ -69,6 +71,14 @@ static const char *publish(const struct indexing *indexing, const char *build_id
     return NULL;
 }
 
+/* A file without a name. It lies in the cache, since /tmp may be memory. */
+static FILE *open_scratch(const char *cache)
+{
+    AUTO_FREE char *path = alloc_format(TEMPORARY_PATH_FORMAT, cache);
+    int fd = mkostemp(path, O_CLOEXEC);
+    return fd >= 0 && unlink(path) == 0 ? fdopen(fd, "w+") : NULL;
+}
+
 static const char *write_entry(const struct indexing *indexing, struct results *notes)
 {
     CLEANUP(elf_file_close) struct elf_file file = {0};
@@ -88,7 +98,10 @@ static const char *write_entry(const struct indexing *indexing, struct results *
                             "build ID %s",
                             directories, file.build_id);
 
-    problem = cache_writer_run(alloc_check(fdopen(indexing->output, "w+")), &search, debug_file);
+    FILE *scratch = open_scratch(indexing->settings->cache);
+    if (!scratch)
+        return alloc_format("cannot write its entry: %s", strerror(errno));
+    problem = cache_writer_run(indexing->output, scratch, &search, debug_file);
     return problem ? problem : publish(indexing, file.build_id);
 }
 
@@ -121,7 +134,7 @@ static bool index_in_child(const struct indexing *indexing)
 
 static bool index_file(const char *name, const struct symbol_settings *settings)
 {
-    AUTO_FREE char *temporary = alloc_format("%s/.unfinished-XXXXXX", settings->cache);
+    AUTO_FREE char *temporary = alloc_format(TEMPORARY_PATH_FORMAT, settings->cache);
     AUTO_CLOSE int output = make_directory(settings->cache) ? mkostemp(temporary, O_CLOEXEC) : -1;
     if (output < 0) {
         complain("cannot index %s: cannot write to the cache %s: %s", name, settings->cache,

@@ -15,42 +15,54 @@ static void ignore(struct cache_entry *entry, const char *why)
     results_note(entry->results, NOTE_CACHE_IGNORED, "%s was not used: %s", entry->path, why);
 }
 
-static const char *check_header(const struct cache_header *header, uint64_t file_size,
+struct file_start {
+    struct cache_header header;
+    struct cache_packing packing;
+};
+
+static const char *check_header(const struct file_start *start, uint64_t file_size,
                                 const char *build_id)
 {
+    const struct cache_header *header = &start->header;
     if (memcmp(header->magic, CACHE_MAGIC, MIN(file_size, sizeof header->magic)) != 0)
         return "it is not a cache entry";
-    if (file_size < sizeof *header)
+    if (file_size < sizeof *start)
         return "it is truncated";
-    if (header->version != CACHE_VERSION)
+    if (header->version < 1 || header->version > CACHE_VERSION)
         return "it is of a version that this release cannot read";
     if (strncmp(header->build_id, build_id, sizeof header->build_id) != 0)
         return "it is from another build";
-    if (header->size > file_size || checked_map_sealed_size(header->size) > file_size)
-        return "it is truncated";
-    if (checked_map_sealed_size(header->size) < file_size || header->directory >= header->size)
+    uint64_t expected_size = checked_map_file_size(header->size, start->packing);
+    if (expected_size == UINT64_MAX || expected_size < file_size ||
+        header->directory >= header->size)
         return "it is corrupt";
+    if (expected_size > file_size)
+        return "it is truncated";
     return NULL;
 }
 
 static const char *map_entry(struct cache_entry *entry, const char *build_id)
 {
-    struct cache_header header = {0};
+    struct file_start start = {0};
     AUTO_CLOSE int fd = open(entry->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
     struct stat status;
-    if (fd < 0 || fstat(fd, &status) != 0 || pread(fd, &header, sizeof header, 0) < 0)
+    if (fd < 0 || fstat(fd, &status) != 0 || pread(fd, &start, sizeof start, 0) < 0)
         return strerror(errno);
-    const char *problem = check_header(&header, status.st_size, build_id);
+    if (start.header.version == 1)
+        start.packing = (struct cache_packing){0};
+    const char *problem = check_header(&start, status.st_size, build_id);
     if (problem)
         return problem;
-    const uint8_t *contents = checked_map_open(fd, header.size);
-    if (!contents)
+    entry->map = checked_map_open(fd, start.header.size, start.packing);
+    if (!entry->map)
         return strerror(errno);
+    struct reader contents = checked_map_contents(entry->map);
     /* This is the first read of the header that is checked. */
-    if (memcmp(contents, &header, sizeof header) != 0)
-        return "it is being overwritten";
-    entry->contents = entry->directory = reader_over(contents, header.size);
-    reader_take(&entry->directory, header.directory);
+    if (contents.left < sizeof start.header ||
+        memcmp(contents.at, &start.header, sizeof start.header) != 0)
+        return "it is corrupt";
+    entry->contents = entry->directory = contents;
+    reader_take(&entry->directory, start.header.directory);
     return NULL;
 }
 
@@ -82,7 +94,7 @@ void cache_entry_open(struct cache_entry *entry, const char *directory, const ch
 
 bool cache_entry_close(struct cache_entry *entry)
 {
-    bool is_sound = checked_map_close();
+    bool is_sound = checked_map_close(entry->map);
     if (!is_sound)
         ignore(entry, "it is corrupt");
     free(entry->path);
@@ -92,13 +104,8 @@ bool cache_entry_close(struct cache_entry *entry)
 
 void cache_entry_detach(struct cache_entry *entry)
 {
-    size_t size = entry->contents.left;
-    if (cache_entry_has_members(entry)) {
-        uint8_t *copy = memcpy(alloc_zeroed(size, 1), entry->contents.at, size);
-        entry->directory.at = copy + (entry->directory.at - entry->contents.at);
-        entry->contents.at = copy;
-    }
-    checked_map_close();
+    if (cache_entry_has_members(entry))
+        checked_map_open_all(entry->map);
 }
 
 /* Empty if there is no such member. */
@@ -150,6 +157,7 @@ bool cache_entry_debug_file(struct cache_entry *entry, const struct elf_file *at
         const char *no_path;
         entry->branches = find_member(entry, CACHE_BRANCHES, 0, &no_path);
         entry->sequences = find_member(entry, CACHE_SEQUENCES, 0, &no_path);
+        entry->unit_headers = find_member(entry, CACHE_UNIT_HEADERS, 0, &no_path);
     }
     return found->elf != NULL;
 }

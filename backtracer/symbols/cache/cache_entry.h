@@ -1,9 +1,9 @@
 /*
- * What `inquest index` stored for one build ID: copies of its debug files that need no inflating.
+ * What `inquest index` stored for one build ID: copies of its debug files, readable at any place.
  *
  * A member stands in for the file that it was made from, path and all, so the lookup is the same
  * with and without the cache. A zeroed entry has no members. Reading a member can abandon the
- * guarded step (see checked_map.h), so only one entry is open at a time.
+ * guarded step (see checked_map.h).
  */
 #pragma once
 
@@ -13,8 +13,10 @@
 struct cache_entry {
     char *path;
     struct results *results; /* takes the notes */
+    struct checked_map *map;
     struct reader contents, directory;
-    struct reader branches, sequences; /* see range_table.h; set once the debug file is in use */
+    /* The tables, once the debug file is in use. */
+    struct reader branches, sequences, unit_headers;
 };
 
 /* Leaves it without members if there is no sound entry. Only a missing one gets no note. */
@@ -24,7 +26,7 @@ void cache_entry_open(struct cache_entry *entry, const char *directory, const ch
 /* False, with a note, if the entry turned out to be corrupt and a step was abandoned over it. */
 bool cache_entry_close(struct cache_entry *entry);
 
-/* Copies it whole into memory that is never released, so that another can be opened. */
+/* Checks and inflates it whole, so that no later read can abandon a step. */
 void cache_entry_detach(struct cache_entry *entry);
 
 static inline bool cache_entry_has_members(const struct cache_entry *entry)

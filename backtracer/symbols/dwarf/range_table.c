@@ -105,10 +105,9 @@ static bool add_sequences(struct buffer *table, struct range_row row, struct dwa
     return !lines.program.failed;
 }
 
-void range_table_make_both(const struct elf_file *debug_file, struct buffer *branches,
+void range_table_make_both(struct dwarf_file *file, struct buffer *branches,
                            struct buffer *sequences)
 {
-    struct dwarf_file *file = dwarf_file_open(debug_file, "");
     for (size_t i = 0; unit_map_reach(&file->map, i); i++) {
         struct unit *unit = &file->map.units[i];
         struct dwarf_entry root;

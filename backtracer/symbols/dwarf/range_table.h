@@ -8,7 +8,7 @@
 #pragma once
 
 #include "backtracer/base/buffer.h"
-#include "backtracer/symbols/dwarf/line_table.h"
+#include "backtracer/symbols/dwarf/dwarf_file.h"
 
 /* A table is an array of these, in the order of units and then of parts. The layout is released. */
 struct range_row {
@@ -28,5 +28,5 @@ bool range_table_locate_lines(struct reader table, uint64_t unit_offset,
                               struct line_position *positions);
 
 /* Makes both tables. A unit with any flaw is left out, so that a lookup meets the flaw too. */
-void range_table_make_both(const struct elf_file *debug_file, struct buffer *branches,
+void range_table_make_both(struct dwarf_file *file, struct buffer *branches,
                            struct buffer *sequences);

@@ -272,6 +272,7 @@ void source_lookup_open(struct source_lookup *lookup)
 {
     const struct debug_search *search = lookup->split_units.search = lookup->search;
     lookup->file = dwarf_file_open(lookup->debug_file, "");
+    lookup->file->map.headers = search->cached->unit_headers;
     lookup->index = section_open(lookup->debug_file, "aranges");
     if (cache_entry_member(search->cached, CACHE_SHARED_FILE, 0, &lookup->shared) ||
         debug_search_shared(search, lookup->debug_file, &lookup->shared))

@@ -5,7 +5,6 @@
 #include "backtracer/base/alloc.h"
 
 enum {
-    HEADER_SIZE_MAX = 24, /* up to the offset of the abbreviations, in 64-bit DWARF 5 */
     ROOT_SIZE_GUESS = 2048,
     ABBREVIATIONS_SIZE_GUESS = 4096
 };
@@ -31,6 +30,18 @@ static bool parse_header(struct reader header, uint64_t room, struct unit *unit)
            unit->size >= UNIT_HEAD_SIZE;
 }
 
+static struct reader header_of_next(struct unit_map *map, uint64_t offset)
+{
+    if (map->headers.left) {
+        struct reader rest = map->headers;
+        reader_take(&rest, map->count * UNIT_HEADER_SIZE_MAX);
+        return reader_take(&rest, UNIT_HEADER_SIZE_MAX);
+    }
+    /* A filler may come to stand here, and only what is loaded can be written over. */
+    return map->count == map->frontier ? section_load(map->info, offset, UNIT_HEADER_SIZE_MAX)
+                                       : section_peek(map->info, offset, UNIT_HEADER_SIZE_MAX);
+}
+
 bool unit_map_reach(struct unit_map *map, size_t index)
 {
     while (index >= map->count && !map->is_corrupt) {
@@ -38,16 +49,27 @@ bool unit_map_reach(struct unit_map *map, size_t index)
         struct unit unit = {.offset = last ? last->offset + last->size : 0};
         if (unit.offset == map->info->size)
             break;
-        /* A filler may come to stand here, and only what is loaded can be written over. */
-        struct reader header = map->count == map->frontier
-                                   ? section_load(map->info, unit.offset, HEADER_SIZE_MAX)
-                                   : section_peek(map->info, unit.offset, HEADER_SIZE_MAX);
+        struct reader header = header_of_next(map, unit.offset);
         map->is_corrupt = !parse_header(header, map->info->size - unit.offset, &unit);
         map->units = alloc_grow(map->units, &map->capacity, map->count + 1, sizeof unit);
         if (!map->is_corrupt)
             map->units[map->count++] = unit;
     }
     return index < map->count;
+}
+
+void unit_map_list_headers(struct unit_map *map, struct buffer *headers)
+{
+    unit_map_reach(map, SIZE_MAX);
+    /* A filler has a length of 32 bits, and the highest of those are reserved. */
+    if (map->is_corrupt || map->info->size > DWARF3_LENGTH_MIN_ESCAPE_CODE)
+        return;
+    for (size_t i = 0; i < map->count; i++) {
+        uint8_t header[UNIT_HEADER_SIZE_MAX] = {0};
+        const struct unit *unit = &map->units[i];
+        memcpy(header, map->info->bytes + unit->offset, MIN(sizeof header, unit->size));
+        buffer_append(headers, header, sizeof header);
+    }
 }
 
 static int compare_offset_to_unit(const void *key, const void *element)
@@ -139,7 +161,7 @@ bool unit_map_show(struct unit_map *map, struct unit *unit, enum unit_visibility
         map->is_corrupt = true;
         return false;
     }
-    if (unit->visibility == UNIT_HIDDEN && section_is_compressed(map->info))
+    if (unit->visibility == UNIT_HIDDEN && (section_is_compressed(map->info) || map->headers.left))
         uncover(map, unit);
     unit->visibility = visibility;
     return true;

@@ -6,20 +6,25 @@
 
 #include "backtracer/base/alloc.h"
 #include "backtracer/symbols/cache/cache_format.h"
-#include "backtracer/symbols/cache/checked_map.h"
 #include "backtracer/symbols/dwarf/range_table.h"
 #include "backtracer/symbols/dwarf/split_unit.h"
+#include "backtracer/symbols/index/block_writer.h"
 
 enum {
     PIECE_SIZE = 4096 /* section_peek() keeps nothing of an aligned piece this small */
 };
 
-/* Pads with zeros, and returns the offset. */
+/* Writes zeros up to a multiple of `size`, and returns the offset. */
+static uint64_t pad(FILE *output, size_t size)
+{
+    for (size_t left = -(uint64_t)ftello(output) % size; left; left--)
+        fputc(0, output);
+    return ftello(output);
+}
+
 static uint64_t align(FILE *output)
 {
-    static const uint8_t zeros[CACHE_ALIGNMENT];
-    fwrite(&zeros, 1, -(uint64_t)ftello(output) % sizeof zeros, output);
-    return ftello(output);
+    return pad(output, CACHE_ALIGNMENT);
 }
 
 static const char *after_prefix(const char *text, const char *prefix)
@@ -64,29 +69,51 @@ struct copy {
     FILE *output;
     const struct elf_file *file;
     uint64_t start;
-    struct buffer headers, names;
+    Elf64_Shdr *headers; /* by number, with room for one more */
+    size_t section_count;
+    struct buffer names;
 };
 
-static bool copy_section(struct copy *copy, const Elf64_Shdr *original, const char *name)
+/* Every lookup reads these whole, so they are not worth packing. */
+static bool is_scanned(const char *dwarf)
+{
+    return !dwarf || strcmp(dwarf, "aranges") == 0;
+}
+
+static bool copy_section(struct copy *copy, const Elf64_Shdr *original, const char *name,
+                         Elf64_Shdr *header)
 {
     const char *dwarf = dwarf_name(name);
-    Elf64_Shdr header = *original;
-    header.sh_name = copy->names.length;
-    header.sh_flags &= ~(uint64_t)SHF_COMPRESSED;
-    header.sh_offset = align(copy->output) - copy->start;
+    *header = *original;
+    header->sh_name = copy->names.length;
+    header->sh_flags &= ~(uint64_t)SHF_COMPRESSED;
+    header->sh_offset = align(copy->output) - copy->start;
     buffer_format(&copy->names, "%s%s%c", dwarf ? ".debug_" : "", dwarf ? dwarf : name, '\0');
-
-    bool is_sound = true;
-    if (is_needed(original, name, dwarf)) {
-        struct reader stored = elf_file_contents(copy->file, original);
-        struct section section = dwarf ? section_open(copy->file, dwarf) : section_over(stored);
-        header.sh_size = section.size;
-        is_sound = write_section(copy->output, section);
-    } else {
-        header.sh_type = SHT_NOBITS;
+    if (!is_needed(original, name, dwarf)) {
+        header->sh_type = SHT_NOBITS;
+        return true;
     }
-    buffer_append(&copy->headers, &header, sizeof header);
-    return is_sound;
+    struct reader stored = elf_file_contents(copy->file, original);
+    struct section section = dwarf ? section_open(copy->file, dwarf) : section_over(stored);
+    header->sh_size = section.size;
+    return write_section(copy->output, section);
+}
+
+/* Those that are scanned, or the others. */
+static bool copy_sections(struct copy *copy, bool scanned)
+{
+    Elf *elf = copy->file->elf;
+    size_t names = 0;
+    elf_getshdrstrndx(elf, &names);
+    for (Elf_Scn *each = NULL; (each = elf_nextscn(elf, each));) {
+        const Elf64_Shdr *header = elf64_getshdr(each);
+        const char *name = elf_strptr(elf, names, header->sh_name);
+        name = name ? name : "";
+        if (is_scanned(dwarf_name(name)) == scanned &&
+            !copy_section(copy, header, name, &copy->headers[elf_ndxscn(each)]))
+            return false;
+    }
+    return true;
 }
 
 /* Adds the names as a last section, then the section headers, and goes back for the ELF header. */
@@ -98,16 +125,15 @@ static void finish_copy(struct copy *copy)
     fwrite(copy->names.bytes, 1, copy->names.length, copy->output);
 
     /* The first section holds both numbers, as it must where they pass 16 bits. */
-    size_t last = copy->headers.length / sizeof names + 1;
-    Elf64_Shdr first = {.sh_size = last + 1, .sh_link = last};
+    size_t last = copy->section_count;
+    copy->headers[0] = (Elf64_Shdr){.sh_size = last + 1, .sh_link = last};
+    copy->headers[last] = names;
     Elf64_Ehdr header = *elf64_getehdr(copy->file->elf);
     header.e_phoff = header.e_phnum = header.e_shnum = 0;
     header.e_shstrndx = SHN_XINDEX;
-    header.e_shentsize = sizeof first;
+    header.e_shentsize = sizeof names;
     header.e_shoff = align(copy->output) - copy->start;
-    buffer_append(&copy->headers, &names, sizeof names);
-    fwrite(&first, sizeof first, 1, copy->output);
-    fwrite(copy->headers.bytes, 1, copy->headers.length, copy->output);
+    fwrite(copy->headers, sizeof names, last + 1, copy->output);
 
     fseeko(copy->output, (off_t)copy->start, SEEK_SET);
     fwrite(&header, sizeof header, 1, copy->output);
@@ -115,31 +141,31 @@ static void finish_copy(struct copy *copy)
 }
 
 /*
- * Appends the file for quick lookups: compressed sections inflated, and the code, the data and the
- * DWARF about variables and macros left out. Sections keep their numbers. False if one is corrupt.
+ * Appends the file with its compressed sections inflated, and without its code, data and macros.
+ * Sections keep their numbers. False if one is corrupt. With `packed_size`, the packed part of the
+ * contents ends before the sections that are scanned.
  */
-static bool write_copy(FILE *output, const struct elf_file *file)
+static bool write_copy(FILE *output, const struct elf_file *file, uint64_t *packed_size)
 {
     struct copy copy = {output, file, align(output)};
+    elf_getshdrnum(file->elf, &copy.section_count);
+    copy.headers = alloc_zeroed(copy.section_count + 1, sizeof *copy.headers);
     fwrite(&(Elf64_Ehdr){0}, sizeof(Elf64_Ehdr), 1, output);
     buffer_append(&copy.names, "", 1);
-    size_t names = 0;
-    elf_getshdrstrndx(file->elf, &names);
-    bool is_sound = true;
-    for (Elf_Scn *each = NULL; is_sound && (each = elf_nextscn(file->elf, each));) {
-        const Elf64_Shdr *header = elf64_getshdr(each);
-        const char *name = elf_strptr(file->elf, names, header->sh_name);
-        is_sound = copy_section(&copy, header, name ? name : "");
-    }
+    bool is_sound = copy_sections(&copy, false);
+    if (packed_size)
+        *packed_size = pad(output, CACHE_PLAIN_BLOCK_SIZE);
+    is_sound = is_sound && copy_sections(&copy, true);
     if (is_sound)
         finish_copy(&copy);
-    buffer_deinit(&copy.headers);
+    free(copy.headers);
     buffer_deinit(&copy.names);
     return is_sound;
 }
 
 struct writer {
-    FILE *output;
+    FILE *output; /* takes the contents */
+    uint64_t packed_size;
     struct buffer directory;
     char *problem; /* the first one */
 };
@@ -158,7 +184,8 @@ static void add_member(struct writer *writer, enum cache_role role, uint64_t uni
                        const struct elf_file *file)
 {
     struct cache_member member = {role, unit_id, align(writer->output)};
-    if (!writer->problem && !write_copy(writer->output, file))
+    if (!writer->problem &&
+        !write_copy(writer->output, file, role == CACHE_DEBUG_FILE ? &writer->packed_size : NULL))
         writer->problem = alloc_format("the DWARF in %s is corrupt", file->path);
     end_member(writer, member, file->path);
 }
@@ -170,27 +197,47 @@ static void add_table(struct writer *writer, enum cache_role role, const struct 
     end_member(writer, member, "");
 }
 
-/* Reads the debug file's copy, the only member so far: the original would be inflated whole. */
-static void add_range_tables(struct writer *writer)
+static void add_tables(struct writer *writer, struct dwarf_file *file)
 {
+    AUTO_BUFFER struct buffer branches = {0};
+    AUTO_BUFFER struct buffer sequences = {0};
+    AUTO_BUFFER struct buffer unit_headers = {0};
+    range_table_make_both(file, &branches, &sequences);
+    unit_map_list_headers(&file->map, &unit_headers);
+    add_table(writer, CACHE_BRANCHES, &branches);
+    add_table(writer, CACHE_SEQUENCES, &sequences);
+    add_table(writer, CACHE_UNIT_HEADERS, &unit_headers);
+}
+
+/* It comes after the other files, since it ends the packed part. NULL if there is a problem. */
+static struct block_writer *add_debug_file(struct writer *writer, const struct elf_file *debug_file,
+                                           int entry)
+{
+    uint64_t start = align(writer->output);
+    add_member(writer, CACHE_DEBUG_FILE, 0, debug_file);
     if (writer->problem)
-        return;
+        return NULL;
+
+    /* From here on the copy is read: the original would be inflated whole. */
     size_t size = ftello(writer->output);
-    void *written = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fileno(writer->output), 0);
+    int fd = fileno(writer->output);
+    void *written = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0);
     struct reader member = reader_over(written, size);
-    reader_take(&member, sizeof(struct cache_header));
+    reader_take(&member, start);
     struct elf_file copy;
     const char *problem =
         written == MAP_FAILED ? strerror(errno) : elf_file_open_part(&copy, member, "");
     if (problem) {
         writer->problem = alloc_format("cannot read its entry back: %s", problem);
-        return;
+        return NULL;
     }
-    AUTO_BUFFER struct buffer branches = {0};
-    AUTO_BUFFER struct buffer sequences = {0};
-    range_table_make_both(&copy, &branches, &sequences);
-    add_table(writer, CACHE_BRANCHES, &branches);
-    add_table(writer, CACHE_SEQUENCES, &sequences);
+    struct dwarf_file *file = dwarf_file_open(&copy, "");
+    struct block_writer *blocks = block_writer_start(
+        entry, (struct packed_part){fd, reader_over(written, writer->packed_size),
+                                    section_load_all(&file->sections[SECTION_INFO]),
+                                    section_load_all(&file->sections[SECTION_ABBREV])});
+    add_tables(writer, file);
+    return blocks;
 }
 
 /* Resolves every skeleton as a lookup would, and keeps the files that this turns up. */
@@ -216,7 +263,7 @@ static void add_split_files(struct writer *writer, const struct debug_search *se
 }
 
 /* Returns 0 or an errno. */
-static int finish(struct writer *writer, const char *build_id)
+static int finish(struct writer *writer, struct block_writer *blocks, const char *build_id)
 {
     FILE *output = writer->output;
     struct cache_header header = {.version = CACHE_VERSION, .directory = ftello(output)};
@@ -228,22 +275,21 @@ static int finish(struct writer *writer, const char *build_id)
     if (fseeko(output, 0, SEEK_SET) != 0 || fwrite(&header, sizeof header, 1, output) != 1 ||
         fflush(output) != 0 || ferror(output))
         return errno;
-    return checked_map_seal(fileno(output), header.size);
+    return block_writer_finish(blocks, &header);
 }
 
-char *cache_writer_run(FILE *output, const struct debug_search *search,
+char *cache_writer_run(int output, FILE *scratch, const struct debug_search *search,
                        const struct elf_file *debug_file)
 {
-    struct writer writer = {output};
-    fwrite(&(struct cache_header){0}, sizeof(struct cache_header), 1, output);
-    add_member(&writer, CACHE_DEBUG_FILE, 0, debug_file);
-    add_range_tables(&writer);
+    struct writer writer = {scratch};
+    fwrite(&(struct cache_header){0}, sizeof(struct cache_header), 1, scratch);
     struct elf_file shared = {0};
     if (debug_search_shared(search, debug_file, &shared))
         add_member(&writer, CACHE_SHARED_FILE, 0, &shared);
     add_split_files(&writer, search, debug_file);
+    struct block_writer *blocks = add_debug_file(&writer, debug_file, output);
 
-    int error = writer.problem ? 0 : finish(&writer, search->image->build_id);
+    int error = writer.problem ? 0 : finish(&writer, blocks, search->image->build_id);
     buffer_deinit(&writer.directory);
     return error ? alloc_format("cannot write its entry: %s", strerror(error)) : writer.problem;
 }
