@@ -1,9 +1,11 @@
 """ceph.py BUILD ROOT: looking up 40 addresses in the ceph-osd that is unpacked under ROOT.
 
 The daemon is not run: each contender is given the same addresses, and is timed from start to exit.
+The peers take seconds each, so the environment may give fewer ROUNDS, and name the PEERS to run.
 """
 
 import json
+import os
 import re
 import statistics
 import subprocess
@@ -15,7 +17,7 @@ from contest import (BUILD, PROGRAMS, US, Result, Run, print_results, print_spee
                      take_turns)
 
 ADDRESSES = 40
-ROUNDS = 3
+ROUNDS = int(os.environ.get("ROUNDS", 3))
 # The tools differ on a few addresses, such as those of a function that many units define.
 AGREEMENT = 0.8
 
@@ -60,25 +62,29 @@ def commands_for(folder):
     index.require(index.marks["status"] == 0, "failed")
     size = sum(path.stat().st_size for path in (folder / "cache").rglob("*"))
     print(f"`inquest index`: {Result(index.ms_since('start'), index.mb)}; "
-          f"{size / 1e6:.0f} MB on disk\n")
-    return {
-        US: show,
-        CACHED: [*show, cache],
+          f"{size / 1e6:.0f} MB on disk, for a debug file of {debug_file.stat().st_size / 1e6:.0f} MB\n")
+    peers = {
+        "llvm-symbolizer": ["llvm-symbolizer", f"--obj={debug_file}", *addresses],
         "eu-addr2line": ["eu-addr2line", "--pretty-print", "-ifC", "-e", DAEMON, *addresses],
         "backward-cpp": [PROGRAMS / "peer_backward", DAEMON, *addresses],
         "libbacktrace": [PROGRAMS / "peer_libbacktrace", DAEMON, *addresses],
     }
+    chosen = os.environ.get("PEERS", "").split() or peers
+    if unknown := set(chosen).difference(peers):
+        sys.exit(f"PEERS: {', '.join(unknown)} is not one of {', '.join(peers)}")
+    return {US: show, CACHED: [*show, cache], **{name: peers[name] for name in chosen}}
 
 
 def check(runs):
     for run in runs[CACHED]:
         run.require(run.positions() == runs[US][0].positions(), "differs from the uncached output")
-    expected = set(runs["eu-addr2line"][0].positions())
+    judge = "eu-addr2line" if "eu-addr2line" in runs else list(runs)[-1]
+    expected = set(runs[judge][0].positions())
     for run in (run for its_runs in runs.values() for run in its_runs):
         run.require(run.marks["status"] == 0, "failed")
         agreed = len(expected.intersection(run.positions()))
         run.require(agreed >= AGREEMENT * max(len(expected), ADDRESSES),
-                    f"shows only {agreed} of eu-addr2line's {len(expected)} lines")
+                    f"shows only {agreed} of {judge}'s {len(expected)} lines")
 
 
 def main(folder):

@@ -6,20 +6,18 @@ import random
 import re
 import shutil
 import struct
-import zlib
 from pathlib import Path
 from signal import SIGSEGV
 
 import pytest
 
 from harness import PROGRAMS, Report, elf, marker, output_of, run
+from harness.cache_entries import (HEADER, contents_of, members_of, packed_blocks, released_entry,
+                                   version_1)
 
 pytestmark = pytest.mark.sanitized
 
 LIBC = Path("/lib/x86_64-linux-gnu/libc.so.6")
-BLOCK = 64 * 1024
-HEADER = struct.Struct("<8sQQQ136s")
-MEMBER = struct.Struct("<QQQQ")
 
 
 class Cache:
@@ -161,34 +159,20 @@ def test_a_crash_reads_the_cache_and_never_writes_it(inquest, cache, service):
     assert (entry.stat().st_mtime_ns, cache.directory.stat().st_mtime_ns) == before
 
 
-def sealed(contents):
-    blocks = (contents[start:start + BLOCK] for start in range(0, len(contents), BLOCK))
-    return contents + b"".join(struct.pack("<I", zlib.crc32(block)) for block in blocks)
+def test_an_entry_of_the_first_release_stands_for_the_debug_file(cache, tmp_path):
+    program = tmp_path / "shapes"
+    output_of(["g++", "-g", "-O2", "-fno-reorder-blocks-and-partition", PROGRAMS / "shapes.cc",
+               "-o", program])
+    debug_file, log = separate(program, "--compress-debug-sections=zlib"), cache.log_of(program)
+    expected = cache.show(log, cached=False)
+    cache.directory.mkdir(parents=True)
+    cache.entry_of(program).write_bytes(released_entry(debug_file))
+    assert cache.show(log) == expected and has_inlined_lines(expected)
+    debug_file.unlink()
+    assert cache.show(log) == expected != cache.show(log, cached=False)
 
 
-def version_1(build_id, members):
-    """The released format, made without the product's help. This must never change."""
-    body = directory = b""
-    for role, (contents, path) in members.items():
-        directory += MEMBER.pack(role, 0, 168 + len(body), len(contents)) + path + b"\0"
-        body += contents
-    end = 168 + len(body)
-    header = HEADER.pack(b"INQCACHE", 1, end + len(directory), end, build_id.encode())
-    return sealed(header + body + directory)
-
-
-def members_of(entry):
-    _, _, end, at, _ = HEADER.unpack_from(entry)
-    members = {}
-    while at < end:
-        role, _, offset, size = MEMBER.unpack_from(entry, at)
-        path = entry[at + MEMBER.size:].partition(b"\0")[0]
-        members[role] = entry[offset:offset + size], path
-        at += MEMBER.size + len(path) + 1
-    return members
-
-
-def test_version_1_is_read(cache, crasher, service):
+def test_version_1_is_read_without_tables(cache, crasher, service):
     log = cache.log_of(service)
     expected = cache.show(log, cached=False)
     service.with_suffix(".debug").unlink()
@@ -198,16 +182,20 @@ def test_version_1_is_read(cache, crasher, service):
     assert cache.show(log) == expected and has_inlined_lines(expected)
 
 
-def test_version_1_is_written_byte_for_byte(cache, service):
+def test_version_2_is_as_documented_and_reproducible(cache, crasher, service, tmp_path):
     written = cache.fill(service).read_bytes()
-    members = members_of(written)
-    assert list(members) == [1, 5, 6] and members[1][1] == bytes(service.with_suffix(".debug"))
-    assert written == version_1(elf.build_id(service), members)
+    contents = contents_of(written)
+    assert contents[:HEADER.size] == written[:HEADER.size] and HEADER.unpack_from(written)[1] == 2
+    copy, path = members_of(contents)[1]
+    assert path == bytes(service.with_suffix(".debug"))
+    (tmp_path / "copy").write_bytes(copy)
+    dump = ["readelf", "--hex-dump=.debug_info", "--hex-dump=.debug_line"]
+    assert output_of([*dump, tmp_path / "copy"]) == output_of([*dump, crasher])
     assert cache.fill(service).read_bytes() == written
 
 
-def test_the_tables_of_version_1_say_what_readelf_does(cache, crasher):
-    members = members_of(cache.fill(crasher).read_bytes())
+def test_the_tables_say_what_readelf_does(cache, crasher):
+    members = members_of(contents_of(cache.fill(crasher).read_bytes()))
     main = elf.symbols(crasher)["main"]
     (branch,), (sequence,) = ([row for row in struct.iter_unpack("<5Q", members[role][0])
                                if row[1] <= main < row[2]] for role in (5, 6))
@@ -221,7 +209,8 @@ def test_the_tables_of_version_1_say_what_readelf_does(cache, crasher):
 def test_a_lookup_reads_only_what_the_tables_list(cache, crasher, role):
     log, entry = cache.log_of(crasher), cache.fill(crasher)
     assert has_inlined_lines(cache.show(log))
-    members = members_of(entry.read_bytes())
+    members = members_of(contents_of(entry.read_bytes()))
+    del members[7]  # it takes the writable blocks of version 2
     units = (row[0] for row in struct.iter_unpack("<5Q", members[role][0]))
     members[role] = b"".join(struct.pack("<5Q", unit, 0, 0, 0, 0) for unit in units), b""
     entry.write_bytes(version_1(elf.build_id(crasher), members))
@@ -230,6 +219,11 @@ def test_a_lookup_reads_only_what_the_tables_list(cache, crasher, role):
 
 def flipped(data, offset):
     return data[:offset] + bytes([data[offset] ^ 1]) + data[offset + 1:]
+
+
+def with_first_block(data, choose_row):
+    rows = packed_blocks(data)
+    return data.replace(struct.pack("<QII", *rows[0]), struct.pack("<QII", *choose_row(rows)))
 
 
 @pytest.mark.parametrize("damage, why", [
@@ -243,6 +237,13 @@ def flipped(data, offset):
     (lambda data: flipped(data, 32), "it is from another build"),
     (lambda data: data.replace(b"null_write", b"full_write"), "it is corrupt"),
     (lambda data: flipped(data, len(data) - 1), "it is corrupt"),
+    (lambda data: flipped(data, HEADER.size), "it is corrupt"),
+    (lambda data: flipped(data, HEADER.size + 8), "it is corrupt"),
+    (lambda data: flipped(data, packed_blocks(data)[1][0] + 200), "it is corrupt"),
+    (lambda data: with_first_block(data, lambda rows: rows[1]), "it is corrupt"),
+    (lambda data: with_first_block(data, lambda rows: (0, 0, 0)), "it is corrupt"),
+    (lambda data: with_first_block(data, lambda rows: (*rows[0][:2], 0)), "it is corrupt"),
+    (lambda data: with_first_block(data, lambda rows: (0, 2**32 - 1, 0)), "it is corrupt"),
 ])
 def test_a_bad_entry_is_ignored_with_a_note(cache, service, damage, why):
     log, entry = cache.log_of(service), cache.fill(service)
@@ -255,11 +256,43 @@ def test_a_bad_entry_is_ignored_with_a_note(cache, service, damage, why):
 def test_damage_that_is_met_halfway_through_the_lookup(cache):
     log, entry = cache.log_of(LIBC), cache.fill(LIBC)
     data = entry.read_bytes()
-    entry.write_bytes(data[:16 * BLOCK] + bytes(16 * BLOCK) + data[32 * BLOCK:])
+    start, end = (packed_blocks(data)[index][0] for index in (64, 128))
+    entry.write_bytes(data[:start] + bytes(end - start) + data[end:])
     assert not cache.show(log, "--symbolicate=fast").notes_with("cache-ignored")
     report = cache.show(log)
     assert report.notes_with("cache-ignored") == [f"{entry} was not used: it is corrupt"]
     assert report.threads == cache.show(log, cached=False).threads and not report.incomplete
+
+
+def test_damage_to_version_1_is_noticed(cache, crasher):
+    log, entry = cache.log_of(crasher), cache.fill(crasher)
+    sound = version_1(elf.build_id(crasher), {1: (crasher.read_bytes(), b"/gone")})
+    entry.write_bytes(sound.replace(b"null_write", b"full_write"))
+    assert cache.show(log).notes_with("cache-ignored") == [f"{entry} was not used: it is corrupt"]
+
+
+def test_a_table_that_leads_to_a_write_in_the_plain_part(cache):
+    log, entry = cache.log_of(LIBC, 20), cache.fill(LIBC)
+    entry.write_bytes(version_1(elf.build_id(LIBC), members_of(contents_of(entry.read_bytes()))))
+    report = cache.show(log)
+    assert report.notes_with("cache-ignored") == [f"{entry} was not used: it is corrupt"]
+    assert report.threads == cache.show(log, cached=False).threads
+
+
+def test_variables_come_from_two_entries_at_once(inquest, cache, tmp_path):
+    sources = PROGRAMS / "thread_locals"
+    app, library = tmp_path / "app", tmp_path / "one.so"
+    output_of(["gcc", "-g", "-shared", "-fPIC", sources / "library.c", "-o", library])
+    output_of(["gcc", "-g", "-pthread", sources / "host.c", "-o", app])
+    shutil.copy(library, tmp_path / "two.so")
+    for path in app, library, tmp_path / "two.so":
+        cache.fill(path)
+        output_of(["strip", path])
+    argv = inquest.wrap(app, "./one.so", "5", "./two.so", "7", format="json", variables="all",
+                        cache=cache.directory)
+    crashed = run(argv, cwd=tmp_path).died_of(SIGSEGV).crashed
+    assert crashed.frame("count").value_of["own"] == "7"
+    assert crashed.frame("visit").value_of["aligned"] == '"h"'
 
 
 def test_an_entry_from_a_poorer_file_is_stale(cache, crasher, tmp_path):
