@@ -44,7 +44,7 @@ const struct option_spec option_table[] = {
     FOR_BOTH("keep", OPTION_QUOTA, keep, "all", ("all"),
         "how many of the newest reports to keep in a directory")
     FOR_BOTH("format", OPTION_KEYWORD, format, "text", ("text", "json" TRACKER_FORMATS),
-        "json is one line per report; sentry and otlp are for 'show' and 'dump'")
+        "json is a line for each report, or for each bug of a triage")
     FOR_BOTH("prefix", OPTION_LABEL, prefix, "", (0),
         "put before every line of a text report")
     FOR_BACKTRACER("service", OPTION_LABEL, service, "", (0),

@@ -22,6 +22,7 @@ struct command {
     const char *const *options;
     const char *own_flags[OWN_FLAGS_MAX]; /* the keys of more flags, which are no options */
     bool ends_with_program;               /* which may be called "true" or "yes" */
+    bool writes_tracker_formats;
     /* `arguments` are those after its name, ending with NULL. Returns the exit status. */
     int (*run)(char **arguments);
 };

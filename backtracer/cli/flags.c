@@ -56,9 +56,8 @@ static _Noreturn void show_help(const struct command *command)
         const char *default_value = default_in(command, spec);
         if (!default_value)
             continue;
-        /* A command that takes every option sets up a hook, which writes no tracker's format. */
         struct option_spec offered = *spec;
-        if (!command->options && spec == option_find("format"))
+        if (!command->writes_tracker_formats && spec == option_find("format"))
             offered.keywords[FORMAT_SENTRY] = NULL;
         AUTO_BUFFER struct buffer values = {0};
         option_help_values(&values, &offered);

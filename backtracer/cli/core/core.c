@@ -45,6 +45,7 @@ static int core(char **arguments)
 
 const struct command core_command = {
     .name = "core",
+    .writes_tracker_formats = true,
     .arguments = "[--executable=FILE] [--root=DIR] [--KEY=VALUE]... FILE",
     .summary = "make a crash report from a core file",
     .description =

@@ -112,6 +112,7 @@ static int dump(char **arguments)
 
 const struct command dump_command = {
     .name = "dump",
+    .writes_tracker_formats = true,
     .arguments = "[--KEY=VALUE]... [--thread=TID|NAME|main] PID...",
     .summary = "show the stacks of live processes",
     .description =

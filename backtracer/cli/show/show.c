@@ -75,6 +75,7 @@ static int show(char **arguments)
 
 const struct command show_command = {
     .name = "show",
+    .writes_tracker_formats = true,
     .arguments = "[--fingerprint=PREFIX] [--KEY=VALUE]... [FILE|DIR]...",
     .summary = "find JSON reports in a file or a log, add symbols and render them",
     .description =

@@ -123,8 +123,12 @@ void heap_types_infer(struct heap *heap, struct deadline deadline, uint64_t memo
     type_sources_name_roots(heap);
     AUTO_FREE uint32_t *marks = alloc_zeroed(heap->object_count, sizeof *marks);
     if (!type_flow_run(heap, marks, deadline)) {
-        notes_add(&heap->inspection->report->notes, NOTE_SYMBOLS_DEADLINE,
-                  "types and fields are missing: there was no time to follow the pointers");
+        bool is_late = deadline_passed(deadline);
+        notes_add(&heap->inspection->report->notes,
+                  is_late ? NOTE_SYMBOLS_DEADLINE : NOTE_DEBUG_INFO_LIMIT,
+                  "types and fields are missing: %s",
+                  is_late ? "there was no time to follow the pointers"
+                          : "too much of the evidence conflicts");
         return;
     }
     typing->marks = marks;
