@@ -34,10 +34,36 @@ static void log_read(struct process *process, const struct memory_read *read)
     }
 }
 
-static void read_and_log(void *argument, struct memory_read *reads, size_t count)
+/* Returns how many of the first reads it has done, with one call. */
+static size_t read_from_file(struct process *process, struct memory_read *reads, size_t count)
+{
+    struct target *target = process->target;
+    const struct mapping *mapping = memory_map_find(&process->map, reads->address);
+    /* A shared mapping could be a device's. */
+    if (!mapping || !mapping->readable || mapping->shared)
+        return 0;
+    size_t run = 0, size = 0;
+    while (run < count && reads[run].address == reads->address + size &&
+           reads[run].into == (char *)reads->into + size &&
+           reads[run].size <= mapping->end - reads[run].address)
+        size += reads[run++].size;
+    int fd = target->ops->memory_file(target);
+    if (fd < 0 || pread(fd, reads->into, size, (off_t)reads->address) != (ssize_t)size)
+        return 0;
+    for (size_t i = 0; i < run; i++)
+        reads[i].succeeded = true;
+    return run;
+}
+
+static void read_for_cache(void *argument, struct memory_read *reads, size_t count)
 {
     struct process *process = argument;
-    process->target->ops->read(process->target, reads, count);
+    const struct target_ops *ops = process->target->ops;
+    size_t done = 0;
+    for (size_t run = 1; ops->memory_file && run && done < count; done += run)
+        run = read_from_file(process, reads + done, count - done);
+    if (done < count)
+        ops->read(process->target, reads + done, count - done);
     for (size_t i = 0; process->logs_reads && i < count; i++) {
         if (reads[i].succeeded)
             log_read(process, &reads[i]);
@@ -46,10 +72,8 @@ static void read_and_log(void *argument, struct memory_read *reads, size_t count
 
 void process_empty_cache(struct process *process)
 {
-    struct target *target = process->target;
     struct page_cache *empty =
-        process->logs_reads ? page_cache_create(read_and_log, process, target->cache_limit)
-                            : page_cache_create(target->ops->read, target, target->cache_limit);
+        page_cache_create(read_for_cache, process, process->target->cache_limit);
     page_cache_destroy(process->memory);
     process->memory = empty;
 }

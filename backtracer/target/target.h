@@ -66,6 +66,11 @@ struct target_ops {
      * what follows. Neither goes past `limit`.
      */
     uint64_t (*find_data)(struct target *target, uint64_t *address, uint64_t limit);
+    /*
+     * May be NULL. Returns a file that has the memory at its addresses and is quicker than `read`,
+     * or -1. It stays the target's. It ignores protections, so it is for readable mappings only.
+     */
+    int (*memory_file)(struct target *target);
 };
 
 struct target {

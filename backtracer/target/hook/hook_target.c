@@ -129,6 +129,28 @@ static int open_file(struct target *target, const char *path)
     return request_descriptor((struct hook_target *)target, WIRE_OPEN, path, strlen(path) + 1);
 }
 
+static int memory_file(struct target *target)
+{
+    const struct hook_target *hook = (struct hook_target *)target;
+    return hook->lost || deadline_passed(hook->deadline) ? -1 : hook->memory;
+}
+
+/*
+ * Only for a crash: a live process may resume without telling us. The kernel checks the rights of
+ * the hook, which opens the file. Under an emulator it may have other addresses than the program.
+ */
+static void open_memory(struct hook_target *hook, uint64_t address,
+                        const struct crash_context *context)
+{
+    if (hook->target.event.kind != EVENT_CRASH)
+        return;
+    AUTO_CLOSE int fd = procfs_open_memory(&hook->target);
+    struct wire_header header;
+    if (fd >= 0 && pread(fd, &header, sizeof header, (off_t)address) == sizeof header &&
+        memcmp(&header, &context->header, sizeof header) == 0)
+        hook->memory = take_fd(&fd);
+}
+
 static bool header_matches(const struct wire_header *header, const char *what, size_t size,
                            struct buffer *problem)
 {
@@ -220,6 +242,7 @@ static enum hook_greeting read_context(struct hook_target *hook, uint64_t addres
         return HOOK_ABSENT;
     }
     take_context(hook, &context);
+    open_memory(hook, address, &context);
     return HOOK_UNDERSTOOD;
 }
 
@@ -233,11 +256,13 @@ int hook_target_inherited_socket(void)
 enum hook_greeting hook_target_init(struct hook_target *hook, int socket, const uint64_t *address,
                                     struct buffer *problem)
 {
-    static const struct target_ops ops = {read_memory, procfs_read_map, list_threads, open_file};
+    static const struct target_ops ops = {read_memory, procfs_read_map, list_threads, open_file,
+                                          .memory_file = memory_file};
     *hook = (struct hook_target){
         /* Not /proc/self, which is empty once the main thread has exited. */
         .target = {.ops = &ops, .proc_directory = "/proc/thread-self"},
         .socket = socket,
+        .memory = -1,
         .deadline = deadline_after(monotonic_ns(), GREETING_PATIENCE_MS),
     };
     if (!address)
@@ -265,6 +290,7 @@ enum hook_greeting hook_target_init(struct hook_target *hook, int socket, const 
 void hook_target_deinit(struct hook_target *hook)
 {
     close_fd_at(&hook->output);
+    close_fd_at(&hook->memory);
 }
 
 int hook_target_open_sink(struct hook_target *hook, enum sink sink)
@@ -312,4 +338,6 @@ void hook_target_finish(struct hook_target *hook)
     /* Even a server that we stopped listening to must hear this, or it writes a second report. */
     hook->lost = false;
     send_request(hook, WIRE_DONE, NULL, 0);
+    close_fd_at(&hook->memory);
+    hook->memory = -1;
 }

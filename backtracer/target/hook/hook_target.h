@@ -37,6 +37,7 @@ struct hook_target {
     struct target target;
     int socket;
     int output; /* where the hook wants the report, or -1 */
+    int memory; /* the process's /proc/PID/mem, or negative */
     enum hook_audience audience;
     bool headline_is_out;
     int64_t deadline_ms;      /* if not zero, in place of the option */
