@@ -5,6 +5,10 @@
 
 #include "backtracer/base/alloc.h"
 
+enum {
+    SMALL_RATION = 1024
+};
+
 struct deflate_stream {
     struct inflate_state state;
 };
@@ -27,13 +31,18 @@ size_t deflate_stream_read(struct deflate_stream *stream, struct reader packed, 
                            uint8_t *into, size_t capacity)
 {
     struct inflate_state *state = &stream->state;
-    state->next_in = (uint8_t *)packed.at + *consumed;
-    state->avail_in = MIN(packed.left - *consumed, INT32_MAX);
+    /* Whatever the room, ISA-L fills a buffer of its own for as long as it has input. */
+    size_t ration = capacity < sizeof state->tmp_out_buffer / 2 ? SMALL_RATION : INT32_MAX;
     state->next_out = into;
     state->avail_out = capacity;
-    if (isal_inflate(state) != ISAL_DECOMP_OK)
-        return 0;
-    *consumed = state->next_in - packed.at;
+    do {
+        state->next_in = (uint8_t *)packed.at + *consumed;
+        state->avail_in = MIN(packed.left - *consumed, ration);
+        if (isal_inflate(state) != ISAL_DECOMP_OK)
+            return 0;
+        *consumed = state->next_in - packed.at;
+    } while (state->avail_out && !state->avail_in && *consumed < packed.left &&
+             state->block_state != ISAL_BLOCK_FINISH);
     return capacity - state->avail_out;
 }
 

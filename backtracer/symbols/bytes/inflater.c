@@ -10,6 +10,7 @@
 #include "backtracer/symbols/bytes/read_ahead.h"
 
 enum {
+    FIRST_STEP_SIZE = 8 << 10,
     DROP_SIZE = 1 << 20,         /* a multiple of every page size */
     THREAD_WORTHY_SIZE = 8 << 20 /* compressed; below it the thread's memory outweighs the gain */
 };
@@ -105,8 +106,30 @@ static bool deserves_thread(const struct inflater *inflater)
     return inflater->compression == COMPRESSION_ZLIB && inflater->packed.left >= THREAD_WORTHY_SIZE;
 }
 
+static bool has_more_of_first_window(const struct inflater *inflater)
+{
+    return inflater->packed.left > INFLATER_WINDOW_SIZE && inflater->window_start == 0 &&
+           inflater->window.left < INFLATER_WINDOW_SIZE &&
+           inflater->window.left % FIRST_STEP_SIZE == 0;
+}
+
+/*
+ * Often only the first unit is wanted, such as libc's for the frames below main. A section that may
+ * fit the window is inflated at once, which verifies its checksum.
+ */
+static bool extend_first_window(struct inflater *inflater)
+{
+    size_t had = inflater->window.left;
+    size_t step = MIN(MAX(had, FIRST_STEP_SIZE), INFLATER_WINDOW_SIZE - had);
+    size_t added = fill(inflater, inflater->own_window + had, step);
+    inflater->window = reader_over(inflater->own_window, had + added);
+    return added > 0;
+}
+
 static bool advance(struct inflater *inflater)
 {
+    if (has_more_of_first_window(inflater))
+        return extend_first_window(inflater);
     /* Only the last window is short. */
     if (inflater->window.left % INFLATER_WINDOW_SIZE)
         return false;

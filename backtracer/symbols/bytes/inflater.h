@@ -24,5 +24,8 @@ struct inflater;
 struct inflater *inflater_create(enum compression compression, struct reader packed);
 void inflater_destroy(struct inflater *inflater);
 
-/* The bytes from `offset` to the end of its window. Failed if the data is corrupt or ends first. */
+/*
+ * The bytes from `offset` on, at least to a multiple of 8 KiB or to the end. Failed if the data is
+ * corrupt or ends first.
+ */
 struct reader inflater_view(struct inflater *inflater, uint64_t offset);
