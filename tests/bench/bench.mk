@@ -31,11 +31,12 @@ $(BENCH)/capture: tests/bench/capture.c $(BUILD)/$(HEADER) $(BUILD)/$(HOOK)
 	$(CC) $(PROJECT_CFLAGS) -O2 -fno-omit-frame-pointer -I$(BUILD)/include -o $@ $< \
 		-L$(BUILD)/lib -linquest
 
+# CASE=TEXT picks the cases whose names hold it.
 bench-peers:
 	@packaging/need-packages $(BUILD_PACKAGES) $(PEER_PACKAGES)
 	@$(MAKE) $(SUBMAKE_FLAGS) all $(BENCH)/meter $(BENCH)/victim $(BENCH)/peer_attach.so \
 		$(PEER_LIBRARIES:=.so)
-	@/usr/bin/python3 -B tests/bench/peers.py $(BUILD)
+	@/usr/bin/python3 -B tests/bench/peers.py $(BUILD) $(call quoted,$(CASE))
 
 bench-dump:
 	@packaging/need-packages $(BUILD_PACKAGES)

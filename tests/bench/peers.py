@@ -1,6 +1,10 @@
-"""peers.py BUILD: fault to exit and peak memory, beside other tools. See docs/performance.md."""
+"""
+peers.py BUILD [TEXT]: fault to exit and peak memory, beside other tools. With TEXT, only the cases
+whose names hold it. See docs/performance.md.
+"""
 
 import signal
+import sys
 import tempfile
 from collections import Counter
 from dataclasses import dataclass
@@ -74,7 +78,7 @@ def scaling(name, small, large):
     return name, f"{ms[small]:.0f} to {ms[large]:.0f} ms", f"{ms[large] / ms[small]:.1f}x"
 
 
-def main(empty_folder):
+def main(empty_folder, text=""):
     cases = {
         "5 frames, libc6-dbg": victim(5, rounds=21),
         "5 frames, no libc6-dbg": victim(5, rounds=51, debug_files=empty_folder),
@@ -83,9 +87,13 @@ def main(empty_folder):
         "python3-dbg": Case(["python3-dbg", "-c", PYTHON_CRASH],
                             {"_ctypes.c": 1, "ceval.c": 2, "main.c": 2}, rounds=15),
     }
-    results = {name: case.measure() for name, case in cases.items()}
+    results = {name: case.measure() for name, case in cases.items() if text in name}
+    if not results:
+        sys.exit(f"no case has '{text}' in its name: {'; '.join(cases)}")
     print_results(results)
     print_speedups(results)
+    if text:
+        return
     print_table(["Ten times the input", "Time", "Growth"], [
         scaling("400 to 4000 threads", victim(5, 400), victim(5, 4000)),
         scaling("10,000 to 100,000 frames",
@@ -95,4 +103,4 @@ def main(empty_folder):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        main(folder)
+        main(folder, *sys.argv[2:])
