@@ -151,6 +151,9 @@ static void look_up(void *argument)
     /* Go's table has the last word, so that a stripped build has the same names. */
     if (go_count)
         go_lookup_run(go_file, &lookup->addresses, lookup->wants_lines, &lookup->results);
+    /* Unmapping them takes long, and the parent is waiting for our last word. */
+    if (lookup->results.fd >= 0)
+        files = (struct image_files){0};
 }
 
 static void look_up_until_sound(void *argument)

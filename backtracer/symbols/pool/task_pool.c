@@ -6,7 +6,6 @@
 
 #include "backtracer/base/alloc.h"
 #include "backtracer/symbols/pool/lookup_memo.h"
-#include "backtracer/symbols/pool/worker.h"
 
 enum {
     WORKERS_MAX = 16,
@@ -191,13 +190,31 @@ static void run_in_process(struct task_pool *pool, struct task *task, int error)
     }
 }
 
+static void await_leaving(struct task_pool *pool)
+{
+    worker_stop(&pool->leaving[0]);
+    worker_stop(&pool->leaving[1]);
+}
+
+/* What the finished ones used is free only once they are gone. With no limit, that can wait. */
+static void dismiss_finished(struct task_pool *pool)
+{
+    for (size_t i = 0; i < pool->queue_length; i++) {
+        struct task *task = pool->queue[i];
+        if (task->state == TASK_RUNNING || !task->worker.pid)
+            continue;
+        worker_stop(&pool->leaving[1]);
+        pool->leaving[1] = pool->leaving[0];
+        pool->leaving[0] = task->worker;
+        task->worker = (struct worker){0};
+    }
+    if (pool->settings.memory_budget != UINT64_MAX)
+        await_leaving(pool);
+}
+
 static void start(struct task_pool *pool, struct task *task, bool is_hurried)
 {
-    /* What the finished ones used is free only once they are gone. */
-    for (size_t i = 0; i < pool->queue_length; i++) {
-        if (pool->queue[i]->state != TASK_RUNNING)
-            worker_stop(&pool->queue[i]->worker);
-    }
+    dismiss_finished(pool);
     task->is_hurried = is_hurried;
     task->recipient.progress = PROGRESS_NONE;
     buffer_truncate(&task->recipient.transcript, 0);
@@ -206,6 +223,10 @@ static void start(struct task_pool *pool, struct task *task, bool is_hurried)
     uint64_t memory = task->needs_all_memory ? pool->settings.memory_budget : pool->memory_share;
 
     int error = worker_start(&task->worker, &lookup, memory);
+    if (error && pool->leaving[0].pid) {
+        await_leaving(pool);
+        error = worker_start(&task->worker, &lookup, memory);
+    }
     if (!error)
         set_state(pool, task, TASK_RUNNING);
     else if (pool->running == 0) /* or else there may be room when one has ended */
@@ -328,6 +349,7 @@ void task_pool_init(struct task_pool *pool, struct report *report,
 
 void task_pool_deinit(struct task_pool *pool)
 {
+    await_leaving(pool);
     for (size_t i = 0; i < pool->queue_length; i++) {
         worker_stop(&pool->queue[i]->worker);
         buffer_deinit(&pool->queue[i]->recipient.transcript);

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "backtracer/symbols/calls/stack_links.h"
-#include "backtracer/symbols/pool/symbolizer.h"
+#include "backtracer/symbols/pool/worker.h"
 
 struct task_pool {
     struct report *report;
@@ -17,6 +17,8 @@ struct task_pool {
     struct task **queue; /* the tasks that have sites, the most urgent first */
     size_t queue_length;
     size_t running;
+    /* The last to finish, whose memory the kernel may still be freeing. The latest is first. */
+    struct worker leaving[2];
     size_t slots;          /* how many may run at once; a hurried task may take one more */
     uint64_t memory_share; /* of each */
     struct arena arena;
