@@ -62,7 +62,8 @@ def commands_for(folder):
     index.require(index.marks["status"] == 0, "failed")
     size = sum(path.stat().st_size for path in (folder / "cache").rglob("*"))
     print(f"`inquest index`: {Result(index.ms_since('start'), index.mb)}; "
-          f"{size / 1e6:.0f} MB on disk, for a debug file of {debug_file.stat().st_size / 1e6:.0f} MB\n")
+          f"{size / 1e6:.0f} MB on disk, "
+          f"for a debug file of {debug_file.stat().st_size / 1e6:.0f} MB\n")
     peers = {
         "llvm-symbolizer": ["llvm-symbolizer", f"--obj={debug_file}", *addresses],
         "eu-addr2line": ["eu-addr2line", "--pretty-print", "-ifC", "-e", DAEMON, *addresses],

@@ -80,13 +80,14 @@ def released_branches(debug_file):
     rows = b""
     dump = output_of(["readelf", "--debug-dump=info,no-follow-links", debug_file])
     for unit in dump.split("Compilation Unit @ offset ")[1:]:
+        unit_offset = int(unit.partition(":")[0], 0)
         for die in re.split(r"\n (?=<\d+><)", unit)[1:]:
             depth, offset = re.match(r"<(\d+)><(\w+)>", die).groups()
             if depth == "1":
                 branch = int(offset, 16)
             if found := re.search(r"_subprogram.*_low_pc *: (\w+).*_high_pc *: (\w+)", die, re.S):
                 start, size = int(found[1], 0), int(found[2], 0)
-                rows += RANGE_ROW.pack(int(unit.partition(":")[0], 0), start, start + size, branch, 0)
+                rows += RANGE_ROW.pack(unit_offset, start, start + size, branch, 0)
     return rows
 
 
@@ -95,9 +96,10 @@ def released_sequences(debug_file):
     dump = output_of(["readelf", "--debug-dump=rawline,no-follow-links", debug_file])
     unit = RANGE_ROW.unpack_from(released_branches(debug_file))[0]
     rows, done = b"", None
-    for start, steps, last in re.findall(r"(?s)\[(0x\w{8})\](.*?)\[(0x\w{8})\][^\n]*End of Seq", dump):
+    sequence = r"(?s)\[(0x\w{8})\](.*?)\[(0x\w{8})\][^\n]*End of Sequence"
+    for start, steps, last in re.findall(sequence, dump):
         done = done or int(start, 0)
-        addresses = [int(each, 0) for each in re.findall(r"(?:Address|PC)[^\n]*? to (0x\w+)", steps)]
+        addresses = [int(at, 0) for at in re.findall(r"(?:Address|PC)[^\n]*? to (0x\w+)", steps)]
         rows += RANGE_ROW.pack(unit, min(addresses), max(addresses), int(start, 0) - done,
                                int(last, 0) + 3 - int(start, 0))
     return rows
