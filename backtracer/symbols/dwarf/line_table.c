@@ -8,6 +8,7 @@
 enum {
     LENGTH_SIZE_MAX = 12,
     STRETCH_SIZE = 1024,
+    SKIMMED_OPCODE_MAX = 3, /* bytes, with its operand */
 };
 
 struct line_row {
@@ -25,6 +26,7 @@ struct line_state {
 /* About STRETCH_SIZE bytes of a program. */
 struct line_stretch {
     struct line_state start;
+    size_t left_after;
     uint64_t lowest, highest; /* of its rows' addresses, and that of the row before */
 };
 
@@ -34,6 +36,9 @@ struct line_index {
     struct line_stretch *stretches;
     size_t count, capacity;
     struct line_state rest;
+    bool may_skim;
+    uint16_t address_steps[UINT8_MAX + 1]; /* by opcode, if it may */
+    int16_t line_steps[UINT8_MAX + 1];
 };
 
 static const struct line_row initial_row = {.position = {true, .file = 1, .line = 1}};
@@ -136,6 +141,19 @@ static struct reader load_table(struct section *lines, uint64_t offset, size_t *
     return reader_take(&table, length);
 }
 
+static void prepare_to_skim(const struct line_table *table, struct line_index *index)
+{
+    index->may_skim = table->opcode_base > DW_LNS_fixed_advance_pc &&
+                      !table->operand_counts[DW_LNS_negate_stmt - 1] &&
+                      !table->operand_counts[DW_LNS_set_basic_block - 1];
+    for (int opcode = table->opcode_base; index->may_skim && opcode <= UINT8_MAX; opcode++) {
+        int special = opcode - table->opcode_base;
+        index->address_steps[opcode] = special / table->line_range * table->instruction_size;
+        index->line_steps[opcode] = (int16_t)(table->line_base + special % table->line_range);
+    }
+    index->address_steps[DW_LNS_const_add_pc] = index->address_steps[UINT8_MAX];
+}
+
 bool line_table_init(struct line_table *table, struct line_sections sections, uint64_t offset)
 {
     *table = (struct line_table){0};
@@ -167,6 +185,7 @@ bool line_table_init(struct line_table *table, struct line_sections sections, ui
         return false;
     table->index = alloc_zeroed(1, sizeof *table->index);
     *table->index = (struct line_index){rest, .rest = {rest, initial_row}};
+    prepare_to_skim(table, table->index);
     return true;
 }
 
@@ -183,6 +202,7 @@ struct line_machine {
     const struct line_table *table;
     struct line_state state;
     uint64_t lowest, highest;
+    size_t row_count;
 
     const struct address_list *addresses;
     struct line_position *positions;
@@ -220,6 +240,7 @@ static inline void emit_row(struct line_machine *machine)
         aim_at_next_address(machine, address);
     }
     machine->state.previous = machine->state.row;
+    machine->row_count++;
     machine->lowest = MIN(machine->lowest, address);
     machine->highest = MAX(machine->highest, address);
 }
@@ -271,7 +292,7 @@ static inline void run_standard_opcode(struct line_machine *machine, unsigned op
     }
 }
 
-static inline __attribute__((always_inline)) void step(struct line_machine *machine)
+static inline void step(struct line_machine *machine)
 {
     const struct line_table *table = machine->table;
     unsigned opcode = reader_number(&machine->state.program, 1);
@@ -287,53 +308,100 @@ static inline __attribute__((always_inline)) void step(struct line_machine *mach
     }
 }
 
-static void run_stretch(struct line_machine *machine, const struct line_state *start)
+static void run_until(struct line_machine *machine, size_t left_after)
 {
-    machine->state = *start;
-    bool has_previous = start->previous.position.is_known;
-    machine->lowest = has_previous ? start->previous.address : UINT64_MAX;
-    machine->highest = start->previous.address;
-    aim_at_next_address(machine, start->previous.address);
-    size_t left_after = less_or_zero(start->program.left, STRETCH_SIZE);
-    while (machine->state.program.left > left_after)
+    while (machine->state.program.left > left_after && machine->unknown_count)
         step(machine);
 }
 
-static void rerun_stretches(struct line_machine *machine, const struct line_index *index)
+/*
+ * Moves the row over the common opcodes, and emits nothing. They come in no order that a CPU can
+ * predict, so this has no branch on their kind.
+ */
+static void skim(const struct line_table *table, struct line_state *state, size_t left_after)
 {
-    for (size_t i = 0; i < index->count && machine->unknown_count; i++) {
-        const struct line_stretch *stretch = &index->stretches[i];
-        struct address_span held =
-            address_list_within(machine->addresses, stretch->lowest, stretch->highest);
-        if (held.first < held.end)
-            run_stretch(machine, &stretch->start);
+    const struct line_index *index = table->index;
+    const uint8_t *start = state->program.at, *at = start;
+    const uint8_t *end = start + less_or_zero(state->program.left, left_after + SKIMMED_OPCODE_MAX);
+    unsigned rare_count = table->opcode_base - DW_LNS_fixed_advance_pc;
+    uint64_t address = state->row.address;
+    uint32_t line = state->row.position.line;
+    uint32_t latest[UINT8_MAX + 1]; /* operands, by opcode */
+    latest[DW_LNS_set_file] = state->row.position.file;
+    latest[DW_LNS_set_column] = state->row.position.column;
+    while (at < end) {
+        unsigned opcode = at[0], is_long = at[1] >> 7;
+        unsigned has_operand = opcode - DW_LNS_advance_pc <= DW_LNS_set_column - DW_LNS_advance_pc;
+        uint32_t high = at[2] << 7 & -(has_operand & is_long);
+        if (!opcode || opcode - DW_LNS_fixed_advance_pc < rare_count || high >> 14)
+            break;
+        uint32_t operand = latest[opcode] = (at[1] & 0x7f) | high, sign = is_long ? 0x2000 : 0x40;
+        if (opcode == DW_LNS_advance_pc)
+            address += (uint64_t)operand * table->instruction_size;
+        address += index->address_steps[opcode];
+        line += index->line_steps[opcode] +
+                (((operand ^ sign) - sign) & -(opcode == DW_LNS_advance_line));
+        at += 1 + has_operand + (has_operand & is_long);
     }
+    reader_take(&state->program, (uint64_t)(at - start));
+    state->row = (struct line_row){
+        address, {true, latest[DW_LNS_set_file], line, latest[DW_LNS_set_column]}};
+}
+
+/* Moves `rest` past its first stretch, which ends with a row or with the program. */
+static struct line_stretch take_stretch(const struct line_table *table, struct line_state *rest)
+{
+    struct line_machine machine = {table, *rest, .addresses = &(struct address_list){0}};
+    struct line_state *state = &machine.state;
+    machine.lowest = rest->previous.position.is_known ? rest->previous.address : UINT64_MAX;
+    machine.next_address = UINT64_MAX;
+    size_t left_after = less_or_zero(rest->program.left, STRETCH_SIZE);
+    while (state->program.left > left_after) {
+        if (table->index->may_skim && state->previous.position.is_known) {
+            machine.lowest = MIN(machine.lowest, state->row.address);
+            skim(table, state, left_after);
+            machine.highest = MAX(machine.highest, state->row.address);
+        }
+        step(&machine);
+    }
+    /* The previous row is stale until another has been emitted. */
+    for (size_t rows = machine.row_count; state->program.left && machine.row_count == rows;)
+        step(&machine);
+    struct line_stretch stretch = {*rest, state->program.left, machine.lowest, machine.highest};
+    *rest = *state;
+    return stretch;
 }
 
 bool line_table_locate(const struct line_table *table, const struct address_list *addresses,
                        struct line_position *positions)
 {
-    struct line_machine machine = {table, .addresses = addresses, positions, addresses->count};
+    struct line_machine machine = {
+        table, {table->program, initial_row}, .addresses = addresses, positions, addresses->count};
     struct line_index *index = table->index;
     /* A copy of the table may have been narrowed to some of its sequences. */
-    bool is_whole = index && index->program.at == table->program.at &&
-                    index->program.left == table->program.left;
-    struct line_state rest =
-        is_whole ? index->rest : (struct line_state){table->program, initial_row};
-    if (is_whole)
-        rerun_stretches(&machine, index);
-    while (rest.program.left && machine.unknown_count) {
-        run_stretch(&machine, &rest);
-        if (is_whole) {
-            index->stretches = alloc_grow(index->stretches, &index->capacity, index->count + 1,
-                                          sizeof *index->stretches);
-            index->stretches[index->count++] =
-                (struct line_stretch){rest, machine.lowest, machine.highest};
-            index->rest = machine.state;
-        }
-        rest = machine.state;
+    if (!index || index->program.at != table->program.at ||
+        index->program.left != table->program.left) {
+        run_until(&machine, 0);
+        return !machine.state.program.failed;
     }
-    return !machine.unknown_count || !rest.program.failed;
+    for (size_t i = 0; machine.unknown_count; i++) {
+        if (i == index->count) {
+            if (!index->rest.program.left)
+                return !index->rest.program.failed;
+            index->stretches =
+                alloc_grow(index->stretches, &index->capacity, i + 1, sizeof *index->stretches);
+            index->stretches[index->count++] = take_stretch(table, &index->rest);
+        }
+        const struct line_stretch *stretch = &index->stretches[i];
+        struct address_span held =
+            address_list_within(addresses, stretch->lowest, stretch->highest);
+        if (held.first < held.end) {
+            machine.state = stretch->start;
+            aim_at_next_address(&machine, stretch->start.previous.address);
+            run_until(&machine, stretch->left_after);
+        }
+    }
+    return true;
 }
 
 struct line_position line_table_first_position(const struct line_table *table)
