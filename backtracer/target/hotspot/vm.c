@@ -134,6 +134,7 @@ struct description {
     struct hotspot_vm *vm;
     const struct image *image;
     bool has[VM_FACT_COUNT];
+    uint8_t lengths[VM_FACT_COUNT][SPELLINGS_MAX]; /* of the names, which tell most apart */
 };
 
 static uint64_t exported(const struct description *from, const char *name)
@@ -150,9 +151,10 @@ static bool read_name(const struct hotspot_vm *vm, uint64_t pointer, char name[N
 
 static void learn(struct description *from, const char *name, uint64_t value_at)
 {
+    size_t length = strlen(name);
     for (size_t fact = 0; fact < VM_FACT_COUNT; fact++) {
         for (size_t i = 0; i < SPELLINGS_MAX && names[fact][i]; i++) {
-            if (name[0] != names[fact][i][0] || strcmp(name, names[fact][i]) != 0)
+            if (length != from->lengths[fact][i] || strcmp(name, names[fact][i]) != 0)
                 continue;
             from->vm->facts[fact] = hotspot_number(from->vm, value_at, sizeof(uint64_t));
             from->has[fact] = true;
@@ -211,6 +213,10 @@ bool hotspot_open(struct hotspot_vm *vm, struct page_cache *memory, const struct
 {
     *vm = (struct hotspot_vm){memory};
     struct description from = {vm, image};
+    for (size_t fact = 0; fact < VM_FACT_COUNT; fact++) {
+        for (size_t i = 0; i < SPELLINGS_MAX && names[fact][i]; i++)
+            from.lengths[fact][i] = (uint8_t)strlen(names[fact][i]);
+    }
     read_fields(&from);
     read_sizes(&from);
     vm->version = (int)hotspot_field(vm, 0, VM_VERSION, 4);
