@@ -4,7 +4,10 @@
 #include <libunwind-ptrace.h>
 
 #include "backtracer/arch/arch.h"
+#include "backtracer/base/address_table.h"
 #include "backtracer/base/alloc.h"
+#include "backtracer/base/arena.h"
+#include "backtracer/unwind/step_rules.h"
 
 enum {
     /* A DWARF expression can loop, and every turn of one reads its own bytes. */
@@ -13,6 +16,8 @@ enum {
     /* A larger cache costs more to set up than a few stacks do to unwind. */
     LOOKUPS_BEFORE_GROWING = 256,
     TABLE_PAGES_AT_ONCE = 12,
+    STEPS_BEFORE_LEARNING = 256,
+    LEARNT_MAX = 4096,
 };
 
 /* Exported for libunwind-ptrace, but in no header. */
@@ -20,16 +25,24 @@ extern int UNW_OBJ(dwarf_search_unwind_table)(unw_addr_space_t space, unw_word_t
                                               unw_dyn_info_t *table, unw_proc_info_t *procedure,
                                               int need_unwind_info, void *argument);
 
+struct learnt {
+    bool is_usual;
+    struct step_rules rules;
+};
+
 struct memory_cfi {
     struct process *process;
     unw_addr_space_t space;
-    size_t lookups;
+    size_t lookups, steps;
+    struct address_table learnt; /* by instruction */
+    struct arena arena;
 
     /* The step in progress. */
     const struct registers *frame;
     uint64_t instruction;
     size_t reads_left;
     bool not_covered;
+    bool is_trial, has_left_trial;
 };
 
 /* The one form of .eh_frame_hdr that linkers write, and that libunwind can search. */
@@ -114,6 +127,9 @@ static int access_memory(unw_addr_space_t space, unw_word_t address, unw_word_t 
     if (write || !cfi->reads_left)
         return -UNW_EINVAL;
     cfi->reads_left--;
+    if (cfi->is_trial && step_rules_mark_word(address, value))
+        return 0;
+    cfi->has_left_trial = true;
     return page_cache_read_word(cfi->process->memory, address, value) ? 0 : -UNW_EINVAL;
 }
 
@@ -159,8 +175,11 @@ struct memory_cfi *memory_cfi_create(struct process *process)
 
 void memory_cfi_destroy(struct memory_cfi *cfi)
 {
-    if (cfi)
-        unw_destroy_addr_space(cfi->space);
+    if (!cfi)
+        return;
+    unw_destroy_addr_space(cfi->space);
+    address_table_deinit(&cfi->learnt);
+    arena_deinit(&cfi->arena);
     free(cfi);
 }
 
@@ -200,11 +219,8 @@ static void read_caller(unw_cursor_t *cursor, const struct registers *frame,
         unw_word_t value;
         if (unw_get_reg(cursor, number == arch.pc ? UNW_REG_IP : number, &value) != 0)
             continue;
-        if ((arch.scratch & REGISTER_BIT(number)) ||
-            (frame->assumed & ~frame->known & REGISTER_BIT(number) && !was_saved(cursor, number)))
-            registers_assume(caller, number, value);
-        else
-            registers_set(caller, number, value);
+        bool matters = frame->assumed & ~arch.scratch & REGISTER_BIT(number);
+        step_rules_set(frame, caller, number, value, matters && was_saved(cursor, number));
     }
 }
 
@@ -219,8 +235,8 @@ static bool has_no_return_address(unw_cursor_t *cursor)
  * Each step starts a new cursor. libunwind caches rules by address alone, so a cursor that ran on
  * would confuse a function's first byte with a return address at the end of the one before.
  */
-enum step_result memory_cfi_step(struct memory_cfi *cfi, uint64_t instruction,
-                                 const struct registers *frame, struct registers *caller)
+static enum step_result step_by_libunwind(struct memory_cfi *cfi, uint64_t instruction,
+                                          const struct registers *frame, struct registers *caller)
 {
     if (cfi->lookups == LOOKUPS_BEFORE_GROWING) {
         cfi->lookups++;
@@ -242,4 +258,33 @@ enum step_result memory_cfi_step(struct memory_cfi *cfi, uint64_t instruction,
         return STEP_OUTERMOST;
     read_caller(&cursor, frame, caller);
     return STEP_FOUND_CALLER;
+}
+
+/* libunwind has just cached the rules, so a trial that reads real memory runs an expression. */
+static void learn(struct memory_cfi *cfi, uint64_t instruction)
+{
+    struct learnt *learnt = arena_alloc(&cfi->arena, sizeof *learnt);
+    struct registers frame, caller = {0};
+    step_rules_mark_registers(&frame);
+    cfi->is_trial = true;
+    cfi->has_left_trial = false;
+    learnt->is_usual = step_by_libunwind(cfi, instruction, &frame, &caller) == STEP_FOUND_CALLER &&
+                       !cfi->has_left_trial && step_rules_learn(&learnt->rules, &caller);
+    cfi->is_trial = false;
+    address_table_put(&cfi->learnt, instruction, learnt);
+}
+
+enum step_result memory_cfi_step(struct memory_cfi *cfi, uint64_t instruction,
+                                 const struct registers *frame, struct registers *caller)
+{
+    const struct learnt *learnt = address_table_get(&cfi->learnt, instruction);
+    if (learnt && learnt->is_usual &&
+        step_rules_apply(&learnt->rules, cfi->process->memory, frame, caller))
+        return STEP_FOUND_CALLER;
+    size_t lookups = cfi->lookups;
+    enum step_result result = step_by_libunwind(cfi, instruction, frame, caller);
+    bool is_repeat = ++cfi->steps > STEPS_BEFORE_LEARNING && cfi->lookups == lookups;
+    if (result == STEP_FOUND_CALLER && is_repeat && !learnt && cfi->learnt.count < LEARNT_MAX)
+        learn(cfi, instruction);
+    return result;
 }
