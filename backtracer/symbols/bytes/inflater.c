@@ -62,6 +62,11 @@ void inflater_destroy(struct inflater *inflater)
     free(inflater);
 }
 
+uint64_t inflater_earliest(const struct inflater *inflater)
+{
+    return inflater->window_start;
+}
+
 /* Returns how much it wrote: 0 at the end and for corrupt data. */
 static size_t fill_from_zstd(struct inflater *inflater, void *into, size_t capacity)
 {

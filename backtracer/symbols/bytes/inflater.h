@@ -24,6 +24,9 @@ struct inflater;
 struct inflater *inflater_create(enum compression compression, struct reader packed);
 void inflater_destroy(struct inflater *inflater);
 
+/* The lowest offset that can be viewed without starting again. */
+uint64_t inflater_earliest(const struct inflater *inflater);
+
 /*
  * The bytes from `offset` on, at least to a multiple of 8 KiB or to the end. Failed if the data is
  * corrupt or ends first.

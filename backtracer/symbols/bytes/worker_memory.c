@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -16,6 +15,10 @@
 #else
 #define LIMIT_HEAP true
 #endif
+
+enum {
+    AMPLE_FACTOR = 64
+};
 
 /* Process-wide, like the resource limit that it steers. */
 static struct {
@@ -77,4 +80,12 @@ void worker_memory_spend(uint64_t size)
         guard_abandon(GUARD_OUT_OF_MEMORY);
     budget.left -= size;
     limit_heap();
+}
+
+bool worker_memory_spend_if_ample(uint64_t size)
+{
+    if (budget.limited && size > budget.left / AMPLE_FACTOR)
+        return false;
+    worker_memory_spend(size);
+    return true;
 }

@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -19,3 +20,6 @@ void *worker_memory_reserve(size_t size);
 
 /* Call before writing to `size` more bytes of reserved space. */
 void worker_memory_spend(uint64_t size);
+
+/* The same for memory that only saves time. False unless it is a small part of what is left. */
+bool worker_memory_spend_if_ample(uint64_t size);

@@ -6,6 +6,7 @@
 
 #include "backtracer/base/alloc.h"
 #include "backtracer/base/guard.h"
+#include "backtracer/symbols/elf/section_prefetch.h"
 
 static const char *const section_names[SECTION_COUNT] = {
     [SECTION_INFO] = "info", [SECTION_ABBREV] = "abbrev",     [SECTION_STR] = "str",
@@ -17,7 +18,8 @@ static const char *const section_names[SECTION_COUNT] = {
 enum {
     NAME_SIZE = 32,
     ORIGINS_MAX = 16,
-    VIEW_NAMES = 1, /* section indices in the view */
+    FAR_DISTANCE = 256 << 10, /* to inflate this much takes several times as long as a new thread */
+    VIEW_NAMES = 1,           /* section indices in the view */
     VIEW_FIRST = 2
 };
 
@@ -138,6 +140,40 @@ bool dwarf_file_root(struct dwarf_file *file, struct unit *unit, enum unit_visib
                         NULL) == 0 &&
            dwarf_file_entry(file, SECTION_INFO, unit->offset + header_size, root) &&
            dwarf_tag(&root->die) != DW_TAG_invalid;
+}
+
+struct approach {
+    struct unit_map *map;
+    uint64_t offset;
+};
+
+static uint64_t mapped_size(const struct unit_map *map)
+{
+    return map->count ? map->units[map->count - 1].offset + map->units[map->count - 1].size : 0;
+}
+
+static void map_units(void *argument)
+{
+    const struct approach *approach = argument;
+    struct unit_map *map = approach->map;
+    while (mapped_size(map) <= approach->offset && unit_map_reach(map, map->count))
+        continue;
+}
+
+void dwarf_file_approach(struct dwarf_file *file, uint64_t offset)
+{
+    const struct section *info = &file->sections[SECTION_INFO];
+    if (!section_is_compressed(info) || offset >= info->size ||
+        offset < mapped_size(&file->map) + FAR_DISTANCE)
+        return;
+    /* A linker keeps one order in all sections, so the unit's tables lie about as far in. */
+    struct section *abbreviations = &file->sections[SECTION_ABBREV];
+    struct section *lines = &file->sections[SECTION_LINE];
+    const struct section_prefetch parts[SECTION_PREFETCH_MAX] = {
+        {abbreviations, abbreviations->size * offset / info->size},
+        {lines, lines->size * offset / info->size},
+    };
+    section_prefetch_during(parts, map_units, &(struct approach){&file->map, offset});
 }
 
 size_t dwarf_file_pending_count(const struct dwarf_file *file)

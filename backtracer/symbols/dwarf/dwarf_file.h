@@ -68,6 +68,9 @@ bool dwarf_file_entry(struct dwarf_file *file, enum dwarf_section section, uint6
 bool dwarf_entry_in_file(struct dwarf_entry *neighbour, uint64_t offset, struct dwarf_entry *entry);
 bool dwarf_entry_in_unit(struct dwarf_entry *neighbour, uint64_t offset, struct dwarf_entry *entry);
 
+/* Gets ready for the unit at `offset`, if that lies far beyond those that are mapped. */
+void dwarf_file_approach(struct dwarf_file *file, uint64_t offset);
+
 /* These two include the shared file. */
 size_t dwarf_file_pending_count(const struct dwarf_file *file);
 void dwarf_file_load_pending(struct dwarf_file *file);

@@ -192,10 +192,22 @@ static void visit(struct placing *placing, struct unit *unit)
     }
 }
 
+static void approach_next_wanted(const struct placing *placing, uint64_t from)
+{
+    uint64_t next = no_unit;
+    for (size_t i = 0; i < placing->addresses->count; i++) {
+        if (placing->places[i].unit_offset >= from)
+            next = MIN(next, placing->places[i].unit_offset);
+    }
+    if (!placing->sought_count)
+        dwarf_file_approach(placing->lookup->file, next);
+}
+
 static void visit_units(struct placing *placing)
 {
     struct unit_map *map = &placing->lookup->file->map;
     size_t visited = 0;
+    approach_next_wanted(placing, 0);
     for (size_t i = 0; placing->sought_count || visited < placing->wanted_units.count; i++) {
         if (!unit_map_reach(map, i))
             break;
@@ -204,8 +216,10 @@ static void visit_units(struct placing *placing)
             !address_table_get(&placing->indexed_units, unit->offset))
             place_by_root(placing, unit);
         if (address_table_get(&placing->wanted_units, unit->offset)) {
+            uint64_t end = unit->offset + unit->size;
             visit(placing, unit);
             visited++;
+            approach_next_wanted(placing, end);
         }
     }
     placing->lookup->is_corrupt |= visited < placing->wanted_units.count;

@@ -10,10 +10,7 @@
 #define ELFCOMPRESS_ZSTD 2
 #endif
 
-enum {
-    BLOCK_SIZE = 4096
-};
-_Static_assert(INFLATER_WINDOW_SIZE % BLOCK_SIZE == 0, "a block lies within one window");
+_Static_assert(INFLATER_WINDOW_SIZE % SECTION_BLOCK_SIZE == 0, "a block lies within one window");
 
 /* As far as 32-bit DWARF reaches. */
 static const uint64_t inflated_size_max = 0xfffffff0;
@@ -52,7 +49,7 @@ static struct section open_compressed(uint64_t type, uint64_t size, struct reade
     return (struct section){
         .bytes = worker_memory_reserve(size),
         .size = size,
-        .is_loaded = alloc_zeroed(howmany(size, BLOCK_SIZE), sizeof(bool)),
+        .is_loaded = alloc_zeroed(howmany(size, SECTION_BLOCK_SIZE), sizeof(bool)),
         .compression = type == ELFCOMPRESS_ZSTD ? COMPRESSION_ZSTD : COMPRESSION_ZLIB,
         .packed = packed,
     };
@@ -112,13 +109,14 @@ static bool load_blocks(struct section *section, size_t first, size_t end)
     for (size_t block = first; block < end; block++)
         missing += !section->is_loaded[block];
     if (missing)
-        worker_memory_spend((uint64_t)missing * BLOCK_SIZE);
+        worker_memory_spend((uint64_t)missing * SECTION_BLOCK_SIZE);
 
     for (size_t block = first; block < end; block++) {
         if (section->is_loaded[block])
             continue;
-        size_t offset = block * BLOCK_SIZE;
-        struct reader part = inflate(section, offset, MIN(BLOCK_SIZE, section->size - offset));
+        size_t offset = block * SECTION_BLOCK_SIZE;
+        struct reader part =
+            inflate(section, offset, MIN(SECTION_BLOCK_SIZE, section->size - offset));
         if (!part.at)
             return false;
         memcpy(section->bytes + offset, part.at, part.left);
@@ -127,10 +125,22 @@ static bool load_blocks(struct section *section, size_t first, size_t end)
     return true;
 }
 
+bool section_fill_block(struct section *section, size_t block)
+{
+    size_t offset = block * SECTION_BLOCK_SIZE;
+    if (section->is_loaded[block])
+        return true;
+    struct reader window = inflater_view(section->inflater, offset);
+    struct reader part = reader_take(&window, MIN(SECTION_BLOCK_SIZE, section->size - offset));
+    if (part.at)
+        memcpy(section->bytes + offset, part.at, part.left);
+    return section->is_loaded[block] = part.at != NULL;
+}
+
 bool section_has_loaded(const struct section *section, uint64_t offset)
 {
     return offset < section->size &&
-           (!section_is_compressed(section) || section->is_loaded[offset / BLOCK_SIZE]);
+           (!section_is_compressed(section) || section->is_loaded[offset / SECTION_BLOCK_SIZE]);
 }
 
 struct reader section_load(struct section *section, uint64_t offset, uint64_t size)
@@ -139,14 +149,14 @@ struct reader section_load(struct section *section, uint64_t offset, uint64_t si
         return (struct reader){.failed = offset > section->size};
     size = MIN(size, section->size - offset);
     if (section_is_compressed(section)) {
-        size_t first = MAX(offset / BLOCK_SIZE, section->loaded_prefix);
-        size_t end = howmany(offset + size, BLOCK_SIZE);
+        size_t first = MAX(offset / SECTION_BLOCK_SIZE, section->loaded_prefix);
+        size_t end = howmany(offset + size, SECTION_BLOCK_SIZE);
         if (!load_blocks(section, first, end))
             return (struct reader){.failed = true};
         if (first == section->loaded_prefix)
             section->loaded_prefix = MAX(first, end);
         /* The next section's inflater can then have these pages, which are already faulted in. */
-        if (section->loaded_prefix * BLOCK_SIZE >= section->size)
+        if (section->loaded_prefix * SECTION_BLOCK_SIZE >= section->size)
             section_stop_inflating(section);
     }
     return reader_over(section->bytes + offset, size);
@@ -156,7 +166,8 @@ struct reader section_peek(struct section *section, uint64_t offset, size_t size
 {
     /* Bytes across two blocks are kept: the window could not go back for a load that follows. */
     if (!section_is_compressed(section) || offset >= section->size ||
-        section->is_loaded[offset / BLOCK_SIZE] || offset % BLOCK_SIZE + size > BLOCK_SIZE)
+        section->is_loaded[offset / SECTION_BLOCK_SIZE] ||
+        offset % SECTION_BLOCK_SIZE + size > SECTION_BLOCK_SIZE)
         return section_load(section, offset, size);
     return inflate(section, offset, MIN(size, section->size - offset));
 }
@@ -165,7 +176,8 @@ struct reader section_peek(struct section *section, uint64_t offset, size_t size
 static uint64_t first_missing_byte(const struct section *section, uint64_t offset)
 {
     while (section_has_loaded(section, offset)) {
-        size_t length = MIN(BLOCK_SIZE - offset % BLOCK_SIZE, section->size - offset);
+        size_t length =
+            MIN(SECTION_BLOCK_SIZE - offset % SECTION_BLOCK_SIZE, section->size - offset);
         if (memchr(section->bytes + offset, '\0', length))
             return none_missing;
         offset += length;

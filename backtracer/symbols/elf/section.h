@@ -12,6 +12,10 @@
 #include "backtracer/symbols/bytes/inflater.h"
 #include "backtracer/symbols/elf/elf_file.h"
 
+enum {
+    SECTION_BLOCK_SIZE = 4096
+};
+
 /* Offsets that somebody asked for, to be loaded together in one pass. */
 struct offset_list {
     uint64_t *offsets;
@@ -58,6 +62,9 @@ static inline struct reader section_load_all(struct section *section)
 
 /* The same for a few bytes that need not be kept. The result lasts until the next call. */
 struct reader section_peek(struct section *section, uint64_t offset, size_t size);
+
+/* For section_prefetch.c: it needs an inflater, spends no memory and marks nothing as corrupt. */
+bool section_fill_block(struct section *section, size_t block);
 
 /* Must precede the closing of a file whose section is partly loaded: a thread may be reading it. */
 void section_stop_inflating(struct section *section);

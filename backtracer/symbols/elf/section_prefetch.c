@@ -1,0 +1,95 @@
+#include "backtracer/symbols/elf/section_prefetch.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+
+#include "backtracer/base/guard.h"
+#include "backtracer/base/macros.h"
+#include "backtracer/symbols/bytes/worker_memory.h"
+
+enum {
+    /* Of a section. All that is loaded is kept, wanted or not. */
+    SECTION_SIZE_MAX = 4 << 20,
+    STACK_SIZE = 256 << 10
+};
+
+struct loading {
+    struct run {
+        struct section *section;
+        uint64_t next, end;
+        bool has_failed;
+    } runs[SECTION_PREFETCH_MAX];
+    size_t count;
+    atomic_bool is_stopping;
+};
+
+/* Only forward, with zlib, and in a small section does an inflater allocate nothing. */
+static void plan(struct loading *loading, struct section_prefetch part)
+{
+    struct section *section = part.section;
+    if (!section_is_compressed(section) || section->compression != COMPRESSION_ZLIB ||
+        section->is_corrupt || MAX(section->size, section->packed.left) > SECTION_SIZE_MAX)
+        return;
+    uint64_t start = section->loaded_prefix * SECTION_BLOCK_SIZE;
+    if (section->inflater)
+        start = MAX(start, inflater_earliest(section->inflater));
+    uint64_t end = MIN(part.end, section->size);
+    if (start >= end || !worker_memory_spend_if_ample(end - start + SECTION_BLOCK_SIZE))
+        return;
+    if (!section->inflater)
+        section->inflater = inflater_create(section->compression, section->packed);
+    /* Its first read may allocate. */
+    if (inflater_view(section->inflater, inflater_earliest(section->inflater)).failed)
+        section_stop_inflating(section);
+    else
+        loading->runs[loading->count++] = (struct run){section, start, end};
+}
+
+static void *load(void *argument)
+{
+    struct loading *loading = argument;
+    /* The guards' handler would jump onto the other thread's stack. */
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, NULL);
+
+    for (struct run *run = loading->runs; run < loading->runs + loading->count; run++) {
+        for (; run->next < run->end && !run->has_failed && !loading->is_stopping;
+             run->next += SECTION_BLOCK_SIZE)
+            run->has_failed = !section_fill_block(run->section, run->next / SECTION_BLOCK_SIZE);
+    }
+    return NULL;
+}
+
+static bool start_thread(pthread_t *thread, struct loading *loading)
+{
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_SIZE);
+    int error = pthread_create(thread, &attributes, load, loading);
+    pthread_attr_destroy(&attributes);
+    return !error;
+}
+
+void section_prefetch_during(const struct section_prefetch parts[SECTION_PREFETCH_MAX],
+                             void (*step)(void *argument), void *argument)
+{
+    struct loading loading = {0};
+    for (size_t i = 0; i < SECTION_PREFETCH_MAX; i++)
+        plan(&loading, parts[i]);
+    pthread_t thread;
+    if (!loading.count || !start_thread(&thread, &loading)) {
+        step(argument);
+        return;
+    }
+    enum guard_outcome outcome = guard_run(step, argument);
+    loading.is_stopping = true;
+    pthread_join(thread, NULL);
+    for (size_t i = 0; i < loading.count; i++) {
+        if (loading.runs[i].has_failed)
+            section_stop_inflating(loading.runs[i].section);
+    }
+    if (outcome != GUARD_FINISHED)
+        guard_abandon(outcome);
+}
