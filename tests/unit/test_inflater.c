@@ -51,7 +51,7 @@ static void assert_views(struct inflater *inflater, uint64_t offset)
 static void forward_back_and_past_the_end(void **state)
 {
     (void)state;
-    struct inflater *inflater = inflater_create(COMPRESSION_ZLIB, packed);
+    struct inflater *inflater = inflater_create(COMPRESSION_ZLIB, packed, SIZE);
     for (uint64_t offset = 0; offset < SIZE; offset += STRIDE)
         assert_views(inflater, offset);
     assert_true(thread_count() > 1);
@@ -65,7 +65,8 @@ static void forward_back_and_past_the_end(void **state)
 static void a_cut_stream_fails_only_from_the_cut_on(void **state)
 {
     (void)state;
-    struct inflater *inflater = inflater_create(COMPRESSION_ZLIB, reader_over(packed.at, 10 << 20));
+    struct inflater *inflater =
+        inflater_create(COMPRESSION_ZLIB, reader_over(packed.at, 10 << 20), SIZE);
     assert_views(inflater, 9 << 20);
     for (int i = 0; i < 20; i++)
         assert_true(inflater_view(inflater, 11 << 20).failed);

@@ -17,6 +17,7 @@ enum {
 _Static_assert(READ_AHEAD_PIECE_SIZE % INFLATER_WINDOW_SIZE == 0, "a piece serves as a window");
 
 struct inflater {
+    uint64_t size;
     enum compression compression;
     struct reader packed;
     uint64_t window_start;
@@ -36,22 +37,24 @@ static void stop(struct inflater *inflater)
     deflate_stream_destroy(inflater->zlib);
 }
 
-static void start(struct inflater *inflater, enum compression compression, struct reader packed)
+static void start(struct inflater *inflater, enum compression compression, struct reader packed,
+                  uint64_t size)
 {
     /* The window is not zeroed: a small section never touches most of its pages. */
     memset(inflater, 0, offsetof(struct inflater, own_window));
     inflater->compression = compression;
     inflater->packed = packed;
+    inflater->size = size;
     if (compression == COMPRESSION_ZSTD)
         inflater->zstd = alloc_check(ZSTD_createDCtx());
     else
         inflater->zlib = deflate_stream_create();
 }
 
-struct inflater *inflater_create(enum compression compression, struct reader packed)
+struct inflater *inflater_create(enum compression compression, struct reader packed, uint64_t size)
 {
     struct inflater *inflater = alloc_check(malloc(sizeof *inflater));
-    start(inflater, compression, packed);
+    start(inflater, compression, packed, size);
     return inflater;
 }
 
@@ -113,14 +116,14 @@ static bool deserves_thread(const struct inflater *inflater)
 
 static bool has_more_of_first_window(const struct inflater *inflater)
 {
-    return inflater->packed.left > INFLATER_WINDOW_SIZE && inflater->window_start == 0 &&
+    return inflater->size > INFLATER_WINDOW_SIZE && inflater->window_start == 0 &&
            inflater->window.left < INFLATER_WINDOW_SIZE &&
            inflater->window.left % FIRST_STEP_SIZE == 0;
 }
 
 /*
- * Often only the first unit is wanted, such as libc's for the frames below main. A section that may
- * fit the window is inflated at once, which verifies its checksum.
+ * Often only the first unit is wanted, such as libc's for the frames below main. A section that
+ * fits the window is inflated at once, which verifies its checksum.
  */
 static bool extend_first_window(struct inflater *inflater)
 {
@@ -153,7 +156,7 @@ struct reader inflater_view(struct inflater *inflater, uint64_t offset)
 {
     if (offset < inflater->window_start) {
         stop(inflater);
-        start(inflater, inflater->compression, inflater->packed);
+        start(inflater, inflater->compression, inflater->packed, inflater->size);
     }
     while (offset - inflater->window_start >= inflater->window.left) {
         if (!advance(inflater))

@@ -20,8 +20,9 @@ enum compression {
 
 struct inflater;
 
-/* `packed` must be part of a mapped file: its pages are dropped once they have been read. */
-struct inflater *inflater_create(enum compression compression, struct reader packed);
+/* `packed` must be part of a mapped file: its pages are dropped once they have been read. `size` is
+ * what it claims to inflate to. */
+struct inflater *inflater_create(enum compression compression, struct reader packed, uint64_t size);
 void inflater_destroy(struct inflater *inflater);
 
 /* The lowest offset that can be viewed without starting again. */

@@ -94,7 +94,7 @@ static struct reader inflate(struct section *section, uint64_t offset, size_t si
     if (section->is_corrupt)
         return (struct reader){.failed = true};
     if (!section->inflater)
-        section->inflater = inflater_create(section->compression, section->packed);
+        section->inflater = inflater_create(section->compression, section->packed, section->size);
     struct reader window = inflater_view(section->inflater, offset);
     struct reader part = reader_take(&window, size);
     section->is_corrupt = part.failed;

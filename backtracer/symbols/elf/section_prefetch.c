@@ -38,7 +38,7 @@ static void plan(struct loading *loading, struct section_prefetch part)
     if (start >= end || !worker_memory_spend_if_ample(end - start + SECTION_BLOCK_SIZE))
         return;
     if (!section->inflater)
-        section->inflater = inflater_create(section->compression, section->packed);
+        section->inflater = inflater_create(section->compression, section->packed, section->size);
     /* Its first read may allocate. */
     if (inflater_view(section->inflater, inflater_earliest(section->inflater)).failed)
         section_stop_inflating(section);
