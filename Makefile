@@ -33,7 +33,9 @@ accepted = $(shell $(CC) -Werror $(1) -x c -c -o /dev/null - </dev/null 2>/dev/n
 HOOK_SIZE_FLAGS := $(or $(call accepted,-Oz -mgeneral-regs-only -flto -flto-partition=one \
 	-ffat-lto-objects -fno-inline-functions-called-once -fno-move-loop-invariants \
 	-fno-caller-saves -fno-forward-propagate --param=max-completely-peel-times=0 \
-	--param=max-jump-thread-duplication-stmts=0),-Os -fno-lto)
+	--param=max-jump-thread-duplication-stmts=0 -fno-shrink-wrap -fno-tree-fre \
+	-fno-expensive-optimizations -fno-partial-inlining -fno-tree-slsr -fno-tree-loop-im \
+	--param=logical-op-non-short-circuit=0),-Os -fno-lto)
 
 # These follow CFLAGS, because the hook must hold to them whatever a packager asks for: fortify
 # imports symbols that musl lacks, and its dlopen must end in a jump.
@@ -126,6 +128,8 @@ FRAMED_OBJECTS := runtime-hook/signals/program_handler.o runtime-hook/interpose/
 QUICK_FLAGS := -O2 $(call accepted,-falign-functions=1 -falign-jumps=1 -falign-loops=1)
 QUICK_OBJECTS := runtime-hook/api/capture.o runtime-hook/api/capture_fast.o
 $(QUICK_OBJECTS:%=$(BUILD)/obj/hook/%): private HOOK_CFLAGS += $(QUICK_FLAGS)
+$(BUILD)/obj/hook/runtime-hook/api/capture.o: private HOOK_CFLAGS += $(call accepted,-ftree-fre \
+	-ftree-loop-im -fno-tree-ch -fno-reorder-blocks-and-partition -freorder-blocks-algorithm=simple)
 $(FRAMED_OBJECTS:%=$(BUILD)/obj/hook/%): private HOOK_CFLAGS += -fno-omit-frame-pointer
 
 $(BUILD)/obj/tools/%.o: %.c $(CONFIGURATION) $(SYSCALL_LIST)
