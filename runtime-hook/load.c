@@ -50,8 +50,9 @@ static void start_watching(void)
         thread_stop_install();
     if (options->unblock)
         masks_init((signals & (SIGNALS_FAULTS | SIGNAL_BIT(SIGABRT))) | request);
-    if (sandbox_deadly_calls)
-        seccomp_adapt_to(sandbox_deadly_calls);
+    uint64_t deadly_calls = sandbox_deadly_calls;
+    if (deadly_calls)
+        seccomp_adapt_to(deadly_calls);
 }
 
 /*

@@ -53,8 +53,8 @@ static bool is_old_glibc(void)
 
 /* clang-format off */
 #define LATE_FUNCTIONS(X) \
-    X(dlopen) X(dlmopen) X(pthread_create) X(pthread_attr_getstacksize) X(pthread_detach) \
-    X(pthread_key_create) X(pthread_setspecific) X(thrd_create)
+    X(dlopen) X(dlmopen) X(dlclose) X(pthread_create) X(pthread_attr_getstacksize) \
+    X(pthread_detach) X(pthread_key_create) X(pthread_setspecific) X(thrd_create)
 /* clang-format on */
 
 #define LATE_ENUMERATOR(name) LATE_##name,
@@ -100,6 +100,11 @@ static void *late_dlopen(const char *path, int flags)
 static void *late_dlmopen(Lmid_t namespace, const char *path, int flags)
 {
     RETURN_CALL(dlmopen, NULL, NULL, namespace, path, flags);
+}
+
+static int late_dlclose(void *library)
+{
+    RETURN_CALL(dlclose, NULL, -1, library);
 }
 
 static int late_pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
@@ -219,6 +224,8 @@ static void *stand_in_for_missing(const char *name)
         return late_dlopen;
     if (name == next_names[NEXT_dlmopen])
         return late_dlmopen;
+    if (name == next_names[NEXT_dlclose])
+        return late_dlclose;
     if (name == next_names[NEXT_pthread_create])
         return late_pthread_create;
     if (name == next_names[NEXT_pthread_sigmask])

@@ -47,10 +47,13 @@ int inquest_annotate(const char *key, const char *value)
     if (!table || !records_lock(&lock))
         return -1;
     struct wire_annotation *slot = find_slot(table, key);
-    if (slot && value)
+    int result = 0;
+    if (!slot)
+        result = value ? sys_fail(ENOSPC) : 0;
+    else if (value)
         fill(slot, key, value);
-    else if (slot)
+    else
         slot->is_set = false;
     records_unlock(&lock);
-    return slot || !value ? 0 : sys_fail(ENOSPC);
+    return result;
 }

@@ -5,6 +5,7 @@
 #include "runtime-hook/api/capture_library.h"
 #include "runtime-hook/api/inquest.h"
 #include "runtime-hook/api/slice.h"
+#include "runtime-hook/interpose/unloading.h"
 #include "runtime-hook/sys/sys.h"
 
 enum {
@@ -13,8 +14,6 @@ enum {
     FRAMES_MAX = 1 << 24,
     GROWTH = 4,
 };
-
-static _Atomic(unwinder *) loaded_unwinder;
 
 /* Looks at `depth` frames, our own included. True if to look further would add nothing. */
 __attribute__((always_inline)) static inline bool walk(unwinder *unwind, void **scratch,
@@ -58,12 +57,12 @@ size_t inquest_capture(void **frames, size_t skip, size_t max)
     /* dlopen and each thread's first walk call malloc, which may be a profiler's and capture. */
     if (!max || capture_in_progress.frame)
         return 0;
-    capture_in_progress.frame = (uintptr_t)__builtin_frame_address(0);
+    capture_in_progress.frame = (uintptr_t)__builtin_dwarf_cfa();
     capture_in_progress.readable_page = 0;
     int saved_errno = errno;
-    unwinder *unwind = atomic_load_explicit(&loaded_unwinder, memory_order_acquire);
-    if (!unwind && (unwind = capture_library_load()))
-        loaded_unwinder = unwind;
+    unwinder *unwind = capture_in_progress.unwind;
+    if (!unwind || unloading_count != capture_in_progress.unloading_count)
+        unwind = capture_in_progress.unwind = capture_library_prepare();
     size_t count = unwind ? capture(unwind, frames, skip, max) : 0;
     errno = unwind ? saved_errno : ELIBACC;
     capture_in_progress.frame = 0;

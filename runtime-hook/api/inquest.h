@@ -39,9 +39,9 @@ extern "C" {
  * child of a fork while other threads were capturing. A malloc may call it: a capture inside
  * another on the same thread returns 0.
  *
- * libunwind remembers frames by address. If a thread has captured through a library, and after
- * dlclose() other code is loaded in its place, that thread's captures through the new code may be
- * wrong or fault. Open such libraries with RTLD_NODELETE.
+ * A library may be closed and another loaded in its place. Only where libc itself does both, as
+ * with iconv's modules, may captures through the new one be wrong or fault until the program next
+ * calls dlopen() or dlclose().
  */
 size_t inquest_capture(void **frames, size_t skip, size_t max);
 

@@ -18,7 +18,7 @@ static struct wire_slab *slab_of(const struct wire_journal *journal)
     return (struct wire_slab *)journal->slab;
 }
 
-static _Atomic uint64_t *holder_of(const struct wire_journal *journal)
+__attribute__((noinline)) static _Atomic uint64_t *holder_of(const struct wire_journal *journal)
 {
     return &slab_of(journal)->holders[journal - slab_of(journal)->journals];
 }

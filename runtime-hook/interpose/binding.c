@@ -9,10 +9,12 @@
 
 #include "runtime-hook/interpose/threads.h"
 #include "runtime-hook/interpose/thunks.h"
+#include "runtime-hook/interpose/unloading.h"
 #include "runtime-hook/state/images.h"
 #include "runtime-hook/state/next.h"
 #include "runtime-hook/state/settings.h"
 #include "runtime-hook/sys/sys.h"
+#include "runtime-hook/sys/vfork.h"
 
 enum {
     DEEPBIND = 8
@@ -112,6 +114,7 @@ static void redirect_libc(void)
 /* It must end in a jump: glibc searches the paths of whoever the call returns to. */
 EXPORT void *dlopen(const char *path, int flags)
 {
+    unloading_count += UNLOADING_STEP; /* libc unloads its own modules without dlclose() */
     if ((flags & DEEPBIND) && settings.is_enabled)
         redirect_libc();
     return NEXT(dlopen)(path, flags);
@@ -121,15 +124,20 @@ EXPORT void *dlopen(const char *path, int flags)
 static intptr_t change_action_for(void *number, void *action, void *previous, void *unused,
                                   void *theirs)
 {
-    thunk_adapter *function = sigaction((int)(intptr_t)number, action, previous) ? theirs : NULL;
-    return function ? function(number, action, previous, unused, NULL) : 0;
+    (void)unused;
+    return sigaction((int)(intptr_t)number, action, previous)
+               ? ((__typeof__(&sigaction))theirs)((int)(intptr_t)number, action, previous)
+               : 0;
 }
 
 static intptr_t change_handler_for(void *number, void *handler, void *c, void *d, void *theirs)
 {
+    (void)c;
+    (void)d;
     sighandler_t previous = signal((int)(intptr_t)number, handler);
-    return previous == SIG_ERR ? ((thunk_adapter *)theirs)(number, handler, c, d, NULL)
-                               : (intptr_t)previous;
+    if (previous == SIG_ERR)
+        previous = ((__typeof__(&signal))theirs)((int)(intptr_t)number, handler);
+    return (intptr_t)previous;
 }
 
 /*
@@ -176,6 +184,7 @@ static void rebind(const struct image *image, int64_t table_tag, int64_t size_ta
 
 __attribute__((noinline)) static void *open_and_rebind(long namespace, const char *path, int flags)
 {
+    vfork_is_possible = true; /* its mask calls will come to us, and its vfork() will not */
     struct link_map *handle = NEXT(dlmopen)(namespace, path, flags);
     struct image image;
     /* What it brought in follows it in the list. */
@@ -202,7 +211,7 @@ EXPORT void *dlmopen(long namespace, const char *path, int flags)
 {
     if (!namespace && (flags & DEEPBIND) && settings.is_enabled)
         redirect_libc();
-    if (namespace && settings.is_enabled && is_same_for_us(path, __builtin_return_address(0)))
-        return open_and_rebind(namespace, path, flags);
-    return NEXT(dlmopen)(namespace, path, flags);
+    bool rebinds =
+        namespace && settings.is_enabled && is_same_for_us(path, __builtin_return_address(0));
+    return (rebinds ? open_and_rebind : NEXT(dlmopen))(namespace, path, flags);
 }

@@ -6,7 +6,6 @@
 #include "protocol/text_scan.h"
 #include "runtime-hook/interpose/binding.h"
 #include "runtime-hook/interpose/masks.h"
-#include "runtime-hook/signals/abort.h"
 #include "runtime-hook/signals/dispatch.h"
 #include "runtime-hook/state/images.h"
 #include "runtime-hook/state/next.h"
@@ -41,12 +40,10 @@ static void from_kernel(struct sigaction *action, const struct sys_action *raw)
 static int change_action(int number, const struct sigaction *action, struct sigaction *previous)
 {
     action_function *next = is_beneath_libjsig ? NEXT(__sigaction) : NEXT(sigaction);
-    if (number < 1 || number > SIGNAL_MAX)
-        return next(number, action, previous);
-
-    struct program_action asked_before = dispatch_actions[number];
+    bool is_valid = number >= 1 && number <= SIGNAL_MAX; /* or the call will fail */
+    struct program_action asked_before = dispatch_actions[is_valid ? number : 0];
     struct sigaction disguised;
-    if (action) {
+    if (action && is_valid) {
         struct sys_action raw = to_kernel(action);
         /* libc would add this flag, and it would read back. */
         if (!raw.handler && (dispatch.watched & SIGNAL_BIT(number)))
@@ -56,8 +53,9 @@ static int change_action(int number, const struct sigaction *action, struct siga
         dispatch_disguise(number, &raw);
         disguised = *action;
         from_kernel(&disguised, &raw);
+        action = &disguised;
     }
-    int result = next(number, action ? &disguised : NULL, previous);
+    int result = next(number, action, previous);
     if (result == 0 && previous) {
         struct sys_action raw = to_kernel(previous);
         dispatch_reveal(&asked_before, &raw);
@@ -72,9 +70,6 @@ static int change_action(int number, const struct sigaction *action, struct siga
  */
 bool dispositions_init(void)
 {
-    /* abort() calls libc's raise(), but before glibc 2.34 that name finds libpthread's. */
-    void *raise_alias = next_function(NEXT_gsignal);
-    abort_init(NEXT(abort), raise_alias ? raise_alias : next_function(NEXT_raise));
     struct image next;
     if (!is_before_an_interposer() || !image_find((uintptr_t)NEXT(sigaction), &next) ||
         !*text_after(next.path, "libjsig"))
@@ -108,9 +103,8 @@ EXPORT int sigaction(int number, const struct sigaction *action, struct sigactio
 /* An interposer that comes after us may pass our own call on by this name. */
 EXPORT int __sigaction(int number, const struct sigaction *action, struct sigaction *previous)
 {
-    if (is_before_an_interposer() && !is_beneath_libjsig)
-        return NEXT(__sigaction)(number, action, previous);
-    return change_action(number, action, previous);
+    bool is_passed_on = is_before_an_interposer() && !is_beneath_libjsig;
+    return (is_passed_on ? NEXT(__sigaction) : change_action)(number, action, previous);
 }
 
 /* libc's knows what siginterrupt() has asked for. */

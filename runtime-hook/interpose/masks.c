@@ -77,12 +77,14 @@ static uint64_t apply(int how, uint64_t mask, uint64_t change)
     return how == SIG_BLOCK ? mask | change : mask & ~change;
 }
 
-static int change_mask(mask_function *next, int how, const sigset_t *set, sigset_t *previous)
+static int change_mask(int how, const sigset_t *set, sigset_t *previous,
+                       enum next_function function)
 {
+    mask_function *next = next_function(function);
     uint64_t asked = set ? sigset_bits(set) : 0;
     if (!(thread_state.mask.hidden | hidden_mask_hideable_in(asked)))
         return next(how, set, previous);
-    if (vfork_is_child()) {
+    if (vfork_is_possible && vfork_is_child()) {
         /* From here on, the real mask of this child is the whole truth. */
         masks_make_real();
         thread_state.mask.disowned_by = sys_gettid();
@@ -92,7 +94,7 @@ static int change_mask(mask_function *next, int how, const sigset_t *set, sigset
     how = set ? how : SIG_BLOCK;
     struct hidden_mask before = thread_state.mask;
     uint64_t passed_on = asked & ~(how == SIG_UNBLOCK ? 0 : hidden_mask_candidates(asked));
-    sigset_t real_set = {0};
+    sigset_t real_set; /* the kernel reads only its first word */
     sigset_set_bits(&real_set, passed_on);
     /* A pending signal arrives inside the call, and must find the new state. */
     thread_state.mask =
@@ -113,12 +115,12 @@ static int change_mask(mask_function *next, int how, const sigset_t *set, sigset
 
 EXPORT int sigprocmask(int how, const sigset_t *set, sigset_t *previous)
 {
-    return change_mask(NEXT(sigprocmask), how, set, previous);
+    return change_mask(how, set, previous, NEXT_sigprocmask);
 }
 
 EXPORT int pthread_sigmask(int how, const sigset_t *set, sigset_t *previous)
 {
-    return change_mask(NEXT(pthread_sigmask), how, set, previous);
+    return change_mask(how, set, previous, NEXT_pthread_sigmask);
 }
 
 int masks_change_one(int how, int number)

@@ -78,7 +78,8 @@ EXPORT int mlockall(int flags)
 {
     int saved_errno = errno;
     int result = NEXT(mlockall)(flags);
-    struct pass pass = {0};
+    struct pass pass;
+    pass.size = pass.flags = 0;
     if (!(flags & MCL_CURRENT) || !image_find((uintptr_t)take, &pass.own))
         return result;
     if (result == 0) {

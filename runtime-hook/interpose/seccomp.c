@@ -74,19 +74,28 @@ static long finish(struct filter *filter, long result)
     return result;
 }
 
+static any_call *next_syscall(void)
+{
+    any_call *next = next_function_if_known(NEXT_syscall);
+    return next ? next : call_unaided;
+}
+
+/* Neither call that installs a filter has more arguments than these. */
+__attribute__((noinline)) static long install(long number, long a, long b, long c, long d, long e)
+{
+    struct filter *filter = prepare_for(number == SYS_prctl ? b - 1 : (int)a, (void *)c);
+    return finish(filter, next_syscall()(number, a, b, c, d, e, 0));
+}
+
 /* Both are variadic in name only: every CPU that we support passes the words alike. */
 EXPORT any_call interposed_syscall __asm__("syscall");
 long interposed_syscall(long number, long a, long b, long c, long d, long e, long f)
 {
-    any_call *next = next_function_if_known(NEXT_syscall);
-    if (!next)
-        next = call_unaided;
     bool is_by_prctl = number == SYS_prctl && (int)a == PR_SET_SECCOMP;
     /* libseccomp probes for this call by asking for strict mode with a flag, which must fail. */
     if (!is_by_prctl && (number != SYS_seccomp || ((int)a == SET_STRICT && (int)b)))
-        return next(number, a, b, c, d, e, f);
-    struct filter *filter = prepare_for(is_by_prctl ? b - 1 : (int)a, (void *)c);
-    return finish(filter, next(number, a, b, c, d, e, f));
+        return next_syscall()(number, a, b, c, d, e, f);
+    return install(number, a, b, c, d, e);
 }
 
 EXPORT int interposed_prctl(int option, long a, long b, long c, long d) __asm__("prctl");

@@ -170,10 +170,12 @@ EXPORT int thrd_create(thrd_t *thread, thrd_start_t start, void *argument)
 {
     MASK_IS_REAL_UNTIL_RETURN;
     struct thread_slot *slot = prepare_slot(start, argument, CALLER);
-    if (!slot)
-        return NEXT(thrd_create)(thread, start, argument);
-    c11_creation = C11_CREATING;
-    int result = NEXT(thrd_create)(thread, (void *)start_thread, slot);
+    if (slot) {
+        c11_creation = C11_CREATING;
+        start = (void *)start_thread;
+        argument = slot;
+    }
+    int result = NEXT(thrd_create)(thread, start, argument);
     if (c11_creation == C11_CREATING && result != thrd_success)
         thread_slot_release(slot);
     c11_creation = C11_IDLE;

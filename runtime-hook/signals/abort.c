@@ -2,6 +2,7 @@
 
 #include <stdatomic.h>
 
+#include "runtime-hook/state/next.h"
 #include "runtime-hook/sys/sys.h"
 
 enum {
@@ -10,13 +11,11 @@ enum {
     ABORT_SIZE_MAX = 1024,
 };
 
-static uintptr_t abort_start;
-static uintptr_t raise_start;
-
-void abort_init(const void *libc_abort, const void *libc_raise)
+/* abort() calls libc's raise(), but before glibc 2.34 that name finds libpthread's. */
+static bool is_raise(uintptr_t address)
 {
-    abort_start = (uintptr_t)libc_abort;
-    raise_start = (uintptr_t)libc_raise;
+    void *alias = next_function_if_known(NEXT_gsignal);
+    return (void *)address == (alias ? alias : next_function_if_known(NEXT_raise));
 }
 
 /*
@@ -26,6 +25,7 @@ void abort_init(const void *libc_abort, const void *libc_raise)
 bool abort_has_raised(const siginfo_t *info, const ucontext_t *context)
 {
     static atomic_int known_depth = -1;
+    uintptr_t abort_start = (uintptr_t)next_function_if_known(NEXT_abort);
     if (info->si_signo != SIGABRT || info->si_code != SI_TKILL || info->si_pid != sys_getpid() ||
         !abort_start)
         return false;
@@ -36,7 +36,7 @@ bool abort_has_raised(const siginfo_t *info, const ucontext_t *context)
             break;
         uintptr_t address = words[i] & arch_return_address_mask();
         if ((known_depth < 0 || known_depth == i) && address - abort_start < ABORT_SIZE_MAX &&
-            arch_call_target(address) == raise_start) {
+            is_raise(arch_call_target(address))) {
             known_depth = i;
             return true;
         }

@@ -5,6 +5,4 @@
 #include <stdbool.h>
 #include <ucontext.h>
 
-void abort_init(const void *libc_abort, const void *libc_raise);
-
 bool abort_has_raised(const siginfo_t *info, const ucontext_t *context);

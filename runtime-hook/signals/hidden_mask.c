@@ -17,10 +17,13 @@ __attribute__((weak)) const char *gnu_get_libc_version(void);
  */
 uint64_t hidden_mask_hideable_in(uint64_t mask)
 {
-    mask &= hidden_mask_hideable;
-    bool abort_unblocks = (mask & SIGNAL_BIT(SIGABRT)) && gnu_get_libc_version &&
-                          text_number(text_after(gnu_get_libc_version(), "2."), 10) < 41;
-    return abort_unblocks ? mask & ~SIGNAL_BIT(SIGABRT) : mask;
+    static atomic_bool has_asked;
+    if (!has_asked && (mask & hidden_mask_hideable & SIGNAL_BIT(SIGABRT))) {
+        if (gnu_get_libc_version && text_number(gnu_get_libc_version() + sizeof "2", 10) < 41)
+            hidden_mask_hideable &= ~SIGNAL_BIT(SIGABRT);
+        has_asked = true;
+    }
+    return mask & hidden_mask_hideable;
 }
 
 static bool is_valid(uint64_t real_mask)

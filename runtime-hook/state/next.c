@@ -11,12 +11,13 @@
 const char next_names[NEXT_FUNCTION_COUNT][16] = {NEXT_FUNCTIONS(NEXT_NAME)};
 
 static _Atomic(void *) addresses[NEXT_FUNCTION_COUNT];
-static atomic_bool is_known[NEXT_FUNCTION_COUNT];
+static atomic_bool is_complete;
 
 void next_init(void)
 {
     for (enum next_function function = 0; function < NEXT_FUNCTION_COUNT; function++)
         next_function(function);
+    is_complete = true;
 }
 
 /*
@@ -40,24 +41,21 @@ static void *current_version(enum next_function function, void *address)
     return address;
 }
 
-static void *look_up(enum next_function function)
+__attribute__((noinline)) static void *look_up(enum next_function function)
 {
     void *address = dlsym(RTLD_NEXT, next_names[function]);
     if (address)
-        return current_version(function, address);
+        return addresses[function] = current_version(function, address);
     /* Where we were loaded after libc, only a caller that looks us up by hand gets here. */
     address = dlsym(RTLD_DEFAULT, next_names[function]);
     dlerror(); /* the program must not find our error there */
-    return is_own_code(address) ? NULL : address;
+    return addresses[function] = is_own_code(address) ? NULL : address;
 }
 
 void *next_function(enum next_function function)
 {
-    if (!is_known[function]) {
-        addresses[function] = look_up(function);
-        is_known[function] = true;
-    }
-    return addresses[function];
+    void *address = addresses[function];
+    return address || is_complete ? address : look_up(function);
 }
 
 void *next_function_if_known(enum next_function function)

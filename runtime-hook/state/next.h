@@ -10,7 +10,8 @@
     X(sigwait) X(sigwaitinfo) X(sigtimedwait) X(signalfd) X(dup2) X(dup3) \
     X(execv) X(execve) X(execvp) X(execvpe) X(fexecve) X(posix_spawn) X(posix_spawnp) \
     X(pthread_create) X(thrd_create) X(timer_create) X(prctl) X(syscall) X(mlockall) \
-    X(dlopen) X(dlmopen) X(abort) X(raise) X(realpath) X(__sigaction) X(gsignal)
+    X(vfork) X(clone) X(dlopen) X(dlmopen) X(dlclose) \
+    X(abort) X(raise) X(realpath) X(__sigaction) X(gsignal)
 /* clang-format on */
 
 #define NEXT_ENUMERATOR(name) NEXT_##name,

@@ -17,59 +17,61 @@
 struct settings settings;
 
 /* Packed end to end, so that a usual start touches one page of this. */
-static RARELY_TOUCHED char strings[3 * OPTIONS_TEXT_MAX + 3 * PATH_MAX];
+static RARELY_TOUCHED char strings[3 * OPTIONS_TEXT_MAX + 3 * PATH_MAX + 1];
 static char *strings_end = strings;
 
-/* Keeps the string that was just written at `strings_end`. */
-static char *keep_written(void)
+/* `text` may lie at `strings_end` already. Returns "" unless it fits in `room`, with its NUL. */
+static char *keep(const char *text, size_t room)
 {
     char *start = strings_end;
-    strings_end += strlen(start) + 1;
-    return start;
+    for (size_t i = 0; i < room; i++) {
+        if (!(start[i] = text[i])) {
+            strings_end += i + 1;
+            return start;
+        }
+    }
+    return strings + sizeof strings - 1;
 }
 
-static char *keep(const char *text)
+/* What follows `start` in `text`, or NULL if it does not start so. */
+static const char *after_start(const char *text, const char *start)
 {
-    memcpy(strings_end, text, strlen(text) + 1);
-    return keep_written();
-}
-
-static bool starts_with(const char *text, const char *start)
-{
-    return *text == *start && strncmp(text, start, strlen(start)) == 0;
+    while (*start) {
+        if (*text++ != *start++)
+            return NULL;
+    }
+    return text;
 }
 
 /* `name` ends with its '='. One that is not set is empty. */
 static const char *find_variable(char *const *environment, const char *name)
 {
     for (; environment && *environment; environment++) {
-        if (starts_with(*environment, name))
-            return *environment + strlen(name);
+        const char *value = after_start(*environment, name);
+        if (value)
+            return value;
     }
     return "";
 }
 
-static struct wire_span span_of(const char *text)
+__attribute__((noinline)) static void publish(const char *text, struct wire_span *in_context,
+                                              struct wire_span *in_published)
 {
-    return (struct wire_span){(uintptr_t)text, strlen(text)};
+    *in_context = *in_published = (struct wire_span){(uintptr_t)text, strlen(text)};
 }
 
 static void load_options(char *const *environment)
 {
-    const char *text = find_variable(environment, "INQUEST=");
-    if (strlen(text) >= OPTIONS_TEXT_MAX) {
+    const char *variable = find_variable(environment, "INQUEST=");
+    const char *text = keep(variable, OPTIONS_TEXT_MAX);
+    if (*text != *variable)
         settings.context.flags = WIRE_OPTIONS_TOO_LONG;
-        text = "";
-    }
-    struct wire_span options = span_of(keep(text));
-    published.options = options;
-    settings.context.options = options;
-    options_parse(&settings.options, keep(text));
+    publish(text, &settings.context.options, &published.options);
+    options_parse(&settings.options, keep(text, OPTIONS_TEXT_MAX));
     settings.start_directory =
-        *text && SYS(getcwd, strings_end, PATH_MAX) > 0 ? keep_written() : "";
-    struct wire_span start_directory = span_of(settings.start_directory);
-    published.start_directory = start_directory;
-    settings.context.start_directory = start_directory;
+        *text && SYS(getcwd, strings_end, PATH_MAX) > 0 ? keep(strings_end, PATH_MAX) : "";
+    publish(settings.start_directory, &settings.context.start_directory,
+            &published.start_directory);
 }
 
 uint64_t settings_deadly_calls_in(char *const *environment)
@@ -86,9 +88,8 @@ static void keep_obeyed_variables(char *const *environment)
     const char *start = strings_end;
     for (; environment && *environment; environment++) {
         for (size_t i = 0; i < sizeof obeyed / sizeof *obeyed; i++) {
-            if (starts_with(*environment, obeyed[i]) &&
-                (size_t)(strings_end - start) + strlen(*environment) + 1 < OPTIONS_TEXT_MAX)
-                keep(*environment);
+            if (after_start(*environment, obeyed[i]))
+                keep(*environment, (size_t)(start + OPTIONS_TEXT_MAX - 1 - strings_end));
         }
     }
     settings.context.environment =
@@ -102,7 +103,7 @@ static const char *find_own_path(void)
     if ((sandbox_deadly_calls & (CALL_BIT(READLINK) | CALL_BIT(getcwd))) ||
         !dladdr(&settings, &library) || !NEXT(realpath)(library.dli_fname, strings_end))
         return "";
-    return keep_written();
+    return keep(strings_end, PATH_MAX);
 }
 
 static void identify_stream(int fd)
@@ -123,7 +124,7 @@ static const char *find_program_path(const char *first_argument)
     const char *path = first_argument && *first_argument == '/'
                            ? first_argument
                            : (const char *)settings.context.executable_name;
-    return keep(path && strlen(path) < PATH_MAX ? path : "");
+    return keep(path ? path : "", PATH_MAX);
 }
 
 void settings_load(const char *first_argument, char *const *environment)

@@ -61,7 +61,7 @@ void *sys_map(size_t size, int protection, int flags)
     return start < 0 ? NULL : (void *)start;
 }
 
-void *sys_map_zeros(size_t size)
+__attribute__((noinline)) void *sys_map_zeros(size_t size)
 {
     return sys_map(size, PROT_READ | PROT_WRITE, 0);
 }

@@ -5,6 +5,7 @@
  * load falls on both alike, and compares the medians.
  */
 #include <pthread.h>
+#include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -16,7 +17,9 @@
 enum {
     STARTS = 3000,
     THREAD_ROUNDS = 101,
-    THREADS_PER_ROUND = 500
+    THREADS_PER_ROUND = 500,
+    MASK_ROUNDS = 51,
+    MASKS_PER_ROUND = 50000
 };
 
 static double now_us(void)
@@ -36,6 +39,19 @@ static int create_and_join_threads(void)
     for (int i = 0; i < THREADS_PER_ROUND; i++) {
         pthread_t thread;
         if (pthread_create(&thread, NULL, do_nothing, NULL) || pthread_join(thread, NULL))
+            return EXIT_FAILURE;
+    }
+    return EXIT_SUCCESS;
+}
+
+static int block_and_restore_signals(void)
+{
+    sigset_t all;
+    sigset_t previous;
+    sigfillset(&all);
+    for (int i = 0; i < MASKS_PER_ROUND; i++) {
+        if (pthread_sigmask(SIG_BLOCK, &all, &previous) ||
+            pthread_sigmask(SIG_SETMASK, &previous, NULL))
             return EXIT_FAILURE;
     }
     return EXIT_SUCCESS;
@@ -78,11 +94,13 @@ static void measure(const char *label, char *mode, const char *const preloads[2]
         qsort(times[side], rounds, sizeof **times, compare);
     double without = times[0][rounds / 2];
     double with = times[1][rounds / 2];
-    printf("%-42s %8.1f us %8.1f us %7.3fx\n", label, without, with, with / without);
+    printf("%-42s %8.2f us %8.2f us %7.3fx\n", label, without, with, with / without);
 }
 
 int main(int argc, char **argv)
 {
+    if (argc == 2 && strcmp(argv[1], "masks") == 0)
+        return block_and_restore_signals();
     if (argc == 2)
         return strcmp(argv[1], "threads") == 0 ? create_and_join_threads() : EXIT_SUCCESS;
     if (argc != 3)
@@ -92,5 +110,7 @@ int main(int argc, char **argv)
             (const char *[]){argv[2], argv[1]}, STARTS, 1);
     measure("thread create + join, against no preload", (char[]){"threads"},
             (const char *[]){"", argv[1]}, THREAD_ROUNDS, THREADS_PER_ROUND);
+    measure("block + restore all signals, likewise", (char[]){"masks"},
+            (const char *[]){"", argv[1]}, MASK_ROUNDS, MASKS_PER_ROUND);
     return EXIT_SUCCESS;
 }

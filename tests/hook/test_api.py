@@ -49,6 +49,16 @@ def test_garbage_frame_pointers_do_not_fault(compiler, inquest, place):
     assert int(output_of([program, f"garbage {place}", 1]).split()[0]) >= 3000
 
 
+@pytest.mark.parametrize("is_preloaded", [True, False], ids=["preloaded", "opened late"])
+def test_captures_forget_a_closed_library(compiler, inquest, is_preloaded):
+    plugins = [compiler.build("api/reloaded_plugin.c", "-shared", "-fPIC", "-O1",
+                              "-fomit-frame-pointer", f"-DFRAME_SIZE={size}")
+               for size in (256, 512)]
+    command = [compiler.build("api/reloading.c", f"-I{inquest.prefix}/include"), inquest.hook,
+               *plugins]
+    assert output_of(inquest.preload(*command) if is_preloaded else command) == "105 0\n"
+
+
 def test_malloc_may_capture(compiler, inquest):
     output = output_of([link(compiler, inquest, "api/capturing_malloc.c")])
     with_frames, while_loading = map(int, output.split())

@@ -18,7 +18,7 @@ EXPORTS = {
     "execl", "execle", "execlp", "execv", "execve", "execvp", "execvpe", "fexecve",
     "posix_spawn", "posix_spawnp", "timer_create", "prctl", "syscall", "mlockall", "dlopen",
     "sighold", "sigwait", "sigwaitinfo", "sigtimedwait", "signalfd", "dup2", "dup3",
-    "dlmopen", "__asan_default_options", "__inquest_published",
+    "dlmopen", "dlclose", "vfork", "clone", "__asan_default_options", "__inquest_published",
 }
 
 

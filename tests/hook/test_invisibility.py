@@ -10,7 +10,8 @@ from harness import Process, output_of, run
 
 SCENARIOS = [
     "by_sigaction", "by_older_calls", "masks", "pending_signals", "alternate_stacks", "in_thread",
-    "after_fork", "after_vfork", "after_exec", "after_spawn", "after_siglongjmp", "in_sigsuspend",
+    "after_fork", "after_vfork", "after_clone", "after_exec", "after_spawn", "after_siglongjmp",
+    "in_sigsuspend",
 ]
 
 

@@ -4,6 +4,7 @@
  */
 #include <errno.h>
 #include <pthread.h>
+#include <sched.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <spawn.h>
@@ -210,6 +211,22 @@ static void after_vfork(void)
     TRY(change_mask(SIG_UNBLOCK, 0));
 }
 
+static int change_mask_and_exit(void *unused)
+{
+    (void)unused;
+    change_mask(SIG_SETMASK, SIGILL);
+    _exit(0);
+}
+
+static void after_clone(void)
+{
+    static _Alignas(16) char stack[64 * 1024];
+    set_a_bit_of_everything();
+    clone(change_mask_and_exit, stack + sizeof stack, CLONE_VM | CLONE_VFORK | SIGCHLD, NULL);
+    wait(NULL);
+    TRY(change_mask(SIG_UNBLOCK, 0));
+}
+
 static void after_exec(void)
 {
     set_a_bit_of_everything();
@@ -272,6 +289,7 @@ int main(int argc, char **argv)
         /* clang-format off */
         SCENARIO(by_sigaction) SCENARIO(by_older_calls) SCENARIO(masks) SCENARIO(pending_signals)
         SCENARIO(alternate_stacks) SCENARIO(in_thread) SCENARIO(after_fork) SCENARIO(after_vfork)
+        SCENARIO(after_clone)
         SCENARIO(after_exec) SCENARIO(after_spawn) SCENARIO(after_siglongjmp)
         SCENARIO(in_sigsuspend) SCENARIO(nothing)
         /* clang-format on */
