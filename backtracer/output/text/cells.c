@@ -25,7 +25,8 @@ static void forget_all(struct text_cells *cells)
 {
     address_table_deinit(&cells->remembered);
     arena_deinit(&cells->arena);
-    *cells = (struct text_cells){cells->view, cells->directory};
+    *cells =
+        (struct text_cells){cells->view, cells->directory, .generation = cells->generation + 1};
 }
 
 void text_cells_deinit(struct text_cells *cells)

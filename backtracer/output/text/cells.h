@@ -23,13 +23,14 @@ struct text_cells {
     char *directory; /* paths are shown relative to it; may be NULL */
     struct address_table remembered;
     size_t made_count;
+    size_t generation; /* rises whenever all are forgotten */
     struct arena arena;
 };
 
 void text_cells_init(struct text_cells *cells, const struct view *view);
 void text_cells_deinit(struct text_cells *cells);
 
-/* The result is valid until the next call. */
+/* The result is valid while the generation lasts. */
 const struct frame_cells *text_cells_for(struct text_cells *cells, const struct outline_row *row);
 
 /* Directories are dropped from the start of the path until it fits in `room`, or none is left. */

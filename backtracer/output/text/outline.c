@@ -120,10 +120,23 @@ static size_t count_like_turns(const struct view *view, const struct stack *stac
     return recursion.repeats;
 }
 
+/* This is asked at every frame, and nearly always rules a fold out. */
+static bool may_recur(const struct frame *frames, size_t count)
+{
+    for (size_t period = 1; period <= count / FOLDED_TURNS_MIN; period++) {
+        if (frames[period].site->address == frames[0].site->address ||
+            period > RECURSION_PERIOD_MAX)
+            return true;
+    }
+    return false;
+}
+
 static struct cycle cycle_at(const struct view *view, const struct stack *stack,
                              const struct shown_frame *shown, size_t row)
 {
     size_t start = (size_t)(shown->frame - stack->frames);
+    if (!may_recur(shown->frame, stack->count - start))
+        return (struct cycle){0};
     /* Or each frame with values of its own would measure all the rest of an overflow. */
     struct stack near = *stack;
     near.count = MIN(stack->count, start + (size_t)FOLDED_TURNS_MIN * RECURSION_PERIOD_MAX);

@@ -25,6 +25,7 @@ struct outline_row {
     enum frame_trust trust; /* the least among its frames */
 
     /* For ROW_FRAME. */
+    const struct frame_cells *cells; /* for the renderer to keep */
     const struct site *site;
     struct source_call call;
     const struct variable_list *variables; /* or NULL */

@@ -21,6 +21,7 @@ struct table {
     const struct view *view;
     struct text_cells *cells;
     size_t room;
+    size_t generation; /* of the cells, before any row had its own */
     size_t name_column;
     size_t position_column;
     size_t address_column;
@@ -39,17 +40,16 @@ static void widen(size_t *width, struct text_cell cell, size_t most)
         *width = MAX(*width, cell.width);
 }
 
-static void lay_out(struct table *table, const struct outline *outline)
+static void lay_out(struct table *table, struct outline *outline)
 {
     const struct view *view = table->view;
     size_t room = table->room;
     size_t last_number = 0, name_width = 0, position_width = 0;
-    for (const struct outline_row *row = outline->rows; row < outline->rows + outline->count;
-         row++) {
+    for (struct outline_row *row = outline->rows; row < outline->rows + outline->count; row++) {
         if (row->kind != ROW_FRAME)
             continue;
         last_number = row->number;
-        const struct frame_cells *cells = text_cells_for(table->cells, row);
+        const struct frame_cells *cells = row->cells = text_cells_for(table->cells, row);
         widen(&name_width, cells->name, view->width ? room * 2 / 5 : ALIGNED_NAME_MAX);
         widen(&position_width, cells->position, view->width ? SIZE_MAX : ALIGNED_POSITION_MAX);
         if (has_address_column(table, row))
@@ -123,7 +123,9 @@ static void add_frame(struct buffer *into, const struct table *table, const stru
     struct pen pen = {into, MARGIN + into->length - number_start};
     text_set_style(into, view, STYLE_PLAIN);
     move_to(&pen, table->name_column);
-    const struct frame_cells *cells = text_cells_for(table->cells, row);
+    const struct frame_cells *cells = table->cells->generation == table->generation
+                                          ? row->cells
+                                          : text_cells_for(table->cells, row);
     add_cell(&pen, cells->name);
     size_t name_end = into->length;
     if (!add_place(pen, table, row, cells, table->position_column)) {
@@ -174,7 +176,7 @@ void text_stack_render(struct text_cells *cells, const struct stack *stack, bool
         buffer_add(into, "  (no stack)\n");
         return;
     }
-    struct table table = {view, cells, view->width ? text_room(view) : SIZE_MAX};
+    struct table table = {view, cells, view->width ? text_room(view) : SIZE_MAX, cells->generation};
     lay_out(&table, &outline);
 
     size_t own = outline_first_own(&outline);
