@@ -23,7 +23,7 @@ static void follow_ranges(struct reader table, uint8_t *bytes, size_t size)
     CLEANUP(line_table_deinit) struct line_table lines;
     struct line_position positions[FUZZ_ADDRESS_COUNT] = {0};
     if (line_table_init(&lines, (struct line_sections){&section, &section, &section}, table.left))
-        range_table_locate_lines(table, 0, &lines, &addresses, positions);
+        range_table_locate_lines(table, reader_over(bytes, size), 0, &lines, &addresses, positions);
 }
 
 static void follow_unit_headers(struct reader all)

@@ -134,6 +134,21 @@ def test_functions_within_namespaces(cache, compiler, source, cc):
     assert cache.show(log) == expected and has_inlined_lines(expected)
 
 
+def test_long_sequences_and_names_that_lie_far_into_a_unit(cache, tmp_path):
+    source, program = tmp_path / "long.cc", tmp_path / "long"
+    parts = (f"namespace {{ struct S{i} {{ static void add(int n) {{ sink += n;\nsink++; }} }};"
+             f"}}\nvoid f{i}(int n) {{ S{i}::add(n);\nsink++; }}\n" for i in range(400))
+    source.write_text(f"volatile int sink; namespace outer {{ {''.join(parts)} }} int main() {{}}")
+    output_of(["g++", "-g", "-O2", "-fno-ipa-icf", source, "-o", program])
+    log = cache.log_of(program, 4000)
+    expected = cache.show(log, cached=False)
+    functions = [frame.function for frame in expected.crashed.frames]
+    assert "outer::(anonymous namespace)::S390::add" in functions
+    members = members_of(contents_of(cache.fill(program).read_bytes()))
+    assert any(members[8][0]) and members[9][0]
+    assert cache.show(log) == expected
+
+
 def test_thousands_of_addresses_in_libc(cache):
     log = cache.log_of(LIBC, 4000)
     expected = cache.show(log, cached=False)

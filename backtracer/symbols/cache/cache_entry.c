@@ -102,7 +102,7 @@ bool cache_entry_close(struct cache_entry *entry)
     return is_sound;
 }
 
-void cache_entry_detach(struct cache_entry *entry)
+void cache_entry_read_all(struct cache_entry *entry)
 {
     if (cache_entry_has_members(entry))
         checked_map_open_all(entry->map);
@@ -158,6 +158,8 @@ bool cache_entry_debug_file(struct cache_entry *entry, const struct elf_file *at
         entry->branches = find_member(entry, CACHE_BRANCHES, 0, &no_path);
         entry->sequences = find_member(entry, CACHE_SEQUENCES, 0, &no_path);
         entry->unit_headers = find_member(entry, CACHE_UNIT_HEADERS, 0, &no_path);
+        entry->resumptions = find_member(entry, CACHE_RESUMPTIONS, 0, &no_path);
+        entry->landmarks = find_member(entry, CACHE_LANDMARKS, 0, &no_path);
     }
     return found->elf != NULL;
 }

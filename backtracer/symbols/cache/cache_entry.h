@@ -16,7 +16,7 @@ struct cache_entry {
     struct checked_map *map;
     struct reader contents, directory;
     /* The tables, once the debug file is in use. */
-    struct reader branches, sequences, unit_headers;
+    struct reader branches, sequences, unit_headers, resumptions, landmarks;
 };
 
 /* Leaves it without members if there is no sound entry. Only a missing one gets no note. */
@@ -27,7 +27,7 @@ void cache_entry_open(struct cache_entry *entry, const char *directory, const ch
 bool cache_entry_close(struct cache_entry *entry);
 
 /* Checks and inflates it whole, so that no later read can abandon a step. */
-void cache_entry_detach(struct cache_entry *entry);
+void cache_entry_read_all(struct cache_entry *entry);
 
 static inline bool cache_entry_has_members(const struct cache_entry *entry)
 {

@@ -47,9 +47,12 @@ enum cache_role {
     CACHE_SHARED_FILE = 2, /* of dwz */
     CACHE_PACKAGE = 3,     /* .dwp */
     CACHE_SPLIT_FILE = 4,  /* .dwo */
-    CACHE_BRANCHES = 5, /* these two are optional tables of range_table.h, about the debug file */
+    /* The rest are optional tables about the debug file, of range_table.h and unit_map.h. */
+    CACHE_BRANCHES = 5,
     CACHE_SEQUENCES = 6,
-    CACHE_UNIT_HEADERS = 7 /* optional too: see unit_map.h */
+    CACHE_UNIT_HEADERS = 7,
+    CACHE_RESUMPTIONS = 8,
+    CACHE_LANDMARKS = 9
 };
 
 /* In the directory, each is followed by the path that the member came from, and a NUL. */

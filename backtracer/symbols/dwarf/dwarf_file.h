@@ -34,6 +34,7 @@ struct dwarf_file {
     struct section sections[SECTION_COUNT];
     struct unit_map map;
     struct dwarf_file *shared; /* what dwz moved out, or NULL */
+    struct reader landmarks;   /* from a cache entry: see range_table.h */
     struct offset_list pending_entries;
     Elf *view;
     Dwarf *handle;

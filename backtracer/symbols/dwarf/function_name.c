@@ -2,6 +2,7 @@
 
 #include <dwarf.h>
 
+#include "backtracer/symbols/dwarf/range_table.h"
 #include "backtracer/symbols/dwarf/scope.h"
 #include "backtracer/symbols/elf/symbol_name.h"
 
@@ -72,9 +73,10 @@ static bool is_fortran(int language)
 }
 
 /* The last child that starts at or before `target`. */
-static bool child_towards(Dwarf_Die *parent, const Dwarf_Die *target, Dwarf_Die *child)
+static bool child_towards(Dwarf_Die *parent, const struct dwarf_entry *entry, Dwarf_Die *child)
 {
-    if (dwarf_child(parent, child) != 0)
+    const Dwarf_Die *target = &entry->die;
+    if (!range_table_landmark(parent, entry, child) && dwarf_child(parent, child) != 0)
         return false;
     for (Dwarf_Die next; child->addr != target->addr && dwarf_siblingof(child, &next) == 0 &&
                          next.addr <= target->addr;)
@@ -89,8 +91,7 @@ static bool find_qualifier(struct dwarf_entry *entry, struct dwarf_entry *qualif
     if (!dwarf_diecu(&entry->die, &at, NULL, NULL) || is_c(&at))
         return false;
     bool found = false;
-    for (int depth = 0; depth < SCOPE_DEPTH_MAX && child_towards(&at, &entry->die, &child);
-         depth++) {
+    for (int depth = 0; depth < SCOPE_DEPTH_MAX && child_towards(&at, entry, &child); depth++) {
         if (child.addr == entry->die.addr)
             return found;
         at = child;

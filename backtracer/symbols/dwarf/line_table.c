@@ -11,11 +11,6 @@ enum {
     SKIMMED_OPCODE_MAX = 3, /* bytes, with its operand */
 };
 
-struct line_row {
-    uint64_t address;
-    struct line_position position; /* `is_known` is false for the row before a sequence's first */
-};
-
 /* All that it takes to carry on from some place in a program. */
 struct line_state {
     struct reader program;
@@ -372,11 +367,18 @@ static struct line_stretch take_stretch(const struct line_table *table, struct l
     return stretch;
 }
 
+static struct line_state first_state(const struct line_table *table)
+{
+    return (struct line_state){table->program,
+                               table->before.position.is_known ? table->before : initial_row,
+                               table->before};
+}
+
 bool line_table_locate(const struct line_table *table, const struct address_list *addresses,
                        struct line_position *positions)
 {
-    struct line_machine machine = {
-        table, {table->program, initial_row}, .addresses = addresses, positions, addresses->count};
+    struct line_machine machine = {table, first_state(table), .addresses = addresses, positions,
+                                   addresses->count};
     struct line_index *index = table->index;
     /* A copy of the table may have been narrowed to some of its sequences. */
     if (!index || index->program.at != table->program.at ||
@@ -413,13 +415,25 @@ struct line_position line_table_first_position(const struct line_table *table)
     return machine.state.previous.position;
 }
 
-void line_table_skip_sequence(struct line_table *table, uint64_t *start, uint64_t *end)
+/* Then one row is all that it takes to carry on. */
+static bool stands_at_row(const struct line_state *state)
 {
-    struct line_machine machine = {
-        table, {table->program, initial_row}, .addresses = &(struct address_list){0}};
-    *start = UINT64_MAX;
-    *end = 0;
+    const struct line_position *now = &state->row.position, *last = &state->previous.position;
+    return last->is_known && !state->is_discarded &&
+           state->row.address == state->previous.address && now->file == last->file &&
+           now->line == last->line && now->column == last->column;
+}
+
+void line_table_skip_part(struct line_table *table, size_t size, uint64_t *start, uint64_t *end)
+{
+    struct line_machine machine = {table, first_state(table),
+                                   .addresses = &(struct address_list){0}};
+    *start = table->before.position.is_known ? table->before.address : UINT64_MAX;
+    *end = table->before.address;
+    size_t left_after = less_or_zero(table->program.left, size);
     for (bool has_ended = false; machine.state.program.left && !has_ended;) {
+        if (machine.state.program.left < left_after && stands_at_row(&machine.state))
+            break;
         bool had_rows = machine.state.previous.position.is_known;
         uint64_t address = machine.state.row.address; /* the end of a sequence resets it */
         step(&machine);
@@ -430,7 +444,15 @@ void line_table_skip_sequence(struct line_table *table, uint64_t *start, uint64_
             *end = MAX(*end, address);
         }
     }
+    if (machine.state.is_discarded)
+        *end = 0;
     table->program = machine.state.program;
+    table->before = machine.state.previous;
+}
+
+void line_table_skip_sequence(struct line_table *table, uint64_t *start, uint64_t *end)
+{
+    line_table_skip_part(table, SIZE_MAX, start, end);
 }
 
 static void join(struct buffer *path, const char *part)

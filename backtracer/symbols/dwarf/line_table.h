@@ -17,6 +17,11 @@ struct line_position {
     uint32_t line, column;
 };
 
+struct line_row {
+    uint64_t address;
+    struct line_position position; /* `is_known` is false for the row before a sequence's first */
+};
+
 struct line_path {
     const char *name;
     uint64_t directory;
@@ -33,6 +38,7 @@ struct line_table {
     const uint8_t *operand_counts; /* of the standard opcodes, from 1 */
     struct line_paths directories, files;
     struct reader program;
+    struct line_row before;   /* known if `program` has been narrowed to start within a sequence */
     struct line_index *index; /* copies of the table share it */
 };
 
@@ -50,6 +56,9 @@ bool line_table_locate(const struct line_table *table, const struct address_list
 
 /* Takes the first sequence off the program, and gives bounds for the addresses that it holds. */
 void line_table_skip_sequence(struct line_table *table, uint64_t *start, uint64_t *end);
+
+/* The same, but it stops at a row once it has taken `size` bytes, and sets `before` to that. */
+void line_table_skip_part(struct line_table *table, size_t size, uint64_t *start, uint64_t *end);
 
 /* That of the first row. */
 struct line_position line_table_first_position(const struct line_table *table);

@@ -14,8 +14,19 @@
 struct range_row {
     uint64_t unit_offset;
     uint64_t start, end; /* addresses; a part may have several such ranges */
-    uint64_t offset;     /* of a DIE in .debug_info, or of a sequence in its line program */
-    uint64_t size;       /* of a sequence */
+    uint64_t offset;     /* of a DIE in .debug_info, or of a part of a line program */
+    uint64_t size;       /* of that part: a sequence, or a few kilobytes of one */
+};
+
+/* Parallel to the rows of sequences: the row of lines before the part, if it starts within one. */
+struct range_resumption {
+    uint64_t address;
+    uint32_t is_known, file, line, column;
+};
+
+/* One child in every few kilobytes of a DIE's children, by offsets. In ascending order. */
+struct range_landmark {
+    uint32_t parent, child;
 };
 
 /* Gives the DIEs of a unit that may hold one of `addresses`. False if the unit is not listed. */
@@ -23,10 +34,17 @@ bool range_table_find_branches(struct reader table, uint64_t unit_offset,
                                const struct address_list *addresses, struct offset_list *branches);
 
 /* Does what line_table_locate does. */
-bool range_table_locate_lines(struct reader table, uint64_t unit_offset,
+bool range_table_locate_lines(struct reader table, struct reader resumptions, uint64_t unit_offset,
                               const struct line_table *lines, const struct address_list *addresses,
                               struct line_position *positions);
 
-/* Makes both tables. A unit with any flaw is left out, so that a lookup meets the flaw too. */
-void range_table_make_both(struct dwarf_file *file, struct buffer *branches,
-                           struct buffer *sequences);
+/* The last landmark among the children of `parent` that starts at or before `target`, if any. */
+bool range_table_landmark(Dwarf_Die *parent, const struct dwarf_entry *target, Dwarf_Die *child);
+
+struct range_tables {
+    struct buffer branches, sequences, resumptions, landmarks;
+};
+
+/* A unit with any flaw is left out, so that a lookup meets the flaw too. */
+void range_tables_init(struct range_tables *tables, struct dwarf_file *file);
+void range_tables_deinit(struct range_tables *tables);

@@ -150,7 +150,8 @@ static void read_unit(struct source_lookup *lookup, struct source_unit *unit,
     struct scope_tree tree = {unit->tree.root, unit->tree.base_address, branches};
     const struct line_table *lines = source_unit_lines(unit);
     enum scope_outcome outcome = SCOPE_CORRUPT;
-    if (!unit->has_bad_lines && range_table_locate_lines(lookup->search->cached->sequences,
+    const struct cache_entry *cached = lookup->search->cached;
+    if (!unit->has_bad_lines && range_table_locate_lines(cached->sequences, cached->resumptions,
                                                          unit->offset, lines, addresses, positions))
         outcome = scope_find(&tree, addresses, scopes, &lookup->arena);
     if (outcome == SCOPE_TOO_DEEP)
@@ -287,6 +288,7 @@ void source_lookup_open(struct source_lookup *lookup)
     const struct debug_search *search = lookup->split_units.search = lookup->search;
     lookup->file = dwarf_file_open(lookup->debug_file, "");
     lookup->file->map.headers = search->cached->unit_headers;
+    lookup->file->landmarks = search->cached->landmarks;
     lookup->index = section_open(lookup->debug_file, "aranges");
     if (cache_entry_member(search->cached, CACHE_SHARED_FILE, 0, &lookup->shared) ||
         debug_search_shared(search, lookup->debug_file, &lookup->shared))

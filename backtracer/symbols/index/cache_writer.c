@@ -199,14 +199,15 @@ static void add_table(struct writer *writer, enum cache_role role, const struct 
 
 static void add_tables(struct writer *writer, struct dwarf_file *file)
 {
-    AUTO_BUFFER struct buffer branches = {0};
-    AUTO_BUFFER struct buffer sequences = {0};
+    CLEANUP(range_tables_deinit) struct range_tables tables;
     AUTO_BUFFER struct buffer unit_headers = {0};
-    range_table_make_both(file, &branches, &sequences);
+    range_tables_init(&tables, file);
     unit_map_list_headers(&file->map, &unit_headers);
-    add_table(writer, CACHE_BRANCHES, &branches);
-    add_table(writer, CACHE_SEQUENCES, &sequences);
+    add_table(writer, CACHE_BRANCHES, &tables.branches);
+    add_table(writer, CACHE_SEQUENCES, &tables.sequences);
     add_table(writer, CACHE_UNIT_HEADERS, &unit_headers);
+    add_table(writer, CACHE_RESUMPTIONS, &tables.resumptions);
+    add_table(writer, CACHE_LANDMARKS, &tables.landmarks);
 }
 
 /* It comes after the other files, since it ends the packed part. NULL if there is a problem. */

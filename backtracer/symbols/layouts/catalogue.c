@@ -218,7 +218,7 @@ static void open_cached(void *argument)
     struct catalogued_image *image = argument;
     cache_entry_open(&image->cached, image->cache, image->search.image->build_id,
                      image->search.results);
-    cache_entry_detach(&image->cached);
+    cache_entry_read_all(&image->cached);
     if (cache_entry_debug_file(&image->cached, image->files.debug, &image->files.cached))
         image->files.debug = &image->files.cached;
 }
