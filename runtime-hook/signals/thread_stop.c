@@ -38,7 +38,7 @@ enum stop_state {
 /* A hash table by thread id. Ids run in sequence, so few of its pages are ever touched. */
 static RARELY_TOUCHED int32_t seen_tids[SEEN_SIZE];
 static RARELY_TOUCHED uint8_t stop_states[SEEN_SIZE];
-static size_t seen_count;
+static uint32_t seen_count;
 
 static _Atomic(signal_handler *) libc_handler;
 
@@ -81,10 +81,8 @@ bool thread_stop_install(void)
 static void forget_seen(void)
 {
     for (size_t i = 0; seen_count && i < SEEN_SIZE; i++) {
-        if (seen_tids[i]) {
+        if (seen_tids[i])
             seen_tids[i] = 0;
-            seen_count--;
-        }
     }
     seen_count = 0;
 }
@@ -92,19 +90,18 @@ static void forget_seen(void)
 /* NULL if the table is full. */
 static uint8_t *stop_state_of(int32_t tid)
 {
-    for (uint32_t i = 0; i < SEEN_SIZE; i++) {
-        uint16_t index = (uint16_t)(tid + i);
-        if (!seen_tids[index] && seen_count < SEEN_MAX) {
-            seen_count++;
-            seen_tids[index] = tid;
-            stop_states[index] = UNSEEN;
-        }
-        if (seen_tids[index] == tid)
-            return &stop_states[index];
-        if (!seen_tids[index])
-            break;
+    _Static_assert(SEEN_MAX < SEEN_SIZE, "an empty entry ends every search");
+    uint16_t index = (uint16_t)tid;
+    while (seen_tids[index] && seen_tids[index] != tid)
+        index++;
+    if (!seen_tids[index]) {
+        if (seen_count == SEEN_MAX)
+            return NULL;
+        seen_count++;
+        seen_tids[index] = tid;
+        stop_states[index] = UNSEEN;
     }
-    return NULL;
+    return &stop_states[index];
 }
 
 static void settle_stopped(void)
@@ -136,10 +133,11 @@ static bool prepare_gentle_stop(const struct scan *scan, int32_t tid, struct wir
         fields->asleep_ms = 1; /* a timed call that it is found in can only just have begun */
         return !is_best_left_asleep(&call);
     }
-    uint64_t blocked;
-    fields->asleep_ms = thread_list_inspect(tid, &blocked) == THREAD_RUNNING;
+    struct thread_status status = thread_list_inspect(tid);
+    fields->asleep_ms = status.activity == THREAD_RUNNING;
     /* It may be on its way into an exec that libc knows nothing of, after which 33 would kill. */
-    if (scan->has_request_signal && fields->asleep_ms && !(blocked & SIGNAL_BIT(REQUEST_SIGNAL)))
+    if (scan->has_request_signal && fields->asleep_ms &&
+        !(status.blocked_signals & SIGNAL_BIT(REQUEST_SIGNAL)))
         fields->number = REQUEST_SIGNAL;
     return true;
 }
@@ -173,11 +171,11 @@ static enum stop_state send_stop(struct scan *scan, int32_t tid)
 /* 0 for a thread that has exited. A main thread that called pthread_exit stays listed for ever. */
 static int32_t timeout_for(int32_t tid)
 {
-    uint64_t blocked;
-    enum thread_activity state = thread_list_inspect(tid, &blocked);
+    struct thread_status status = thread_list_inspect(tid);
+    enum thread_activity state = status.activity;
     if (state == THREAD_EXITED)
         return 0;
-    if (state != THREAD_UNKNOWN && !(blocked & SIGNAL_BIT(STOP_SIGNAL)))
+    if (state != THREAD_UNKNOWN && !(status.blocked_signals & SIGNAL_BIT(STOP_SIGNAL)))
         return TIMEOUT_DELIVERABLE;
     return state == THREAD_ASLEEP ? TIMEOUT_BLOCKED_ASLEEP : TIMEOUT_BLOCKED;
 }
@@ -225,19 +223,22 @@ void thread_stop_all(struct report *report)
 
     /* A running thread may create another, so only a pass that finds all stopped is final. */
     for (int64_t last_progress = 0;;) {
-        if (!scan.stalled)
-            last_progress = sys_now();
         uint32_t stopped = stopped_threads_count();
-        size_t known = seen_count;
+        if (stopped == thread_list_inspect(report->context.pid).thread_count)
+            return;
+        uint32_t known = seen_count;
         settle_stopped();
         scan.missed = false;
         scan.awaited = scan.timeout = 0;
-        bool listed = thread_list_visit(count_thread, &scan);
+        /* To list a thread costs more than to stop it, so the first pass does without. */
+        bool listed = thread_list_visit(known, count_thread, &scan);
 
         int64_t now = sys_now();
+        if (!scan.stalled)
+            last_progress = now;
         bool is_over =
             scan.awaited ? now - last_progress > scan.timeout : seen_count == known || scan.missed;
-        if (is_over || now >= until) {
+        if (known && (is_over || now >= until)) {
             report->context.flags |= (scan.awaited || scan.missed ? WIRE_THREADS_MISSED : 0) |
                                      (listed ? 0 : WIRE_THREADS_UNLISTED);
             return;

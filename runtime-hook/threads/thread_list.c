@@ -34,9 +34,9 @@ static bool visit_from_proc(void (*visit)(int32_t tid, void *argument), void *ar
     return saw_self;
 }
 
-bool thread_list_visit(void (*visit)(int32_t tid, void *argument), void *argument)
+bool thread_list_visit(bool may_list, void (*visit)(int32_t tid, void *argument), void *argument)
 {
-    if (visit_from_proc(visit, argument))
+    if (may_list && visit_from_proc(visit, argument))
         return true;
     visit(sys_getpid(), argument);
     thread_slots_visit(visit, argument);
@@ -57,11 +57,8 @@ bool thread_list_read_call(int32_t tid, struct sleeping_call *call)
     return sleeping_call_parse(call, text);
 }
 
-enum thread_activity thread_list_inspect(int32_t tid, uint64_t *blocked_signals)
+static enum thread_activity activity_of(int32_t tid, const char *status)
 {
-    char status[4096];
-    read_thread_file(tid, "status", status, sizeof status);
-    *blocked_signals = text_number(text_after(status, "\nSigBlk:\t"), 16);
     switch (*text_after(status, "\nState:\t")) {
     case '\0':
         return sys_thread_is_gone(tid) ? THREAD_EXITED : THREAD_UNKNOWN;
@@ -73,4 +70,13 @@ enum thread_activity thread_list_inspect(int32_t tid, uint64_t *blocked_signals)
     default:
         return THREAD_ASLEEP;
     }
+}
+
+struct thread_status thread_list_inspect(int32_t tid)
+{
+    char status[4096];
+    read_thread_file(tid, "status", status, sizeof status);
+    return (struct thread_status){text_number(text_after(status, "\nSigBlk:\t"), 16),
+                                  (uint32_t)text_number(text_after(status, "\nThreads:\t"), 10),
+                                  activity_of(tid, status)};
 }

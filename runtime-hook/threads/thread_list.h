@@ -6,8 +6,8 @@
 
 #include "protocol/sleeping_call.h"
 
-/* False if /proc could not list them, and only those that the hook saw created were visited. */
-bool thread_list_visit(void (*visit)(int32_t tid, void *argument), void *argument);
+/* False if /proc did not list them, and only those that the hook saw created were visited. */
+bool thread_list_visit(bool may_list, void (*visit)(int32_t tid, void *argument), void *argument);
 
 enum thread_activity {
     THREAD_UNKNOWN,
@@ -16,7 +16,13 @@ enum thread_activity {
     THREAD_RUNNING
 };
 
-enum thread_activity thread_list_inspect(int32_t tid, uint64_t *blocked_signals);
+struct thread_status {
+    uint64_t blocked_signals;
+    uint32_t thread_count; /* of the whole process; 0 if unknown */
+    enum thread_activity activity;
+};
+
+struct thread_status thread_list_inspect(int32_t tid);
 
 /* False unless it sleeps in a system call, and the process is dumpable and so may look. */
 bool thread_list_read_call(int32_t tid, struct sleeping_call *call);
