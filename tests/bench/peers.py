@@ -84,6 +84,8 @@ def main(empty_folder, text=""):
         "5 frames, no libc6-dbg": victim(5, rounds=51, debug_files=empty_folder),
         # The two libraries show only the thread that crashed.
         "1000 threads": victim(5, 1000, rounds=3, contenders=(US, *DEBUGGERS)),
+        "1000 idle threads": Case([PROGRAMS / "victim", 5, 1000, "idle"], {"victim.c": 5},
+                                  rounds=3, contenders=(US, *DEBUGGERS)),
         "python3-dbg": Case(["python3-dbg", "-c", PYTHON_CRASH],
                             {"_ctypes.c": 1, "ceval.c": 2, "main.c": 2}, rounds=15),
     }
