@@ -7,6 +7,7 @@
 
 enum {
     WORD = sizeof(uint64_t),
+    CHUNK_ALIGNMENT = 2 * WORD,
     WINDOW_SIZE = 256 * 1024,
     ARENA_ALIGNMENT = 64 << 20, /* of the memory that malloc maps for a thread */
     /* Words of a struct link_map. free() has overwritten the first four, which are the public ones.
@@ -36,6 +37,19 @@ static bool spans(const uint64_t *record, size_t count, uint64_t address)
     return false;
 }
 
+/*
+ * free() may write the size of the free chunk over the block's last word, which can hold the end of
+ * the name. Then that end gives way to dots.
+ */
+static void mark_lost_end(struct page_cache *memory, uint64_t record, uint64_t text, char *name)
+{
+    uint64_t end = text + strlen(name), last = end - end % CHUNK_ALIGNMENT, size;
+    if (end - last < WORD && last > text && last - text + sizeof "..." <= PATH_MAX &&
+        page_cache_read_word(memory, last, &size) && size % CHUNK_ALIGNMENT == 0 &&
+        size > last - record)
+        memcpy(name + (last - text), "...", sizeof "...");
+}
+
 /* The list of its names, and the first of those, follow it in the same block. */
 static void consider(struct search *search, uint64_t at, uint64_t names)
 {
@@ -49,6 +63,7 @@ static void consider(struct search *search, uint64_t at, uint64_t names)
         text != names + 3 * WORD || !page_cache_read_string(memory, text, name, sizeof name) ||
         !*name)
         return;
+    mark_lost_end(memory, at, text, name);
     search->is_ambiguous |= *search->name && strcmp(search->name, name) != 0;
     memcpy(search->name, name, sizeof name);
 }

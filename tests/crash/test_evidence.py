@@ -94,5 +94,26 @@ def test_a_library_that_was_unloaded_is_named(inquest, compiler, plugins, how, k
     report = run(inquest.wrap(program, how, *plugins[:count], format="json")).died_of(SIGSEGV)
     assert report.cause.kind == kind
     used = "entry()" if kind == "bad-call" else "*counter"
-    assert report.cause.summary.endswith(
-        f" in {plugins[count - 1]}, which has been unloaded, in `{used}`")
+    assert report.cause.summary.endswith(f", which has been unloaded, in `{used}`")
+    assert unloaded_name(report) in spellings(plugins[count - 1])
+
+
+def unloaded_name(report):
+    return re.search(r" in (.*), which has been unloaded", report.cause.summary)[1]
+
+
+def spellings(path):
+    """free() may write over the last seven bytes of the name."""
+    return [str(path), *(str(path)[:len(str(path)) - lost] + "..." for lost in range(8))]
+
+
+def test_an_unloaded_name_of_any_length_is_true_as_far_as_it_goes(inquest, compiler, plugins,
+                                                                  tmp_path):
+    program = compiler.build("causes/unloading.c")
+    whole = 0
+    for length in range(16):
+        path = shutil.copy(plugins[0], tmp_path / f"lib{'x' * length}.so")
+        report = run(inquest.wrap(program, "call", path, format="json")).died_of(SIGSEGV)
+        assert unloaded_name(report) in spellings(path)
+        whole += unloaded_name(report) == str(path)
+    assert whole >= 8
