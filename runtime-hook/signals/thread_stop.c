@@ -80,7 +80,9 @@ bool thread_stop_install(void)
 /* Reading a page that was never written takes no memory. */
 static void forget_seen(void)
 {
-    for (size_t i = 0; seen_count && i < SEEN_SIZE; i++) {
+    if (!seen_count)
+        return;
+    for (size_t i = 0; i < SEEN_SIZE; i++) {
         if (seen_tids[i])
             seen_tids[i] = 0;
     }
@@ -217,8 +219,7 @@ void thread_stop_all(struct report *report)
         report->context.flags |= WIRE_THREADS_MISSED;
         return;
     }
-    scan.has_request_signal =
-        !scan.is_for_good && dispatch_is_entry(sys_handler_of(REQUEST_SIGNAL));
+    scan.has_request_signal = dispatch_is_entry(sys_handler_of(REQUEST_SIGNAL));
     forget_seen();
 
     /* A running thread may create another, so only a pass that finds all stopped is final. */

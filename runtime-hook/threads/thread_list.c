@@ -77,6 +77,6 @@ struct thread_status thread_list_inspect(int32_t tid)
     char status[4096];
     read_thread_file(tid, "status", status, sizeof status);
     return (struct thread_status){text_number(text_after(status, "\nSigBlk:\t"), 16),
-                                  (uint32_t)text_number(text_after(status, "\nThreads:\t"), 10),
-                                  activity_of(tid, status)};
+                                  activity_of(tid, status),
+                                  (uint32_t)text_number(text_after(status, "\nThreads:\t"), 10)};
 }

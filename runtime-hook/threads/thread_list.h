@@ -18,8 +18,8 @@ enum thread_activity {
 
 struct thread_status {
     uint64_t blocked_signals;
-    uint32_t thread_count; /* of the whole process; 0 if unknown */
     enum thread_activity activity;
+    uint32_t thread_count; /* of the whole process; 0 if unknown */
 };
 
 struct thread_status thread_list_inspect(int32_t tid);
