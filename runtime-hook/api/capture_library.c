@@ -102,8 +102,10 @@ static void take_over(void *library)
         "__tls_get_addr",
     };
     for (enum symbol symbol = 0; symbol < SYMBOL_COUNT; symbol++) {
-        if (!(symbols[symbol] = dlsym(library, names[symbol])))
+        void *address = dlsym(library, names[symbol]);
+        if (!address)
             return;
+        symbols[symbol] = address;
     }
     libunwind = library;
     /* Where the program's calls do not come to us, every capture must ask the loader. */

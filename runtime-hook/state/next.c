@@ -41,21 +41,28 @@ static void *current_version(enum next_function function, void *address)
     return address;
 }
 
-__attribute__((noinline)) static void *look_up(enum next_function function)
+static void *look_up(enum next_function function)
 {
     void *address = dlsym(RTLD_NEXT, next_names[function]);
     if (address)
-        return addresses[function] = current_version(function, address);
+        return current_version(function, address);
     /* Where we were loaded after libc, only a caller that looks us up by hand gets here. */
     address = dlsym(RTLD_DEFAULT, next_names[function]);
     dlerror(); /* the program must not find our error there */
-    return addresses[function] = is_own_code(address) ? NULL : address;
+    return is_own_code(address) ? NULL : address;
+}
+
+__attribute__((noinline)) static void *look_up_and_keep(enum next_function function)
+{
+    void *address = look_up(function);
+    addresses[function] = address;
+    return address;
 }
 
 void *next_function(enum next_function function)
 {
     void *address = addresses[function];
-    return address || is_complete ? address : look_up(function);
+    return address || is_complete ? address : look_up_and_keep(function);
 }
 
 void *next_function_if_known(enum next_function function)
