@@ -83,7 +83,8 @@ static void inflate_blocks(struct reader all)
     struct checked_map *map = checked_map_open(fd, size, packing);
     REQUIRE(map != NULL);
     bool is_sound = guard_run(open_all, map) == GUARD_FINISHED;
-    REQUIRE(checked_map_close(map) == is_sound);
+    REQUIRE(checked_map_is_damaged(map) != is_sound);
+    checked_map_close(map);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

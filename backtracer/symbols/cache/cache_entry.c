@@ -92,9 +92,15 @@ void cache_entry_open(struct cache_entry *entry, const char *directory, const ch
         ignore(entry, problem);
 }
 
+bool cache_entry_is_sound(const struct cache_entry *entry)
+{
+    return !checked_map_is_damaged(entry->map);
+}
+
 bool cache_entry_close(struct cache_entry *entry)
 {
-    bool is_sound = checked_map_close(entry->map);
+    bool is_sound = cache_entry_is_sound(entry);
+    checked_map_close(entry->map);
     if (!is_sound)
         ignore(entry, "it is corrupt");
     free(entry->path);

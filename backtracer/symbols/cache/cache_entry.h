@@ -23,7 +23,10 @@ struct cache_entry {
 void cache_entry_open(struct cache_entry *entry, const char *directory, const char *build_id,
                       struct results *results);
 
-/* False, with a note, if the entry turned out to be corrupt and a step was abandoned over it. */
+/* False if the entry turned out to be corrupt and a step was abandoned over it. */
+bool cache_entry_is_sound(const struct cache_entry *entry);
+
+/* Returns the same, with a note if it is false. */
 bool cache_entry_close(struct cache_entry *entry);
 
 /* Checks and inflates it whole, so that no later read can abandon a step. */

@@ -193,19 +193,22 @@ struct checked_map *checked_map_open(int fd, uint64_t size, struct cache_packing
     return maps = map;
 }
 
-bool checked_map_close(struct checked_map *map)
+void checked_map_close(struct checked_map *map)
 {
     if (!map)
-        return true;
+        return;
     struct checked_map **link = &maps;
     while (*link != map)
         link = &(*link)->next;
     *link = map->next;
     if (!maps)
         sigaction(SIGSEGV, &previous_action, NULL);
-    bool is_sound = !map->is_damaged;
     destroy(map);
-    return is_sound;
+}
+
+bool checked_map_is_damaged(const struct checked_map *map)
+{
+    return map && map->is_damaged;
 }
 
 struct reader checked_map_contents(const struct checked_map *map)

@@ -21,8 +21,9 @@ uint64_t checked_map_file_size(uint64_t size, struct cache_packing packing);
 /* The file must have that size. NULL, with errno set, if it cannot be mapped. `fd` is not kept. */
 struct checked_map *checked_map_open(int fd, uint64_t size, struct cache_packing packing);
 
-/* Takes NULL too. False if a step was abandoned because of a block in it. */
-bool checked_map_close(struct checked_map *map);
+/* These two take NULL too. It is damaged if a step was abandoned because of a block in it. */
+void checked_map_close(struct checked_map *map);
+bool checked_map_is_damaged(const struct checked_map *map);
 
 struct reader checked_map_contents(const struct checked_map *map);
 

@@ -9,10 +9,13 @@ enum {
 
 static uint8_t *put_bytes(uint8_t *into, const uint8_t *from, const uint8_t *end)
 {
-    for (; from < end; from++) {
-        *into++ = *from;
-        if (*from == ESCAPE)
-            *into++ = ESCAPE_ITSELF;
+    while (from < end) {
+        uint8_t *after_escape = memccpy(into, from, ESCAPE, end - from);
+        if (!after_escape)
+            return into + (end - from);
+        from += after_escape - into;
+        into = after_escape;
+        *into++ = ESCAPE_ITSELF;
     }
     return into;
 }
