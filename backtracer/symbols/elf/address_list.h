@@ -23,14 +23,10 @@ struct address_span {
 static inline struct address_span address_list_within(const struct address_list *list,
                                                       uint64_t start, uint64_t end)
 {
+    /* With no branch on the addresses: tables come in an order that a CPU cannot predict. */
     size_t low = 0;
-    for (size_t high = list->count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (list->at[middle] < start)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    for (size_t left = list->count; left; left /= 2)
+        low += (left - left / 2) & -(size_t)(list->at[low + left / 2] < start);
     struct address_span span = {low, low};
     while (span.end < list->count && list->at[span.end] < end)
         span.end++;

@@ -160,8 +160,10 @@ static void look_up_until_sound(void *argument)
 {
     struct image_lookup *lookup = argument;
     enum guard_outcome outcome = guard_run(look_up, lookup);
+    /* A worker leaves the entry to its exit, as it does its files. */
+    bool stays_open = lookup->results.fd >= 0 && cache_entry_is_sound(&lookup->cached);
     /* What was sent before a bad block came from good ones, and stands. */
-    if (!cache_entry_close(&lookup->cached)) {
+    if (!stays_open && !cache_entry_close(&lookup->cached)) {
         lookup->ignores_cache = true;
         look_up(lookup);
     } else if (outcome != GUARD_FINISHED) {
