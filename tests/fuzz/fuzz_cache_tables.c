@@ -48,8 +48,7 @@ static void filter_and_undo(struct reader all)
     };
     struct reader info = all, abbreviations = reader_take(&info, MIN(all.left, 64));
     struct field_scan *scan = field_scan_create(info, abbreviations);
-    while (all.left) {
-        struct reader block = reader_take(&all, MIN(all.left, BLOCK_SIZE));
+    for (struct reader block; (block = reader_take(&all, MIN(all.left, BLOCK_SIZE))).at;) {
         struct delta_field fields[BLOCK_SIZE / DELTA_FIELD_SIZE];
         uint8_t filtered[DELTA_GROWTH_MAX * BLOCK_SIZE], undone[BLOCK_SIZE];
         size_t count = field_scan_block(scan, block.at, block.left, fields);
