@@ -95,7 +95,7 @@ $(LIVE_PEERS)/bin/py-spy:
 
 # Not part of `make bench`: it downloads half a gigabyte, unless CEPH_ROOT has the packages' files.
 bench-ceph:
-	@packaging/need-packages $(BUILD_PACKAGES) $(PEER_PACKAGES)
+	@packaging/need-packages $(BUILD_PACKAGES) $(PEER_PACKAGES) llvm
 	@$(MAKE) $(SUBMAKE_FLAGS) all $(BENCH)/meter $(PEER_LIBRARIES) $(CEPH_ROOT)/usr/bin/ceph-osd
 	@/usr/bin/python3 -B tests/bench/ceph.py $(BUILD) $(CEPH_ROOT)
 
