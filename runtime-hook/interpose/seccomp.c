@@ -8,6 +8,7 @@
 #include "runtime-hook/signals/dispatch.h"
 #include "runtime-hook/state/next.h"
 #include "runtime-hook/sys/sandbox.h"
+#include "runtime-hook/sys/seventh_word.h"
 
 /* As seccomp(2) numbers them. prctl's are one higher. */
 enum {
@@ -74,27 +75,28 @@ static long finish(struct filter *filter, long result)
     return result;
 }
 
-static any_call *next_syscall(void)
+static void *next_syscall(void)
 {
-    any_call *next = next_function_if_known(NEXT_syscall);
-    return next ? next : call_unaided;
+    void *next = next_function_if_known(NEXT_syscall);
+    return next ? next : (void *)call_unaided;
 }
 
 /* Neither call that installs a filter has more arguments than these. */
 __attribute__((noinline)) static long install(long number, long a, long b, long c, long d, long e)
 {
     struct filter *filter = prepare_for(number == SYS_prctl ? b - 1 : (int)a, (void *)c);
-    return finish(filter, next_syscall()(number, a, b, c, d, e, 0));
+    return finish(filter, ((any_call *)next_syscall())(number, a, b, c, d, e, 0));
 }
 
 /* Both are variadic in name only: every CPU that we support passes the words alike. */
-EXPORT any_call interposed_syscall __asm__("syscall");
-long interposed_syscall(long number, long a, long b, long c, long d, long e, long f)
+typedef long passed_call(long, long, long, long, long, long AND_SEVENTH(long));
+EXPORT passed_call interposed_syscall __asm__("syscall");
+long interposed_syscall(long number, long a, long b, long c, long d, long e AND_SEVENTH(long f))
 {
     bool is_by_prctl = number == SYS_prctl && (int)a == PR_SET_SECCOMP;
     /* libseccomp probes for this call by asking for strict mode with a flag, which must fail. */
     if (!is_by_prctl && (number != SYS_seccomp || ((int)a == SET_STRICT && (int)b)))
-        return next_syscall()(number, a, b, c, d, e, f);
+        return ((passed_call *)next_syscall())(number, a, b, c, d, e AND_SEVENTH(f));
     return install(number, a, b, c, d, e);
 }
 

@@ -17,6 +17,12 @@ def test_handlers(inquest, compiler, scenario):
     assert_survives(inquest.preload(program, scenario))
 
 
+def test_variadic_calls_pass_every_word_on_and_write_none(inquest, compiler):
+    program = compiler.build("hook/variadic.c", "-O1")
+    assert_survives([program])
+    assert_survives(inquest.preload(program))
+
+
 def test_ids_can_change_after_a_dump_and_the_crash_of_a_vfork_child(inquest, compiler):
     """glibc tells the other threads with the signal that the hook stops them with."""
     assert_survives(inquest.wrap(compiler.build("hook/bystander.c"), "ids_change_after_child_crash",
