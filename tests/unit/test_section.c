@@ -4,6 +4,7 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <unistd.h>
 #include <zlib.h>
 
@@ -16,6 +17,7 @@
 enum {
     SIZE = (1 << 20) + 1000,
     BLOCKS = SIZE / SECTION_BLOCK_SIZE + 1,
+    BUDGET = 16 << 20,
     PATIENCE_S = 60
 };
 
@@ -143,6 +145,52 @@ static void a_step_that_is_abandoned_leaves_the_section_usable(void **state)
     assert_loads(section, 0, SIZE);
 }
 
+static void do_nothing(void *argument)
+{
+    (void)argument;
+}
+
+/* In a child, since a budget cannot be lifted. */
+static void assert_fits_budget(void (*step)(void *section))
+{
+    struct sample sample;
+    struct section *section = pack(&sample, SIZE);
+    pid_t child = fork();
+    if (child == 0) {
+        worker_memory_limit(BUDGET);
+        _exit((int)guard_run(step, section));
+    }
+    int status;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_int_equal(status, W_EXITCODE(GUARD_FINISHED, 0));
+}
+
+static void prefetch_often_then_spend(void *section)
+{
+    for (int i = 0; i < 300; i++)
+        prefetch(section, 60000, do_nothing, NULL);
+    worker_memory_spend(BUDGET / 2);
+}
+
+static void a_prefetch_is_charged_only_for_what_it_loads(void **state)
+{
+    (void)state;
+    assert_fits_budget(prefetch_often_then_spend);
+}
+
+static void fill_heap_then_prefetch(void *section)
+{
+    if (mmap(NULL, BUDGET - 100000, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) == MAP_FAILED)
+        guard_abandon(GUARD_CRASHED);
+    prefetch(section, 200000, do_nothing, NULL);
+}
+
+static void a_prefetch_is_left_out_when_the_heap_has_the_budget(void **state)
+{
+    (void)state;
+    assert_fits_budget(fill_heap_then_prefetch);
+}
+
 int main(void)
 {
     alarm(PATIENCE_S);
@@ -152,6 +200,8 @@ int main(void)
         cmocka_unit_test(prefetching_goes_on_from_the_last_load_to_the_end_given),
         cmocka_unit_test(damage_that_only_the_prefetch_meets_costs_nothing),
         cmocka_unit_test(a_step_that_is_abandoned_leaves_the_section_usable),
+        cmocka_unit_test(a_prefetch_is_charged_only_for_what_it_loads),
+        cmocka_unit_test(a_prefetch_is_left_out_when_the_heap_has_the_budget),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

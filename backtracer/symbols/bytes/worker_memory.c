@@ -71,12 +71,16 @@ void *worker_memory_reserve(size_t size)
     return space;
 }
 
+static uint64_t heap_size(void)
+{
+    return less_or_zero(data_size(), budget.exempt);
+}
+
 void worker_memory_spend(uint64_t size)
 {
     if (!budget.limited)
         return;
-    uint64_t heap = MAX(data_size(), budget.exempt) - budget.exempt;
-    if (heap + size > budget.left)
+    if (heap_size() + size > budget.left)
         guard_abandon(GUARD_OUT_OF_MEMORY);
     budget.left -= size;
     limit_heap();
@@ -84,8 +88,14 @@ void worker_memory_spend(uint64_t size)
 
 bool worker_memory_spend_if_ample(uint64_t size)
 {
-    if (budget.limited && size > budget.left / AMPLE_FACTOR)
+    if (budget.limited && size > less_or_zero(budget.left, heap_size()) / AMPLE_FACTOR)
         return false;
     worker_memory_spend(size);
     return true;
+}
+
+void worker_memory_refund(uint64_t size)
+{
+    budget.left += size;
+    limit_heap();
 }

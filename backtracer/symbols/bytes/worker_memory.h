@@ -23,3 +23,6 @@ void worker_memory_spend(uint64_t size);
 
 /* The same for memory that only saves time. False unless it is a small part of what is left. */
 bool worker_memory_spend_if_ample(uint64_t size);
+
+/* For what was spent, and then not written to. */
+void worker_memory_refund(uint64_t size);

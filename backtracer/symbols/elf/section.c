@@ -128,8 +128,6 @@ static bool load_blocks(struct section *section, size_t first, size_t end)
 bool section_fill_block(struct section *section, size_t block)
 {
     size_t offset = block * SECTION_BLOCK_SIZE;
-    if (section->is_loaded[block])
-        return true;
     struct reader window = inflater_view(section->inflater, offset);
     struct reader part = reader_take(&window, MIN(SECTION_BLOCK_SIZE, section->size - offset));
     if (part.at)

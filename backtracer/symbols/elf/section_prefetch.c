@@ -21,6 +21,7 @@ struct loading {
         bool has_failed;
     } runs[SECTION_PREFETCH_MAX];
     size_t count;
+    uint64_t unused; /* of the memory that was spent */
     atomic_bool is_stopping;
 };
 
@@ -35,8 +36,10 @@ static void plan(struct loading *loading, struct section_prefetch part)
     if (section->inflater)
         start = MAX(start, inflater_earliest(section->inflater));
     uint64_t end = MIN(part.end, section->size);
-    if (start >= end || !worker_memory_spend_if_ample(end - start + SECTION_BLOCK_SIZE))
+    uint64_t cost = end - start + SECTION_BLOCK_SIZE;
+    if (start >= end || !worker_memory_spend_if_ample(cost))
         return;
+    loading->unused += cost;
     if (!section->inflater)
         section->inflater = inflater_create(section->compression, section->packed, section->size);
     /* Its first read may allocate. */
@@ -56,8 +59,12 @@ static void *load(void *argument)
 
     for (struct run *run = loading->runs; run < loading->runs + loading->count; run++) {
         for (; run->next < run->end && !run->has_failed && !loading->is_stopping;
-             run->next += SECTION_BLOCK_SIZE)
+             run->next += SECTION_BLOCK_SIZE) {
+            if (section_has_loaded(run->section, run->next))
+                continue;
             run->has_failed = !section_fill_block(run->section, run->next / SECTION_BLOCK_SIZE);
+            loading->unused -= run->has_failed ? 0 : SECTION_BLOCK_SIZE;
+        }
     }
     return NULL;
 }
@@ -80,12 +87,14 @@ void section_prefetch_during(const struct section_prefetch parts[SECTION_PREFETC
         plan(&loading, parts[i]);
     pthread_t thread;
     if (!loading.count || !start_thread(&thread, &loading)) {
+        worker_memory_refund(loading.unused);
         step(argument);
         return;
     }
     enum guard_outcome outcome = guard_run(step, argument);
     loading.is_stopping = true;
     pthread_join(thread, NULL);
+    worker_memory_refund(loading.unused);
     for (size_t i = 0; i < loading.count; i++) {
         if (loading.runs[i].has_failed)
             section_stop_inflating(loading.runs[i].section);
