@@ -21,6 +21,7 @@ def test_variadic_calls_pass_every_word_on_and_write_none(inquest, compiler):
     program = compiler.build("hook/variadic.c", "-O1")
     assert_survives([program])
     assert_survives(inquest.preload(program))
+    assert_survives(inquest.wrap(program, track_allocations="yes"))
 
 
 def test_ids_can_change_after_a_dump_and_the_crash_of_a_vfork_child(inquest, compiler):

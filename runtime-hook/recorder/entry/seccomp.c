@@ -7,6 +7,7 @@
 #include "runtime-hook/recorder/base/published.h"
 #include "runtime-hook/recorder/entry/start.h"
 #include "runtime-hook/sys/sandbox.h"
+#include "runtime-hook/sys/seventh_word.h"
 #include "runtime-hook/sys/sys.h"
 
 /* As seccomp(2) numbers them. prctl's are one higher. */
@@ -58,16 +59,17 @@ static long finish(struct filter *filter, long result)
     return result;
 }
 
-EXPORT any_call interposed_syscall __asm__("syscall");
-long interposed_syscall(long number, long a, long b, long c, long d, long e, long f)
+typedef long passed_call(long, long, long, long, long, long AND_SEVENTH(long));
+EXPORT passed_call interposed_syscall __asm__("syscall");
+long interposed_syscall(long number, long a, long b, long c, long d, long e AND_SEVENTH(long f))
 {
     any_call *real = next(&next_syscall, "syscall");
     bool is_by_prctl = number == SYS_prctl && (int)a == PR_SET_SECCOMP;
     /* libseccomp probes for this call by asking for strict mode with a flag, which must fail. */
     if (!is_by_prctl && (number != SYS_seccomp || ((int)a == SET_STRICT && (int)b)))
-        return real(number, a, b, c, d, e, f);
+        return ((passed_call *)(void *)real)(number, a, b, c, d, e AND_SEVENTH(f));
     struct filter *filter = prepare_for(is_by_prctl ? b - 1 : (int)a, (void *)c);
-    return finish(filter, real(number, a, b, c, d, e, f));
+    return finish(filter, real(number, a, b, c, d, e, 0));
 }
 
 EXPORT int interposed_prctl(int option, long a, long b, long c, long d) __asm__("prctl");
