@@ -346,7 +346,8 @@ static void skim(const struct line_table *table, struct line_state *state, size_
 /* Moves `rest` past its first stretch, which ends with a row or with the program. */
 static struct line_stretch take_stretch(const struct line_table *table, struct line_state *rest)
 {
-    struct line_machine machine = {table, *rest, .addresses = &(struct address_list){0}};
+    struct line_machine machine = {table, *rest, .addresses = &(struct address_list){0},
+                                   &(struct line_position){0}};
     struct line_state *state = &machine.state;
     machine.lowest = rest->previous.position.is_known ? rest->previous.address : UINT64_MAX;
     machine.next_address = UINT64_MAX;
@@ -408,8 +409,10 @@ bool line_table_locate(const struct line_table *table, const struct address_list
 
 struct line_position line_table_first_position(const struct line_table *table)
 {
-    struct line_machine machine = {
-        table, {table->program, initial_row}, .addresses = &(struct address_list){0}};
+    struct line_machine machine = {table,
+                                   {table->program, initial_row},
+                                   .addresses = &(struct address_list){0},
+                                   &(struct line_position){0}};
     while (machine.state.program.left && !machine.state.previous.position.is_known)
         step(&machine);
     return machine.state.previous.position;
@@ -427,7 +430,8 @@ static bool stands_at_row(const struct line_state *state)
 void line_table_skip_part(struct line_table *table, size_t size, uint64_t *start, uint64_t *end)
 {
     struct line_machine machine = {table, first_state(table),
-                                   .addresses = &(struct address_list){0}};
+                                   .addresses = &(struct address_list){0},
+                                   &(struct line_position){0}};
     *start = table->before.position.is_known ? table->before.address : UINT64_MAX;
     *end = table->before.address;
     size_t left_after = less_or_zero(table->program.left, size);

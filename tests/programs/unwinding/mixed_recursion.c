@@ -11,6 +11,8 @@ static int *volatile nowhere;
 static void *volatile escaped;
 
 int plain(int turn);
+int realigned(int turn);
+int growing(int turn);
 
 /* A frame of another size in each turn. */
 __attribute__((noinline)) int realigned(int turn)
