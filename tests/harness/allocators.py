@@ -20,7 +20,7 @@ class Allocator(namedtuple("Allocator", "name library cc", defaults=(None, None)
 GLIBC, MUSL = Allocator("glibc"), Allocator("musl", cc="musl-gcc")
 REPLACEMENTS = [Allocator("jemalloc", "libjemalloc.so.2"),
                 Allocator("tcmalloc", "libtcmalloc_minimal.so.4"),
-                Allocator("mimalloc", "libmimalloc.so.2")]
+                Allocator("mimalloc", "libmimalloc.so")]  # its major version differs by release
 
 
 def each_of(*allocators):

@@ -161,7 +161,7 @@ def test_the_refusal_names_the_flag(planted, allocator):
 
 
 @pytest.mark.parametrize("tracks", ["no", "yes"])
-@pytest.mark.parametrize("step", ["open=libmimalloc.so.2", "apart=libm.so.6", "prefixed"])
+@pytest.mark.parametrize("step", ["open=libmimalloc.so", "apart=libm.so.6", "prefixed"])
 def test_a_malloc_that_is_not_called_does_not_count(planted, compiler, step, tracks):
     if step == "prefixed":
         step = f"open={compiler.build_library('tracked/own_malloc.c', '-DPREFIXED')}"

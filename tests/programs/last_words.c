@@ -45,6 +45,10 @@ static void *survive(void *failure)
 {
     struct sigaction action = {.sa_handler = recover};
     sigaction(SIGABRT, &action, NULL);
+    /* A handler's thread inherits it blocked, and from glibc 2.41 abort() then calls no handler. */
+    sigset_t none;
+    sigemptyset(&none);
+    pthread_sigmask(SIG_SETMASK, &none, NULL);
     if (!sigsetjmp(recovery, 1))
         (*(void (**)(void))failure)();
     (void)signal(SIGABRT, SIG_DFL);

@@ -95,9 +95,14 @@ STEP void unmapped(void)
     block[100000] = 1;
 }
 
+/* How musl dies depends on whether the block was the last of its group, so it has company. */
 STEP void twice(void)
 {
-    finish(cancelled_order());
+    neighbour = malloc(sizeof *neighbour);
+    struct order *order = place(sizeof *order);
+    remembered = malloc(sizeof *remembered);
+    cancel(order);
+    finish(order);
 }
 
 /* The second free is not noticed, and leaves a circle that the next allocations run into. */
