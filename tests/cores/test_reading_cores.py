@@ -38,7 +38,9 @@ def dump_core(tmp_path):
     def dump(argv):
         directory = tmp_path / f"cores-{len(list(tmp_path.iterdir()))}"
         directory.mkdir()
-        outcome = run(argv, cwd=directory, preexec_fn=allow_cores)
+        # A sanitized `inquest run` would otherwise hand the program a limit of 0.
+        outcome = run(argv, cwd=directory, preexec_fn=allow_cores,
+                      env={"ASAN_OPTIONS": "disable_coredump=0"})
         assert outcome.status < 0, outcome.stderr
         core, = directory.iterdir()
         return outcome, core

@@ -202,6 +202,15 @@ class TrackedRedis(Redis):
         return self.host.inquest.wrap(*super().prepare(), track_allocations="yes")
 
 
+def reached_from_blocks_of(function, heap):
+    """The sizes of the objects that they lead to."""
+    reached = {it.address for it in heap.objects
+               if any(frame.function == function for frame in it.allocated_at)}
+    while more := {edge.to for edge in heap.edges if edge["from"] in reached} - reached:
+        reached |= more
+    return [it.size for it in heap.objects if it.address in reached]
+
+
 def test_redis_is_explained(stock):
     keys, size = 5000, 1000
     server = stock(TrackedRedis, hooked=False)
@@ -215,6 +224,10 @@ def test_redis_is_explained(stock):
     assert used * 0.98 < summary.bytes < used + (512 << 10)
     assert summary.totals[0].size == 1024 and keys <= summary.totals[0].objects < keys + 10
     databases = summary.retainers[0]
-    assert databases.path[0].root == "server" and databases.retained_bytes > keys * 1024
-    assert databases.retained_objects >= 4 * keys  # an entry, a key, an object and its value
+    assert databases.path[0].root == "server"
+    # Redis 8 keeps a buffer for queries, whose unused part is what a freed hash table left there.
+    shared = reached_from_blocks_of("readQueryFromClient", report.heap)
+    assert len(shared) < keys and databases.retained_bytes + sum(shared) > keys * 1024
+    # An entry, a key, an object and its value.
+    assert databases.retained_objects + len(shared) >= 4 * keys
     assert summary.unreachable.objects == 0
