@@ -202,11 +202,12 @@ class TrackedRedis(Redis):
         return self.host.inquest.wrap(*super().prepare(), track_allocations="yes")
 
 
-def reached_from_blocks_of(function, heap):
-    """The sizes of the objects that they lead to."""
+def reached_from_query_buffers(heap, avoiding):
+    """The sizes of the objects that they lead to. Redis allocates one through two wrappers."""
+    edges = [edge for edge in heap.edges if edge.to != avoiding]
     reached = {it.address for it in heap.objects
-               if any(frame.function == function for frame in it.allocated_at)}
-    while more := {edge.to for edge in heap.edges if edge["from"] in reached} - reached:
+               if "readQueryFromClient" in (frame.function for frame in it.allocated_at[:3])}
+    while more := {edge.to for edge in edges if edge["from"] in reached} - reached:
         reached |= more
     return [it.size for it in heap.objects if it.address in reached]
 
@@ -226,7 +227,7 @@ def test_redis_is_explained(stock):
     databases = summary.retainers[0]
     assert databases.path[0].root == "server"
     # Redis 8 keeps a buffer for queries, whose unused part is what a freed hash table left there.
-    shared = reached_from_blocks_of("readQueryFromClient", report.heap)
+    shared = reached_from_query_buffers(report.heap, databases.address)
     assert len(shared) < keys and databases.retained_bytes + sum(shared) > keys * 1024
     # An entry, a key, an object and its value.
     assert databases.retained_objects + len(shared) >= 4 * keys
