@@ -4,7 +4,7 @@ TEST_PACKAGES := libcmocka-dev python3-pytest python3-pytest-xdist python3-secco
 	binutils bubblewrap dwz g++ gdb procps python3-dbg rustc util-linux xz-utils
 TEST_PACKAGES += clang libclang-rt-dev mount musl-tools strace uidmap
 TEST_PACKAGES += gfortran libc++1 libc++abi1 libjemalloc2 valgrind
-TEST_PACKAGES += libmimalloc-dev libtcmalloc-minimal4
+TEST_PACKAGES += libmimalloc-dev
 TEST_PACKAGES += hostname openssl perl php-cli runsc time
 TEST_PACKAGES += debuginfod libc6-dbg lld lldb llvm mold
 TEST_PACKAGES += bzip2 graphviz jq lz4 python3-jsonschema zstd
@@ -13,6 +13,8 @@ FULL_TEST_PACKAGES := default-jdk-headless gdc ldc golang-go libgc-dev nodejs ru
 # The shell finds these names, once the packages above are in.
 GCC_VERSION = $$(gcc -dumpversion)
 GOLD_PACKAGE = $$(command -v ld.gold >/dev/null || echo binutils-gold)
+# After Debian 12 another package only provides this one, which would thus always seem missing.
+TCMALLOC_PACKAGE = $$(/sbin/ldconfig -p | grep -q libtcmalloc_minimal || echo libtcmalloc-minimal4)
 PYTHON_VERSION = $$(/usr/bin/python3 -c 'import sysconfig; print(sysconfig.get_python_version())')
 
 # A second build, whose tools are sanitized. Its hook is not: see HOOK_CFLAGS.
@@ -28,7 +30,7 @@ DEMO := $(BUILD)/obj/examples/orders
 
 test:
 	@packaging/need-packages $(BUILD_PACKAGES) $(TEST_PACKAGES)
-	@packaging/need-packages libstdc++6-$(GCC_VERSION)-dbg $(GOLD_PACKAGE)
+	@packaging/need-packages libstdc++6-$(GCC_VERSION)-dbg $(GOLD_PACKAGE) $(TCMALLOC_PACKAGE)
 	@$(MAKE) $(SUBMAKE_FLAGS) musl test-programs sanitized-test-programs stock-servers old-glibcs \
 		libcxx-headers
 	/usr/bin/python3 -m pytest tests -n auto \
