@@ -163,8 +163,10 @@ static enum stop_state send_stop(struct scan *scan, int32_t tid)
     /* With no tag it looks like one of libc's own, which only a dying process can do without. */
     if ((result == -EPERM || result == -ENOSYS) && scan->is_for_good)
         result = SYS(tgkill, pid, tid, STOP_SIGNAL);
-    if (result == -ESRCH)
+    if (result == -ESRCH) {
+        report->spare_memory += MEMORY_PER_THREAD; /* after a fork, the slots hold many such */
         return SETTLED;
+    }
     if (result != 0)
         return UNREACHABLE;
     return stop.fields.number == STOP_SIGNAL ? SIGNALLED : SIGNALLED_UNQUEUED;
