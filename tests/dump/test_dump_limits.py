@@ -176,3 +176,9 @@ def test_many_threads_with_little_to_spare(living, with_headroom, way):
     outcome = run([*with_headroom(4 * MIB), *process.dump_command()])
     assert outcome.status in (0, 1) and "memory" in outcome.stdout + outcome.stderr
     process.end_unharmed()
+
+
+def test_a_forked_child_is_not_charged_for_its_parents_threads(inquest, crasher, with_headroom):
+    steps = ["with_workers=150", "in_forked_child", "with_workers=2", "null_write"]
+    text = run([*with_headroom(11 * MIB // 4), *inquest.wrap(crasher, *steps)]).stderr
+    assert "end of report" in text and "no backtrace" not in text, text
