@@ -34,13 +34,25 @@ static void log_read(struct process *process, const struct memory_read *read)
     }
 }
 
+/*
+ * We can stop waiting for the hook, but not for a read of our own, and a file system can hang. The
+ * hook's is the one that we were most likely just loaded from.
+ */
+static bool may_hang(const struct process *process, const struct mapping *mapping)
+{
+    if (!mapping->inode)
+        return false;
+    const struct mapping *hook = memory_map_find(&process->map, process->target->hook.code);
+    return !hook || hook->device != mapping->device;
+}
+
 /* Returns how many of the first reads it has done, with one call. */
 static size_t read_from_file(struct process *process, struct memory_read *reads, size_t count)
 {
     struct target *target = process->target;
     const struct mapping *mapping = memory_map_find(&process->map, reads->address);
     /* A shared mapping could be a device's. */
-    if (!mapping || !mapping->readable || mapping->shared)
+    if (!mapping || !mapping->readable || mapping->shared || may_hang(process, mapping))
         return 0;
     size_t run = 0, size = 0;
     while (run < count && reads[run].address == reads->address + size &&
