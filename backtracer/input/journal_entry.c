@@ -32,9 +32,11 @@ size_t journal_piece_size(size_t length)
     return missing <= TRIMMED_MAX ? length + missing : 0;
 }
 
+/* Debian 13's journalctl writes a whole number without its fraction. */
 bool journal_is_omitted_piece(const char *message)
 {
-    return strcmp(message, "[48.0K blob data]") == 0 || strcmp(message, "[47.9K blob data]") == 0;
+    return strcmp(message, "[48K blob data]") == 0 || strcmp(message, "[48.0K blob data]") == 0 ||
+           strcmp(message, "[47.9K blob data]") == 0;
 }
 
 static const char *text_of(const struct journal_entry *entry, enum journal_field field)
