@@ -36,7 +36,8 @@ def test_prologues_without_rules(inquest, compiler, function):
 
 def test_rules_that_are_met_again_and_again(inquest, compiler):
     program = compiler.build("unwinding/mixed_recursion.c", "-O2")
-    thread = run(inquest.preload(program, options="format=json,limit=none")).died_of(SIGSEGV).crashed
+    crash = run(inquest.preload(program, options="format=json,limit=none"))
+    thread = crash.died_of(SIGSEGV).crashed
     assert thread.functions[:601] == ["realigned", "growing", "plain"] * 200 + ["main"]
     assert {frame.trust for frame in thread.frames[1:]} == {"cfi"}
 
