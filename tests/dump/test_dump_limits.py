@@ -124,6 +124,7 @@ def test_every_call_of_a_request_is_tried_first(living, tmp_path):
     sources = [(ROOT / "backtracer/target" / name).read_text()
                for name in ("request/request_safety.c", "activity/descriptors.c")]
     tried = set(re.findall(r"(?:FAILING|TRIAL_CALL)\((\w+)", "".join(sources)))
+    tried |= {"clone3", "exit"}  # by starting a thread, in helper_thread.c
     made_by_the_program = {"pause"}
     assert "execve" in calls_in(tmp_path / "dump")
     untried = sorted(calls_in(tmp_path / "dump") - tried - calls_in(tmp_path / "own")

@@ -5,14 +5,14 @@ import mmap
 import os
 import select
 import shutil
-from signal import SIGKILL, SIGSEGV
+from signal import SIGABRT, SIGKILL, SIGSEGV
 
 import pytest
 import seccomp
 
 from harness import Process, marker, output_of, run, wait_until
 from harness.process import TIMEOUT, children_of
-from harness.sandbox import filter_step
+from harness.sandbox import filter_step, under_filter
 
 
 def assert_names_only(report, code):
@@ -99,3 +99,17 @@ def test_the_crashed_thread_goes_first_and_no_worker_outlives_the_target(
                 assert select.select([end], [], [], TIMEOUT)[0]
         outcome = process.finish()
     assert outcome.status == -SIGKILL and "end of report" not in outcome.stdout
+
+
+@pytest.mark.parametrize("call, action", [("clone3", "KILL_PROCESS"), ("clone3", "KILL"),
+                                          ("clone3", "TRAP"), ("exit", "KILL_PROCESS")])
+def test_a_filter_that_forbids_threads_costs_no_lines(inquest, crasher, tmp_path, call, action):
+    """A worker would read libc's debug file with the help of a second thread."""
+    def places(*through):
+        outcome = run([*through, *inquest.wrap(crasher, "call_abort", format="json")])
+        return [frame.place for frame in outcome.died_of(SIGABRT).crashed.frames]
+
+    log = tmp_path / "calls"
+    unfiltered = places("strace", "-f", "-o", log, "-e", "clone,clone3")
+    assert "CLONE_THREAD" in log.read_text()
+    assert places(*under_filter({call: action})) == unfiltered

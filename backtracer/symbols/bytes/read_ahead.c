@@ -1,16 +1,16 @@
 #include "backtracer/symbols/bytes/read_ahead.h"
 
 #include <errno.h>
-#include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "backtracer/target/proc/helper_thread.h"
+
 enum {
-    RING_LENGTH = 8,
-    STACK_SIZE = 256 << 10
+    RING_LENGTH = 8
 };
 
 struct read_ahead {
@@ -53,12 +53,7 @@ struct read_ahead *read_ahead_start(piece_producer *produce, void *source)
     sem_init(&ahead->filled, 0, 0);
     sem_init(&ahead->vacant, 0, RING_LENGTH - 1); /* one slot is always the reader's */
 
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, STACK_SIZE);
-    int error = pthread_create(&ahead->thread, &attributes, keep_ring_full, ahead);
-    pthread_attr_destroy(&attributes);
-    if (!error)
+    if (helper_thread_start(&ahead->thread, keep_ring_full, ahead))
         return ahead;
     free(ahead);
     return NULL;

@@ -1,17 +1,16 @@
 #include "backtracer/symbols/elf/section_prefetch.h"
 
-#include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 
 #include "backtracer/base/guard.h"
 #include "backtracer/base/macros.h"
 #include "backtracer/symbols/bytes/worker_memory.h"
+#include "backtracer/target/proc/helper_thread.h"
 
 enum {
     /* Of a section. All that is loaded is kept, wanted or not. */
-    SECTION_SIZE_MAX = 4 << 20,
-    STACK_SIZE = 256 << 10
+    SECTION_SIZE_MAX = 4 << 20
 };
 
 struct loading {
@@ -69,16 +68,6 @@ static void *load(void *argument)
     return NULL;
 }
 
-static bool start_thread(pthread_t *thread, struct loading *loading)
-{
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, STACK_SIZE);
-    int error = pthread_create(thread, &attributes, load, loading);
-    pthread_attr_destroy(&attributes);
-    return !error;
-}
-
 void section_prefetch_during(const struct section_prefetch parts[SECTION_PREFETCH_MAX],
                              void (*step)(void *argument), void *argument)
 {
@@ -86,7 +75,7 @@ void section_prefetch_during(const struct section_prefetch parts[SECTION_PREFETC
     for (size_t i = 0; i < SECTION_PREFETCH_MAX; i++)
         plan(&loading, parts[i]);
     pthread_t thread;
-    if (!loading.count || !start_thread(&thread, &loading)) {
+    if (!loading.count || !helper_thread_start(&thread, load, &loading)) {
         worker_memory_refund(loading.unused);
         step(argument);
         return;

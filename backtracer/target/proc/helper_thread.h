@@ -1,0 +1,16 @@
+/*
+ * A thread that only saves time. Whoever asks for one must be able to do without it.
+ *
+ * It takes no signal but its own faults, so those that are sent to the process stay with the thread
+ * that expects them.
+ */
+#pragma once
+
+#include <pthread.h>
+#include <stdbool.h>
+
+/*
+ * False if there is no room for it, or if an inherited seccomp filter would kill for it. The first
+ * call may fork to find that out, so no other thread may be at work then.
+ */
+bool helper_thread_start(pthread_t *thread, void *(*run)(void *argument), void *argument);
