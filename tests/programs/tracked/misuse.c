@@ -102,6 +102,10 @@ STEP void twice(void)
     struct order *order = place(sizeof *order);
     remembered = malloc(sizeof *remembered);
     cancel(order);
+#ifndef __GLIBC__
+    /* musl's second free follows this word, and would fault by whatever was left in it. */
+    ((volatile uintptr_t *)order)[-2] = 0;
+#endif
     finish(order);
 }
 
