@@ -67,9 +67,10 @@ bool sleeping_call_parse(struct sleeping_call *call, const char *text)
     if (*text < '0' || *text > '9')
         return false;
     call->number = (int64_t)text_number(text, 10);
-    for (size_t i = 0; i < 8; i++) {
+    for (size_t at = offsetof(struct sleeping_call, arguments); at < sizeof *call;
+         at += sizeof(uint64_t)) {
         text = text_after(text, " 0x");
-        *(i < 6 ? &call->arguments[i] : i == 6 ? &call->sp : &call->pc) = text_number(text, 16);
+        *(uint64_t *)((char *)call + at) = text_number(text, 16);
     }
     return *text;
 }

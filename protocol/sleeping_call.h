@@ -11,6 +11,7 @@ enum {
     NUMBER_IO_URING_ENTER = 426 /* on every CPU; older headers lack it */
 };
 
+/* The fields are those of /proc's text, in its order. */
 struct sleeping_call {
     int64_t number;
     uint64_t arguments[6];

@@ -128,18 +128,20 @@ static bool is_best_left_asleep(const struct sleeping_call *call)
 static bool prepare_gentle_stop(const struct scan *scan, int32_t tid, struct wire_siginfo *fields)
 {
     struct sleeping_call call;
-    if (thread_list_read_call(tid, &call) && call.number != SYS_execve) {
+    /* A timed call that a thread is found in can only just have begun, if it was in none before. */
+    fields->asleep_ms = thread_list_read_call(tid, &call);
+    if (call.number >= 0 && call.number != SYS_execve) {
         fields->call_digest = sleeping_call_digest(&call);
         fields->call_number = call.number;
         fields->first_argument = call.arguments[0];
-        fields->asleep_ms = 1; /* a timed call that it is found in can only just have begun */
         return !is_best_left_asleep(&call);
     }
     struct thread_status status = thread_list_inspect(tid);
-    fields->asleep_ms = status.activity == THREAD_RUNNING;
+    if (status.activity != THREAD_RUNNING)
+        return true;
+    fields->asleep_ms = 1;
     /* It may be on its way into an exec that libc knows nothing of, after which 33 would kill. */
-    if (scan->has_request_signal && fields->asleep_ms &&
-        !(status.blocked_signals & SIGNAL_BIT(REQUEST_SIGNAL)))
+    if (scan->has_request_signal && !(status.blocked_signals & SIGNAL_BIT(REQUEST_SIGNAL)))
         fields->number = REQUEST_SIGNAL;
     return true;
 }

@@ -54,7 +54,9 @@ bool thread_list_read_call(int32_t tid, struct sleeping_call *call)
 {
     char text[256];
     read_thread_file(tid, "syscall", text, sizeof text);
-    return sleeping_call_parse(call, text);
+    call->number = -1;
+    sleeping_call_parse(call, text);
+    return *text;
 }
 
 static enum thread_activity activity_of(int32_t tid, const char *status)

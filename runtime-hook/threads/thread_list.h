@@ -24,5 +24,8 @@ struct thread_status {
 
 struct thread_status thread_list_inspect(int32_t tid);
 
-/* False unless it sleeps in a system call, and the process is dumpable and so may look. */
+/*
+ * False if /proc does not tell, as in a process that is not dumpable. The call's number is negative
+ * then, and also for a thread that does not sleep in one.
+ */
 bool thread_list_read_call(int32_t tid, struct sleeping_call *call);

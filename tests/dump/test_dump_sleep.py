@@ -209,3 +209,24 @@ def test_thread_that_keeps_napping_is_never_woken_early(living, way):
     for _ in range(40):
         assert len(process.dump("--symbolicate=fast").threads_in("nap")) == 2
     process.end_unharmed()
+
+
+def slow_at(call):
+    """The start of a command line that is held up at each such call, as on a busy machine."""
+    return ["strace", "-D", "-f", "-qq", "-o", os.devnull, "-e", f"trace={call}",
+            "-e", f"inject={call}:delay_enter=3ms"]
+
+
+def test_thread_that_falls_asleep_while_the_command_looks_at_it(living):
+    process = living("poll_alone", asked=True, rests=False)
+    for _ in range(25):
+        report = process.dump("--symbolicate=off", through=slow_at("rt_tgsigqueueinfo"))
+        assert len(report.threads) == 1
+    process.end_unharmed()
+
+
+def test_thread_that_falls_asleep_while_the_hook_looks_at_it(living):
+    process = living(*["poller"] * 4, asked=True, through=slow_at("openat"), rests=False)
+    for _ in range(10):
+        assert len(process.dump("--symbolicate=off").threads) == 5
+    process.end_unharmed()

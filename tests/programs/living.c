@@ -134,6 +134,19 @@ ROUTINE nap(void *unused)
     return unused;
 }
 
+/* It is often seen awake, and then found asleep a moment later. It ends with stdin. */
+ROUTINE poll_events(void *unused)
+{
+    int epoll = epoll_create1(0), count;
+    check(epoll_ctl(epoll, EPOLL_CTL_ADD, STDIN_FILENO, &(struct epoll_event){EPOLLIN}) == 0);
+    while ((count = epoll_wait(epoll, &(struct epoll_event){0}, 1, 10)) == 0) {
+        for (clock_t start = clock(); clock() - start < CLOCKS_PER_SEC / 200;)
+            continue;
+    }
+    check(count == 1);
+    return unused;
+}
+
 /* A dump leaves it asleep, with a block in its cache and another that only its stack holds. */
 ROUTINE receive(void *unused)
 {
@@ -300,6 +313,8 @@ static void take_step(const char *step)
     ON("load", start("canceller", keep_cancelling, 0), start("allocator", keep_allocating, 0))
     ON("crash_when_woken", start("crasher", crash_when_woken, 0); while (!holders) sched_yield())
     ON("napper", start("napper", nap, 0))
+    ON("poller", start("poller", poll_events, 0))
+    ON("poll_alone", say_ready(), poll_events(NULL))
     ON("receiver", start("receiver", receive, 0))
     ON("fill_heap", fill_heap())
     ON("exec_after_child", start("replacer", exec_after_child, 0))

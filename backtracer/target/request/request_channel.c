@@ -177,14 +177,17 @@ static void describe_sleep(const struct task *task, struct wire_siginfo *fields)
     sleep_clock_init(&clock);
     struct task before, after;
     struct sleeping_call call;
-    if (!task_read(&before, task->pid, task->tid) || before.state != 'S')
+    if (!task_read(&before, task->pid, task->tid) || !strchr("RDS", before.state))
+        return;
+    /* One that is awake, or wakes meanwhile, can only be found in a call that has just begun. */
+    fields->asleep_ms = 1;
+    if (before.state != 'S')
         return;
     int64_t since_ns = sleep_clock_since(&clock, task);
-    bool is_unchanged = task_read(&after, task->pid, task->tid) && after.state == 'S' &&
-                        after.switches == before.switches;
-    if (since_ns && is_unchanged)
+    if (task_read(&after, task->pid, task->tid) && after.state == 'S' &&
+        after.switches == before.switches)
         fields->asleep_ms =
-            (uint32_t)MIN(howmany(monotonic_ns() - since_ns, NS_PER_MS), UINT32_MAX);
+            since_ns ? (uint32_t)MIN(howmany(monotonic_ns() - since_ns, NS_PER_MS), UINT32_MAX) : 0;
     if (task_read_call(task, &call)) {
         fields->call_digest = sleeping_call_digest(&call);
         fields->call_number = call.number;
