@@ -7,8 +7,10 @@
 #include "backtracer/base/byte_table.h"
 #include "backtracer/inspect/heap/recorded/sizes.h"
 #include "backtracer/inspect/heap/types/types.h"
+#include "backtracer/inspect/heap/types/typing.h"
 
 enum {
+    AHEAD = 8,
     STEPS_MAX = 8,
     HOLDINGS_MAX = 1 << 16, /* past either, an object counts for the step before */
 };
@@ -114,27 +116,51 @@ static uint32_t holding_past(struct search *search, uint32_t holding, uint32_t f
     return take_step(search, holding, field.name ? field.name : type ? type : UNNAMED_STEP);
 }
 
+struct visit {
+    uint32_t node, holding;
+};
+
+/* Each stage reads what the one before it has fetched. */
+static void prefetch_visits(const struct heap *heap, const struct reach *reach,
+                            const struct visit *next)
+{
+    __builtin_prefetch(&heap->first_edge[next[3 * (size_t)AHEAD].node]);
+    __builtin_prefetch(&heap->edges[heap->first_edge[next[2 * (size_t)AHEAD].node]]);
+    uint32_t from = next[AHEAD].node, first = heap->first_edge[from];
+    if (from < heap->object_count) {
+        __builtin_prefetch(&heap->objects[from]);
+        if (heap->typing && heap->typing->marks)
+            __builtin_prefetch(&heap->typing->marks[from]);
+    }
+    for (uint32_t i = first; i < MIN(heap->first_edge[from + 1], first + AHEAD); i++) {
+        __builtin_prefetch(&reach->via[heap->edges[i].to]);
+        __builtin_prefetch(&heap->objects[heap->edges[i].to]);
+    }
+}
+
 static void follow_paths(struct search *search, const struct reach *reach)
 {
     const struct heap *heap = search->heap;
     size_t nodes = heap_node_count(heap), tail = 0;
-    AUTO_FREE uint32_t *holding_of = alloc_zeroed(nodes + 1, sizeof *holding_of);
-    AUTO_FREE uint32_t *queue = alloc_zeroed(nodes + 1, sizeof *queue);
+    AUTO_FREE uint64_t *is_queued = alloc_zeroed(nodes / 64 + 1, sizeof *is_queued);
+    AUTO_FREE struct visit *queue = alloc_zeroed(nodes + 1, sizeof *queue);
     for (uint32_t root = (uint32_t)heap->object_count; root < nodes; root++) {
-        holding_of[root] =
-            find_holding(search, 0, lasting_name(&heap->roots[root - heap->object_count]));
-        queue[tail++] = root;
+        const char *name = lasting_name(&heap->roots[root - heap->object_count]);
+        queue[tail++] = (struct visit){root, find_holding(search, 0, name)};
     }
     for (size_t head = 0; head < tail; head++) {
-        uint32_t from = queue[head];
+        if (head + 3 * (size_t)AHEAD < tail)
+            prefetch_visits(heap, reach, &queue[head]);
+        uint32_t from = queue[head].node;
         for (uint32_t i = heap->first_edge[from]; i < heap->first_edge[from + 1]; i++) {
             uint32_t to = heap->edges[i].to;
-            if (reach->via[to] != from || holding_of[to])
+            if (reach->via[to] != from || is_queued[to / 64] >> to % 64 & 1)
                 continue;
-            holding_of[to] = holding_past(search, holding_of[from], from, i);
-            search->rows[holding_of[to]].objects++;
-            search->rows[holding_of[to]].bytes += (int64_t)heap_bytes_of(heap, to);
-            queue[tail++] = to;
+            is_queued[to / 64] |= UINT64_C(1) << to % 64;
+            uint32_t holding = holding_past(search, queue[head].holding, from, i);
+            search->rows[holding].objects++;
+            search->rows[holding].bytes += (int64_t)heap_bytes_of(heap, to);
+            queue[tail++] = (struct visit){to, holding};
         }
     }
 }
