@@ -38,9 +38,9 @@ enum {
 /* The start of a siginfo. The kernel passes on no more than these 48 bytes. */
 struct wire_siginfo {
     int32_t number;
-    int32_t tag;  /* si_errno: REQUEST_TAG */
-    int32_t code; /* SI_QUEUE */
-    uint32_t reserved;
+    int32_t tag;          /* si_errno: REQUEST_TAG */
+    int32_t code;         /* SI_QUEUE */
+    uint32_t sleep_count; /* its voluntary switches, while `asleep_ms` holds; 0 if unknown */
     uint32_t asleep_ms;   /* for how long the thread has slept, rounded up; 0 if that is unknown */
     uint32_t call_digest; /* sleeping_call_digest(); 0 if the call is unknown */
     uint64_t nonce;

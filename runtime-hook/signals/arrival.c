@@ -1,5 +1,7 @@
 #include "runtime-hook/signals/arrival.h"
 
+#include <sys/resource.h>
+
 #include "protocol/signal_names.h"
 #include "runtime-hook/handoff/intermediate.h"
 #include "runtime-hook/report/death.h"
@@ -14,6 +16,14 @@
 #include "runtime-hook/state/thread_state.h"
 #include "runtime-hook/threads/stopped_threads.h"
 
+/* The call that the sender timed may have ended, and another begun, before the signal came. */
+static bool has_slept_anew(const struct wire_siginfo *fields)
+{
+    struct rusage usage;
+    return fields->sleep_count && SYS(getrusage, RUSAGE_THREAD, &usage) == 0 &&
+           (uint32_t)usage.ru_nvcsw != fields->sleep_count;
+}
+
 /* Those that a dump sends. The program must not hear of them. */
 static bool take_if_ours(const struct arrival *arrival, struct call_hint *hint)
 {
@@ -23,7 +33,8 @@ static bool take_if_ours(const struct arrival *arrival, struct call_hint *hint)
     if (is_request || thread_stop_is_ours(arrival->info)) {
         hint->arrived_at = sys_now();
         if (fields->code == SI_QUEUE && fields->asleep_ms)
-            hint->asleep_since = hint->arrived_at - MILLISECONDS(fields->asleep_ms - 1);
+            hint->asleep_since =
+                hint->arrived_at - MILLISECONDS(has_slept_anew(fields) ? 0 : fields->asleep_ms - 1);
         is_trusted = is_request ? dump_answer_request(fields->nonce, arrival->context)
                                 : stopped_threads_enter(arrival->context, 0);
     } else if (arrival->number == STOP_SIGNAL && fields->code > 0) {

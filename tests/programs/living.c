@@ -134,12 +134,21 @@ ROUTINE nap(void *unused)
     return unused;
 }
 
+static long now_us(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000000 + now.tv_nsec / 1000;
+}
+
 /* It is often seen awake, and then found asleep a moment later. It ends with stdin. */
 ROUTINE poll_events(void *unused)
 {
     int epoll = epoll_create1(0), count;
     check(epoll_ctl(epoll, EPOLL_CTL_ADD, STDIN_FILENO, &(struct epoll_event){EPOLLIN}) == 0);
-    while ((count = epoll_wait(epoll, &(struct epoll_event){0}, 1, 10)) == 0) {
+    for (long began;
+         began = now_us(), !(count = epoll_wait(epoll, &(struct epoll_event){0}, 1, 10));) {
+        check(now_us() - began >= 9000); /* a timeout that is put back is in whole milliseconds */
         for (clock_t start = clock(); clock() - start < CLOCKS_PER_SEC / 200;)
             continue;
     }

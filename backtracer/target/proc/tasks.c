@@ -53,6 +53,7 @@ bool task_parse(struct task *task, const char *status)
         .shows_signals = strstr(status, "\nSigCgt:"),
         .switches = field(status, "\nvoluntary_ctxt_switches:", 10) +
                     field(status, "\nnonvoluntary_ctxt_switches:", 10),
+        .voluntary_switches = field(status, "\nvoluntary_ctxt_switches:", 10),
         .is_filtered = field(status, "\nSeccomp:", 10),
         .filter_count = (uint32_t)field(status, "\nSeccomp_filters:", 10),
         .has_no_new_privileges = field(status, "\nNoNewPrivs:", 10),

@@ -23,7 +23,8 @@ struct task {
     uint64_t pending, pending_for_process, blocked, ignored, caught; /* SIGNAL_BITs */
     bool shows_signals; /* if not, as under gVisor, those sets are unknown */
     uint64_t switches;  /* how often it has left a CPU. It stands still while the thread sleeps */
-    bool is_filtered;   /* by seccomp */
+    uint64_t voluntary_switches;
+    bool is_filtered;      /* by seccomp */
     uint32_t filter_count; /* 0 before Linux 5.9 */
     bool has_no_new_privileges;
 };

@@ -8,12 +8,14 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/random.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
 
 #include "backtracer/base/deadline.h"
+#include "backtracer/target/proc/own_filter.h"
 #include "protocol/dump_request.h"
 #include "protocol/signal_names.h"
 
@@ -175,6 +177,9 @@ static void describe_sleep(const struct task *task, struct wire_siginfo *fields)
 {
     struct sleep_clock clock;
     sleep_clock_init(&clock);
+    /* A tracer's stop for the signal would count as a sleep. */
+    bool can_count =
+        !task->tracer && own_filter_spares((struct trial_call)TRIAL_CALL(getrusage, RUSAGE_THREAD));
     struct task before, after;
     struct sleeping_call call;
     if (!task_read(&before, task->pid, task->tid) || !strchr("RDS", before.state))
@@ -185,9 +190,11 @@ static void describe_sleep(const struct task *task, struct wire_siginfo *fields)
         return;
     int64_t since_ns = sleep_clock_since(&clock, task);
     if (task_read(&after, task->pid, task->tid) && after.state == 'S' &&
-        after.switches == before.switches)
+        after.switches == before.switches) {
+        fields->sleep_count = can_count ? (uint32_t)after.voluntary_switches : 0;
         fields->asleep_ms =
             since_ns ? (uint32_t)MIN(howmany(monotonic_ns() - since_ns, NS_PER_MS), UINT32_MAX) : 0;
+    }
     if (task_read_call(task, &call)) {
         fields->call_digest = sleeping_call_digest(&call);
         fields->call_number = call.number;
