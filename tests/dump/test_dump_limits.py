@@ -98,11 +98,19 @@ def test_shared_filter_that_would_kill(contained, tmp_path, call, action):
 @pytest.mark.parametrize("action", ["KILL_PROCESS", "TRAP"])
 def test_filter_that_kills_for_a_detail_costs_only_that(contained, action):
     process = contained("receiver", through=under_filter(
-        {"ptrace": action, "getxattr": action, "statx": action}))
+        dict.fromkeys(["ptrace", "getrusage", "getxattr", "statx"], action)))
     report = process.dump()
     waits = [thread.blocked_on for thread in report.threads if thread.blocked_on]
     assert [wait.type for wait in waits if wait.kind == "socket"] == [None]
     assert not report.incomplete
+    process.end_unharmed()
+
+
+def test_command_that_may_start_no_thread(living):
+    through = under_filter({"clone3": "KILL_PROCESS"})
+    assert "forbids the thread" in living("idler", hook=None).refusal(through=through)
+    process = living("idler")
+    assert process.dump(through=through).threads_in("idle")
     process.end_unharmed()
 
 
@@ -120,9 +128,10 @@ def test_every_call_of_a_request_is_tried_first(living, tmp_path):
         strace.finish()
     # The command has lived through these by the time that it signals.
     run(["strace", "-f", "-o", tmp_path / "own", *living(hook=None, asked=True).dump_command()])
-    # The backtracer tries those of the second file itself, and does without any that would kill.
+    # Those of the other files are tried one by one, and any that would kill is done without.
     sources = [(ROOT / "backtracer/target" / name).read_text()
-               for name in ("request/request_safety.c", "activity/descriptors.c")]
+               for name in ("request/request_safety.c", "request/request_channel.c",
+                            "activity/descriptors.c")]
     tried = set(re.findall(r"(?:FAILING|TRIAL_CALL)\((\w+)", "".join(sources)))
     tried |= {"clone3", "exit"}  # by starting a thread, in helper_thread.c
     made_by_the_program = {"pause"}

@@ -127,6 +127,13 @@ def test_a_filter_that_forbids_threads(crash, action):
     assert report.heap.summary.retainers[0].retained_objects == 100000
 
 
+def test_a_filter_that_hides_the_cpus(inquest, compiler):
+    argv = inquest.wrap(compiler.build("heaps.c"), "list=100000", "crash", format="json",
+                        heap="yes", symbolicate="off", deadline="20s")
+    report = run([*under_filter({"sched_getaffinity": "KILL_PROCESS"}), *argv]).died_of(SIGSEGV)
+    assert report.heap.summary.retainers[0].retained_objects == 100000
+
+
 def test_another_allocator(crash):
     report, _ = crash("graph", env={"LD_PRELOAD": "libjemalloc.so.2"})
     assert not report.heap and "libjemalloc" in report.notes_with("heap-unknown")[0]

@@ -111,5 +111,11 @@ def test_a_filter_that_forbids_threads_costs_no_lines(inquest, crasher, tmp_path
 
     log = tmp_path / "calls"
     unfiltered = places("strace", "-f", "-o", log, "-e", "clone,clone3")
-    assert "CLONE_THREAD" in log.read_text()
+    assert "CLONE_THREAD" in log.read_text(), "libc6-dbg is needed"
     assert places(*under_filter({call: action})) == unfiltered
+
+
+def test_a_filter_that_forbids_threads_without_proc(sandbox, public_inquest, crasher):
+    report = sandbox.run(public_inquest.preload(crasher, "call_abort"), bwrap=["--tmpfs", "/proc"],
+                         rules={"clone3": seccomp.KILL_PROCESS}).died_of(SIGABRT)
+    assert report.crashed.frames[0].line and not report.notes_with("symbols-crashed")

@@ -7,6 +7,7 @@
 #include "backtracer/base/alloc.h"
 #include "backtracer/symbols/bytes/deflate.h"
 #include "backtracer/symbols/index/field_scan.h"
+#include "backtracer/target/proc/helper_thread.h"
 
 enum {
     ZSTD_LEVEL = 3, /* 6 takes twice as long, to save 4% */
@@ -85,7 +86,8 @@ struct block_writer *block_writer_start(int output, struct packed_part part)
     writer->blocks = alloc_zeroed(writer->block_count, sizeof *writer->blocks);
     writer->scan = field_scan_create(part.info, part.abbreviations);
     writer->zstd = alloc_check(ZSTD_createCCtx());
-    writer->has_thread = pthread_create(&writer->thread, NULL, pack_all_but_first, writer) == 0;
+    writer->has_thread = helper_thread_is_safe() &&
+                         pthread_create(&writer->thread, NULL, pack_all_but_first, writer) == 0;
     return writer;
 }
 

@@ -40,11 +40,16 @@ static void try_thread(void)
         _exit(1);
 }
 
-bool helper_thread_start(pthread_t *thread, void *(*run)(void *argument), void *argument)
+bool helper_thread_is_safe(void)
 {
     static bool was_tried, is_safe;
     if (!was_tried)
         is_safe = own_filter_spares((struct trial_call){"pthread_create", .make = try_thread});
     was_tried = true;
-    return is_safe && start(thread, run, argument);
+    return is_safe;
+}
+
+bool helper_thread_start(pthread_t *thread, void *(*run)(void *argument), void *argument)
+{
+    return helper_thread_is_safe() && start(thread, run, argument);
 }

@@ -10,7 +10,10 @@
 #include <stdbool.h>
 
 /*
- * False if there is no room for it, or if an inherited seccomp filter would kill for it. The first
- * call may fork to find that out, so no other thread may be at work then.
+ * False if an inherited seccomp filter would kill for a thread. The first call may fork to find
+ * that out, so no other thread may be at work then.
  */
+bool helper_thread_is_safe(void);
+
+/* False if it is not safe, or there is no room for it. */
 bool helper_thread_start(pthread_t *thread, void *(*run)(void *argument), void *argument);

@@ -65,7 +65,9 @@ static _Noreturn void try_calls(const struct trial_call *calls, size_t count,
 
 const struct trial_call *own_filter_find_fatal(const struct trial_call *calls, size_t count)
 {
-    if (!own_filter_exists())
+    /* Without /proc there is no telling. */
+    struct task self = own_task();
+    if (self.state && !self.is_filtered)
         return NULL;
     size_t *shared =
         mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);

@@ -13,6 +13,7 @@
 
 #include "backtracer/base/alloc.h"
 #include "backtracer/target/hook_data.h"
+#include "backtracer/target/proc/helper_thread.h"
 #include "backtracer/target/proc/own_filter.h"
 #include "backtracer/target/procfs.h"
 
@@ -245,6 +246,10 @@ enum trace_outcome ptrace_target_init(struct ptrace_target *traced, pid_t pid,
     init_empty(traced);
     if (!ptrace_is_available(problem))
         return TRACE_IMPOSSIBLE;
+    if (!helper_thread_is_safe()) {
+        buffer_add(problem, "our seccomp filter forbids the thread that would trace it");
+        return TRACE_IMPOSSIBLE;
+    }
     for (int tries = 0, error; (error = try_to_stop(traced, pid, deadline));) {
         pid_t tracer = error == EPERM ? ptrace_find_tracer(pid) : 0;
         if (is_supervisor(tracer) && !traced->target.hook.code) {

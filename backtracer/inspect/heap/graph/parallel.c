@@ -1,9 +1,12 @@
 #include "backtracer/inspect/heap/graph/parallel.h"
 
+#include <limits.h>
 #include <sched.h>
+#include <sys/syscall.h>
 
 #include "backtracer/base/guard.h"
 #include "backtracer/target/proc/helper_thread.h"
+#include "backtracer/target/proc/own_filter.h"
 
 enum {
     SIZE_WORTH_A_THREAD = 100000
@@ -23,8 +26,14 @@ static void *run_guarded(void *argument)
 
 static bool has_second_cpu(void)
 {
+    static int count;
     cpu_set_t cpus;
-    return sched_getaffinity(0, sizeof cpus, &cpus) != 0 || CPU_COUNT(&cpus) > 1;
+    if (!count) {
+        bool is_known = own_filter_spares((struct trial_call)TRIAL_CALL(sched_getaffinity, -1)) &&
+                        sched_getaffinity(0, sizeof cpus, &cpus) == 0;
+        count = is_known ? CPU_COUNT(&cpus) : INT_MAX;
+    }
+    return count > 1;
 }
 
 void parallel_run(struct parallel_work own, struct parallel_work other, size_t size)
