@@ -25,8 +25,8 @@ static bool is_own_user(struct target *target, uid_t user)
         return user == status.st_uid;
     AUTO_BUFFER struct buffer text = {0};
     buffer_read(&text, fd, STATUS_MAX);
-    char *field = strstr(buffer_text(&text), "\nUid:\t");
-    char *effective = field ? strchr(field + strlen("\nUid:\t"), '\t') : NULL;
+    const char *field = strstr(buffer_text(&text), "\nUid:\t");
+    const char *effective = field ? strchr(field + strlen("\nUid:\t"), '\t') : NULL;
     return effective && user == strtoul(effective, NULL, 10);
 }
 
