@@ -25,9 +25,10 @@ struct mark_name {
     char text[64];
 };
 
+/* Not zlib's crc32: some archives of libelf define that name too, and then the link fails. */
 static unsigned long checksum(unsigned long sum, const char *text)
 {
-    return crc32(sum, (const Bytef *)text, (uInt)strlen(text));
+    return crc32_z(sum, (const Bytef *)text, strlen(text));
 }
 
 void marks_init(struct marks *marks, const struct tracker *tracker, const char *reports,

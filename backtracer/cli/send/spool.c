@@ -118,7 +118,7 @@ struct report_identity spool_file_identity(const struct spool_file *file)
     const char *name = strrchr(file->path, '/');
     struct report_identity id;
     snprintf(id.text, sizeof id.text, "%08" PRIx32 "%08" PRIx32 "%016" PRIx64,
-             (uint32_t)crc32(0, (const Bytef *)name, (uInt)strlen(name)),
+             (uint32_t)crc32_z(0, (const Bytef *)name, strlen(name)),
              (uint32_t)file->status.st_size,
              (uint64_t)file->status.st_mtim.tv_sec * NS_PER_SECOND +
                  (uint64_t)file->status.st_mtim.tv_nsec);
