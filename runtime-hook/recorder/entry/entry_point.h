@@ -16,7 +16,7 @@ enum entry_kind {
     ENTRY_EXPORTED, /* every libc has it, so the recorder defines the name */
     ENTRY_OPTIONAL, /* programs probe for it, so calls are redirected only if it exists */
     ENTRY_OPERATOR, /* the same, and only if it is the allocator's: the runtime's calls malloc */
-    ENTRY_OF_MUSL,  /* the same, and only on musl, where a stack would end inside it */
+    ENTRY_STRDUP,   /* as an operator, and on musl too, where a stack would end inside it */
 };
 
 struct entry_point {

@@ -95,7 +95,7 @@
     X(mi_heap_realpath, COPIES_TEXT, !c) X(mi_heap_alloc_new, ALLOCATES, b) \
     X(mi_heap_alloc_new_n, ALLOCATES, b * c) X(mi_heap_destroy, DESTROYS_HEAP, a)
 
-#define MUSL(X) X(strdup, COPIES_TEXT, true) X(strndup, COPIES_TEXT, true)
+#define STRDUPS(X) X(strdup, COPIES_TEXT, true) X(strndup, COPIES_TEXT, true)
 
 #define FUNCTIONS(X) LIBC_EXTRAS(X) JEMALLOC(X) TCMALLOC(X) MIMALLOC(X) MIMALLOC_HEAPS(X)
 /* clang-format on */
@@ -152,12 +152,12 @@ static uint64_t whole_pages(uint64_t size)
         body(real_##name, __VA_ARGS__);                                                            \
     }
 OPERATORS(DEFINE)
-MUSL(DEFINE)
+STRDUPS(DEFINE)
 FUNCTIONS(DEFINE)
 
 #define OPERATOR_ROW(name, ...) {#name, ENTRY_OPERATOR, stand_in_##name, &real_##name},
-#define MUSL_ROW(name, ...) {#name, ENTRY_OF_MUSL, stand_in_##name, &real_##name},
+#define STRDUP_ROW(name, ...) {#name, ENTRY_STRDUP, stand_in_##name, &real_##name},
 #define ROW(name, ...) {#name, ENTRY_OPTIONAL, stand_in_##name, &real_##name},
 const struct entry_point optional_entry_points[] = {
     {"mi_heap_visit_blocks", ENTRY_OPTIONAL, NULL, &real_mi_heap_visit_blocks},
-    OPERATORS(OPERATOR_ROW) MUSL(MUSL_ROW) FUNCTIONS(ROW){0}};
+    OPERATORS(OPERATOR_ROW) STRDUPS(STRDUP_ROW) FUNCTIONS(ROW){0}};

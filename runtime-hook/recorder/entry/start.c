@@ -67,6 +67,13 @@ static void redirect_exported(void)
     }
 }
 
+static bool is_seen_through_malloc(const struct entry_point *entry, uintptr_t address)
+{
+    bool is_musl = !allocator.loader.size;
+    return !range_has(allocator.library, address) &&
+           (entry->kind == ENTRY_OPERATOR || (entry->kind == ENTRY_STRDUP && !is_musl));
+}
+
 static bool redirect_optional(void)
 {
     const struct link_map *program = exports_first_image();
@@ -74,8 +81,7 @@ static bool redirect_optional(void)
     for (const struct entry_point *entry = optional_entry_points; entry->name; entry++) {
         struct definition real = exports_search(program, entry->name);
         if (!real.image || real.image == program || is_indirect(&real) ||
-            (entry->kind == ENTRY_OF_MUSL && allocator.loader.size) ||
-            (entry->kind == ENTRY_OPERATOR && !range_has(allocator.library, real.address)))
+            is_seen_through_malloc(entry, real.address))
             continue;
         *entry->real = (allocator_function *)real.address;
         if (entry->stand_in)
