@@ -67,7 +67,7 @@ static void end(struct report_finder *finder)
     finder->has_our_key = finder->has_margin = finder->is_in_csv = false;
     free(finder->margin);
     finder->margin = NULL;
-    finder->has_member = false;
+    finder->has_member = finder->lists_objects = false;
     buffer_deinit(&finder->list_lines);
 }
 
@@ -299,6 +299,7 @@ static bool opens_list(const char *line)
 static void add_line(struct report_finder *finder, const char *line, size_t number)
 {
     if (finder->list_lines.length || (finder->parser && !finder->has_member && opens_list(line))) {
+        finder->lists_objects |= strchr(line, '{') != NULL;
         buffer_append(&finder->list_lines, &number, sizeof number);
         buffer_append(&finder->list_lines, line, strlen(line) + 1);
     }
@@ -309,7 +310,8 @@ static void add_line(struct report_finder *finder, const char *line, size_t numb
     }
     AUTO_BUFFER struct buffer lines = finder->list_lines;
     finder->list_lines = (struct buffer){0};
-    if (finder->has_our_key) {
+    /* A journal's entry may open with its message, as a list of bytes. */
+    if (finder->has_our_key || !finder->lists_objects) {
         search_line(finder, line, number);
         return;
     }

@@ -29,6 +29,7 @@ struct report_finder {
     bool has_margin; /* a later line did */
     bool is_in_csv;  /* so that its quotes are doubled */
     bool has_member; /* it has had a line after the brace's */
+    bool lists_objects;
     struct buffer list_lines; /* of an object that may be an export */
     unsigned nesting;         /* how many strings of other records it is in */
 };

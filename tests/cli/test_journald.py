@@ -64,6 +64,16 @@ def test_pieces_are_joined(inquest, journal, form):
     assert_shown(outcome, journal, "spaces", "character")
 
 
+def test_the_order_of_fields_does_not_matter(inquest, journal, tmp_path):
+    """journalctl's differs from run to run."""
+    entries = [json.loads(line) for line in (journal / "json.all").read_bytes().splitlines()]
+    assert any(isinstance(entry["MESSAGE"], list) for entry in entries)
+    path = tmp_path / "log"
+    path.write_text("".join(json.dumps({"MESSAGE": None, **entry}, indent="\t") + "\n"
+                            for entry in entries))
+    assert_shown(show(inquest, path), journal, "spaces", "character")
+
+
 @pytest.mark.parametrize("form", FORMS)
 def test_without_all_what_is_left_out_is_named(inquest, journal, form):
     outcome = show(inquest, journal / form)
