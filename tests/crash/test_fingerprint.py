@@ -81,8 +81,11 @@ def test_the_hash_itself_is_stable(crash):
     assert crash("null_write").died_of(SIGSEGV).fingerprint == "8e4e58d850d17031"
 
 
-def test_bad_alloc_keeps_its_value_as_an_uncaught_exception(fingerprint):
-    assert fingerprint("bad_alloc") == "d3a3c8b02b61aa98"
+def test_bad_alloc_keeps_its_value_as_an_uncaught_exception(inquest, compiler):
+    """It is thrown from a plain function, since gcc's releases spell a lambda differently."""
+    program = compiler.build("throws.cc", "-O0")
+    report = run(inquest.wrap(program, "bad_alloc", format="json")).died_of(SIGABRT)
+    assert (report.cause.kind, report.fingerprint) == ("out-of-memory", "da9647ee49ec4771")
 
 
 def test_the_programs_own_handler_does_not_count(inquest, crash, tmp_path):

@@ -42,6 +42,12 @@ struct Guard {
     guarded();
 }
 
+[[gnu::noinline]] static void hoard()
+{
+    operator delete(operator new((~0UL >> 1) - sink));
+    sink = 1;
+}
+
 static void give_up()
 {
     abort();
@@ -54,6 +60,8 @@ int main(int, char **arguments)
         pthread_key_create(&key, nullptr);
     if (is("own_handler") || is("abort_in_catch"))
         std::set_terminate(give_up);
+    if (is("bad_alloc"))
+        hoard();
     if (is("noexcept"))
         promises();
     if (is("rethrow") || is("abort_in_catch")) {
