@@ -47,8 +47,16 @@ def test_the_message_of_an_abort_that_was_survived_is_not_taken(abort, compiler,
     assert (report.cause.kind, report.abort_message) == ("abort", None)
 
 
-def test_an_assertion_of_another_form(abort, compiler):
-    report, printed = abort(compiler.build("last_words.c"), "errno", "alone")
+@pytest.mark.parametrize("failure, company", [("errno", "alone"), ("script", "alone"),
+                                              ("errno", "reused"), ("assert", "reused")])
+def test_an_assertion_of_another_form_or_with_no_copy_left(abort, compiler, failure, company):
+    report, printed = abort(compiler.build("last_words.c"), failure, company)
+    assert (report.cause.kind, report.abort_message) == ("assertion", printed.splitlines()[0])
+
+
+@pytest.mark.parametrize("flags", [["-O0"], ["-Os"], ["-fno-pie", "-no-pie"]], ids=" ".join)
+def test_an_overtaken_assertion_however_it_was_called(abort, compiler, flags):
+    report, printed = abort(compiler.build("last_words.c", *flags), "assert", "overtaken")
     assert (report.cause.kind, report.abort_message) == ("assertion", printed.splitlines()[0])
 
 

@@ -29,6 +29,12 @@ APART static void check_errno(void)
     assert_perror(stock + ENOENT);
 }
 
+/* As a runtime does that fails on behalf of a script. */
+APART static void check_script(void)
+{
+    __assert_fail(strdup("total > 0"), strdup("till.script"), (unsigned)stock + 7, NULL);
+}
+
 APART static void free_twice(void)
 {
     void *block = malloc(24);
@@ -66,6 +72,16 @@ static void let_rival_fail(int number)
     pthread_join(thread, NULL);
 }
 
+/* The block that the message was made in is among these. */
+static void reuse_freed_blocks(int number)
+{
+    for (size_t size = 8; size < 512; size += 8) {
+        static void *volatile block;
+        block = malloc(size);
+        memset(block, number, size);
+    }
+}
+
 APART void rust_panic(void);
 APART void rust_panic(void)
 {
@@ -100,11 +116,15 @@ int main(int count, char **arguments)
         survive((void *)&rival);
     if (strcmp(arguments[2], "overtaken") == 0)
         (void)signal(SIGABRT, let_rival_fail);
+    if (strcmp(arguments[2], "reused") == 0)
+        (void)signal(SIGABRT, reuse_freed_blocks);
 
     if (strcmp(arguments[1], "assert") == 0)
         check_stock();
     if (strcmp(arguments[1], "errno") == 0)
         check_errno();
+    if (strcmp(arguments[1], "script") == 0)
+        check_script();
     if (strcmp(arguments[1], "free") == 0)
         free_twice();
     door_call_terminate();

@@ -9,6 +9,7 @@
 
 #include "backtracer/base/alloc.h"
 #include "backtracer/inspect/cause/clues.h"
+#include "backtracer/inspect/cause/passed_constants.h"
 #include "backtracer/target/memory/image_exports.h"
 
 enum {
@@ -16,6 +17,8 @@ enum {
     FRAMES_NEEDED = 12,
     ARGUMENTS_MAX = 16, /* the registers of __assert_fail, and the start of its stack */
     LINE_NUMBER_MAX = 1 << 24,
+    LINE_DIGITS_MAX = 10,
+    PIECES_BEFORE_LINE = 4, /* the program, the file, and what follows each */
     /* What free() writes over, in a small block and in a large one. */
     SMALL_BLOCK_MAX = 1000,
     SMALL_LINKS = 16,
@@ -94,6 +97,55 @@ static const char *join_written_pieces(const struct search *search)
     return longest;
 }
 
+/* The function that failed has spelled the line's number in its own frame. */
+static bool is_line_number(const struct search *search, size_t index)
+{
+    const struct evidence *evidence = search->evidence;
+    uint64_t address = search->words.at[index];
+    uint64_t length = search->words.at[index + 1];
+    if (!length || length > LINE_DIGITS_MAX ||
+        address < clues_stack_pointer(evidence, search->speaker + 1) ||
+        address >= clues_stack_pointer(evidence, search->speaker + 2))
+        return false;
+    const char *text = clues_string(evidence, address);
+    return text && strlen(text) == length && strspn(text, "0123456789") == length;
+}
+
+static const char *join_line(const struct search *search, size_t first)
+{
+    const struct frame_words *words = &search->words;
+    AUTO_BUFFER struct buffer text = {0};
+    for (size_t i = first; i + 1 < words->count; i += 2) {
+        const char *piece = clues_text(search->evidence, words->at[i], words->at[i + 1]);
+        if (!piece || strlen(piece) != MIN(words->at[i + 1], MESSAGE_MAX - 1))
+            return NULL;
+        buffer_add(&text, piece);
+        if (is_line(text.bytes) || text.length >= MESSAGE_MAX - 1)
+            return arena_substring(&search->evidence->report->arena, text.bytes,
+                                   MIN(text.length, MESSAGE_MAX - 1));
+    }
+    return NULL;
+}
+
+/*
+ * glibc 2.43 writes an assertion with writev() too. Its pieces need not be constants, so the vector
+ * is known by how it begins: "program", ": ", "file", ":" and the line.
+ */
+static const char *join_written_assertion(const struct search *search)
+{
+    const struct frame_words *words = &search->words;
+    if (clues_image(search->evidence, search->speaker + 1) != search->libc)
+        return NULL;
+    for (size_t first = 0, line = 2 * (size_t)PIECES_BEFORE_LINE; line + 1 < words->count;
+         first++, line++) {
+        const char *separator =
+            is_line_number(search, line) ? read_piece(search, first + 2, true) : NULL;
+        if (separator && strcmp(separator, words->at[first + 1] ? ": " : "") == 0)
+            return join_line(search, first);
+    }
+    return NULL;
+}
+
 /* An assertion's message was made in a block that has been freed since, and has lost its start. */
 static bool matches_freed_copy(const struct search *search, const char *message)
 {
@@ -128,8 +180,6 @@ static void gather_arguments(const struct search *search, struct arguments *argu
     struct frame_words words = {0};
     clues_add_registers(search->evidence, search->speaker + 1, &words);
     clues_add_stack(search->evidence, search->speaker + 1, &words);
-    arguments->program = program_name(search);
-    arguments->texts[arguments->text_count++] = ""; /* for no function */
     for (size_t i = 0; i < MIN(words.count, ARGUMENTS_MAX); i++) {
         const char *text = clues_string(search->evidence, words.at[i]);
         if (text && *text)
@@ -139,9 +189,12 @@ static void gather_arguments(const struct search *search, struct arguments *argu
     }
 }
 
-static void try_message(const struct search *search, struct arguments *arguments,
-                        const char *message)
+static void try_message(const struct search *search, struct arguments *arguments, const char *file,
+                        uint32_t line, const char *function, const char *claim)
 {
+    AUTO_FREE char *message = alloc_format("%s%s%s:%u: %s%sAssertion `%s' failed.\n",
+                                           arguments->program, *arguments->program ? ": " : "",
+                                           file, line, function, *function ? ": " : "", claim);
     if (search->global && strncmp(message, search->global, MESSAGE_MAX - 1) == 0) {
         arguments->confirmed = search->global;
     } else if (matches_freed_copy(search, message)) {
@@ -156,15 +209,45 @@ static void try_place(const struct search *search, struct arguments *arguments, 
     const char *const *texts = arguments->texts;
     for (size_t function = 0; function < arguments->text_count; function++) {
         for (size_t claim = 1; claim < arguments->text_count && !arguments->confirmed; claim++) {
-            if (function == file || claim == file || claim == function)
-                continue;
-            AUTO_FREE char *message =
-                alloc_format("%s%s%s:%u: %s%sAssertion `%s' failed.\n", arguments->program,
-                             *arguments->program ? ": " : "", texts[file], line, texts[function],
-                             function ? ": " : "", texts[claim]);
-            try_message(search, arguments, message);
+            if (function != file && claim != file && claim != function)
+                try_message(search, arguments, texts[file], line, texts[function], texts[claim]);
         }
     }
+}
+
+static void try_kept_arguments(const struct search *search, struct arguments *arguments)
+{
+    gather_arguments(search, arguments);
+    for (size_t file = 1; arguments->program && file < arguments->text_count; file++) {
+        for (size_t line = 0; line < arguments->line_count; line++)
+            try_place(search, arguments, file, arguments->lines[line]);
+    }
+}
+
+static const char *read_passed_text(const struct search *search, uint64_t passed)
+{
+    const struct image *caller = clues_image(search->evidence, search->speaker + 1);
+    return passed && clues_is_constant(search->evidence, passed + caller->bias)
+               ? clues_string(search->evidence, passed + caller->bias)
+               : NULL;
+}
+
+/* In glibc 2.41 __assert_fail leaves by a jump and keeps nothing, but its caller's code tells. */
+static bool try_passed_arguments(const struct search *search, struct arguments *arguments)
+{
+    uint64_t passed[FLOW_ARGUMENTS];
+    passed_constants_of_frame(search->evidence, search->speaker + 1, passed);
+    const char *claim = read_passed_text(search, passed[0]);
+    const char *file = read_passed_text(search, passed[1]);
+    uint64_t line = passed[2];
+    const char *function = read_passed_text(search, passed[3]);
+    if (!file || !*file || !line || line >= LINE_NUMBER_MAX)
+        return false;
+    arguments->texts[arguments->text_count++] = file;
+    arguments->lines[arguments->line_count++] = (uint32_t)line;
+    if (arguments->program && claim)
+        try_message(search, arguments, file, (uint32_t)line, function ? function : "", claim);
+    return true;
 }
 
 /* For a message that is not of the usual form: a translated one, or that of assert_perror(). */
@@ -183,12 +266,10 @@ static bool global_names_the_place(const struct search *search, const struct arg
 
 static const char *rebuild_assertion(const struct search *search)
 {
-    struct arguments arguments = {0};
-    gather_arguments(search, &arguments);
-    for (size_t file = 1; arguments.program && file < arguments.text_count; file++) {
-        for (size_t line = 0; line < arguments.line_count; line++)
-            try_place(search, &arguments, file, arguments.lines[line]);
-    }
+    /* The first text is for no function. */
+    struct arguments arguments = {program_name(search), {""}, .text_count = 1};
+    if (!try_passed_arguments(search, &arguments))
+        try_kept_arguments(search, &arguments);
     if (arguments.confirmed)
         return arguments.confirmed;
     if (arguments.likely)
@@ -221,7 +302,9 @@ static const char *read_from(const struct evidence *evidence, size_t speaker)
     /* The text follows its size. */
     search.global = read_exported(evidence, search.libc, "__abort_msg", sizeof(uint32_t));
     /* An assertion's frame may have old words in it that look like a vector, so it goes first. */
-    const char *message = rebuild_assertion(&search);
+    const char *message = join_written_assertion(&search);
+    if (!message)
+        message = rebuild_assertion(&search);
     if (message || FIND_CALL(evidence, "__assert_fail", "__assert_fail_base"))
         return message;
     return join_written_pieces(&search);
