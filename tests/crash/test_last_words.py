@@ -123,7 +123,8 @@ def test_a_rust_panic_has_its_message(abort, compiler, rustc, flags, kinds):
 
 @RUSTC
 @pytest.mark.parametrize("kind, message", [("callback", "callback got 2"), ("twice", "fuse 2 blew"),
-                                           ("thread_callback", "callback got 2")])
+                                           ("thread_callback", "callback got 2"),
+                                           ("literal_callback", "no callbacks today")])
 def test_a_panic_that_cannot_unwind_keeps_its_message(inquest, compiler, rustc, kind, message):
     program = compiler.build("panics.rs", "-Copt-level=0", cc=rustc)
     outcome = run(inquest.wrap(program, kind, format="json"))

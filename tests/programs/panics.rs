@@ -15,6 +15,11 @@ extern "C" fn callback(count: usize) {
 }
 
 #[inline(never)]
+extern "C" fn refuse() {
+    panic!("no callbacks today");
+}
+
+#[inline(never)]
 extern "C" fn leak() {
     panic::panic_any(b"hunter2".to_vec());
 }
@@ -51,6 +56,7 @@ fn main() {
         "bytes" => throw_bytes(),
         "callback" => callback(count),
         "thread_callback" => drop(std::thread::spawn(move || callback(count)).join()),
+        "literal_callback" => refuse(),
         "data_callback" => leak(),
         "twice" => {
             let _fuse = Fuse;

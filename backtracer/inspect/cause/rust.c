@@ -41,7 +41,7 @@ static const char *const panic_functions[] = {
 struct panic {
     const char *place;
     const char *message; /* NULL if the payload is no text */
-    uint64_t vtable;
+    size_t handler;      /* the frame that called the hook's caller */
 };
 
 static bool read_words(const struct evidence *evidence, uint64_t address, uint64_t *words,
@@ -71,8 +71,7 @@ static const char *read_location(const struct evidence *evidence, uint64_t addre
                : NULL;
 }
 
-/* The size of the type, if this is a vtable of `dyn Any`: drop, size, alignment and type_id. */
-static bool read_vtable(const struct evidence *evidence, uint64_t address, uint64_t *size)
+bool rust_read_vtable(const struct evidence *evidence, uint64_t address, uint64_t *size)
 {
     uint64_t words[4];
     if (!process_image_at(evidence->process, address) || !read_words(evidence, address, words, 4))
@@ -156,7 +155,7 @@ static struct panic find_in_frame(const struct evidence *evidence, size_t number
     for (size_t i = 0; i + 1 < words.count && !found.message; i++) {
         uint64_t size;
         if (words.at[i] < callers || words.at[i] >= callers_end ||
-            !read_vtable(evidence, words.at[i + 1], &size))
+            !rust_read_vtable(evidence, words.at[i + 1], &size))
             continue;
         const char *place = NULL;
         for (size_t step = 1; step <= RECORD_REACH && !place; step++) {
@@ -167,7 +166,7 @@ static struct panic find_in_frame(const struct evidence *evidence, size_t number
         }
         if (place)
             found = (struct panic){place, read_payload(evidence, number, words.at[i], size),
-                                   words.at[i + 1]};
+                                   number + 1};
     }
     return found;
 }
@@ -186,7 +185,7 @@ static const char *read_literal(const struct evidence *evidence, uint64_t addres
 static struct panic find_without_record(const struct evidence *evidence, size_t number)
 {
     const struct frame *origin = FIND_CALL(evidence, "core::panicking::panic_fmt");
-    struct panic found = {0};
+    struct panic found = {.handler = number + 1};
     if (!origin || origin->inlined)
         return found;
     struct frame_words words = {0};
@@ -223,7 +222,7 @@ static struct panic find_without_names(const struct evidence *evidence)
 static void conclude_panic(const struct evidence *evidence, const struct panic *panic)
 {
     const char *message = panic->message;
-    const char *earlier = message ? rust_find_unwinding_message(evidence, panic->vtable) : NULL;
+    const char *earlier = message ? rust_find_unwinding_message(evidence, panic->handler) : NULL;
     AUTO_BUFFER struct buffer text = {0};
     if (earlier)
         buffer_format(&text, "%s\n", earlier);

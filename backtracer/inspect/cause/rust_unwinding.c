@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "backtracer/inspect/cause/clues.h"
+#include "backtracer/inspect/cause/passed_constants.h"
 #include "backtracer/inspect/cause/rust.h"
 #include "backtracer/target/memory/tls.h"
 
@@ -19,48 +20,53 @@ enum {
     EXCEPTION_WORDS = 12, /* the unwinder's header has been padded to various sizes */
     TARGET_FRAME_WORD = 3,
     FIRST_METHOD_SLOT = 3,
-    VTABLES_APART_MAX = 1024,
-    METHODS_APART_MAX = 8192,
+    METHODS_MAX = 5,
+    PAYLOAD_KINDS_MAX = 8,
 };
 
 struct search {
     const struct evidence *evidence;
     uint64_t target_frame; /* its stack pointer */
-    uint64_t known_vtable;
     uint64_t bytes_left;
+    struct frame_words own_vtables;
 };
 
-static uint64_t distance(uint64_t one, uint64_t other)
-{
-    return MAX(one, other) - MIN(one, other);
-}
-
 /*
- * The runtime's payloads have their vtables or their methods close together. Those of a value
- * that the program gave to panic_any() are among the program's own.
+ * A String looks like a Vec<u8> that the program gave to panic_any(), and only the vtable tells
+ * them apart. The runtime's handler names the vtable of each of its kinds of payload, and their
+ * methods return those of what they put in the box.
  */
-static bool is_runtimes_own(const struct search *search, uint64_t vtable)
+static void find_own_vtables(struct search *search, size_t handler)
 {
-    struct page_cache *memory = search->evidence->process->memory;
-    uint64_t its;
-    uint64_t known;
-    return page_cache_read_word(memory, vtable + FIRST_METHOD_SLOT * WORD, &its) &&
-           page_cache_read_word(memory, search->known_vtable + FIRST_METHOD_SLOT * WORD, &known) &&
-           (distance(vtable, search->known_vtable) <= VTABLES_APART_MAX ||
-            distance(its, known) <= METHODS_APART_MAX);
+    struct process *process = search->evidence->process;
+    struct frame_words kinds = {0};
+    passed_constants_add_addresses(process, clues_instruction(search->evidence, handler), FLOW_CALL,
+                                   &kinds);
+    for (size_t i = 0; i < MIN(kinds.count, PAYLOAD_KINDS_MAX); i++) {
+        uint64_t method, size;
+        for (uint64_t slot = FIRST_METHOD_SLOT;
+             slot < FIRST_METHOD_SLOT + METHODS_MAX &&
+             rust_read_vtable(search->evidence, kinds.at[i], &size) &&
+             page_cache_read_word(process->memory, kinds.at[i] + slot * WORD, &method) &&
+             process_is_executable(process, method);
+             slot++)
+            passed_constants_add_addresses(process, method, FLOW_END, &search->own_vtables);
+    }
 }
 
+/* A literal is a constant, and so no data, whoever has boxed it. */
 static const char *read_box(const struct search *search, uint64_t box, uint64_t vtable)
 {
-    struct page_cache *memory = search->evidence->process->memory;
     uint64_t size;
     uint64_t words[3];
-    if (!is_runtimes_own(search, vtable) || !page_cache_read_word(memory, vtable + WORD, &size) ||
+    if (!rust_read_vtable(search->evidence, vtable, &size) ||
         (size != sizeof words && size != sizeof words - WORD) ||
-        !page_cache_read(memory, box, words, size))
+        !page_cache_read(search->evidence->process->memory, box, words, size))
         return NULL;
     if (size == sizeof words)
-        return rust_read_string(search->evidence, words);
+        return frame_words_contain(&search->own_vtables, vtable)
+                   ? rust_read_string(search->evidence, words)
+                   : NULL;
     return clues_is_constant(search->evidence, words[0])
                ? clues_text(search->evidence, words[0], words[1])
                : NULL;
@@ -111,7 +117,7 @@ static const char *search_heap(struct search *search, const struct mapping *heap
     return NULL;
 }
 
-const char *rust_find_unwinding_message(const struct evidence *evidence, uint64_t known_vtable)
+const char *rust_find_unwinding_message(const struct evidence *evidence, size_t handler)
 {
     const struct frame *refusal = FIND_CALL(evidence, "core::panicking::panic_cannot_unwind",
                                             "core::panicking::panic_in_cleanup");
@@ -120,7 +126,8 @@ const char *rust_find_unwinding_message(const struct evidence *evidence, uint64_
         return NULL;
     struct process *process = evidence->process;
     struct search search = {evidence, clues_stack_pointer(evidence, refusal->index + 1),
-                            known_vtable, SEARCH_MAX};
+                            SEARCH_MAX};
+    find_own_vtables(&search, handler);
     /* An allocator's thread-local variables point into the heap that it serves the thread from. */
     const struct mapping *searched[HEAPS_MAX];
     size_t count = 0;
