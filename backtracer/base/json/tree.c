@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <json-c/json.h>
+#include <json-c/json_visit.h>
 #include <string.h>
 
 #include "backtracer/base/alloc.h"
@@ -19,8 +20,19 @@ static struct json_object *unwrap(struct json *value)
     return value == wrap(NULL) ? NULL : (struct json_object *)value;
 }
 
+static int free_index(struct json_object *value, int flags, struct json_object *parent,
+                      const char *key, size_t *position, void *argument)
+{
+    (void)parent, (void)key, (void)position, (void)argument;
+    if (flags == JSON_C_VISIT_SECOND && json_object_is_type(value, json_type_object))
+        free(json_object_get_userdata(value));
+    return JSON_C_VISIT_RETURN_CONTINUE;
+}
+
 void json_tree_free(struct json *tree)
 {
+    /* json-c could free them, but its 0.19 calls an object's deleter twice. */
+    json_c_visit(unwrap(tree), 0, free_index, NULL);
     json_object_put(unwrap(tree));
 }
 
@@ -61,7 +73,7 @@ static struct lh_entry *entry_at(struct json *object, size_t index)
         struct lh_table *table = json_object_get_object(unwrap(object));
         for (struct lh_entry *entry = lh_table_head(table); entry; entry = lh_entry_next(entry))
             *next++ = entry;
-        json_object_set_userdata(unwrap(object), entries, json_object_free_userdata);
+        json_object_set_userdata(unwrap(object), entries, NULL);
     }
     return entries[index];
 }
