@@ -161,9 +161,11 @@ bool machine_load(struct machine *machine, const struct location_operation *oper
         push_thread_local(machine, (uint64_t)machine_pop(machine).bits);
         return true;
     case DW_OP_deref:
+        push_from_memory(machine, sizeof(uint64_t), OPERAND_WORD);
+        return true;
     case DW_OP_deref_size:
-        push_from_memory(machine, operation->atom == DW_OP_deref ? sizeof(uint64_t) : first,
-                         OPERAND_WORD);
+        /* For a number spilled from a vector register, LLVM gives the size of the register. */
+        push_from_memory(machine, MIN(first, sizeof(uint64_t)), OPERAND_WORD);
         return true;
     case DW_OP_deref_type:
         push_from_memory(machine, first, machine_read_type(machine, second));
