@@ -32,6 +32,34 @@ static bool is_variant(const char *symbol, const char *name)
            function_symbols_are_alike(symbol + at + 1, name + at + 1);
 }
 
+/* Whether the demangler reads the digit at `at` as the kind of a constructor or destructor. */
+static bool is_kind_of_variant(const char *one, const char *other, size_t at)
+{
+    AUTO_FREE char *first = alloc_format("%.*sEv", (int)at + 1, one);
+    AUTO_FREE char *second = alloc_format("%.*sEv", (int)at + 1, other);
+    AUTO_BUFFER struct buffer first_text = {0};
+    AUTO_BUFFER struct buffer second_text = {0};
+    symbol_name_format(&first_text, first, true);
+    symbol_name_format(&second_text, second, true);
+    return strcmp(buffer_text(&first_text), buffer_text(&second_text)) == 0;
+}
+
+/*
+ * The variants for a complete object and for a base. Only what comes before the difference is
+ * demangled: the rest may be newer than the demangler, as a `requires` clause is.
+ */
+static bool are_sibling_variants(const char *one, const char *other)
+{
+    size_t at = 0;
+    while (one[at] && one[at] == other[at])
+        at++;
+    return at > 2 && at < SYMBOL_NAME_MAX / 2 &&
+           ((one[at] == '1' && other[at] == '2') || (one[at] == '2' && other[at] == '1')) &&
+           (one[at - 1] == 'C' || one[at - 1] == 'D') &&
+           function_symbols_are_alike(one + at + 1, other + at + 1) &&
+           is_kind_of_variant(one, other, at);
+}
+
 /* Whether the last part of a mangled name, of what is local to a file, is `name`. */
 static bool ends_with_part(const char *symbol, const char *name)
 {
@@ -45,7 +73,7 @@ static bool ends_with_part(const char *symbol, const char *name)
 bool function_symbols_may_mean(const char *symbol, const char *name)
 {
     return function_symbols_are_alike(symbol, name) || is_variant(symbol, name) ||
-           ends_with_part(symbol, name);
+           are_sibling_variants(symbol, name) || ends_with_part(symbol, name);
 }
 
 static void append(struct name_list *list, const char *name, struct arena *arena)
@@ -77,7 +105,8 @@ static void keep_distinct(struct name_list *list)
         buffer_truncate(&text, 0);
         symbol_name_format(&text, list->names[i], true);
         size_t same = 0;
-        while (same < kept && strcmp(shown[same], buffer_text(&text)) != 0)
+        while (same < kept && strcmp(shown[same], buffer_text(&text)) != 0 &&
+               !are_sibling_variants(list->names[same], list->names[i]))
             same++;
         if (same == kept) {
             shown[kept] = arena_string(&arena, buffer_text(&text));

@@ -32,5 +32,8 @@ struct resolved_target function_symbols_resolve(const struct loaded_symbols *tab
 /* Whether they differ at most in their versions, or as pieces and copies of one function do. */
 bool function_symbols_are_alike(const char *one, const char *other);
 
-/* The same, but `name` may be a plain one in C++: gcc gives no other to what is local to a file. */
+/*
+ * The same, but `name` may be another variant of a constructor or destructor, or a plain name in
+ * C++: gcc gives no other to what is local to a file.
+ */
 bool function_symbols_may_mean(const char *symbol, const char *name);
