@@ -21,10 +21,20 @@ def first_frame(workshop, way):
     return report.crashed.frames[0]
 
 
-def assert_folded(workshop):
+def assert_folded(workshop, may_drop_symbol=False):
     starts = [start for name, start in elf.symbols(workshop.app, kinds="tTW").items()
               if "print_" in name]
-    assert len(starts) == 2 and starts[0] == starts[1]
+    assert len(set(starts)) == 1 and (len(starts) == 2 or may_drop_symbol)
+
+
+def drop_folded_symbol(workshop, names):
+    """As newer releases of mold do by themselves."""
+    [start] = {start for symbol, start in elf.symbols(workshop.app, kinds="tT").items()
+               if any(name in symbol for name in names)}
+    kept = output_of(["llvm-symbolizer", "--functions=short", "-e", workshop.app, hex(start)],
+                     cwd=workshop.directory).split()[0]
+    [folded] = set(names) - {kept}
+    workshop.shell(f"objcopy --wildcard --strip-symbol='*{folded}*' app")
 
 
 @pytest.mark.sanitized
@@ -34,7 +44,7 @@ def assert_folded(workshop):
     ("clang -x c++", "-fuse-ld=gold -gdwarf-4")])
 def test_a_linker_s_folded_function_is_chosen_by_its_caller(workshop, cc, flags):
     workshop.shell(build(f"-g {FOLD} {flags}", cc))
-    assert_folded(workshop)
+    assert_folded(workshop, may_drop_symbol="mold" in flags)
     suffix = "(box*)" if "c++" in cc else ""
     for name in NAMES:
         frame = first_frame(workshop, name)
@@ -44,6 +54,68 @@ def test_a_linker_s_folded_function_is_chosen_by_its_caller(workshop, cc, flags)
     frame = first_frame(workshop, "pointer")
     assert sorted([frame.function, *frame.shared_with]) == [name + suffix for name in NAMES]
     assert frame.place == marker("folded_" + frame.function.removesuffix(suffix))
+
+
+@pytest.mark.parametrize("cc, flags", [
+    ("gcc", ""), ("gcc", "-gdwarf-4 -gz"), ("gcc", "-gsplit-dwarf"), ("g++", ""), ("clang", "")])
+def test_a_folded_function_without_a_symbol_is_known_by_its_lines(workshop, cc, flags):
+    workshop.shell(build(f"-g {FOLD} -fuse-ld=mold {flags}", cc))
+    drop_folded_symbol(workshop, NAMES)
+    suffix = "(box*)" if "++" in cc else ""
+    for name in NAMES:
+        frame = first_frame(workshop, name)
+        assert (frame.function, frame.place) == (name + suffix, marker(f"folded_{name}"))
+        assert not frame.shared_with
+    frame = first_frame(workshop, "pointer")
+    assert sorted([frame.function, *frame.shared_with]) == [name + suffix for name in NAMES]
+
+
+def test_unused_code_of_the_same_size_is_no_twin(workshop):
+    (workshop.directory / "one.c").write_text("int age(int *p) { return p[1] * 77; }\n"
+                                              "int unused(int *p) { return p[2] * 77; }\n")
+    (workshop.directory / "two.c").write_text("int before(int *p) { return p[3] * 77; }\n"
+                                              "int total(int *p) { return p[1] * 77; }\n"
+                                              "int after(int *p) { return p[4] * 77; }\n")
+    workshop.shell("echo 'int age(int *), total(int *), two[2], (*volatile call)(int *) = total;"
+                   "int main(void) { return age(two) + call(0); }' >main.c",
+                   f"gcc -g -O2 {FOLD} -Wl,--gc-sections -fuse-ld=mold *.c -o app")
+    drop_folded_symbol(workshop, ["age", "total"])
+    frame = first_frame(workshop, "")
+    assert sorted([frame.function, *frame.shared_with]) == ["age", "total"]
+
+
+@pytest.mark.parametrize("source, name, line", [
+    ("template <class T> struct box { APART T get(T *p) { return p[1] * 77; } };\n"
+     "int main() { return box<int>().get(two) + box<unsigned>().get((unsigned *)none); }",
+     "box<unsigned int>::get", 1),
+    ("static APART int age(int *p) { return p[1] * 77; }\n"
+     "static APART int total(int *p) { return p[1] * 77; }\n"
+     "int main() { return age(two) + total(none); }", "total", 2)], ids=["template", "static"])
+def test_mold_s_twins_in_cxx(workshop, source, name, line):
+    (workshop.directory / "main.cc").write_text("int two[2], *none; " + source)
+    workshop.shell(f"g++ -g -O2 '-DAPART=__attribute__((noipa))' {FOLD} -fuse-ld=mold *.cc -o app")
+    frame = first_frame(workshop, "")
+    assert (frame.function.split("(")[0], frame.line, frame.shared_with) == (name, line, None)
+
+
+def test_a_constructor_with_an_alias_keeps_its_line(workshop):
+    (workshop.directory / "main.cc").write_text(
+        "struct box { int size; box(int *); };\n"
+        "box::box(int *p) { size = *p; }\n"
+        'void other() __attribute__((alias("_ZN3boxC2EPi")));\n'
+        "int main() { return box(0).size; }\n")
+    workshop.shell("g++ -g -w main.cc -o app")
+    frame = first_frame(workshop, "")
+    assert (frame.function, frame.line) == ("box::box(int*)", 2)
+
+
+def test_variants_of_a_constructor_that_cannot_be_demangled_are_one_function(workshop):
+    (workshop.directory / "main.cc").write_text(
+        "namespace { struct box { int size; box(int *p) { size = *p; } }; }\n"
+        "int main() { return box(0).size; }\n")
+    workshop.shell("g++ -g -S main.cc", "sed -i 's/3boxC[12]EPi/&Q9/g' main.s", "g++ main.s -o app")
+    frame = first_frame(workshop, "")
+    assert (frame.function[-2:], frame.line, frame.shared_with) == ("Q9", 1, None)
 
 
 def test_a_caller_without_debug_information_chooses_by_its_relocation(workshop):

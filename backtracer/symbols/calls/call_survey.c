@@ -149,7 +149,7 @@ static void open_functions(struct call_survey *survey, struct opening *openings,
         if (!node->symbols.count || !findings)
             continue;
         /* Of folded functions, the one that was called has the jumps that count. */
-        struct folded_code folded = {survey, at[i], &symbols[i], &findings[i]};
+        struct folded_code folded = {survey, at[i], &symbols[i], &findings[i], .start = at[i]};
         struct source_finding own = findings[i];
         if (!folded_code_choose(&folded, node->target.name, &own, &openings[i].match.name))
             continue;
@@ -269,9 +269,12 @@ static void send_facts(struct call_survey *survey)
         struct site_facts *facts = &survey->facts[i];
         facts->symbols = symbols[i].all;
         facts->start = facts->symbols.count ? survey->matches[i].start : 0;
-        struct folded_code folded = {survey, addresses->at[i], &symbols[i],
+        struct folded_code folded = {survey,
+                                     addresses->at[i],
+                                     &symbols[i],
                                      survey->findings ? &survey->findings[i] : NULL,
-                                     survey->matches[i].name};
+                                     survey->matches[i].name,
+                                     facts->start};
         folded_code_describe(&folded, facts);
         if (is_sound(survey) && (facts->symbols.count || call_target_is_known(&facts->target)))
             results_add_facts(survey->results, i, facts);
@@ -295,5 +298,6 @@ void call_survey_finish(struct call_survey *survey, const struct call_node *aske
 
 void call_survey_deinit(struct call_survey *survey)
 {
+    sequence_starts_deinit(&survey->sequence_starts);
     arena_deinit(&survey->arena);
 }

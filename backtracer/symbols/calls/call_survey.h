@@ -7,10 +7,11 @@
 #pragma once
 
 #include "backtracer/symbols/calls/function_symbols.h"
+#include "backtracer/symbols/calls/hidden_twins.h"
 #include "backtracer/symbols/dwarf/call_site.h"
 #include "backtracer/symbols/dwarf/source_lookup.h"
 
-/* Set the first eight members, and zero the rest. */
+/* Set the first nine members, and zero the rest. */
 struct call_survey {
     struct loaded_symbols table;
     const struct address_list *addresses;
@@ -19,6 +20,7 @@ struct call_survey {
     bool demangle;
     const struct elf_file *image_file;
     bool may_linker_fold;
+    bool may_linker_hide;
     struct source_lookup *source; /* NULL without DWARF */
 
     const struct source_finding *findings;
@@ -26,6 +28,7 @@ struct call_survey {
     struct site_facts *facts;
     struct call_node *nodes;
     size_t node_count;
+    struct sequence_starts sequence_starts;
     struct arena arena;
 };
 

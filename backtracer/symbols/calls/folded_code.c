@@ -27,6 +27,7 @@ struct twin {
     struct dwarf_entry entry;
     struct source_unit *unit;
     bool is_usual;
+    bool is_hidden; /* it has no symbol, and goes by its name in the DWARF */
 };
 
 struct twins {
@@ -36,14 +37,23 @@ struct twins {
     size_t sought_count; /* the first so many are worth a search of other units */
 };
 
-bool folded_code_is_linker_able(const struct elf_file *file)
+static bool has_comment(const struct elf_file *file, const char *text)
 {
     if (!file->elf)
         return false;
     struct reader comment = elf_file_contents(file, elf_file_section(file, ".comment"));
-    return elf_file_section(file, ".note.gnu.gold-version") ||
-           (comment.left && (memmem(comment.at, comment.left, "LLD ", strlen("LLD ")) ||
-                             memmem(comment.at, comment.left, "mold ", strlen("mold "))));
+    return comment.left && memmem(comment.at, comment.left, text, strlen(text));
+}
+
+bool folded_code_may_linker_hide(const struct elf_file *file)
+{
+    return has_comment(file, "mold ");
+}
+
+bool folded_code_is_linker_able(const struct elf_file *file)
+{
+    return (file->elf && elf_file_section(file, ".note.gnu.gold-version")) ||
+           has_comment(file, "LLD ") || folded_code_may_linker_hide(file);
 }
 
 static enum definition definition_of(const struct folded_code *code, struct source_unit *unit,
@@ -156,6 +166,61 @@ static void add_twins(struct twins *twins, const struct name_list *symbols)
         twins->all[twins->count++] = (struct twin){symbols->names[i]};
 }
 
+static enum definition definition_of_hidden(const struct hidden_twin *hidden)
+{
+    return hidden->is_dropped ? DEFINED_DROPPED : DEFINED_HERE;
+}
+
+/* Whether a twin stands for it already. One that lacks its definition is given this. */
+static bool merge_hidden(struct twins *twins, const struct hidden_twin *hidden)
+{
+    bool is_mangled = symbol_name_is_mangled(hidden->name);
+    struct twin *meant = NULL;
+    size_t meant_count = 0, undefined_count = 0;
+    for (struct twin *twin = twins->all; twin < twins->all + twins->count; twin++) {
+        bool is_defined = twin->definition >= DEFINED_DROPPED;
+        if (is_defined && twin->entry.die.addr == hidden->entry.die.addr)
+            return true;
+        undefined_count += !is_defined && symbol_name_is_mangled(twin->symbol);
+        if (!function_symbols_may_mean(twin->symbol, hidden->name) &&
+            (hidden->is_dropped || twins->sought_count != 1 || twin != twins->all))
+            continue;
+        /* A header's function is defined by many units. Local ones may share only a name. */
+        if (is_defined && (is_mangled || (twin->unit != hidden->unit &&
+                                          source_naming_declared_line(twin->entry) ==
+                                              source_naming_declared_line(hidden->entry))))
+            return true;
+        meant_count += !is_defined;
+        meant = is_defined ? meant : twin;
+    }
+    if (meant_count == 1)
+        *meant =
+            (struct twin){meant->symbol, definition_of_hidden(hidden), hidden->entry, hidden->unit};
+    /* A name such as `operator()` may be that of any mangled symbol. */
+    return meant_count || (!is_mangled && undefined_count > 1);
+}
+
+/* The spare copies of a template's instance are dropped too, and it is not folded for that. */
+static bool lives_elsewhere(const struct folded_code *code, const struct hidden_twin *hidden)
+{
+    if (!hidden->is_dropped || !symbol_name_is_mangled(hidden->name))
+        return false;
+    struct resolved_target named =
+        function_symbols_resolve(&code->survey->table, &(struct call_target){hidden->name});
+    return named.kind == NODE_OPAQUE && named.address != code->start;
+}
+
+static void add_hidden_twins(struct twins *twins, const struct hidden_twins *found)
+{
+    for (size_t i = 0; i < found->count && twins->count < TWINS_MAX; i++) {
+        const struct hidden_twin *hidden = &found->all[i];
+        if (!merge_hidden(twins, hidden) && !lives_elsewhere(twins->code, hidden))
+            twins->all[twins->count++] =
+                (struct twin){hidden->name, definition_of_hidden(hidden), hidden->entry,
+                              hidden->unit, .is_hidden = true};
+    }
+}
+
 static bool find_twins(struct twins *twins, const struct folded_code *code)
 {
     bool has_dwarf = code->finding && code->finding->unit;
@@ -164,11 +229,17 @@ static bool find_twins(struct twins *twins, const struct folded_code *code)
     twins->sought_count = twins->count;
     if (has_dwarf && code->survey->may_linker_fold)
         add_twins(twins, &code->symbols->doubtful);
-    if (twins->count < 2)
+    struct hidden_twins hidden;
+    hidden.count = 0;
+    if (has_dwarf && twins->count && code->survey->may_linker_hide)
+        hidden_twins_find(&hidden, code->survey->source, &code->survey->sequence_starts,
+                          code->start);
+    if (twins->count < 2 && !hidden.count)
         return false;
     /* Where the DWARF cannot tell, plain names count. gcc folds only local ones to one address. */
     bool counts_plain = has_dwarf ? !search_units(twins)
                                   : code->survey->may_linker_fold || !code->symbols->has_global;
+    add_hidden_twins(twins, &hidden);
     size_t kept = 0;
     for (size_t i = 0; i < twins->count; i++) {
         const char *symbol = twins->all[i].symbol;
@@ -182,38 +253,13 @@ static bool find_twins(struct twins *twins, const struct folded_code *code)
     return kept > 1;
 }
 
-static uint64_t declared_line(const struct twin *twin)
-{
-    struct dwarf_entry entry = twin->entry;
-    return dwarf_entry_inherit(&entry, DW_AT_decl_line)
-               ? dwarf_entry_number(&entry, DW_AT_decl_line, 0)
-               : 0;
-}
-
-static const char *declared_file(const struct twin *twin, struct arena *arena)
-{
-    struct dwarf_entry entry = twin->entry, root = twin->unit->root;
-    if (!dwarf_entry_inherit(&entry, DW_AT_decl_file))
-        return NULL;
-    if (entry.die.cu != twin->unit->tree.root.die.cu) {
-        root.file = entry.file;
-        if (!dwarf_diecu(&entry.die, &root.die, NULL, NULL))
-            return NULL;
-    }
-    CLEANUP(line_table_deinit) struct line_table lines = {0};
-    if (!dwarf_hasattr(&root.die, DW_AT_stmt_list) || !dwarf_entry_lines(&root, &lines))
-        return NULL;
-    return line_table_path(&lines, dwarf_entry_number(&entry, DW_AT_decl_file, UINT32_MAX),
-                           dwarf_entry_string(&root, DW_AT_comp_dir), arena);
-}
-
 /* Each twin has a sequence of lines for the address. Its own starts soonest after it does. */
 static struct line_position own_position(const struct twins *twins, const struct twin *twin,
                                          const char *file, struct line_position *first)
 {
     struct address_list address = {&twins->code->address, 1};
     struct line_position best = {0}, any = {0};
-    uint64_t declared = declared_line(twin);
+    uint64_t declared = source_naming_declared_line(twin->entry);
     const char *directory = dwarf_entry_string(&twin->unit->root, DW_AT_comp_dir);
     size_t count = 0;
     for (struct line_table rest = *source_unit_lines(twin->unit); rest.program.left;) {
@@ -286,10 +332,11 @@ static void describe_by_dwarf(const struct twins *twins, const struct twin *twin
     const struct call_site *call = call_sites_find(&sites, twins->code->address + 1);
     struct source_round round = {0};
     while (source_lookup_round(survey->source, &round)) {
-        const char *file = declared_file(twin, &survey->arena);
+        const char *file = source_naming_declared_file(twin->unit, twin->entry, &survey->arena);
         struct source_finding finding = locate(twins, twin, file);
-        struct source_call *calls = source_naming_describe(survey->source, &finding, twin->symbol,
-                                                           &described->site, &survey->arena);
+        struct source_call *calls =
+            source_naming_describe(survey->source, &finding, twin->is_hidden ? NULL : twin->symbol,
+                                   &described->site, &survey->arena);
         if (described->site.call_count == 1 && !calls->file)
             calls->file = file;
         if (call)

@@ -8,6 +8,7 @@
 
 enum {
     NAMING_ROUNDS_MAX = 16,
+    ROOTS_MAX = 16 << 10,  /* that are read to find the unit of a line table */
     EMPTY_RANGES_SIZE = 16 /* the pair of zeros that ends a unit's ranges in the index */
 };
 
@@ -261,6 +262,32 @@ struct source_unit *source_lookup_next_unit(struct source_lookup *lookup, size_t
             return open_unit(lookup, unit);
     }
     return NULL;
+}
+
+/* A linker keeps one order in all sections, so it is the last whose table starts no later. */
+struct source_unit *source_lookup_unit_of_lines(struct source_lookup *lookup, uint64_t offset)
+{
+    struct unit_map *map = &lookup->file->map;
+    size_t found = SIZE_MAX;
+    for (size_t i = 0, shown = 0; unit_map_reach(map, i); i++) {
+        if (i == ROOTS_MAX)
+            return NULL;
+        /* In ever longer runs, since to show a unit can cost a new handle of libdw's. */
+        for (bool is_due = shown == i; is_due && shown <= 2 * i && unit_map_reach(map, shown);
+             shown++) {
+            if (map->units[shown].may_have_code)
+                unit_map_show(map, &map->units[shown], UNIT_ROOT_ONLY);
+        }
+        struct dwarf_entry root;
+        if (!map->units[i].may_have_code ||
+            !dwarf_file_root(lookup->file, &map->units[i], UNIT_ROOT_ONLY, &root) ||
+            !dwarf_hasattr(&root.die, DW_AT_stmt_list))
+            continue;
+        if (dwarf_entry_number(&root, DW_AT_stmt_list, UINT64_MAX) > offset)
+            break;
+        found = i;
+    }
+    return found == SIZE_MAX ? NULL : open_unit(lookup, &map->units[found]);
 }
 
 bool source_lookup_round(struct source_lookup *lookup, struct source_round *round)

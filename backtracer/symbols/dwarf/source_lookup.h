@@ -63,6 +63,9 @@ struct source_finding *source_lookup_within(struct source_lookup *lookup, struct
 /* Opens one unit after another. `*cursor` starts at 0. NULL at the end. */
 struct source_unit *source_lookup_next_unit(struct source_lookup *lookup, size_t *cursor);
 
+/* Opens the unit whose table holds this offset in .debug_line, or gives NULL. */
+struct source_unit *source_lookup_unit_of_lines(struct source_lookup *lookup, uint64_t offset);
+
 /* An empty table if the unit has no sound one. */
 const struct line_table *source_unit_lines(struct source_unit *unit);
 

@@ -87,3 +87,28 @@ void source_naming_send(struct source_lookup *lookup, struct source_finding *fin
     }
     results_flush(lookup->search->results);
 }
+
+uint64_t source_naming_declared_line(struct dwarf_entry entry)
+{
+    return dwarf_entry_inherit(&entry, DW_AT_decl_line)
+               ? dwarf_entry_number(&entry, DW_AT_decl_line, 0)
+               : 0;
+}
+
+const char *source_naming_declared_file(const struct source_unit *unit, struct dwarf_entry entry,
+                                        struct arena *arena)
+{
+    struct dwarf_entry root = unit->root;
+    if (!dwarf_entry_inherit(&entry, DW_AT_decl_file))
+        return NULL;
+    if (entry.die.cu != unit->tree.root.die.cu) {
+        root.file = entry.file;
+        if (!dwarf_diecu(&entry.die, &root.die, NULL, NULL))
+            return NULL;
+    }
+    CLEANUP(line_table_deinit) struct line_table lines = {0};
+    if (!dwarf_hasattr(&root.die, DW_AT_stmt_list) || !dwarf_entry_lines(&root, &lines))
+        return NULL;
+    return line_table_path(&lines, dwarf_entry_number(&entry, DW_AT_decl_file, UINT32_MAX),
+                           dwarf_entry_string(&root, DW_AT_comp_dir), arena);
+}

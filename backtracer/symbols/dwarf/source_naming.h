@@ -14,3 +14,8 @@ struct source_call *source_naming_describe(struct source_lookup *lookup,
 /* Sends the calls of each address of which nothing remains to be loaded, once. */
 void source_naming_send(struct source_lookup *lookup, struct source_finding *findings,
                         const struct symbol_match *symbols, size_t count, bool is_last_round);
+
+/* Where a function of `unit` is declared. 0 or NULL if the DWARF does not say. */
+uint64_t source_naming_declared_line(struct dwarf_entry entry);
+const char *source_naming_declared_file(const struct source_unit *unit, struct dwarf_entry entry,
+                                        struct arena *arena);

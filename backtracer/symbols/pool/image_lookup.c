@@ -132,6 +132,8 @@ static void look_up(void *argument)
     survey.image_file = &files.own;
     survey.may_linker_fold =
         folded_code_is_linker_able(&files.own) || folded_code_is_linker_able(debug_file);
+    survey.may_linker_hide =
+        folded_code_may_linker_hide(&files.own) || folded_code_may_linker_hide(debug_file);
     struct source_lookup source = {&search, debug_file, settings->demangle};
     if (lookup->wants_lines && elf_file_has_dwarf(debug_file))
         read_dwarf(&source, &survey);
