@@ -26,7 +26,7 @@ def test_stacks_match(inquest, crasher, steps, signal_name):
 
     assert {str(thread.tid) for thread in outcome.report.threads} == set(stacks)
     for thread in outcome.report.threads:
-        theirs = stacks[str(thread.tid)]
+        theirs = without_guessed_jumps(stacks[str(thread.tid)], thread)
         assert ([frame.address for frame in thread.frames if not frame.inlined]
                 == [frame["address"] for frame in theirs if not frame["inlined"]])
         # Only in our own source: libc's functions have aliases, and each tool picks its own.
@@ -35,6 +35,19 @@ def test_stacks_match(inquest, crasher, steps, signal_name):
         assert expected
         assert [(frame.function, frame.place)
                 for frame in thread.frames if is_ours(frame.place[0])] == expected
+
+
+def without_guessed_jumps(theirs, thread):
+    """Where jumps form a loop, as in glibc 2.43's free(), we mark a gap and gdb picks a chain."""
+    gaps = {frame.address for frame in thread.frames if frame.follows_gap}
+    kept, in_gap, is_guess = [], False, False
+    for frame in reversed(theirs):
+        if not frame["inlined"]:
+            is_guess = in_gap and frame["tail_call"]
+            in_gap = is_guess or frame["address"] in gaps
+        if not is_guess:
+            kept.append(frame)
+    return kept[::-1]
 
 
 def is_ours(file):

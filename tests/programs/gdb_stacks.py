@@ -12,7 +12,8 @@ def describe(frame):
     place = frame.find_sal()
     return {"address": hex(frame.pc()), "function": frame.name(), "line": place.line,
             "file": place.symtab and place.symtab.fullname(),
-            "inlined": frame.type() == gdb.INLINE_FRAME}
+            "inlined": frame.type() == gdb.INLINE_FRAME,
+            "tail_call": frame.type() == gdb.TAILCALL_FRAME}
 
 
 def stack_of(thread):
