@@ -68,8 +68,9 @@ def test_c(inquest, compiler, tmp_path):
 
 
 def test_cxx(inquest, compiler, tmp_path):
+    """From release 15, libstdc++ checks unoptimised code, which makes one bug an assertion."""
     later = build_later_release("orders.cc", tmp_path, "clang++", "-g", "-std=c++17", "-pthread",
-                                "-static-libstdc++", "-static-libgcc")
+                                "-static-libstdc++", "-static-libgcc", "-D_GLIBCXX_NO_ASSERTIONS")
     assert_grouped(inquest, ORDERS, [compiler.build("corpus/orders.cc", "-std=c++17")], [later])
 
 

@@ -95,7 +95,8 @@ def test_forms_of_c(build, cause, command):
 
 @pytest.mark.parametrize("command", BUILDS)
 def test_forms_of_cxx(build, cause, command):
-    program = build(command, "*.cc")
+    # From release 15, libstdc++ checks unoptimised code, and aborts before some of these faults.
+    program = build(f"{command} -D_GLIBCXX_NO_ASSERTIONS", "*.cc")
     assert_named(cause, program, IN_CXX)
     assert cause(program, "vector_element").expression == "order->items[i].weight"
     assert cause(program, "null_vtable").summary == \
@@ -124,7 +125,10 @@ def test_a_bad_pointer_is_named_where_its_type_has_no_member_to_offer(build, cau
     program = build(command)
     assert cause(program, "cast_bytes").expression == "((char *)account->opaque)[12]"
     assert cause(program, "header").expression == "((char *)account->unmapped)[-16]"
-    assert cause(program, "several_fields").expression == "*account->lost"
+    # gcc 16 tests the two fields one after the other, and not under one mask.
+    code = output_of([f"{TOOL_PREFIX}objdump", "--disassemble=several_fields", program])
+    expected = "*account->lost" if "0x1fff" in code else "account->lost->kind"
+    assert cause(program, "several_fields").expression == expected
 
 
 def test_a_method_has_this(build, cause):
