@@ -24,8 +24,10 @@ static int free_index(struct json_object *value, int flags, struct json_object *
                       const char *key, size_t *position, void *argument)
 {
     (void)parent, (void)key, (void)position, (void)argument;
-    if (flags == JSON_C_VISIT_SECOND && json_object_is_type(value, json_type_object))
+    if (flags == JSON_C_VISIT_SECOND && json_object_is_type(value, json_type_object)) {
         free(json_object_get_userdata(value));
+        json_object_set_userdata(value, NULL, NULL);
+    }
     return JSON_C_VISIT_RETURN_CONTINUE;
 }
 
