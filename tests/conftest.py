@@ -65,7 +65,8 @@ def shared_directory():
 @pytest.fixture
 def public_inquest(inquest, shared_directory):
     """A copy of the build that an unprivileged user can run."""
-    return inquest.copy_to(Path(tempfile.mkdtemp(dir=shared_directory)))
+    with tempfile.TemporaryDirectory(dir=shared_directory) as prefix:
+        yield inquest.copy_to(Path(prefix))
 
 
 @pytest.fixture(scope="session")
