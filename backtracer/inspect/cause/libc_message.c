@@ -127,6 +127,17 @@ static const char *join_line(const struct search *search, size_t first)
     return NULL;
 }
 
+/* A small core has the program's name blanked, as one of its arguments. The global has it still. */
+static const char *global_if_it_ends_alike(const struct search *search, size_t first)
+{
+    const char *rest = search->global ? join_line(search, first + 2) : NULL;
+    uint64_t name_length = search->words.at[first + 1];
+    return rest && name_length < strlen(search->global) &&
+                   strcmp(search->global + name_length, rest) == 0
+               ? search->global
+               : NULL;
+}
+
 /*
  * glibc 2.43 writes an assertion with writev() too. Its pieces need not be constants, so the vector
  * is known by how it begins: "program", ": ", "file", ":" and the line.
@@ -140,8 +151,10 @@ static const char *join_written_assertion(const struct search *search)
          first++, line++) {
         const char *separator =
             is_line_number(search, line) ? read_piece(search, first + 2, true) : NULL;
-        if (separator && strcmp(separator, words->at[first + 1] ? ": " : "") == 0)
-            return join_line(search, first);
+        if (!separator || strcmp(separator, words->at[first + 1] ? ": " : "") != 0)
+            continue;
+        const char *message = join_line(search, first);
+        return message ? message : global_if_it_ends_alike(search, first);
     }
     return NULL;
 }
