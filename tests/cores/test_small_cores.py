@@ -82,7 +82,8 @@ def test_lldb_finds_them_too(inquest, program, tmp_path):
     crash_into(tmp_path, inquest, program)
     shown = lldb(program, only(tmp_path, "core"), "bt all", "target variable counter",
                  "frame variable *order")
-    assert "stop reason = signal SIGSEGV" in shown and "rate=2.5" in shown and "`idle(" in shown
+    assert re.search("stop reason = (signal )?SIGSEGV", shown)
+    assert "rate=2.5" in shown and "`idle(" in shown
     assert "counter = 42" in shown and '"Ada"' in shown
 
 

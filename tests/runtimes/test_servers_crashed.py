@@ -145,7 +145,8 @@ def test_redis(stock, bug, number, cause, stack):
     if bug == "ASSERT" and "RECURSIVE" in outline:  # Redis 8 takes it for that, and tests nothing
         assert "------ FAST MEMORY TEST ------" not in outline
     elif libc_hides_guards():  # so the test faults on one, with the hook or without
-        number, cause, stack = SIGSEGV, "protected-access", ["doFastMemoryTest", "debugCommand"]
+        if number != SIGSEGV:  # or else that is the second fault, and the first one counts
+            number, cause, stack = SIGSEGV, "protected-access", ["doFastMemoryTest", "debugCommand"]
     else:
         assert "Fast memory test PASSED" in outline
     assert (status, report.signal.number, report.cause.kind) == (-number, number, cause)

@@ -173,7 +173,8 @@ def check(variables, table):
     "gcc -gz -gdwarf-4 -fdebug-types-section"])
 def test_c(inquest, compiler, build):
     cc, *flags = build.split()
-    variables = variables_of(inquest, compiler.build("values/kinds*.c", "-O0", *flags, cc=cc))
+    variables = variables_of(inquest, compiler.build("values/kinds*.c", "-O0", "-std=gnu17", *flags,
+                                                     cc=cc))
     check(variables, C)
     assert variables["precise"]["value"].startswith("1.00000000000000000")  # 1 + 2 ** -60
     assert variables["node"]["value"].startswith("{next = 0x")
