@@ -25,9 +25,10 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    # Our children inherit both. A shell ignores SIGQUIT in what it runs in the background.
+    # Our children inherit these. A shell ignores both signals in what it runs in the background.
     resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
     signal.signal(signal.SIGQUIT, signal.SIG_DFL)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     os.umask(0o022)
 
     if not hasattr(config, "workerinput"):
