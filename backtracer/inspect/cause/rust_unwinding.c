@@ -44,9 +44,10 @@ static void find_own_vtables(struct search *search, size_t handler)
                                    &kinds);
     for (size_t i = 0; i < MIN(kinds.count, PAYLOAD_KINDS_MAX); i++) {
         uint64_t method, size;
+        if (!rust_read_vtable(search->evidence, kinds.at[i], &size))
+            continue;
         for (uint64_t slot = FIRST_METHOD_SLOT;
              slot < FIRST_METHOD_SLOT + METHODS_MAX &&
-             rust_read_vtable(search->evidence, kinds.at[i], &size) &&
              page_cache_read_word(process->memory, kinds.at[i] + slot * WORD, &method) &&
              process_is_executable(process, method);
              slot++)

@@ -37,6 +37,7 @@ bool task_parse(struct task *task, const char *status)
     const char *state = strstr(status, "\nState:\t");
     if (!state)
         return false;
+    uint64_t voluntary_switches = field(status, "\nvoluntary_ctxt_switches:", 10);
     *task = (struct task){
         .tid = (pid_t)field(status, "\nPid:", 10),
         .pid = (pid_t)field(status, "\nTgid:", 10),
@@ -51,9 +52,8 @@ bool task_parse(struct task *task, const char *status)
         .ignored = field(status, "\nSigIgn:", 16),
         .caught = field(status, "\nSigCgt:", 16),
         .shows_signals = strstr(status, "\nSigCgt:"),
-        .switches = field(status, "\nvoluntary_ctxt_switches:", 10) +
-                    field(status, "\nnonvoluntary_ctxt_switches:", 10),
-        .voluntary_switches = field(status, "\nvoluntary_ctxt_switches:", 10),
+        .switches = voluntary_switches + field(status, "\nnonvoluntary_ctxt_switches:", 10),
+        .voluntary_switches = voluntary_switches,
         .is_filtered = field(status, "\nSeccomp:", 10),
         .filter_count = (uint32_t)field(status, "\nSeccomp_filters:", 10),
         .has_no_new_privileges = field(status, "\nNoNewPrivs:", 10),
