@@ -27,6 +27,18 @@ def assert_folded(workshop, may_drop_symbol=False):
     assert len(set(starts)) == 1 and (len(starts) == 2 or may_drop_symbol)
 
 
+def assert_chosen_by_caller(workshop, cc):
+    suffix = "(box*)" if "++" in cc else ""
+    for name in NAMES:
+        frame = first_frame(workshop, name)
+        assert (frame.function, frame.place) == (name + suffix, marker(f"folded_{name}"))
+        assert not frame.shared_with
+
+    frame = first_frame(workshop, "pointer")
+    assert sorted([frame.function, *frame.shared_with]) == [name + suffix for name in NAMES]
+    assert frame.place == marker("folded_" + frame.function.removesuffix(suffix))
+
+
 def drop_folded_symbol(workshop, names):
     """As newer releases of mold do by themselves."""
     [start] = {start for symbol, start in elf.symbols(workshop.app, kinds="tT").items()
@@ -45,15 +57,7 @@ def drop_folded_symbol(workshop, names):
 def test_a_linker_s_folded_function_is_chosen_by_its_caller(workshop, cc, flags):
     workshop.shell(build(f"-g {FOLD} {flags}", cc))
     assert_folded(workshop, may_drop_symbol="mold" in flags)
-    suffix = "(box*)" if "c++" in cc else ""
-    for name in NAMES:
-        frame = first_frame(workshop, name)
-        assert (frame.function, frame.place) == (name + suffix, marker(f"folded_{name}"))
-        assert not frame.shared_with
-
-    frame = first_frame(workshop, "pointer")
-    assert sorted([frame.function, *frame.shared_with]) == [name + suffix for name in NAMES]
-    assert frame.place == marker("folded_" + frame.function.removesuffix(suffix))
+    assert_chosen_by_caller(workshop, cc)
 
 
 @pytest.mark.parametrize("cc, flags", [
@@ -61,13 +65,7 @@ def test_a_linker_s_folded_function_is_chosen_by_its_caller(workshop, cc, flags)
 def test_a_folded_function_without_a_symbol_is_known_by_its_lines(workshop, cc, flags):
     workshop.shell(build(f"-g {FOLD} -fuse-ld=mold {flags}", cc))
     drop_folded_symbol(workshop, NAMES)
-    suffix = "(box*)" if "++" in cc else ""
-    for name in NAMES:
-        frame = first_frame(workshop, name)
-        assert (frame.function, frame.place) == (name + suffix, marker(f"folded_{name}"))
-        assert not frame.shared_with
-    frame = first_frame(workshop, "pointer")
-    assert sorted([frame.function, *frame.shared_with]) == [name + suffix for name in NAMES]
+    assert_chosen_by_caller(workshop, cc)
 
 
 def test_unused_code_of_the_same_size_is_no_twin(workshop):
