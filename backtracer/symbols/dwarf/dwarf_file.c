@@ -27,6 +27,7 @@ struct view_image {
     Elf64_Ehdr header;
     Elf64_Shdr sections[VIEW_FIRST + SECTION_COUNT];
     char names[VIEW_FIRST + SECTION_COUNT][NAME_SIZE];
+    struct dwarf_file *file; /* the way back from a DIE */
 };
 
 /* Each section holds one byte for now. */
@@ -54,16 +55,18 @@ static struct view_image *create_view_image(void)
     return image;
 }
 
-static Elf *create_view(const struct section sections[SECTION_COUNT])
+static Elf *create_view(struct dwarf_file *file)
 {
-    Elf *view = alloc_check(elf_memory((char *)create_view_image(), sizeof(struct view_image)));
+    struct view_image *image = create_view_image();
+    image->file = file;
+    Elf *view = alloc_check(elf_memory((char *)image, sizeof *image));
     for (size_t i = 0; i < SECTION_COUNT; i++) {
         /* Which of the two descriptors libdw reads depends on its release. */
         Elf_Scn *section = elf_getscn(view, VIEW_FIRST + i);
         Elf_Data *cooked = alloc_check(elf_getdata(section, NULL));
         Elf_Data *raw = alloc_check(elf_rawdata(section, NULL));
-        cooked->d_buf = raw->d_buf = sections[i].bytes;
-        cooked->d_size = raw->d_size = sections[i].size;
+        cooked->d_buf = raw->d_buf = file->sections[i].bytes;
+        cooked->d_size = raw->d_size = file->sections[i].size;
     }
     return view;
 }
@@ -109,7 +112,7 @@ static Dwarf *current_handle(struct dwarf_file *file)
     if (!file->view) {
         for (size_t i = SECTION_LINE_STR; i < SECTION_COUNT; i++)
             section_load_all(&file->sections[i]);
-        file->view = create_view(file->sections);
+        file->view = create_view(file);
     }
     file->handle = alloc_check(dwarf_begin_elf(file->view, DWARF_C_READ, NULL));
     file->map.needs_new_handle = false;
@@ -262,6 +265,32 @@ uint64_t dwarf_entry_offset(struct dwarf_entry *entry, unsigned attribute, uint6
     bool is_offset = value.form == DW_FORM_sec_offset || value.form == DW_FORM_data4 ||
                      value.form == DW_FORM_data8;
     return is_offset ? read_offset(entry, &value) : fallback;
+}
+
+/* All before the list is kept too, so that the section is never inflated twice. */
+static void load_range_list(Dwarf_Die *die)
+{
+    const struct view_image *image =
+        (const void *)elf_rawfile(dwarf_getelf(dwarf_cu_getdwarf(die->cu)), NULL);
+    struct dwarf_file *file = image->file;
+    struct section *lists = &file->sections[SECTION_RNGLISTS];
+    if (!section_is_compressed(lists) || file->range_lists_end == lists->size ||
+        !dwarf_hasattr(die, DW_AT_ranges))
+        return;
+    Dwarf_Attribute value;
+    bool is_offset = dwarf_attr(die, DW_AT_ranges, &value) && value.form == DW_FORM_sec_offset;
+    uint64_t offset =
+        is_offset ? read_offset(&(struct dwarf_entry){file, *die}, &value) : UINT64_MAX;
+    while (file->range_lists_end <= offset && file->range_lists_end < lists->size)
+        section_load_part(lists, &file->range_lists_end);
+}
+
+ptrdiff_t dwarf_file_ranges(Dwarf_Die *die, ptrdiff_t cursor, Dwarf_Addr *base, Dwarf_Addr *start,
+                            Dwarf_Addr *end)
+{
+    if (cursor == 0)
+        load_range_list(die);
+    return dwarf_ranges(die, cursor, base, start, end);
 }
 
 const char *dwarf_entry_string(struct dwarf_entry *entry, unsigned attribute)

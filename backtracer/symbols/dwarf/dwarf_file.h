@@ -20,13 +20,13 @@ enum dwarf_section {
     SECTION_LINE,
     SECTION_LOC,
     SECTION_LOCLISTS,
+    SECTION_RNGLISTS,
     SECTION_TYPES,
     /* libdw reads those from here on without our knowing where, so they are loaded whole. */
     SECTION_LINE_STR,
     SECTION_STR_OFFSETS,
     SECTION_ADDR,
     SECTION_RANGES,
-    SECTION_RNGLISTS,
     SECTION_COUNT
 };
 
@@ -36,6 +36,7 @@ struct dwarf_file {
     struct dwarf_file *shared; /* what dwz moved out, or NULL */
     struct reader landmarks;   /* from a cache entry: see range_table.h */
     struct offset_list pending_entries;
+    uint64_t range_lists_end; /* of those that are loaded */
     Elf *view;
     Dwarf *handle;
     /* Each is made when a type is first sought there: see variables/. */
@@ -95,3 +96,7 @@ const char *dwarf_entry_name(struct dwarf_entry entry);
 
 bool dwarf_entry_child(struct dwarf_entry *parent, struct dwarf_entry *child);
 bool dwarf_entry_next(struct dwarf_entry *sibling);
+
+/* In place of dwarf_ranges(), which would take a list that is not loaded for an empty one. */
+ptrdiff_t dwarf_file_ranges(Dwarf_Die *die, ptrdiff_t cursor, Dwarf_Addr *base, Dwarf_Addr *start,
+                            Dwarf_Addr *end);

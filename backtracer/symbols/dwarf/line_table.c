@@ -6,7 +6,6 @@
 #include "backtracer/base/buffer.h"
 
 enum {
-    LENGTH_SIZE_MAX = 12,
     STRETCH_SIZE = 1024,
     SKIMMED_OPCODE_MAX = 3, /* bytes, with its operand */
 };
@@ -130,10 +129,8 @@ static void read_paths_of_5(struct header_reader *header, struct line_paths *pat
 
 static struct reader load_table(struct section *lines, uint64_t offset, size_t *offset_size)
 {
-    struct reader start = section_load(lines, offset, LENGTH_SIZE_MAX);
-    uint64_t length = reader_dwarf_length(&start, offset_size);
-    struct reader table = section_load(lines, offset + (*offset_size == 8 ? 12 : 4), length);
-    return reader_take(&table, length);
+    struct reader part = section_load_part(lines, &offset);
+    return reader_take(&part, reader_dwarf_length(&part, offset_size));
 }
 
 static void prepare_to_skim(const struct line_table *table, struct line_index *index)

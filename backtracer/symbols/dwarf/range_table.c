@@ -109,7 +109,7 @@ static bool add_ranges(struct buffer *table, struct range_row row, Dwarf_Die *fu
 {
     Dwarf_Addr base;
     ptrdiff_t cursor = 0;
-    while ((cursor = dwarf_ranges(function, cursor, &base, &row.start, &row.end)) > 0) {
+    while ((cursor = dwarf_file_ranges(function, cursor, &base, &row.start, &row.end)) > 0) {
         if (row.start > 1) /* or the linker dropped the code */
             buffer_append(table, &row, sizeof row);
     }

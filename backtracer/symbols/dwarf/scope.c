@@ -16,7 +16,7 @@ bool scope_ranges_next(struct scope_ranges *ranges, const struct address_list *a
                        struct address_span *held)
 {
     Dwarf_Addr start, end;
-    ranges->cursor = dwarf_ranges(ranges->die, ranges->cursor, &ranges->base, &start, &end);
+    ranges->cursor = dwarf_file_ranges(ranges->die, ranges->cursor, &ranges->base, &start, &end);
     if (ranges->cursor <= 0)
         return false;
     if (ranges->base_address && !ranges->base && dwarf_hasattr(ranges->die, DW_AT_ranges)) {

@@ -29,7 +29,7 @@ struct placing {
     struct place *places;
     struct address_table wanted_units;  /* the offsets of units that hold an address */
     struct address_table indexed_units; /* filled only if an address is sought */
-    size_t sought_count;
+    size_t placed_count, sought_count;
 };
 
 /* The first unit to claim an address keeps it: of a function in many, the linker kept the first. */
@@ -40,6 +40,7 @@ static void assign(struct placing *placing, struct address_span span, uint64_t u
         if (place->unit_offset != no_unit)
             continue;
         place->unit_offset = unit_offset;
+        placing->placed_count++;
         placing->sought_count -= place->is_sought;
         address_table_put(&placing->wanted_units, unit_offset, place);
     }
@@ -60,11 +61,14 @@ static struct reader next_in_index(struct reader *index, uint64_t *unit_offset)
     return version == 2 && address_size == 8 ? set : (struct reader){0};
 }
 
-static void place_by_index(struct placing *placing, struct reader index)
+/* It is inflated only as far as the last address: often that is in one of libc's first units. */
+static void place_by_index(struct placing *placing, struct section *index)
 {
-    while (index.left) {
+    for (uint64_t offset = 0;
+         offset < index->size && placing->placed_count < placing->addresses->count;) {
+        struct reader part = section_load_part(index, &offset);
         uint64_t unit_offset;
-        for (struct reader set = next_in_index(&index, &unit_offset); set.left;) {
+        for (struct reader set = next_in_index(&part, &unit_offset); set.left;) {
             uint64_t start = reader_number(&set, 8);
             uint64_t end = start + reader_number(&set, 8);
             if (start > 1) /* or the linker dropped the code */
@@ -85,7 +89,7 @@ static void start_placing(struct placing *placing)
     for (size_t i = 0; i < count; i++)
         placing->places[i].unit_offset = no_unit;
     struct section *index = &placing->lookup->index;
-    place_by_index(placing, section_load_all(index));
+    place_by_index(placing, index);
 
     uint64_t entry_point = elf64_getehdr(placing->lookup->debug_file->elf)->e_entry;
     for (size_t i = 0; i < count; i++) {
@@ -94,7 +98,9 @@ static void start_placing(struct placing *placing)
         placing->places[i].is_sought = placing->places[i].unit_offset == no_unit && !is_start;
         placing->sought_count += placing->places[i].is_sought;
     }
-    for (struct reader rest = section_load_all(index); placing->sought_count && rest.left;) {
+    if (!placing->sought_count)
+        return;
+    for (struct reader rest = section_load_all(index); rest.left;) {
         uint64_t unit_offset;
         if (next_in_index(&rest, &unit_offset).left > EMPTY_RANGES_SIZE)
             address_table_put(&placing->indexed_units, unit_offset, placing);

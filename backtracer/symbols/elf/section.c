@@ -160,6 +160,17 @@ struct reader section_load(struct section *section, uint64_t offset, uint64_t si
     return reader_over(section->bytes + offset, size);
 }
 
+struct reader section_load_part(struct section *section, uint64_t *offset)
+{
+    size_t offset_size;
+    struct reader start = section_load(section, *offset, DWARF_LENGTH_SIZE_MAX);
+    uint64_t length = reader_dwarf_length(&start, &offset_size);
+    uint64_t size = MIN(length, section->size) + (offset_size == 8 ? DWARF_LENGTH_SIZE_MAX : 4);
+    struct reader part = section_load(section, *offset, size);
+    *offset = start.failed || part.failed ? section->size : *offset + part.left;
+    return part;
+}
+
 struct reader section_peek(struct section *section, uint64_t offset, size_t size)
 {
     /* Bytes across two blocks are kept: the window could not go back for a load that follows. */

@@ -13,7 +13,8 @@
 #include "backtracer/symbols/elf/elf_file.h"
 
 enum {
-    SECTION_BLOCK_SIZE = 4096
+    SECTION_BLOCK_SIZE = 4096,
+    DWARF_LENGTH_SIZE_MAX = 12
 };
 
 /* Offsets that somebody asked for, to be loaded together in one pass. */
@@ -60,7 +61,14 @@ static inline struct reader section_load_all(struct section *section)
     return section_load(section, 0, section->size);
 }
 
-/* The same for a few bytes that need not be kept. The result lasts until the next call. */
+/*
+ * Loads one unit's part of a section such as .debug_aranges, with the length that starts it, and
+ * moves `offset` past that. A bad length moves it to the section's end.
+ */
+struct reader section_load_part(struct section *section, uint64_t *offset);
+
+/* Like section_load(), for a few bytes that need not be kept. The result lasts until the next call.
+ */
 struct reader section_peek(struct section *section, uint64_t offset, size_t size);
 
 /* For section_prefetch.c: it needs an inflater, spends no memory and marks nothing as corrupt. */
