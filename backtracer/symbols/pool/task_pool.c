@@ -91,6 +91,12 @@ static size_t usable_cpus(void)
     return sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? (size_t)CPU_COUNT(&cpus) : WORKERS_MAX;
 }
 
+static int compare_by_falling_size(const void *a, const void *b)
+{
+    const struct task *const *first = a, *const *second = b;
+    return COMPARE((*second)->image->size, (*first)->image->size);
+}
+
 static void plan(struct task_pool *pool)
 {
     struct report *report = pool->report;
@@ -106,6 +112,9 @@ static void plan(struct task_pool *pool)
 
     size_t cpus = usable_cpus();
     pool->slots = MIN(cpus, WORKERS_MAX);
+    /* Of those that start together, the last shares our CPU. That should be the quickest. */
+    qsort(pool->queue, MIN(pool->queue_length, pool->slots), sizeof *pool->queue,
+          compare_by_falling_size);
     size_t sharers = MAX(1, MIN(pool->queue_length, pool->slots + 1));
     uint64_t budget = pool->settings.memory_budget;
     pool->memory_share = budget == UINT64_MAX ? budget : budget / sharers;
