@@ -142,10 +142,15 @@ bool page_cache_read_word(struct page_cache *cache, uint64_t address, uint64_t *
 
 bool page_cache_read_string(struct page_cache *cache, uint64_t address, char *into, size_t capacity)
 {
-    size_t length = 0;
-    const unsigned char *byte;
-    while ((byte = bytes_at(cache, address + length)) && *byte && length + 1 < capacity)
-        into[length++] = (char)*byte;
-    into[length] = '\0';
-    return byte;
+    for (size_t length = 0;;) {
+        const char *bytes = (const char *)bytes_at(cache, address + length);
+        size_t in_page = CACHE_PAGE_SIZE - (address + length) % CACHE_PAGE_SIZE;
+        size_t part = bytes ? strnlen(bytes, MIN(in_page, capacity - 1 - length)) : 0;
+        if (part)
+            memcpy(into + length, bytes, part);
+        length += part;
+        into[length] = '\0';
+        if (part < in_page)
+            return bytes;
+    }
 }

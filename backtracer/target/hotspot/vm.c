@@ -1,6 +1,5 @@
 #include "backtracer/target/hotspot/vm.h"
 
-#include <stdio.h>
 #include <string.h>
 
 #include "backtracer/arch/arch.h"
@@ -9,6 +8,7 @@
 enum {
     ENTRIES_MAX = 4096,
     NAME_SIZE = 96,
+    NAME_HASHES = 4093,
     SPELLINGS_MAX = 3,
     PACKED_BYTES_MAX = 5,
     PACKED_CONTINUES = 192,
@@ -134,8 +134,16 @@ struct description {
     struct hotspot_vm *vm;
     const struct image *image;
     bool has[VM_FACT_COUNT];
-    uint8_t lengths[VM_FACT_COUNT][SPELLINGS_MAX]; /* of the names, which tell most apart */
+    bool is_hash_of_name[NAME_HASHES]; /* nine in ten of the VM's names are not among ours */
 };
+
+static size_t name_hash(const char *name)
+{
+    size_t hash = 0;
+    while (*name)
+        hash = hash * 31 + (unsigned char)*name++;
+    return hash % NAME_HASHES;
+}
 
 static uint64_t exported(const struct description *from, const char *name)
 {
@@ -151,10 +159,11 @@ static bool read_name(const struct hotspot_vm *vm, uint64_t pointer, char name[N
 
 static void learn(struct description *from, const char *name, uint64_t value_at)
 {
-    size_t length = strlen(name);
+    if (!from->is_hash_of_name[name_hash(name)])
+        return;
     for (size_t fact = 0; fact < VM_FACT_COUNT; fact++) {
         for (size_t i = 0; i < SPELLINGS_MAX && names[fact][i]; i++) {
-            if (length != from->lengths[fact][i] || strcmp(name, names[fact][i]) != 0)
+            if (strcmp(name, names[fact][i]) != 0)
                 continue;
             from->vm->facts[fact] = hotspot_number(from->vm, value_at, sizeof(uint64_t));
             from->has[fact] = true;
@@ -175,7 +184,7 @@ static void read_fields(struct description *from)
     for (size_t i = 0; i < ENTRIES_MAX && read_name(from->vm, entry + type_at, type) &&
                        read_name(from->vm, entry + field_at, field);
          i++, entry += stride) {
-        snprintf(name, sizeof name, "%s::%s", type, field);
+        stpcpy(stpcpy(stpcpy(name, type), "::"), field);
         bool is_static = hotspot_number(from->vm, entry + is_static_at, 4);
         learn(from, name, entry + (is_static ? address_at : offset_at));
     }
@@ -215,7 +224,7 @@ bool hotspot_open(struct hotspot_vm *vm, struct page_cache *memory, const struct
     struct description from = {vm, image};
     for (size_t fact = 0; fact < VM_FACT_COUNT; fact++) {
         for (size_t i = 0; i < SPELLINGS_MAX && names[fact][i]; i++)
-            from.lengths[fact][i] = (uint8_t)strlen(names[fact][i]);
+            from.is_hash_of_name[name_hash(names[fact][i])] = true;
     }
     read_fields(&from);
     read_sizes(&from);

@@ -10,13 +10,20 @@ static void search_table(Elf *elf, Elf_Scn *section, uint64_t bias, const char *
     if (!header || (header->sh_type != SHT_SYMTAB && header->sh_type != SHT_DYNSYM))
         return;
     const Elf_Data *data = elf_getdata(section, NULL);
-    for (size_t i = 0; data && data->d_buf && i < data->d_size / sizeof(Elf64_Sym); i++) {
+    const Elf_Data *strings = elf_getdata(elf_getscn(elf, header->sh_link), NULL);
+    if (!data || !data->d_buf || !strings || !strings->d_buf)
+        return;
+    for (size_t i = 0; i < data->d_size / sizeof(Elf64_Sym); i++) {
         const Elf64_Sym *symbol = (const Elf64_Sym *)data->d_buf + i;
-        if (ELF64_ST_TYPE(symbol->st_info) != STT_OBJECT || symbol->st_shndx == SHN_UNDEF)
+        if (ELF64_ST_TYPE(symbol->st_info) != STT_OBJECT || symbol->st_shndx == SHN_UNDEF ||
+            (uint64_t)symbol->st_name + 1 >= strings->d_size)
             continue;
-        const char *name = elf_strptr(elf, header->sh_link, symbol->st_name);
-        for (size_t wanted = 0; name && wanted < count; wanted++) {
-            if (!addresses[wanted] && strcmp(name, names[wanted]) == 0)
+        const char *name = (const char *)strings->d_buf + symbol->st_name;
+        size_t room = strings->d_size - symbol->st_name;
+        for (size_t wanted = 0; wanted < count; wanted++) {
+            /* Each name misses the CPU's cache. Without a call, the misses overlap. */
+            if (name[1] == names[wanted][1] && !addresses[wanted] && strlen(names[wanted]) < room &&
+                strcmp(name, names[wanted]) == 0)
                 addresses[wanted] = bias + symbol->st_value;
         }
     }
