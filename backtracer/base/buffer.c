@@ -13,8 +13,7 @@ enum {
     READ_CHUNK = 16 * 1024
 };
 
-/* Returns the end of the text, with room there for `size` bytes and a NUL. */
-static char *reserve(struct buffer *buffer, size_t size)
+char *buffer_reserve(struct buffer *buffer, size_t size)
 {
     size_t needed = buffer->length + size + 1;
     if (needed > buffer->capacity)
@@ -40,23 +39,6 @@ void buffer_truncate(struct buffer *buffer, size_t length)
         buffer->bytes[length] = '\0';
 }
 
-void buffer_append(struct buffer *buffer, const void *bytes, size_t size)
-{
-    memcpy(reserve(buffer, size), bytes, size);
-    buffer_truncate(buffer, buffer->length + size);
-}
-
-void buffer_add(struct buffer *buffer, const char *text)
-{
-    buffer_append(buffer, text, strlen(text));
-}
-
-void buffer_pad(struct buffer *buffer, size_t spaces)
-{
-    memset(reserve(buffer, spaces), ' ', spaces);
-    buffer_truncate(buffer, buffer->length + spaces);
-}
-
 void buffer_add_number(struct buffer *buffer, const char *prefix, uint64_t number, unsigned base)
 {
     char digits[64];
@@ -71,7 +53,7 @@ void buffer_add_number(struct buffer *buffer, const char *prefix, uint64_t numbe
 void buffer_format(struct buffer *buffer, const char *format, ...)
 {
     for (size_t room = FORMAT_GUESS;;) {
-        char *end = reserve(buffer, room);
+        char *end = buffer_reserve(buffer, room);
         va_list arguments;
         va_start(arguments, format);
         int length = vsnprintf(end, room + 1, format, arguments);
@@ -87,7 +69,7 @@ void buffer_format(struct buffer *buffer, const char *format, ...)
 int buffer_read(struct buffer *buffer, int fd, size_t limit)
 {
     for (size_t total = 0; total <= limit;) {
-        ssize_t got = TEMP_FAILURE_RETRY(read(fd, reserve(buffer, READ_CHUNK), READ_CHUNK));
+        ssize_t got = TEMP_FAILURE_RETRY(read(fd, buffer_reserve(buffer, READ_CHUNK), READ_CHUNK));
         buffer_truncate(buffer, buffer->length + (size_t)MAX(got, 0));
         if (got <= 0)
             return got < 0 ? errno : 0;

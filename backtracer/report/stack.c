@@ -71,14 +71,6 @@ const struct frame *stack_origin(const struct stack *origin)
     return origin->count ? origin->frames : NULL;
 }
 
-const struct source_call *frame_call(const struct frame *frame)
-{
-    static const struct source_call unknown;
-    const struct site *site = frame->site;
-    return frame->depth < site->call_count ? &site->calls[site->call_count - 1 - frame->depth]
-                                           : &unknown;
-}
-
 static enum code_owner judge_owner(const struct frame *frame)
 {
     const struct source_call *call = frame_call(frame);

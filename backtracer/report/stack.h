@@ -109,7 +109,13 @@ size_t stack_sound_count(const struct stack *stack);
 const struct frame *stack_origin(const struct stack *origin);
 
 /* Never NULL, but empty if nothing is known. */
-const struct source_call *frame_call(const struct frame *frame);
+static inline const struct source_call *frame_call(const struct frame *frame)
+{
+    static const struct source_call unknown;
+    const struct site *site = frame->site;
+    return frame->depth < site->call_count ? &site->calls[site->call_count - 1 - frame->depth]
+                                           : &unknown;
+}
 
 enum code_owner frame_owner(const struct frame *frame);
 

@@ -124,8 +124,11 @@ static size_t count_like_turns(const struct view *view, const struct stack *stac
 static bool may_recur(const struct frame *frames, size_t count)
 {
     for (size_t period = 1; period <= count / FOLDED_TURNS_MIN; period++) {
-        if (frames[period].site->address == frames[0].site->address ||
-            period > RECURSION_PERIOD_MAX)
+        size_t turn = 1;
+        while (turn < FOLDED_TURNS_MIN &&
+               frames[turn * period].site->address == frames[0].site->address)
+            turn++;
+        if (turn == FOLDED_TURNS_MIN || period > RECURSION_PERIOD_MAX)
             return true;
     }
     return false;

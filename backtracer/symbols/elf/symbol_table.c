@@ -27,16 +27,6 @@ struct loaded_symbols symbol_table_best(const struct elf_file *file)
     return table.count ? table : symbol_table_of(file, SHT_DYNSYM);
 }
 
-const char *symbol_table_read(const struct loaded_symbols *table, size_t index, Elf64_Sym *symbol)
-{
-    if (index >= table->count)
-        return NULL;
-    /* The table need not be aligned. */
-    memcpy(symbol, (const char *)table->symbols + index * sizeof *symbol, sizeof *symbol);
-    bool has_name = symbol->st_name && symbol->st_name < table->strings_size;
-    return has_name ? table->strings + symbol->st_name : NULL;
-}
-
 /* False unless the symbol stands for code. */
 static bool read_code_symbol(const struct loaded_symbols *table, size_t index, Elf64_Sym *symbol)
 {

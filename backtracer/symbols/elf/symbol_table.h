@@ -7,6 +7,8 @@
  */
 #pragma once
 
+#include <string.h>
+
 #include "backtracer/report/report.h"
 #include "backtracer/symbols/elf/address_list.h"
 #include "backtracer/symbols/elf/elf_file.h"
@@ -29,7 +31,16 @@ struct loaded_symbols symbol_table_of(const struct elf_file *file, uint32_t type
 struct loaded_symbols symbol_table_best(const struct elf_file *file);
 
 /* Returns the symbol's name. NULL if it has none, or there is no such symbol. */
-const char *symbol_table_read(const struct loaded_symbols *table, size_t index, Elf64_Sym *symbol);
+static inline const char *symbol_table_read(const struct loaded_symbols *table, size_t index,
+                                            Elf64_Sym *symbol)
+{
+    if (index >= table->count)
+        return NULL;
+    /* The table need not be aligned. */
+    memcpy(symbol, (const char *)table->symbols + index * sizeof *symbol, sizeof *symbol);
+    bool has_name = symbol->st_name && symbol->st_name < table->strings_size;
+    return has_name ? table->strings + symbol->st_name : NULL;
+}
 
 /*
  * Improves `matches`, which is parallel to `addresses`, with what the table knows. The innermost
