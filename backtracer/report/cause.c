@@ -92,9 +92,29 @@ bool cause_fits_operand(const struct report_cause *cause, enum fault_operand ope
     }
 }
 
-void cause_take_answer(struct report_cause *cause, struct arena *arena)
+/* NULL if the code is not folded, if its function is not decided, or if no frame is there. */
+static const char *twin_shown(const struct question *question, const struct stack *stack)
 {
+    size_t first = 0;
+    for (size_t i = 0; i < stack->count; i++)
+        first = stack->frames[i].is_fault ? i : first;
+    for (size_t i = first; i < stack->count; i++) {
+        const struct site *site = stack->frames[i].site;
+        if (frame_is_machine(&stack->frames[i]) && site->image == question->image &&
+            site_lookup_offset(site) == question->answer.offset)
+            return site->twin;
+    }
+    return NULL;
+}
+
+bool cause_take_answer(struct report_cause *cause, const struct stack *stack, struct arena *arena)
+{
+    const char *twin = twin_shown(cause->question, stack);
     const struct answer *answer = &cause->question->answer;
+    while (twin && answer && !(answer->twin && strcmp(answer->twin, twin) == 0))
+        answer = answer->next;
+    if (!answer || answer_is_empty(answer))
+        return false;
     const char *of = answer->is_vtable ? "the vtable pointer of " : "";
     bool is_null = answer->is_null && answer->subject;
     bool says_all = is_null && cause->kind == CAUSE_NULL_DEREFERENCE;
@@ -114,6 +134,7 @@ void cause_take_answer(struct report_cause *cause, struct arena *arena)
     cause->expression = answer->expression;
     cause->question = NULL;
     cause->is_answered = true;
+    return true;
 }
 
 size_t cause_gist_length(const char *message)

@@ -87,8 +87,11 @@ const char *cause_describe_overflow(const struct stack_overflow *overflow, struc
 /* Whether a fault of this kind can be one of such an operand. */
 bool cause_fits_operand(const struct report_cause *cause, enum fault_operand operand);
 
-/* Puts the answer to its question, which must not be empty, into the summary and the expression. */
-void cause_take_answer(struct report_cause *cause, struct arena *arena);
+/*
+ * Puts the answer to its question into the summary and the expression. False if there is none for
+ * the function that `stack`, the crashed thread's, shows there.
+ */
+bool cause_take_answer(struct report_cause *cause, const struct stack *stack, struct arena *arena);
 
 /* How much of a message a summary quotes: its first line, if that is short enough. */
 size_t cause_gist_length(const char *message);

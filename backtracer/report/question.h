@@ -26,6 +26,11 @@ struct answer {
     bool is_vtable;         /* it is the subject's pointer to its vtable that was followed */
     const char *callee;     /* the symbol that an argument was passed to */
     bool is_callee_known;   /* as one that may fault in a function of another name */
+    uint64_t offset;        /* the question's, which a stored one has only in its `lead_up` */
+
+    /* Folded code has an answer that names nothing, and then one for each function with DWARF. */
+    const char *twin; /* that function's symbol */
+    struct answer *next;
 };
 
 /* A pointer alone is worth naming only if it is null. */

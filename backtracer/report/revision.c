@@ -12,6 +12,16 @@ static size_t count_named(const struct stack *stack)
     return count;
 }
 
+/* A cycle has no callers, so its folded code may go by another name than in the stack. */
+static bool has_folded_code(const struct stack *cycle)
+{
+    for (size_t i = 0; i < cycle->count; i++) {
+        if (cycle->frames[i].site->sharers.count)
+            return true;
+    }
+    return false;
+}
+
 /* It grows as the first thread's frames gain names, files and inlined calls. */
 static size_t detail_of(const struct report *report)
 {
@@ -46,11 +56,11 @@ void revision_finish(const struct revision *revision, struct report *report)
         symbol_notes_drop_outdated(report, revision->note_count);
     }
     const struct stack_overflow *overflow = &report->cause.overflow;
-    if (count_named(&overflow->cycle) > revision->named_in_cycle)
+    if (count_named(&overflow->cycle) > revision->named_in_cycle &&
+        !has_folded_code(&overflow->cycle))
         report->cause.summary = cause_describe_overflow(overflow, &report->arena);
-    const struct question *question = report->cause.question;
-    if (question && !answer_is_empty(&question->answer))
-        cause_take_answer(&report->cause, &report->arena);
+    if (report->cause.question && report->thread_count)
+        cause_take_answer(&report->cause, &report->threads[0]->stack, &report->arena);
     if (fingerprint_is_by_offsets(report))
         fingerprint_compute(report);
 }

@@ -55,7 +55,9 @@ struct site {
     enum script_language script;
     bool is_unpaired;         /* which frame that is, is unknown: the outermost stands in */
     bool is_builtin;          /* it has no source, and shows its caller's file and line */
+    bool lacks_own_dwarf;     /* a lookup by its address may give another function's */
     struct name_list sharers; /* other functions with the same code, any of which it may be in */
+    const char *twin; /* the symbol of the one that was called; "" if that only jumped here */
     const struct site_facts *facts; /* the symbols stage's own; NULL unless it has looked */
     uint32_t omitted; /* a gap's site is blank, but for the number of frames that it stands for */
     /* frame_owner()'s answers, with their grounds, which later passes may replace. */

@@ -27,10 +27,10 @@ static int compare_lists(const void *a, const void *b)
     return order ? order : COMPARE(second->depth, first->depth);
 }
 
-/* Code that several functions share is described as that of the first. */
+/* The reader looks a frame up by its address alone, and cannot choose among folded functions. */
 static bool is_same_function(const struct site *read, const struct site *shown)
 {
-    if (shown->sharers.count)
+    if (shown->sharers.count || shown->lacks_own_dwarf)
         return false;
     return read == shown || (read->call_count && read->call_count == shown->call_count &&
                              is_same_text(read->calls[read->call_count - 1].function,

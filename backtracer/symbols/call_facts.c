@@ -123,6 +123,7 @@ void site_facts_write(struct buffer *payload, const struct site_facts *facts)
         write_string(payload, twin->symbol);
         write_target(payload, &twin->target);
         source_calls_write(payload, twin->site.calls, twin->site.call_count);
+        write_number(payload, twin->site.lacks_own_dwarf, 1);
     }
 }
 
@@ -138,6 +139,8 @@ struct site_facts site_facts_read(struct reader *payload, struct arena *arena)
         twin->symbol = arena_string(arena, reader_string(payload));
         twin->target = read_target(payload, arena);
         source_calls_read(payload, arena, &twin->site);
+        twin->site.lacks_own_dwarf = reader_number(payload, 1);
+        twin->site.twin = twin->symbol;
         if (!twin->site.call_count)
             reader_fail(payload);
     }

@@ -54,7 +54,8 @@ struct call_node {
 struct call_twin {
     const char *symbol;
     struct call_target target;
-    struct site site; /* a worker gives only its calls */
+    struct site site;                     /* a worker gives only its calls and `lacks_own_dwarf` */
+    const struct source_finding *finding; /* the worker's own; NULL unless its code is described */
 };
 
 struct site_facts {

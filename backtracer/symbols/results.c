@@ -75,13 +75,14 @@ void results_add_node(struct results *results, const struct call_node *node)
 void results_add_answer(struct results *results, const struct answer *answer)
 {
     AUTO_BUFFER struct buffer payload = {0};
-    const char *texts[] = {answer->expression, answer->subject, answer->callee};
+    const char *texts[] = {answer->expression, answer->subject, answer->callee, answer->twin};
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
         buffer_add(&payload, texts[i] ? texts[i] : "");
         buffer_append(&payload, "", 1);
     }
     buffer_append(&payload, (bool[]){answer->is_null, answer->is_vtable, answer->is_callee_known},
                   3);
+    buffer_append(&payload, &answer->offset, sizeof answer->offset);
     add_payload(results, RECORD_ANSWER, 0, &payload);
 }
 
@@ -149,7 +150,7 @@ static bool apply_answer(struct results_recipient *recipient, struct reader payl
 {
     struct question *question = recipient->question;
     struct answer answer = {0};
-    const char **texts[] = {&answer.expression, &answer.subject, &answer.callee};
+    const char **texts[] = {&answer.expression, &answer.subject, &answer.callee, &answer.twin};
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
         const char *text = reader_string(&payload);
         *texts[i] = *text ? arena_string(&recipient->report->arena, text) : NULL;
@@ -157,9 +158,17 @@ static bool apply_answer(struct results_recipient *recipient, struct reader payl
     answer.is_null = reader_number(&payload, 1);
     answer.is_vtable = reader_number(&payload, 1);
     answer.is_callee_known = reader_number(&payload, 1);
+    answer.offset = reader_number(&payload, sizeof answer.offset);
     if (!question || payload.failed)
         return false;
-    question->answer = answer;
+    if (answer.twin) {
+        struct answer *kept = arena_alloc(&recipient->report->arena, sizeof *kept);
+        *kept = answer;
+        kept->next = question->answer.next;
+        question->answer.next = kept;
+    } else {
+        question->answer = answer;
+    }
     return true;
 }
 

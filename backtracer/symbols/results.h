@@ -26,7 +26,7 @@ enum record_type {
     RECORD_PROGRESS, /* of an enum results_progress; empty */
     RECORD_FACTS,    /* of an address */
     RECORD_NODE,
-    RECORD_ANSWER, /* three strings, empty for none, and three flags */
+    RECORD_ANSWER, /* four strings, empty for none, three flags and an offset */
 };
 
 struct record_header {

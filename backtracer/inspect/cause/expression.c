@@ -63,8 +63,6 @@ void diagnose_expression(const struct evidence *evidence, struct question *quest
         (!answer->callee || !is_in_callee(evidence, question)))
         return;
     cause->question = question;
-    if (!answer_is_empty(answer))
-        cause_take_answer(cause, &evidence->report->arena);
-    else
+    if (!cause_take_answer(cause, evidence->stack, &evidence->report->arena))
         keep_for_later(evidence, question);
 }

@@ -299,5 +299,6 @@ void call_survey_finish(struct call_survey *survey, const struct call_node *aske
 void call_survey_deinit(struct call_survey *survey)
 {
     sequence_starts_deinit(&survey->sequence_starts);
+    address_table_deinit(&survey->foldings);
     arena_deinit(&survey->arena);
 }

@@ -29,6 +29,7 @@ struct call_survey {
     struct call_node *nodes;
     size_t node_count;
     struct sequence_starts sequence_starts;
+    struct address_table foldings; /* the answers of folded_code_is_at() */
     struct arena arena;
 };
 

@@ -330,18 +330,29 @@ static void describe_by_dwarf(const struct twins *twins, const struct twin *twin
     if (twin->definition == DEFINED_HERE)
         call_sites_init(&sites, twin->entry);
     const struct call_site *call = call_sites_find(&sites, twins->code->address + 1);
+    struct source_finding *finding = arena_alloc(&survey->arena, sizeof *finding);
     struct source_round round = {0};
     while (source_lookup_round(survey->source, &round)) {
         const char *file = source_naming_declared_file(twin->unit, twin->entry, &survey->arena);
-        struct source_finding finding = locate(twins, twin, file);
+        *finding = locate(twins, twin, file);
         struct source_call *calls =
-            source_naming_describe(survey->source, &finding, twin->is_hidden ? NULL : twin->symbol,
+            source_naming_describe(survey->source, finding, twin->is_hidden ? NULL : twin->symbol,
                                    &described->site, &survey->arena);
         if (described->site.call_count == 1 && !calls->file)
             calls->file = file;
         if (call)
             described->target = call_site_target(call, twin->unit->tree.base_address);
     }
+    described->finding = twin->definition == DEFINED_HERE ? finding : NULL;
+}
+
+/* Whether any lookup by the address gives this one. Where several describe it, any may win. */
+static bool is_found_by_address(const struct twins *twins, const struct twin *twin)
+{
+    if (twin->definition != DEFINED_HERE || twins->all[1].definition == DEFINED_HERE)
+        return false;
+    const struct scope *found = scope_outermost(twins->code->finding->scope);
+    return found && found->entry.die.addr == twin->entry.die.addr;
 }
 
 void folded_code_describe(const struct folded_code *code, struct site_facts *facts)
@@ -359,7 +370,27 @@ void folded_code_describe(const struct folded_code *code, struct site_facts *fac
             describe_by_dwarf(&twins, &twins.all[i], described);
         else
             describe_by_symbol(code->survey, described);
+        described->site.lacks_own_dwarf = !is_found_by_address(&twins, &twins.all[i]);
     }
+}
+
+bool folded_code_is_at(struct call_survey *survey, uint64_t address,
+                       const struct source_finding *finding)
+{
+    bool *is_folded = address_table_get(&survey->foldings, address);
+    if (is_folded)
+        return *is_folded;
+    struct address_list addresses = {&address, 1};
+    struct symbol_match match = {0};
+    struct function_symbols symbols = {0};
+    symbol_table_match(&survey->table, &addresses, &match);
+    function_symbols_find(&survey->table, &addresses, &match, &symbols, &survey->arena);
+    struct folded_code code = {survey, address, &symbols, finding, match.name, match.start};
+    struct twins twins;
+    is_folded = arena_alloc(&survey->arena, sizeof *is_folded);
+    *is_folded = find_twins(&twins, &code);
+    address_table_put(&survey->foldings, address, is_folded);
+    return *is_folded;
 }
 
 bool folded_code_choose(const struct folded_code *code, const char *name,

@@ -29,6 +29,13 @@ bool folded_code_may_linker_hide(const struct elf_file *file);
 void folded_code_describe(const struct folded_code *code, struct site_facts *facts);
 
 /*
+ * For an address that is not among the survey's. `finding` is what a plain lookup gave. The first
+ * question about an address may load what is pending (see dwarf_file.h).
+ */
+bool folded_code_is_at(struct call_survey *survey, uint64_t address,
+                       const struct source_finding *finding);
+
+/*
  * If the code is folded, sets the last two to those of the twin that is called `name`. False if
  * the DWARF does not describe that one's code.
  */

@@ -181,6 +181,8 @@ static struct site *site_with_calls(struct site *own, const struct site *shared,
     own->calls = named.calls;
     own->call_count = named.call_count;
     own->sharers = (struct name_list){0};
+    own->twin = named.twin ? named.twin : "";
+    own->lacks_own_dwarf = named.lacks_own_dwarf || !named.twin;
     return own;
 }
 

@@ -3,6 +3,7 @@
 #include <dwarf.h>
 
 #include "backtracer/arch/arch.h"
+#include "backtracer/symbols/calls/folded_code.h"
 #include "backtracer/symbols/dataflow/switches.h"
 #include "backtracer/symbols/dwarf/call_site.h"
 #include "backtracer/symbols/dwarf/source_naming.h"
@@ -28,15 +29,6 @@ static const char *find_callee(const struct expression_lookup *lookup, uint64_t 
     return match.name && match.start == callee
                ? arena_substring(arena, match.name, strcspn(match.name, "@"))
                : NULL;
-}
-
-static struct source_finding find_source(const struct expression_lookup *lookup, uint64_t offset)
-{
-    struct address_span span = address_list_within(lookup->addresses, offset, offset + 1);
-    if (span.first < span.end)
-        return lookup->findings[span.first];
-    return *source_lookup_find(lookup->source, &(struct address_list){&offset, 1},
-                               &(struct symbol_match){0});
 }
 
 static struct reader bytes_between(const struct elf_file *file, uint64_t start, uint64_t end)
@@ -126,7 +118,8 @@ static struct answer name_in_scopes(const struct expression_lookup *lookup,
     const struct source_call *calls =
         source_naming_describe(lookup->source, finding, NULL, &site, operand->trace->arena);
     struct attempts attempts = {
-        operand, {lookup->source, lookup->image_file, lookup->symbols, finding->unit}};
+        operand,
+        {lookup->source, lookup->image_file, lookup->symbols, finding->unit, lookup->survey}};
     for (int is_own = true; is_own >= 0 && !attempts.best.subject && !attempts.best.expression;
          is_own--) {
         const struct source_call *call = calls;
@@ -144,9 +137,15 @@ static struct answer name_in_rounds(const struct expression_lookup *lookup,
 {
     struct source_lookup *source = lookup->source;
     struct answer answer = {0};
-    struct source_round round = {0};
-    while (!round.is_last && source_lookup_round(source, &round))
-        answer = name_in_scopes(lookup, operand, finding);
+    struct source_round round;
+    size_t asked;
+    /* To ask whether a callee is folded may load what the round lacked, and so hide that it did. */
+    do {
+        asked = lookup->survey->foldings.count;
+        for (round = (struct source_round){0};
+             !round.is_last && source_lookup_round(source, &round);)
+            answer = name_in_scopes(lookup, operand, finding);
+    } while (lookup->survey->foldings.count != asked);
     bool is_final = dwarf_file_pending_count(source->file) == round.pending;
     bool is_short = (!answer.expression || strlen(answer.expression) <= TEXT_MAX) &&
                     (!answer.subject || strlen(answer.subject) <= TEXT_MAX);
@@ -154,9 +153,9 @@ static struct answer name_in_rounds(const struct expression_lookup *lookup,
 }
 
 static struct answer name(const struct expression_lookup *lookup, struct operand_site operand,
-                          const struct lead_up *stored, struct arena *arena)
+                          struct source_finding finding, const struct lead_up *stored,
+                          struct arena *arena)
 {
-    struct source_finding finding = find_source(lookup, operand.question->offset);
     if (!finding.scope || dwarf_entry_number(&finding.unit->root, DW_AT_language, 0) == DW_LANG_Go)
         return (struct answer){0};
     struct code code;
@@ -177,6 +176,39 @@ static struct answer name(const struct expression_lookup *lookup, struct operand
     return name_in_rounds(lookup, &operand, &finding);
 }
 
+/* Which of several folded functions a frame is in, only its caller tells, and so each is named. */
+static struct answer name_in_functions(const struct expression_lookup *lookup,
+                                       struct operand_site operand, const struct lead_up *stored,
+                                       struct arena *arena)
+{
+    struct call_survey *survey = lookup->survey;
+    uint64_t offset = operand.question->offset;
+    struct address_span span = address_list_within(survey->addresses, offset, offset + 1);
+    struct answer answer = {0};
+    /* No frame is there: the function has left the stack by a jump. */
+    if (span.first == span.end) {
+        const struct source_finding *finding = source_lookup_find(
+            lookup->source, &(struct address_list){&offset, 1}, &(struct symbol_match){0});
+        return folded_code_is_at(survey, offset, finding)
+                   ? answer
+                   : name(lookup, operand, *finding, stored, arena);
+    }
+    const struct site_facts *facts = &survey->facts[span.first];
+    if (!facts->twin_count)
+        return name(lookup, operand, survey->findings[span.first], stored, arena);
+    for (const struct call_twin *twin = facts->twins; twin < facts->twins + facts->twin_count;
+         twin++) {
+        if (!twin->finding)
+            continue;
+        struct answer *own = arena_alloc(arena, sizeof *own);
+        *own = name(lookup, operand, *twin->finding, stored, arena);
+        own->twin = twin->symbol;
+        own->next = answer.next;
+        answer.next = own;
+    }
+    return answer;
+}
+
 struct answer expression_lookup_answer(const struct expression_lookup *lookup,
                                        struct question question, struct arena *arena)
 {
@@ -194,7 +226,8 @@ struct answer expression_lookup_answer(const struct expression_lookup *lookup,
             return answer;
     }
     if (lookup->source)
-        answer = name(lookup, operand, question.lead_up ? &stored : NULL, arena);
+        answer = name_in_functions(lookup, operand, question.lead_up ? &stored : NULL, arena);
+    answer.offset = question.offset;
     answer.callee = callee;
     answer.is_callee_known = operand.call.argument_count;
     return answer;

@@ -2,15 +2,13 @@
 #pragma once
 
 #include "backtracer/report/question.h"
-#include "backtracer/symbols/dwarf/source_lookup.h"
+#include "backtracer/symbols/calls/call_survey.h"
 
 struct expression_lookup {
     const struct elf_file *image_file, *debug_file; /* either may be closed */
     struct loaded_symbols symbols;
     struct source_lookup *source; /* NULL without DWARF */
-    /* What has been found already. */
-    const struct address_list *addresses;
-    const struct source_finding *findings;
+    struct call_survey *survey;   /* what has been found already */
 };
 
 /* The answer's strings are in the arena, or last as long as the files. */

@@ -1,14 +1,16 @@
 /* The variables that lie in an image, and the symbols that its code reaches through its tables. */
 #pragma once
 
+#include "backtracer/symbols/calls/call_survey.h"
 #include "backtracer/symbols/expression/bindings.h"
 
-/* Set the first five members, and zero the rest. */
+/* Set the first six members, and zero the rest. */
 struct globals {
     struct source_lookup *source;
     const struct elf_file *image_file; /* may be closed */
     struct loaded_symbols symbols;
     struct source_unit *unit;
+    struct call_survey *survey;
     struct dwarf_entry function;
     size_t search_count;
 };

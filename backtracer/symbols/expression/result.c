@@ -2,6 +2,7 @@
 
 #include <dwarf.h>
 
+#include "backtracer/symbols/calls/folded_code.h"
 #include "backtracer/symbols/dwarf/call_site.h"
 #include "backtracer/symbols/expression/call_path.h"
 #include "backtracer/symbols/variables/types.h"
@@ -28,7 +29,8 @@ static bool find_callee(struct naming *naming, const struct atom *result,
     *function = scope_outermost(finding->scope)->entry;
     /* A copy that the optimiser has made may take and return other things. */
     return !strchr(symbol.name, '.') &&
-           call_site_function_entry(&function->die, finding->unit->tree.base_address) == target;
+           call_site_function_entry(&function->die, finding->unit->tree.base_address) == target &&
+           !folded_code_is_at(naming->globals->survey, target, finding);
 }
 
 static struct sum argument_of(struct naming *naming, const struct atom *result, int number)

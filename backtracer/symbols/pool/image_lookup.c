@@ -81,7 +81,8 @@ static void answer_question(void *argument)
     CLEANUP(arena_deinit) struct arena arena = {0};
     results_flush(&lookup->results);
     struct answer answer = expression_lookup_answer(&answering->files, *lookup->question, &arena);
-    results_add_answer(&lookup->results, &answer);
+    for (const struct answer *each = &answer; each; each = each->next)
+        results_add_answer(&lookup->results, each);
 }
 
 static void look_up(void *argument)
@@ -141,10 +142,9 @@ static void look_up(void *argument)
         call_survey_begin(&survey, NULL);
     if (survey.facts)
         call_survey_finish(&survey, lookup->asked);
-    struct answering answering = {lookup,
-                                  {&files.own, debug_file, survey.table,
-                                   survey.findings ? survey.source : NULL, &lookup->addresses,
-                                   survey.findings}};
+    struct answering answering = {
+        lookup,
+        {&files.own, debug_file, survey.table, survey.findings ? survey.source : NULL, &survey}};
     /* A failure here costs only the expression. */
     if (lookup->question)
         guard_run(answer_question, &answering);
