@@ -78,6 +78,27 @@ def test_copies_of_a_secret_value_alone_are_blanked(inquest, tmp_path):
         assert kept == list(others)
 
 
+def test_full_stacks_are_blanked_within_the_budget(inquest, compiler, tmp_path):
+    """Every 16 bytes of the arguments differ from all others, and have a whole mark in them."""
+    arguments = ["".join(f"~@~{n:05}" for n in range(at, at + 10000)) for at in (0, 10000, 20000)]
+    peak = tmp_path / "peak"
+    argv = inquest.wrap(compiler.build("cores/full_stacks.c"), *arguments, core_to=tmp_path,
+                        max_memory="16M", symbolicate="off",
+                        backtracer=under_time(inquest, tmp_path, peak))
+    assert run(argv).status == -SIGSEGV
+    content = only(tmp_path, "core").read_bytes()
+    assert len(content) > 2 * MEGABYTE and not re.search(rb"~@~\d{3}", content)
+    wait_until(peak.read_text)
+    assert int(peak.read_text()) < 16 << 10
+
+
+def under_time(inquest, directory, peak):
+    script = directory / "backtracer"
+    script.write_text(f'#!/bin/sh\nexec /usr/bin/time -qf%M -o {peak} {inquest.backtracer} "$@"\n')
+    script.chmod(0o755)
+    return script
+
+
 def test_lldb_finds_them_too(inquest, program, tmp_path):
     crash_into(tmp_path, inquest, program)
     shown = lldb(program, only(tmp_path, "core"), "bt all", "target variable counter",

@@ -111,7 +111,7 @@ const char *excerpt_take(struct excerpt *excerpt, uint64_t limit, struct deadlin
         return "there is too little memory to spare";
     copy_planned(excerpt, &plan, deadline);
     excerpt_blank(excerpt);
-    plan_blank_spills(&plan);
+    plan_blank_spills(&plan, limit, deadline);
     if (deadline_passed(deadline))
         return "the deadline has passed";
     /* If it went meanwhile, some of what had to be blanked may not have been found. */

@@ -31,5 +31,9 @@ bool plan_keep(struct plan *plan, uint64_t address, uint64_t size);
 void plan_globals(struct plan *plan);
 void plan_pointees(struct plan *plan);
 
-/* For when the plan has been copied, and its whole strings blanked. */
-void plan_blank_spills(const struct plan *plan);
+/*
+ * For when the plan has been copied, and its whole strings blanked. It needs a small part of
+ * `limit`, the excerpt's. If the deadline passes it is unfinished, and the excerpt must not be
+ * used.
+ */
+void plan_blank_spills(const struct plan *plan, uint64_t limit, struct deadline deadline);

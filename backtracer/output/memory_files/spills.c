@@ -9,36 +9,39 @@
 
 #include "backtracer/arch/arch.h"
 #include "backtracer/base/address_table.h"
+#include "backtracer/base/alloc.h"
 #include "backtracer/output/memory_files/plan.h"
 
 enum {
     LANE = VECTOR_SIZE,
     TEXT_MIN = LANE / 2, /* with fewer bytes that are not NUL, a number might match by chance */
     SIGNAL_FRAME_MAX = 16 << 10,
-    BLOCK_SIZE = 4096,
+    SLOTS_PER_BYTE = 2,
+    BATCH_DIVISOR = 64, /* of the excerpt's limit. A batch takes nine times its size */
+    BATCH_MIN = 4096,
+    BATCH_MAX = 256 << 10,
 };
 
-struct lane {
-    struct lane *next; /* with the same key */
-    uint8_t *bytes;
+/*
+ * A part of the strings, with an index of the lanes that begin at each of its bytes. Strings that
+ * are too long for one batch cost more passes over the stacks, and no more memory.
+ */
+struct batch {
+    uint8_t *text;
+    uint32_t *slots; /* offsets into the text, plus 1 */
+    size_t slot_count;
 };
 
-struct lanes {
-    struct address_table by_key;
-    struct arena arena;
-};
-
-static void lanes_deinit(struct lanes *lanes)
-{
-    address_table_deinit(&lanes->by_key);
-    arena_deinit(&lanes->arena);
-}
-
-static uint64_t key_of(const uint8_t *bytes)
+/* The slot that has this lane, or else the empty one where it belongs. */
+static uint32_t *slot_for(const struct batch *batch, const uint8_t *lane)
 {
     uint64_t halves[2];
-    memcpy(halves, bytes, sizeof halves);
-    return halves[0] * UINT64_C(0xff51afd7ed558ccd) + halves[1];
+    memcpy(halves, lane, sizeof halves);
+    uint64_t hash = address_hash(halves[0] * UINT64_C(0xff51afd7ed558ccd) + halves[1]);
+    size_t i = hash * batch->slot_count >> 32;
+    while (batch->slots[i] && memcmp(batch->text + batch->slots[i] - 1, lane, LANE) != 0)
+        i = (i + 1) % batch->slot_count;
+    return &batch->slots[i];
 }
 
 static bool may_be_text(const uint8_t *bytes)
@@ -49,14 +52,26 @@ static bool may_be_text(const uint8_t *bytes)
     return count >= TEXT_MIN;
 }
 
-static void add_lanes(struct lanes *lanes, uint8_t *bytes, size_t size)
+/* Takes the `count` lanes that begin from `address` on. What cannot be read counts as zeros. */
+static void fill(struct batch *batch, struct page_cache *memory, uint64_t address, size_t count)
+{
+    for (size_t at = 0, part; at < count + LANE; at += part) {
+        part = MIN(count + LANE - at, CACHE_PAGE_SIZE - (address + at) % CACHE_PAGE_SIZE);
+        if (!page_cache_read(memory, address + at, batch->text + at, part))
+            memset(batch->text + at, 0, part);
+    }
+    memset(batch->slots, 0, batch->slot_count * sizeof *batch->slots);
+    for (uint32_t at = 0; at < count; at++) {
+        if (may_be_text(batch->text + at))
+            *slot_for(batch, batch->text + at) = at + 1;
+    }
+}
+
+static void blank_lanes(const struct batch *batch, uint8_t *bytes, size_t size)
 {
     for (size_t at = 0; at + LANE <= size; at += LANE) {
-        if (!may_be_text(bytes + at))
-            continue;
-        struct lane *lane = arena_alloc(&lanes->arena, sizeof *lane);
-        *lane = (struct lane){address_table_get(&lanes->by_key, key_of(bytes + at)), bytes + at};
-        address_table_put(&lanes->by_key, key_of(bytes + at), lane);
+        if (*slot_for(batch, bytes + at))
+            memset(bytes + at, 0, LANE);
     }
 }
 
@@ -88,60 +103,63 @@ static void find_stacks(const struct plan *plan, struct spans *stacks)
     spans_merge(stacks);
 }
 
-static void add_stacks(struct lanes *lanes, const struct plan *plan)
+static void blank_stack(const struct batch *batch, const struct excerpt *excerpt, struct span stack)
 {
-    const struct excerpt *excerpt = plan->excerpt;
-    CLEANUP(spans_deinit) struct spans stacks = {0};
-    find_stacks(plan, &stacks);
-    for (size_t s = 0; s < stacks.count; s++) {
-        struct span stack = stacks.all[s];
-        for (size_t i = excerpt_search(excerpt, stack.address);
-             i < excerpt->piece_count && excerpt->pieces[i].span.address < span_end(stack); i++) {
-            const struct piece *piece = &excerpt->pieces[i];
-            uint64_t start = roundup(MAX(stack.address, piece->span.address), LANE);
-            uint64_t end = MIN(span_end(stack), span_end(piece->span));
-            if (piece->bytes && start < end)
-                add_lanes(lanes, piece->bytes + (start - piece->span.address), end - start);
-        }
+    for (size_t i = excerpt_search(excerpt, stack.address);
+         i < excerpt->piece_count && excerpt->pieces[i].span.address < span_end(stack); i++) {
+        const struct piece *piece = &excerpt->pieces[i];
+        uint64_t start = roundup(MAX(stack.address, piece->span.address), LANE);
+        uint64_t end = MIN(span_end(stack), span_end(piece->span));
+        if (piece->bytes && start < end)
+            blank_lanes(batch, piece->bytes + (start - piece->span.address), end - start);
     }
 }
 
-static void add_registers(struct lanes *lanes, struct excerpt *excerpt)
+/* The snapshot's stay as they are. Those of a thread that has none are zeros. */
+static struct vector_registers *copy_registers(struct excerpt *excerpt)
 {
+    struct vector_registers *copies =
+        arena_alloc(&excerpt->arena, excerpt->thread_count * sizeof *copies);
     for (size_t i = 0; i < excerpt->thread_count; i++) {
         if (!excerpt->threads[i].vectors)
             continue;
-        struct vector_registers *copy = arena_alloc(&excerpt->arena, sizeof *copy);
-        *copy = *excerpt->threads[i].vectors;
-        excerpt->threads[i].vectors = copy;
-        add_lanes(lanes, copy->state, sizeof copy->state);
+        copies[i] = *excerpt->threads[i].vectors;
+        excerpt->threads[i].vectors = &copies[i];
     }
+    return copies;
 }
 
-/* A lane may also begin before the strings, or end after them. */
-static void blank_pieces_of(const struct lanes *lanes, struct page_cache *memory,
-                            struct span strings)
-{
-    uint8_t block[BLOCK_SIZE + LANE];
-    for (uint64_t at = strings.address - TEXT_MIN; strings.size && at < span_end(strings);
-         at += BLOCK_SIZE) {
-        size_t size = MIN(sizeof block, span_end(strings) + TEXT_MIN - at);
-        if (!page_cache_read(memory, at, block, size))
-            continue;
-        for (size_t i = 0; i + LANE <= size; i++) {
-            const struct lane *lane = address_table_get(&lanes->by_key, key_of(block + i));
-            for (; lane && memcmp(lane->bytes, block + i, LANE) == 0; lane = lane->next)
-                memset(lane->bytes, 0, LANE);
-        }
-    }
-}
-
-void plan_blank_spills(const struct plan *plan)
+void plan_blank_spills(const struct plan *plan, uint64_t limit, struct deadline deadline)
 {
     struct excerpt *excerpt = plan->excerpt;
-    CLEANUP(lanes_deinit) struct lanes lanes = {0};
-    add_stacks(&lanes, plan);
-    add_registers(&lanes, excerpt);
-    for (size_t i = 0; i < COUNT_OF(excerpt->facts.strings); i++)
-        blank_pieces_of(&lanes, plan->process->memory, excerpt->facts.strings[i]);
+    CLEANUP(spans_deinit) struct spans stacks = {0};
+    find_stacks(plan, &stacks);
+    struct vector_registers *registers = copy_registers(excerpt);
+
+    /* A lane may also begin before the strings, or end after them. */
+    CLEANUP(spans_deinit) struct spans starts = {0};
+    uint64_t size = 0;
+    for (size_t i = 0; i < COUNT_OF(excerpt->facts.strings); i++) {
+        struct span strings = excerpt->facts.strings[i];
+        if (strings.size)
+            spans_add(&starts, strings.address - TEXT_MIN, span_end(strings) + TEXT_MIN - LANE + 1);
+        size += strings.size;
+    }
+    spans_merge(&starts);
+
+    size = MAX(BATCH_MIN, MIN(size + LANE, MIN(limit / BATCH_DIVISOR, BATCH_MAX)));
+    AUTO_FREE uint8_t *text = alloc_zeroed(size + LANE, 1);
+    AUTO_FREE uint32_t *slots = alloc_zeroed(size * SLOTS_PER_BYTE, sizeof *slots);
+    struct batch batch = {text, slots, size * SLOTS_PER_BYTE};
+    for (size_t s = 0; s < starts.count; s++) {
+        uint64_t end = span_end(starts.all[s]);
+        for (uint64_t at = starts.all[s].address; at < end && !deadline_passed(deadline);
+             at += size) {
+            fill(&batch, plan->process->memory, at, MIN(size, end - at));
+            for (size_t i = 0; i < stacks.count; i++)
+                blank_stack(&batch, excerpt, stacks.all[i]);
+            for (size_t i = 0; i < excerpt->thread_count; i++)
+                blank_lanes(&batch, registers[i].state, sizeof registers[i].state);
+        }
+    }
 }
