@@ -74,6 +74,19 @@ static bool is_mallocs(const struct mapping *mapping)
            (mapping->writable && !mapping->inode && mapping->start % ARENA_ALIGNMENT == 0);
 }
 
+/* A small core has only some pages of the heap, and among them those that consider() once read. */
+static bool read_window(struct target *target, uint64_t address, uint64_t *window, size_t size)
+{
+    if (target_read(target, address, window, size))
+        return true;
+    for (size_t at = 0; target->is_core && at < size; at += CACHE_PAGE_SIZE) {
+        size_t part = MIN(size - at, CACHE_PAGE_SIZE);
+        if (!target_read(target, address + at, window + at / WORD, part))
+            memset(window + at / WORD, 0, part);
+    }
+    return target->is_core;
+}
+
 const char *unloaded_library_at(struct process *process, uint64_t address, uint64_t search_size,
                                 struct deadline deadline, struct arena *arena)
 {
@@ -85,7 +98,7 @@ const char *unloaded_library_at(struct process *process, uint64_t address, uint6
              at += WINDOW_SIZE) {
             size_t size = MIN(mapping->end - at, WINDOW_SIZE);
             if (!search_size || deadline_passed(deadline) ||
-                !target_read(process->target, at, window, size))
+                !read_window(process->target, at, window, size))
                 break;
             search_size = less_or_zero(search_size, size);
             for (size_t word = 0; word < size / WORD; word++) {

@@ -134,6 +134,16 @@ def test_a_small_core_of_our_own(inquest, compiler, read, refusal, tmp_path, kin
     assert "leaves the heap out" in refusal("heap", f"--core={core}")
 
 
+@pytest.mark.parametrize("how", ["call", "on_thread", "read"])
+def test_a_small_core_names_an_unloaded_library(inquest, compiler, read, tmp_path, how):
+    argv = [compiler.build("causes/unloading.c"), how,
+            compiler.build_library("causes/unloading.c", "-DLIBRARY")]
+    live = run(inquest.wrap(*argv, format="json", core_to=tmp_path)).report
+    core, = tmp_path.iterdir()
+    assert "which has been unloaded" in live.cause.summary
+    assert read(core).cause == live.cause
+
+
 def test_nothing_comes_from_this_machine(crasher, dump_core, read):
     _, core = dump_core([crasher, "call_abort"])
     os.utime(core, (0, 1_600_000_000))
