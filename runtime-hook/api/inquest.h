@@ -39,9 +39,10 @@ extern "C" {
  * child of a fork while other threads were capturing. A malloc may call it: a capture inside
  * another on the same thread returns 0.
  *
- * A library may be closed and another loaded in its place. Only where libc itself does both, as
- * with iconv's modules, may captures through the new one be wrong or fault until the program next
- * calls dlopen() or dlclose().
+ * A library may be closed and another loaded in its place. Only where both calls go past the hook
+ * may captures through the new one be wrong or fault, until the program next calls dlopen() or
+ * dlclose() in the usual way. libc's own calls do, as for iconv's modules, and so do calls through
+ * pointers that dlsym() found in libc itself, as an FFI's may be.
  */
 size_t inquest_capture(void **frames, size_t skip, size_t max);
 
