@@ -164,6 +164,7 @@ static const struct pass {
     {"looking for a goroutine's crash", CRASH, MEMORY, snapshot_find_go_crash},
     {"examining the signal", CRASH | KILLED, PROCESS, .inspect = inspect_signal},
     {"finding the threads that did not stop", STOPPED, PROCESS, snapshot_list_sleepers},
+    {"reading the threads' names", LIVE, MEMORY, .inspect = inspect_script_names},
     {"choosing the threads", STOPPED, PROCESS, snapshot_select},
     {"reading the annotations", STOPPED | JOURNAL, PROCESS, .inspect = inspect_annotations},
     {"unwinding the stacks", STOPPED, MEMORY, snapshot_unwind},

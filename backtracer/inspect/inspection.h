@@ -55,6 +55,9 @@ void inspect_kill(struct inspection *inspection); /* in its place, after a SIGKI
 /* For the passes: adds the next frame of a stack that the process captured itself. */
 void sites_push_captured(struct inspection *inspection, struct stack *stack, uint64_t address);
 
+/* If threads are to be selected by name, asks the runtimes what they call each. */
+void inspect_script_names(struct inspection *inspection);
+
 /* Reads script frames. They join a stack once its native frames have their names. */
 void inspect_scripts(struct inspection *inspection);
 void inspect_merge_first_scripts(struct inspection *inspection);

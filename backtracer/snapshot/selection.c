@@ -6,20 +6,59 @@
 
 #include "backtracer/base/alloc.h"
 
-static bool is_wanted(const struct snapshot *snapshot, const struct thread *thread)
+bool snapshot_selects_by_name(const struct snapshot *snapshot)
 {
-    const struct target *target = snapshot->process.target;
-    const struct event *event = &target->event;
     const char *selector = snapshot->selector;
+    return selector &&
+           !threads_find(&snapshot->threads, (int32_t)strtonum(selector, 1, INT32_MAX, NULL));
+}
+
+static const char *script_name(const struct snapshot *snapshot, const struct thread *thread)
+{
+    const char *name =
+        snapshot->script_names ? snapshot->script_names[thread - snapshot->threads.all] : NULL;
+    return name ? name : "";
+}
+
+static bool has_name(const struct snapshot *snapshot, const struct thread *thread)
+{
+    const char *selector = snapshot->selector;
+    return strcasecmp(selector, thread->name) == 0 ||
+           strncasecmp(selector, script_name(snapshot, thread), SELECTOR_SIZE - 1) == 0 ||
+           (strcasecmp(selector, "main") == 0 && thread->tid == snapshot->process.target->pid);
+}
+
+/* The kernel keeps the start of a longer name. A runtime may know that it goes on differently. */
+static bool may_have_name(const struct snapshot *snapshot, const struct thread *thread)
+{
+    return strncasecmp(snapshot->selector, thread->name, THREAD_NAME_SIZE - 1) == 0 &&
+           strncmp(script_name(snapshot, thread), thread->name, THREAD_NAME_SIZE - 1) != 0;
+}
+
+static bool has_id(const struct snapshot *snapshot, const struct thread *thread)
+{
+    return thread->tid == strtonum(snapshot->selector, 1, INT32_MAX, NULL);
+}
+
+static bool suits_event(const struct snapshot *snapshot, const struct thread *thread)
+{
+    const struct event *event = &snapshot->process.target->event;
     if (event->kind == EVENT_STALL)
         return thread->tid != event->tid; /* the watchdog's own */
-    if (!selector)
-        return !event->selected_tid || thread->tid == event->selected_tid;
-    /* The kernel keeps the start of a longer name. */
-    return strncasecmp(selector, thread->name, THREAD_NAME_SIZE - 1) == 0 ||
-           thread->tid == (strcasecmp(selector, "main") == 0
-                               ? target->pid
-                               : strtonum(selector, 1, INT32_MAX, NULL));
+    return !event->selected_tid || thread->tid == event->selected_tid;
+}
+
+typedef bool criterion(const struct snapshot *snapshot, const struct thread *thread);
+
+static criterion *choose_criterion(const struct snapshot *snapshot)
+{
+    if (!snapshot_selects_by_name(snapshot))
+        return snapshot->selector ? has_id : suits_event;
+    for (size_t i = 0; i < snapshot->threads.count; i++) {
+        if (has_name(snapshot, &snapshot->threads.all[i]))
+            return has_name;
+    }
+    return may_have_name;
 }
 
 static void add(struct snapshot *snapshot, struct thread *thread, bool crashed)
@@ -40,7 +79,7 @@ static void add(struct snapshot *snapshot, struct thread *thread, bool crashed)
 }
 
 /* The thread that crashed or stalled, or in a dump the main one. */
-static const struct thread *add_first(struct snapshot *snapshot)
+static const struct thread *add_first(struct snapshot *snapshot, criterion *is_wanted)
 {
     const struct target *target = snapshot->process.target;
     enum event_kind kind = target->event.kind;
@@ -59,7 +98,8 @@ static const struct thread *add_first(struct snapshot *snapshot)
 
 void snapshot_select(struct snapshot *snapshot)
 {
-    const struct thread *first = add_first(snapshot);
+    criterion *is_wanted = choose_criterion(snapshot);
+    const struct thread *first = add_first(snapshot, is_wanted);
     if (snapshot->options->threads == THREADS_CRASHED)
         return;
     for (size_t i = 0; i < snapshot->threads.count; i++) {

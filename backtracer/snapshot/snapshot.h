@@ -38,6 +38,8 @@ struct snapshot {
     struct unwinder *unwinder;
     struct threads threads;
     struct thread unlisted; /* stands for a crashed or stalled thread that is not among them */
+    const char *
+        *script_names; /* for each of them, if a runtime was asked for the selector's sake */
 
     /* The crash itself, which is not the last signal if the program's handler passed it on. */
     struct signal_info signal;
@@ -60,6 +62,9 @@ void snapshot_find_go_crash(struct snapshot *snapshot);
 void snapshot_list_sleepers(struct snapshot *snapshot);
 void snapshot_select(struct snapshot *snapshot);
 void snapshot_unwind(struct snapshot *snapshot);
+
+/* False if there is no selector, or if it is a thread's id. */
+bool snapshot_selects_by_name(const struct snapshot *snapshot);
 
 void snapshot_deinit(struct snapshot *snapshot);
 

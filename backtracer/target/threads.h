@@ -9,7 +9,8 @@
 #include "backtracer/target/proc/tasks.h"
 
 enum {
-    THREAD_NAME_SIZE = 16 /* with its NUL, as in the kernel */
+    THREAD_NAME_SIZE = 16, /* with its NUL, as in the kernel */
+    SELECTOR_SIZE = 384,   /* of the name by which a dump asks for threads */
 };
 
 enum thread_state {

@@ -117,6 +117,22 @@ def test_a_dump(inquest, stacks, without_ptrace, asked):
 
 
 @x86_only
+@pytest.mark.parametrize("asked", [False, True], ids=["traced", "asked"])
+def test_a_whole_name_picks_one_thread_of_a_pool(inquest, java, without_ptrace, asked):
+    names = [f"{pool}-{number}" for number in (1, 12)
+             for pool in ("http-nio-8080-exec", "ForkJoinPool.commonPool-worker")]
+    argv = inquest.wrap(*java, "Pool", *names)
+    with ready(inquest, argv, asker=without_ptrace if asked else ()) as (process, _):
+        def picked(name):
+            return process.dump("--symbolicate=off", f"--thread={name}").threads
+        for name in names:
+            assert [thread.script_name for thread in picked(name)] == [name]
+        kernels = picked(names[0])[0].name
+        assert {thread.script_name for thread in picked(kernels)} >= {names[0]}
+        assert "no such thread" in process.refusal("--thread=http-nio-8080-exec-2")
+
+
+@x86_only
 def test_a_deep_stack_with_wide_pointers(inquest, stacks):
     flags = ["-XX:MaxJavaStackTraceDepth=0", "-XX:-UseCompressedOops"]
     with ready(inquest, stacks("deep", flags)) as (process, output):

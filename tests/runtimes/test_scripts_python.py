@@ -108,6 +108,14 @@ def test_dump(living, python, native, way):
     assert process.finish().status == 0
 
 
+@every_way
+def test_picking_threads_by_name(living, python, native, way):
+    process = living(SCENES, native, "mixed", "rest", program=python, **way)
+    for thread in process.dump("--symbolicate=off").threads:
+        picked, = process.dump("--symbolicate=off", f"--thread={thread.script_name}").threads
+        assert (picked.tid, script_frames(picked)) == (thread.tid, script_frames(thread))
+
+
 @pytest.mark.parametrize("scene", ["deep", "many", "at_exit"])
 def test_scene(crash_in, scene):
     assert_as_recorded(*crash_in(scene))

@@ -104,6 +104,10 @@ def test_every_thread_of_a_dump(inquest, ruby, stacks, without_ptrace, way):
         process.wait_for_output()
         process.wait_for_states("S")
         report = process.dump("--limit=1000")
+        for thread in (thread for thread in report.threads if thread.script_name):
+            picked, = process.dump(f"--thread={thread.script_name}").threads
+            assert picked.tid == thread.tid
+        assert "no such thread" in process.refusal("--thread=a name of more than sixteen bytes")
         process.child.stdin.close()
         outcome = process.finish()
     assert outcome.status == 0

@@ -33,6 +33,7 @@ struct script_reading {
     struct inspection *inspection;
     struct image *image; /* the runtime's */
     enum script_language language;
+    bool wants_only_names; /* of the threads, which then have no stacks */
 };
 
 /* `thread` is an index into the snapshot's selected threads. False once no more may be added. */

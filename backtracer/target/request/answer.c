@@ -23,7 +23,10 @@ bool answer_read_request(struct hook_target *hook, struct dump_request *request)
         .holds_process = wire.heap_flags & DUMP_HOLDS_PROCESS,
         .offers_layouts = wire.heap_flags & HEAP_OFFERS_LAYOUTS,
     };
-    memcpy(request->thread, wire.thread, sizeof wire.thread - 1);
+    if (*wire.whole_thread)
+        memcpy(request->thread, wire.whole_thread, sizeof wire.whole_thread - 1);
+    else
+        memcpy(request->thread, wire.thread, sizeof wire.thread - 1);
     memcpy(request->options, wire.options, sizeof wire.options - 1);
     return true;
 }

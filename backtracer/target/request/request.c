@@ -161,7 +161,9 @@ static void send_request(const struct progress *progress, int connection)
                       (request->offers_layouts ? HEAP_OFFERS_LAYOUTS : 0) |
                       (progress->tries >= HEAP_TRIES_MAX - 1 ? HEAP_LAST_TRY : 0),
     };
-    memcpy(wire.thread, request->thread, sizeof wire.thread);
+    memcpy(wire.thread, request->thread, sizeof wire.thread - 1);
+    _Static_assert(sizeof wire.whole_thread == sizeof request->thread, "a selector fits");
+    memcpy(wire.whole_thread, request->thread, sizeof wire.whole_thread);
     memcpy(wire.options, request->options, sizeof wire.options);
     send(connection, &wire, sizeof wire, MSG_NOSIGNAL);
 }

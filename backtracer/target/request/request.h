@@ -5,6 +5,7 @@
 
 #include "backtracer/base/buffer.h"
 #include "backtracer/base/deadline.h"
+#include "backtracer/target/threads.h"
 
 enum {
     HEAP_TRIES_MAX = 3,
@@ -12,8 +13,8 @@ enum {
 };
 
 struct dump_request {
-    char thread[32];   /* "", an id, a name or "main" */
-    char options[512]; /* as in INQUEST. Only those that shape the report are obeyed */
+    char thread[SELECTOR_SIZE]; /* "", an id, a name or "main" */
+    char options[512];          /* as in INQUEST. Only those that shape the report are obeyed */
     bool is_about_heap;
     uint64_t holders_of; /* an address in the object to explain, or 0 */
     bool wants_graph;    /* every object and pointer */

@@ -178,10 +178,12 @@ void hotspot_read_threads(struct script_reading *reading, const struct hotspot_v
             script_note_partial(reading, i, "there was no time for it or the later threads");
             return;
         }
+        report->threads[i]->script_name = java_thread_name(&heap, thread->address, &report->arena);
+        if (reading->wants_only_names)
+            continue;
         struct walk walk = {
             reading, vm, &methods, i, thread, &selected->stack, .machine = SCRIPT_UNPAIRED};
         read_stack(&walk, selected->thread);
-        report->threads[i]->script_name = java_thread_name(&heap, thread->address, &report->arena);
         report->threads[i]->waits_for = java_threads_blocker(&threads, vm, thread);
         report->threads[i]->waits_for_monitor = report->threads[i]->waits_for;
     }

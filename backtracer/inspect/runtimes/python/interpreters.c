@@ -90,7 +90,7 @@ static void read_all(struct python *python, struct python_chain *chains)
         uint64_t holder = gil_holder(python, interpreter);
         size_t coroutines = python->coroutines.count;
         for (uint64_t state = python_word(python, interpreter, layout->interpreter_threads);
-             is_new(&seen, state) && python_spend(python, 1);
+             !python->reading->wants_only_names && is_new(&seen, state) && python_spend(python, 1);
              state = python_word(python, state, layout->thread_next))
             read_state(python, state, is_main, state == holder, chains);
         if (python->coroutines.count > coroutines && !layout->thread_task)

@@ -37,6 +37,9 @@ bool ruby_runs_on(const struct ruby *ruby, size_t thread, uint64_t ec)
     if (script_frame_holding(ruby->reading, thread, tag) != SCRIPT_UNPAIRED)
         return true;
     const struct mapping *mapping = memory_map_find(&ruby->reading->inspection->process->map, tag);
+    const struct thread *own = ruby->reading->inspection->snapshot->selected[thread].thread;
+    if (ruby->reading->wants_only_names)
+        return mapping && own->registers.values[arch.sp] - mapping->start <= tag - mapping->start;
     for (size_t i = 0; mapping && i < stack->count; i++) {
         uint64_t sp = machine_stack_registers(stack, i).values[arch.sp];
         if (sp >= mapping->start && sp <= tag)

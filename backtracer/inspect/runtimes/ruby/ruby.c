@@ -137,6 +137,8 @@ static void read_thread(struct reader *reader, size_t thread)
     if (!ec)
         return;
     describe_thread(ruby, ec, ruby->reading->inspection->report->threads[thread]);
+    if (ruby->reading->wants_only_names)
+        return;
     CLEANUP(ruby_stack_deinit) struct ruby_stack stack = {0};
     CLEANUP(ruby_runs_deinit) struct ruby_runs runs = {0};
     ruby_stack_read(ruby, ec, &stack);
