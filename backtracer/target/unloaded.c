@@ -39,14 +39,16 @@ static bool spans(const uint64_t *record, size_t count, uint64_t address)
 
 /*
  * free() may write the size of the free chunk over the block's last word, which can hold the end of
- * the name. Then that end gives way to dots.
+ * the name. Then that end gives way to dots, even if it was only the NUL: nothing tells the two
+ * apart. A chunk begins in its own mapping, so a greater number is the name's own text.
  */
-static void mark_lost_end(struct page_cache *memory, uint64_t record, uint64_t text, char *name)
+static void mark_lost_end(struct process *process, uint64_t record, uint64_t text, char *name)
 {
+    const struct mapping *heap = memory_map_find(&process->map, record);
     uint64_t end = text + strlen(name), last = end - end % CHUNK_ALIGNMENT, size;
     if (end - last < WORD && last > text && last - text + sizeof "..." <= PATH_MAX &&
-        page_cache_read_word(memory, last, &size) && size % CHUNK_ALIGNMENT == 0 &&
-        size > last - record)
+        page_cache_read_word(process->memory, last, &size) && size % CHUNK_ALIGNMENT == 0 &&
+        size > last - record && heap && size <= last - heap->start)
         memcpy(name + (last - text), "...", sizeof "...");
 }
 
@@ -63,7 +65,7 @@ static void consider(struct search *search, uint64_t at, uint64_t names)
         text != names + 3 * WORD || !page_cache_read_string(memory, text, name, sizeof name) ||
         !*name)
         return;
-    mark_lost_end(memory, at, text, name);
+    mark_lost_end(search->process, at, text, name);
     search->is_ambiguous |= *search->name && strcmp(search->name, name) != 0;
     memcpy(search->name, name, sizeof name);
 }

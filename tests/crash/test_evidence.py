@@ -117,3 +117,13 @@ def test_an_unloaded_name_of_any_length_is_true_as_far_as_it_goes(inquest, compi
         assert unloaded_name(report) in spellings(path)
         whole += unloaded_name(report) == str(path)
     assert whole >= 8
+
+
+def test_the_end_of_an_unloaded_name_is_not_taken_for_a_size(inquest, compiler, plugins, tmp_path):
+    """With no cache, free() joins the block to the next, and so leaves its last word alone."""
+    program = compiler.build("causes/unloading.c")
+    for length in range(16):
+        path = shutil.copy(plugins[0], tmp_path / f"lib{'x' * length}help.so")
+        outcome = run(inquest.wrap(program, "call", path, format="json"),
+                      env={"GLIBC_TUNABLES": "glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0"})
+        assert unloaded_name(outcome.died_of(SIGSEGV)) == str(path)
