@@ -70,8 +70,8 @@ struct wire_dump_request {
     char options[512];    /* as in INQUEST. Only those that shape the report are obeyed */
     uint64_t holders_of;  /* an address in the object to explain, or 0 */
     uint32_t heap_flags;
-    char whole_thread[384]; /* `thread` with more room, or "" from an older requester */
-    uint8_t reserved[60];
+    char thread_rest[353]; /* what `thread` has no room for */
+    uint8_t reserved[91];
 };
 
 /* The first byte of each message from the process. */

@@ -38,8 +38,8 @@ struct snapshot {
     struct unwinder *unwinder;
     struct threads threads;
     struct thread unlisted; /* stands for a crashed or stalled thread that is not among them */
-    const char *
-        *script_names; /* for each of them, if a runtime was asked for the selector's sake */
+    /* For each of `threads`, if a runtime was asked for the selector's sake. */
+    const char **script_names;
 
     /* The crash itself, which is not the last signal if the program's handler passed it on. */
     struct signal_info signal;

@@ -23,10 +23,8 @@ bool answer_read_request(struct hook_target *hook, struct dump_request *request)
         .holds_process = wire.heap_flags & DUMP_HOLDS_PROCESS,
         .offers_layouts = wire.heap_flags & HEAP_OFFERS_LAYOUTS,
     };
-    if (*wire.whole_thread)
-        memcpy(request->thread, wire.whole_thread, sizeof wire.whole_thread - 1);
-    else
-        memcpy(request->thread, wire.thread, sizeof wire.thread - 1);
+    memcpy(mempcpy(request->thread, wire.thread, sizeof wire.thread - 1), wire.thread_rest,
+           sizeof wire.thread_rest - 1);
     memcpy(request->options, wire.options, sizeof wire.options - 1);
     return true;
 }

@@ -162,8 +162,9 @@ static void send_request(const struct progress *progress, int connection)
                       (progress->tries >= HEAP_TRIES_MAX - 1 ? HEAP_LAST_TRY : 0),
     };
     memcpy(wire.thread, request->thread, sizeof wire.thread - 1);
-    _Static_assert(sizeof wire.whole_thread == sizeof request->thread, "a selector fits");
-    memcpy(wire.whole_thread, request->thread, sizeof wire.whole_thread);
+    _Static_assert(sizeof wire.thread - 1 + sizeof wire.thread_rest == sizeof request->thread,
+                   "a selector fits");
+    memcpy(wire.thread_rest, request->thread + sizeof wire.thread - 1, sizeof wire.thread_rest);
     memcpy(wire.options, request->options, sizeof wire.options);
     send(connection, &wire, sizeof wire, MSG_NOSIGNAL);
 }
