@@ -6,7 +6,8 @@
 static const char wrapper_prefix[] = "__wrap_";
 
 /* NULL unless the symbol may be a function's. */
-static const char *read_symbol(const struct loaded_symbols *table, size_t index, Elf64_Sym *symbol)
+static inline const char *read_symbol(const struct loaded_symbols *table, size_t index,
+                                      Elf64_Sym *symbol)
 {
     const char *name = symbol_table_read(table, index, symbol);
     int type = name ? ELF64_ST_TYPE(symbol->st_info) : STT_OBJECT;

@@ -28,7 +28,8 @@ struct loaded_symbols symbol_table_best(const struct elf_file *file)
 }
 
 /* False unless the symbol stands for code. */
-static bool read_code_symbol(const struct loaded_symbols *table, size_t index, Elf64_Sym *symbol)
+static inline bool read_code_symbol(const struct loaded_symbols *table, size_t index,
+                                    Elf64_Sym *symbol)
 {
     if (!symbol_table_read(table, index, symbol) || symbol->st_shndx == SHN_UNDEF ||
         symbol->st_shndx == SHN_ABS)
