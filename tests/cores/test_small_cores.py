@@ -78,6 +78,17 @@ def test_copies_of_a_secret_value_alone_are_blanked(inquest, tmp_path):
         assert kept == list(others)
 
 
+def test_matches_that_overlap_are_all_blanked(inquest, compiler, tmp_path):
+    """A short variable shares a lane with its neighbour, and one secret is the start of another."""
+    variables = {"A_KEY": "~@~short", "B_KEY": "~@~short~@~and~@~the~@~rest",
+                 "S": "seven77", "Z": "~@~" * 20}
+    argv = inquest.wrap(compiler.build("cores/overlaps.c"), core_to=tmp_path, minidump_to=tmp_path)
+    assert run(argv, env=variables).status == -SIGSEGV
+    for extension in "core", "dmp":
+        content = only(tmp_path, extension).read_bytes()
+        assert b"kept as it is" in content and b"~@~" not in content
+
+
 def test_full_stacks_are_blanked_within_the_budget(inquest, compiler, tmp_path):
     """Every 16 bytes of the arguments differ from all others, and have a whole mark in them."""
     arguments = ["".join(f"~@~{n:05}" for n in range(at, at + 10000)) for at in (0, 10000, 20000)]

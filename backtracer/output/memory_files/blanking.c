@@ -45,8 +45,8 @@ static void blank(struct excerpt *excerpt, struct span span)
         const struct piece *piece = &excerpt->pieces[i];
         uint64_t start = MAX(span.address, piece->span.address);
         if (piece->bytes)
-            memset(piece->bytes + (start - piece->span.address), 0,
-                   MIN(span_end(span), span_end(piece->span)) - start);
+            excerpt_mark(excerpt, piece->bytes + (start - piece->span.address),
+                         MIN(span_end(span), span_end(piece->span)) - start);
     }
 }
 
@@ -178,7 +178,7 @@ static void blank_copies(const struct blanking *blanking, uint8_t *bytes, size_t
             size_t before = variable->name_size, after = variable->size - before;
             if (before <= (size_t)(at - bytes) && after <= (size_t)(end - at) &&
                 memcmp(at - before, variable->text, variable->size) == 0)
-                memset(at - before, 0, variable->size);
+                excerpt_mark(blanking->excerpt, at - before, variable->size);
         }
     }
 }
@@ -190,11 +190,11 @@ static void blank_secrets(const struct blanking *blanking, uint8_t *bytes, size_
         size_t length = strlen(secret);
         for (uint8_t *at = bytes, *end = bytes + size;
              (at = memmem(at, (size_t)(end - at), secret, length)); at += length)
-            memset(at, 0, length);
+            excerpt_mark(blanking->excerpt, at, length);
     }
 }
 
-void excerpt_blank(struct excerpt *excerpt)
+void excerpt_mark_strings(struct excerpt *excerpt)
 {
     struct process *process = &excerpt->snapshot->process;
     AUTO_FREE char *text = alloc_zeroed(VARIABLE_SIZE_MAX, 1);

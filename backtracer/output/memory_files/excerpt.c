@@ -17,6 +17,7 @@ void excerpt_deinit(struct excerpt *excerpt)
     spans_deinit(&excerpt->globals);
     free(excerpt->pieces);
     free(excerpt->storage);
+    free(excerpt->marks);
     arena_deinit(&excerpt->arena);
 }
 
@@ -83,6 +84,8 @@ static void copy_planned(struct excerpt *excerpt, const struct plan *plan, struc
     for (size_t i = 0; i < plan->kept.count; i++)
         size += plan->kept.all[i].size;
     excerpt->storage = alloc_zeroed(size, 1);
+    excerpt->marks = alloc_zeroed(howmany(size, NBBY), 1);
+    excerpt->storage_size = size;
     add_spans(excerpt, &plan->kept, excerpt->storage, deadline);
 
     CLEANUP(spans_deinit) struct spans zeros = {0};
@@ -92,6 +95,21 @@ static void copy_planned(struct excerpt *excerpt, const struct plan *plan, struc
     add_spans(excerpt, &zeros, NULL, deadline);
     if (excerpt->piece_count)
         qsort(excerpt->pieces, excerpt->piece_count, sizeof *excerpt->pieces, compare_pieces);
+}
+
+void excerpt_mark(struct excerpt *excerpt, const uint8_t *bytes, size_t size)
+{
+    size_t first = (size_t)(bytes - excerpt->storage);
+    for (size_t i = first; i < first + size; i++)
+        setbit(excerpt->marks, i);
+}
+
+static void blank_marked(struct excerpt *excerpt)
+{
+    for (size_t group = 0; group < howmany(excerpt->storage_size, NBBY); group++) {
+        for (unsigned bits = excerpt->marks[group]; bits; bits &= bits - 1)
+            excerpt->storage[group * NBBY + (size_t)__builtin_ctz(bits)] = 0;
+    }
 }
 
 const char *excerpt_take(struct excerpt *excerpt, uint64_t limit, struct deadline deadline)
@@ -110,8 +128,9 @@ const char *excerpt_take(struct excerpt *excerpt, uint64_t limit, struct deadlin
     if (!plan_make(&plan))
         return "there is too little memory to spare";
     copy_planned(excerpt, &plan, deadline);
-    excerpt_blank(excerpt);
-    plan_blank_spills(&plan, limit, deadline);
+    excerpt_mark_strings(excerpt);
+    plan_mark_spills(&plan, limit, deadline);
+    blank_marked(excerpt);
     if (deadline_passed(deadline))
         return "the deadline has passed";
     /* If it went meanwhile, some of what had to be blanked may not have been found. */

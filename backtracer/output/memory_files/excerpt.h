@@ -33,6 +33,8 @@ struct excerpt {
     struct spans globals; /* where images have theirs, whether copied or not */
     bool lacks_stack, lacks_globals;
     uint8_t *storage;
+    uint8_t *marks; /* a bit for each byte of `storage` that is to be blanked */
+    size_t storage_size;
     struct arena arena;
 };
 
@@ -48,4 +50,10 @@ void excerpt_print_map(const struct excerpt *excerpt, struct buffer *into);
 
 /* The parts of excerpt_take(). */
 void excerpt_list_threads(struct excerpt *excerpt);
-void excerpt_blank(struct excerpt *excerpt);
+void excerpt_mark_strings(struct excerpt *excerpt);
+
+/*
+ * For bytes of a piece. They are blanked once every search is done: matches overlap, and to blank
+ * one at once would hide the other, whose remainder would stay.
+ */
+void excerpt_mark(struct excerpt *excerpt, const uint8_t *bytes, size_t size);

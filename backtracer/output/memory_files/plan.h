@@ -32,8 +32,7 @@ void plan_globals(struct plan *plan);
 void plan_pointees(struct plan *plan);
 
 /*
- * For when the plan has been copied, and its whole strings blanked. It needs a small part of
- * `limit`, the excerpt's. If the deadline passes it is unfinished, and the excerpt must not be
- * used.
+ * For when the plan has been copied. It needs a small part of `limit`, the excerpt's. If the
+ * deadline passes it is unfinished, and the excerpt must not be used.
  */
-void plan_blank_spills(const struct plan *plan, uint64_t limit, struct deadline deadline);
+void plan_mark_spills(const struct plan *plan, uint64_t limit, struct deadline deadline);

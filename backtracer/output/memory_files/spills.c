@@ -67,11 +67,12 @@ static void fill(struct batch *batch, struct page_cache *memory, uint64_t addres
     }
 }
 
-static void blank_lanes(const struct batch *batch, uint8_t *bytes, size_t size)
+/* No other search reads them, so they need no marks. */
+static void blank_registers(const struct batch *batch, struct vector_registers *registers)
 {
-    for (size_t at = 0; at + LANE <= size; at += LANE) {
-        if (*slot_for(batch, bytes + at))
-            memset(bytes + at, 0, LANE);
+    for (size_t at = 0; at + LANE <= sizeof registers->state; at += LANE) {
+        if (*slot_for(batch, registers->state + at))
+            memset(registers->state + at, 0, LANE);
     }
 }
 
@@ -103,15 +104,18 @@ static void find_stacks(const struct plan *plan, struct spans *stacks)
     spans_merge(stacks);
 }
 
-static void blank_stack(const struct batch *batch, const struct excerpt *excerpt, struct span stack)
+static void mark_stack(const struct batch *batch, struct excerpt *excerpt, struct span stack)
 {
     for (size_t i = excerpt_search(excerpt, stack.address);
          i < excerpt->piece_count && excerpt->pieces[i].span.address < span_end(stack); i++) {
         const struct piece *piece = &excerpt->pieces[i];
         uint64_t start = roundup(MAX(stack.address, piece->span.address), LANE);
         uint64_t end = MIN(span_end(stack), span_end(piece->span));
-        if (piece->bytes && start < end)
-            blank_lanes(batch, piece->bytes + (start - piece->span.address), end - start);
+        for (uint64_t at = start; piece->bytes && at + LANE <= end; at += LANE) {
+            const uint8_t *lane = piece->bytes + (at - piece->span.address);
+            if (*slot_for(batch, lane))
+                excerpt_mark(excerpt, lane, LANE);
+        }
     }
 }
 
@@ -129,7 +133,7 @@ static struct vector_registers *copy_registers(struct excerpt *excerpt)
     return copies;
 }
 
-void plan_blank_spills(const struct plan *plan, uint64_t limit, struct deadline deadline)
+void plan_mark_spills(const struct plan *plan, uint64_t limit, struct deadline deadline)
 {
     struct excerpt *excerpt = plan->excerpt;
     CLEANUP(spans_deinit) struct spans stacks = {0};
@@ -157,9 +161,9 @@ void plan_blank_spills(const struct plan *plan, uint64_t limit, struct deadline 
              at += size) {
             fill(&batch, plan->process->memory, at, MIN(size, end - at));
             for (size_t i = 0; i < stacks.count; i++)
-                blank_stack(&batch, excerpt, stacks.all[i]);
+                mark_stack(&batch, excerpt, stacks.all[i]);
             for (size_t i = 0; i < excerpt->thread_count; i++)
-                blank_lanes(&batch, registers[i].state, sizeof registers[i].state);
+                blank_registers(&batch, &registers[i]);
         }
     }
 }
