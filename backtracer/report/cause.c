@@ -46,6 +46,8 @@ static void add_name(struct buffer *text, const struct frame *frame)
         buffer_format(text, "%s+0x%jx", basename(site->image->path), (uintmax_t)site->offset);
     else
         buffer_add(text, "??");
+    if (name && site->sharers.count)
+        buffer_add(text, " (or a function that shares its code)");
 }
 
 const char *cause_describe_overflow(const struct stack_overflow *overflow, struct arena *arena)

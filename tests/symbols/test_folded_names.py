@@ -138,3 +138,16 @@ def test_show_does_not_name_the_other_twin_in_a_cycle(workshop):
     report = show_later(workshop, "")
     assert "banana" in [frame.function for frame in report.crashed.frames[:2]]
     assert "turns of" in report.cause.summary and "apple" not in report.cause.summary
+
+
+@pytest.mark.parametrize("linker", ["lld", "mold"])
+def test_a_cycle_says_that_its_function_is_undecided(workshop, linker):
+    (workshop.directory / "main.c").write_text(
+        "int (*volatile next)(int);\n"
+        "int apple(int n) { return next(n + 1) * 77 + n; }\n"
+        "int banana(int n) { return next(n + 1) * 77 + n; }\n"
+        "int main(int argc, char **argv) { next = argc > 5 ? apple : banana; return next(0); }\n")
+    workshop.shell(f"gcc -g -O2 {FOLD}{linker} main.c -o app")
+    report = workshop.crash()
+    assert report.cause.summary.endswith(
+        f"turns of {report.crashed.frames[1].function} (or a function that shares its code)")
