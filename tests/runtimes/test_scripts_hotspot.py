@@ -120,7 +120,7 @@ def test_a_dump(inquest, stacks, without_ptrace, asked):
 @pytest.mark.parametrize("asked", [False, True], ids=["traced", "asked"])
 def test_a_whole_name_picks_one_thread_of_a_pool(inquest, java, without_ptrace, asked):
     names = [f"{pool}-{number}" for number in (1, 12)
-             for pool in ("http-nio-8080-exec", "ForkJoinPool.commonPool-worker")]
+             for pool in ("http-nio-8080-exec", "ForkJoinPool.commonPool-worker", "y" * 300)]
     argv = inquest.wrap(*java, "Pool", *names)
     with ready(inquest, argv, asker=without_ptrace if asked else ()) as (process, _):
         def picked(name):

@@ -7,10 +7,10 @@
 enum {
     FLAGS_MAX = 4096,
     FIELDS_MAX = 256,
-    ARRAY_DATA = 4,           /* in the VM's own arrays of bytes and shorts */
-    FIELD_EXTRAS = 0x15,      /* the flags that each add a number to a field's record */
-    COMPACT_CLASS_SHIFT = 42, /* in a compact header */
-    NAME_UNITS_MAX = 256,
+    ARRAY_DATA = 4,                 /* in the VM's own arrays of bytes and shorts */
+    FIELD_EXTRAS = 0x15,            /* the flags that each add a number to a field's record */
+    COMPACT_CLASS_SHIFT = 42,       /* in a compact header */
+    NAME_UNITS_MAX = SELECTOR_SIZE, /* or a name would be cut before `--thread` compares it */
 };
 
 static void read_flags(struct java_heap *heap)
