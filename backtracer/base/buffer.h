@@ -38,7 +38,9 @@ static inline char *buffer_extend(struct buffer *buffer, size_t size)
 
 static inline void buffer_append(struct buffer *buffer, const void *bytes, size_t size)
 {
-    memcpy(buffer_extend(buffer, size), bytes, size);
+    char *end = buffer_extend(buffer, size);
+    if (size) /* or `bytes` may be NULL */
+        memcpy(end, bytes, size);
 }
 
 static inline void buffer_add(struct buffer *buffer, const char *text)
