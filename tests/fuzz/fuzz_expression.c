@@ -63,8 +63,10 @@ static void name_operands(const struct elf_file *file, struct arena *arena)
                                   .cached = &(struct cache_entry){0}};
     struct source_lookup source = {&search, file};
     source_lookup_open(&source);
-    struct expression_lookup lookup = {file, file, symbol_table_of(file, SHT_SYMTAB), &source,
-                                       &(struct address_list){0}};
+    CLEANUP(call_survey_deinit)
+    struct call_survey survey = {symbol_table_of(file, SHT_SYMTAB), &(struct address_list){0},
+                                 .results = &results, .image_file = file, .source = &source};
+    struct expression_lookup lookup = {file, file, survey.table, &source, &survey};
     for (uint64_t i = 0; i < QUESTIONS; i++) {
         struct question question = {.offset =
                                         elf64_getehdr(file->elf)->e_entry % INT64_MAX + 4 * i};
