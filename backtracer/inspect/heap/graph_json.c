@@ -38,7 +38,7 @@ static void write_stack(struct stack_texts *texts, struct json_writer *json, uin
     const struct heap *heap = texts->document->view->heap;
     struct text_span *span = &texts->spans[number];
     if (span->length) {
-        buffer_append(json->into, texts->text.bytes + span->start, span->length);
+        buffer_append(json->into, buffer_text(&texts->text) + span->start, span->length);
         return;
     }
     if (!heap->recorded->stacks[number].count)
