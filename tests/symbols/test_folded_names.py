@@ -117,12 +117,16 @@ def test_a_function_that_gcc_reduced_to_a_jump_names_nothing(workshop):
     "int main() { return box(none).size; }",
     "APART __attribute__((cold)) void rare() { none = none; }\n"
     "APART int own(int *p, int n) { if (n) { rare(); n = *p; rare(); } return n * 77; }\n"
-    "int main() { return own(none, 1) + 1; }"], ids=["alias", "constructor", "cold"])
+    "int main() { return own(none, 1) + 1; }",
+    "APART int own(int *p) { return *p; }\n"
+    'int constrained(int *) asm("_Z3ownPiQLb1E") __attribute__((alias("_Z3ownPi")));\n'
+    "int (*volatile call)(int *) = own;\n"
+    "int main() { return call(none) + 1; }"], ids=["alias", "constructor", "cold", "requires"])
 def test_one_function_with_several_symbols_keeps_its_names(workshop, source, linker):
     (workshop.directory / "main.cc").write_text("int *volatile none;\n" + source)
     workshop.shell(f"g++ -g -O2 '-DAPART=__attribute__((noipa))' -fuse-ld={linker} main.cc -o app")
     report = workshop.crash(variables="arguments")
-    assert report.cause.expression == "*p"
+    assert report.cause.expression == "*p" and "shared_with" not in report.crashed.frames[0]
     assert "p" in [variable.name for variable in report.crashed.frames[0].variables]
 
 

@@ -61,6 +61,20 @@ static bool are_sibling_variants(const char *one, const char *other)
            is_kind_of_variant(one, other, at);
 }
 
+/* gcc gives a function with a trailing `requires` clause an alias that is mangled without it. */
+static bool adds_constraint(const char *name, const char *alias)
+{
+    size_t length = strlen(alias);
+    return symbol_name_is_mangled(alias) && strncmp(name, alias, length) == 0 &&
+           name[length] == 'Q';
+}
+
+static bool are_of_one_function(const char *one, const char *other)
+{
+    return are_sibling_variants(one, other) || adds_constraint(one, other) ||
+           adds_constraint(other, one);
+}
+
 /* Whether the last part of a mangled name, of what is local to a file, is `name`. */
 static bool ends_with_part(const char *symbol, const char *name)
 {
@@ -74,7 +88,7 @@ static bool ends_with_part(const char *symbol, const char *name)
 bool function_symbols_may_mean(const char *symbol, const char *name)
 {
     return function_symbols_are_alike(symbol, name) || is_variant(symbol, name) ||
-           are_sibling_variants(symbol, name) || ends_with_part(symbol, name);
+           are_of_one_function(symbol, name) || ends_with_part(symbol, name);
 }
 
 static void append(struct name_list *list, const char *name, struct arena *arena)
@@ -107,7 +121,7 @@ static void keep_distinct(struct name_list *list)
         symbol_name_format(&text, list->names[i], true);
         size_t same = 0;
         while (same < kept && strcmp(shown[same], buffer_text(&text)) != 0 &&
-               !are_sibling_variants(list->names[same], list->names[i]))
+               !are_of_one_function(list->names[same], list->names[i]))
             same++;
         if (same == kept) {
             shown[kept] = arena_string(&arena, buffer_text(&text));
